@@ -1,0 +1,45 @@
+#include "simd.h"
+
+#include "cautious.h"
+
+#if CTS_X86_64
+
+#ifdef _MSC_VER
+#include <intrin.h>
+
+static void cpuid(unsigned leaf, unsigned out[4]) { __cpuidex((int *)out, (int)leaf, 0); }
+
+static uint64_t saved_registers(void) { return _xgetbv(0); }
+#else
+#include <cpuid.h>
+
+static void cpuid(unsigned leaf, unsigned out[4]) {
+    __cpuid_count(leaf, 0, out[0], out[1], out[2], out[3]);
+}
+
+static uint64_t saved_registers(void) {
+    uint32_t low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return (uint64_t)high << 32 | low;
+}
+#endif
+
+cautious_simd cautious_detect_simd(void) {
+    const unsigned fma_osxsave_avx = 1u << 12 | 1u << 27 | 1u << 28, avx2 = 1u << 5;
+    const uint64_t xmm_ymm = 6;
+    unsigned out[4];
+    cpuid(0, out);
+    if (out[0] < 7) return CAUTIOUS_SIMD_OFF;
+    cpuid(1, out);
+    if ((out[2] & fma_osxsave_avx) != fma_osxsave_avx) return CAUTIOUS_SIMD_OFF;
+    /* The system must save the wide registers too, or using them faults. */
+    if ((saved_registers() & xmm_ymm) != xmm_ymm) return CAUTIOUS_SIMD_OFF;
+    cpuid(7, out);
+    return out[1] & avx2 ? CAUTIOUS_SIMD_AVX2 : CAUTIOUS_SIMD_OFF;
+}
+
+#else
+
+cautious_simd cautious_detect_simd(void) { return CAUTIOUS_SIMD_OFF; }
+
+#endif

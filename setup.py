@@ -1,0 +1,93 @@
+"""Build the compiled kernels; where that fails, install the pure-Python twins alone.
+
+CAUTIOUS_REQUIRE_NATIVE=1 makes a failed compile fatal, as a wheel build needs.
+CAUTIOUS_BOUNDS_CHECK=1 restores Cython's bounds checks.
+"""
+
+import os
+import sysconfig
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError, ExecError, PlatformError
+
+PACKAGE = "cautious.kernels._native"
+SHARED = f"{PACKAGE}._cython"  # Cython's memoryview support, built once for all modules
+ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
+CHECKED = os.environ.get("CAUTIOUS_BOUNDS_CHECK") == "1"
+
+
+def files(folder: str, pattern: str) -> list[str]:
+    return sorted(path.as_posix() for path in Path(folder).glob(pattern))
+
+
+def extension(name: str, sources: list[str]) -> Extension:
+    return Extension(
+        name,
+        sources,
+        include_dirs=["csrc"],
+        depends=files("csrc", "*"),
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
+        py_limited_api=ABI3,
+    )
+
+
+class BuildKernels(build_ext):
+    """Compile csrc/ once, as a static library that each Cython module links."""
+
+    def run(self) -> None:
+        try:
+            super().run()
+        except (CCompilerError, ExecError, PlatformError, OSError) as error:
+            if os.environ.get("CAUTIOUS_REQUIRE_NATIVE") == "1":
+                raise
+            self.warn(f"the kernels did not compile, so the Python backend will run: {error}")
+            for module in self.extensions:
+                Path(self.get_ext_fullpath(module.name)).unlink(missing_ok=True)
+            self.extensions = []
+
+    def build_extensions(self) -> None:
+        if self.compiler.compiler_type == "msvc":
+            flags, libraries = ["/std:c11"], []
+        else:
+            # Implicit fused multiply-adds would make results depend on the compiler.
+            flags = ["-std=c11", "-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"]
+            libraries = ["m"]
+        objects = self.compiler.compile(
+            files("csrc", "*.c"), output_dir=self.build_temp, extra_postargs=flags
+        )
+        archive = Path(self.compiler.library_filename("cautious", output_dir=self.build_temp))
+        archive.unlink(missing_ok=True)
+        self.compiler.create_static_lib(objects, "cautious", output_dir=self.build_temp)
+        for module in self.extensions:
+            module.extra_objects = [str(archive)]
+            module.extra_compile_args = flags
+            module.libraries = libraries
+        self.parallel = self.parallel or os.cpu_count()
+        super().build_extensions()
+
+
+modules = [
+    extension(f"{PACKAGE}.{Path(source).stem}", [source])
+    for source in files("src/cautious/kernels/_native", "*.pyx")
+]
+setup(
+    ext_modules=cythonize(
+        [extension(SHARED, ["build/cython/_cython.c"]), *modules],
+        build_dir="build/checked" if CHECKED else "build/cython",
+        include_path=["src"],
+        shared_utility_qualified_name=SHARED,
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+        },
+    ),
+    cmdclass={"build_ext": BuildKernels},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if ABI3 else {},
+)

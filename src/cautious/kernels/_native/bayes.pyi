@@ -1,0 +1,1 @@
+from .._reference.bayes import BayesClassifier as BayesClassifier

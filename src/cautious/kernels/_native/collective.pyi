@@ -1,0 +1,2 @@
+from .._reference.collective import gibbs as gibbs
+from .._reference.collective import icc as icc

@@ -1,0 +1,223 @@
+"""Collective inference: figures 1 and 2 of McDowell, Gupta and Aha, from step 4 on."""
+
+cimport cython
+from libc.stdint cimport uint8_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+
+from .csrc cimport (
+    cautious_commit_top_k, cautious_links, cautious_neighbor_counts, check, cts_sample, cts_uniform)
+from .neighbors cimport borrow_links
+from .signals cimport poll
+
+import numpy as np
+
+from .._reference.collective import SMOOTHING
+
+
+cdef class Classifier:
+    """A `Classify` that the loops can call without the GIL."""
+
+    cdef int classify(
+        self, const int64_t *rows, int64_t n, const double *counts, double *out
+    ) except -1 nogil:
+        with gil:
+            raise NotImplementedError
+
+    def __call__(self, const int64_t[::1] rows, const double[:, :, ::1] counts):
+        result = np.empty((rows.shape[0], self.n_classes))
+        cdef double[:, ::1] out = result
+        cdef int64_t i, work = 0
+        with nogil:
+            for i in range(rows.shape[0]):
+                self.classify(
+                    &rows[i], 1, &counts[i, 0, 0] if self.n_channels else NULL, &out[i, 0])
+                poll(&work, self.cost)
+        return result
+
+
+@cython.final
+cdef class _Callback(Classifier):
+    """A `Classify` written in Python, which takes the GIL once for each large block."""
+
+    cdef object function
+
+    def __init__(self, function, int32_t n_channels, int32_t n_classes):
+        self.function, self.n_channels, self.n_classes = function, n_channels, n_classes
+        self.block = max(1, 2**22 // (n_classes * (n_channels + 1)))
+
+    cdef int classify(
+        self, const int64_t *rows, int64_t n, const double *counts, double *out
+    ) except -1 nogil:
+        with gil:
+            return self.call(rows, n, counts, out)
+
+    cdef int call(self, const int64_t *rows, int64_t n, const double *counts, double *out) except -1:
+        cdef int64_t[::1] own_rows = np.empty(n, np.int64)
+        cdef double[:, :, ::1] own_counts = np.empty((n, self.n_channels, self.n_classes))
+        memcpy(&own_rows[0], rows, n * sizeof(int64_t))
+        memcpy(&own_counts[0, 0, 0], counts, n * self.n_channels * self.n_classes * sizeof(double))
+        cdef const double[:, ::1] result = np.ascontiguousarray(
+            self.function(own_rows.base, own_counts.base)).reshape(n, self.n_classes)
+        memcpy(out, &result[0, 0], n * self.n_classes * sizeof(double))
+        return 0
+
+
+@cython.final
+cdef class _Sweep:
+    """Steps 7 and 8, for the nodes whose neighbours' labels have changed.
+
+    Late in a chain that is few of them. A channel's reverse is among the channels, so the nodes
+    that read a label are that node's own neighbours.
+    """
+
+    cdef object channels
+    cdef cautious_links *links
+    cdef Classifier classifier
+    cdef int64_t m, work
+    cdef int32_t n_channels, n_classes
+    cdef int64_t[::1] nodes, block_rows, block_nodes
+    cdef int32_t[::1] labels, guesses
+    cdef uint8_t[::1] stale
+    cdef double[:, ::1] probabilities, block_out
+    cdef double[:, :, ::1] block_counts
+
+    def __init__(self, channels, labels, bootstrap, classify):
+        self.m, self.n_classes = bootstrap.shape
+        self.channels, self.n_channels = tuple(channels), len(channels)
+        self.links = <cautious_links *> malloc(self.n_channels * sizeof(cautious_links))
+        if not self.links:
+            raise MemoryError
+        for channel, links in enumerate(self.channels):
+            self.links[channel] = borrow_links(links)
+        if not isinstance(classify, Classifier):
+            classify = _Callback(classify, self.n_channels, self.n_classes)
+        self.classifier = classify
+        self.labels, self.nodes = labels.copy(), np.flatnonzero(labels < 0).astype(np.int64)
+        self.guesses = np.empty(self.m, np.int32)
+        self.stale = np.ones(len(labels), np.uint8)
+        self.probabilities = bootstrap.copy()
+        block = max(1, min(self.classifier.block, self.m))
+        self.block_rows, self.block_nodes = np.empty((2, block), np.int64)
+        self.block_counts = np.empty((block, self.n_channels, self.n_classes))
+        self.block_out = np.empty((block, self.n_classes))
+
+    def __dealloc__(self):
+        free(self.links)
+
+    cdef int run(self) except -1 nogil:
+        cdef int64_t i, n = 0
+        for i in range(self.m):
+            if self.labels[self.nodes[i]] != self.guesses[i]:
+                self.labels[self.nodes[i]] = self.guesses[i]
+                self.mark_neighbors(self.nodes[i])
+        for i in range(self.m):
+            self.block_rows[n], self.block_nodes[n] = i, self.nodes[i]
+            n += self.stale[self.nodes[i]]
+            self.stale[self.nodes[i]] = False
+            if n == self.block_rows.shape[0] or (n and i == self.m - 1):
+                self.classify_block(n)
+                n = 0
+        return poll(&self.work, self.m + 1)
+
+    cdef int mark_neighbors(self, int64_t node) except -1 nogil:
+        cdef const cautious_links *links
+        cdef int64_t link, start, stop
+        cdef uint64_t neighbor
+        cdef int32_t channel
+        cdef uint8_t *stale = &self.stale[0]
+        for channel in range(self.n_channels):
+            links = &self.links[channel]
+            # The arrays may be a memory map, which another program can rewrite.
+            start, stop = max(links.indptr[node], 0), min(links.indptr[node + 1], links.n_links)
+            for link in range(start, stop):
+                if links.index_size == 4:
+                    neighbor = (<const int32_t *> links.indices)[link]
+                else:
+                    neighbor = (<const int64_t *> links.indices)[link]
+                if neighbor < <uint64_t> links.n_nodes:
+                    stale[neighbor] = True
+            poll(&self.work, stop - start)
+        return 0
+
+    cdef int classify_block(self, int64_t n) except -1 nogil:
+        cdef int64_t i, work = self.classifier.cost
+        cdef int32_t channel
+        for channel in range(self.n_channels):
+            check(cautious_neighbor_counts(
+                &self.links[channel], &self.labels[0], self.n_classes, &self.block_nodes[0], n,
+                &self.block_counts[0, channel, 0], <int64_t> self.n_channels * self.n_classes))
+            work += self.links[channel].n_links // self.links[channel].n_nodes
+        self.classifier.classify(
+            &self.block_rows[0], n, &self.block_counts[0, 0, 0], &self.block_out[0, 0])
+        for i in range(n):
+            memcpy(&self.probabilities[self.block_rows[i], 0], &self.block_out[i, 0],
+                   self.n_classes * sizeof(double))
+        return poll(&self.work, n * work)
+
+
+cdef inline int32_t _best(const double *probabilities, int32_t n_classes) noexcept nogil:
+    cdef int32_t k, best = 0
+    cdef double top = probabilities[0]
+    for k in range(1, n_classes):
+        best = k if probabilities[k] > top else best
+        top = max(top, probabilities[k])
+    return best
+
+
+cdef inline double _confidence(
+    const double *probabilities, int32_t n_classes, int32_t best
+) noexcept nogil:
+    cdef double others = 0
+    cdef uint64_t bits = 0
+    cdef int32_t k
+    for k in range(n_classes):
+        others += probabilities[k] * (k != best)
+    memcpy(&bits, &others, sizeof(double))
+    bits = (bits + (1 << 19)) >> 20 << 20
+    memcpy(&others, &bits, sizeof(double))
+    return -others
+
+
+def icc(channels, labels, bootstrap, classify, int64_t n_iter, bint favor_confident,
+        bint favor_train_links):
+    cdef _Sweep sweep = _Sweep(channels, labels, bootstrap, classify)
+    cdef double[:, ::1] probabilities = sweep.probabilities
+    cdef int32_t[::1] guesses = sweep.guesses
+    cdef double[::1] confidence = np.empty(sweep.m)
+    cdef int64_t i, j, m = sweep.m
+    with nogil:
+        for j in range(n_iter + 1 if m else 0):  # step 4
+            for i in range(m):
+                guesses[i] = _best(&probabilities[i, 0], sweep.n_classes)
+                confidence[i] = _confidence(&probabilities[i, 0], sweep.n_classes, guesses[i])
+                poll(&sweep.work, sweep.n_classes)
+            if j == 0 and favor_train_links:  # step 5
+                guesses[:] = -1
+            elif favor_confident:  # step 6
+                check(cautious_commit_top_k(&guesses[0], &confidence[0], m, j * m // n_iter))
+            sweep.run()  # steps 7 and 8
+    return probabilities.base
+
+
+def gibbs(channels, labels, bootstrap, classify, int64_t n_iter, int64_t burn_in, uint64_t seed):
+    cdef _Sweep sweep = _Sweep(channels, labels, bootstrap, classify)
+    cdef double[:, ::1] probabilities = sweep.probabilities
+    cdef int32_t[::1] guesses = sweep.guesses
+    cdef int64_t i, j, m = sweep.m
+    cdef int32_t k, n_classes = sweep.n_classes
+    cdef double[:, ::1] tally = np.zeros((m, n_classes))
+    cdef double[::1] smoothed = np.empty(n_classes)
+    cdef double kept = 1 - SMOOTHING, spread = SMOOTHING / n_classes
+    with nogil:
+        for j in range(n_iter):  # step 4
+            for i in range(m):
+                for k in range(n_classes):
+                    smoothed[k] = probabilities[i, k] * kept + spread
+                k = cts_sample(&smoothed[0], n_classes, cts_uniform(seed, j * m + i))  # step 5
+                guesses[i] = max(k, 0)
+                if j >= burn_in:  # step 6
+                    tally[i, guesses[i]] += 1
+                poll(&sweep.work, n_classes)
+            sweep.run()  # steps 7 and 8
+    return tally.base

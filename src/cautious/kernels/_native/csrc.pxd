@@ -1,0 +1,95 @@
+# Declarations of csrc/, and the one translation of its status codes.
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+
+
+cdef extern from "cautious.h" nogil:
+    ctypedef enum cautious_status:
+        CAUTIOUS_OK
+        CAUTIOUS_BAD_ARGUMENT
+        CAUTIOUS_BAD_INDEX
+        CAUTIOUS_NO_MEMORY
+
+    ctypedef enum cautious_simd:
+        CAUTIOUS_SIMD_OFF
+        CAUTIOUS_SIMD_AVX2
+
+    ctypedef struct cautious_links:
+        int64_t n_nodes
+        int64_t n_links
+        const int64_t *indptr
+        const void *indices
+        int32_t index_size
+        const double *weights
+
+    ctypedef struct cautious_document:
+        int64_t n_words
+        const int64_t *indices
+        const double *values
+
+    cautious_simd cautious_detect_simd()
+    cautious_status cautious_neighbor_counts(
+        const cautious_links *links, const int32_t *labels, int32_t n_classes,
+        const int64_t *nodes, int64_t n, double *counts, int64_t stride)
+    cautious_status cautious_commit_top_k(
+        int32_t *labels, const double *confidence, int64_t n, int64_t k)
+    cautious_status cautious_sample_categorical(
+        const double *probabilities, const double *uniforms, int64_t n, int32_t n_classes,
+        int32_t *labels)
+    cautious_status cautious_update_counts(
+        double *mass, double *sizes, int64_t n_features, int32_t n_classes,
+        const cautious_document *document, int32_t label)
+    cautious_status cautious_merge_costs(
+        cautious_simd simd, const double *mass, const double *sizes, int64_t n_features,
+        int32_t n_classes, const cautious_document *document, double *costs)
+    cautious_status cautious_js_divergence(
+        const double *p, const double *q, int64_t n, double weight, double *divergence)
+
+
+cdef extern from "sampling.h" nogil:
+    double cts_uniform(uint64_t seed, uint64_t position)
+    int32_t cts_sample(const double *probabilities, int32_t n_classes, double uniform)
+
+
+cdef extern from "table.h" nogil:
+    ctypedef struct cts_table:
+        double *cells
+        int32_t n_planes
+        int32_t stride
+        int32_t n_classes
+
+    ctypedef struct cts_words:
+        int64_t n
+        int32_t *rows
+        double *values
+
+
+cdef extern from "counts.h" nogil:
+    void cts_add_shares(
+        cautious_simd simd, const cts_table *table, const cts_words *words, int32_t label,
+        double *scratch)
+
+
+cdef extern from "divergence.h" nogil:
+    void cts_merge_costs(
+        cautious_simd simd, const cts_table *table, const double *sizes, const cts_words *words,
+        double *scratch, double *costs)
+
+
+cdef extern from "bayes.h" nogil:
+    void cts_add_multiset(
+        const double *table, const double *counts, int32_t n_channels, int32_t n_classes,
+        double *scores)
+    void cts_add_proportion(
+        const double *table, const double *counts, const uint8_t *zeros, int32_t n_channels,
+        int32_t n_classes, double *scores)
+    void cts_softmax(double *scores, int32_t n_classes)
+
+
+cdef inline int check(cautious_status status) except -1 nogil:
+    if status == CAUTIOUS_OK:
+        return 0
+    with gil:
+        if status == CAUTIOUS_NO_MEMORY:
+            raise MemoryError
+        raise ValueError("an index is out of range: an array changed after it was checked")

@@ -1,0 +1,1 @@
+from .._reference.maxi import MaxILearner as MaxILearner

@@ -1,0 +1,1 @@
+from .._reference.neighbors import neighbor_counts as neighbor_counts

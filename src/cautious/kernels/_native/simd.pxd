@@ -1,0 +1,4 @@
+from .csrc cimport cautious_simd
+
+
+cdef cautious_simd simd_level() noexcept nogil

@@ -1,0 +1,2 @@
+from .._reference.simd import simd_name as simd_name
+from .._reference.simd import use_simd as use_simd

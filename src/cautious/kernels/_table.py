@@ -1,0 +1,120 @@
+"""The memory of a stream model, laid out for both backends."""
+
+from typing import Any
+
+import numpy as np
+
+from ._structures import Flags, Floats, Int32s, Int64s
+
+MAX_COLUMNS = 2**28
+MAX_CLASSES = 2**16
+MAX_BYTES = 2**34
+
+LANES = 4  # CTS_LANES of csrc/simd.h
+ROWS, CLASSES, SEEN, LEARNED = range(4)  # positions in WordTable.counters
+
+# Untouched zeroed memory costs nothing, so up to this size a batch gets its room in one step.
+_ROOMY_BYTES = 2**26
+
+
+def _aligned_zeros(shape: tuple[int, int, int]) -> Floats:
+    size = shape[0] * shape[1] * shape[2]
+    memory = np.zeros(size + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + size].reshape(shape)
+
+
+class WordTable:
+    """Numbers for each word and class, with room to grow in both.
+
+    Only words that were learned have a row, so a wide, hashed vocabulary costs little.
+
+    Attributes
+    ----------
+    cells : (room for rows, planes, room for classes)
+        What a plane means is up to the learner. Row 0 stays zero: it is every unseen word's.
+    row_of, column_of
+        From a document's column to its row, and back.
+    sizes : (room for classes,)
+        The documents learned for each class.
+    declared : (room for classes,)
+        The classes to learn before any answer is trusted.
+    counters
+        Rows and classes in use, and documents seen and learned. The loops update them in place.
+    """
+
+    def __init__(self, n_planes: int) -> None:
+        self.cells: Floats = _aligned_zeros((1, n_planes, LANES))
+        self.row_of: Int32s = np.zeros(0, np.int32)
+        self.column_of: Int32s = np.zeros(1, np.int32)
+        self.sizes: Floats = np.zeros(LANES)
+        self.declared: Flags = np.zeros(LANES, np.bool_)
+        self.counters: Int64s = np.array([1, 0, 0, 0], np.int64)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counters[ROWS])
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.counters[CLASSES])
+
+    def cover(self, n_columns: int) -> None:
+        """Make columns below `n_columns` learnable."""
+        if n_columns > len(self.row_of):
+            row_of = np.zeros(min(max(n_columns, 2 * len(self.row_of)), MAX_COLUMNS), np.int32)
+            row_of[self.column_of[1 : self.n_rows]] = np.arange(1, self.n_rows)
+            self.row_of = row_of
+
+    def reserve(self, needed: int, at_most: int) -> None:
+        """Make room for `needed` more rows, in a batch that can add `at_most`."""
+        room, _, stride = self.cells.shape
+        row_bytes = self.cells[0].nbytes
+        batch = min(self.n_rows + at_most, len(self.row_of) + 1, _ROOMY_BYTES // row_bytes)
+        spare = min(max(2 * room, batch), MAX_BYTES // row_bytes)
+        self._resize(max(self.n_rows + needed, spare), stride)
+
+    def reserve_classes(self, n_classes: int) -> None:
+        """Make room for `n_classes` in all."""
+        if n_classes > MAX_CLASSES:
+            raise ValueError(f"a model holds at most {MAX_CLASSES:,} classes")
+        stride = len(self.sizes)
+        if n_classes > stride:
+            stride = -(-max(n_classes, stride * 9 // 8) // LANES) * LANES
+            self._resize(self.n_rows, stride)
+
+    def _resize(self, room: int, stride: int) -> None:
+        n_rows, (_, n_planes, old) = self.n_rows, self.cells.shape
+        if room * n_planes * stride * 8 > MAX_BYTES:
+            raise ValueError(
+                f"{room:,} words in {stride:,} classes would pass the limit of "
+                f"{MAX_BYTES >> 30} GiB for a model; use fewer words"
+            )
+        cells = _aligned_zeros((room, n_planes, stride))
+        cells[:n_rows, :, :old] = self.cells[:n_rows]
+        column_of = np.zeros(room, np.int32)
+        column_of[:n_rows] = self.column_of[:n_rows]
+        sizes, declared = (np.pad(a, (0, stride - old)) for a in (self.sizes, self.declared))
+        self.cells, self.column_of, self.sizes, self.declared = cells, column_of, sizes, declared
+
+    def __getstate__(self) -> dict[str, Any]:
+        n_rows, n_classes = self.n_rows, self.n_classes
+        return {
+            "cells": self.cells[:n_rows, :, :n_classes].copy(),
+            "column_of": self.column_of[:n_rows].copy(),
+            "sizes": self.sizes[:n_classes].copy(),
+            "declared": self.declared[:n_classes].copy(),
+            "counters": self.counters.copy(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        n_rows, n_planes, n_classes = state["cells"].shape
+        WordTable.__init__(self, n_planes)
+        self.reserve_classes(n_classes)
+        self._resize(n_rows, len(self.sizes))
+        self.cells[:, :, :n_classes] = state["cells"]
+        self.column_of[:] = state["column_of"]
+        self.sizes[:n_classes] = state["sizes"]
+        self.declared[:n_classes] = state["declared"]
+        self.counters[:] = n_rows, n_classes, *state["counters"][SEEN:]
+        self.cover(int(self.column_of.max()) + 1)
