@@ -1,0 +1,45 @@
+"""Classify linked records and text streams, and say when unsure.
+
+The public interface is the names here, and those of `cautious.kernels`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import kernels
+from ._config import backend, show_config
+from ._version import __version__
+
+if TYPE_CHECKING:
+    from .graph import ICC, PGCC, Graph, NaiveBayes, Nodes
+    from .stream import Decision, MaxI, Trace
+
+__all__ = [
+    "ICC",
+    "PGCC",
+    "Decision",
+    "Graph",
+    "MaxI",
+    "NaiveBayes",
+    "Nodes",
+    "Trace",
+    "__version__",
+    "backend",
+    "kernels",
+    "show_config",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The models import scikit-learn, which takes a second that the kernels' users need not pay.
+    if name in __all__:
+        for layer in ("stream", "graph"):
+            module = import_module(f".{layer}", __name__)
+            if name in module.__all__:
+                globals()[name] = getattr(module, name)
+                return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -166,9 +166,7 @@ def update_counts(
     mass[words], sizes[:] = rows, new_sizes
 
 
-def merge_costs(
-    mass: ArrayLike, sizes: ArrayLike, indices: ArrayLike, values: ArrayLike
-) -> Floats:
+def merge_costs(mass: ArrayLike, sizes: ArrayLike, indices: ArrayLike, values: ArrayLike) -> Floats:
     """The information lost by adding a document to each class (equation 9 of Slonim et al.).
 
     For a class of n documents it is ``(n + 1) * js_divergence(class, document, n / (n + 1))``,

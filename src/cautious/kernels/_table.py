@@ -94,7 +94,8 @@ class WordTable:
         cells[:n_rows, :, :old] = self.cells[:n_rows]
         column_of = np.zeros(room, np.int32)
         column_of[:n_rows] = self.column_of[:n_rows]
-        sizes, declared = (np.pad(a, (0, stride - old)) for a in (self.sizes, self.declared))
+        more = (0, stride - old)
+        sizes, declared = np.pad(self.sizes, more), np.pad(self.declared, more)
         self.cells, self.column_of, self.sizes, self.declared = cells, column_of, sizes, declared
 
     def __getstate__(self) -> dict[str, Any]:

@@ -67,12 +67,10 @@ def _rank(learner: Learner, rows: Int32s, values: Floats) -> tuple[Floats, int, 
 
 
 def _is_ready(table: WordTable) -> bool:
-    return np.count_nonzero(table.sizes) >= 2 and bool(table.sizes[table.declared].all())
+    return bool(np.count_nonzero(table.sizes) >= 2 and table.sizes[table.declared].all())
 
 
-def score_documents(
-    learner: Learner, documents: Documents, scores: Floats | None = None
-) -> Int32s:
+def score_documents(learner: Learner, documents: Documents, scores: Floats | None = None) -> Int32s:
     """Each document's best class, and its scores if asked. The model is not changed."""
     best = np.empty(len(documents.indptr) - 1, np.int32)
     for i, (_, rows, values) in enumerate(_read(learner, documents)):

@@ -1,0 +1,1 @@
+"""Measurements on public data. docs/papers.md and docs/performance.md say how to run them."""

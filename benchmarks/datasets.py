@@ -1,0 +1,125 @@
+"""The public data sets, read from the folder that docs/data.md describes."""
+
+import argparse
+import gzip
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
+
+from cautious.evaluation import information_gain
+
+UNIVERSITIES = ("cornell", "texas", "washington", "wisconsin")
+
+
+def add_data_option(parser: argparse.ArgumentParser) -> None:
+    default = os.environ.get("CAUTIOUS_DATA")
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=default,
+        required=not default,
+        help="the folder of data sets (default: $CAUTIOUS_DATA); see docs/data.md",
+    )
+
+
+def find(folder: Path, name: str) -> Path:
+    """A file anywhere below the folder, gzipped or not, so archives can be unpacked as they are."""
+    for path in sorted([*folder.rglob(name), *folder.rglob(f"{name}.gz")]):
+        return path
+    raise FileNotFoundError(f"{name} is not under {folder}; docs/data.md says where to get it")
+
+
+def _open(path: Path) -> TextIO:
+    opener = gzip.open if path.suffix == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig")
+
+
+@dataclass(frozen=True)
+class Linked:
+    ids: list[str]
+    words: sparse.csr_array
+    labels: np.ndarray
+    links: list[tuple[str, str]]  # citing, cited; only those between nodes
+    parts: np.ndarray  # which file each node came from
+
+
+def _table(path: Path, width: int | None = None) -> list[list[str]]:
+    with _open(path) as file:
+        rows = [(number, line.split()) for number, line in enumerate(file, 1) if line.strip()]
+    if not rows:
+        raise ValueError(f"{path} is empty")
+    width = width or max(len(rows[0][1]), 3)
+    for number, row in rows:
+        if len(row) != width:
+            raise ValueError(f"{path} line {number}: {len(row)} fields, where {width} belong")
+    return [row for _, row in rows]
+
+
+def read_linqs(folder: Path, *names: str) -> Linked:
+    """One or several pairs of `.content` and `.cites` files, as one graph."""
+    contents = [_table(find(folder, f"{name}.content")) for name in names]
+    rows = [row for content in contents for row in content]
+    ids = [row[0] for row in rows]
+    pairs = [pair for name in names for pair in _table(find(folder, f"{name}.cites"), 2)]
+    nodes = set(ids)
+    links = [(citing, cited) for cited, citing in pairs if citing in nodes and cited in nodes]
+    if not links:
+        raise ValueError(f"no line of {names[0]}.cites joins two ids of {names[0]}.content")
+    return Linked(
+        ids=ids,
+        words=sparse.csr_array(np.array([row[1:-1] for row in rows], np.float32)),
+        labels=np.array([row[-1] for row in rows]),
+        links=links,
+        parts=np.repeat(np.arange(len(names)), [len(content) for content in contents]),
+    )
+
+
+@dataclass(frozen=True)
+class Corpus:
+    X: Any
+    y: np.ndarray  # a list of labels for each document
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Any) -> "Corpus":
+        return Corpus(self.X[rows], self.y[rows])
+
+    def shuffled(self, seed: int) -> "Corpus":
+        return self[np.random.default_rng(seed).permutation(len(self))]
+
+
+def read_texts(folder: Path, name: str) -> Corpus:
+    with _open(find(folder, f"{name}.jsonl")) as file:
+        rows = [json.loads(line) for line in file if line.strip()]
+    return Corpus(*(np.fromiter((row[key] for row in rows), object) for key in ("text", "labels")))
+
+
+def read_rcv1(folder: Path) -> Corpus:
+    with np.load(find(folder, "rcv1-sample.npz")) as file:
+        parts = file["data"], file["indices"], file["indptr"]
+        classes = file["classes"]
+        labels = np.fromiter((classes[row].tolist() for row in file["labels"]), object)
+        return Corpus(sparse.csr_array(parts, shape=tuple(file["shape"])), labels)
+
+
+def best_words(X: Any, n_words: int, y: Any = None) -> np.ndarray:
+    return np.sort(np.argsort(-information_gain(X, y), kind="stable")[:n_words])
+
+
+def paper_corpus(folder: Path, name: str) -> Corpus:
+    """The 2,000 words that say most about the documents, and the documents with 10 of them."""
+    if name == "rcv1-sample":  # tf-idf weights, so only distinct words can be counted
+        corpus = read_rcv1(folder)
+        X = corpus.X[:, best_words(corpus.X, 2000)]
+        return Corpus(X, corpus.y)[np.diff(X.indptr) >= 10]
+    corpus = read_texts(folder, name)
+    X = sparse.csr_array(CountVectorizer(stop_words="english").fit_transform(corpus.X))
+    X = X[:, best_words(X, 2000)].astype(np.float64)
+    return Corpus(X, corpus.y)[X.sum(axis=1) >= 10]

@@ -1,0 +1,31 @@
+"""Markdown tables, and targets."""
+
+from collections.abc import Iterable, Sequence
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    print(f"\n### {title}\n")
+    for line in lines:
+        print("|", " | ".join(map(str.ljust, line, widths)), "|", flush=True)
+
+
+class Targets:
+    """Figures beside the bounds that they should meet."""
+
+    def __init__(self) -> None:
+        self.rows: list[tuple[str, str, str, str]] = []
+
+    def at_most(self, name: str, value: float, bound: float) -> None:
+        self._add(name, value, f"at most {bound:g}", value <= bound)
+
+    def at_least(self, name: str, value: float, bound: float) -> None:
+        self._add(name, value, f"at least {bound:g}", value >= bound)
+
+    def _add(self, name: str, value: float, bound: str, met: bool) -> None:
+        self.rows.append((name, f"{value:.2f}", bound, "met" if met else "MISSED"))
+
+    def print(self) -> None:
+        print_table("Targets", ["", "Measured", "Target", ""], self.rows)

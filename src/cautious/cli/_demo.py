@@ -1,0 +1,59 @@
+"""`cautious demo`."""
+
+import numpy as np
+
+from .._config import backend
+from ..graph import ICC, PGCC, Graph
+from ..stream import MaxI
+from ._synthetic import citations, topic_counts
+
+
+def run_demo(seed: int) -> None:
+    print(f"All data below is synthetic (seed {seed}), and the {backend()} backend is running.")
+    _linked_records(np.random.default_rng([seed, 0]))
+    _text_stream(np.random.default_rng([seed, 1]))
+
+
+def _linked_records(rng: np.random.Generator) -> None:
+    n, n_known = 3000, 900
+    y = rng.integers(6, size=n)
+    words = topic_counts(rng, y, n_words=60, lengths=rng.integers(1, 14, n), on_topic=0.25)
+    linked, unlinked = Graph(citations(rng, y, 2 * n, inside=0.85), words), Graph([], words)
+
+    def error(model: ICC | PGCC, graph: Graph) -> float:
+        model.fit(graph.nodes[:n_known], y[:n_known])
+        return 100 * (1 - model.score(graph.nodes[n_known:], y[n_known:]))
+
+    aggressive = ICC(favor_confident=False, favor_train_links=False, absent_as_unknown=False)
+    none, full = error(aggressive, linked), error(ICC(), linked)
+    gibbs = error(PGCC(n_iter=500, burn_in=50, random_state=rng), linked)
+    print(f"\nLinked records: {n:,} synthetic papers in 6 classes, {n_known} of them labelled")
+    print(f"  words alone          {error(ICC(), unlinked):5.1f}% wrong")
+    print(f"  ICC, no caution      {none:5.1f}% wrong")
+    print(f"  Gibbs sampling       {gibbs:5.1f}% wrong")
+    print(f"  ICC, full caution    {full:5.1f}% wrong")
+    print(f"  Caution gained {none - full:.1f} points.")
+
+
+def _text_stream(rng: np.random.Generator) -> None:
+    n = 6000
+    y = rng.integers(8, size=n)
+    X = topic_counts(rng, y, n_words=200, lengths=rng.integers(10, 60, n), on_topic=0.25)
+    online, abstaining, active = (
+        MaxI(mode=mode, threshold=0.005).run(X, y) for mode in ("online", "abstain", "active")
+    )
+    answered = ~abstaining.abstained
+    always = 100 * np.mean(online.labels != y)
+    when_sure = 100 * np.mean(abstaining.labels[answered] != y[answered])
+    print(
+        f"\nText stream: {n:,} synthetic documents in 8 classes, each tested before it is learned"
+    )
+    print(f"  MaxI, answering all  {always:5.1f}% wrong")
+    print(
+        f"  MaxI, abstaining     {when_sure:5.1f}% wrong, of the {answered.mean():.0%} it answers"
+    )
+    print(
+        f"  MaxI, active         {100 * np.mean(active.labels != y):5.1f}% wrong, "
+        f"asking for {active.asked.mean():.0%} of the labels"
+    )
+    print(f"  Caution gained {always - when_sure:.1f} points on the answers given.")

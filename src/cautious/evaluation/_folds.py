@@ -1,0 +1,95 @@
+"""Cross-validation folds that keep linked nodes together."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import BaseCrossValidator
+
+from .._labels import read_labels
+from .._seeds import draw_seed
+from ..graph._channels import to_matrix
+from ..graph._graph import Graph, as_nodes
+from ..kernels import _checks
+from ..kernels._structures import Int64s
+
+
+class LinkFolds(BaseCrossValidator):
+    """Class-balanced folds, grown breadth-first so that most links stay inside a fold.
+
+    Random folds leave nearly every test node with labelled neighbours, which is a much easier
+    task than labelling a new part of a graph. Pass this as scikit-learn's ``cv=``, with `Nodes`
+    as ``X``. Fold sizes differ by at most one, in all and within each class.
+
+    Parameters
+    ----------
+    n_splits : int
+    random_state : int, Generator or RandomState, optional
+
+    Examples
+    --------
+    >>> from cautious import Graph
+    >>> graph = Graph([(0, 2), (2, 4), (1, 3), (3, 5)])
+    >>> sorted(test.tolist() for _, test in LinkFolds(2, random_state=0).split(graph.nodes))
+    [[0, 2, 4], [1, 3, 5]]
+    """
+
+    def __init__(self, n_splits: int = 3, *, random_state: Any = None) -> None:
+        self.n_splits = _checks.whole_number(n_splits, "n_splits", 2)
+        self.random_state = random_state
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """The number of folds."""
+        return self.n_splits
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Int64s, Int64s]]:
+        """Yield the positions in `X` of each fold's training nodes and test nodes."""
+        nodes = as_nodes(X)
+        rows, first, inverse = np.unique(nodes.rows, return_index=True, return_inverse=True)
+        if len(rows) < self.n_splits:
+            raise ValueError(f"cannot make {self.n_splits} folds of {len(rows)} nodes")
+        # Unlabelled rows are balanced as one more class.
+        classes = np.zeros(len(rows), np.int64)
+        if y is not None:
+            classes += read_labels(y, len(nodes)).single()[first] + 1
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        folds = _grow(_neighbors(nodes.graph), rows, classes, self.n_splits, rng)[inverse]
+        for fold in range(self.n_splits):
+            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+
+def _neighbors(graph: Graph) -> sparse.csr_array:
+    channels = graph._links(graph._channels)
+    return sum(to_matrix(links._replace(weights=None)) for links in channels).tocsr()  # type: ignore[union-attr]
+
+
+def _grow(
+    neighbors: sparse.csr_array,
+    rows: Int64s,
+    classes: Int64s,
+    n_folds: int,
+    rng: np.random.Generator,
+) -> Int64s:
+    """The fold of each of `rows`. The search also passes through nodes that are not among them."""
+    class_of = dict(zip(rows.tolist(), classes.tolist(), strict=True))
+    fold_of: dict[int, int] = {}
+    dealt = np.sort(classes)  # dealing these out in turn gives each fold its quotas
+    seeds = rng.permutation(rows).tolist()
+    for fold in range(n_folds):
+        quotas = np.bincount(dealt[fold::n_folds], minlength=dealt[-1] + 1).tolist()
+        wanted = sum(quotas)
+        for seed in seeds:
+            queue = deque([seed])
+            while queue and wanted:
+                node = queue.popleft()
+                if node in fold_of or (node in class_of and not quotas[class_of[node]]):
+                    continue
+                fold_of[node] = fold
+                if node in class_of:
+                    quotas[class_of[node]] -= 1
+                    wanted -= 1
+                start, stop = neighbors.indptr[node : node + 2]
+                queue.extend(neighbors.indices[start:stop].tolist())
+    return np.array([fold_of[row] for row in rows.tolist()])

@@ -1,0 +1,141 @@
+"""Users' node features, in any form, as numbers and as columns of other values."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from .._labels import as_list, is_missing, object_array, plain
+from .._matrices import can_share, canonical_copy, sparse_rows
+from ..kernels._checks import MAX_VALUE
+from ..kernels._structures import Array, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Values that are not numbers, with None where one is missing."""
+
+    values: Array
+    kind: Literal["text", "category", "either"]
+
+
+@dataclass(frozen=True, eq=False)
+class Attributes:
+    """A graph's features as they were given. A model's `Encoder` decides what they mean.
+
+    Attributes
+    ----------
+    numbers : canonical CSR of float64, with NaN where one is missing
+    names : the names of its columns, or None for a plain matrix
+    others : the other columns by name; a plain sequence of texts has the name "text"
+    """
+
+    numbers: sparse.csr_array
+    names: tuple[Any, ...] | None
+    others: dict[Any, Column]
+
+    @classmethod
+    def none(cls, n_rows: int) -> "Attributes":
+        return cls(sparse.csr_array((n_rows, 0)), (), {})
+
+    @property
+    def n_rows(self) -> int:
+        return self.numbers.shape[0]
+
+
+def read_attributes(features: Any) -> Attributes:
+    if hasattr(features, "columns"):
+        attributes = _read_frame(features)
+    elif sparse.issparse(features):
+        matrix = sparse_rows(features, "features")
+        shared = matrix.dtype == np.float64 and can_share(features, matrix)
+        attributes = Attributes(matrix if shared else canonical_copy(matrix), None, {})
+    elif getattr(features, "ndim", 1) != 1:
+        attributes = Attributes(_read_dense(features), None, {})
+    else:
+        rows = as_list(features, "features")
+        if all(isinstance(row, str) or is_missing(row) for row in rows):
+            texts = Column(_with_none(rows), "text")
+            return Attributes(sparse.csr_array((len(rows), 0)), (), {"text": texts})
+        attributes = Attributes(_read_dense(rows), None, {})
+    _check_finite(attributes)
+    return attributes
+
+
+def _read_dense(features: Any) -> sparse.csr_array:
+    wanted = "features must be a 2-D matrix of real numbers, a DataFrame or a sequence of texts"
+    try:
+        array = np.asanyarray(features)
+        if array.dtype.kind not in "biufO":
+            raise ValueError(f"it holds {array.dtype.name}")
+        if array.dtype == object:
+            array = _with_none(array.ravel().tolist()).reshape(array.shape)
+        array = np.ma.filled(array.astype(np.float64, copy=False), np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{wanted}: {error}") from None
+    if array.ndim != 2:
+        raise ValueError(f"{wanted}, but has shape {array.shape}")
+    return sparse.csr_array(array)
+
+
+def _with_none(values: Iterable[Any]) -> Array:
+    return object_array([None if is_missing(value) else plain(value) for value in values])
+
+
+def _read_frame(frame: Any) -> Attributes:
+    for name, times in Counter(frame.columns).most_common(1):
+        if times > 1:
+            raise ValueError(f"features has {times} columns named {name!r}")
+    names, others = [], {}
+    rows, values = [np.zeros(0, np.int64)], [np.zeros(0)]
+    for name in frame.columns:
+        column = _read_column(frame[name], name)
+        if isinstance(column, Column):
+            others[plain(name)] = column
+        else:
+            names.append(plain(name))
+            rows.append(np.flatnonzero(column))
+            values.append(column[rows[-1]])
+    parts = np.concatenate(values), np.concatenate(rows), np.cumsum([len(r) for r in rows])
+    numbers = sparse.csc_array(parts, shape=(len(frame), len(names))).tocsr()
+    return Attributes(numbers, tuple(names), others)
+
+
+def _read_column(series: Any, name: Any) -> Floats | Column:
+    if str(series.dtype).lower().startswith("categor"):
+        return Column(_with_none(as_list(series, "features")), "category")
+    if getattr(series.dtype, "tz", None):
+        series = series.dt.tz_convert(None)
+    array = np.asarray(series)
+    if array.dtype.kind in "biuf":
+        return array.astype(np.float64)
+    if array.dtype.kind in "mM":  # times count as seconds
+        origin = np.zeros((), array.dtype)
+        return (array - origin) / np.timedelta64(1, "s")
+    values = _with_none(array.tolist())
+    kinds = set(map(type, values)) - {type(None)}
+    if all(issubclass(kind, Real | Decimal) for kind in kinds):
+        return values.astype(np.float64)
+    for kind in kinds:
+        if kind.__hash__ is None or kind is complex:
+            raise ValueError(
+                f"column {name!r} of features holds {kind.__name__}; "
+                "an attribute is a real number, a category or a text"
+            )
+    return Column(values, "either" if kinds == {str} else "category")
+
+
+def _check_finite(attributes: Attributes) -> None:
+    numbers = attributes.numbers
+    beyond = np.flatnonzero((numbers.data > MAX_VALUE) | (numbers.data < -MAX_VALUE))
+    if len(beyond):
+        value, column = numbers.data[beyond[0]], int(numbers.indices[beyond[0]])
+        row = np.searchsorted(numbers.indptr, beyond[0], side="right") - 1
+        what = "infinity" if np.isinf(value) else f"{value:g}, beyond the limit of {MAX_VALUE:g},"
+        name = column if attributes.names is None else attributes.names[column]
+        raise ValueError(f"features contains {what} in row {row}, column {name!r}")

@@ -1,0 +1,241 @@
+"""ICC and PGCC. Steps 1 to 3 of the paper's figures are here, and the loops are in the backend."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._seeds import draw_seed
+from .._warn import warn
+from ..kernels import _backend, _checks
+from ..kernels._reference.collective import SMOOTHING
+from ..kernels._structures import Classify, Floats, Int32s, Int64s, Links
+from ._bayes import NaiveBayes
+from ._channels import Channel
+from ._encoding import Encoder
+from ._graph import Graph
+from ._model import GraphModel, Inference
+from ._training import BaseClassifier, Trained, Training
+
+
+class _Loop(Protocol):
+    def __call__(
+        self, links: Sequence[Links], labels: Int32s, bootstrap: Floats, classify: Classify
+    ) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class _Sweeps:
+    n_iter: int
+    favor_confident: bool
+    favor_train_links: bool
+
+    def __call__(
+        self, links: Sequence[Links], labels: Int32s, bootstrap: Floats, classify: Classify
+    ) -> Floats:
+        return _backend.active.icc(links, labels, bootstrap, classify, **vars(self))
+
+
+@dataclass(frozen=True)
+class _Chain:
+    n_iter: int
+    burn_in: int
+    seed: int
+
+    def __call__(
+        self, links: Sequence[Links], labels: Int32s, bootstrap: Floats, classify: Classify
+    ) -> Floats:
+        tally = _backend.active.gibbs(links, labels, bootstrap, classify, **vars(self))
+        return tally * ((1 - SMOOTHING) / (self.n_iter - self.burn_in)) + SMOOTHING / tally.shape[1]
+
+
+@dataclass(frozen=True, eq=False)
+class _Collective:
+    channels: list[Channel]
+    encoder: Encoder
+    trained: Trained
+    absent_as_unknown: bool
+    loop: _Loop
+
+    def __call__(self, graph: Graph, labels: Int32s) -> Floats:
+        links, rows = graph._links(self.channels), np.flatnonzero(labels < 0)
+        zeros = np.stack([_degrees(channel, rows) == 0 for channel in links], axis=1)
+        zeros &= not self.absent_as_unknown
+        blocks = self.encoder(graph._attributes, rows)
+        bootstrap, classify = self.trained.prepare(blocks, zeros)  # step 3
+        return self.loop(links, labels, bootstrap, classify)
+
+
+def _degrees(links: Links, rows: Int64s) -> Int64s:
+    return links.indptr[rows + 1] - links.indptr[rows]
+
+
+class _CollectiveModel(GraphModel):
+    classifier: Any
+    absent_as_unknown: bool
+
+    @abstractmethod
+    def _loop(self) -> _Loop:
+        """Check the parameters of inference, and fix them."""
+
+    def _train(self, graph: Graph, labels: Int32s, n_classes: int) -> Inference:
+        absent_as_unknown = _checks.switch(self.absent_as_unknown, "absent_as_unknown")
+        classifier, loop = _base_classifier(self.classifier), self._loop()
+        channels, rows = graph._channels, np.flatnonzero(labels >= 0)
+        links = graph._links(channels)
+        count = _backend.active.neighbor_counts
+        counts = np.stack([count(channel, labels, n_classes, rows) for channel in links], axis=1)
+        encoder = Encoder(graph._attributes, rows)
+        training = Training(
+            blocks=encoder(graph._attributes, rows),
+            labels=labels[rows],
+            n_classes=n_classes,
+            counts=counts,
+            zeros=(counts.sum(axis=2) == 0) & (not absent_as_unknown),
+            units=np.array([_typical_weight(channel) for channel in links]),
+        )
+        trained = classifier._train(training)  # step 2
+        _warn_if_few_links(links, labels, n_classes, type(self).__name__)
+        return _Collective(channels, encoder, trained, absent_as_unknown, loop)
+
+
+def _base_classifier(classifier: Any) -> BaseClassifier:
+    if classifier is None:
+        return NaiveBayes()
+    if not isinstance(classifier, BaseClassifier):
+        raise ValueError(f"classifier must be NaiveBayes(), not {classifier!r}")
+    return classifier
+
+
+def _typical_weight(links: Links) -> float:
+    return 1.0 if links.weights is None else max(float(np.median(links.weights)), 1e-100)
+
+
+def _warn_if_few_links(links: Sequence[Links], labels: Int32s, n_classes: int, model: str) -> None:
+    rows, known = np.flatnonzero(labels >= 0), np.minimum(labels, 0)
+    unweighted = [channel._replace(weights=None) for channel in links]
+    ends = sum(_backend.active.neighbor_counts(c, known, 1, rows).sum() for c in unweighted)
+    touching = sum(_degrees(channel, rows).sum() for channel in links)
+    has_links = any(len(channel.indices) for channel in links)
+    if has_links and n_classes > 1 and ends / 2 < 5 * n_classes and ends <= touching / 5:
+        warn(
+            f"only {ends / 2:.0f} of the links join two labelled nodes, so {model} can learn "
+            "little about links; label more nodes, or use NodeClassifier, which needs fewer"
+        )
+
+
+class ICC(_CollectiveModel):
+    """Iterative collective classification, with three switches for caution.
+
+    This is figure 1 of McDowell, Gupta and Aha, "Cautious Inference in Collective
+    Classification". Nodes are first classified by their attributes, then again and again with
+    their neighbours' latest labels.
+
+    Parameters
+    ----------
+    classifier : optional
+        The base classifier; ``NaiveBayes()`` by default.
+    n_iter : int
+        The nodes are classified ``n_iter + 1`` times after the bootstrap.
+    favor_confident : bool
+        Sweep J reads only the most confident ``J / n_iter`` of the inferred labels.
+    favor_train_links : bool
+        The first sweep reads only the known labels.
+    absent_as_unknown : bool
+        A node with no link in a direction has unknown features for it, and not zeros.
+
+    Attributes
+    ----------
+    classes_ : array
+    known_ : dict
+        The training labels by node id.
+
+    Examples
+    --------
+    >>> from cautious import Graph
+    >>> graph = Graph([(0, 1), (1, 2), (2, 3), (4, 5), (5, 6), (6, 7)], directed=False)
+    >>> model = ICC().fit(graph.nodes[[0, 1, 4, 5]], ["red", "red", "blue", "blue"])
+    >>> model.predict(graph.nodes[[3, 7]]).tolist()
+    ['red', 'blue']
+    """
+
+    def __init__(
+        self,
+        classifier: Any = None,
+        *,
+        n_iter: int = 10,
+        favor_confident: bool = True,
+        favor_train_links: bool = True,
+        absent_as_unknown: bool = True,
+    ) -> None:
+        self.classifier = classifier
+        self.n_iter = n_iter
+        self.favor_confident = favor_confident
+        self.favor_train_links = favor_train_links
+        self.absent_as_unknown = absent_as_unknown
+
+    def _loop(self) -> _Loop:
+        return _Sweeps(
+            _checks.whole_number(self.n_iter, "n_iter", 1, _checks.MAX_INT32),
+            _checks.switch(self.favor_confident, "favor_confident"),
+            _checks.switch(self.favor_train_links, "favor_train_links"),
+        )
+
+
+class PGCC(_CollectiveModel):
+    """Collective classification by Gibbs sampling: figure 2 of McDowell, Gupta and Aha.
+
+    Each iteration draws a label for every unlabelled node, then classifies them all again.
+    `predict_proba` is how often each label was drawn after the burn-in.
+
+    Parameters
+    ----------
+    classifier : optional
+        The base classifier; ``NaiveBayes()`` by default.
+    n_iter : int
+        The iterations in all.
+    burn_in : int
+        How many of the first iterations are not recorded.
+    absent_as_unknown : bool
+        As for `ICC`.
+    random_state : int, Generator or RandomState, optional
+        It is read by `fit`, so a fitted model always gives the same answer.
+
+    Attributes
+    ----------
+    classes_ : array
+    known_ : dict
+        The training labels by node id.
+
+    Examples
+    --------
+    >>> from cautious import Graph
+    >>> graph = Graph([(0, 1), (1, 2), (3, 4), (4, 5)], directed=False)
+    >>> model = PGCC(random_state=0).fit(graph.nodes, ["a", "a", None, "b", "b", None])
+    >>> model.predict(graph.nodes[[2, 5]]).tolist()
+    ['a', 'b']
+    """
+
+    def __init__(
+        self,
+        classifier: Any = None,
+        *,
+        n_iter: int = 2000,
+        burn_in: int = 200,
+        absent_as_unknown: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.classifier = classifier
+        self.n_iter = n_iter
+        self.burn_in = burn_in
+        self.absent_as_unknown = absent_as_unknown
+        self.random_state = random_state
+
+    def _loop(self) -> _Loop:
+        n_iter = _checks.whole_number(self.n_iter, "n_iter", 1, _checks.MAX_INT32)
+        burn_in = _checks.whole_number(self.burn_in, "burn_in", 0)
+        if burn_in >= n_iter:
+            raise ValueError(f"burn_in ({burn_in}) must be less than n_iter ({n_iter})")
+        return _Chain(n_iter, burn_in, draw_seed(self.random_state))

@@ -1,0 +1,206 @@
+"""What each attribute is, and attributes as sparse blocks with the same columns for any graph."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from .._labels import object_array
+from .._tokens import tokenize
+from ..kernels._structures import Array, Flags, Floats, Int64s
+from ._attributes import Attributes, Column
+
+Kind: TypeAlias = Literal["flags", "counts", "reals", "category", "text"]
+
+# A bag of words has several columns, each of them often zero and never huge.
+_BAG_COLUMNS, _BAG_DENSITY, _BAG_VALUE = 5, 0.9, 1000
+_MAX_DEVIATIONS = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Encoded columns of one kind. A missing value is 0 in `values`, and 1 in `missing`.
+
+    Flags are 0 or 1, counts and texts are not negative, reals have unit variance, and a category
+    is one-hot, or all zero where it is missing or new.
+    """
+
+    kind: Kind
+    values: sparse.csr_array
+    missing: sparse.csr_array
+
+
+def _with_data(matrix: sparse.csr_array, data: Array) -> sparse.csr_array:
+    parts = data.astype(np.float64), matrix.indices.copy(), matrix.indptr.copy()
+    result = sparse.csr_array(parts, shape=matrix.shape)
+    result.eliminate_zeros()
+    return result
+
+
+def _take_columns(matrix: sparse.csr_array, columns: Int64s) -> sparse.csr_array:
+    """`matrix[:, columns]`, without SciPy's scratch array as wide as a hashed vocabulary."""
+    if matrix.shape[1] <= matrix.nnz + len(columns):
+        return matrix[:, columns]
+    used, indices = np.unique(np.concatenate([columns, matrix.indices]), return_inverse=True)
+    parts = matrix.data, indices[len(columns) :], matrix.indptr
+    return sparse.csr_array(parts, shape=(matrix.shape[0], len(used)))[:, indices[: len(columns)]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Numbers:
+    """Number columns of one kind, encoded as (value - centre) / scale."""
+
+    kind: Kind
+    columns: Int64s
+    centre: Floats
+    scale: Floats
+
+    def encode(self, numbers: sparse.csr_array, columns: Int64s) -> Block:
+        raw = _take_columns(numbers, columns)
+        absent = np.isnan(raw.data)
+        missing = _with_data(raw, absent)
+        values = _with_data(raw, np.where(absent, 0, raw.data))
+        if self.centre.any():
+            ones = sparse.csr_array(np.ones((raw.shape[0], 1)))
+            centres = ones @ sparse.csr_array(self.centre[None])
+            values = sparse.csr_array(values - (centres - centres.multiply(missing)))
+        low = -_MAX_DEVIATIONS if self.kind == "reals" else 0
+        high = 1 if self.kind == "flags" else _MAX_DEVIATIONS
+        scaled = np.clip(values.data / self.scale[values.indices], low, high)
+        return Block(self.kind, _with_data(values, scaled), missing)
+
+
+def _describe_numbers(attributes: Attributes) -> list[_Numbers]:
+    numbers, columns = attributes.numbers, np.arange(0)
+    n_rows, width = numbers.shape
+    if width > 1000 and 2 * len(columns := np.unique(numbers.indices)) < width:
+        numbers = _take_columns(numbers, columns)  # hashed words: the unused columns are not words
+    else:
+        columns = np.arange(width)
+    absent = np.isnan(numbers.data)
+    at, data = numbers.indices[~absent], numbers.data[~absent]
+
+    def total(weights: Array | None = None) -> Floats:
+        return np.bincount(at, weights, len(columns)).astype(np.float64)
+
+    present = np.maximum(n_rows - np.bincount(numbers.indices[absent], minlength=len(columns)), 1)
+    density, mean = total() / present, total(data) / present
+    variance = total((data - mean[at]) ** 2) / present + (1 - density) * mean**2
+
+    flags: Flags = total(data != 1) == 0
+    counts: Flags = (
+        ~flags & (density <= _BAG_DENSITY) & (total((data < 0) | (data > _BAG_VALUE)) == 0)
+    )
+    if counts.sum() >= _BAG_COLUMNS:
+        counts, flags = counts | flags, np.zeros_like(flags)  # rare words never occur twice
+    else:  # a word that is now and then repeated is still a flag
+        counts, flags = np.zeros_like(flags), flags | counts & (total(data != 1) <= total() / 4)
+    reals = ~flags & ~counts
+
+    # Only columns that are dense already are centred. Rounding alone is no spread.
+    centre = np.where(reals & (density > 0.5), mean, 0)
+    spread = np.sqrt(variance)
+    scale = np.where(reals & (spread > 1e-14 * abs(mean) + 1e-150), spread, 1)
+    if (counted := data[counts[at]]).size and (counted % 1).any():
+        scale[counts] = max(counted.mean(), 1e-150)  # so that a typical tf-idf weight is one word
+    kinds: dict[Kind, Flags] = {"flags": flags, "counts": counts, "reals": reals}
+    return [_Numbers(kind, columns[m], centre[m], scale[m]) for kind, m in kinds.items() if m.any()]
+
+
+@dataclass(frozen=True, eq=False)
+class _Vocabulary:
+    """A column of categories or texts, encoded as counts of the terms met in fitting."""
+
+    kind: Kind
+    index: dict[Any, int]
+
+    @classmethod
+    def of(cls, column: Column, rows: Int64s) -> "_Vocabulary":
+        is_text = column.kind == "text" or (column.kind == "either" and _is_text(column.values))
+        kind: Kind = "text" if is_text else "category"
+        terms = dict.fromkeys(term for value in column.values[rows] for term in _terms(kind, value))
+        return cls(kind, {term: position for position, term in enumerate(terms)})
+
+    def encode(self, values: Array) -> Block:
+        indices, indptr = [], [0]
+        for value in values:
+            indices += [self.index[term] for term in _terms(self.kind, value) if term in self.index]
+            indptr.append(len(indices))
+        shape = len(values), len(self.index)
+        parts = np.ones(len(indices)), np.array(indices, np.int64), indptr
+        counts = sparse.csr_array(parts, shape=shape)
+        counts.sum_duplicates()
+        return Block(self.kind, counts, sparse.csr_array(shape))
+
+
+def _terms(kind: Kind, value: Any) -> Iterable[Any]:
+    if value is None:
+        return ()
+    return tokenize(str(value)) if kind == "text" else (value,)
+
+
+def _is_text(values: Array) -> bool:
+    """Whether strings are long, or have several words and seldom repeat."""
+    present = [value for value in values if value is not None]
+    distinct = list(dict.fromkeys(present))
+    words = np.mean([len(tokenize(value)) for value in distinct[:1000]])
+    return bool(words > 3 or (words > 1 and 2 * len(distinct) > len(present)))
+
+
+class Encoder:
+    """Decides on one graph what each attribute is, then reads any graph that way.
+
+    Kinds and scales come from every node, and vocabularies from `rows`.
+    """
+
+    def __init__(self, attributes: Attributes, rows: Int64s) -> None:
+        self.width, self.names = attributes.numbers.shape[1], attributes.names
+        self.numbers = _describe_numbers(attributes)
+        self.others = {
+            name: _Vocabulary.of(attributes.others[name], rows)
+            for name in sorted(attributes.others, key=ascii)
+        }
+
+    def __call__(self, attributes: Attributes, rows: Int64s) -> list[Block]:
+        blocks = []
+        if self.width:
+            numbers, positions = attributes.numbers[rows], self._positions(attributes)
+            for part in self.numbers:
+                columns = part.columns if positions is None else positions[part.columns]
+                blocks.append(part.encode(numbers, columns))
+        for name, vocabulary in self.others.items():
+            blocks.append(vocabulary.encode(_other_values(attributes, name, rows)))
+        return [block for block in blocks if block.values.shape[1]]
+
+    def _positions(self, attributes: Attributes) -> Int64s | None:
+        """Where the fitted number columns are in another graph; None if in the same places."""
+        if self.names is None or attributes.names is None:
+            if (width := attributes.numbers.shape[1]) != self.width:
+                raise ValueError(
+                    f"the model was fitted on {self.width} number features, "
+                    f"but this graph has {width}"
+                )
+            return None
+        index = {name: position for position, name in enumerate(attributes.names)}
+        for name in self.names:
+            if name in attributes.others:
+                raise ValueError(f"column {name!r} held numbers in fitting, but does not here")
+            if name not in index:
+                raise _no_column(name)
+        return np.array([index[name] for name in self.names], np.int64)
+
+
+def _no_column(name: Any) -> ValueError:
+    return ValueError(f"the model was fitted on the feature {name!r}, but this graph has none")
+
+
+def _other_values(attributes: Attributes, name: Any, rows: Int64s) -> Array:
+    if name in attributes.others:
+        return attributes.others[name].values[rows]
+    if name not in (attributes.names or ()):
+        raise _no_column(name)
+    # pandas holds a blank column as numbers, and integer categories after a concat
+    column = attributes.numbers[:, [(attributes.names or ()).index(name)]].toarray()[rows, 0]
+    return object_array([None if np.isnan(value) else value for value in column.tolist()])

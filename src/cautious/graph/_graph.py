@@ -1,0 +1,224 @@
+"""Linked records, and views of some of them."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._warn import warn
+from ..kernels import _checks
+from ..kernels._structures import Array, Int64s, Links
+from ._attributes import Attributes, read_attributes
+from ._channels import Channel, LinkType
+from ._fingerprint import fingerprint
+from ._ids import Ids, id_array
+from ._links import read_links
+
+
+class _Immutable:
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed; build a new one")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name, None)
+
+
+class Graph(_Immutable):
+    """Records and the links between them. It is immutable, and holds no labels.
+
+    Parameters
+    ----------
+    links
+        (source, target) pairs, as a sequence, an (m, 2) array or a DataFrame; a square SciPy
+        sparse matrix, where a row links to a column and values are weights; or a dict from the
+        name of each link type to one of those. Self links are dropped.
+    features : optional
+        One row for each node: a dense or sparse matrix, a DataFrame, or a sequence of texts.
+        NaN means missing.
+    ids : sequence, optional
+        The name of each row. Without it, pairs of integers are row positions, and other pairs
+        are allowed only without features: the nodes then come in order of first appearance.
+    weights : optional
+        One number for each pair, or a dict of them for a dict of links. Repeats of a pair add
+        their weights; without weights they count once.
+    directed : bool
+        If False, (u, v) and (v, u) are one link, with the larger weight.
+
+    Examples
+    --------
+    >>> texts = ["tax law", "contract law", "golf"]
+    >>> graph = Graph([("p1", "p2"), ("p2", "p3")], texts, ids=["p1", "p2", "p3"])
+    >>> graph
+    <Graph of 3 nodes and 2 links>
+    >>> graph.select(["p3", "p1"]).rows.tolist()
+    [2, 0]
+    """
+
+    _ids: Ids
+    _types: dict[Any, LinkType]
+    _attributes: Attributes
+
+    def __init__(
+        self,
+        links: Any,
+        features: Any = None,
+        *,
+        ids: Any = None,
+        weights: Any = None,
+        directed: bool = True,
+    ) -> None:
+        directed = _checks.switch(directed, "directed")
+        attributes = None if features is None else read_attributes(features)
+        n_rows = None if attributes is None else attributes.n_rows
+        names = None if ids is None else Ids.read(ids)
+        if names is not None and n_rows not in (None, names.n):
+            raise ValueError(f"lengths differ: ids has {names.n}, features has {n_rows} rows")
+        names, types = read_links(links, weights, names, n_rows, directed)
+        attributes = attributes or Attributes.none(names.n)
+        vars(self).update(_ids=names, _types=types, _attributes=attributes)
+
+    @classmethod
+    def from_networkx(cls, g: Any, features: Any = None) -> "Graph":
+        """The nodes, links, direction and ``"weight"`` attributes of a networkx graph.
+
+        The rows of `features` are in the order of ``g.nodes``, unless it is a pandas DataFrame or
+        Series whose index is those nodes.
+
+        Examples
+        --------
+        >>> import networkx
+        >>> Graph.from_networkx(networkx.karate_club_graph())
+        <Graph of 34 nodes and 78 links>
+        """
+        if not hasattr(g, "is_directed"):
+            raise ValueError(f"g must be a networkx graph, not {type(g).__name__}")
+        ids, edges = list(g), list(g.edges(data="weight"))
+        weights = None
+        if any(weight is not None for _, _, weight in edges):
+            weights = [1 if weight is None else weight for _, _, weight in edges]
+        if (
+            hasattr(features, "loc")
+            and len(features) == len(ids)
+            and set(features.index) == set(ids)
+        ):
+            features = features.loc[ids]
+        pairs = [edge[:2] for edge in edges]
+        return cls(pairs, features, ids=ids, weights=weights, directed=g.is_directed())
+
+    @property
+    def nodes(self) -> "Nodes":
+        """Every node. Index it by position to choose some."""
+        return Nodes(self, np.arange(self._ids.n, dtype=np.int64))
+
+    def select(self, ids: Any) -> "Nodes":
+        """The nodes with these ids, in this order."""
+        wanted = id_array(ids, "ids")
+        rows = self._ids.find(wanted)
+        for stranger in wanted[rows < 0][:1].tolist():
+            raise ValueError(f"{stranger!r} is not the id of a node in this graph")
+        return Nodes(self, rows)
+
+    def __repr__(self) -> str:
+        n_links = sum(
+            len(links.outgoing.indices) // (2 if links.incoming is None else 1)
+            for links in self._types.values()
+        )
+        return f"<Graph of {self._ids.n:,} nodes and {n_links:,} links>"
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self._ids, self._types, self._attributes)
+
+    @property
+    def _channels(self) -> list[Channel]:
+        names = sorted(self._types, key=ascii)
+        return [channel for name in names for channel in self._types[name].channels(name)]
+
+    def _links(self, channels: Sequence[Channel]) -> list[Links]:
+        """The links of channels that were named for this graph, or for another."""
+        wanted = {channel.link_type for channel in channels}
+        for name in sorted(wanted - self._types.keys(), key=ascii):
+            what = "links without a type" if name is None else f"the link type {name!r}"
+            raise ValueError(
+                f"the model was fitted on {what}, but this graph has {list(self._types)}; "
+                "give an empty list for a type that has no links"
+            )
+        if unused := [name for name in self._types if name not in wanted]:
+            warn(f"ignoring the link types {unused}, which the model was not fitted on")
+        return [self._types[name].links(direction) for name, direction in channels]
+
+
+class Nodes(_Immutable):
+    """Some of a graph's nodes: the `X` that models and scikit-learn's tools take.
+
+    Get one from `Graph.nodes` or `Graph.select`, and index it with positions, a slice or a mask.
+    It keeps the whole graph, so splitting nodes cuts no link.
+
+    Attributes
+    ----------
+    graph : Graph
+    rows : array of int
+        The nodes' positions in the graph.
+    ids : array
+
+    Examples
+    --------
+    >>> Graph([("a", "b"), ("b", "c")]).nodes[1:].ids.tolist()
+    ['b', 'c']
+    """
+
+    graph: Graph
+    _rows: Int64s
+
+    def __init__(self, graph: Graph, rows: Any) -> None:
+        rows = _checks.integers(rows, "rows", 0, graph._ids.n - 1).astype(np.int64)
+        vars(self).update(graph=graph, _rows=rows)
+
+    @property
+    def rows(self) -> Int64s:
+        return self._rows.copy()
+
+    @property
+    def ids(self) -> Array:
+        return self.graph._ids.at(self._rows)
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self),)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator["Nodes"]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, key: Any) -> "Nodes":
+        if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
+            key = key[0]  # how scikit-learn takes rows
+        if not isinstance(key, slice) and key is not Ellipsis:
+            key = np.atleast_1d(key)
+            if key.dtype == bool and key.ndim == 1:
+                _checks.same_length(nodes=self, mask=key)
+            elif key.size and key.dtype.kind not in "iu":
+                raise ValueError(
+                    "nodes are chosen by position, slice or mask; to choose by id, use graph.select"
+                )
+            else:
+                key = _checks.integers(key, "positions", -len(self), len(self) - 1)
+        return Nodes(self.graph, self._rows[key])
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} nodes of {self.graph!r}>"
+
+
+def as_nodes(nodes: Any) -> Nodes:
+    """What a model takes as `X`."""
+    if isinstance(nodes, Graph):
+        return nodes.nodes
+    if not isinstance(nodes, Nodes):
+        raise ValueError(
+            f"expected nodes of a Graph, such as graph.nodes[rows] or graph.select(ids), "
+            f"not {type(nodes).__name__}"
+        )
+    return nodes

@@ -1,0 +1,178 @@
+"""The interface that every model of linked records shares: which labels are known, and where."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from .._labels import Labels, check_classes, label_array, labels_of, read_labels, sorted_order
+from .._warn import warn
+from ..kernels import _checks
+from ..kernels._structures import Array, Floats, Int32s, Int64s
+from ._graph import Graph, as_nodes
+from ._ids import id_array
+
+MAX_CLASSES = 4096
+
+
+class Inference(Protocol):
+    def __call__(self, graph: Graph, labels: Int32s) -> Floats:
+        """Class probabilities of the nodes labelled -1, in order."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Fitted:
+    """All that `fit` finds, set in one step so that no error or thread sees half of it.
+
+    Classes are numbered by the first node that has each, so that their names play no part.
+    """
+
+    names: list[Any]
+    fingerprint: str
+    rows: Int64s
+    ids: Array
+    labels: Int32s
+    infer: Inference
+
+
+class GraphModel(ClassifierMixin, BaseEstimator, ABC):
+    """Validation and labels around one method of inference."""
+
+    _fitted: _Fitted | None = None
+
+    @abstractmethod
+    def _train(self, graph: Graph, labels: Int32s, n_classes: int) -> Inference:
+        """Learn from the nodes whose label is not -1."""
+
+    def fit(self, nodes: Any, y: Any) -> Self:
+        """Learn from labelled nodes, and from the links among them.
+
+        Parameters
+        ----------
+        nodes : Nodes
+        y : sequence
+            One label for each of `nodes`. None, NaN and ``pd.NA`` mean unlabelled.
+        """
+        nodes = as_nodes(nodes)
+        graph, given = nodes.graph, read_labels(y, len(nodes))
+        if len(given.names) > MAX_CLASSES:
+            raise ValueError(f"y has {len(given.names):,} classes; the limit is {MAX_CLASSES:,}")
+        codes = given.single()
+        rows, codes = nodes.rows[codes >= 0], codes[codes >= 0]
+        labels = np.full(len(graph.nodes), -1, np.int32)
+        labels[rows] = codes
+        for node in graph._ids.at(rows[labels[rows] != codes][:1]).tolist():
+            raise ValueError(f"node {node!r} is given twice, with different labels")
+        check_classes(given.names)
+
+        rows = np.flatnonzero(labels >= 0)
+        order = np.argsort(np.unique(labels[rows], return_index=True)[1])
+        labels[rows] = np.argsort(order)[labels[rows]]
+        names = [given.names[code] for code in order]
+        infer = self._train(graph, labels, len(names))
+        ids = graph._ids.at(rows)
+        self._fitted = _Fitted(names, graph._fingerprint, rows, ids, labels[rows], infer)
+        return self
+
+    def predict_proba(self, nodes: Any, known: Any = None) -> Floats:
+        """Class probabilities, in the order of `classes_`. A known node has 1 for its own label.
+
+        Each call infers every unlabelled node of the graph, so ask for many nodes at once.
+
+        Parameters
+        ----------
+        nodes : Nodes
+        known : mapping from id to label, optional
+            On the fitted graph, labels to use beside the training labels. On any other graph it
+            is required, and is all that is known: pass ``model.known_``, more, or ``{}``.
+        """
+        return _probabilities(self._require_fitted(), nodes, known)
+
+    def predict(self, nodes: Any, known: Any = None) -> Array:
+        """The likeliest label of each node. The parameters are those of `predict_proba`."""
+        fitted = self._require_fitted()
+        return _classes(fitted)[_probabilities(fitted, nodes, known).argmax(axis=1)]
+
+    def score(self, nodes: Any, y: Any, sample_weight: Any = None, *, known: Any = None) -> float:
+        """Accuracy over the nodes that `y` labels."""
+        nodes = as_nodes(nodes)
+        labels = read_labels(y, len(nodes))
+        if sample_weight is not None:
+            sample_weight = _checks.amounts(sample_weight, "sample_weight")
+            _checks.same_length(nodes=nodes, sample_weight=sample_weight)
+        return labels.accuracy(self.predict(nodes, known), sample_weight)
+
+    @property
+    def classes_(self) -> Array:
+        """The classes, sorted."""
+        return _classes(self._require_fitted())
+
+    @property
+    def known_(self) -> dict[Any, Any]:
+        """The training labels, by node id."""
+        fitted = self._require_fitted()
+        labels = (fitted.names[code] for code in fitted.labels.tolist())
+        return dict(zip(fitted.ids.tolist(), labels, strict=True))
+
+    def _require_fitted(self) -> _Fitted:
+        if self._fitted is None:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self._fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+
+def _classes(fitted: _Fitted) -> Array:
+    return label_array(fitted.names)[sorted_order(fitted.names)]
+
+
+def _probabilities(fitted: _Fitted, nodes: Any, known: Any) -> Floats:
+    nodes = as_nodes(nodes)
+    labels, rows = _known_labels(fitted, nodes.graph, known), nodes.rows
+    unknown = labels[rows] < 0
+    result = np.zeros((len(rows), len(fitted.names)))
+    result[~unknown, labels[rows[~unknown]]] = 1
+    if unknown.any():
+        position = np.cumsum(labels < 0) - 1
+        result[unknown] = fitted.infer(nodes.graph, labels)[position[rows[unknown]]]
+    return result[:, sorted_order(fitted.names)]
+
+
+def _known_labels(fitted: _Fitted, graph: Graph, known: Any) -> Int32s:
+    """The class of every node of a graph, or -1."""
+    labels = np.full(len(graph.nodes), -1, np.int32)
+    if graph._fingerprint == fitted.fingerprint:
+        labels[fitted.rows] = fitted.labels
+    elif known is None:
+        raise ValueError(
+            "this is not the graph that the model was fitted on, so say which labels are known: "
+            "pass known=model.known_ for the training labels by id, or known={} for none"
+        )
+    if known is None:
+        return labels
+    if not hasattr(known, "items"):
+        raise ValueError(f"known must map node ids to labels, but is a {type(known).__name__}")
+    items = list(known.items())
+    ids = id_array([node for node, _ in items], "known")
+    given = Labels.of_rows([labels_of(label) for _, label in items])
+    index = {name: code for code, name in enumerate(fitted.names)}
+    for name in given.names:
+        if name not in index:
+            raise ValueError(f"known has the label {name!r}, which the model was not fitted on")
+    codes = np.array([*(index[name] for name in given.names), -1])[given.single()]
+
+    rows = graph._ids.find(ids)
+    if (rows < 0).any():
+        trained = set(fitted.ids.tolist())  # those may have left the graph; others are mistakes
+        for node in ids[rows < 0].tolist():
+            if node not in trained:
+                raise ValueError(f"known has the id {node!r}, which is not a node of this graph")
+        if (rows < 0).all():
+            warn("no id in known is a node of this graph, so no label is known")
+    used = (rows >= 0) & (codes >= 0)
+    labels[rows[used]] = codes[used]
+    return labels

@@ -1,0 +1,60 @@
+"""Online classification by information maximization."""
+
+from typing import Any
+
+from ..kernels import _backend, _checks
+from ..kernels._reference import Learner
+from ._memory import Memory
+from ._model import StreamModel
+
+
+class MaxI(StreamModel):
+    """Give each document the label that keeps the most information between words and labels.
+
+    This is figure 2 of Slonim, Yom-Tov and Crammer, "Active Online Classification via
+    Information Maximization". It takes word counts, and has nothing to tune but the threshold.
+
+    In every mode it abstains and asks while it has nothing to go on: until two classes and all
+    the declared ones are learned, and for a document with no word that it knows.
+
+    Parameters
+    ----------
+    mode : {"online", "abstain", "active"}
+        ``"online"`` (oMaxI) answers and asks for every document. ``"abstain"`` (oAbMaxI) also
+        abstains when uncertain. ``"active"`` (oAcMaxI) answers all, and asks only when uncertain.
+    threshold : float
+        A document is uncertain if its uncertainty (equation 12, in nats) is above this.
+    classes : sequence, optional
+        Classes to learn before any answer is trusted. Others may still appear at any time.
+
+    Attributes
+    ----------
+    classes_ : array
+    n_learned_, n_seen_ : int
+
+    Examples
+    --------
+    >>> model = MaxI(mode="abstain", threshold=1.0)
+    >>> model.learn({0: 3, 1: 1}, "sport")
+    >>> model.learn({1: 1, 2: 4}, "food")
+    >>> clear, doubtful = model.decide({0: 2}), model.decide({0: 1, 2: 1})
+    >>> clear.label, clear.abstain, doubtful.abstain
+    ('sport', False, True)
+    """
+
+    def __init__(
+        self, *, mode: str = "online", threshold: float = 1e-3, classes: Any = None
+    ) -> None:
+        self.mode = mode
+        self.threshold = threshold
+        self.classes = classes
+
+    def _n_planes(self) -> int:
+        return 2
+
+    def _learner(self, memory: Memory) -> Learner:
+        mode = _checks.choice(self.mode, "mode", "online", "abstain", "active")
+        threshold = _checks.real_number(self.threshold, "threshold", 0)
+        return _backend.active.MaxILearner(
+            memory.table, threshold, abstains=mode == "abstain", active=mode == "active"
+        )

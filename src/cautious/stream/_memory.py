@@ -1,0 +1,96 @@
+"""All that a stream model has learned."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._labels import Labels, label_array, object_array, sorted_order
+from ..kernels._structures import Answers, Array, Int32s, Int64s
+from ..kernels._table import CLASSES, MAX_CLASSES, WordTable
+from ._documents import Batch
+
+
+class Memory:
+    """A word table, with the names of its classes and the columns that it expects.
+
+    Classes are numbered as they are first declared or learned, so that their names play no part.
+    """
+
+    def __init__(self, n_planes: int, seed: int, first: Batch) -> None:
+        self.table = WordTable(n_planes)
+        self.seed = seed
+        self.index: dict[Any, int] = {}
+        self.n_columns = first.n_columns if first.is_matrix else None
+        self.column_names = first.names
+
+    def __copy__(self) -> "Memory":
+        """A snapshot, which later learning does not change."""
+        snapshot = object.__new__(Memory)
+        vars(snapshot).update(vars(self), table=copy.copy(self.table), index=self.index.copy())
+        return snapshot
+
+    @property
+    def labels(self) -> list[Any]:
+        return list(self.index)
+
+    @property
+    def order(self) -> Int64s:
+        """The class numbers in the order of `classes_`."""
+        return sorted_order(self.labels)
+
+    def label_array(self) -> Array:
+        return label_array(self.labels)
+
+    def guesses(self, best: Int32s) -> Array:
+        """Labels for class numbers, with None for -1."""
+        return object_array([*self.index, None])[best]
+
+    def check_columns(self, batch: Batch, model: str) -> None:
+        if self.n_columns is None:
+            return
+        if batch.is_matrix and batch.n_columns != self.n_columns:
+            raise ValueError(
+                f"X has {batch.n_columns} features, but {model} is expecting {self.n_columns} "
+                "features as input"
+            )
+        if batch.n_columns > self.n_columns:
+            raise ValueError(
+                f"column {batch.n_columns - 1} is out of range: this model began with rows of "
+                f"{self.n_columns} columns. One that begins with dicts takes any column"
+            )
+        if batch.names and self.column_names:
+            for given, wanted in zip(batch.names, self.column_names, strict=True):
+                if given != wanted:
+                    raise ValueError(f"X has the column {given!r} where {model} learned {wanted!r}")
+
+    def check_room(self, labels: Sequence[Any]) -> None:
+        if len(self.index) + sum(label not in self.index for label in labels) > MAX_CLASSES:
+            raise ValueError(
+                f"a model holds at most {MAX_CLASSES:,} classes; is y a column of ids?"
+            )
+
+    def admit(self, label: Any) -> int:
+        """The label's class number, which is a new one if need be."""
+        number = self.index.get(label)
+        if number is None:
+            number = len(self.index)
+            self.table.reserve_classes(number + 1)
+            self.index[label], self.table.counters[CLASSES] = number, number + 1
+        return number
+
+    def declare(self, labels: Sequence[Any]) -> None:
+        for label in labels:
+            number = self.admit(label)
+            self.table.declared[number] = True
+
+    def answers(self, labels: Labels) -> Answers:
+        names = labels.names
+        return Answers(
+            labels.indptr, labels.codes, len(names), lambda code: self.admit(names[code])
+        )
+
+    @property
+    def has_learned(self) -> bool:
+        return bool(np.any(self.table.sizes))

@@ -1,0 +1,246 @@
+"""The interface that every stream model shares."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from .._labels import Labels, as_list, check_classes, labels_of, object_array, read_labels
+from .._seeds import draw_seed
+from ..kernels import _backend, _checks
+from ..kernels._reference import Learner
+from ..kernels._structures import Array, Floats, Verdicts
+from ..kernels._table import LEARNED, SEEN
+from ._documents import Batch, read_document, read_documents
+from ._locks import lock_of
+from ._memory import Memory
+from ._results import Decision, Trace
+
+
+class StreamModel(ClassifierMixin, BaseEstimator, ABC):
+    """Validation, labels and locking around the backend's stream loop."""
+
+    _memory: Memory | None = None
+
+    @abstractmethod
+    def _n_planes(self) -> int:
+        """How many numbers the model keeps for each word and class."""
+
+    @abstractmethod
+    def _learner(self, memory: Memory) -> Learner:
+        """Check the parameters, and bind the backend's algorithm to a memory."""
+
+    def decide(self, x: Any) -> Decision:
+        """Guess one document's label, and say whether to trust it and to ask for the true one.
+
+        This counts the document as seen, so it changes the model; `predict` does not.
+
+        Parameters
+        ----------
+        x : 1-D array, sparse row, or dict from column to count
+        """
+        batch, verdicts = read_document(x), Verdicts.empty(1)
+        with lock_of(self):
+            memory, learner = self._resume(batch)
+            labels = memory.labels
+            scores = np.empty((1, len(labels)))
+            _backend.active.run_stream(learner, batch.documents, None, verdicts, scores)
+        best, learned = verdicts.best.item(), np.flatnonzero(scores[0] > -np.inf)
+        return Decision(
+            label=labels[best] if best >= 0 else None,
+            abstain=verdicts.abstained.item(),
+            ask=verdicts.asked.item(),
+            uncertainty=verdicts.uncertainty.item(),
+            ask_probability=verdicts.ask_probability.item(),
+            classes=tuple(labels[k] for k in learned.tolist()),
+            scores=tuple(scores[0, learned].tolist()),
+        )
+
+    def learn(self, x: Any, label: Any, decision: Decision | None = None) -> None:
+        """Learn one document's label, at any time after `decide` or without it.
+
+        Parameters
+        ----------
+        x : 1-D array, sparse row, or dict from column to count
+        label
+            A list or set is several labels. None teaches nothing.
+        decision : Decision, optional
+            The decision that this answers. The papers' algorithms do not use it.
+        """
+        if decision is not None and not isinstance(decision, Decision):
+            raise ValueError(
+                f"decision must be a Decision, not {type(decision).__name__}; "
+                "Decision.from_dict rebuilds one"
+            )
+        self._learn(read_document(x), Labels.of_rows([labels_of(label)]))
+
+    def run(self, X: Any, y: Any) -> Trace:
+        """For each row in turn, `decide`, then `learn` if the decision asks.
+
+        Parameters
+        ----------
+        X : matrix of counts, or sequence of dicts
+        y : sequence of labels, or 2-D indicator
+            A label that the model does not ask for has no effect on it.
+        """
+        batch = read_documents(X)
+        labels, verdicts = read_labels(y, batch.n_rows), Verdicts.empty(batch.n_rows)
+        with lock_of(self):
+            memory, learner = self._resume(batch, labels.names)
+            _backend.active.run_stream(learner, batch.documents, memory.answers(labels), verdicts)
+            return Trace(
+                labels=memory.guesses(verdicts.best),
+                abstained=verdicts.abstained,
+                asked=verdicts.asked,
+                uncertainty=verdicts.uncertainty,
+            )
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Forget everything, then learn every labelled row."""
+        batch = read_documents(X)
+        labels = read_labels(y, batch.n_rows)
+        memory, learner = self._open(None, batch, labels.names, ())
+        check_classes(labels.names)
+        _backend.active.run_stream(learner, batch.documents, memory.answers(labels), None)
+        with lock_of(self):
+            self._memory = memory
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Learn every labelled row.
+
+        `classes` is never required. It declares classes: the model abstains and asks until it
+        has learned each of them, and still takes others.
+        """
+        batch = read_documents(X)
+        self._learn(batch, read_labels(y, batch.n_rows), _declared(classes))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The best guess for each row. It never abstains, and never changes the model."""
+
+        def guess(memory: Memory, learner: Learner, batch: Batch) -> Array:
+            best = _backend.active.score_documents(learner, batch.documents)
+            return memory.label_array()[best]
+
+        return self._read_only(X, guess)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Each row's scores, in the order of `classes_`. Higher is better.
+
+        A class that is not yet learned scores minus infinity. With two classes there is one
+        number for each row, as in scikit-learn: the second class's score less the first's.
+        """
+
+        def score(memory: Memory, learner: Learner, batch: Batch) -> Floats:
+            scores = np.empty((batch.n_rows, len(memory.index)))
+            _backend.active.score_documents(learner, batch.documents, scores)
+            return scores[:, memory.order]
+
+        scores = self._read_only(X, score)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy over the labelled rows. A guess is right if it is among a row's labels."""
+        guesses = self.predict(X)
+        if sample_weight is not None:
+            sample_weight = _checks.amounts(sample_weight, "sample_weight")
+            _checks.same_length(X=guesses, sample_weight=sample_weight)
+        return read_labels(y, len(guesses)).accuracy(guesses, sample_weight)
+
+    @property
+    def classes_(self) -> Array:
+        """The classes learned or declared, sorted."""
+        with lock_of(self):
+            memory = self._started()
+            return memory.label_array()[memory.order]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns. A model that began with dicts has none."""
+        if (n_columns := self._started().n_columns) is None:
+            raise AttributeError("a model that began with dicts has no n_features_in_")
+        return n_columns
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The columns' names, for a model that began with a DataFrame."""
+        if (names := self._started().column_names) is None:
+            raise AttributeError("only a model that began with a DataFrame has feature_names_in_")
+        return object_array(names)
+
+    @property
+    def n_learned_(self) -> int:
+        """How many documents have been learned."""
+        return int(self._started().table.counters[LEARNED])
+
+    @property
+    def n_seen_(self) -> int:
+        """How many documents have been decided on, or learned without a decision."""
+        return int(self._started().table.counters[[SEEN, LEARNED]].max())
+
+    def _learn(self, batch: Batch, labels: Labels, declared: Sequence[Any] = ()) -> None:
+        with lock_of(self):
+            memory, learner = self._resume(batch, labels.names, declared)
+            _backend.active.run_stream(learner, batch.documents, memory.answers(labels), None)
+
+    def _resume(
+        self, batch: Batch, labels: Sequence[Any] = (), declared: Sequence[Any] = ()
+    ) -> tuple[Memory, Learner]:
+        self._memory, learner = self._open(self._memory, batch, labels, declared)
+        return self._memory, learner
+
+    def _open(
+        self, memory: Memory | None, batch: Batch, labels: Sequence[Any], declared: Sequence[Any]
+    ) -> tuple[Memory, Learner]:
+        """Make every check that can fail, and only then ready a memory for the batch."""
+        if memory is None:
+            seed = draw_seed(getattr(self, "random_state", 0))
+            memory = Memory(self._n_planes(), seed, batch)
+            declared = [*_declared(getattr(self, "classes", None)), *declared]
+        learner = self._learner(memory)
+        memory.check_columns(batch, type(self).__name__)
+        memory.check_room(list({*declared, *labels}))
+        memory.declare(declared)
+        if labels:
+            memory.table.cover(batch.n_columns)
+        return memory, learner
+
+    def _read_only(self, X: Any, job: Callable[[Memory, Learner, Batch], Array]) -> Array:
+        with lock_of(self):
+            memory = self._started()
+            if not memory.has_learned:
+                raise NotFittedError(f"this {type(self).__name__} has learned no words yet")
+            batch = read_documents(X)
+            memory.check_columns(batch, type(self).__name__)
+            return job(memory, self._learner(memory), batch)
+
+    def _started(self) -> Memory:
+        if self._memory is None:
+            raise NotFittedError(
+                f"this {type(self).__name__} is not fitted yet; call fit, learn or run first"
+            )
+        return self._memory
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._memory is not None and self._memory.has_learned
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.classifier_tags.poor_score = True  # the checks score on points that are not counts
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        with lock_of(self):  # pickle reads the arrays later, when another thread may be learning
+            return {**super().__getstate__(), "_memory": copy.copy(self._memory)}
+
+
+def _declared(classes: Any) -> tuple[Any, ...]:
+    if classes is None:
+        return ()
+    return labels_of(classes if isinstance(classes, set) else as_list(classes, "classes"))

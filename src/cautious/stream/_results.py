@@ -1,0 +1,116 @@
+"""What a stream model says about one document, and about many."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..kernels._structures import Array, Flags, Floats
+
+
+def _to_json(number: float) -> float | str:
+    return number if math.isfinite(number) else str(number)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """A model's answer for one document, from `decide`.
+
+    Attributes
+    ----------
+    label
+        The best guess, or None before anything is learned.
+    abstain : bool
+        True if the guess is not to be trusted.
+    ask : bool
+        True if the model wants the true label.
+    uncertainty : float
+        Higher is less sure, on a scale that depends on the model. It is infinite for a tie, and
+        where the model has nothing to go on.
+    ask_probability : float
+        The chance that the model would ask.
+    classes, scores : tuple
+        The classes learned so far, and the score of each. Higher is better.
+
+    Examples
+    --------
+    >>> import json
+    >>> from cautious import MaxI
+    >>> decision = MaxI().decide({3: 1})
+    >>> decision
+    Decision(label=None, abstain=True, ask=True, uncertainty=inf)
+    >>> Decision.from_dict(json.loads(json.dumps(decision.to_dict()))) == decision
+    True
+    """
+
+    label: Any
+    abstain: bool
+    ask: bool
+    uncertainty: float
+    ask_probability: float = field(default=1.0, repr=False)
+    classes: tuple[Any, ...] = field(default=(), repr=False)
+    scores: tuple[float, ...] = field(default=(), repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The decision as strict JSON data. Infinity becomes the string ``"inf"``."""
+        for label in self.classes:
+            if not isinstance(label, str | int | float):
+                raise ValueError(f"the label {label!r} has no JSON form; use pickle")
+        return {
+            "label": self.label,
+            "abstain": self.abstain,
+            "ask": self.ask,
+            "uncertainty": _to_json(self.uncertainty),
+            "ask_probability": self.ask_probability,
+            "classes": list(self.classes),
+            "scores": [_to_json(score) for score in self.scores],
+        }
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "Decision":
+        """The decision that `to_dict` wrote."""
+        try:
+            if not isinstance(data["abstain"], bool) or not isinstance(data["ask"], bool):
+                raise TypeError("abstain and ask must be booleans")
+            if len(data["classes"]) != len(data["scores"]):
+                raise TypeError("classes and scores differ in length")
+            return cls(
+                label=data["label"],
+                abstain=data["abstain"],
+                ask=data["ask"],
+                uncertainty=float(data["uncertainty"]),
+                ask_probability=float(data["ask_probability"]),
+                classes=tuple(data["classes"]),
+                scores=tuple(map(float, data["scores"])),
+            )
+        except KeyError as error:
+            raise ValueError(f"not the result of Decision.to_dict: {error} is missing") from None
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"not the result of Decision.to_dict: {error}") from None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Trace:
+    """The decisions of a `run`, as arrays with one entry for each document.
+
+    Attributes
+    ----------
+    labels : array of object
+        The best guesses, each made before that document's label was learned.
+    abstained, asked : array of bool
+    uncertainty : array of float
+
+    Examples
+    --------
+    >>> from cautious import MaxI
+    >>> MaxI().run([[2, 0], [0, 1], [3, 1]], ["a", "b", "a"]).labels
+    array([None, 'a', 'a'], dtype=object)
+    """
+
+    labels: Array
+    abstained: Flags
+    asked: Flags
+    uncertainty: Floats
+
+    def __len__(self) -> int:
+        return len(self.labels)
