@@ -69,7 +69,7 @@ cautious_status cautious_update_counts(double *mass, double *sizes, int64_t n_fe
                                        int32_t label);
 
 /* costs[k] = (sizes[k] + 1) JS(class k, document) in nats, or infinity for an empty class.
- * Masses are at most 1e150. The absolute error is about 1e-14. */
+ * Masses are at most 1e150, and n_features at most INT32_MAX. The absolute error is about 1e-14. */
 cautious_status cautious_merge_costs(cautious_simd simd, const double *mass, const double *sizes,
                                      int64_t n_features, int32_t n_classes,
                                      const cautious_document *document, double *costs);

@@ -1,8 +1,6 @@
 /* Count updates: equations 6 and 7 of Slonim et al., kept as sums so that they stay sparse. */
 #include "counts.h"
 
-#include "divergence.h"
-
 cautious_status cts_check_document(const cautious_document *document, int64_t n_features,
                                    double *total) {
     int64_t previous = -1;
@@ -30,11 +28,18 @@ cautious_status cautious_update_counts(double *mass, double *sizes, int64_t n_fe
     return CAUTIOUS_OK;
 }
 
-void cts_add_shares(cautious_simd simd, const cts_table *table, const cts_words *words,
-                    int32_t label, double *scratch) {
+void cts_normalize(cts_words *words) {
+    double *const values = words->values, even = 0.0, odd = 0.0; /* two sums overlap in time */
+    const int64_t n = words->n;
+    for (int64_t i = 0; i + 1 < n; i += 2) {
+        even += values[i];
+        odd += values[i + 1];
+    }
+    const double total = even + odd + (n % 2 ? values[n - 1] : 0.0);
+    for (int64_t i = 0; i < n; i++) values[i] /= total;
+}
+
+void cts_add_shares(const cts_table *table, const cts_words *words, int32_t label) {
     for (int64_t i = 0; i < words->n; i++)
-        scratch[i] = cts_row(table, words->rows[i])[label] += words->values[i];
-    cts_levels(simd, scratch, words->n, scratch);
-    for (int64_t i = 0; i < words->n; i++)
-        cts_row(table, words->rows[i])[table->stride + label] = scratch[i];
+        cts_row(table, words->rows[i])[label] += words->values[i];
 }

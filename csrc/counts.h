@@ -8,9 +8,10 @@
 cautious_status cts_check_document(const cautious_document *document, int64_t n_features,
                                    double *total);
 
-/* Add word shares to one class of a table of masses and their levels (see divergence.h).
- * `scratch` holds words->n doubles. */
-void cts_add_shares(cautious_simd simd, const cts_table *table, const cts_words *words,
-                    int32_t label, double *scratch);
+/* Equation 1: turn a document's counts into shares. */
+void cts_normalize(cts_words *words);
+
+/* Add a document's shares to one class of a table of masses. */
+void cts_add_shares(const cts_table *table, const cts_words *words, int32_t label);
 
 #endif

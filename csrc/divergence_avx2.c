@@ -1,4 +1,4 @@
-/* The loops of divergence.c and the logarithm of logarithm.h, four lanes at a time. */
+/* The gains of divergence.c and the logarithm of logarithm.h, four words at a time. */
 #include "divergence.h"
 
 #if CTS_X86_64
@@ -29,28 +29,28 @@ CTS_AVX2 static inline __m256d log_growth(__m256d b, __m256d x) {
     return _mm256_fmadd_pd(s, series, _mm256_mul_pd(e, ALL(CTS_LN2)));
 }
 
-CTS_AVX2 void cts_levels_avx2(const double *values, int64_t n, double *levels) {
-    int64_t i = 0;
-    for (; i + CTS_LANES <= n; i += CTS_LANES)
-        _mm256_storeu_pd(levels + i, log_growth(ALL(CTS_FLOOR), _mm256_loadu_pd(values + i)));
-    for (; i < n; i++) levels[i] = _mm256_cvtsd_f64(log_growth(ALL(CTS_FLOOR), ALL(values[i])));
+CTS_AVX2 static inline __m256d add_gains(__m256d total, __m256d mass, __m256d shares) {
+    const __m256d s = _mm256_add_pd(mass, ALL(CTS_FLOOR));
+    const __m256d p = _mm256_add_pd(shares, ALL(CTS_FLOOR));
+    return _mm256_fmadd_pd(s, log_growth(s, p), _mm256_fmadd_pd(p, log_growth(p, s), total));
 }
 
-CTS_AVX2 void cts_add_gains_avx2(const cts_table *table, const cts_words *words,
-                                 const double *levels, double *gains) {
-    const int32_t n_classes = table->n_classes;
-    for (int64_t i = 0; i < words->n; i++) {
-        const double *mass = cts_row(table, words->rows[i]), *level = mass + table->stride;
-        const __m256d p = ALL(words->values[i]), own_level = ALL(levels[i]);
-        cts_fetch_ahead(table, words, i);
-        for (int32_t k = 0; k < n_classes; k += CTS_LANES) {
-            const __m256d s = _mm256_add_pd(_mm256_loadu_pd(mass + k), ALL(CTS_FLOOR));
-            const __m256d rise = _mm256_sub_pd(_mm256_loadu_pd(level + k), own_level);
-            const __m256d gain =
-                _mm256_fmadd_pd(_mm256_add_pd(s, p), log_growth(s, p), _mm256_mul_pd(p, rise));
-            _mm256_storeu_pd(gains + k, _mm256_add_pd(_mm256_loadu_pd(gains + k), gain));
-        }
+CTS_AVX2 double cts_total_gain_avx2(const double *mass, int64_t stride, const cts_words *words) {
+    const int32_t *rows = words->rows;
+    __m256d total = _mm256_setzero_pd();
+    int64_t i = 0;
+    for (; i + 4 <= words->n; i += 4) { /* plain loads: the gather instruction is often slower */
+        const __m256d s = _mm256_setr_pd(mass[rows[i] * stride], mass[rows[i + 1] * stride],
+                                         mass[rows[i + 2] * stride], mass[rows[i + 3] * stride]);
+        total = add_gains(total, s, _mm256_loadu_pd(words->values + i));
     }
+    double s[4] = {0}, p[4] = {0};
+    for (int lane = 0; i < words->n; i++, lane++) {
+        s[lane] = mass[rows[i] * stride];
+        p[lane] = words->values[i];
+    }
+    _mm256_storeu_pd(s, add_gains(total, _mm256_loadu_pd(s), _mm256_loadu_pd(p)));
+    return (s[0] + s[1]) + (s[2] + s[3]);
 }
 
 #endif

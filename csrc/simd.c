@@ -1,7 +1,5 @@
 #include "simd.h"
 
-#include "cautious.h"
-
 #if CTS_X86_64
 
 #ifdef _MSC_VER

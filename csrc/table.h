@@ -4,14 +4,15 @@
 
 #include <stdint.h>
 
-#include "simd.h"
+/* Doubles in a cache line. Rows of classes are padded to a multiple of this. */
+#define CTS_LINE 8
 
 /* cells[row][plane][class]: one row for each word learned, so that a word's numbers share cache
  * lines and SIMD runs across classes. Row 0 is all zeros and stands for every other word. */
 typedef struct {
     double *cells;
     int32_t n_planes;
-    int32_t stride; /* room for classes: a multiple of CTS_LANES */
+    int32_t stride; /* room for classes */
     int32_t n_classes;
 } cts_table;
 
@@ -26,14 +27,19 @@ static inline double *cts_row(const cts_table *table, int32_t row) {
     return table->cells + (int64_t)row * table->n_planes * table->stride;
 }
 
-/* Rare words' rows are not in cache: fetch the row of the word a few places after word i. */
-static inline void cts_fetch_ahead(const cts_table *table, const cts_words *words, int64_t i) {
-    enum { DISTANCE = 8, LINE = 8, MOST = 16 * LINE };
-    if (i + DISTANCE >= words->n) return;
-    const double *row = cts_row(table, words->rows[i + DISTANCE]);
-    const int32_t size = table->n_planes * table->stride;
-    for (int32_t offset = 0; offset < size && offset < MOST; offset += LINE)
-        CTS_PREFETCH(row + offset);
-}
+/* Fill `words`, and `kept` with their columns, from a document's n entries, skipping zeros.
+ * Returns how many of the words are unseen. */
+int64_t cts_look_up(const int32_t *row_of, int64_t n_columns, const int32_t *columns,
+                    const double *values, int64_t n, cts_words *words, int32_t *kept);
+
+/* Rare words' rows are not in cache, so a loop over words fetches the row this far ahead. It is
+ * a macro because GCC deletes calls to a function that does nothing but prefetch. */
+#define CTS_AHEAD 24
+#if defined(__GNUC__) || defined(__clang__)
+#define CTS_FETCH(table, words, i, offset) \
+    if ((i) < (words)->n) __builtin_prefetch(cts_row(table, (words)->rows[i]) + (offset))
+#else
+#define CTS_FETCH(table, words, i, offset) (void)0
+#endif
 
 #endif

@@ -115,6 +115,13 @@ class Labels:
         """How many labels each row has."""
         return np.diff(self.indptr)
 
+    def take(self, rows: Int64s) -> "Labels":
+        """The labels of these rows, with the same codes."""
+        counts = self.counts[rows]
+        indptr = np.concatenate([[0], counts.cumsum()])
+        entries = np.arange(indptr[-1]) + np.repeat(self.indptr[rows] - indptr[:-1], counts)
+        return Labels(indptr, self.codes[entries], self.names)
+
     def single(self) -> Int32s:
         """Each row's code, or -1 where it is unlabelled."""
         if (self.counts > 1).any():
@@ -166,8 +173,9 @@ def read_labels(y: Any, n_rows: int) -> Labels:
 
 def _read_rows(rows: list[Any]) -> Labels:
     try:  # most of y is repeats, so check each distinct entry once
-        read = {entry: labels_of(entry) for entry in set(rows)}
-        return Labels.of_rows([read[entry] for entry in rows])
+        distinct = {entry: i for i, entry in enumerate(dict.fromkeys(rows))}
+        which = np.fromiter(map(distinct.__getitem__, rows), np.int64, len(rows))
+        return Labels.of_rows([labels_of(entry) for entry in distinct]).take(which)
     except TypeError:  # lists and sets cannot be hashed
         if _is_nested_indicator(rows):
             return _read_indicator(np.array(rows), None)

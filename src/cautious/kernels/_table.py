@@ -10,11 +10,12 @@ MAX_COLUMNS = 2**28
 MAX_CLASSES = 2**16
 MAX_BYTES = 2**34
 
-LANES = 4  # CTS_LANES of csrc/simd.h
+LANES = 8  # CTS_LINE of csrc/table.h
 ROWS, CLASSES, SEEN, LEARNED = range(4)  # positions in WordTable.counters
 
-# Untouched zeroed memory costs nothing, so up to this size a batch gets its room in one step.
-_ROOMY_BYTES = 2**26
+# A small table doubles, as its classes are still arriving. A larger one gets room for a whole
+# batch in one step, up to a size: untouched memory costs nothing, and copying does.
+_SMALL_BYTES, _ROOMY_BYTES = 2**20, 2**26
 
 
 def _aligned_zeros(shape: tuple[int, int, int]) -> Floats:
@@ -71,6 +72,8 @@ class WordTable:
         room, _, stride = self.cells.shape
         row_bytes = self.cells[0].nbytes
         batch = min(self.n_rows + at_most, len(self.row_of) + 1, _ROOMY_BYTES // row_bytes)
+        if self.cells.nbytes < _SMALL_BYTES:
+            batch = 0
         spare = min(max(2 * room, batch), MAX_BYTES // row_bytes)
         self._resize(max(self.n_rows + needed, spare), stride)
 

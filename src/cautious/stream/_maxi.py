@@ -50,7 +50,7 @@ class MaxI(StreamModel):
         self.classes = classes
 
     def _n_planes(self) -> int:
-        return 2
+        return 1
 
     def _learner(self, memory: Memory) -> Learner:
         mode = _checks.choice(self.mode, "mode", "online", "abstain", "active")

@@ -63,17 +63,26 @@ cdef extern from "table.h" nogil:
         int32_t *rows
         double *values
 
+    int64_t cts_look_up(
+        const int32_t *row_of, int64_t n_columns, const int32_t *columns, const double *values,
+        int64_t n, cts_words *words, int32_t *kept)
+
 
 cdef extern from "counts.h" nogil:
-    void cts_add_shares(
-        cautious_simd simd, const cts_table *table, const cts_words *words, int32_t label,
-        double *scratch)
+    void cts_normalize(cts_words *words)
+    void cts_add_shares(const cts_table *table, const cts_words *words, int32_t label)
 
 
 cdef extern from "divergence.h" nogil:
-    void cts_merge_costs(
+    double cts_merge_cost(
         cautious_simd simd, const cts_table *table, const double *sizes, const cts_words *words,
-        double *scratch, double *costs)
+        int32_t k)
+
+
+cdef extern from "screen.h" nogil:
+    void cts_screened_costs(
+        cautious_simd simd, const cts_table *table, const double *sizes, const cts_words *words,
+        float *scratch, double *costs)
 
 
 cdef extern from "bayes.h" nogil:

@@ -4,7 +4,8 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
-from .csrc cimport cautious_simd, cts_add_shares, cts_merge_costs, cts_words
+from .csrc cimport (
+    cautious_simd, cts_add_shares, cts_merge_cost, cts_normalize, cts_screened_costs, cts_words)
 from .simd cimport simd_level
 from .stream cimport LEARNED, SEEN, Learner, Verdict
 
@@ -20,19 +21,19 @@ cdef class MaxILearner(Learner):
         self.threshold, self.abstains, self.active = threshold, abstains, active
 
     cdef void prepare(self, cts_words *words) noexcept nogil:
-        cdef double total = 0
-        cdef int64_t i
-        for i in range(words.n):
-            total += words.values[i]
-        for i in range(words.n):
-            words.values[i] /= total  # equation 1
+        cts_normalize(words)
 
-    cdef void score(self, const cts_words *words) noexcept nogil:
+    cdef void score(self, const cts_words *words, bint every_class) noexcept nogil:
+        cdef double *costs = &self.scores[0]
         cdef int32_t k
-        cts_merge_costs(
-            self.simd, &self.cells, &self.sizes[0], words, &self.scratch[0], &self.scores[0])
+        if every_class:
+            for k in range(self.cells.n_classes):
+                costs[k] = cts_merge_cost(self.simd, &self.cells, &self.sizes[0], words, k)
+        else:
+            cts_screened_costs(
+                self.simd, &self.cells, &self.sizes[0], words, &self.scratch[0], costs)
         for k in range(self.cells.n_classes):
-            self.scores[k] = -self.scores[k]
+            self.scores[k] = -costs[k]
 
     cdef Verdict judge(self, double margin) noexcept nogil:
         cdef double learned = self.counters[<int> LEARNED], j = self.counters[<int> SEEN]
@@ -45,4 +46,4 @@ cdef class MaxILearner(Learner):
     cdef void learn(self, const cts_words *words, const int32_t *classes, int64_t n) noexcept nogil:
         cdef int64_t j
         for j in range(n):
-            cts_add_shares(self.simd, &self.cells, words, classes[j], &self.scratch[0])
+            cts_add_shares(&self.cells, words, classes[j])

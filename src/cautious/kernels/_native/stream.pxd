@@ -17,12 +17,13 @@ cdef class Learner:
     cdef int32_t[::1] row_of, column_of
     cdef double[::1] sizes
     cdef double[::1] scores  # room for every class
-    cdef double[::1] scratch  # room for every word of a document
+    cdef float[::1] scratch  # room for every class, and every word of a document
+    cdef int64_t longest  # document
     cdef uint8_t[::1] declared
     cdef int64_t[::1] counters
 
     cdef int bind(self) except -1
     cdef void prepare(self, cts_words *words) noexcept nogil
-    cdef void score(self, const cts_words *words) noexcept nogil
+    cdef void score(self, const cts_words *words, bint every_class) noexcept nogil
     cdef Verdict judge(self, double margin) noexcept nogil
     cdef void learn(self, const cts_words *words, const int32_t *classes, int64_t n) noexcept nogil

@@ -4,6 +4,7 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t, uint64_t
 
+from .csrc cimport cts_look_up
 from .signals cimport poll
 
 import numpy as np
@@ -26,6 +27,7 @@ cdef class Learner:
         self.sizes, self.declared = table.sizes, table.declared.view(np.uint8)
         self.counters = table.counters
         self.scores = np.empty(self.sizes.shape[0])
+        self.scratch = np.empty(self.sizes.shape[0] + self.longest, np.float32)
         self.cells = cts_table(
             &self.memory[0, 0, 0], self.memory.shape[1], self.memory.shape[2],
             self.counters[<int> CLASSES])
@@ -34,8 +36,8 @@ cdef class Learner:
     cdef void prepare(self, cts_words *words) noexcept nogil:
         pass
 
-    cdef void score(self, const cts_words *words) noexcept nogil:
-        pass
+    cdef void score(self, const cts_words *words, bint every_class) noexcept nogil:
+        """Fill `scores`. Unless `every_class`, those below the best two need only stay below."""
 
     cdef Verdict judge(self, double margin) noexcept nogil:
         return Verdict(abstain=True, ask=True, uncertainty=INFINITY, ask_probability=1)
@@ -67,7 +69,7 @@ cdef class _Reader:
         for i in range(self.n_documents):
             longest = max(longest, self.indptr[i + 1] - self.indptr[i])
         self.columns, self.rows = np.empty(longest, np.int32), np.empty(longest, np.int32)
-        self.values, learner.scratch = np.empty(longest), np.empty(longest)
+        self.values, learner.longest = np.empty(longest), longest
         self.words = cts_words(0, &self.rows[0], &self.values[0])
         learner.bind()
 
@@ -75,28 +77,22 @@ cdef class _Reader:
         if poll(&self.work, (self.words.n + 8) * (self.learner.cells.n_classes + 4)):
             with gil:
                 self.learner.bind()
-        cdef int64_t entry, n = 0, n_unseen = 0, n_columns = self.learner.row_of.shape[0]
-        cdef const int32_t *row_of = &self.learner.row_of[0] if n_columns else NULL
-        cdef uint32_t column
-        cdef int32_t row
-        cdef double value
-        for entry in range(self.indptr[i], self.indptr[i + 1]):
-            column, value = self.all_columns[entry], self.all_values[entry]
-            if value > 0:
-                row = row_of[column] if column < n_columns else 0
-                self.columns[n], self.rows[n], self.values[n] = column, row, value
-                n_unseen += row == 0
-                n += 1
-        self.words.n, self.n_unseen = n, n_unseen
+        cdef int64_t start = self.indptr[i], n = self.indptr[i + 1] - start
+        cdef int64_t n_columns = self.learner.row_of.shape[0]
+        self.words.n = self.n_unseen = 0
+        if n:
+            self.n_unseen = cts_look_up(
+                &self.learner.row_of[0] if n_columns else NULL, n_columns, &self.all_columns[start],
+                &self.all_values[start], n, &self.words, &self.columns[0])
         self.learner.prepare(&self.words)
         return 0
 
-    cdef void rank(self) noexcept nogil:
+    cdef void rank(self, bint every_class) noexcept nogil:
         """Find the best class (-1 if none is learned) and its lead over the next."""
         cdef double *scores = &self.learner.scores[0]
         cdef double top = -INFINITY, second = -INFINITY
         cdef int32_t k, n_classes = self.learner.cells.n_classes
-        self.learner.score(&self.words)
+        self.learner.score(&self.words, every_class)
         for k in range(n_classes):
             if self.learner.sizes[k] == 0:
                 scores[k] = -INFINITY
@@ -199,7 +195,7 @@ def score_documents(Learner learner not None, documents, double[:, ::1] scores=N
     with nogil:
         for i in range(reader.n_documents):
             reader.read(i)
-            reader.rank()
+            reader.rank(scores is not None)
             best[i] = reader.best
             if scores is not None:
                 reader.copy_scores(scores, i)
@@ -224,7 +220,7 @@ def run_stream(Learner learner not None, documents, answers, verdicts, double[:,
         for i in range(reader.n_documents):
             reader.read(i)
             if deciding:
-                reader.rank()
+                reader.rank(scores is not None)
                 if scores is not None:
                     reader.copy_scores(scores, i)
                 counters[<int> SEEN] = max(counters[<int> SEEN], counters[<int> LEARNED]) + 1

@@ -4,26 +4,20 @@ import numpy as np
 
 from .._structures import Floats
 
-FLOOR = 2.0**-100
+_FLOOR = 2.0**-100
 
 
-def levels(values: Floats) -> Floats:
-    """A logarithm, shifted so that it is 0 at 0."""
-    return np.log1p(values / FLOOR)
-
-
-def costs_of_shares(mass: Floats, mass_levels: Floats, sizes: Floats, shares: Floats) -> Floats:
-    """Equation 9 of Slonim et al., times the documents learned plus one."""
-    s, p, n = mass + FLOOR, shares[:, None], sizes + FLOOR
-    gains = ((s + p) * np.log1p(p / s) + p * (mass_levels - levels(p))).sum(axis=0)
-    costs = np.maximum(np.log1p(n) + n * np.log1p(1 / n) - gains, 0)
-    costs[sizes == 0] = np.inf
-    return costs
+def _gain(mass: Floats, share: Floats | float) -> Floats:
+    """phi(mass + share) - phi(mass) - phi(share), where phi(z) = z ln z."""
+    s, p = mass + _FLOOR, share + _FLOOR
+    return s * np.log1p(p / s) + p * np.log1p(s / p)
 
 
 def merge_costs(mass: Floats, sizes: Floats, values: Floats) -> Floats:
     """Each class's cost for a document. `mass` has one row for each of its `values`."""
-    return costs_of_shares(mass, levels(mass), sizes, values / (values.sum() or 1))
+    shares = values / (values.sum() or 1)  # equation 1
+    costs = _gain(sizes, 1.0) - _gain(mass, shares[:, None]).sum(axis=0)
+    return np.where(sizes > 0, np.maximum(costs, 0), np.inf)
 
 
 def js_divergence(p: Floats, q: Floats, weight: float) -> float:

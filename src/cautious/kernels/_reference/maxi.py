@@ -2,28 +2,23 @@
 
 import math
 
-import numpy as np
-
 from .._structures import Floats, Int32s
 from .._table import LEARNED, SEEN, WordTable
-from .divergence import costs_of_shares, levels
+from .divergence import merge_costs
 from .stream import Learner
 
 
 class MaxILearner(Learner):
-    """The table's two planes are each class's word mass, and the level of that mass."""
+    """The table's one plane is each class's word mass."""
 
     def __init__(self, table: WordTable, threshold: float, abstains: bool, active: bool) -> None:
         super().__init__(table)
         self.threshold, self.abstains, self.active = threshold, abstains, active
 
-    def prepare(self, values: Floats) -> Floats:
-        return values / values.sum()  # equation 1
-
     def score(self, rows: Int32s, values: Floats) -> Floats:
-        cells = self.table.cells[rows, :, : self.table.n_classes]
-        sizes = self.table.sizes[: self.table.n_classes]
-        return -costs_of_shares(cells[:, 0], cells[:, 1], sizes, values)
+        n_classes = self.table.n_classes
+        mass, sizes = self.table.cells[rows, 0, :n_classes], self.table.sizes[:n_classes]
+        return -merge_costs(mass, sizes, values)
 
     def judge(self, margin: float) -> tuple[bool, bool, float, float]:
         learned, j = float(self.table.counters[LEARNED]), float(self.table.counters[SEEN])
@@ -33,6 +28,4 @@ class MaxILearner(Learner):
         return uncertain and self.abstains, ask, uncertainty, float(ask)
 
     def learn(self, rows: Int32s, values: Floats, classes: list[int]) -> None:
-        words = rows[:, None]
-        mass = self.table.cells[words, 0, classes] + values[:, None]
-        self.table.cells[words, :, classes] = np.stack([mass, levels(mass)], axis=2)
+        self.table.cells[rows[:, None], 0, classes] += (values / values.sum())[:, None]

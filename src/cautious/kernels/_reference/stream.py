@@ -19,10 +19,6 @@ class Learner(ABC):
     def __init__(self, table: WordTable) -> None:
         self.table = table
 
-    def prepare(self, values: Floats) -> Floats:
-        """The values to score and learn, from raw counts."""
-        return values
-
     @abstractmethod
     def score(self, rows: Int32s, values: Floats) -> Floats:
         """Each class's score; higher is better."""
@@ -52,7 +48,7 @@ def _read(learner: Learner, documents: Documents) -> Iterator[tuple[Int32s, Int3
         rows = np.zeros(len(columns), np.int32)
         covered = columns < len(learner.table.row_of)
         rows[covered] = learner.table.row_of[columns[covered]]
-        yield columns, rows, learner.prepare(values)
+        yield columns, rows, values
 
 
 def _rank(learner: Learner, rows: Int32s, values: Floats) -> tuple[Floats, int, float]:
