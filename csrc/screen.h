@@ -1,7 +1,7 @@
 /* Finding the two cheapest classes without working out every cost.
  *
  * gain(S, p) of divergence.h is p h(S/p), with h(x) = ln(1 + x) + x ln(1 + 1/x). Eight quadratic
- * pieces in t = log2(x) / 3 + 4.5 give h to within 0.0029, and a double's bits give its log2 to
+ * pieces in t = log2(x) / 3 + 4.5 give h to within 0.0032, and a double's bits give its log2 to
  * within 0.0009. Both are minimax fits. Shares sum to 1, so a rough cost in float32 is within
  * CTS_SCREEN_ERROR of the true one, rounding aside, and needs no division or logarithm. Only
  * the classes that it cannot rule out get an exact cost: results are those of the exact loop.
@@ -16,11 +16,11 @@
 
 #define CTS_SCREEN_ERROR 0.005
 
-/* CTS_PIECES[power of t][floor of t, from 0 to 7] */
+/* CTS_PIECES[power of t][i] fits i <= t <= i + 1.03; the first and last run on without end. */
 static const float CTS_PIECES[3][8] = {
-    {0.0028583f, 0.0258108f, 0.4204504f, 2.624176f, 3.1587645f, -3.851487f, -7.455897f, -8.356108f},
-    {0.0f, -0.0433964f, -0.4174131f, -1.8637952f, -2.2138434f, 0.5954824f, 1.8226588f, 2.0794415f},
-    {0.0f, 0.0237084f, 0.1125714f, 0.3503433f, 0.4044668f, 0.1228249f, 0.0183474f, 0.0f},
+    {0.003019f, 0.02711f, 0.43561f, 2.666384f, 3.078927f, -3.927594f, -7.473616f, -8.356108f},
+    {0.0f, -0.045345f, -0.430288f, -1.88898f, -2.177338f, 0.62391f, 1.828237f, 2.079442f},
+    {0.0f, 0.024408f, 0.115265f, 0.354074f, 0.400311f, 0.120178f, 0.017909f, 0.0f},
 };
 
 /* A double's top 32 bits, read as an integer, are 2^20 (1023 + log2) but for a cubic in the 20
