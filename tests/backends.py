@@ -1,0 +1,57 @@
+"""Run the same thing on the twins, on scalar C and on SIMD."""
+
+import copy
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from cautious.kernels import _backend, _reference
+
+try:
+    from cautious.kernels import _native
+except ImportError:
+    _native = None
+
+BACKENDS = ["python"] if _native is None else ["python", "scalar", "simd"]
+needs_native = pytest.mark.skipif(_native is None, reason="the compiled kernels are not installed")
+
+
+@contextmanager
+def use(name):
+    before, simd = _backend.active, _backend.active.simd_name()
+    _backend.active = _reference if name == "python" else _native
+    _backend.active.use_simd(name == "simd")
+    try:
+        yield _backend.active
+    finally:
+        _backend.active = before
+        before.use_simd(simd != "off")
+
+
+def assert_same(a, b):
+    """Integers equal, and floats within 1e-9."""
+    if isinstance(a, tuple | list):
+        for left, right in zip(a, b, strict=True):
+            assert_same(left, right)
+    elif np.asarray(a).dtype.kind == "f":
+        np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-9, strict=True)
+    else:
+        np.testing.assert_array_equal(a, b, strict=True)
+
+
+def agreed(function, *args, **kwargs):
+    """The result that every backend gives, or the error that every backend raises."""
+    outcomes = []
+    for name in BACKENDS:
+        with use(name):
+            try:
+                outcomes.append(function(*copy.deepcopy(args), **kwargs))
+            except ValueError as error:
+                outcomes.append(error)
+    if any(isinstance(outcome, ValueError) for outcome in outcomes):
+        assert len(set(map(repr, outcomes))) == 1, outcomes
+        raise outcomes[0]
+    for outcome in outcomes[1:]:
+        assert_same(outcome, outcomes[0])
+    return outcomes[-1]

@@ -1,0 +1,103 @@
+"""Generated graphs, and the paper's algorithms written the slow way."""
+
+from collections import Counter
+
+import numpy as np
+
+
+def planted(n=300, n_classes=3, links_per_node=3, inside=0.9, signal=0.15, seed=0):
+    """Links, twelve noisy flags and labels."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(n) % n_classes
+    sources, targets = rng.integers(n, size=(2, n * links_per_node))
+    members = np.argsort(y, kind="stable")[: n - n % n_classes].reshape(n_classes, -1)
+    peers = members[y[sources], rng.integers(n // n_classes, size=len(sources))]
+    links = np.c_[sources, np.where(rng.random(len(sources)) < inside, peers, targets)]
+    flags = rng.random((n, 12)) < 0.3 + signal * (np.arange(12) % n_classes == y[:, None])
+    return links, flags.astype(int), y
+
+
+def held_out(model, graph, y, n_known=None):
+    """Probabilities of the later nodes, after fitting on the first half."""
+    n_known = n_known or len(y) // 2
+    return model.fit(graph.nodes[:n_known], y[:n_known]).predict_proba(graph.nodes[n_known:])
+
+
+def accuracy(model, graph, y, n_known=None):
+    probabilities = held_out(model, graph, y, n_known)
+    return np.mean(model.classes_[probabilities.argmax(axis=1)] == y[-len(probabilities) :])
+
+
+class SlowModel:
+    """Relational features from dicts. `known` maps a node to a class from 0 to n_classes - 1."""
+
+    def __init__(self, links, flags, known, absent_as_unknown):
+        self.flags, self.known, self.absent_as_unknown = flags, known, absent_as_unknown
+        self.classes = range(len(set(known.values())))
+        pairs = {(u, v) for u, v in np.asarray(links).tolist() if u != v}
+        reverse = {(v, u) for u, v in pairs}
+        self.directions = [pairs] if pairs == reverse else [pairs, reverse]
+        self.unknown = [node for node in range(len(flags)) if node not in known]
+
+    def neighbors(self, node, direction):
+        found = [v for u, v in self.directions[direction] if u == node]
+        return [v for v in found if v in self.known] if node in self.known else found
+
+    def counts(self, node, direction, labels):
+        return Counter(labels[v] for v in self.neighbors(node, direction) if v in labels)
+
+    def shares(self, node, direction, labels):
+        """Equation 1, or None for unknown."""
+        counts = self.counts(node, direction, labels)
+        if counts:
+            return [counts[c] / counts.total() for c in self.classes]
+        if self.absent_as_unknown or self.neighbors(node, direction):
+            return None
+        return [0] * len(self.classes)
+
+
+class SlowBayes(SlowModel):
+    def __init__(self, *args, relational):
+        super().__init__(*args)
+        self.relational = relational
+
+    def __call__(self, node, labels):
+        """Class probabilities; `labels` is None for the bootstrap."""
+        odds = []
+        for k in self.classes:
+            members = [v for v, label in self.known.items() if label == k]
+            p = len(members)
+            for column, value in enumerate(self.flags[node]):
+                p *= (1 + sum(self.flags[v][column] == value for v in members)) / (2 + len(members))
+            for direction in range(0 if labels is None else len(self.directions)):
+                p *= getattr(self, self.relational)(node, direction, labels, members)
+            odds.append(p)
+        return np.array(odds) / sum(odds)
+
+    def multiset(self, node, direction, labels, members):
+        seen = sum((self.counts(v, direction, self.known) for v in members), Counter())
+        draws = self.counts(node, direction, labels).elements()
+        return np.prod([(seen[c] + 1) / (seen.total() + len(self.classes)) for c in draws])
+
+    def proportion(self, node, direction, labels, members):
+        own = self.shares(node, direction, labels)
+        if own is None:
+            return 1
+        others = [self.shares(v, direction, self.known) for v in members]
+        bins = np.ceil(2 * np.array([own, *filter(None, others)]))
+        return np.prod(((bins[1:] == bins[0]).sum(axis=0) + 1) / (len(bins) - 1 + 3))
+
+
+def slow_icc(model, n_iter, favor_confident, favor_train_links):
+    """Figure 1."""
+    probabilities = {node: model(node, None) for node in model.unknown}
+    for j in range(n_iter + 1):
+        kept = model.unknown
+        if j == 0 and favor_train_links:
+            kept = []
+        elif favor_confident:
+            ranked = sorted(kept, key=lambda node: -probabilities[node].max().round(11))
+            kept = ranked[: j * len(kept) // n_iter]
+        labels = model.known | {node: probabilities[node].round(11).argmax() for node in kept}
+        probabilities = {node: model(node, labels) for node in model.unknown}
+    return np.array(list(probabilities.values()))

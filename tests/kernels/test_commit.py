@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cautious.kernels import commit_top_k
+
+from ..backends import agreed
+
+confidences = st.floats(allow_nan=False) | st.sampled_from([0.0, -0.0, 0.5, np.nextafter(0.5, 1)])
+
+
+def by_sorting(labels, confidence, k):
+    known = [i for i, label in enumerate(labels) if label != -1]
+    kept = set(sorted(known, key=lambda i: -confidence[i])[:k])
+    return [label if i in kept else -1 for i, label in enumerate(labels)]
+
+
+@given(st.lists(st.tuples(st.integers(-1, 3), confidences), max_size=30), st.integers(0, 32))
+def test_it_keeps_what_a_stable_sort_keeps(rows, k):
+    labels, confidence = [row[0] for row in rows], [row[1] for row in rows]
+    assert agreed(commit_top_k, labels, confidence, k).tolist() == by_sorting(labels, confidence, k)
+
+
+@pytest.mark.parametrize("step", [1.0, 2.0**-30, 2.0**-52])
+@pytest.mark.parametrize("k", [1, 2500, 10**30])
+def test_many_close_values(step, k):
+    rng = np.random.default_rng(0)
+    labels, confidence = rng.integers(-1, 3, 5000), 1 + step * rng.integers(3000, size=5000)
+    assert agreed(commit_top_k, labels, confidence, k).tolist() == by_sorting(labels, confidence, k)
+
+
+def test_the_input_is_not_changed(backend):
+    labels = np.array([0, 1], np.int32)
+    assert commit_top_k(labels, [0.1, 0.2], 1).tolist() == [-1, 1]
+    assert labels.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([0], [np.nan], 1), "NaN"),
+        (([0, 1], [0.5], 1), "lengths differ"),
+        (([0], [0.5], -1), "k must be"),
+        (([0], [0.5], 0.5), "k must be"),
+        (([-2], [0.5], 1), "out of the range"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        agreed(commit_top_k, *arguments)

@@ -1,0 +1,50 @@
+"""Generated streams."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from cautious import Trace
+
+
+def topics(n=400, n_classes=4, n_words=40, length=15, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(n_classes, size=n)
+    shares = rng.dirichlet(np.full(n_words, 0.5), n_classes)
+    return rng.multinomial(length, shares[y]), y
+
+
+@st.composite
+def streams(draw):
+    """Short streams with empty documents, ties, blank labels and several labels."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n, n_words, n_classes = (
+        draw(st.integers(1, 40)),
+        draw(st.integers(1, 18)),
+        draw(st.integers(1, 18)),
+    )
+    X = rng.poisson(draw(st.sampled_from([0.1, 0.5, 3])), (n, n_words))
+    sizes = rng.choice(3, n, p=[0.1, 0.75, 0.15])
+    return X, [sorted(set(rng.integers(2, 2 + n_classes, size).tolist())) for size in sizes]
+
+
+def one_at_a_time(model, X, y):
+    decisions = []
+    for x, label in zip(X, y, strict=True):
+        decisions.append(model.decide(x))
+        if decisions[-1].ask:
+            model.learn(x, label, decisions[-1])
+    return Trace(
+        labels=np.array([d.label for d in decisions], object),
+        abstained=np.array([d.abstain for d in decisions]),
+        asked=np.array([d.ask for d in decisions]),
+        uncertainty=np.array([d.uncertainty for d in decisions]),
+    )
+
+
+def columns(*traces):
+    """Traces end to end, for comparing. The reciprocal of uncertainty is what has 1e-9 accuracy."""
+    labels, abstained, asked, uncertainty = (
+        np.concatenate([getattr(trace, name) for trace in traces])
+        for name in ("labels", "abstained", "asked", "uncertainty")
+    )
+    return labels, abstained, asked, 1 / uncertainty

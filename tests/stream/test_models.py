@@ -1,0 +1,281 @@
+"""What every stream model does."""
+
+import copy
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from cautious import Decision, MaxI
+
+from ..backends import BACKENDS, agreed, assert_same, use
+from ..forms import FORMS, contents, memory_mapped
+from .examples import columns, one_at_a_time, streams, topics
+
+X, Y = topics()
+MODELS = {
+    "online": MaxI(),
+    "abstain": MaxI(mode="abstain", threshold=0.05),
+    "active": MaxI(mode="active", threshold=0.05),
+}
+
+
+@pytest.fixture(params=MODELS)
+def model(request):
+    return clone(MODELS[request.param])
+
+
+@pytest.mark.filterwarnings("ignore:only one class", "ignore::sklearn.exceptions.SkipTestWarning")
+@parametrize_with_checks(list(MODELS.values()))
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@given(st.sampled_from(list(MODELS.values())), streams(), st.integers(0, 40))
+def test_run_is_the_loop_in_one_call_or_in_chunks(model, stream, cut):
+    X, y = stream
+
+    def three_ways():
+        whole, chunked = columns(clone(model).run(X, y)), clone(model)
+        chunks = columns(chunked.run(X[:cut], y[:cut]), chunked.run(X[cut:], y[cut:]))
+        np.testing.assert_equal(chunks, whole)
+        np.testing.assert_equal(columns(one_at_a_time(clone(model), X, y)), whole)
+        return whole
+
+    agreed(three_ways)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_matrix_gives_the_same_result_and_is_not_changed(model, form):
+    matrix = FORMS[form](X[:80])
+    before = contents(matrix)
+    trace = agreed(lambda: columns(clone(model).run(matrix, Y[:80])))
+    assert_same(trace, columns(model.run(X[:80], Y[:80])))
+    assert contents(matrix) == before
+
+
+def test_a_memory_map_and_lists_of_rows(model, tmp_path):
+    expected = columns(clone(model).run(X, Y))
+    dicts = [{int(i): row[i] for i in np.flatnonzero(row)} for row in X]
+    rows = list(sparse.csr_matrix(X))
+    for form in (memory_mapped(X, tmp_path), dicts, iter(dicts), rows):
+        assert_same(columns(clone(model).run(form, Y)), expected)
+    for form in (dicts, rows, [sparse.coo_array(x[None]) for x in X], X.tolist(), X[:, None]):
+        assert_same(columns(one_at_a_time(clone(model), form, Y)), expected)
+
+
+@pytest.mark.parametrize("names", [["z", "nan", "", "a\0"], [12, -1, 0, 5], [2**63, "a", -1, b"x"]])
+def test_labels_come_back_as_given_and_names_change_nothing(model, names):
+    expected = clone(model).run(X, Y).labels
+    labels = model.run(X, [names[k] for k in Y]).labels
+    assert labels.tolist() == [None, *(names[k] for k in expected[1:])]
+    assert set(model.predict(X).tolist()) == set(model.classes_.tolist()) == set(names)
+
+
+def test_booleans_stay_booleans(model):
+    assert model.fit(X, Y == 1).predict(X).dtype == bool
+    assert isinstance(model.decide(X[0]).label, bool)
+
+
+@pytest.mark.parametrize("blank", [None, np.nan, pd.NA, [], [None]])
+def test_blank_labels_are_unlabelled(model, blank):
+    y = [blank if i % 2 else str(label) for i, label in enumerate(Y)]
+    expected = clone(model).fit(X[::2], y[::2])
+    model.fit(X, y).learn(X[0], blank)
+    assert_same(model.decision_function(X), expected.decision_function(X))
+    assert model.score(X, y) == expected.score(X[::2], y[::2])
+
+
+def test_several_labels_in_every_form(model):
+    flags = np.eye(4, dtype=int)[Y] | np.eye(4, dtype=int)[np.roll(Y, 1)] * (X[:, :1] > 0)
+    lists = [np.flatnonzero(row).tolist() for row in flags]
+    expected = clone(model).fit(X, lists).decision_function(X)
+    forms = [set(row) for row in lists], [row * 2 for row in lists], flags, flags.tolist()
+    for y in (
+        *forms,
+        sparse.csr_array(flags),
+        flags == 1,
+        pd.DataFrame(flags, columns=list("abcd")),
+    ):
+        assert_same(model.fit(X, y).decision_function(X), expected)
+    assert model.classes_.tolist() == list("abcd")
+    right = flags[range(len(Y)), model.fit(X, lists).predict(X)]
+    assert model.score(X, lists) == model.score(X, flags) == right.mean()
+
+
+def test_run_takes_nothing_from_labels_that_it_did_not_ask_for(model, backend):
+    twin = clone(model)
+    trace = model.run(X, Y)
+    spoiled = [
+        label if asked else f"secret {label}" for label, asked in zip(Y, trace.asked, strict=True)
+    ]
+    np.testing.assert_equal(columns(twin.run(X, spoiled)), columns(trace))
+    assert pickle.dumps(twin) == pickle.dumps(model)
+
+
+def test_fit_learns_every_row_and_starts_afresh(model):
+    model.run(X[:, :9], Y + 10)
+    assert model.fit(X, Y).n_learned_ == model.n_seen_ == len(Y)
+    halves = clone(model).partial_fit(X[:99], Y[:99]).partial_fit(X[99:], Y[99:])
+    assert_same(halves.decision_function(X), model.decision_function(X))
+    assert model.classes_.tolist() == [0, 1, 2, 3] and model.score(X, Y) > 0.9
+
+
+def test_predicting_changes_nothing_and_agrees_with_deciding(model, backend):
+    before = pickle.dumps(model.fit(X[:50], Y[:50]))
+    labels, scores = model.predict(X), model.decision_function(X)
+    assert pickle.dumps(model) == before
+    assert labels.tolist() == [model.decide(x).label for x in X] == scores.argmax(axis=1).tolist()
+
+
+@pytest.mark.parametrize("second", BACKENDS)
+def test_pickled_halfway_and_continued_on_any_backend(model, backend, second):
+    expected = columns(clone(model).run(X, Y))
+    first_half = model.run(X[:200], Y[:200])
+    for resumed in (pickle.loads(pickle.dumps(model)), copy.copy(model), copy.deepcopy(model)):
+        with use(second):
+            assert_same(columns(first_half, resumed.run(X[200:], Y[200:])), expected)
+
+
+def spoiled(value):
+    matrix = X.astype(float)
+    matrix[-1, -1] = value
+    return matrix
+
+
+def out_of_range():
+    matrix = sparse.csr_array(X)
+    matrix.indices[-1] = 10**9
+    return matrix
+
+
+@pytest.mark.parametrize("method", ["run", "fit", "partial_fit"])
+@pytest.mark.parametrize(
+    ("bad_X", "bad_y", "message"),
+    [
+        (spoiled(np.nan), Y, "NaN"),
+        (spoiled(np.inf), Y, "infinity"),
+        (spoiled(-1), Y, "negative"),
+        (spoiled(1e300), Y, "out of the range"),
+        (out_of_range(), Y, "out of the range"),
+        (sparse.csr_array((400, 2**30)), Y, "limit"),
+        (X, Y[1:], "lengths differ"),
+        (X, [*Y[1:] + 9, 0.5], "fractional"),
+        (X, [*Y[1:] + 9, {"a": 1}], "single value"),
+        (X, np.c_[Y, Y], "only 0 and 1"),
+        (sparse.csr_array((70_000, 40)), range(70_000), "at most 65,536 classes"),
+        ("some text", Y, "not a string"),
+        (["some", "texts"], [0, 1], "CountVectorizer"),
+        (X[0], Y[:40], "Reshape"),
+    ],
+)
+def test_bad_input_leaves_the_model_as_it_was(method, bad_X, bad_y, message):
+    model = MaxI().fit(X, Y)
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match=message):
+        getattr(model, method)(bad_X, bad_y)
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        ({40: 1}, "column 40 is out of range"),
+        ({-1: 1}, "out of the range"),
+        ({10**12: 1}, "out of the range"),
+        ({"word": 1}, "must hold integers"),
+        ({0: -1}, "negative"),
+        (X[0, :9], "expecting 40 features"),
+        (X[:2], "one document"),
+        (None, "one document"),
+        ("text", "not a string"),
+    ],
+)
+def test_a_bad_document_leaves_the_model_as_it_was(model, x, message):
+    before = pickle.dumps(model.fit(X, Y))
+    for call in (model.decide, lambda x: model.learn(x, "new")):
+        with pytest.raises(ValueError, match=message):
+            call(x)
+    assert pickle.dumps(model) == before
+
+
+def test_named_columns_must_keep_their_order(model):
+    frame = pd.DataFrame(X).add_prefix("w")
+    assert model.fit(frame, Y).feature_names_in_[1] == "w1"
+    with pytest.raises(ValueError, match=r"'w39' where .* 'w0'"):
+        model.predict(frame.iloc[:, ::-1])
+
+
+def test_a_cold_start_abstains_and_asks(model, backend):
+    assert model.decide(X[0]) == Decision(label=None, abstain=True, ask=True, uncertainty=np.inf)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    with pytest.warns(UserWarning, match="only one class"):
+        decision = model.fit(X, ["fraud"] * len(X)).decide(X[0])
+    assert (decision.label, decision.abstain, decision.ask) == ("fraud", True, True)
+
+
+@pytest.mark.parametrize("x", [{}, {0: 0}, {7: 3}, {10**6: 1}])
+def test_empty_and_unseen_documents_abstain(model, backend, x):
+    model.partial_fit([{0: 1}, {1: 1}, {}], ["a", "b", "only ever empty"])
+    decision = model.decide(x)
+    assert decision.abstain and decision.label in "ab" and np.isfinite(decision.scores).all()
+
+
+def test_a_new_class_late_in_the_stream(model, backend):
+    X, y = topics(n=1500, n_classes=9)
+    early = np.flatnonzero(y < 8)[:1000]
+    model.run(X[early], y[early])
+    model.partial_fit(X[-400:], y[-400:])
+    assert min(model.score(X[y == k], y[y == k]) for k in range(9)) > 0.5
+
+
+def test_a_stream_sorted_by_class_forgets_none():
+    order = np.argsort(Y)
+    assert_same(
+        MaxI().fit(X[order], Y[order]).decision_function(X), MaxI().fit(X, Y).decision_function(X)
+    )
+
+
+def test_late_labels_in_any_order_and_questions_never_answered(model):
+    model.fit(X[:8], Y[:8])
+    size = len(pickle.dumps(model))
+    decisions = [pickle.loads(pickle.dumps(model.decide(x))) for x in X]
+    assert len(pickle.dumps(model)) == size
+    for i in np.random.default_rng(0).permutation(400)[:300]:
+        model.learn(X[i], Y[i], decisions[i])
+    assert model.n_learned_ == 308 and model.score(X, Y) > 0.9
+
+
+def test_one_correction_moves_the_score(model):
+    before = model.fit(X, Y).decision_function(X[:1])[0]
+    model.learn(X[0], before.argmin())
+    change = model.decision_function(X[:1])[0] - before
+    assert change.argmax() == before.argmin() and change.max() > 0
+
+
+def test_a_wide_vocabulary_costs_only_the_words_learned(model, backend):
+    model.learn({2**28 - 1: 1}, "far")
+    model.learn({3: 1}, "near")
+    saved = pickle.dumps(model)
+    assert len(saved) < 3000
+    assert pickle.loads(saved).predict([{2**28 - 1: 2}, {3: 1}]).tolist() == ["far", "near"]
+
+
+def test_decisions_go_through_strict_json(model):
+    for y in (Y, Y == 1, Y.astype(str)):
+        for decision in (clone(model).decide(X[0]), model.fit(X, y).decide(X[0])):
+            again = Decision.from_dict(json.loads(json.dumps(decision.to_dict(), allow_nan=False)))
+            assert again == decision and type(again.label) is type(decision.label)
+    with pytest.raises(ValueError, match="'ask' is missing"):
+        Decision.from_dict({"abstain": True})
+    with pytest.raises(ValueError, match="from_dict"):
+        model.learn(X[0], "0", decision.to_dict())

@@ -1,0 +1,154 @@
+"""Ctrl-C, threads and forks. The time limits are far above what any of this takes."""
+
+import multiprocessing
+import pickle
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from cautious import ICC, PGCC, Graph, MaxI
+
+from .backends import needs_native, use
+from .graph.examples import planted
+from .stream.examples import topics
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs timers and fork")
+
+
+@contextmanager
+def alarm(handler):
+    """Run a handler after a tenth of a second of this process's own work."""
+    before = signal.signal(signal.SIGVTALRM, handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def interrupt(job):
+    start = time.thread_time()
+    with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):
+        job()
+    assert time.thread_time() - start < 1.1
+
+
+def slow_stream(n=20_000):
+    """A model with so many classes that the stream takes seconds."""
+    X = sparse.csr_array(np.random.default_rng(0).integers(1, 4, (n, 60)))
+    return MaxI().fit(X[:4000], range(4000)), X, np.arange(n) % 4000
+
+
+def assert_whole(model):
+    table = model._memory.table
+    np.testing.assert_allclose(table.cells[:, 0].sum(axis=0), table.sizes)
+    assert table.sizes.sum() == model.n_learned_
+
+
+@posix
+@pytest.mark.parametrize("model", [ICC(n_iter=2**31 - 1), PGCC(n_iter=2**31 - 1)])
+def test_ctrl_c_stops_inference(backend, model):
+    links, flags, y = planted()
+    graph = Graph(links, flags)
+    model.fit(graph.nodes[:150], y[:150])
+    interrupt(lambda: model.predict(graph.nodes))
+    assert model.score(graph.nodes[:150], y[:150]) == 1
+
+
+@posix
+def test_ctrl_c_stops_a_stream_between_documents(backend):
+    model, X, y = slow_stream()
+    interrupt(lambda: model.run(X, y))
+    assert 4000 < model.n_learned_ < 24_000
+    assert_whole(model)
+    interrupt(lambda: model.predict(X))
+    assert len(model.run(X[:3], y[:3])) == 3
+
+
+@posix
+@needs_native
+def test_a_signal_handler_may_use_the_model_that_it_interrupted():
+    with use("simd"):
+        model, X, y = slow_stream(6000)
+        saved = []
+
+        def handler(*_):
+            model.partial_fit(X[:600], range(5000, 5600))  # moves the whole table
+            saved.append(pickle.dumps(model))
+
+        with alarm(handler):
+            model.run(X, y)
+    assert model.n_learned_ == 10_600
+    assert_whole(model)
+    assert_whole(pickle.loads(saved[0]))
+
+
+@needs_native
+@pytest.mark.parametrize("job", ["stream", "icc", "gibbs"])
+def test_compiled_loops_release_the_gil(job):
+    links, flags, y = planted()
+    graph = Graph(links, flags)
+    with use("simd"):
+        if job == "stream":
+            model, X, labels = slow_stream(5000)
+            work = threading.Thread(target=model.run, args=(X, labels))
+        else:
+            model = ICC(n_iter=30_000) if job == "icc" else PGCC(n_iter=100_000)
+            work = threading.Thread(
+                target=model.fit(graph.nodes[:150], y[:150]).predict, args=[graph]
+            )
+        ticks = [time.perf_counter()]
+        work.start()
+        while work.is_alive():
+            time.sleep(0.001)
+            ticks.append(time.perf_counter())
+    assert np.diff(ticks).max() < (ticks[-1] - ticks[0]) / 2
+
+
+def test_threads_share_a_model(backend):
+    X, y = topics(n=1200, n_classes=30, n_words=500)
+    model = MaxI().fit(X[:10], y[:10])
+
+    def work(start):
+        rows = slice(start, start + 70)
+        model.run(X[rows], y[rows])
+        model.predict(X[rows])
+        assert_whole(pickle.loads(pickle.dumps(model)))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(10, 1200, 70)))
+    np.testing.assert_allclose(model.decision_function(X), MaxI().fit(X, y).decision_function(X))
+
+
+@posix
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_during_threaded_work_gets_a_whole_model(backend):
+    X, y = topics(n=2000)
+    model, stop = MaxI().fit(X, y), threading.Event()
+
+    def keep_learning():
+        while not stop.wait(0.001):
+            model.run(X, y)
+
+    def child():
+        model.run(X[:9], y[:9])
+        assert_whole(model)
+
+    with ThreadPoolExecutor(1) as pool:
+        learning = pool.submit(keep_learning)
+        children = [multiprocessing.get_context("fork").Process(target=child) for _ in range(4)]
+        for process in children:
+            process.start()
+            process.join(30)
+            process.kill()
+        stop.set()
+        learning.result()
+    assert [process.exitcode for process in children] == [0] * 4
