@@ -1,6 +1,6 @@
 """Classify linked records and text streams, and say when unsure.
 
-The public interface is the names here, and those of `cautious.kernels`.
+The public interface is the names here, and those of `cautious.kernels` and `cautious.evaluation`.
 """
 
 from importlib import import_module
@@ -11,17 +11,21 @@ from ._config import backend, show_config
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from .graph import ICC, PGCC, Graph, NaiveBayes, Nodes
-    from .stream import Decision, MaxI, Trace
+    from .graph import ICC, KNN, PGCC, Graph, NaiveBayes, Nodes
+    from .stream import AROW, Decision, MaxI, PassiveAggressive, Perceptron, Trace
 
 __all__ = [
+    "AROW",
     "ICC",
+    "KNN",
     "PGCC",
     "Decision",
     "Graph",
     "MaxI",
     "NaiveBayes",
     "Nodes",
+    "PassiveAggressive",
+    "Perceptron",
     "Trace",
     "__version__",
     "backend",
@@ -32,6 +36,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # The models import scikit-learn, which takes a second that the kernels' users need not pay.
+    if name == "evaluation":
+        return import_module(".evaluation", __name__)
     if name in __all__:
         for layer in ("stream", "graph"):
             module = import_module(f".{layer}", __name__)

@@ -3,5 +3,6 @@
 from ._bayes import NaiveBayes
 from ._collective import ICC, PGCC
 from ._graph import Graph, Nodes
+from ._knn import KNN
 
-__all__ = ["ICC", "PGCC", "Graph", "NaiveBayes", "Nodes"]
+__all__ = ["ICC", "KNN", "PGCC", "Graph", "NaiveBayes", "Nodes"]

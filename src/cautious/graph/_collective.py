@@ -1,8 +1,9 @@
 """ICC and PGCC. Steps 1 to 3 of the paper's figures are here, and the loops are in the backend."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..kernels._structures import Classify, Floats, Int32s, Int64s, Links
 from ._bayes import NaiveBayes
 from ._channels import Channel
 from ._encoding import Encoder
+from ._foreign import TrainedForeign
 from ._graph import Graph
 from ._model import GraphModel, Inference
 from ._training import BaseClassifier, Trained, Training
@@ -80,9 +82,9 @@ class _CollectiveModel(GraphModel):
     def _loop(self) -> _Loop:
         """Check the parameters of inference, and fix them."""
 
-    def _train(self, graph: Graph, labels: Int32s, n_classes: int) -> Inference:
+    def _train(self, graph: Graph, labels: Int32s, names: list[Any]) -> Inference:
         absent_as_unknown = _checks.switch(self.absent_as_unknown, "absent_as_unknown")
-        classifier, loop = _base_classifier(self.classifier), self._loop()
+        train, loop, n_classes = _trainer(self.classifier), self._loop(), len(names)
         channels, rows = graph._channels, np.flatnonzero(labels >= 0)
         links = graph._links(channels)
         count = _backend.active.neighbor_counts
@@ -91,22 +93,27 @@ class _CollectiveModel(GraphModel):
         training = Training(
             blocks=encoder(graph._attributes, rows),
             labels=labels[rows],
-            n_classes=n_classes,
+            names=names,
             counts=counts,
             zeros=(counts.sum(axis=2) == 0) & (not absent_as_unknown),
             units=np.array([_typical_weight(channel) for channel in links]),
         )
-        trained = classifier._train(training)  # step 2
+        trained = train(training)  # step 2
         _warn_if_few_links(links, labels, n_classes, type(self).__name__)
         return _Collective(channels, encoder, trained, absent_as_unknown, loop)
 
 
-def _base_classifier(classifier: Any) -> BaseClassifier:
+def _trainer(classifier: Any) -> Callable[[Training], Trained]:
     if classifier is None:
-        return NaiveBayes()
-    if not isinstance(classifier, BaseClassifier):
-        raise ValueError(f"classifier must be NaiveBayes(), not {classifier!r}")
-    return classifier
+        classifier = NaiveBayes()
+    if isinstance(classifier, BaseClassifier):
+        return classifier._train
+    if isinstance(classifier, type) or not hasattr(classifier, "predict_proba"):
+        raise ValueError(
+            "classifier must be NaiveBayes(), KNN() or a scikit-learn classifier that has "
+            f"predict_proba, not {classifier!r}"
+        )
+    return partial(TrainedForeign, classifier)
 
 
 def _typical_weight(links: Links) -> float:
@@ -136,7 +143,7 @@ class ICC(_CollectiveModel):
     Parameters
     ----------
     classifier : optional
-        The base classifier; ``NaiveBayes()`` by default.
+        `NaiveBayes` (the default), `KNN`, or any scikit-learn classifier with `predict_proba`.
     n_iter : int
         The nodes are classified ``n_iter + 1`` times after the bootstrap.
     favor_confident : bool
@@ -193,7 +200,7 @@ class PGCC(_CollectiveModel):
     Parameters
     ----------
     classifier : optional
-        The base classifier; ``NaiveBayes()`` by default.
+        As for `ICC`.
     n_iter : int
         The iterations in all.
     burn_in : int

@@ -44,8 +44,8 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
     _fitted: _Fitted | None = None
 
     @abstractmethod
-    def _train(self, graph: Graph, labels: Int32s, n_classes: int) -> Inference:
-        """Learn from the nodes whose label is not -1."""
+    def _train(self, graph: Graph, labels: Int32s, names: list[Any]) -> Inference:
+        """Learn from the nodes whose label is not -1. A label is a position in `names`."""
 
     def fit(self, nodes: Any, y: Any) -> Self:
         """Learn from labelled nodes, and from the links among them.
@@ -72,7 +72,7 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         order = np.argsort(np.unique(labels[rows], return_index=True)[1])
         labels[rows] = np.argsort(order)[labels[rows]]
         names = [given.names[code] for code in order]
-        infer = self._train(graph, labels, len(names))
+        infer = self._train(graph, labels, names)
         ids = graph._ids.at(rows)
         self._fitted = _Fitted(names, graph._fingerprint, rows, ids, labels[rows], infer)
         return self

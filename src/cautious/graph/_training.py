@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +19,7 @@ class Training:
     Attributes
     ----------
     blocks : their attributes
-    labels : (nodes,) their classes, from 0 to `n_classes - 1`
+    labels : (nodes,) their classes, as positions in `names`
     counts : (nodes, channels, classes) the weight of their links to other known nodes
     zeros : (nodes, channels) where having no counts means shares of zero, and not unknown ones
     units : (channels,) the weight of a typical link
@@ -27,10 +27,14 @@ class Training:
 
     blocks: list[Block]
     labels: Int32s
-    n_classes: int
+    names: list[Any]
     counts: Floats
     zeros: Flags
     units: Floats
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.names)
 
     def by_class(self, rows: Floats | sparse.csr_array) -> Floats:
         """Sum rows within each class."""
@@ -38,6 +42,12 @@ class Training:
         members = sparse.csr_array((np.ones(n), (self.labels, np.arange(n))), (self.n_classes, n))
         sums = members @ rows
         return sums.toarray() if sparse.issparse(sums) else sums
+
+
+def to_shares(counts: Floats, zeros: Flags) -> tuple[Floats, Flags]:
+    """Equation 1, and for each node and channel whether its shares are known."""
+    totals = counts.sum(axis=2)
+    return counts / np.where(totals > 0, totals, 1)[:, :, None], (totals > 0) | zeros
 
 
 class Trained(Protocol):

@@ -55,3 +55,31 @@ class Verdicts(NamedTuple):
     def empty(cls, n: int) -> "Verdicts":
         flags = np.empty(n, np.bool_), np.empty(n, np.bool_)
         return cls(np.empty(n, np.int32), *flags, np.empty(n), np.empty(n))
+
+
+class Distances(NamedTuple):
+    """Attributes of the nodes to infer (queries) and of the training nodes, arranged for k-NN.
+
+    The distance from query i to training node j is the number of bits that differ, plus
+    ``query_offsets[i] + train_offsets[j] - 2 * (query @ train)[i, j]``.
+    """
+
+    query_bits: NDArray[np.uint64]  # (queries, words)
+    train_bits: NDArray[np.uint64]  # (training nodes, words)
+    query_offsets: Floats
+    train_offsets: Floats
+    query: Any  # SciPy CSR, (queries, features)
+    train: Any  # SciPy CSR, (features, training nodes)
+
+
+class Profiles(NamedTuple):
+    """The training nodes' relational features. A profile is one channel's class shares.
+
+    Most nodes have few links, so there are far fewer profiles than nodes.
+    """
+
+    starts: Int64s  # channel c has the profiles starts[c] to starts[c + 1]
+    shares: Floats  # (profiles, classes)
+    frequencies: Floats  # among the channel's nodes whose shares are known
+    of_node: Int64s  # (nodes, channels); the number of profiles plus the channel where unknown
+    expected: Floats  # each channel's mean distance between two nodes

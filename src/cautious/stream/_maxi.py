@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from scipy.stats import entropy
+
 from ..kernels import _backend, _checks
 from ..kernels._reference import Learner
+from ._locks import lock_of
 from ._memory import Memory
 from ._model import StreamModel
 
@@ -48,6 +51,20 @@ class MaxI(StreamModel):
         self.mode = mode
         self.threshold = threshold
         self.classes = classes
+
+    def mutual_information(self) -> float:
+        """The information between words and labels in all that was learned (equation 5), in nats.
+
+        Examples
+        --------
+        >>> round(MaxI().fit([[3, 0], [0, 1]], ["a", "b"]).mutual_information(), 4)
+        0.6931
+        """
+        with lock_of(self):
+            table = self._learned().table
+            mass = table.cells[1 : table.n_rows, 0]
+            words, classes = mass.sum(axis=1), mass.sum(axis=0)
+            return max(float(entropy(words) + entropy(classes) - entropy(mass, axis=None)), 0.0)
 
     def _n_planes(self) -> int:
         return 1

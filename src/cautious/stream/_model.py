@@ -212,10 +212,7 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
 
     def _read_only(self, X: Any, job: Callable[[Memory, Learner, Batch], Array]) -> Array:
         with lock_of(self):
-            memory = self._started()
-            if not memory.has_learned:
-                raise NotFittedError(f"this {type(self).__name__} has learned no words yet")
-            batch = read_documents(X)
+            memory, batch = self._learned(), read_documents(X)
             memory.check_columns(batch, type(self).__name__)
             return job(memory, self._learner(memory), batch)
 
@@ -225,6 +222,11 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
                 f"this {type(self).__name__} is not fitted yet; call fit, learn or run first"
             )
         return self._memory
+
+    def _learned(self) -> Memory:
+        if not (memory := self._started()).has_learned:
+            raise NotFittedError(f"this {type(self).__name__} has learned no words yet")
+        return memory
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._memory is not None and self._memory.has_learned

@@ -85,6 +85,23 @@ cdef extern from "screen.h" nogil:
         float *scratch, double *costs)
 
 
+cdef extern from "linear.h" nogil:
+    ctypedef enum cts_rule:
+        CTS_PERCEPTRON
+
+    ctypedef struct cts_linear:
+        cts_rule rule
+        double trade_off
+        bint average
+
+    void cts_add_dot(
+        const cts_table *table, int32_t plane, const cts_words *words, double factor,
+        double *scores)
+    void cts_linear_update(
+        const cts_linear *model, const cts_table *table, const cts_words *words, int32_t up,
+        int32_t down, double margin, double n_learned)
+
+
 cdef extern from "bayes.h" nogil:
     void cts_add_multiset(
         const double *table, const double *counts, int32_t n_channels, int32_t n_classes,
@@ -93,6 +110,45 @@ cdef extern from "bayes.h" nogil:
         const double *table, const double *counts, const uint8_t *zeros, int32_t n_channels,
         int32_t n_classes, double *scores)
     void cts_softmax(double *scores, int32_t n_classes)
+
+
+cdef extern from "knn.h" nogil:
+    ctypedef struct cts_distances:
+        int64_t n_train, n_bit_words
+        const uint64_t *query_bits
+        const uint64_t *train_bits
+        const double *query_offsets
+        const double *train_offsets
+        const int64_t *query_indptr
+        const int64_t *query_features
+        const int64_t *feature_indptr
+        const int64_t *feature_nodes
+        const double *query_values
+        const double *feature_values
+
+    ctypedef struct cts_profiles:
+        int32_t n_channels, n_classes
+        const int64_t *starts
+        const int64_t *of_node
+        const double *shares
+        const double *frequencies
+        const double *expected
+
+    ctypedef struct cts_candidate:
+        double distance
+        int64_t node
+
+    int64_t cts_shortlist(
+        const cts_distances *distances, int64_t query, int64_t k, double reach, double *heap,
+        cts_candidate *out)
+    void cts_sort_candidates(cts_candidate *candidates, int64_t n)
+    void cts_profile_distances(
+        const cts_profiles *profiles, const double *counts, const uint8_t *zeros, double *shares,
+        double *out)
+    void cts_vote(
+        const cts_profiles *profiles, const double *by_profile, const int32_t *labels,
+        const cts_candidate *candidates, int64_t n, bint sorted, int64_t k, double *heap,
+        double *totals, double *votes)
 
 
 cdef inline int check(cautious_status status) except -1 nogil:

@@ -5,6 +5,8 @@ from .collective import gibbs, icc
 from .commit import commit_top_k
 from .counts import update_counts
 from .divergence import js_divergence, merge_costs
+from .knn import NeighborClassifier
+from .linear import LinearLearner
 from .maxi import MaxILearner
 from .neighbors import neighbor_counts
 from .sampling import sample_categorical, uniforms
@@ -17,7 +19,9 @@ __all__ = [
     "NAME",
     "BayesClassifier",
     "Learner",
+    "LinearLearner",
     "MaxILearner",
+    "NeighborClassifier",
     "commit_top_k",
     "gibbs",
     "has_repeats",

@@ -1,0 +1,1 @@
+from .._reference.knn import NeighborClassifier as NeighborClassifier

@@ -1,0 +1,1 @@
+from .._reference.linear import LinearLearner as LinearLearner
