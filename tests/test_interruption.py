@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cautious import ICC, PGCC, Graph, MaxI
+from cautious import ICC, KNN, PGCC, Graph, MaxI
 
 from .backends import needs_native, use
 from .graph.examples import planted
@@ -54,7 +54,9 @@ def assert_whole(model):
 
 
 @posix
-@pytest.mark.parametrize("model", [ICC(n_iter=2**31 - 1), PGCC(n_iter=2**31 - 1)])
+@pytest.mark.parametrize(
+    "model", [ICC(n_iter=2**31 - 1), PGCC(n_iter=2**31 - 1), PGCC(KNN(), n_iter=2**31 - 1)]
+)
 def test_ctrl_c_stops_inference(backend, model):
     links, flags, y = planted()
     graph = Graph(links, flags)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+from hypothesis import strategies as st
 
 
 def planted(n=300, n_classes=3, links_per_node=3, inside=0.9, signal=0.15, seed=0):
@@ -15,6 +16,18 @@ def planted(n=300, n_classes=3, links_per_node=3, inside=0.9, signal=0.15, seed=
     links = np.c_[sources, np.where(rng.random(len(sources)) < inside, peers, targets)]
     flags = rng.random((n, 12)) < 0.3 + signal * (np.arange(12) % n_classes == y[:, None])
     return links, flags.astype(int), y
+
+
+@st.composite
+def small_graphs(draw):
+    """Links, flags and the labels of the first nodes, with each class first met in order."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n_classes, n = draw(st.integers(2, 4)), draw(st.integers(10, 16))
+    links = rng.integers(n, size=(draw(st.integers(0, 40)), 2))
+    if draw(st.booleans()):
+        links = np.r_[links, links[:, ::-1]]
+    flags = rng.integers(2, size=(n, draw(st.integers(0, 3))))
+    return links, flags, [*range(n_classes), *rng.integers(n_classes, size=4).tolist()]
 
 
 def held_out(model, graph, y, n_known=None):

@@ -7,25 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cautious import ICC, PGCC, Graph, NaiveBayes
+from cautious import ICC, KNN, PGCC, Graph, NaiveBayes
 
 from ..backends import agreed
-from .examples import SlowBayes, accuracy, held_out, planted, slow_icc
+from .examples import SlowBayes, accuracy, held_out, planted, slow_icc, small_graphs
 
 pytestmark = pytest.mark.filterwarnings("ignore:only .* of the links join")
 relationals = st.sampled_from(["multiset", "proportion"])
-
-
-@st.composite
-def small_graphs(draw):
-    """Links, flags and the labels of the first nodes, with each class first met in order."""
-    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    n_classes, n = draw(st.integers(2, 4)), draw(st.integers(10, 16))
-    links = rng.integers(n, size=(draw(st.integers(0, 40)), 2))
-    if draw(st.booleans()):
-        links = np.r_[links, links[:, ::-1]]
-    flags = rng.integers(2, size=(n, draw(st.integers(0, 3))))
-    return links, flags, [*range(n_classes), *rng.integers(n_classes, size=4).tolist()]
 
 
 @given(small_graphs(), relationals, st.integers(1, 4), st.booleans(), st.booleans(), st.booleans())
@@ -126,6 +114,7 @@ def test_a_fitted_chain_always_gives_one_answer():
         (ICC(favor_confident="no"), "favor_confident"),
         (ICC(absent_as_unknown=None), "absent_as_unknown"),
         (ICC(NaiveBayes(relational="share")), "relational"),
+        (ICC(KNN(k=0)), "k must be"),
         (ICC("bayes"), "classifier"),
         (PGCC(n_iter=100), r"burn_in \(200\) must be less"),
         (PGCC(random_state=-1), "random_state"),

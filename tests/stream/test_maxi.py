@@ -73,6 +73,13 @@ def test_a_model_fitted_in_bulk_decides_like_one_that_streamed(backend):
     assert 0 < traces[0].asked.mean() < 0.5
 
 
+def test_mutual_information_is_equation_5():
+    X, y = topics()
+    joint = (X / X.sum(axis=1, keepdims=True)).T @ np.eye(4)[y] / len(y)
+    expected = rel_entr(joint, np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum()
+    assert MaxI(classes=[9]).fit(X, y).mutual_information() == pytest.approx(expected)
+
+
 def test_a_tie_is_infinitely_uncertain(backend):
     model = MaxI(mode="abstain", threshold=1e9).fit([[1, 2, 4], [4, 2, 1]], ["b", "a"])
     decision = model.decide([3, 1, 3])

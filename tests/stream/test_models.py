@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from cautious import Decision, MaxI
+from cautious import AROW, Decision, MaxI, PassiveAggressive, Perceptron
 
 from ..backends import BACKENDS, agreed, assert_same, use
 from ..forms import FORMS, contents, memory_mapped
@@ -25,6 +25,9 @@ MODELS = {
     "online": MaxI(),
     "abstain": MaxI(mode="abstain", threshold=0.05),
     "active": MaxI(mode="active", threshold=0.05),
+    "perceptron": Perceptron(random_state=0),
+    "PA": PassiveAggressive(random_state=0),
+    "AROW": AROW(average=True, b=0.5, random_state=0),
 }
 
 
@@ -133,7 +136,8 @@ def test_predicting_changes_nothing_and_agrees_with_deciding(model, backend):
     before = pickle.dumps(model.fit(X[:50], Y[:50]))
     labels, scores = model.predict(X), model.decision_function(X)
     assert pickle.dumps(model) == before
-    assert labels.tolist() == [model.decide(x).label for x in X] == scores.argmax(axis=1).tolist()
+    assert labels.tolist() == [model.decide(x).label for x in X]
+    assert_same(scores[range(len(X)), labels], scores.max(axis=1))
 
 
 @pytest.mark.parametrize("second", BACKENDS)

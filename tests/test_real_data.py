@@ -1,0 +1,61 @@
+"""The papers' headline results, on one split each. `benchmarks/` has the full measurements."""
+
+import gzip
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks.datasets import paper_corpus, read_linqs
+from benchmarks.paper_one import folds
+from cautious import AROW, ICC, KNN, MaxI, PassiveAggressive, Perceptron
+from cautious.evaluation import summarize
+
+from .backends import agreed
+
+
+def test_cora(data):
+    split = list(folds(read_linqs(data, "cora"), seed=1))
+
+    def error(model):
+        return np.mean([fold.error(model) for fold in split])
+
+    none = {"favor_confident": False, "favor_train_links": False, "absent_as_unknown": False}
+    assert agreed(error, ICC()) <= 19.7
+    assert error(ICC(KNN())) <= min(25, error(ICC(KNN(), **none)) - 4)
+    assert error(ICC(LogisticRegression())) <= 21.5
+
+
+def test_citeseer(data):
+    assert np.mean([fold.error(ICC()) for fold in folds(read_linqs(data, "citeseer"), 1)]) <= 30.5
+
+
+def test_reuters_in_lockstep(data):
+    corpus = paper_corpus(data, "reuters-top10").shuffled(1)
+
+    def f1_and_asked():
+        summary = summarize(MaxI(mode="active").run(corpus.X, corpus.y), corpus.y)
+        return summary.overall.harmonic_f1, summary.share_asked
+
+    f1, asked = agreed(f1_and_asked)
+    assert f1 >= 0.69 and asked == pytest.approx(0.20, abs=0.06)
+
+
+def test_20_newsgroups(data):
+    corpus = paper_corpus(data, "20newsgroups").shuffled(1)
+    for model, least in ((MaxI(), 76), (Perceptron(), 55), (PassiveAggressive(), 67), (AROW(), 70)):
+        assert 100 * summarize(model.run(corpus.X, corpus.y), corpus.y).overall.harmonic_f1 >= least
+
+
+def test_linqs_files_are_read_as_they_are_unpacked(tmp_path):
+    (folder := tmp_path / "toy").mkdir()
+    (folder / "toy.content").write_bytes(b"\xef\xbb\xbf07\t0\t1\tA\r\n7\t1\t0\tB\r\n\r\n")
+    (folder / "toy.cites.gz").write_bytes(gzip.compress(b"07 7\nghost 7\n"))
+    toy = read_linqs(tmp_path, "toy")
+    assert (toy.ids, toy.labels.tolist(), toy.links) == (["07", "7"], ["A", "B"], [("7", "07")])
+    assert toy.words.toarray().tolist() == [[0, 1], [1, 0]]
+    (folder / "toy.content").write_text("07 0 1 A\n7 1 B\n")
+    with pytest.raises(ValueError, match="line 2: 3 fields"):
+        read_linqs(tmp_path, "toy")
+    with pytest.raises(FileNotFoundError, match=r"cora\.content"):
+        read_linqs(tmp_path, "cora")
