@@ -1,0 +1,77 @@
+"""Graphs for node classification: six public ones, and generated ones of other kinds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cautious import Graph
+from cautious.cli._synthetic import topic_counts
+
+from .datasets import UNIVERSITIES, find, read_linqs
+
+PUBLIC = ("cora", "citeseer", "planetoid-pubmed", "webkb", "actor", "minesweeper")
+
+
+@dataclass(frozen=True)
+class Labelled:
+    links: np.ndarray
+    features: Any
+    y: np.ndarray
+    directed: bool = False
+
+    def graph(self) -> Graph:
+        return Graph(self.links, self.features, ids=np.arange(len(self.y)), directed=self.directed)
+
+    def split(self, share: float, seed: int) -> list[np.ndarray]:
+        """The known nodes, and the rest."""
+        order = np.random.default_rng(seed).permutation(len(self.y))
+        return np.split(order, [int(share * len(self.y))])
+
+
+def read_graph(folder: Path, name: str) -> Labelled:
+    if name in ("cora", "citeseer", "webkb"):
+        data = read_linqs(folder, *(UNIVERSITIES if name == "webkb" else [name]))
+        row = {node: i for i, node in enumerate(data.ids)}
+        links = np.array([[row[end] for end in pair] for pair in data.links])
+        return Labelled(links, data.words, np.unique(data.labels, return_inverse=True)[1], True)
+    with np.load(find(folder, f"{name}.npz")) as file:
+        parts = file["data"], file["indices"], file["indptr"]
+        features = sparse.csr_array(parts, shape=tuple(file["shape"]))
+        return Labelled(file["links"], features, file["labels"].astype(np.int64))
+
+
+def public_split(folder: Path, name: str) -> list[np.ndarray]:
+    with np.load(find(folder, f"{name}.npz")) as file:
+        return [file["train"], file["test"]]
+
+
+def mixed_links(
+    rng: np.random.Generator, y: np.ndarray, n_links: int, share: float, shift: int = 0
+) -> np.ndarray:
+    """Links of uneven degree. A share go from class k to class k + shift, and the rest anywhere."""
+    n, sizes = len(y), np.bincount(y)
+    sources = rng.permutation(n)[(n * rng.random(n_links) ** 2).astype(np.int64)]
+    wanted = (y[sources] + shift) % len(sizes)
+    peers = np.argsort(y, kind="stable")[(sizes.cumsum() - sizes)[wanted] + rng.integers(sizes[wanted])]
+    return np.c_[sources, np.where(rng.random(n_links) < share, peers, rng.integers(n, size=n_links))]
+
+
+def generated(n: int = 4000, seed: int = 0) -> dict[str, Labelled]:
+    rng = np.random.default_rng(seed)
+    y = rng.choice(6, n, p=[0.3, 0.25, 0.2, 0.1, 0.1, 0.05])
+    words = topic_counts(rng, y, 1200, rng.integers(5, 60, n), on_topic=0.25)
+    reals = (rng.normal(size=(6, 20))[y] * 0.3 + rng.normal(size=(n, 20))) * np.geomspace(0.01, 100, 20)
+    many = rng.integers(25, size=n)
+    many_words = topic_counts(rng, many, 1000, rng.integers(5, 60, n), on_topic=0.2)
+    return {
+        "dense, weakly alike": Labelled(mixed_links(rng, y, 20 * n, 0.2), words, y),
+        "dense, random": Labelled(mixed_links(rng, y, 20 * n, 0), words, y),
+        "unlike, directed": Labelled(mixed_links(rng, y, 3 * n, 0.7, shift=1), words, y, True),
+        "unlike, dense": Labelled(mixed_links(rng, y, 10 * n, 0.5, shift=3), reals, y),
+        "real attributes": Labelled(mixed_links(rng, y, 4 * n, 0.6), reals, y),
+        "25 classes": Labelled(mixed_links(rng, many, 6 * n, 0.5), many_words, many),
+        "no attributes": Labelled(mixed_links(rng, y, 5 * n, 0.65), None, y),
+    }
