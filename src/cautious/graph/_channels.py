@@ -24,6 +24,10 @@ def to_matrix(links: Links) -> sparse.csr_array:
     return sparse.csr_array((data, indices, indptr), shape=(len(indptr) - 1,) * 2)
 
 
+def typical_weight(links: Links) -> float:
+    return 1.0 if links.weights is None else max(float(np.median(links.weights)), 1e-100)
+
+
 def _to_links(matrix: sparse.csr_array) -> Links:
     weights = None if (matrix.data == 1).all() else _checks.packed(matrix.data, np.float64)
     return Links(_checks.packed(matrix.indptr, np.int64), matrix.indices, weights)

@@ -14,7 +14,7 @@ from ..kernels import _backend, _checks
 from ..kernels._reference.collective import SMOOTHING
 from ..kernels._structures import Classify, Floats, Int32s, Int64s, Links
 from ._bayes import NaiveBayes
-from ._channels import Channel
+from ._channels import Channel, typical_weight
 from ._encoding import Encoder
 from ._foreign import TrainedForeign
 from ._graph import Graph
@@ -96,7 +96,7 @@ class _CollectiveModel(GraphModel):
             names=names,
             counts=counts,
             zeros=(counts.sum(axis=2) == 0) & (not absent_as_unknown),
-            units=np.array([_typical_weight(channel) for channel in links]),
+            units=np.array([typical_weight(channel) for channel in links]),
         )
         trained = train(training)  # step 2
         _warn_if_few_links(links, labels, n_classes, type(self).__name__)
@@ -114,10 +114,6 @@ def _trainer(classifier: Any) -> Callable[[Training], Trained]:
             f"predict_proba, not {classifier!r}"
         )
     return partial(TrainedForeign, classifier)
-
-
-def _typical_weight(links: Links) -> float:
-    return 1.0 if links.weights is None else max(float(np.median(links.weights)), 1e-100)
 
 
 def _warn_if_few_links(links: Sequence[Links], labels: Int32s, n_classes: int, model: str) -> None:

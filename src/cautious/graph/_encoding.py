@@ -1,6 +1,6 @@
 """What each attribute is, and attributes as sparse blocks with the same columns for any graph."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -72,39 +72,55 @@ class _Numbers:
         return Block(self.kind, _with_data(values, scaled), missing)
 
 
+def _column_sums(
+    matrix: sparse.csr_array, terms: Callable[[Floats, Array], list[Array]]
+) -> Floats:
+    """Each term of the stored values and their columns, summed by column, a chunk at a time."""
+    width = matrix.shape[1]
+    sums: Any = 0.0
+    step = max(2**20, width)
+    for start in range(0, matrix.nnz or 1, step):
+        values, at = matrix.data[start : start + step], matrix.indices[start : start + step]
+        sums = sums + np.array([np.bincount(at, term, width) for term in terms(values, at)])
+    return sums
+
+
 def _describe_numbers(attributes: Attributes) -> list[_Numbers]:
-    numbers, columns = attributes.numbers, np.arange(0)
+    numbers = attributes.numbers
     n_rows, width = numbers.shape
-    if width > 1000 and 2 * len(columns := np.unique(numbers.indices)) < width:
+    if width > numbers.nnz:
+        columns = np.unique(numbers.indices).astype(np.int64)
+    else:
+        columns = np.flatnonzero(_column_sums(numbers, lambda x, at: [x != 0])[0])
+    if width > 1000 and 2 * len(columns) < width:
         numbers = _take_columns(numbers, columns)  # hashed words: the unused columns are not words
     else:
         columns = np.arange(width)
-    absent = np.isnan(numbers.data)
-    at, data = numbers.indices[~absent], numbers.data[~absent]
 
-    def total(weights: Array | None = None) -> Floats:
-        return np.bincount(at, weights, len(columns)).astype(np.float64)
+    def tallies(x: Floats, at: Array) -> list[Array]:
+        x, absent = np.nan_to_num(x), np.isnan(x)
+        return [absent, ~absent, x, ~absent & (x != 1), (x < 0) | (x > _BAG_VALUE), x != np.floor(x)]
 
-    present = np.maximum(n_rows - np.bincount(numbers.indices[absent], minlength=len(columns)), 1)
-    density, mean = total() / present, total(data) / present
-    variance = total((data - mean[at]) ** 2) / present + (1 - density) * mean**2
+    absent, stored, sums, not_one, not_count, fractional = _column_sums(numbers, tallies)
+    present = np.maximum(n_rows - absent, 1)
+    density, mean = stored / present, sums / present
+    (scatter,) = _column_sums(numbers, lambda x, at: [np.nan_to_num(x - mean[at]) ** 2])
+    variance = scatter / present + (1 - density) * mean**2
 
-    flags: Flags = total(data != 1) == 0
-    counts: Flags = (
-        ~flags & (density <= _BAG_DENSITY) & (total((data < 0) | (data > _BAG_VALUE)) == 0)
-    )
+    flags: Flags = not_one == 0
+    counts: Flags = ~flags & (density <= _BAG_DENSITY) & (not_count == 0)
     if counts.sum() >= _BAG_COLUMNS:
         counts, flags = counts | flags, np.zeros_like(flags)  # rare words never occur twice
     else:  # a word that is now and then repeated is still a flag
-        counts, flags = np.zeros_like(flags), flags | counts & (total(data != 1) <= total() / 4)
+        counts, flags = np.zeros_like(flags), flags | counts & (not_one <= stored / 4)
     reals = ~flags & ~counts
 
     # Only columns that are dense already are centred. Rounding alone is no spread.
     centre = np.where(reals & (density > 0.5), mean, 0)
     spread = np.sqrt(variance)
     scale = np.where(reals & (spread > 1e-14 * abs(mean) + 1e-150), spread, 1)
-    if (counted := data[counts[at]]).size and (counted % 1).any():
-        scale[counts] = max(counted.mean(), 1e-150)  # so that a typical tf-idf weight is one word
+    if fractional[counts].any():  # so that a typical tf-idf weight is one word
+        scale[counts] = max(sums[counts].sum() / stored[counts].sum(), 1e-150)
     kinds: dict[Kind, Flags] = {"flags": flags, "counts": counts, "reals": reals}
     return [_Numbers(kind, columns[m], centre[m], scale[m]) for kind, m in kinds.items() if m.any()]
 
@@ -173,6 +189,14 @@ class Encoder:
         for name, vocabulary in self.others.items():
             blocks.append(vocabulary.encode(_other_values(attributes, name, rows)))
         return [block for block in blocks if block.values.shape[1]]
+
+    def column_names(self) -> list[list[Any]]:
+        """For each block, what each column is: a name or position, a word, or "name=value"."""
+        names = [[self.names[c] if self.names else c for c in p.columns.tolist()] for p in self.numbers]
+        for name, vocabulary in self.others.items():
+            is_text = vocabulary.kind == "text"
+            names.append([term if is_text else f"{name}={term}" for term in vocabulary.index])
+        return [block for block in names if block]
 
     def _positions(self, attributes: Attributes) -> Int64s | None:
         """Where the fitted number columns are in another graph; None if in the same places."""

@@ -20,6 +20,8 @@ def _bytes(array: Array | None, dtype: str | None = None) -> Iterator[Any]:
     if array is not None:
         for start in range(0, len(array), _CHUNK):
             chunk = array[start : start + _CHUNK]
+            if dtype == "<f8":  # NaN has many bit patterns, and infinity is no value here
+                chunk = np.where(np.isnan(chunk), np.inf, chunk)
             yield ascii(chunk.tolist()).encode() if dtype is None else chunk.astype(dtype).data
 
 
@@ -40,8 +42,7 @@ def _content(ids: Ids, types: dict[Any, LinkType], attributes: Attributes) -> It
     yield ascii((numbers.shape[1], names)).encode()
     yield from _bytes(numbers.indptr, "<i8")
     yield from _bytes(numbers.indices, "<i4")
-    # NaN has many bit patterns, and infinity is no feature's value.
-    yield from _bytes(np.where(np.isnan(numbers.data), np.inf, numbers.data), "<f8")
+    yield from _bytes(numbers.data, "<f8")
     for name in sorted(attributes.others, key=ascii):
         yield ascii(name).encode()
         yield from _bytes(attributes.others[name].values)

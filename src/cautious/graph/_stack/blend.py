@@ -1,0 +1,150 @@
+"""A small multinomial logistic model over blocks of class scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from ...kernels._structures import Array, Floats
+from .runs import Runs
+from .scores import per_run, softmax
+
+# Precisions of the Gaussian priors. With few labels, the blend stays near where it starts.
+_WEIGHT_PENALTY, _BIAS_PENALTY, _MATRIX_PENALTY = 15, 50, 100
+_MAX_MATRIX_CLASSES = 64
+_NESTED_CELLS = 2**13  # above this many held-out scores, a blend is too small to overfit them
+
+
+@dataclass(frozen=True)
+class Role:
+    """How a blend treats one block.
+
+    Attributes
+    ----------
+    start : the prior mean of its weight, for scores of unit spread; None to start from the block
+    positive : whether a negative weight could only be noise
+    matrix : whether it also gets a weight from each class to each other
+    """
+
+    start: float | None = 0
+    positive: bool = False
+    matrix: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """Every array has one entry for each run."""
+
+    weights: dict[str, Array]
+    matrices: dict[str, Array]
+    structure: Array  # from a node's own numbers, such as its degrees, to classes
+    bias: Array
+
+    def __call__(self, blocks: Mapping[str, Array], structure: Array) -> Array:
+        scores = np.tensordot(structure, self.structure, (1, 1))
+        scores += self.bias
+        for name, weight in self.weights.items():
+            scores += blocks[name] * weight[:, None]
+        for name, matrix in self.matrices.items():
+            scores += per_run(blocks[name], matrix)
+        return softmax(scores)
+
+    def last_run(self) -> "Blend":
+        weights, matrices = ({n: a[-1:] for n, a in d.items()} for d in (self.weights, self.matrices))
+        return Blend(weights, matrices, self.structure[-1:], self.bias[-1:])
+
+
+def fit_blend(
+    blocks: Mapping[str, Array], roles: Mapping[str, Role], structure: Array, runs: Runs
+) -> Blend:
+    """Fit on held-out scores. Where they are few, each run's blend leaves out its own fold too."""
+    n_classes, labels = runs.n_classes, runs.labels[runs.is_held]
+    n, names = len(labels), list(blocks)
+    held = np.zeros((len(names), n, n_classes))
+    for i, name in enumerate(names):
+        held[i] = runs.held_out(blocks[name])
+    held -= held.mean(axis=2, keepdims=True)
+    spreads = np.maximum(np.sqrt((held**2).mean(axis=(1, 2))), 1e-3)
+    held /= spreads[:, None, None]
+    full = [i for i, name in enumerate(names) if roles[name].matrix]
+    full = full if n_classes <= _MAX_MATRIX_CLASSES else []
+    inputs = np.hstack([*held[full], structure[runs.rows[runs.is_held]]])
+    means = inputs.mean(axis=0)
+
+    nested = n * n_classes <= _NESTED_CELLS and runs.n_runs > 2
+    uses = runs.visible[runs.is_held].T if nested else np.ones((1, n), bool)
+    starts = [s if (r := roles[name].start) is None else r for name, s in zip(names, spreads, strict=True)]
+    log_prior = np.log(runs.prior)
+    weights, rest = _optimise(
+        held,
+        np.c_[inputs - means, np.ones(n)],
+        labels,
+        uses,
+        log_prior,
+        np.array(starts),
+        [roles[name].positive for name in names],
+    )
+
+    def each_run(array: Array) -> Array:
+        return np.broadcast_to(array, (runs.n_runs, *array.shape[1:])).astype(np.float32)
+
+    *matrices, own, bias = np.split(rest, [*n_classes * np.arange(1, len(full) + 1), -1], axis=1)
+    return Blend(
+        weights={name: each_run(weights[:, i] / spreads[i]) for i, name in enumerate(names)},
+        matrices={
+            names[i]: each_run((matrix - matrix.mean(axis=1, keepdims=True)) / spreads[i])
+            for i, matrix in zip(full, matrices, strict=True)
+        },
+        structure=each_run(own),
+        bias=each_run(bias[:, 0] + log_prior - means @ rest[:, :-1]),
+    )
+
+
+def _optimise(
+    blocks: Floats,
+    inputs: Floats,
+    labels: Array,
+    uses: Array,
+    log_prior: Floats,
+    starts: Floats,
+    positive: list[bool],
+) -> tuple[Floats, Floats]:
+    """Solve one problem for each row of `uses`, together. The last input is the constant."""
+    (n_blocks, n, n_classes), n_fits = blocks.shape, len(uses)
+    # Classes come before nodes here, so that sums over classes run along contiguous rows.
+    blocks = blocks.transpose(0, 2, 1).reshape(n_blocks, n_classes * n)
+    truth = labels == np.arange(n_classes)[:, None]
+    by_input = np.r_[np.full(inputs.shape[1] - 1, _MATRIX_PENALTY), _BIAS_PENALTY]
+    penalty = np.r_[np.full(n_blocks, _WEIGHT_PENALTY), np.tile(by_input, n_classes)]
+    curvature = np.where(np.arange(len(penalty)) < n_blocks, 0.2, 0.3 / n_classes)
+    step = 1 / np.sqrt(penalty + n * curvature)  # makes the problem nearly round
+
+    def unpack(point: Floats) -> tuple[Floats, Floats, Floats]:
+        moves = point.reshape(n_fits, -1) * step
+        return moves, starts + moves[:, :n_blocks], moves[:, n_blocks:].reshape(n_fits, n_classes, -1)
+
+    def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
+        moves, weights, rest = unpack(point)
+        scores = (weights @ blocks).reshape(n_fits, n_classes, n) + rest @ inputs.T
+        scores += log_prior[:, None]
+        scores -= scores.max(axis=1, keepdims=True)
+        odds = np.exp(scores)
+        sums = odds.sum(axis=1)
+        loss = (uses * (np.log(sums) - scores[:, labels, np.arange(n)])).sum()
+        errors = (odds / sums[:, None] - truth) * uses[:, None]
+        slopes = np.c_[errors.reshape(n_fits, -1) @ blocks.T, (errors @ inputs).reshape(n_fits, -1)]
+        return loss + (penalty * moves**2).sum() / 2, ((slopes + penalty * moves) * step).ravel()
+
+    lower = np.full(len(penalty), -np.inf)
+    lower[:n_blocks] = np.where(positive, -starts / step[:n_blocks], -np.inf)
+    result = optimize.minimize(
+        loss_and_gradient,
+        np.zeros(n_fits * len(penalty)),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=optimize.Bounds(np.tile(lower, n_fits)) if any(positive) else None,
+        options={"maxiter": 60, "ftol": 1e-4},
+    )
+    _, weights, rest = unpack(result.x)
+    return weights, rest.transpose(0, 2, 1)

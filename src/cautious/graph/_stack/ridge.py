@@ -1,0 +1,133 @@
+"""Ridge regression from a view of the nodes to class scores, for all runs at once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ...kernels._structures import Array
+from .runs import Runs
+from .scores import class_sums, softmax
+
+#: Multiples of a row's mean squared length.
+_PENALTIES = np.array([0.3, 1, 3, 10, 30])
+_TUNING_ROWS = 4000
+_SELF_TRAINING_STEPS, _SELF_TRAINING_PENALTY = 3, 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    weights: Array  # (columns, runs, classes)
+    offset: Array  # (runs, classes)
+
+    @classmethod
+    def around(cls, mean: Array, weights: Array) -> "Linear":
+        weights = weights.astype(np.float32)
+        return cls(weights, -np.tensordot(mean.astype(np.float32), weights, 1))
+
+    def __call__(self, view: Any) -> Array:
+        scores = view @ self.weights.reshape(len(self.weights), -1)
+        scores += self.offset.ravel()
+        return scores.reshape(-1, *self.offset.shape)
+
+    def last_run(self) -> "Linear":
+        return Linear(self.weights[:, -1:].copy(), self.offset[-1:].copy())
+
+
+def choose_penalty(view: Array, runs: Runs, rng: np.random.Generator) -> float:
+    """By closed-form leave-one-out error, balanced over the classes."""
+    sample = rng.permutation(len(runs.rows))[:_TUNING_ROWS]
+    rows, targets = view[runs.rows[sample]].astype(np.float64), runs.one_hot[sample]
+    rows, targets = rows - rows.mean(axis=0), targets - targets.mean(axis=0)
+    if len(rows) < rows.shape[1]:
+        spectrum, vectors = np.linalg.eigh(rows @ rows.T)
+        rotated = vectors * np.sqrt(np.maximum(spectrum, 0))
+    else:
+        spectrum, vectors = np.linalg.eigh(rows.T @ rows)
+        rotated = rows @ vectors
+    shrink = 1 / (spectrum[:, None] + _PENALTIES * (abs(spectrum).sum() / len(rows) + 1e-20))
+    leverage, moments = rotated**2 @ shrink + 1 / len(rows), rotated.T @ targets
+    errors = [
+        runs.balance[sample] @ (((targets - rotated @ (s[:, None] * moments)) ** 2).sum(1) / h**2)
+        for s, h in zip(shrink.T, np.maximum(1 - leverage.T, 1e-6), strict=True)
+    ]
+    return float(_PENALTIES[np.argmin(errors)])
+
+
+def fit_dense(view: Array, runs: Runs, penalty: float) -> Linear:
+    rows = view[runs.rows]
+    mean = rows.mean(axis=0, dtype=np.float64)
+    rows -= mean.astype(np.float32)
+    n, width = rows.shape
+    ridge = penalty * float(np.einsum("ij,ij->", rows, rows)) / n + 1e-20
+    targets, weights = runs.targets, []
+    dual = n < width
+    gram = (rows @ rows.T if dual else rows.T @ rows).astype(np.float64)
+    gram += (ridge + 1e-6 * gram.diagonal().max()) * np.eye(len(gram))  # above float32's rounding
+    for run, shown in enumerate(runs.visible.T):
+        if dual:
+            weights.append(rows[shown].T @ _solve(gram[np.ix_(shown, shown)], targets[shown, run]))
+        else:
+            hidden = rows[~shown]
+            weights.append(_solve(gram - hidden.T @ hidden, rows.T @ targets[:, run]))
+    return Linear.around(mean, np.stack(weights, axis=1))
+
+
+def _solve(gram: Array, right: Array) -> Array:
+    try:
+        return linalg.cho_solve(linalg.cho_factor(gram, check_finite=False), right)
+    except linalg.LinAlgError:  # rounding, where columns are nearly the same
+        return np.linalg.lstsq(gram, right, rcond=1e-6)[0]
+
+
+def fit_sparse(X: sparse.csr_array, runs: Runs, penalty: float) -> Linear:
+    """On every feature, by preconditioned conjugate gradients."""
+    rows, n = X[runs.rows], len(runs.rows)
+    mean = np.ones(n, np.float32) @ rows / np.float32(n)
+    scatter = np.maximum(np.ones(n, np.float32) @ rows.power(2) - n * mean**2, 0)
+    ridge = np.float32(penalty * scatter.sum() / n + 1e-12)
+    visible = np.repeat(runs.visible, runs.n_classes, axis=1)
+
+    def back(values: Array) -> Array:
+        return rows.T @ values - np.outer(mean, values.sum(axis=0))
+
+    def dot(a: Array, b: Array) -> Array:
+        return np.einsum("ij,ij->j", a, b) + np.float32(1e-30)
+
+    residual, scale = back(runs.targets.reshape(n, -1)), 1 / (scatter + ridge)[:, None]
+    weights, direction = np.zeros_like(residual), residual * scale
+    size = first_size = dot(residual, direction)
+    for _ in range(20):
+        image = back((rows @ direction - mean @ direction) * visible) + ridge * direction
+        step = size / dot(direction, image)
+        weights += step * direction
+        residual -= step * image
+        scaled = residual * scale
+        size, previous = dot(residual, scaled), size
+        if (size <= 1e-3 * first_size).all():
+            break
+        direction = scaled + size / previous * direction
+    return Linear.around(mean, weights.reshape(-1, runs.n_runs, runs.n_classes))
+
+
+def self_train(view: Array, runs: Runs, probabilities: Array) -> Linear:
+    """Refit on every node's own sharpened guess, so that the confident ones count most.
+
+    All runs and steps then share one Gram matrix.
+    """
+    mean = view.mean(axis=0, dtype=np.float64)
+    gram = view.T @ view - len(view) * np.outer(mean, mean)
+    ridge = _SELF_TRAINING_PENALTY * abs(np.trace(gram)) + 1e-5 * len(view) * mean @ mean + 1e-20
+    inverse = np.linalg.inv(gram + ridge * np.eye(len(gram))).astype(np.float32)
+    for _ in range(_SELF_TRAINING_STEPS):
+        targets = probabilities**2
+        targets /= class_sums(targets)
+        targets = runs.clamp(targets).reshape(len(view), -1)
+        targets -= targets.mean(axis=0, dtype=np.float64).astype(np.float32)
+        weights = (inverse @ (view.T @ targets)).reshape(-1, runs.n_runs, runs.n_classes)
+        variances = np.einsum("drc,drc->r", weights, np.tensordot(gram, weights, 1))
+        spread = np.sqrt(np.maximum(variances, 0) / (len(view) * runs.n_classes)) + 1e-6
+        model = Linear.around(mean, weights * (2 / spread[:, None]))
+        probabilities = softmax(model(view))
+    return model

@@ -1,0 +1,79 @@
+"""Which labels each run may see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...kernels._structures import Array, Floats, Int32s, Int64s
+
+_FOLDS = 5
+_ENOUGH_HELD_OUT, _LARGEST_FOLD, _MAX_CELLS = 5000, 20_000, 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """The known nodes `rows` have `labels`. Run r hides those whose `fold` is r; -1 is never hidden."""
+
+    n_nodes: int
+    n_classes: int
+    n_runs: int
+    rows: Int64s
+    labels: Int32s
+    fold: Int64s
+
+    @classmethod
+    def single(cls, labels: Int32s, n_classes: int) -> "Runs":
+        rows = np.flatnonzero(labels >= 0)
+        return cls(len(labels), n_classes, 1, rows, labels[rows], np.full(len(rows), -1))
+
+    @classmethod
+    def folded(cls, labels: Int32s, n_classes: int, rng: np.random.Generator) -> "Runs":
+        """Stratified folds. On a large graph only a few are run: enough to fit a blend."""
+        rows = np.flatnonzero(labels >= 0)
+        n = len(rows)
+        n_folds = min(max(_FOLDS, n // _LARGEST_FOLD), n)
+        fold = np.empty(n, np.int64)
+        fold[np.lexsort((rng.random(n), labels[rows]))] = np.arange(n) % n_folds
+        wanted = -(-_ENOUGH_HELD_OUT * n_folds // n)
+        n_hidden = max(min(n_folds, wanted, _MAX_CELLS // (len(labels) * n_classes)), 1)
+        fold[fold >= n_hidden] = -1
+        return cls(len(labels), n_classes, n_hidden + 1, rows, labels[rows], fold)
+
+    @property
+    def visible(self) -> Array:
+        """(known nodes, runs)"""
+        return self.fold[:, None] != np.arange(self.n_runs)
+
+    @property
+    def one_hot(self) -> Array:
+        return (self.labels[:, None] == np.arange(self.n_classes)).astype(np.float32)
+
+    @property
+    def prior(self) -> Floats:
+        return np.bincount(self.labels, minlength=self.n_classes) / len(self.labels)
+
+    @property
+    def targets(self) -> Array:
+        """(known nodes, runs, classes): the visible labels less their mean, and zero if hidden."""
+        visible = self.visible[:, :, None]
+        shown = self.one_hot[:, None] * visible
+        return (shown - visible * (shown.sum(axis=0) / visible.sum(axis=0))).astype(np.float32)
+
+    @property
+    def balance(self) -> Floats:
+        """Weights of the known nodes under which a rare class counts nearly as much as any."""
+        return 1 / (np.bincount(self.labels)[self.labels] + 5)
+
+    @property
+    def is_held(self) -> Array:
+        return self.fold >= 0
+
+    def held_out(self, scores: Array) -> Array:
+        """The scores of each hidden node, from the run that hid it."""
+        return scores[self.rows[self.is_held], self.fold[self.is_held]]
+
+    def clamp(self, probabilities: Array) -> Array:
+        """Put each run's visible labels in place of its guesses, in place."""
+        shown = self.visible[:, :, None]
+        probabilities[self.rows] = np.where(shown, self.one_hot[:, None], probabilities[self.rows])
+        return probabilities

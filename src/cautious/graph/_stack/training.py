@@ -1,0 +1,213 @@
+"""Training a stack: first on attributes alone, then with links, keeping the better."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ...kernels._structures import Array, Floats, Int32s
+from .._channels import Channel, typical_weight
+from .._graph import Graph
+from .blend import Blend, Role, fit_blend
+from .features import Basis, Features
+from .ridge import Linear, choose_penalty, fit_dense, fit_sparse, self_train
+from .runs import Runs
+from .spreading import Spreader, channel_matrix, link_moments
+from .stack import (
+    LinkModel,
+    Round,
+    Stack,
+    add_affinities,
+    messages,
+    propagate_labels,
+    structure_of,
+    view_of,
+)
+
+_MAX_ROUNDS = 3
+_SCARCE_SHARE, _SCARCE_PER_CLASS = 0.3, 250  # with more labels, guesses have nothing to add
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A stack, its probabilities for the fitted graph, and those of the held-out nodes."""
+
+    stack: Stack
+    probabilities: Array
+    held_out: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    alone: Outcome
+    linked: Outcome
+    links_help: bool
+    held_labels: Int32s
+
+
+def train(
+    graph: Graph, labels: Int32s, n_classes: int, seed: int, without: Collection[str] = ()
+) -> Trained:
+    """`without` names parts to leave out, for the ablation in benchmarks/."""
+    trainer = _Trainer(graph, labels, n_classes, np.random.default_rng(seed), without)
+    alone = trainer.on_attributes()
+    if not any(len(links.outgoing.indices) for links in graph._types.values()):
+        return Trained(alone, alone, False, trainer.held_labels)
+    linked, smoothness = trainer.with_links(alone)
+    gain, error = trainer.gain(linked.held_out, alone.held_out)
+    # A few labels cannot settle it, so the agreement of guesses across all links shifts the bar.
+    links_help = gain > error * (1 - 2 * smoothness) or "fallback" in without
+    return Trained(alone, linked, links_help, trainer.held_labels)
+
+
+class _Trainer:
+    def __init__(
+        self,
+        graph: Graph,
+        labels: Int32s,
+        n_classes: int,
+        rng: np.random.Generator,
+        without: Collection[str],
+    ) -> None:
+        self.graph, self.rng, self.without = graph, rng, without
+        self.runs = runs = Runs.folded(labels, n_classes, rng)
+        self.prior, self.held_labels = runs.prior.astype(np.float32), runs.labels[runs.is_held]
+        scarce = min(_SCARCE_SHARE * len(labels), _SCARCE_PER_CLASS * n_classes)
+        self.self_trains = len(runs.rows) < scarce and "self-training" not in without
+        self.features = Features(graph._attributes, rng)
+        self.basis: Basis | None = None
+        self.linear: dict[str, tuple[str, Linear]] = {}
+        self.blocks: dict[str, Array] = {}
+
+    def on_attributes(self) -> Outcome:
+        X, runs = self.features(self.graph._attributes), self.runs
+        structure, roles = structure_of(runs.n_nodes, None), {}
+        if X.nnz:
+            self.basis = Basis.of(X, self.rng)
+            self.own = own = self.basis(X)
+            penalty = choose_penalty(own, runs, self.rng)
+            if own.shape[1] < min(X.shape[1], len(runs.rows)) and "all words" not in self.without:
+                self._add("own", "all", X, fit_sparse(X, runs, penalty))
+            else:
+                self._add("own", "own", own, fit_dense(own, runs, penalty))
+            roles["own"] = Role(1, positive=True, matrix=True)
+        del X
+        blend = fit_blend(self.blocks, roles, structure, runs)
+        if self.basis and self.self_trains:
+            self._add("own, refit", "own", own, self_train(own, runs, blend(self.blocks, structure)))
+            roles |= {"own": Role(0.7, True, True), "own, refit": Role(0.3, positive=True)}
+            blend = fit_blend(self.blocks, roles, structure, runs)
+        return self._outcome(None, blend, [], blend(self.blocks, structure))
+
+    def with_links(self, alone: Outcome) -> tuple[Outcome, float]:
+        runs, channels = self.runs, self.graph._channels
+        links = self.graph._links(channels)
+        units = [typical_weight(channel) for channel in links]
+        matrices = list(map(channel_matrix, links, units))
+        strengths = self._strengths(channels, matrices, alone)
+        spreader = Spreader(channels, matrices, strengths)
+        smooth, structure = self._smoothness(spreader), structure_of(runs.n_nodes, spreader)
+        if "degrees" in self.without:
+            structure *= 0
+
+        roles = {"labels": Role(0.2 * smooth if self.basis else smooth, positive=True)}
+        if "label propagation" not in self.without:
+            self.blocks["labels"] = propagate_labels(spreader, runs, self.prior)
+        if self.basis:
+            roles["own"] = Role(1 - 0.8 * smooth, positive=True, matrix=True)
+            roles["own, refit"] = Role(positive=True)
+            roles |= {"near": Role(matrix=True), "far": Role(smooth, positive=True)}
+            for name in ("near", "far"):
+                view = view_of(name, self.own, spreader)
+                if f"{name} view" not in self.without:
+                    self._add(name, name, view, fit_dense(view, runs, choose_penalty(view, runs, self.rng)))
+        blend = fit_blend(self.blocks, roles, structure, runs)
+        if "far" in self.blocks and self.self_trains:
+            self._add("far, refit", "far", view, self_train(view, runs, blend(self.blocks, structure)))
+            roles |= {
+                "own": Role(1 - 0.9 * smooth, positive=True, matrix=True),
+                "far": Role(0.3 * smooth, positive=True),
+                "far, refit": Role(1.2 * smooth, positive=True),
+            }
+            blend = fit_blend(self.blocks, roles, structure, runs)
+        probabilities = blend(self.blocks, structure)
+        self.blocks.clear()
+        self.own = view = structure = structure[:, :0]  # frees the views
+
+        rounds = []
+        for _ in range(0 if "rounds" in self.without else _MAX_ROUNDS):
+            step, better = self._round(spreader, probabilities, structure)
+            gain, error = self.gain(runs.held_out(better), runs.held_out(probabilities))
+            if gain <= error:
+                break
+            rounds.append(step.last_run())
+            probabilities = better
+        model = LinkModel(channels, units, strengths)
+        return self._outcome(model, blend, rounds, probabilities), smooth
+
+    def gain(self, new: Array, old: Array) -> tuple[float, float]:
+        """The fall in class-balanced held-out log loss, and its standard error."""
+        truth, weights = (np.arange(len(new)), self.held_labels), self.runs.balance[self.runs.is_held]
+        gains, weights = np.log(new[truth] / old[truth]), weights / weights.sum()
+        mean = float(weights @ gains)
+        return mean, float(np.linalg.norm(weights * (gains - mean)))
+
+    def _round(self, spreader: Spreader, guesses: Array, structure: Array) -> tuple[Round, Array]:
+        """One step of collective inference."""
+        blocks = messages(spreader, self.runs, guesses, self.prior)
+        if "two hops" in self.without:
+            del blocks["two hops"]
+        affinities = []
+        if "affinities" not in self.without:
+            own = self.runs.clamp(guesses.copy()).transpose(1, 0, 2)
+            own -= own.mean(axis=1, keepdims=True)
+            for channel in range(len(spreader.matrices)):
+                moments = blocks[f"channel {channel}"].transpose(1, 2, 0) @ own
+                moments /= np.sqrt(self.prior)[:, None] * self.prior
+                size = np.sqrt((moments**2).sum(axis=(1, 2), keepdims=True) / len(self.prior))
+                affinities.append(moments / (size + 1e-12))
+            add_affinities(blocks, affinities)
+        roles = {name: Role(matrix=name.startswith("channel")) for name in blocks}
+        blend = fit_blend(blocks, roles | {"previous": Role(None)}, structure, self.runs)
+        return Round(affinities, blend), blend(blocks, structure)
+
+    def _strengths(
+        self, channels: list[Channel], matrices: list[sparse.csr_array], alone: Outcome
+    ) -> dict[Any, float]:
+        """How much each link type says of the classes at its ends, relative to the best type."""
+        strengths = dict.fromkeys((channel.link_type for channel in channels), 1.0)
+        if len(strengths) > 1:
+            guesses = alone.probabilities.copy()
+            guesses[self.runs.rows] = self.runs.one_hot
+            guesses -= guesses.mean(axis=0)
+            for (name, _), matrix in zip(channels, matrices, strict=True):
+                moments, most = link_moments(matrix, guesses)
+                strengths[name] = float((moments**2).sum() / (most + 3) ** 2) + 1e-12
+        return {name: value / max(strengths.values()) for name, value in strengths.items()}
+
+    def _smoothness(self, spreader: Spreader) -> float:
+        """From 0 to 1: how far linked nodes look alike, before any blend has learned it."""
+        runs = self.runs
+        if self.basis:  # guesses from attributes speak for every link, however few the labels
+            scores = self.blocks["own"][:, -1].copy()
+            scores[runs.rows[runs.is_held]] = runs.held_out(self.blocks["own"])
+            scores -= scores.mean(axis=0)
+            agreement = (scores * spreader.mean(scores)).sum()
+            most = (scores[spreader.degrees > 0] ** 2).sum()
+            return float(np.clip(agreement / (0.1 * most + 1e-20), 0, 1))
+        scores = np.zeros((runs.n_nodes, runs.n_classes), np.float32)
+        scores[runs.rows] = runs.one_hot - self.prior
+        moments, most = link_moments(spreader.union, scores)
+        return float(np.clip((np.trace(moments) + 1) / (0.3 * most + 1), 0, 1))
+
+    def _add(self, name: str, source: str, view: Any, model: Linear) -> None:
+        self.linear[name], self.blocks[name] = (source, model.last_run()), model(view)
+
+    def _outcome(
+        self, links: LinkModel | None, blend: Blend, rounds: list[Round], probabilities: Floats
+    ) -> Outcome:
+        parts = self.prior, self.features, self.basis, links, dict(self.linear)
+        stack = Stack(*parts, blend.last_run(), rounds)
+        return Outcome(stack, probabilities[:, -1].copy(), self.runs.held_out(probabilities))
