@@ -55,15 +55,21 @@ def mixed_links(
     n, sizes = len(y), np.bincount(y)
     sources = rng.permutation(n)[(n * rng.random(n_links) ** 2).astype(np.int64)]
     wanted = (y[sources] + shift) % len(sizes)
-    peers = np.argsort(y, kind="stable")[(sizes.cumsum() - sizes)[wanted] + rng.integers(sizes[wanted])]
-    return np.c_[sources, np.where(rng.random(n_links) < share, peers, rng.integers(n, size=n_links))]
+    peers = np.argsort(y, kind="stable")[
+        (sizes.cumsum() - sizes)[wanted] + rng.integers(sizes[wanted])
+    ]
+    return np.c_[
+        sources, np.where(rng.random(n_links) < share, peers, rng.integers(n, size=n_links))
+    ]
 
 
 def generated(n: int = 4000, seed: int = 0) -> dict[str, Labelled]:
     rng = np.random.default_rng(seed)
     y = rng.choice(6, n, p=[0.3, 0.25, 0.2, 0.1, 0.1, 0.05])
     words = topic_counts(rng, y, 1200, rng.integers(5, 60, n), on_topic=0.25)
-    reals = (rng.normal(size=(6, 20))[y] * 0.3 + rng.normal(size=(n, 20))) * np.geomspace(0.01, 100, 20)
+    reals = (rng.normal(size=(6, 20))[y] * 0.3 + rng.normal(size=(n, 20))) * np.geomspace(
+        0.01, 100, 20
+    )
     many = rng.integers(25, size=n)
     many_words = topic_counts(rng, many, 1000, rng.integers(5, 60, n), on_topic=0.2)
     return {

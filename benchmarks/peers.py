@@ -28,6 +28,7 @@ def _edges(data: Labelled) -> torch.Tensor:
 def gcn(data: Labelled, known: np.ndarray, seed: int = 0) -> np.ndarray:
     """Two layers of 64, dropout 0.5 between them, 200 epochs; a fifth of the labels pick the epoch."""
     torch.manual_seed(seed)
+    torch.set_flush_denormal(True)  # decayed weights would otherwise slow it several times
     x = torch.as_tensor(_features(data).astype(np.float32).toarray())
     edges, y = _edges(data), torch.as_tensor(data.y)
     known = np.random.default_rng(seed).permutation(known)
@@ -55,7 +56,9 @@ def logistic(data: Labelled, known: np.ndarray, seed: int = 0) -> np.ndarray:
     x = _features(data)
     x = normalize(x) if sparse.issparse(data.features) else x
     x = sparse.csr_matrix((x.data, x.indices, x.indptr), x.shape)
-    model = LogisticRegressionCV(Cs=[0.01, 0.1, 1, 10, 100], cv=KFold(3, shuffle=True, random_state=seed), max_iter=300)
+    model = LogisticRegressionCV(
+        Cs=[0.01, 0.1, 1, 10, 100], cv=KFold(3, shuffle=True, random_state=seed), max_iter=300
+    )
     model.fit(x[known], data.y[known])
     probabilities = np.zeros((len(data.y), data.y.max() + 1))
     probabilities[:, model.classes_] = model.predict_proba(x)

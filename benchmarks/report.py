@@ -1,6 +1,14 @@
-"""Markdown tables, and targets."""
+"""Markdown tables, targets and calibration."""
 
 from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
+    """Expected calibration error, over ten bins of equal width."""
+    bins = np.minimum(confidence * 10, 9).astype(int)
+    return float(abs(np.bincount(bins, confidence - right)).sum() / len(right))
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

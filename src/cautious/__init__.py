@@ -11,7 +11,7 @@ from ._config import backend, show_config
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from .graph import ICC, KNN, PGCC, Graph, NaiveBayes, Nodes
+    from .graph import ICC, KNN, PGCC, Graph, NaiveBayes, NodeClassifier, NodeExplanation, Nodes
     from .stream import AROW, Decision, MaxI, PassiveAggressive, Perceptron, Trace
 
 __all__ = [
@@ -23,6 +23,8 @@ __all__ = [
     "Graph",
     "MaxI",
     "NaiveBayes",
+    "NodeClassifier",
+    "NodeExplanation",
     "Nodes",
     "PassiveAggressive",
     "Perceptron",

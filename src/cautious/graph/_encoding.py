@@ -72,9 +72,7 @@ class _Numbers:
         return Block(self.kind, _with_data(values, scaled), missing)
 
 
-def _column_sums(
-    matrix: sparse.csr_array, terms: Callable[[Floats, Array], list[Array]]
-) -> Floats:
+def _column_sums(matrix: sparse.csr_array, terms: Callable[[Floats, Array], list[Array]]) -> Floats:
     """Each term of the stored values and their columns, summed by column, a chunk at a time."""
     width = matrix.shape[1]
     sums: Any = 0.0
@@ -99,7 +97,14 @@ def _describe_numbers(attributes: Attributes) -> list[_Numbers]:
 
     def tallies(x: Floats, at: Array) -> list[Array]:
         x, absent = np.nan_to_num(x), np.isnan(x)
-        return [absent, ~absent, x, ~absent & (x != 1), (x < 0) | (x > _BAG_VALUE), x != np.floor(x)]
+        return [
+            absent,
+            ~absent,
+            x,
+            ~absent & (x != 1),
+            (x < 0) | (x > _BAG_VALUE),
+            x != np.floor(x),
+        ]
 
     absent, stored, sums, not_one, not_count, fractional = _column_sums(numbers, tallies)
     present = np.maximum(n_rows - absent, 1)
@@ -192,7 +197,9 @@ class Encoder:
 
     def column_names(self) -> list[list[Any]]:
         """For each block, what each column is: a name or position, a word, or "name=value"."""
-        names = [[self.names[c] if self.names else c for c in p.columns.tolist()] for p in self.numbers]
+        names = [
+            [self.names[c] if self.names else c for c in p.columns.tolist()] for p in self.numbers
+        ]
         for name, vocabulary in self.others.items():
             is_text = vocabulary.kind == "text"
             names.append([term if is_text else f"{name}={term}" for term in vocabulary.index])

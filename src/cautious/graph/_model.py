@@ -24,7 +24,7 @@ class Inference(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class _Fitted:
+class Fitted:
     """All that `fit` finds, set in one step so that no error or thread sees half of it.
 
     Classes are numbered by the first node that has each, so that their names play no part.
@@ -41,7 +41,7 @@ class _Fitted:
 class GraphModel(ClassifierMixin, BaseEstimator, ABC):
     """Validation and labels around one method of inference."""
 
-    _fitted: _Fitted | None = None
+    _fitted: Fitted | None = None
 
     @abstractmethod
     def _train(self, graph: Graph, labels: Int32s, names: list[Any]) -> Inference:
@@ -74,7 +74,7 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         names = [given.names[code] for code in order]
         infer = self._train(graph, labels, names)
         ids = graph._ids.at(rows)
-        self._fitted = _Fitted(names, graph._fingerprint, rows, ids, labels[rows], infer)
+        self._fitted = Fitted(names, graph._fingerprint, rows, ids, labels[rows], infer)
         return self
 
     def predict_proba(self, nodes: Any, known: Any = None) -> Floats:
@@ -89,12 +89,12 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
             On the fitted graph, labels to use beside the training labels. On any other graph it
             is required, and is all that is known: pass ``model.known_``, more, or ``{}``.
         """
-        return _probabilities(self._require_fitted(), nodes, known)
+        return node_probabilities(self._require_fitted(), nodes, known)
 
     def predict(self, nodes: Any, known: Any = None) -> Array:
         """The likeliest label of each node. The parameters are those of `predict_proba`."""
         fitted = self._require_fitted()
-        return _classes(fitted)[_probabilities(fitted, nodes, known).argmax(axis=1)]
+        return _classes(fitted)[node_probabilities(fitted, nodes, known).argmax(axis=1)]
 
     def score(self, nodes: Any, y: Any, sample_weight: Any = None, *, known: Any = None) -> float:
         """Accuracy over the nodes that `y` labels."""
@@ -117,7 +117,7 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         labels = (fitted.names[code] for code in fitted.labels.tolist())
         return dict(zip(fitted.ids.tolist(), labels, strict=True))
 
-    def _require_fitted(self) -> _Fitted:
+    def _require_fitted(self) -> Fitted:
         if self._fitted is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self._fitted
@@ -126,13 +126,13 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         return self._fitted is not None
 
 
-def _classes(fitted: _Fitted) -> Array:
+def _classes(fitted: Fitted) -> Array:
     return label_array(fitted.names)[sorted_order(fitted.names)]
 
 
-def _probabilities(fitted: _Fitted, nodes: Any, known: Any) -> Floats:
+def node_probabilities(fitted: Fitted, nodes: Any, known: Any) -> Floats:
     nodes = as_nodes(nodes)
-    labels, rows = _known_labels(fitted, nodes.graph, known), nodes.rows
+    labels, rows = known_labels(fitted, nodes.graph, known), nodes.rows
     unknown = labels[rows] < 0
     result = np.zeros((len(rows), len(fitted.names)))
     result[~unknown, labels[rows[~unknown]]] = 1
@@ -142,7 +142,7 @@ def _probabilities(fitted: _Fitted, nodes: Any, known: Any) -> Floats:
     return result[:, sorted_order(fitted.names)]
 
 
-def _known_labels(fitted: _Fitted, graph: Graph, known: Any) -> Int32s:
+def known_labels(fitted: Fitted, graph: Graph, known: Any) -> Int32s:
     """The class of every node of a graph, or -1."""
     labels = np.full(len(graph.nodes), -1, np.int32)
     if graph._fingerprint == fitted.fingerprint:

@@ -51,7 +51,9 @@ class Blend:
         return softmax(scores)
 
     def last_run(self) -> "Blend":
-        weights, matrices = ({n: a[-1:] for n, a in d.items()} for d in (self.weights, self.matrices))
+        weights, matrices = (
+            {n: a[-1:] for n, a in d.items()} for d in (self.weights, self.matrices)
+        )
         return Blend(weights, matrices, self.structure[-1:], self.bias[-1:])
 
 
@@ -74,7 +76,9 @@ def fit_blend(
 
     nested = n * n_classes <= _NESTED_CELLS and runs.n_runs > 2
     uses = runs.visible[runs.is_held].T if nested else np.ones((1, n), bool)
-    starts = [s if (r := roles[name].start) is None else r for name, s in zip(names, spreads, strict=True)]
+    starts = [
+        s if (r := roles[name].start) is None else r for name, s in zip(names, spreads, strict=True)
+    ]
     log_prior = np.log(runs.prior)
     weights, rest = _optimise(
         held,
@@ -122,7 +126,11 @@ def _optimise(
 
     def unpack(point: Floats) -> tuple[Floats, Floats, Floats]:
         moves = point.reshape(n_fits, -1) * step
-        return moves, starts + moves[:, :n_blocks], moves[:, n_blocks:].reshape(n_fits, n_classes, -1)
+        return (
+            moves,
+            starts + moves[:, :n_blocks],
+            moves[:, n_blocks:].reshape(n_fits, n_classes, -1),
+        )
 
     def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
         moves, weights, rest = unpack(point)

@@ -27,7 +27,7 @@ class _Weighting(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class _Words:
-    """Sublinear counts times the root of idf, at unit length."""
+    """Sublinear counts times idf, at unit length."""
 
     idf: Floats
 
@@ -66,7 +66,9 @@ class _Table:
         spread = np.nanquantile(deviations, 0.8, axis=0)
         spread = np.where(spread > 0, spread, np.nanmax(deviations, axis=0))
         bends = columns if len(columns) <= _FEW_COLUMNS else columns[:0]
-        return cls(np.r_[columns, bends, holes], scale, holes, centre, np.where(spread > 0, spread, 1))
+        return cls(
+            np.r_[columns, bends, holes], scale, holes, centre, np.where(spread > 0, spread, 1)
+        )
 
     def __call__(self, block: Block) -> sparse.csr_array:
         values = block.values
@@ -103,7 +105,7 @@ class Features:
             if _is_words(block):
                 n_rows, width = block.values.shape
                 rarity = (n_rows + 1) / (np.bincount(block.values.indices, minlength=width) + 1)
-                self.weightings.append(_Words(np.sqrt(np.log(rarity) + 1)))
+                self.weightings.append(_Words(np.log(rarity) + 1))
             else:
                 self.weightings.append(_Table.of(block, n_columns**-0.5))
 
@@ -140,7 +142,9 @@ class Basis:
         if width <= min(dimensions, _FEW_COLUMNS * 2):
             return cls(mean, None)
         # Subspace iteration on a sample of the rows (Halko, Martinsson and Tropp 2011).
-        sample = X[rng.permutation(n)[: max(_BASIS_ENTRIES * n // max(X.nnz, 1), 4096)][:_BASIS_ROWS]]
+        sample = X[
+            rng.permutation(n)[: max(_BASIS_ENTRIES * n // max(X.nnz, 1), 4096)][:_BASIS_ROWS]
+        ]
         directions = rng.standard_normal((width, min(dimensions, width - 1)), np.float32)
         for _ in range(3):
             projected = sample @ directions - mean @ directions

@@ -65,17 +65,17 @@ class Spreader:
         result /= _column(np.sqrt(np.maximum(self.channel_degrees[:, channel], 1)), values)
         return result
 
-    def diffuse(self, values: Array, restart: float = _RESTART) -> Array:
+    def diffuse(self, values: Array) -> Array:
         """Personalised PageRank under D^-1/2 (A + I) D^-1/2, for ten hops."""
         root = _column(np.sqrt(self.degrees + 1), values)
-        start, keep = values / root, (1 - restart) / root**2
+        start, keep = values / root, (1 - _RESTART) / root**2
         result = start
         for _ in range(_HOPS):
             previous, result = result, product(self.union, result)
             result += previous
             result *= keep
             del previous
-            result += restart * start
+            result += _RESTART * start
         result *= root
         return result
 

@@ -58,7 +58,9 @@ def propagate_labels(spreader: Spreader, runs: Runs, prior: Array) -> Array:
     return reached
 
 
-def messages(spreader: Spreader, runs: Runs, probabilities: Array, prior: Array) -> dict[str, Array]:
+def messages(
+    spreader: Spreader, runs: Runs, probabilities: Array, prior: Array
+) -> dict[str, Array]:
     """The soft form of ICC's relational features: neighbours' labels or guesses, by channel."""
     guesses = runs.clamp(probabilities.copy())
     guesses -= prior
@@ -121,5 +123,7 @@ class Stack:
             own = self.basis(X)
             for source in dict.fromkeys(source for source, _ in self.linear.values()):
                 view = X if source == "all" else view_of(source, own, spreader)
-                blocks |= {name: model(view) for name, (s, model) in self.linear.items() if s == source}
+                blocks |= {
+                    name: model(view) for name, (s, model) in self.linear.items() if s == source
+                }
         return blocks

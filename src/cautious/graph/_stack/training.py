@@ -58,7 +58,7 @@ def train(
     linked, smoothness = trainer.with_links(alone)
     gain, error = trainer.gain(linked.held_out, alone.held_out)
     # A few labels cannot settle it, so the agreement of guesses across all links shifts the bar.
-    links_help = gain > error * (1 - 2 * smoothness) or "fallback" in without
+    links_help = gain > error * (1 - 3.5 * smoothness) or "fallback" in without
     return Trained(alone, linked, links_help, trainer.held_labels)
 
 
@@ -96,7 +96,9 @@ class _Trainer:
         del X
         blend = fit_blend(self.blocks, roles, structure, runs)
         if self.basis and self.self_trains:
-            self._add("own, refit", "own", own, self_train(own, runs, blend(self.blocks, structure)))
+            self._add(
+                "own, refit", "own", own, self_train(own, runs, blend(self.blocks, structure))
+            )
             roles |= {"own": Role(0.7, True, True), "own, refit": Role(0.3, positive=True)}
             blend = fit_blend(self.blocks, roles, structure, runs)
         return self._outcome(None, blend, [], blend(self.blocks, structure))
@@ -118,17 +120,24 @@ class _Trainer:
         if self.basis:
             roles["own"] = Role(1 - 0.8 * smooth, positive=True, matrix=True)
             roles["own, refit"] = Role(positive=True)
-            roles |= {"near": Role(matrix=True), "far": Role(smooth, positive=True)}
+            roles |= {"near": Role(positive=True, matrix=True), "far": Role(smooth, positive=True)}
             for name in ("near", "far"):
                 view = view_of(name, self.own, spreader)
                 if f"{name} view" not in self.without:
-                    self._add(name, name, view, fit_dense(view, runs, choose_penalty(view, runs, self.rng)))
+                    self._add(
+                        name,
+                        name,
+                        view,
+                        fit_dense(view, runs, choose_penalty(view, runs, self.rng)),
+                    )
         blend = fit_blend(self.blocks, roles, structure, runs)
         if "far" in self.blocks and self.self_trains:
-            self._add("far, refit", "far", view, self_train(view, runs, blend(self.blocks, structure)))
+            self._add(
+                "far, refit", "far", view, self_train(view, runs, blend(self.blocks, structure))
+            )
             roles |= {
                 "own": Role(1 - 0.9 * smooth, positive=True, matrix=True),
-                "far": Role(0.3 * smooth, positive=True),
+                "far": Role(0.8 * smooth, positive=True),
                 "far, refit": Role(1.2 * smooth, positive=True),
             }
             blend = fit_blend(self.blocks, roles, structure, runs)
@@ -140,7 +149,7 @@ class _Trainer:
         for _ in range(0 if "rounds" in self.without else _MAX_ROUNDS):
             step, better = self._round(spreader, probabilities, structure)
             gain, error = self.gain(runs.held_out(better), runs.held_out(probabilities))
-            if gain <= error:
+            if gain <= smooth * error:  # on a smooth graph, the views have said most of it
                 break
             rounds.append(step.last_run())
             probabilities = better
@@ -149,7 +158,10 @@ class _Trainer:
 
     def gain(self, new: Array, old: Array) -> tuple[float, float]:
         """The fall in class-balanced held-out log loss, and its standard error."""
-        truth, weights = (np.arange(len(new)), self.held_labels), self.runs.balance[self.runs.is_held]
+        truth, weights = (
+            (np.arange(len(new)), self.held_labels),
+            self.runs.balance[self.runs.is_held],
+        )
         gains, weights = np.log(new[truth] / old[truth]), weights / weights.sum()
         mean = float(weights @ gains)
         return mean, float(np.linalg.norm(weights * (gains - mean)))
