@@ -26,7 +26,7 @@ def _edges(data: Labelled) -> torch.Tensor:
 
 
 def gcn(data: Labelled, known: np.ndarray, seed: int = 0) -> np.ndarray:
-    """Two layers of 64, dropout 0.5 between them, 200 epochs; a fifth of the labels pick the epoch."""
+    """Two layers of 64, dropout 0.5 between, 200 epochs; a fifth of the labels pick the epoch."""
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)  # decayed weights would otherwise slow it several times
     x = torch.as_tensor(_features(data).astype(np.float32).toarray())

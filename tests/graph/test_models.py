@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict, train_test_split
 
-from cautious import ICC, KNN, PGCC, Graph, NaiveBayes
+from cautious import ICC, KNN, PGCC, Graph, NaiveBayes, NodeClassifier
 
 from ..backends import use
 from .examples import accuracy, held_out, planted
@@ -24,6 +24,7 @@ MODELS = {
     "proportion": ICC(NaiveBayes(relational="proportion")),
     "KNN": ICC(KNN()),
     "logistic": ICC(LogisticRegression()),
+    "default": NodeClassifier(random_state=0),
     "PGCC": PGCC(n_iter=150, burn_in=30, random_state=0),
 }
 few_links = pytest.mark.filterwarnings("ignore:only .* of the links join")
@@ -206,7 +207,9 @@ def test_one_heavy_link_beats_two_light_ones(model, scale):
 def test_a_class_of_two_percent_is_ranked_well(model):
     links, flags, y = planted(n=3000, n_classes=50)
     probabilities = held_out(model, Graph(links, flags), y == 0)
-    least = 0.85 if isinstance(model.classifier, KNN) else 0.9  # nodes with no vote all tie
+    least = (
+        0.85 if isinstance(getattr(model, "classifier", None), KNN) else 0.9
+    )  # nodes with no vote all tie
     assert roc_auc_score(y[1500:] == 0, probabilities[:, 1]) > least
 
 
@@ -219,6 +222,7 @@ def test_two_linked_unknowns_and_a_bipartite_graph(model):
     assert np.isfinite(probabilities).all()
 
 
+@pytest.mark.parametrize("model", [ICC(), PGCC()])
 def test_too_few_links_among_known_nodes(model):
     with pytest.warns(UserWarning, match="little about links.*NodeClassifier"):
         model.fit(GRAPH.nodes[:12], Y[:12])

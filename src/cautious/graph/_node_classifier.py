@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from .._blas import one_blas_thread
 from .._labels import sorted_order
 from .._seeds import draw_seed
 from .._trust import lowest_trusted
@@ -98,7 +99,8 @@ class NodeClassifier(GraphModel):
         self._max_error()
         _check_size(labels, len(names))
         seed = draw_seed(self.random_state)
-        trained = train(graph, labels, len(names), seed)
+        with one_blas_thread():
+            trained = train(graph, labels, len(names), seed)
         chosen = trained.linked if trained.links_help else trained.alone
         linked, alone, wrong = (
             outcome.held_out.argmax(axis=1) != trained.held_labels

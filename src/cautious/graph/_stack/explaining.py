@@ -99,7 +99,8 @@ def explain(
     ranking = order[np.argsort(-probabilities[row, order], kind="stable")]
     best, second = ranking[0], ranking[min(1, len(names) - 1)]
     if labels[row] >= 0 and len(names) > 1:  # the other classes all have probability 0
-        second = max(ranking[1:], key=sum(terms.sum(axis=0) for _, terms in sources).__getitem__)
+        support = np.concatenate([terms for _, terms in sources]).sum(axis=0)
+        second = ranking[1:][support[ranking[1:]].argmax()]
     totals: list[Counter[Any]] = [Counter(), Counter()]
     for total, (keys, terms) in zip(totals, sources, strict=True):
         for key, value in zip(keys, (terms[:, best] - terms[:, second]).tolist(), strict=True):

@@ -73,7 +73,7 @@ class _Table:
     def __call__(self, block: Block) -> sparse.csr_array:
         values = block.values
         if self.spread is not None:
-            dense = 1.5 * np.arcsinh((values.toarray() - self.centre) / self.spread)
+            dense = 1.5 * np.arcsinh((values.toarray() - self.centre) / self.spread).clip(-6, 6)
             dense[block.missing.nonzero()] = 0
             if dense.shape[1] <= _FEW_COLUMNS:  # a bend lets a class lie in the middle of a range
                 dense = np.hstack([dense, abs(dense) / 2])
@@ -168,4 +168,6 @@ def _orthonormal(columns: Array) -> Array:
     columns = columns.astype(np.float64)
     gram = columns.T @ columns
     gram += (1e-12 * np.trace(gram) + 1e-60) * np.eye(len(gram))
-    return (columns @ np.linalg.inv(linalg.cholesky(gram))).astype(np.float32)
+    return np.ascontiguousarray(
+        columns @ linalg.lapack.dtrtri(linalg.cholesky(gram))[0], np.float32
+    )

@@ -8,12 +8,13 @@ from scipy import linalg, sparse
 
 from ...kernels._structures import Array
 from .runs import Runs
-from .scores import class_sums, softmax
+from .scores import softmax
 
 #: Multiples of a row's mean squared length.
 _PENALTIES = np.array([0.3, 1, 3, 10, 30])
-_TUNING_ROWS = 4000
+_TUNING_ROWS = 2000
 _SELF_TRAINING_STEPS, _SELF_TRAINING_PENALTY = 3, 0.01
+_LABEL_SHARE = 0.12
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,20 +115,28 @@ def fit_sparse(X: sparse.csr_array, runs: Runs, penalty: float) -> Linear:
 def self_train(view: Array, runs: Runs, probabilities: Array) -> Linear:
     """Refit on every node's own sharpened guess, so that the confident ones count most.
 
-    All runs and steps then share one Gram matrix.
+    Unlike committing some guesses and dropping the rest, this keeps one Gram matrix for all steps.
+    The labels get extra weight and set the origin, which keeps the classes from drifting to
+    wherever the data happens to cluster, or to equal sizes.
     """
-    mean = view.mean(axis=0, dtype=np.float64)
-    gram = view.T @ view - len(view) * np.outer(mean, mean)
-    ridge = _SELF_TRAINING_PENALTY * abs(np.trace(gram)) + 1e-5 * len(view) * mean @ mean + 1e-20
-    inverse = np.linalg.inv(gram + ridge * np.eye(len(gram))).astype(np.float32)
+    n, overall = len(view), view.mean(axis=0, dtype=np.float64)
+    mean = view[runs.rows].mean(axis=0, dtype=np.float64)
+    gram = view.T @ view + n * (
+        np.outer(mean - overall, mean - overall) - np.outer(overall, overall)
+    )
+    ridge = _SELF_TRAINING_PENALTY * abs(np.trace(gram)) + 1e-5 * n * overall @ overall + 1e-20
+    known, boost = view[runs.rows] - mean.astype(np.float32), _LABEL_SHARE * n / len(runs.rows)
+    both = gram + ridge * np.eye(len(gram)) + boost * (known.T @ known)
+    factors = [linalg.lu_factor(both - boost * (known[~v].T @ known[~v])) for v in runs.visible.T]
+    labels = boost * np.tensordot(known, runs.targets, (0, 0))
+    scores = np.log(probabilities)
     for _ in range(_SELF_TRAINING_STEPS):
-        targets = probabilities**2
-        targets /= class_sums(targets)
-        targets = runs.clamp(targets).reshape(len(view), -1)
+        targets = runs.clamp(softmax(2 * scores)).reshape(n, -1)
         targets -= targets.mean(axis=0, dtype=np.float64).astype(np.float32)
-        weights = (inverse @ (view.T @ targets)).reshape(-1, runs.n_runs, runs.n_classes)
+        moments = (view.T @ targets).reshape(labels.shape) + labels
+        weights = np.stack([linalg.lu_solve(f, moments[:, r]) for r, f in enumerate(factors)], 1)
         variances = np.einsum("drc,drc->r", weights, np.tensordot(gram, weights, 1))
-        spread = np.sqrt(np.maximum(variances, 0) / (len(view) * runs.n_classes)) + 1e-6
+        spread = np.sqrt(np.maximum(variances, 0) / (n * runs.n_classes)) + 1e-6
         model = Linear.around(mean, weights * (2 / spread[:, None]))
-        probabilities = softmax(model(view))
+        scores = model(view)
     return model

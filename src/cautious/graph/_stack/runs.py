@@ -12,7 +12,7 @@ _ENOUGH_HELD_OUT, _LARGEST_FOLD, _MAX_CELLS = 5000, 20_000, 2**24
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """The known nodes `rows` have `labels`. Run r hides those whose `fold` is r; -1 is never hidden."""
+    """The known nodes `rows` have `labels`. Run r hides those whose `fold` is r, never -1."""
 
     n_nodes: int
     n_classes: int

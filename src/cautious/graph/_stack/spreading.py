@@ -86,6 +86,6 @@ class Spreader:
 
 
 def link_moments(matrix: sparse.csr_array, scores: Array) -> tuple[Floats, float]:
-    """The products of centred scores at the two ends of links, and the most that they could sum to."""
+    """The products of centred scores at the ends of links, and the most they could sum to."""
     sizes = np.linalg.norm(scores, axis=1)
     return (scores.T @ (matrix @ scores)).astype(np.float64), float(sizes @ (matrix @ sizes))

@@ -118,7 +118,7 @@ class Stack:
         return probabilities[:, 0]
 
     def _linear_blocks(self, X: sparse.csr_array, spreader: Spreader | None) -> dict[str, Array]:
-        blocks = {}
+        blocks: dict[str, Array] = {}
         if self.basis is not None:
             own = self.basis(X)
             for source in dict.fromkeys(source for source, _ in self.linear.values()):

@@ -58,7 +58,7 @@ def train(
     linked, smoothness = trainer.with_links(alone)
     gain, error = trainer.gain(linked.held_out, alone.held_out)
     # A few labels cannot settle it, so the agreement of guesses across all links shifts the bar.
-    links_help = gain > error * (1 - 3.5 * smoothness) or "fallback" in without
+    links_help = gain > error * (2 - 4.5 * smoothness) or "fallback" in without
     return Trained(alone, linked, links_help, trainer.held_labels)
 
 
@@ -137,7 +137,7 @@ class _Trainer:
             )
             roles |= {
                 "own": Role(1 - 0.9 * smooth, positive=True, matrix=True),
-                "far": Role(0.8 * smooth, positive=True),
+                "far": Role(0.4 * smooth, positive=True),
                 "far, refit": Role(1.2 * smooth, positive=True),
             }
             blend = fit_blend(self.blocks, roles, structure, runs)

@@ -1,0 +1,189 @@
+"""What NodeClassifier does beyond test_models.py."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks.graphs import generated, mixed_links
+from benchmarks.report import calibration_error
+from cautious import Graph, NodeClassifier
+from cautious.cli._synthetic import topic_counts
+
+from .examples import accuracy, held_out, planted
+
+LINKS, FLAGS, Y = planted(n=3000, inside=0.6, links_per_node=2, signal=0.3)
+GRAPH = Graph(LINKS, FLAGS)
+GENERATED = generated(n=1500, seed=1)
+
+
+def model(**options):
+    return NodeClassifier(random_state=0, **options)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return model(max_error=0.05).fit(GRAPH.nodes[:1500], Y[:1500])
+
+
+@pytest.mark.parametrize("name", GENERATED)
+@pytest.mark.parametrize("n_known", [150, 900])
+def test_a_copy_of_the_graph_gets_the_answer_that_training_gave(name, n_known):
+    data = GENERATED[name]
+    fitted = model()
+    expected = held_out(fitted, data.graph(), data.y, n_known)
+    copy = Graph(data.links + 7, data.features, ids=np.arange(1500) + 7, directed=data.directed)
+    known = {node + 7: label for node, label in fitted.known_.items()}
+    np.testing.assert_allclose(
+        fitted.predict_proba(copy.nodes[n_known:], known), expected, atol=1e-4
+    )
+    assert fitted.uses_links_ == (name != "dense, random")
+    assert fitted.estimated_accuracy_ == pytest.approx(
+        np.mean(fitted.classes_[expected.argmax(axis=1)] == data.y[n_known:]), abs=0.1
+    )
+
+
+def test_random_links_cost_nothing_against_logistic_regression():
+    data = GENERATED["dense, random"]
+    peer = LogisticRegression().fit(data.features[:300], data.y[:300])
+    assert accuracy(model(), data.graph(), data.y, 300) > peer.score(
+        data.features[300:], data.y[300:]
+    )
+
+
+@pytest.mark.parametrize("name", ["unlike, directed", "unlike, dense", "no attributes"])
+def test_links_of_any_mixing_help(name):
+    data = GENERATED[name]
+    fitted = model().fit(data.graph().nodes[:300], data.y[:300])
+    assert fitted.score(data.graph().nodes[300:], data.y[300:]) > 0.88
+    assert fitted.accuracy_with_links_ > fitted.accuracy_without_links_ + 0.1
+
+
+def test_it_reports_which_classes_link_to_which():
+    rng = np.random.default_rng(0)
+    graph = Graph(mixed_links(rng, Y, 9000, 0.7, shift=1))
+    expected = 0.1 + 0.7 * np.roll(np.eye(3), 1, axis=1)
+    np.testing.assert_allclose(
+        model().fit(graph.nodes[:2700], Y[:2700]).class_links_, expected, atol=0.04
+    )
+
+
+def test_two_labels_a_class():
+    rng = np.random.default_rng(0)
+    y = np.r_[0, 0, 1, 1, 2, 2, Y[6:]]
+    words = topic_counts(rng, y, 300, np.full(3000, 25), 0.3)
+    assert accuracy(model(), Graph(mixed_links(rng, y, 9000, 0.85), words), y, 6) > 0.9
+
+
+def test_a_table_of_any_scale_with_outliers_holes_and_a_class_in_the_middle():
+    rng = np.random.default_rng(0)
+    middle = rng.normal(size=3000) + np.where(Y == 1, 0, rng.choice([-5, 5], 3000))
+    table = pd.DataFrame(
+        {
+            "middle": np.r_[1e12, middle[1:]] * 1e-9 - 4,
+            "town": np.where(rng.random(3000) < 0.9, Y == 0, Y != 0).astype(str),
+            "noise": rng.lognormal(0, 5, 3000),
+            "serial": [f"n{i}" for i in range(3000)],
+        }
+    ).mask(rng.random((3000, 4)) < 0.05)
+    assert accuracy(model(), Graph([], table), Y) > 0.85
+
+
+def test_probabilities_are_calibrated_and_the_error_target_holds(fitted):
+    nodes, y = GRAPH.nodes[1500:], Y[1500:]
+    right, trusted = fitted.predict(nodes) == y, ~fitted.abstains(nodes)
+    assert calibration_error(fitted.predict_proba(nodes).max(axis=1), right) < 0.04
+    assert 1 - right[trusted].mean() < 0.07 < 1 - right.mean() and trusted.mean() > 0.4
+    assert not fitted.abstains(GRAPH.nodes[:1500]).any()
+
+
+def test_what_is_trusted_without_a_target_or_without_the_labels_to_show_one():
+    few = model().fit(GRAPH.nodes[:15], Y[:15])
+    assert not few.abstains(GRAPH.nodes).any()
+    assert few.set_params(max_error=0.05).abstains(GRAPH.nodes[15:]).all()
+    with pytest.warns(UserWarning, match="only one class"):
+        lone = model().fit(GRAPH.nodes[:50], ["fraud"] * 50)
+    assert lone.abstains(GRAPH.nodes).all()
+    assert (
+        lone.explain(GRAPH.nodes[99]).runner_up is None and len(lone.suggest(GRAPH.nodes, 3)) == 3
+    )
+    with pytest.raises(ValueError, match="max_error"):
+        model(max_error=5).fit(GRAPH.nodes, Y)
+
+
+def test_suggestions_reach_each_part_that_has_no_label():
+    parts = np.arange(300) // 50
+    links = mixed_links(np.random.default_rng(0), parts, 1500, 1)
+    graph = Graph(links, directed=False)
+    fitted = model().fit(graph.nodes[:100:5], parts[:100:5])
+    assert sorted(parts[fitted.suggest(graph.nodes, 4)]) == [2, 3, 4, 5]
+
+
+def test_suggestions_are_distinct_unlabelled_positions_best_first(fitted):
+    nodes = GRAPH.nodes[[0, 2000, 2000, *range(2001, 2020)]]
+    every = fitted.suggest(nodes, 99, known={2001: 0})
+    assert sorted(every) == [1, *range(4, 22)]
+    assert fitted.suggest(nodes, 5, known={2001: 0}).tolist() == every[:5].tolist()
+    assert fitted.suggest(nodes, 0).size == fitted.suggest(GRAPH.nodes[:9], 3).size == 0
+
+
+def test_an_explanation_names_the_words_and_neighbours_for_and_against():
+    words = np.array(["goal", "vote", "cake"])
+    rng = np.random.default_rng(0)
+    texts = [f"the {words[k if rng.random() < 0.7 else rng.integers(3)]}" for k in Y]
+    a, b, c = *np.flatnonzero(Y == 0)[:2], np.flatnonzero(Y == 1)[0]
+    links = [*LINKS, (3000, a), (3000, b), (3000, c)]
+    graph = Graph(links, [*texts, "Goal, goal, goal! The vote"], directed=False)
+    fitted = model().fit(graph.nodes[:3000], np.array(["sport", "politics", "food"])[Y])
+    why = fitted.explain(graph.nodes[3000])
+    assert (why.label, why.runner_up, why.is_known) == ("sport", "politics", False)
+    assert why.probability == fitted.predict_proba(graph.nodes[3000]).max()
+    assert list(why.attributes) == ["goal", "the", "vote"] and why.attributes["vote"] < 0
+    assert why.neighbors[a] == why.neighbors[b] > 0 > why.neighbors[c]
+    assert list(fitted.explain(graph.nodes[3000], top=1).attributes) == ["goal"]
+    assert fitted.explain(graph.nodes[a]).is_known
+    with pytest.raises(ValueError, match="one node"):
+        fitted.explain(graph.nodes)
+
+
+def test_no_oscillation_between_two_linked_unknowns():
+    n = len(Y)
+    flags = np.r_[FLAGS, [np.arange(12) % 3 == 0, np.arange(12) % 3 == 1]]
+    graph = Graph([*LINKS, (n, n + 1)], flags, directed=False)
+    assert model().fit(graph.nodes[:n], Y).predict(graph.nodes[n:]).tolist() == [0, 1]
+
+
+def test_memory_is_far_below_nodes_by_nodes_or_by_vocabulary():
+    rng, n = np.random.default_rng(0), 20_000
+    y = rng.integers(3, size=n)
+    hub = np.c_[np.zeros(n, int), np.arange(n)]
+    graph = Graph(
+        np.r_[mixed_links(rng, y, 3 * n, 0.8), hub], topic_counts(rng, y, n, np.full(n, 20), 0.3)
+    )
+    tracemalloc.start()
+    score = accuracy(model(), graph, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert score > 0.9 and peak < n * n * 4 / 8
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 2**32), st.integers(3, 12), st.sampled_from([0, 1, 3, 40, 80]))
+def test_any_tiny_graph_gives_probabilities(seed, n, width):
+    rng = np.random.default_rng(seed)
+    palette = [[0], [1], [0, 1], [0, 0, 0, 0, 0, 0, -2], [0, 1, 2, np.nan], [-1e90, 1e-200, 3]]
+    features = rng.choice(palette[rng.integers(len(palette))], (n, width)).astype(float)
+    links = rng.integers(n, size=(rng.integers(20), 2))
+    weights = rng.choice([1e-90, 1, 1e90], len(links))
+    graph = Graph(links, sparse.csr_array(features), weights=weights, directed=seed % 2 == 0)
+    y = [0, 1, *rng.choice([0, 1, 2, None, None], n - 3), None]
+    fitted = model(max_error=0.3).fit(graph.nodes, y)
+    for known in (None, {n - 1: 0}):
+        np.testing.assert_allclose(fitted.predict_proba(graph.nodes, known).sum(axis=1), 1)
+    assert n - 1 in fitted.suggest(graph.nodes, n)
+    assert fitted.explain(graph.nodes[n - 1]).label == fitted.predict(graph.nodes[n - 1])[0]
