@@ -13,7 +13,7 @@ from .scores import softmax
 #: Multiples of a row's mean squared length.
 _PENALTIES = np.array([0.3, 1, 3, 10, 30])
 _TUNING_ROWS = 2000
-_SELF_TRAINING_STEPS, _SELF_TRAINING_PENALTY = 3, 0.01
+_SELF_TRAINING_STEPS, _SELF_TRAINING_PENALTY = 3, 0.015
 _LABEL_SHARE = 0.12
 
 

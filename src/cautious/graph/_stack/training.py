@@ -89,10 +89,9 @@ class _Trainer:
             self.own = own = self.basis(X)
             penalty = choose_penalty(own, runs, self.rng)
             if own.shape[1] < min(X.shape[1], len(runs.rows)) and "all words" not in self.without:
-                self._add("own", "all", X, fit_sparse(X, runs, penalty))
-            else:
-                self._add("own", "own", own, fit_dense(own, runs, penalty))
-            roles["own"] = Role(1, positive=True, matrix=True)
+                self._add("all words", "all", X, fit_sparse(X, runs, penalty))
+            self._add("own", "own", own, fit_dense(own, runs, penalty))
+            roles = {"own": Role(1, positive=True, matrix=True), "all words": Role(positive=True)}
         del X
         blend = fit_blend(self.blocks, roles, structure, runs)
         if self.basis and self.self_trains:
@@ -119,7 +118,7 @@ class _Trainer:
             self.blocks["labels"] = propagate_labels(spreader, runs, self.prior)
         if self.basis:
             roles["own"] = Role(1 - 0.8 * smooth, positive=True, matrix=True)
-            roles["own, refit"] = Role(positive=True)
+            roles["own, refit"] = roles["all words"] = Role(positive=True)
             roles |= {"near": Role(positive=True, matrix=True), "far": Role(smooth, positive=True)}
             for name in ("near", "far"):
                 view = view_of(name, self.own, spreader)
