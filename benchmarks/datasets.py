@@ -55,9 +55,14 @@ def _table(path: Path, width: int | None = None) -> list[list[str]]:
     if not rows:
         raise ValueError(f"{path} is empty")
     width = width or max(len(rows[0][1]), 3)
+    flags = {"0", "1", "0.0", "1.0"}
     for number, row in rows:
         if len(row) != width:
-            raise ValueError(f"{path} line {number}: {len(row)} fields, where {width} belong")
+            raise ValueError(
+                f"{path} line {number}: {len(row)} fields split by spaces, not {width}"
+            )
+        if not flags.issuperset(row[1:-1]) or (width > 2 and row[-1] in flags):
+            raise ValueError(f"{path} line {number} is not an id, flags of 0 or 1, and a label")
     return [row for _, row in rows]
 
 
@@ -69,8 +74,9 @@ def read_linqs(folder: Path, *names: str) -> Linked:
     pairs = [pair for name in names for pair in _table(find(folder, f"{name}.cites"), 2)]
     nodes = set(ids)
     links = [(citing, cited) for cited, citing in pairs if citing in nodes and cited in nodes]
-    if not links:
-        raise ValueError(f"no line of {names[0]}.cites joins two ids of {names[0]}.content")
+    if 10 * len(links) <= 9 * len(pairs):  # CiteSeer has a few links to papers that it lacks
+        stranger = next(end for pair in pairs for end in pair if end not in nodes)
+        raise ValueError(f"many ids in the .cites file, such as {stranger!r}, are not in .content")
     return Linked(
         ids=ids,
         words=sparse.csr_array(np.array([row[1:-1] for row in rows], np.float32)),
@@ -96,9 +102,25 @@ class Corpus:
 
 
 def read_texts(folder: Path, name: str) -> Corpus:
-    with _open(find(folder, f"{name}.jsonl")) as file:
-        rows = [json.loads(line) for line in file if line.strip()]
-    return Corpus(*(np.fromiter((row[key] for row in rows), object) for key in ("text", "labels")))
+    path, rows = find(folder, f"{name}.jsonl"), []
+    with _open(path) as file:
+        for number, line in enumerate(file, 1):
+            if line.strip():
+                rows.append(_document(line, f"{path} line {number}"))
+    if not rows:
+        raise ValueError(f"{path} is empty")
+    return Corpus(*(np.fromiter(column, object) for column in zip(*rows, strict=True)))
+
+
+def _document(line: str, place: str) -> tuple[str, list[Any]]:
+    try:
+        record = json.loads(line)
+    except ValueError as error:
+        raise ValueError(f"{place} is not one JSON object: {error}") from None
+    match record:
+        case {"text": str(text), "labels": list(labels)}:
+            return text, labels
+    raise ValueError(f'{place} needs a string "text" and a list "labels"')
 
 
 def read_rcv1(folder: Path) -> Corpus:

@@ -72,6 +72,8 @@ def generated(n: int = 4000, seed: int = 0) -> dict[str, Labelled]:
     )
     many = rng.integers(25, size=n)
     many_words = topic_counts(rng, many, 1000, rng.integers(5, 60, n), on_topic=0.2)
+    hundred = rng.integers(100, size=n)
+    points = rng.normal(size=(100, 10))[hundred] * 1.5 + rng.normal(size=(n, 10))
     return {
         "dense, weakly alike": Labelled(mixed_links(rng, y, 20 * n, 0.2), words, y),
         "dense, random": Labelled(mixed_links(rng, y, 20 * n, 0), words, y),
@@ -79,5 +81,6 @@ def generated(n: int = 4000, seed: int = 0) -> dict[str, Labelled]:
         "unlike, dense": Labelled(mixed_links(rng, y, 10 * n, 0.5, shift=3), reals, y),
         "real attributes": Labelled(mixed_links(rng, y, 4 * n, 0.6), reals, y),
         "25 classes": Labelled(mixed_links(rng, many, 6 * n, 0.5), many_words, many),
+        "100 classes": Labelled(mixed_links(rng, hundred, 4 * n, 0.3), points, hundred),
         "no attributes": Labelled(mixed_links(rng, y, 5 * n, 0.65), None, y),
     }

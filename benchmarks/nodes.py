@@ -25,7 +25,7 @@ from .report import Targets, calibration_error, print_table
 SEEDS, SHARES = (1, 2, 3), (0.05, 0.5)
 PLANETOID = {"planetoid-cora": 84, "planetoid-citeseer": 72, "planetoid-pubmed": 81}
 PARTS = ("self-training", "far view", "near view", "label propagation", "rounds")
-PARTS += ("affinities", "two hops", "all words", "degrees", "fallback")
+PARTS += ("affinities", "two hops", "all words", "discriminants", "degrees", "fallback")
 NAMES = ["NodeClassifier", "GCN", "Logistic", "Propagation", "ICC"]
 
 

@@ -23,10 +23,10 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs timers and for
 
 
 @contextmanager
-def alarm(handler):
-    """Run a handler after a tenth of a second of this process's own work."""
+def alarm(handler, seconds=0.1):
+    """Run a handler after some seconds of this process's own work."""
     before = signal.signal(signal.SIGVTALRM, handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
     try:
         yield
     finally:
@@ -73,6 +73,18 @@ def test_ctrl_c_stops_a_stream_between_documents(backend):
     assert_whole(model)
     interrupt(lambda: model.predict(X))
     assert len(model.run(X[:3], y[:3])) == 3
+
+
+@posix
+def test_ctrl_c_never_splits_the_twins_update():
+    X, y = topics(n=5000)
+    model = MaxI().fit(X[:50], y[:50])
+    with use("python"):
+        for _ in range(40):
+            with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler, 0.01):
+                model.partial_fit(X, y)
+            assert_whole(model)
+    assert model.n_learned_ > 50
 
 
 @posix

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.datasets import paper_corpus, read_linqs
+from benchmarks.datasets import paper_corpus, read_linqs, read_texts
 from benchmarks.paper_one import folds
 from cautious import AROW, ICC, KNN, MaxI, PassiveAggressive, Perceptron
 from cautious.evaluation import summarize
@@ -50,12 +50,22 @@ def test_20_newsgroups(data):
 def test_linqs_files_are_read_as_they_are_unpacked(tmp_path):
     (folder := tmp_path / "toy").mkdir()
     (folder / "toy.content").write_bytes(b"\xef\xbb\xbf07\t0\t1\tA\r\n7\t1\t0\tB\r\n\r\n")
-    (folder / "toy.cites.gz").write_bytes(gzip.compress(b"07 7\nghost 7\n"))
+    (folder / "toy.cites.gz").write_bytes(gzip.compress(b"07 7\n" * 20 + b"ghost 7\n"))
     toy = read_linqs(tmp_path, "toy")
-    assert (toy.ids, toy.labels.tolist(), toy.links) == (["07", "7"], ["A", "B"], [("7", "07")])
+    assert (toy.ids, toy.labels.tolist(), toy.links) == (
+        ["07", "7"],
+        ["A", "B"],
+        [("7", "07")] * 20,
+    )
     assert toy.words.toarray().tolist() == [[0, 1], [1, 0]]
     (folder / "toy.content").write_text("07 0 1 A\n7 1 B\n")
     with pytest.raises(ValueError, match="line 2: 3 fields"):
         read_linqs(tmp_path, "toy")
+    (folder / "toy.content").write_text("07 0 nan A\n7 1 0 B\n")
+    with pytest.raises(ValueError, match="line 1 is not an id, flags"):
+        read_linqs(tmp_path, "toy")
+    (folder / "toy.jsonl").write_text('{"text": "x", "labels": ["a"]}\n\n{"labels": []}')
+    with pytest.raises(ValueError, match='line 3 needs a string "text"'):
+        read_texts(tmp_path, "toy")
     with pytest.raises(FileNotFoundError, match=r"cora\.content"):
         read_linqs(tmp_path, "cora")

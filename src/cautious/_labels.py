@@ -1,7 +1,7 @@
 """Users' labels, as small integer codes and back."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -14,12 +14,16 @@ from ._matrices import sparse_rows
 from ._warn import warn
 from .kernels._structures import Array, Floats, Int32s, Int64s
 
-_SEVERAL = (list, tuple, set, frozenset, np.ndarray)
+_SEVERAL = (list, tuple, set, frozenset, range, np.ndarray)
+_INDICATOR = (
+    "{}, which looks like an indicator, but a list is several labels by name; "
+    "give an indicator as a 2-D NumPy array, or one row's labels as numpy.flatnonzero(row)"
+)
 
 
 def is_missing(value: Any) -> bool:
-    """Whether a label, id or attribute is None, NaN, or pandas' NA or NaT."""
-    if isinstance(value, float | np.floating):
+    """Whether a label, id or attribute is None, NaN, NaT or pandas' NA."""
+    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
     pandas = sys.modules.get("pandas")
     return value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT))
@@ -30,12 +34,17 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.number | np.bool_ | np.character) else value
 
 
+def _as_objects(values: Any) -> Array:
+    """A pandas object as an array, with integers beside a missing value still integers."""
+    return np.asarray(values.astype(object) if hasattr(values, "isna") else values, dtype=object)
+
+
 def as_list(values: Any, name: str) -> list[Any]:
     """The items of an ordered sequence."""
     if isinstance(values, str | bytes):
         raise ValueError(f"{name} must be a sequence, not a single string; put it in a list")
     if hasattr(values, "__array__") and not isinstance(values, np.ndarray):
-        values = np.asarray(values, dtype=object)  # keeps integers beside a missing value
+        values = _as_objects(values)
     if isinstance(values, np.ndarray) and values.ndim:
         return list(values) if values.dtype.kind in "mM" else values.tolist()
     if isinstance(values, Mapping | set | frozenset | np.ndarray) or not isinstance(
@@ -78,7 +87,7 @@ def labels_of(entry: Any) -> tuple[Any, ...]:
     several = entry if isinstance(entry, _SEVERAL) else [entry]
     labels = [plain(label) for label in several if not is_missing(label)]
     for label in labels:
-        if isinstance(label, _SEVERAL) or type(label).__hash__ is None:
+        if isinstance(label, (*_SEVERAL, Iterator)) or type(label).__hash__ is None:
             raise ValueError(f"a label must be a single value, such as a string, not {label!r}")
         if isinstance(label, complex):
             raise ValueError(f"Complex data not supported: {label!r} cannot be a label")
@@ -87,6 +96,8 @@ def labels_of(entry: Any) -> tuple[Any, ...]:
                 f"Unknown label type: continuous. {label!r} is fractional or infinite, so it "
                 "cannot name a class"
             )
+    if len(labels) > 2 and set(labels) <= {0, 1}:
+        raise ValueError(_INDICATOR.format(f"a row's labels start {labels[:6]}"))
     if isinstance(entry, set | frozenset):  # whose order differs from one process to the next
         labels.sort(key=_sort_key)
     return tuple(dict.fromkeys(labels))
@@ -155,7 +166,7 @@ def read_labels(y: Any, n_rows: int) -> Labels:
         raise ValueError("this model requires y to be passed, but the target y is None")
     names = getattr(y, "columns", None)
     if hasattr(y, "__array__") and not isinstance(y, np.ndarray) and not sparse.issparse(y):
-        y = np.asarray(y, dtype=object)
+        y = _as_objects(y)
     ndim = getattr(y, "ndim", 1)
     if ndim > 2:
         raise ValueError(f"y must be 1-D or 2-D, but has shape {y.shape}")
@@ -175,23 +186,16 @@ def _read_rows(rows: list[Any]) -> Labels:
     try:  # most of y is repeats, so check each distinct entry once
         distinct = {entry: i for i, entry in enumerate(dict.fromkeys(rows))}
         which = np.fromiter(map(distinct.__getitem__, rows), np.int64, len(rows))
-        return Labels.of_rows([labels_of(entry) for entry in distinct]).take(which)
+        labels = Labels.of_rows([labels_of(entry) for entry in distinct]).take(which)
     except TypeError:  # lists and sets cannot be hashed
-        if _is_nested_indicator(rows):
-            return _read_indicator(np.array(rows), None)
-        return Labels.of_rows([labels_of(entry) for entry in rows])
-
-
-def _is_nested_indicator(rows: list[Any]) -> bool:
-    """Whether these are lists of 0s and 1s that would make no sense as lists of labels."""
-    if not all(isinstance(row, list | np.ndarray) and np.ndim(row) == 1 for row in rows[:1]):
-        return False
-    try:
-        distinct = {tuple(row) for row in rows}
-        flags = all(set(row) <= {0, 1} and len(row) == len(rows[0]) for row in distinct)
-    except TypeError:
-        return False
-    return flags and (len(rows[0]) > 2 or {(0, 1), (1, 0)} <= distinct)
+        labels = Labels.of_rows([labels_of(entry) for entry in rows])
+    if (
+        labels.names in ([0, 1], [1, 0])
+        and (labels.counts == 2).all()
+        and np.ptp(labels.codes[::2])
+    ):
+        raise ValueError(_INDICATOR.format("every row of y is [0, 1] or [1, 0]"))
+    return labels
 
 
 def _read_indicator(y: Any, names: Any) -> Labels:

@@ -56,4 +56,6 @@ def canonical_copy(matrix: sparse.csr_array) -> sparse.csr_array:
     result = sparse.csr_array(parts, shape=matrix.shape)
     result.sum_duplicates()
     result.eliminate_zeros()
+    if matrix.dtype == bool:  # repeats of True are still True
+        result.data[:] = 1
     return result

@@ -81,6 +81,17 @@ def test_a_table_of_everything_uses_everything():
     assert np.isfinite(probabilities(table)).all()
 
 
+def test_dates_are_numbers_in_any_form():
+    days = pd.to_datetime(np.round(REALS[:, 0] * 400), unit="D").to_series(index=range(2000))
+    expected = probabilities(pd.DataFrame({"day": days}))
+    np.testing.assert_allclose(probabilities(pd.DataFrame({"day": days.dt.date})), expected)
+
+
+def test_survey_answers_are_not_words():
+    answers = np.random.default_rng(0).integers(5, size=(2000, 15))
+    assert accuracy(ICC(), Graph([], answers), answers.sum(axis=1) > 30) > 0.85
+
+
 def test_one_example_of_a_class_is_not_a_spike():
     graph = Graph([], np.c_[[-1.0, 0.2, 1.1, 0.1, 10.3, 9.0]])
     assert held_out(ICC(), graph, list("aaaab"), 5)[0, 1] > 0.99

@@ -91,7 +91,7 @@ def test_categories_differ_by_one_or_by_the_chance_of_it():
 
 
 def test_counts_are_compared_by_cosine():
-    counts = np.random.default_rng(0).poisson(1, (60, 20))
+    counts = np.random.default_rng(0).poisson(0.7, (60, 20))
     length = np.count_nonzero(counts[:40]) / 40
     check_attributes(counts, 2 * length * cdist(*np.split(np.log1p(counts), [40])[::-1], "cosine"))
 

@@ -86,6 +86,20 @@ def test_a_failed_fit_leaves_the_model_as_it_was(model, nodes, y, message):
     np.testing.assert_array_equal(model.predict_proba(GRAPH.nodes[150:]), expected)
 
 
+def test_one_wild_value_in_an_unlabelled_row_changes_little(model):
+    points = np.random.default_rng(0).normal(size=(300, 3)) + 3 * np.eye(3)[Y]
+    points[-1] = 99999
+    assert accuracy(model, Graph([], points), Y) > 0.9
+
+
+def test_a_pandas_index_in_another_order_warns(model):
+    y = pd.Series(Y, [f"p{i}" for i in range(300)])
+    with pytest.warns(UserWarning, match=r"features\.loc"):
+        graph = Graph([], pd.DataFrame(FLAGS, y.index), ids=y.index[::-1])
+    with pytest.warns(UserWarning, match=r"y\.loc"):
+        model.fit(graph.nodes, y)
+
+
 def test_unfitted(model):
     with pytest.raises(NotFittedError):
         model.predict(GRAPH.nodes)
@@ -96,6 +110,8 @@ def test_one_class_warns_and_one_example_works(model):
     with pytest.warns(UserWarning, match="only one class .* 'fraud'"):
         model.fit(GRAPH.nodes[:20], ["fraud"] * 20)
     assert set(model.predict(GRAPH.nodes)) == {"fraud"}
+    with pytest.warns(UserWarning, match="only one class"):
+        assert model.fit(GRAPH.nodes[:1], ["fraud"]).predict(GRAPH.nodes[9]) == "fraud"
     probabilities = held_out(model, GRAPH, np.r_[7, Y[1:]])
     assert model.classes_.tolist() == [0, 1, 2, 7] and np.allclose(probabilities.sum(axis=1), 1)
 

@@ -9,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.graphs import generated, mixed_links
 from benchmarks.report import calibration_error
@@ -187,3 +189,52 @@ def test_any_tiny_graph_gives_probabilities(seed, n, width):
         np.testing.assert_allclose(fitted.predict_proba(graph.nodes, known).sum(axis=1), 1)
     assert n - 1 in fitted.suggest(graph.nodes, n)
     assert fitted.explain(graph.nodes[n - 1]).label == fitted.predict(graph.nodes[n - 1])[0]
+
+
+def test_many_classes_and_random_link_types_do_not_fool_the_estimate():
+    rng = np.random.default_rng(0)
+    y = rng.integers(10, size=4000)
+    points = rng.normal(size=(10, 10))[y] * 0.7 + rng.normal(size=(4000, 10))
+    graph = Graph({name: rng.integers(4000, size=(8000, 2)) for name in range(5)}, points)
+    fitted = model().fit(graph.nodes[:1500], y[:1500])
+    assert not fitted.uses_links_
+    assert fitted.accuracy_with_links_ < fitted.score(graph.nodes[1500:], y[1500:]) + 0.04
+
+
+@pytest.mark.parametrize("kind", ["classes outnumber columns", "bands", "survey", "spending"])
+def test_tables_keep_up_with_logistic_regression(kind):
+    rng = np.random.default_rng(0)
+    if kind == "classes outnumber columns":
+        y = rng.integers(100, size=4000)
+        X = rng.normal(size=(100, 10))[y] * 1.5 + rng.normal(size=(4000, 10))
+    elif kind == "bands":
+        X = rng.random((4000, 1))
+        y = (8 * X[:, 0] + rng.normal(0, 0.1, 4000)).clip(0, 7).astype(int)
+    elif kind == "survey":
+        X = rng.integers(5, size=(4000, 40))
+        y = X.sum(axis=1) + rng.normal(0, 2, 4000) > 80
+    else:
+        y = rng.integers(3, size=4000)
+        X = rng.gamma(4, 1 + y[:, None], (4000, 10)) * (rng.random((4000, 10)) > 0.15)
+    peer = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)).fit(X[:2000], y[:2000])
+    assert accuracy(model(), Graph([], X), y) > peer.score(X[2000:], y[2000:]) - 0.015
+
+
+def test_trained_on_a_whole_graph_and_used_on_one_without_labels():
+    (links, flags, y), (other_links, other_flags, other_y) = (
+        planted(n=3000, seed=s) for s in (1, 2)
+    )
+    fitted = model(max_error=0.05).fit(Graph(links, flags).nodes, y)
+    nodes = Graph(other_links, other_flags).nodes
+    right, trusted = fitted.predict(nodes, {}) == other_y, ~fitted.abstains(nodes, {})
+    assert right.mean() > 0.85 and right[trusted].mean() > 0.93
+
+
+def test_few_labels_tell_a_useful_link_type_from_a_dense_random_one():
+    rng = np.random.default_rng(0)
+    useful, noise = mixed_links(rng, Y, 9000, 0.9), rng.integers(3000, size=(60_000, 2))
+    alone, both = (
+        accuracy(model(), Graph(links, directed=False), Y, 40)
+        for links in (useful, {"useful": useful, "noise": noise})
+    )
+    assert both > alone - 0.01

@@ -112,3 +112,17 @@ def test_averaging_cannot_be_switched_midway():
     with pytest.raises(ValueError, match="average cannot change"):
         model.decide([1, 0])
     assert model.fit(np.eye(2), [0, 1]).decide([0, 1]).label == 1
+
+
+def test_a_stream_sorted_by_class_warns():
+    X, y = topics()
+    with pytest.warns(UserWarning, match="sorted by class"):
+        AROW().fit(X[np.argsort(y)], np.sort(y))
+
+
+@pytest.mark.parametrize("scale", [1e-7, 100])
+def test_ties_do_not_depend_on_the_size_of_counts(scale):
+    X, y = topics(n=60, n_words=3, length=2)
+    expected = Perceptron().run(X, y).labels.tolist()
+    assert agreed(lambda: Perceptron().run(X * scale, y).labels).tolist() == expected
+    agreed(lambda: Perceptron(average=True).run(X * scale, y).labels)

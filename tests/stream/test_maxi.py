@@ -95,6 +95,7 @@ def test_declared_classes_are_awaited_and_never_predicted_while_empty(backend):
     assert model.decision_function([[0, 0, 1]])[0, 2] == -np.inf
     model.learn([0, 0, 1], ["c", "undeclared"])
     assert not model.decide([1, 0, 0]).ask
+    assert model.set_params(classes=frozenset("az")).decide([1, 0, 0]).ask
 
 
 def test_a_long_document_is_no_more_certain(backend):

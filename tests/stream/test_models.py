@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from cautious import AROW, Decision, MaxI, PassiveAggressive, Perceptron
 
@@ -36,10 +36,10 @@ def model(request):
     return clone(MODELS[request.param])
 
 
-@pytest.mark.filterwarnings("ignore:only one class", "ignore::sklearn.exceptions.SkipTestWarning")
-@parametrize_with_checks(list(MODELS.values()))
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)
+@pytest.mark.filterwarnings("ignore:only one class", "ignore:y is sorted by class")
+def test_scikit_learns_checks(model):
+    results = check_estimator(model, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
 
 
 @given(st.sampled_from(list(MODELS.values())), streams(), st.integers(0, 40))
@@ -68,8 +68,8 @@ def test_every_form_of_matrix_gives_the_same_result_and_is_not_changed(model, fo
 def test_a_memory_map_and_lists_of_rows(model, tmp_path):
     expected = columns(clone(model).run(X, Y))
     dicts = [{int(i): row[i] for i in np.flatnonzero(row)} for row in X]
-    rows = list(sparse.csr_matrix(X))
-    for form in (memory_mapped(X, tmp_path), dicts, iter(dicts), rows):
+    rows, frame = list(sparse.csr_matrix(X)), pd.DataFrame(X).astype(pd.SparseDtype(int, 0))
+    for form in (memory_mapped(X, tmp_path), dicts, iter(dicts), rows, frame):
         assert_same(columns(clone(model).run(form, Y)), expected)
     for form in (dicts, rows, [sparse.coo_array(x[None]) for x in X], X.tolist(), X[:, None]):
         assert_same(columns(one_at_a_time(clone(model), form, Y)), expected)
@@ -101,7 +101,7 @@ def test_several_labels_in_every_form(model):
     flags = np.eye(4, dtype=int)[Y] | np.eye(4, dtype=int)[np.roll(Y, 1)] * (X[:, :1] > 0)
     lists = [np.flatnonzero(row).tolist() for row in flags]
     expected = clone(model).fit(X, lists).decision_function(X)
-    forms = [set(row) for row in lists], [row * 2 for row in lists], flags, flags.tolist()
+    forms = [set(row) for row in lists], [tuple(row) for row in lists], flags
     for y in (
         *forms,
         sparse.csr_array(flags),
@@ -174,6 +174,10 @@ def out_of_range():
         (X, Y[1:], "lengths differ"),
         (X, [*Y[1:] + 9, 0.5], "fractional"),
         (X, [*Y[1:] + 9, {"a": 1}], "single value"),
+        (X, np.eye(4, dtype=int)[Y].tolist(), "looks like an indicator"),
+        (X, [(label % 2, 1 - label % 2) for label in Y], "looks like an indicator"),
+        (pd.DataFrame({"text": ["some", "texts"]}), [0, 1], "CountVectorizer"),
+        ([{0: 1}, None], [0, 1], "mixes dicts"),
         (X, np.c_[Y, Y], "only 0 and 1"),
         (sparse.csr_array((70_000, 40)), range(70_000), "at most 65,536 classes"),
         ("some text", Y, "not a string"),
@@ -195,7 +199,9 @@ def test_bad_input_leaves_the_model_as_it_was(method, bad_X, bad_y, message):
         ({40: 1}, "column 40 is out of range"),
         ({-1: 1}, "out of the range"),
         ({10**12: 1}, "out of the range"),
-        ({"word": 1}, "must hold integers"),
+        ({"word": 1}, "CountVectorizer"),
+        (["some", "words"], "CountVectorizer"),
+        ({0.5: 1}, "must hold integers"),
         ({0: -1}, "negative"),
         (X[0, :9], "expecting 40 features"),
         (X[:2], "one document"),
@@ -216,6 +222,28 @@ def test_named_columns_must_keep_their_order(model):
     assert model.fit(frame, Y).feature_names_in_[1] == "w1"
     with pytest.raises(ValueError, match=r"'w39' where .* 'w0'"):
         model.predict(frame.iloc[:, ::-1])
+    with pytest.raises(ValueError, match=r"'w39' where .* 'w0'"):
+        model.decide(frame.iloc[0][::-1])
+
+
+def test_the_index_of_a_series_names_its_columns(model):
+    model.partial_fit([{5: 3}, {0: 1}], ["a", "b"])
+    assert model.decide(pd.Series([5, 5, 5]).value_counts()).label == "a"
+
+
+def test_an_empty_first_batch_does_not_fix_the_columns(model):
+    assert len(model.run([], [])) == 0
+    assert model.partial_fit(X, Y).n_features_in_ == 40
+
+
+def test_integer_categories_beside_a_blank_stay_integers(model):
+    y = pd.Series([2**53, 2**53 + 1, None], dtype="category")
+    assert model.fit(np.eye(3), y).classes_.tolist() == [2**53, 2**53 + 1]
+
+
+def test_a_class_with_only_empty_documents_is_not_a_second_class(model):
+    with pytest.warns(UserWarning, match="only one class"):
+        model.fit([[1, 0], [0, 0]], ["a", "b"])
 
 
 def test_a_cold_start_abstains_and_asks(model, backend):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal
@@ -121,6 +122,8 @@ def _read_column(series: Any, name: Any) -> Floats | Column:
     kinds = set(map(type, values)) - {type(None)}
     if all(issubclass(kind, Real | Decimal) for kind in kinds):
         return values.astype(np.float64)
+    if all(issubclass(kind, date | timedelta) for kind in kinds):
+        return np.array([np.nan if value is None else _seconds(value) for value in values])
     for kind in kinds:
         if kind.__hash__ is None or kind is complex:
             raise ValueError(
@@ -128,6 +131,13 @@ def _read_column(series: Any, name: Any) -> Floats | Column:
                 "an attribute is a real number, a category or a text"
             )
     return Column(values, "either" if kinds == {str} else "category")
+
+
+def _seconds(value: date | timedelta) -> float:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _check_finite(attributes: Attributes) -> None:

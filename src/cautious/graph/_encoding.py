@@ -14,8 +14,8 @@ from ._attributes import Attributes, Column
 
 Kind: TypeAlias = Literal["flags", "counts", "reals", "category", "text"]
 
-# A bag of words has several columns, each of them often zero and never huge.
-_BAG_COLUMNS, _BAG_DENSITY, _BAG_VALUE = 5, 0.9, 1000
+# A bag of words has many columns, none huge or almost never zero, and is itself largely zero.
+_BAG_COLUMNS, _BAG_VALUE, _WORD_DENSITY, _BAG_DENSITY = 12, 1000, 0.9, 0.65
 _MAX_DEVIATIONS = 1e6
 
 
@@ -83,6 +83,21 @@ def _column_sums(matrix: sparse.csr_array, terms: Callable[[Floats, Array], list
     return sums
 
 
+def _without_outliers(
+    numbers: sparse.csr_array, columns: Int64s, mean: Floats, spread: Floats
+) -> tuple[Floats, Floats]:
+    """A mean and spread that a few wild values, such as 9999 for "missing", do not decide."""
+    rows = np.arange(0, numbers.shape[0], 1 + numbers.shape[0] * len(columns) // 2**22)
+    sample = _take_columns(numbers[rows], columns).toarray()
+    sample.sort(axis=0)  # NaN comes last
+    present, rank = (~np.isnan(sample)).sum(axis=0), np.arange(len(sample))[:, None]
+    tail = -(-present // 200)
+    core = np.ma.masked_array(np.nan_to_num(sample), (rank < tail) | (rank >= present - tail))
+    core_mean, core_spread = core.mean(axis=0).filled(0), core.std(axis=0).filled(0)
+    is_wild = (3 * core_spread < spread) & (core_spread > 1e-14 * abs(core_mean)) & (present > 20)
+    return np.where(is_wild, core_mean, mean), np.where(is_wild, core_spread, spread)
+
+
 def _describe_numbers(attributes: Attributes) -> list[_Numbers]:
     numbers = attributes.numbers
     n_rows, width = numbers.shape
@@ -113,17 +128,18 @@ def _describe_numbers(attributes: Attributes) -> list[_Numbers]:
     variance = scatter / present + (1 - density) * mean**2
 
     flags: Flags = not_one == 0
-    counts: Flags = ~flags & (density <= _BAG_DENSITY) & (not_count == 0)
-    if counts.sum() >= _BAG_COLUMNS:
+    counts: Flags = ~flags & (density <= _WORD_DENSITY) & (not_count == 0)
+    if counts.sum() >= _BAG_COLUMNS and density[counts | flags].mean() <= _BAG_DENSITY:
         counts, flags = counts | flags, np.zeros_like(flags)  # rare words never occur twice
     else:  # a word that is now and then repeated is still a flag
         counts, flags = np.zeros_like(flags), flags | counts & (not_one <= stored / 4)
     reals = ~flags & ~counts
 
     # Only columns that are dense already are centred. Rounding alone is no spread.
-    centre = np.where(reals & (density > 0.5), mean, 0)
-    spread = np.sqrt(variance)
-    scale = np.where(reals & (spread > 1e-14 * abs(mean) + 1e-150), spread, 1)
+    centre, spread = np.zeros(len(columns)), np.sqrt(variance)
+    if len(dense := np.flatnonzero(reals & (density > 0.5))):
+        centre[dense], spread[dense] = _without_outliers(numbers, dense, mean[dense], spread[dense])
+    scale = np.where(reals & (spread > 1e-14 * abs(centre) + 1e-150), spread, 1)
     if fractional[counts].any():  # so that a typical tf-idf weight is one word
         scale[counts] = max(sums[counts].sum() / stored[counts].sum(), 1e-150)
     kinds: dict[Kind, Flags] = {"flags": flags, "counts": counts, "reals": reals}

@@ -12,7 +12,7 @@ from ..kernels._structures import Array, Int64s, Links
 from ._attributes import Attributes, read_attributes
 from ._channels import Channel, LinkType
 from ._fingerprint import fingerprint
-from ._ids import Ids, id_array
+from ._ids import Ids, id_array, warn_if_reordered
 from ._links import read_links
 
 
@@ -74,6 +74,8 @@ class Graph(_Immutable):
         names = None if ids is None else Ids.read(ids)
         if names is not None and n_rows not in (None, names.n):
             raise ValueError(f"lengths differ: ids has {names.n}, features has {n_rows} rows")
+        if names is not None and names.values is not None:
+            warn_if_reordered(features, names.values, "features")
         names, types = read_links(links, weights, names, n_rows, directed)
         attributes = attributes or Attributes.none(names.n)
         vars(self).update(_ids=names, _types=types, _attributes=attributes)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._labels import as_list, is_missing, label_array, plain
+from .._warn import warn
 from ..kernels._structures import Array, Int64s
 
 
@@ -34,6 +35,18 @@ def id_array(values: Any, name: str) -> Array:
     if set(map(type, items)) == {int} and min(items) >= -(2**63) and max(items) < 2**63:
         return label_array(items)
     return np.fromiter(items, dtype=object, count=len(items))
+
+
+def warn_if_reordered(table: Any, ids: Array, name: str) -> None:
+    """Rows are matched by position, which a pandas index in another order suggests is a mistake."""
+    if not hasattr(table, "loc") or type(table.index).__name__ == "RangeIndex":
+        return
+    index, wanted = table.index.tolist(), ids.tolist()
+    if index != wanted and set(index) == set(wanted):
+        warn(
+            f"the index of {name} holds the nodes' ids in another order, but rows are matched by "
+            f"position; to match them by id, pass {name}.loc[ids]"
+        )
 
 
 class Ids:

@@ -181,8 +181,6 @@ def _to_matrix(pairs: _Pairs, ids: Ids) -> tuple[sparse.csr_array, list[Any]]:
 
 def _without_self_links(matrix: sparse.csr_array) -> sparse.csr_array:
     result = canonical_copy(matrix)
-    if matrix.dtype == bool:
-        result.data[:] = 1
     if result.diagonal().any():
         rows = np.repeat(np.arange(result.shape[0]), np.diff(result.indptr))
         result.data[rows == result.indices] = 0

@@ -13,7 +13,7 @@ from .._warn import warn
 from ..kernels import _checks
 from ..kernels._structures import Array, Floats, Int32s, Int64s
 from ._graph import Graph, as_nodes
-from ._ids import id_array
+from ._ids import id_array, warn_if_reordered
 
 MAX_CLASSES = 4096
 
@@ -60,6 +60,7 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         graph, given = nodes.graph, read_labels(y, len(nodes))
         if len(given.names) > MAX_CLASSES:
             raise ValueError(f"y has {len(given.names):,} classes; the limit is {MAX_CLASSES:,}")
+        warn_if_reordered(y, nodes.ids, "y")
         codes = given.single()
         rows, codes = nodes.rows[codes >= 0], codes[codes >= 0]
         labels = np.full(len(graph.nodes), -1, np.int32)

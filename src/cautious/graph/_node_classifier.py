@@ -16,31 +16,49 @@ from ._model import Fitted, GraphModel, Inference, known_labels, node_probabilit
 from ._stack.explaining import NodeExplanation, explain
 from ._stack.stack import Stack
 from ._stack.suggesting import suggest
-from ._stack.training import train
+from ._stack.training import Outcome, train
 
 _MAX_CELLS = 2**29
 
 
 @dataclass(frozen=True, eq=False)
-class _Stacked:
-    """A trained stack, with what training found out and the answer for the fitted graph."""
+class _Variant:
+    """A stack, and how it did on held-out labels."""
 
     stack: Stack
+    confidence: Floats
+    wrong: Flags
+
+    @classmethod
+    def of(cls, outcome: Outcome, labels: Int32s) -> "_Variant":
+        held = _normalised(outcome.held_out)
+        return cls(outcome.stack, held.max(axis=1), held.argmax(axis=1) != labels)
+
+
+@dataclass(frozen=True, eq=False)
+class _Stacked:
+    """What training found out, and the answer for the fitted graph."""
+
+    usual: _Variant
+    cold: _Variant | None
     seed: int
     fingerprint: str
     labels: Int32s
     probabilities: Array
-    held_confidence: Array
-    held_wrong: Flags
     accuracies: tuple[float, float]  # with links, and without
     class_links: Floats  # (channels, class, neighbour's class)
     outgoing: list[bool]  # for each channel
 
+    def variant(self, labels: Int32s) -> _Variant:
+        """A blend that learned to lean on neighbours' labels is wrong for a graph without them."""
+        is_cold = 4 * np.mean(labels >= 0) < np.mean(self.labels >= 0)
+        return self.cold if self.cold and is_cold else self.usual
+
     def __call__(self, graph: Graph, labels: Int32s) -> Floats:
         probabilities = self.probabilities
         if graph._fingerprint != self.fingerprint or not np.array_equal(labels, self.labels):
-            _check_size(labels, len(self.stack.prior))
-            probabilities = self.stack(graph, labels)
+            _check_size(labels, probabilities.shape[1])
+            probabilities = self.variant(labels).stack(graph, labels)
         return _normalised(probabilities[labels < 0])
 
 
@@ -102,20 +120,19 @@ class NodeClassifier(GraphModel):
         with one_blas_thread():
             trained = train(graph, labels, len(names), seed)
         chosen = trained.linked if trained.links_help else trained.alone
-        linked, alone, wrong = (
-            outcome.held_out.argmax(axis=1) != trained.held_labels
-            for outcome in (trained.linked, trained.alone, chosen)
+        linked, alone = (
+            _Variant.of(o, trained.held_labels) for o in (trained.linked, trained.alone)
         )
+        cold = trained.cold if trained.links_help else None
         guesses = np.where(labels >= 0, labels, chosen.probabilities.argmax(axis=1))
         return _Stacked(
-            stack=chosen.stack,
+            usual=linked if trained.links_help else alone,
+            cold=_Variant.of(cold, trained.held_labels) if cold else None,
             seed=seed,
             fingerprint=graph._fingerprint,
             labels=labels,
             probabilities=chosen.probabilities,
-            held_confidence=_normalised(chosen.held_out).max(axis=1),
-            held_wrong=wrong,
-            accuracies=(1 - float(linked.mean()), 1 - float(alone.mean())),
+            accuracies=(1 - float(linked.wrong.mean()), 1 - float(alone.wrong.mean())),
             class_links=_class_links(graph, labels, guesses.astype(np.int32), len(names)),
             outgoing=[channel.direction != "in" for channel in graph._channels],
         )
@@ -129,10 +146,11 @@ class NodeClassifier(GraphModel):
         The parameters are those of `predict_proba`.
         """
         (fitted, stacked), nodes, max_error = self._parts(), as_nodes(nodes), self._max_error()
-        unknown = known_labels(fitted, nodes.graph, known)[nodes.rows] < 0
+        labels = known_labels(fitted, nodes.graph, known)
         if len(fitted.names) == 1 or max_error is None:
             return np.full(len(nodes), len(fitted.names) == 1)
-        cut = lowest_trusted(stacked.held_confidence, stacked.held_wrong, max_error)
+        variant, unknown = stacked.variant(labels), labels[nodes.rows] < 0
+        cut = lowest_trusted(variant.confidence, variant.wrong, max_error)
         return unknown & (node_probabilities(fitted, nodes, known).max(axis=1) < cut)
 
     def suggest(self, nodes: Any, n: int, known: Any = None) -> Int64s:
@@ -150,7 +168,9 @@ class NodeClassifier(GraphModel):
             return positions[:0]
         probabilities = node_probabilities(fitted, Nodes(nodes.graph, rows), known)
         rng = np.random.default_rng(stacked.seed)
-        return positions[suggest(stacked.stack, nodes.graph, labels, rows, probabilities, n, rng)]
+        return positions[
+            suggest(stacked.usual.stack, nodes.graph, labels, rows, probabilities, n, rng)
+        ]
 
     def explain(self, node: Any, known: Any = None, *, top: int = 10) -> NodeExplanation:
         """The attributes and neighbours behind one prediction.
@@ -171,15 +191,13 @@ class NodeClassifier(GraphModel):
         graph, order = node.graph, sorted_order(fitted.names)
         labels = known_labels(fitted, graph, known)
         probabilities = node_probabilities(fitted, graph, known)[:, np.argsort(order)]
-        row, links = int(node.rows[0]), stacked.class_links
-        return explain(
-            stacked.stack, graph, labels, row, probabilities, links, fitted.names, order, top
-        )
+        row, links, stack = int(node.rows[0]), stacked.class_links, stacked.variant(labels).stack
+        return explain(stack, graph, labels, row, probabilities, links, fitted.names, order, top)
 
     @property
     def uses_links_(self) -> bool:
         """Whether the links helped, and so are used."""
-        return self._parts()[1].stack.links is not None
+        return self._parts()[1].usual.stack.links is not None
 
     @property
     def accuracy_with_links_(self) -> float:

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._matrices import canonical_copy, sparse_rows
-from ..kernels import _backend, _checks
+from ..kernels import _backend, _checks, _reference
 from ..kernels._structures import Documents
 from ..kernels._table import MAX_COLUMNS
 
@@ -31,6 +31,10 @@ def read_document(x: Any) -> Batch:
     if _is_dict(x):
         return _from_dicts([x])
     _refuse_text(x)
+    if hasattr(x, "to_frame") and hasattr(x, "index"):  # a pandas Series
+        if x.index.dtype.kind in "iu" and list(x.index) != list(range(len(x))):
+            return _from_dicts([_series_to_dict(x)])
+        x = x.to_frame().T
     if not sparse.issparse(x) and not hasattr(x, "columns"):
         x = np.asarray(x)
     if len(x.shape) == 1:
@@ -48,20 +52,34 @@ def read_documents(X: Any) -> Batch:
     if sparse.issparse(X):
         return _from_matrix(sparse_rows(X, "X"))
     names = tuple(X.columns) if hasattr(X, "columns") else None
+    if names is not None and hasattr(X, "sparse"):  # a DataFrame of sparse columns
+        return _from_matrix(sparse_rows(X.sparse.to_coo(), "X"))._replace(names=names)
+    if isinstance(X, np.matrix):
+        X = np.asarray(X)
     if names is None and isinstance(X, Iterable) and getattr(X, "ndim", 1) == 1:
         X = list(X)
         if all(_is_dict(row) for row in X):
             return _from_dicts(X)
-        _refuse_text(X[0])
+        if any(map(_is_dict, X)):
+            raise ValueError("X mixes dicts with other rows; an empty document is {}")
         if all(sparse.issparse(row) for row in X):
             return _from_matrix(_stack([read_document(row) for row in X]))
     if not (type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"):
+        head = X[:1] if isinstance(X, list) or getattr(X, "shape", None) else []
+        for value in np.asarray(head, dtype=object).ravel():
+            _refuse_text(value)
         X = check_array(
             X, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0, input_name="X"
         )
     rows, columns = np.nonzero(X)
     indptr = np.searchsorted(rows, np.arange(len(X) + 1))
     return _checked(indptr, columns, X[rows, columns], X.shape[1])._replace(names=names)
+
+
+def _series_to_dict(x: Any) -> dict[Any, Any]:
+    if x.index.has_duplicates:
+        raise ValueError("the index of x names its columns, but has one of them twice")
+    return x.to_dict()
 
 
 def _is_dict(x: Any) -> bool:
@@ -88,13 +106,16 @@ def _stack(rows: Sequence[Batch]) -> sparse.csr_array:
 def _from_matrix(matrix: sparse.csr_array) -> Batch:
     batch = _checked(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1])
     # Sorting costs as much as learning, and CountVectorizer does not sort: do it only for repeats.
-    if matrix.has_canonical_format or not _backend.active.has_repeats(*batch[:2]):
+    is_small = 1000 * matrix.nnz < matrix.shape[1]  # the compiled check marks a bit a column
+    has_repeats = (_reference if is_small else _backend.active).has_repeats
+    if matrix.has_canonical_format or not has_repeats(*batch[:2]):
         return batch
     return _from_matrix(canonical_copy(matrix))
 
 
 def _from_dicts(rows: Sequence[Mapping[Any, Any]]) -> Batch:
     keys = [column for row in rows for column in row]
+    _refuse_text(next(iter(keys), None))
     columns = _checks.integers(keys, "a document's columns", 0, MAX_COLUMNS - 1)
     values = [count for row in rows for count in row.values()]
     indptr = np.cumsum([0, *map(len, rows)])

@@ -3,6 +3,10 @@
 from abc import abstractmethod
 from typing import Any
 
+import numpy as np
+
+from .._labels import Labels
+from .._warn import warn
 from ..kernels import _backend, _checks
 from ..kernels._reference import Learner, linear
 from ._memory import Memory
@@ -23,6 +27,14 @@ class _Linear(StreamModel):
     @abstractmethod
     def _rule(self) -> tuple[int, float]:
         """The update rule, and its checked trade-off parameter."""
+
+    def _check_order(self, labels: Labels) -> None:
+        changes = int(np.count_nonzero(np.diff(labels.codes)))
+        if 0 < changes < len(labels.names) and len(labels.codes) >= max(200, 20 * changes):
+            warn(
+                f"y is sorted by class, so {type(self).__name__} has mostly forgotten the early "
+                "ones; shuffle the rows, or use MaxI, which does not depend on their order"
+            )
 
     def _n_planes(self) -> int:
         return 1 + (self._rule()[0] == linear.AROW) + _checks.switch(self.average, "average")

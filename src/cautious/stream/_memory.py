@@ -18,12 +18,13 @@ class Memory:
     Classes are numbered as they are first declared or learned, so that their names play no part.
     """
 
-    def __init__(self, n_planes: int, seed: int, first: Batch) -> None:
+    def __init__(self, n_planes: int, seed: int) -> None:
         self.table = WordTable(n_planes)
         self.seed = seed
         self.index: dict[Any, int] = {}
-        self.n_columns = first.n_columns if first.is_matrix else None
-        self.column_names = first.names
+        self.has_begun = False
+        self.n_columns: int | None = None
+        self.column_names: tuple[Any, ...] | None = None
 
     def __copy__(self) -> "Memory":
         """A snapshot, which later learning does not change."""
@@ -46,6 +47,12 @@ class Memory:
     def guesses(self, best: Int32s) -> Array:
         """Labels for class numbers, with None for -1."""
         return object_array([*self.index, None])[best]
+
+    def begin(self, batch: Batch) -> None:
+        """The first batch that says anything about the columns fixes them."""
+        if not self.has_begun and (batch.is_matrix or batch.n_rows):
+            self.has_begun, self.column_names = True, batch.names
+            self.n_columns = batch.n_columns if batch.is_matrix else None
 
     def check_columns(self, batch: Batch, model: str) -> None:
         if self.n_columns is None:

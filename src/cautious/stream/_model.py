@@ -34,6 +34,9 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
     def _learner(self, memory: Memory) -> Learner:
         """Check the parameters, and bind the backend's algorithm to a memory."""
 
+    def _check_order(self, labels: Labels) -> None:
+        """Warn if the order of these rows harms the model."""
+
     def decide(self, x: Any) -> Decision:
         """Guess one document's label, and say whether to trust it and to ask for the true one.
 
@@ -104,8 +107,10 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
         batch = read_documents(X)
         labels = read_labels(y, batch.n_rows)
         memory, learner = self._open(None, batch, labels.names, ())
-        check_classes(labels.names)
         _backend.active.run_stream(learner, batch.documents, memory.answers(labels), None)
+        learned = [memory.labels[k] for k in np.flatnonzero(memory.table.sizes)[:2]]
+        check_classes(learned or labels.names)
+        self._check_order(labels)
         with lock_of(self):
             self._memory = memory
         return self
@@ -180,7 +185,7 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
 
     @property
     def n_seen_(self) -> int:
-        """How many documents have been decided on, or learned without a decision."""
+        """How many documents have been decided on. It is never less than `n_learned_`."""
         return int(self._started().table.counters[[SEEN, LEARNED]].max())
 
     def _learn(self, batch: Batch, labels: Labels, declared: Sequence[Any] = ()) -> None:
@@ -200,11 +205,12 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
         """Make every check that can fail, and only then ready a memory for the batch."""
         if memory is None:
             seed = draw_seed(getattr(self, "random_state", 0))
-            memory = Memory(self._n_planes(), seed, batch)
-            declared = [*_declared(getattr(self, "classes", None)), *declared]
+            memory = Memory(self._n_planes(), seed)
+        declared = [*_declared(getattr(self, "classes", None)), *declared]
         learner = self._learner(memory)
         memory.check_columns(batch, type(self).__name__)
         memory.check_room(list({*declared, *labels}))
+        memory.begin(batch)
         memory.declare(declared)
         if labels:
             memory.table.cover(batch.n_columns)
@@ -245,4 +251,6 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
 def _declared(classes: Any) -> tuple[Any, ...]:
     if classes is None:
         return ()
-    return labels_of(classes if isinstance(classes, set) else as_list(classes, "classes"))
+    if not isinstance(classes, set | frozenset):
+        return tuple(read_labels(names := as_list(classes, "classes"), len(names)).names)
+    return labels_of(classes)

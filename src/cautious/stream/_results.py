@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from ..kernels import _checks
 from ..kernels._structures import Array, Flags, Floats
 
 
@@ -72,8 +75,14 @@ class Decision:
         try:
             if not isinstance(data["abstain"], bool) or not isinstance(data["ask"], bool):
                 raise TypeError("abstain and ask must be booleans")
+            if not all(isinstance(data[key], list | tuple) for key in ("classes", "scores")):
+                raise TypeError("classes and scores must be lists")
             if len(data["classes"]) != len(data["scores"]):
                 raise TypeError("classes and scores differ in length")
+            if data["label"] is not None and data["label"] not in data["classes"]:
+                raise TypeError("label is not among the classes")
+            if not (float(data["uncertainty"]) >= 0 and 0 <= data["ask_probability"] <= 1):
+                raise TypeError("uncertainty or ask_probability is out of range")
             return cls(
                 label=data["label"],
                 abstain=data["abstain"],
@@ -111,6 +120,11 @@ class Trace:
     abstained: Flags
     asked: Flags
     uncertainty: Floats
+
+    def __post_init__(self) -> None:
+        types = {"labels": object, "abstained": bool, "asked": bool, "uncertainty": float}
+        vars(self).update({name: np.asarray(getattr(self, name), types[name]) for name in types})
+        _checks.same_length(**vars(self))
 
     def __len__(self) -> int:
         return len(self.labels)

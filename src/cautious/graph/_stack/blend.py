@@ -13,7 +13,7 @@ from .scores import per_run, softmax
 # Precisions of the Gaussian priors. With few labels, the blend stays near where it starts.
 _WEIGHT_PENALTY, _BIAS_PENALTY, _MATRIX_PENALTY = 15, 50, 100
 _MAX_MATRIX_CLASSES = 64
-_NESTED_CELLS = 2**13  # above this many held-out scores, a blend is too small to overfit them
+_SAFE_ROWS = 150  # with this many held-out nodes for each number that it learns, none overfits
 
 
 @dataclass(frozen=True)
@@ -60,21 +60,22 @@ class Blend:
 def fit_blend(
     blocks: Mapping[str, Array], roles: Mapping[str, Role], structure: Array, runs: Runs
 ) -> Blend:
-    """Fit on held-out scores. Where they are few, each run's blend leaves out its own fold too."""
+    """Fit on held-out scores. Unless they are plenty, each run's blend leaves out its own fold too."""
     n_classes, labels = runs.n_classes, runs.labels[runs.is_held]
     n, names = len(labels), list(blocks)
+    roles = dict.fromkeys(names, Role(positive=True)) | dict(roles)
     held = np.zeros((len(names), n, n_classes))
     for i, name in enumerate(names):
         held[i] = runs.held_out(blocks[name])
     held -= held.mean(axis=2, keepdims=True)
-    spreads = np.maximum(np.sqrt((held**2).mean(axis=(1, 2))), 1e-3)
+    spreads = np.sqrt((held**2).mean(axis=(1, 2))).clip(1e-3, 2)  # log odds keep their scale
     held /= spreads[:, None, None]
     full = [i for i, name in enumerate(names) if roles[name].matrix]
     full = full if n_classes <= _MAX_MATRIX_CLASSES else []
     inputs = np.hstack([*held[full], structure[runs.rows[runs.is_held]]])
     means = inputs.mean(axis=0)
 
-    nested = n * n_classes <= _NESTED_CELLS and runs.n_runs > 2
+    nested = n < _SAFE_ROWS * (len(names) + (inputs.shape[1] + 1) * (n_classes - 1))
     uses = runs.visible[runs.is_held].T if nested else np.ones((1, n), bool)
     starts = [
         s if (r := roles[name].start) is None else r for name, s in zip(names, spreads, strict=True)
@@ -117,8 +118,11 @@ def _optimise(
     """Solve one problem for each row of `uses`, together. The last input is the constant."""
     (n_blocks, n, n_classes), n_fits = blocks.shape, len(uses)
     # Classes come before nodes here, so that sums over classes run along contiguous rows.
-    blocks = blocks.transpose(0, 2, 1).reshape(n_blocks, n_classes * n)
-    truth = labels == np.arange(n_classes)[:, None]
+    blocks = blocks.transpose(0, 2, 1).reshape(n_blocks, n_classes * n).astype(np.float32)
+    truth = (labels == np.arange(n_classes)[:, None]).astype(np.float32)
+    inputs, uses = inputs.astype(np.float32), uses.astype(np.float32, order="C")
+    shape = n_fits, n_classes, n
+    own_cells = labels * n + np.arange(n)
     by_input = np.r_[np.full(inputs.shape[1] - 1, _MATRIX_PENALTY), _BIAS_PENALTY]
     penalty = np.r_[np.full(n_blocks, _WEIGHT_PENALTY), np.tile(by_input, n_classes)]
     curvature = np.where(np.arange(len(penalty)) < n_blocks, 0.2, 0.3 / n_classes)
@@ -134,14 +138,21 @@ def _optimise(
 
     def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
         moves, weights, rest = unpack(point)
-        scores = (weights @ blocks).reshape(n_fits, n_classes, n) + rest @ inputs.T
-        scores += log_prior[:, None]
+        scores = (rest.reshape(-1, inputs.shape[1]).astype(np.float32) @ inputs.T).reshape(shape)
+        scores += (weights.astype(np.float32) @ blocks).reshape(shape)
+        scores += log_prior[:, None].astype(np.float32)
         scores -= scores.max(axis=1, keepdims=True)
-        odds = np.exp(scores)
-        sums = odds.sum(axis=1)
-        loss = (uses * (np.log(sums) - scores[:, labels, np.arange(n)])).sum()
-        errors = (odds / sums[:, None] - truth) * uses[:, None]
-        slopes = np.c_[errors.reshape(n_fits, -1) @ blocks.T, (errors @ inputs).reshape(n_fits, -1)]
+        own = scores.reshape(n_fits, -1)[:, own_cells]
+        errors = np.exp(np.maximum(scores, -30, out=scores), out=scores)
+        sums = errors.sum(axis=1)
+        loss = (uses * (np.log(sums) - own)).sum(dtype=np.float64)
+        errors /= sums[:, None]
+        errors -= truth
+        errors *= uses[:, None]
+        slopes = np.c_[
+            errors.reshape(n_fits, -1) @ blocks.T,
+            (errors.reshape(-1, n) @ inputs).reshape(n_fits, -1),
+        ]
         return loss + (penalty * moves**2).sum() / 2, ((slopes + penalty * moves) * step).ravel()
 
     lower = np.full(len(penalty), -np.inf)

@@ -11,7 +11,7 @@ from ...kernels._structures import Array, Floats, Int64s
 from .._attributes import Attributes
 from .._encoding import Block, Encoder
 
-_FEW_COLUMNS = 32  # more flags than this are words
+_FEW_COLUMNS = 32  # more flags or counts than this are words
 _CHUNK_ROWS = _SAMPLE_ROWS = 2**15
 _BASIS_ROWS, _BASIS_ENTRIES = 2**15, 2**18
 _MIN_DIMENSIONS, _MAX_DIMENSIONS, _VIEW_CELLS = 32, 256, 2**25
@@ -56,7 +56,7 @@ class _Table:
     @classmethod
     def of(cls, block: Block, scale: float) -> "_Table":
         columns, holes = np.arange(block.values.shape[1]), np.unique(block.missing.indices)
-        if block.kind != "reals":
+        if block.kind in ("flags", "category"):
             return cls(np.r_[columns, holes], 2 * scale, holes)
         values = block.values.toarray()
         values[block.missing.nonzero()] = np.nan
@@ -83,11 +83,11 @@ class _Table:
 
 def _is_words(block: Block) -> bool:
     n_rows, width = block.values.shape
-    if block.kind in ("counts", "text"):
+    if block.kind == "text":
         return True
     if block.kind == "category" or width <= _FEW_COLUMNS:
         return False
-    return block.kind == "flags" or 4 * (block.values.nnz + block.missing.nnz) < n_rows * width
+    return block.kind != "reals" or 4 * (block.values.nnz + block.missing.nnz) < n_rows * width
 
 
 class Features:

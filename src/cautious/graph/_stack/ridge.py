@@ -1,4 +1,4 @@
-"""Ridge regression from a view of the nodes to class scores, for all runs at once."""
+"""Linear models from a view of the nodes to class scores, for all runs at once."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -73,6 +73,27 @@ def fit_dense(view: Array, runs: Runs, penalty: float) -> Linear:
             hidden = rows[~shown]
             weights.append(_solve(gram - hidden.T @ hidden, rows.T @ targets[:, run]))
     return Linear.around(mean, np.stack(weights, axis=1))
+
+
+def fit_discriminant(view: Array, runs: Runs, penalty: float) -> Linear:
+    """Linear discriminant analysis, for when labels far outnumber a view's columns.
+
+    Least squares on indicators hides a class that lies between others; this does not.
+    """
+    rows = view[runs.rows].astype(np.float64)
+    mean = rows.mean(axis=0)
+    rows -= mean
+    gram, weights, offsets = rows.T @ rows, [], []
+    ridge = (0.1 * penalty * np.trace(gram) / len(rows) + 1e-12) * np.eye(len(gram))
+    for shown in runs.visible.T:
+        members = runs.one_hot * shown[:, None]
+        sizes = members.sum(axis=0)
+        centres = rows.T @ members / np.maximum(sizes, 1)
+        within = gram - rows[~shown].T @ rows[~shown] - centres * sizes @ centres.T
+        weights.append(_solve(within + ridge, centres) * shown.sum())
+        offsets.append(-(weights[-1] * centres).sum(axis=0) / 2)
+    model = Linear.around(mean, np.stack(weights, axis=1))
+    return Linear(model.weights, model.offset + np.array(offsets, np.float32))
 
 
 def _solve(gram: Array, right: Array) -> Array:

@@ -35,7 +35,7 @@ class Runs:
         fold = np.empty(n, np.int64)
         fold[np.lexsort((rng.random(n), labels[rows]))] = np.arange(n) % n_folds
         wanted = -(-_ENOUGH_HELD_OUT * n_folds // n)
-        n_hidden = max(min(n_folds, wanted, _MAX_CELLS // (len(labels) * n_classes)), 1)
+        n_hidden = min(max(min(wanted, _MAX_CELLS // (len(labels) * n_classes)), 2), n_folds)
         fold[fold >= n_hidden] = -1
         return cls(len(labels), n_classes, n_hidden + 1, rows, labels[rows], fold)
 
@@ -57,7 +57,9 @@ class Runs:
         """(known nodes, runs, classes): the visible labels less their mean, and zero if hidden."""
         visible = self.visible[:, :, None]
         shown = self.one_hot[:, None] * visible
-        return (shown - visible * (shown.sum(axis=0) / visible.sum(axis=0))).astype(np.float32)
+        return (shown - visible * (shown.sum(axis=0) / np.maximum(visible.sum(axis=0), 1))).astype(
+            np.float32
+        )
 
     @property
     def balance(self) -> Floats:

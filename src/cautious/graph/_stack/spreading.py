@@ -25,6 +25,15 @@ def channel_matrix(links: Links, unit: float) -> sparse.csr_array:
     return to_matrix(links._replace(weights=weights))  # type: ignore[arg-type]
 
 
+def undirected_types(
+    channels: Sequence[Channel], matrices: Sequence[sparse.csr_array]
+) -> dict[Any, sparse.csr_array]:
+    types: dict[Any, sparse.csr_array] = {}
+    for (name, _), matrix in zip(channels, matrices, strict=True):
+        types[name] = types[name].maximum(matrix) if name in types else matrix
+    return types
+
+
 def _column(values: Array, like: Array) -> Array:
     return values.astype(np.float32).reshape(-1, *[1] * (like.ndim - 1))
 
@@ -40,9 +49,7 @@ class Spreader:
     ) -> None:
         self.matrices = matrices
         self.channel_degrees: Floats = np.stack([m.sum(axis=1) for m in matrices], axis=1)
-        types: dict[Any, sparse.csr_array] = {}
-        for (name, _), matrix in zip(channels, matrices, strict=True):
-            types[name] = types[name].maximum(matrix) if name in types else matrix
+        types = undirected_types(channels, matrices)
         parts = [m if strengths[name] == 1 else m * strengths[name] for name, m in types.items()]
         self.union = sum(parts[1:], start=parts[0])
         self.degrees = self.union.sum(axis=1)

@@ -12,9 +12,9 @@ from .._channels import Channel, typical_weight
 from .._graph import Graph
 from .blend import Blend, Role, fit_blend
 from .features import Basis, Features
-from .ridge import Linear, choose_penalty, fit_dense, fit_sparse, self_train
+from .ridge import Linear, choose_penalty, fit_dense, fit_discriminant, fit_sparse, self_train
 from .runs import Runs
-from .spreading import Spreader, channel_matrix, link_moments
+from .spreading import Spreader, channel_matrix, link_moments, undirected_types
 from .stack import (
     LinkModel,
     Round,
@@ -45,6 +45,7 @@ class Trained:
     linked: Outcome
     links_help: bool
     held_labels: Int32s
+    cold: Outcome | None = None  # for a graph with few labels, where training had many
 
 
 def train(
@@ -59,7 +60,7 @@ def train(
     gain, error = trainer.gain(linked.held_out, alone.held_out)
     # A few labels cannot settle it, so the agreement of guesses across all links shifts the bar.
     links_help = gain > error * (2 - 4.5 * smoothness) or "fallback" in without
-    return Trained(alone, linked, links_help, trainer.held_labels)
+    return Trained(alone, linked, links_help, trainer.held_labels, trainer.cold)
 
 
 class _Trainer:
@@ -78,6 +79,7 @@ class _Trainer:
         self.self_trains = len(runs.rows) < scarce and "self-training" not in without
         self.features = Features(graph._attributes, rng)
         self.basis: Basis | None = None
+        self.cold: Outcome | None = None
         self.linear: dict[str, tuple[str, Linear]] = {}
         self.blocks: dict[str, Array] = {}
 
@@ -90,8 +92,8 @@ class _Trainer:
             penalty = choose_penalty(own, runs, self.rng)
             if own.shape[1] < min(X.shape[1], len(runs.rows)) and "all words" not in self.without:
                 self._add("all words", "all", X, fit_sparse(X, runs, penalty))
-            self._add("own", "own", own, fit_dense(own, runs, penalty))
-            roles = {"own": Role(1, positive=True, matrix=True), "all words": Role(positive=True)}
+            self._fit_view("own", own, penalty)
+            roles["own"] = Role(1, positive=True, matrix=True)
         del X
         blend = fit_blend(self.blocks, roles, structure, runs)
         if self.basis and self.self_trains:
@@ -118,17 +120,11 @@ class _Trainer:
             self.blocks["labels"] = propagate_labels(spreader, runs, self.prior)
         if self.basis:
             roles["own"] = Role(1 - 0.8 * smooth, positive=True, matrix=True)
-            roles["own, refit"] = roles["all words"] = Role(positive=True)
             roles |= {"near": Role(positive=True, matrix=True), "far": Role(smooth, positive=True)}
             for name in ("near", "far"):
                 view = view_of(name, self.own, spreader)
                 if f"{name} view" not in self.without:
-                    self._add(
-                        name,
-                        name,
-                        view,
-                        fit_dense(view, runs, choose_penalty(view, runs, self.rng)),
-                    )
+                    self._fit_view(name, view, choose_penalty(view, runs, self.rng))
         blend = fit_blend(self.blocks, roles, structure, runs)
         if "far" in self.blocks and self.self_trains:
             self._add(
@@ -141,6 +137,11 @@ class _Trainer:
             }
             blend = fit_blend(self.blocks, roles, structure, runs)
         probabilities = blend(self.blocks, structure)
+        model = LinkModel(channels, units, strengths)
+        if self.basis and len(runs.rows) > _SCARCE_SHARE * runs.n_nodes:
+            self.blocks.pop("labels", None)
+            cold = fit_blend(self.blocks, roles, structure, runs)
+            self.cold = self._outcome(model, cold, [], cold(self.blocks, structure))
         self.blocks.clear()
         self.own = view = structure = structure[:, :0]  # frees the views
 
@@ -152,7 +153,6 @@ class _Trainer:
                 break
             rounds.append(step.last_run())
             probabilities = better
-        model = LinkModel(channels, units, strengths)
         return self._outcome(model, blend, rounds, probabilities), smooth
 
     def gain(self, new: Array, old: Array) -> tuple[float, float]:
@@ -188,14 +188,25 @@ class _Trainer:
         self, channels: list[Channel], matrices: list[sparse.csr_array], alone: Outcome
     ) -> dict[Any, float]:
         """How much each link type says of the classes at its ends, relative to the best type."""
-        strengths = dict.fromkeys((channel.link_type for channel in channels), 1.0)
-        if len(strengths) > 1:
-            guesses = alone.probabilities.copy()
-            guesses[self.runs.rows] = self.runs.one_hot
-            guesses -= guesses.mean(axis=0)
-            for (name, _), matrix in zip(channels, matrices, strict=True):
-                moments, most = link_moments(matrix, guesses)
-                strengths[name] = float((moments**2).sum() / (most + 3) ** 2) + 1e-12
+        types = undirected_types(channels, matrices)
+        if len(types) == 1:
+            return dict.fromkeys(types, 1.0)
+        runs, guesses = self.runs, alone.probabilities.copy()
+        guesses[runs.rows] = runs.one_hot
+        guesses -= guesses.mean(axis=0)
+        sizes, truth = (guesses**2).sum(axis=1), (runs.one_hot - self.prior)[runs.is_held]
+        strengths = {}
+        for name, matrix in types.items():  # each measure less three times what chance gives it
+            moments, most = link_moments(matrix, guesses)
+            direct = ((moments**2).sum() - 6 * sizes @ (matrix.power(2) @ sizes)) / (most + 3) ** 2
+            # Few labels seldom share a link, but they do reach each other in a few hops.
+            spreader = Spreader([Channel(name, "both")], [matrix], {name: 1})
+            reached = runs.held_out(propagate_labels(spreader, runs, self.prior))
+            cosine = (reached * truth).sum() / (
+                np.linalg.norm(reached) * np.linalg.norm(truth) + 1e-20
+            )
+            distant = max(cosine, 0) ** 2 - 3 / truth.size
+            strengths[name] = float(max(direct, distant, 0)) + 1e-12
         return {name: value / max(strengths.values()) for name, value in strengths.items()}
 
     def _smoothness(self, spreader: Spreader) -> float:
@@ -212,6 +223,12 @@ class _Trainer:
         scores[runs.rows] = runs.one_hot - self.prior
         moments, most = link_moments(spreader.union, scores)
         return float(np.clip((np.trace(moments) + 1) / (0.3 * most + 1), 0, 1))
+
+    def _fit_view(self, name: str, view: Array, penalty: float) -> None:
+        self._add(name, name, view, fit_dense(view, self.runs, penalty))
+        enough = max(8 * view.shape[1], 4 * self.runs.n_classes, 50)
+        if len(self.runs.rows) >= enough and "discriminants" not in self.without:
+            self._add(f"{name}, LDA", name, view, fit_discriminant(view, self.runs, penalty))
 
     def _add(self, name: str, source: str, view: Any, model: Linear) -> None:
         self.linear[name], self.blocks[name] = (source, model.last_run()), model(view)

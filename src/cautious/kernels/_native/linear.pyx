@@ -1,7 +1,7 @@
 """Perceptron, passive-aggressive and diagonal AROW."""
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from .csrc cimport (
@@ -43,14 +43,16 @@ cdef class LinearLearner(Learner):
 
     cdef void learn(self, const cts_words *words, const int32_t *classes, int64_t n) noexcept nogil:
         cdef double *scores = &self.scores[0]
-        cdef double lowest = INFINITY, highest = -INFINITY, margin
+        cdef double lowest = INFINITY, highest = -INFINITY, tie = 0, margin
         cdef int32_t k, up = self.cells.n_classes - 1, down = -1
         cdef int64_t j
         self.score_latest(words)
+        for k in range(self.cells.n_classes):
+            tie = max(tie, TIE * fabs(scores[k]))
         for j in range(n):
             lowest = min(lowest, scores[classes[j]])
         for j in range(n):
-            if scores[classes[j]] <= lowest + TIE:
+            if scores[classes[j]] <= lowest + tie:
                 up = min(up, classes[j])
         margin = scores[up]
 
@@ -61,10 +63,10 @@ cdef class LinearLearner(Learner):
                 scores[k] = -INFINITY
             highest = max(highest, scores[k])
         for k in range(self.cells.n_classes):
-            if scores[k] >= highest - TIE and highest > -INFINITY:
+            if scores[k] >= highest - tie and highest > -INFINITY:
                 down, margin = k, margin - scores[k]
                 break
 
-        if margin <= (TIE if self.model.rule == CTS_PERCEPTRON else 1 - TIE):
+        if margin <= (tie if self.model.rule == CTS_PERCEPTRON else 1 - TIE):
             cts_linear_update(
                 &self.model, &self.cells, words, up, down, margin, self.counters[<int> LEARNED])

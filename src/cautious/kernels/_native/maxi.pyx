@@ -17,7 +17,7 @@ cdef class MaxILearner(Learner):
     cdef bint abstains, active
 
     def __init__(self, table, double threshold, bint abstains, bint active):
-        self.table, self.simd = table, simd_level()
+        self.table, self.simd, self.scale = table, simd_level(), 1
         self.threshold, self.abstains, self.active = threshold, abstains, active
 
     cdef void prepare(self, cts_words *words) noexcept nogil:

@@ -1,7 +1,7 @@
 """The stream loop, figure 2 of Slonim, Yom-Tov and Crammer, for any online learner."""
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint32_t, uint64_t
 
 from .csrc cimport cts_look_up
@@ -98,12 +98,13 @@ cdef class _Reader:
                 scores[k] = -INFINITY
             second = max(second, min(top, scores[k]))
             top = max(top, scores[k])
+        cdef double tie = TIE * max(fabs(top), self.learner.scale)
         self.best = -1
         for k in range(n_classes):
-            if scores[k] >= top - TIE and top > -INFINITY:
+            if scores[k] >= top - tie and top > -INFINITY:
                 self.best = k
                 break
-        self.margin = top - second if top - second > TIE else 0
+        self.margin = top - second if top - second > tie else 0
 
     cdef void copy_scores(self, double[:, ::1] scores, int64_t i) noexcept nogil:
         cdef int32_t k

@@ -22,34 +22,35 @@ class LinearLearner(Learner):
         self.rule, self.trade_off, self.average = rule, trade_off, average
         self.b, self.seed = b, seed
 
-    def _dot(self, plane: int, rows: Int32s, values: Floats) -> Floats:
-        return (values[:, None] * self.table.cells[rows, plane, : self.table.n_classes]).sum(axis=0)
+    def _terms(self, plane: int, rows: Int32s, values: Floats) -> Floats:
+        return values[:, None] * self.table.cells[rows, plane, : self.table.n_classes]
 
     def score(self, rows: Int32s, values: Floats) -> Floats:
-        scores = self._dot(0, rows, values)
+        terms = self._terms(0, rows, values)
         if self.average and (learned := self.table.counters[LEARNED]):
-            scores -= self._dot(-1, rows, values) / learned
-        return scores
+            terms = np.r_[terms, self._terms(-1, rows, -1 / learned * values)]
+        return terms.sum(axis=0)
 
     def judge(self, margin: float) -> tuple[bool, bool, float, float]:
         chance = self.b / (self.b + margin) if self.b else 1.0  # section 5.4
         ask = chance == 1 or uniforms(self.seed, int(self.table.counters[SEEN]), 1)[0] < chance
         return False, ask, 1 / margin if margin else math.inf, chance
 
-    def learn(self, rows: Int32s, values: Floats, classes: list[int]) -> None:
-        scores = self._dot(0, rows, values)
+    def update(self, rows: Int32s, values: Floats, classes: list[int]) -> tuple[list[int], Floats]:
+        scores = self._terms(0, rows, values).sum(axis=0)
+        tie = TIE * abs(scores).max()
         is_own = np.zeros(len(scores), bool)
         is_own[classes] = True
         is_rival = ((self.table.sizes > 0) | self.table.declared)[: len(scores)] & ~is_own
-        pair = [np.argmax(is_own & (scores <= scores[is_own].min() + TIE))]
+        pair = [int(np.argmax(is_own & (scores <= scores[is_own].min() + tie)))]
         if is_rival.any():
-            pair.append(np.argmax(is_rival & (scores >= scores[is_rival].max() - TIE)))
+            pair.append(int(np.argmax(is_rival & (scores >= scores[is_rival].max() - tie))))
         signs = np.array([1, -1][: len(pair)])
         margin = float(scores[pair] @ signs)
-        if margin > (TIE if self.rule == PERCEPTRON else 1 - TIE):
-            return
-
         cells, x = self.table.cells[rows[:, None], :, pair], values[:, None]
+        if margin > (tie if self.rule == PERCEPTRON else 1 - TIE):
+            return pair, cells
+
         direction = (1 - cells[..., 1]) * x if self.rule == AROW else x.repeat(len(pair), axis=1)
         spread, loss, step = float((direction * x).sum()), 1 - margin, 1.0
         if self.rule == AROW:
@@ -60,4 +61,4 @@ class LinearLearner(Learner):
         cells[..., 0] += step * signs * direction
         if self.average:
             cells[..., -1] += self.table.counters[LEARNED] * (step * signs * direction)
-        self.table.cells[rows[:, None], :, pair] = cells
+        return pair, cells

@@ -11,6 +11,8 @@ from .stream import Learner
 class MaxILearner(Learner):
     """The table's one plane is each class's word mass."""
 
+    scale = 1.0
+
     def __init__(self, table: WordTable, threshold: float, abstains: bool, active: bool) -> None:
         super().__init__(table)
         self.threshold, self.abstains, self.active = threshold, abstains, active
@@ -27,5 +29,6 @@ class MaxILearner(Learner):
         ask = uncertain or not self.active
         return uncertain and self.abstains, ask, uncertainty, float(ask)
 
-    def learn(self, rows: Int32s, values: Floats, classes: list[int]) -> None:
-        self.table.cells[rows[:, None], 0, classes] += (values / values.sum())[:, None]
+    def update(self, rows: Int32s, values: Floats, classes: list[int]) -> tuple[list[int], Floats]:
+        shares = values / values.sum()
+        return classes, self.table.cells[rows[:, None], :, classes] + shares[:, None, None]

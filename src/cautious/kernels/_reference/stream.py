@@ -9,12 +9,15 @@ import numpy as np
 from .._structures import Answers, Documents, Floats, Int32s, Verdicts
 from .._table import LEARNED, ROWS, SEEN, WordTable
 
-#: Scores this close are tied, so that rounding picks no winner.
+#: Scores this close, relative to their size, are tied, so that rounding picks no winner.
 TIE = 1e-12
 
 
 class Learner(ABC):
     """What the loop needs of an algorithm. A document is rows of `table`, with their values."""
+
+    #: Scores smaller than this still carry the rounding of terms of this size.
+    scale = 0.0
 
     def __init__(self, table: WordTable) -> None:
         self.table = table
@@ -28,8 +31,8 @@ class Learner(ABC):
         """Abstain, ask, uncertainty and the chance of asking, from the best class's lead."""
 
     @abstractmethod
-    def learn(self, rows: Int32s, values: Floats, classes: list[int]) -> None:
-        """Update the cells for a document that has words."""
+    def update(self, rows: Int32s, values: Floats, classes: list[int]) -> tuple[list[int], Floats]:
+        """The classes that a document changes, and their new cells: (words, classes, planes)."""
 
 
 def has_repeats(documents: Documents, n_columns: int) -> bool:
@@ -57,9 +60,10 @@ def _rank(learner: Learner, rows: Int32s, values: Floats) -> tuple[Floats, int, 
     scores = np.where(learned, learner.score(rows, values), -np.inf)
     if not learned.any():
         return scores, -1, 0.0
-    best = int(np.argmax(scores >= scores.max() - TIE))
+    tie = TIE * max(abs(scores.max()), learner.scale)
+    best = int(np.argmax(scores >= scores.max() - tie))
     margin = float(scores[best] - np.delete(scores, best).max(initial=-np.inf))
-    return scores, best, margin if margin > TIE else 0.0
+    return scores, best, margin if margin > tie else 0.0
 
 
 def _is_ready(table: WordTable) -> bool:
@@ -106,19 +110,42 @@ def run_stream(
         codes = answers.codes[answers.indptr[i] : answers.indptr[i + 1]]
         classes = [answers.admit(code) for code in codes.tolist()]
         if len(rows):
-            _add_words(table, columns, rows, len(documents.values) - int(documents.indptr[i]))
-            learner.learn(rows, values, classes)
-            table.sizes[classes] += 1
-        table.counters[LEARNED] += 1
+            _learn(
+                learner,
+                columns,
+                rows,
+                values,
+                classes,
+                len(documents.values) - int(documents.indptr[i]),
+            )
+        else:
+            table.counters[LEARNED] += 1
 
 
-def _add_words(table: WordTable, columns: Int32s, rows: Int32s, at_most: int) -> None:
-    """Give the unseen words rows of their own, and put those in `rows`."""
-    unseen = rows == 0
-    first, last = table.n_rows, table.n_rows + np.count_nonzero(unseen)
+def _learn(
+    learner: Learner,
+    columns: Int32s,
+    rows: Int32s,
+    values: Floats,
+    classes: list[int],
+    at_most: int,
+) -> None:
+    """Work out one document's changes, then make all of them even if Ctrl-C comes meanwhile."""
+    table, unseen = learner.table, rows == 0
+    first, last = table.n_rows, table.n_rows + int(unseen.sum())
     if last > len(table.cells):
-        table.reserve(int(last - first), at_most)
+        table.reserve(last - first, at_most)
     rows[unseen] = np.arange(first, last)
-    table.column_of[first:last] = columns[unseen]
-    table.row_of[columns] = rows
-    table.counters[ROWS] = last
+    changed, cells = learner.update(rows, values, classes)
+    sizes, learned = table.sizes[classes] + 1, table.counters[LEARNED] + 1
+
+    def store() -> None:
+        table.column_of[rows], table.row_of[columns] = columns, rows
+        table.cells[rows[:, None], :, changed] = cells
+        table.sizes[classes], table.counters[[ROWS, LEARNED]] = sizes, (last, learned)
+
+    try:
+        store()
+    except BaseException:
+        store()
+        raise
