@@ -1,7 +1,7 @@
 """A small multinomial logistic model over blocks of class scores."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize
@@ -12,6 +12,7 @@ from .scores import per_run, softmax
 
 # Precisions of the Gaussian priors. With few labels, the blend stays near where it starts.
 _WEIGHT_PENALTY, _BIAS_PENALTY, _MATRIX_PENALTY = 15, 50, 100
+_SCALE_PENALTY = 10
 _MAX_MATRIX_CLASSES = 64
 _SAFE_ROWS = 150  # with this many held-out nodes for each number that it learns, none overfits
 
@@ -50,17 +51,19 @@ class Blend:
             scores += per_run(blocks[name], matrix)
         return softmax(scores)
 
+    def mapped(self, change: Callable[[Array], Array]) -> "Blend":
+        weights = {name: change(array) for name, array in self.weights.items()}
+        matrices = {name: change(array) for name, array in self.matrices.items()}
+        return Blend(weights, matrices, change(self.structure), change(self.bias))
+
     def last_run(self) -> "Blend":
-        weights, matrices = (
-            {n: a[-1:] for n, a in d.items()} for d in (self.weights, self.matrices)
-        )
-        return Blend(weights, matrices, self.structure[-1:], self.bias[-1:])
+        return self.mapped(lambda array: array[-1:])
 
 
 def fit_blend(
     blocks: Mapping[str, Array], roles: Mapping[str, Role], structure: Array, runs: Runs
 ) -> Blend:
-    """Fit on held-out scores. Unless they are plenty, each run's blend leaves out its own fold too."""
+    """Fit on held-out scores. Unless they are many, a run's blend leaves out its own fold too."""
     n_classes, labels = runs.n_classes, runs.labels[runs.is_held]
     n, names = len(labels), list(blocks)
     roles = dict.fromkeys(names, Role(positive=True)) | dict(roles)
@@ -104,6 +107,23 @@ def fit_blend(
         structure=each_run(own),
         bias=each_run(bias[:, 0] + log_prior - means @ rest[:, :-1]),
     )
+
+
+def calibrated(blend: Blend, blocks: Mapping[str, Array], structure: Array, runs: Runs) -> Blend:
+    """Rescale a blend's evidence by one number, which its priors would otherwise leave timid."""
+    rows, labels = runs.rows[runs.is_held], runs.labels[runs.is_held]
+    everything = blend({name: blocks[name][rows] for name in blend.weights}, structure[rows])
+    scores = np.log(everything[np.arange(len(rows)), runs.fold[runs.is_held]], dtype=np.float64)
+    log_prior = np.log(runs.prior)
+    evidence = scores - log_prior
+
+    def loss(log_scale: float) -> float:
+        scaled = softmax(np.exp(log_scale) * evidence + log_prior)[np.arange(len(rows)), labels]
+        return float(_SCALE_PENALTY * log_scale**2 / 2 - np.log(scaled).sum())
+
+    scale = np.exp(optimize.minimize_scalar(loss, bounds=(-1, 1.5), options={"xatol": 0.01}).x)
+    blend = blend.mapped(lambda array: array * np.float32(scale))
+    return replace(blend, bias=(blend.bias + (1 - scale) * log_prior).astype(np.float32))
 
 
 def _optimise(

@@ -1,18 +1,21 @@
 """Attributes as one weighted sparse matrix, and its leading directions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.special import fdtri
 
-from ...kernels._structures import Array, Floats, Int64s
+from ...kernels._structures import Array, Floats, Int32s, Int64s
 from .._attributes import Attributes
 from .._encoding import Block, Encoder
+from .runs import Runs
 
-_FEW_COLUMNS = 32  # more flags or counts than this are words
+_FEW_COLUMNS = 32  # more than this, and mostly zero, are words
 _CHUNK_ROWS = _SAMPLE_ROWS = 2**15
+_TESTED_ROWS = 2**12
 _BASIS_ROWS, _BASIS_ENTRIES = 2**15, 2**18
 _MIN_DIMENSIONS, _MAX_DIMENSIONS, _VIEW_CELLS = 32, 256, 2**25
 
@@ -44,20 +47,40 @@ class _Words:
 
 
 @dataclass(frozen=True, eq=False)
-class _Table:
-    """Flags and categories as they are, and reals with their tails pulled in."""
+class _Flags:
+    """A few flags, or a category, and which of the flags are missing."""
 
     sources: Int64s
     scale: float
     holes: Int64s
-    centre: Floats | None = None
-    spread: Floats | None = None
 
     @classmethod
-    def of(cls, block: Block, scale: float) -> "_Table":
-        columns, holes = np.arange(block.values.shape[1]), np.unique(block.missing.indices)
-        if block.kind in ("flags", "category"):
-            return cls(np.r_[columns, holes], 2 * scale, holes)
+    def of(cls, block: Block, scale: float) -> "_Flags":
+        holes = np.unique(block.missing.indices)
+        return cls(np.r_[np.arange(block.values.shape[1]), holes], 2 * scale, holes)
+
+    def __call__(self, block: Block) -> sparse.csr_array:
+        return (
+            sparse.hstack([block.values, block.missing[:, self.holes]], format="csr") * self.scale
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Reals:
+    """Numbers with their tails pulled in; the sizes of some; and which are missing.
+
+    A size lets a class lie in the middle of a range, or at both ends. It would be noise unless the
+    classes differ in spread, so only such columns get one.
+    """
+
+    scale: float
+    centre: Floats
+    spread: Floats
+    bends: Int64s
+    holes: Int64s
+
+    @classmethod
+    def of(cls, block: Block, scale: float, known: Block, labels: Int32s) -> "_Reals":
         values = block.values.toarray()
         values[block.missing.nonzero()] = np.nan
         values[0, np.isnan(values).all(axis=0)] = 0
@@ -65,35 +88,53 @@ class _Table:
         deviations = abs(values - centre)
         spread = np.nanquantile(deviations, 0.8, axis=0)
         spread = np.where(spread > 0, spread, np.nanmax(deviations, axis=0))
-        bends = columns if len(columns) <= _FEW_COLUMNS else columns[:0]
-        return cls(
-            np.r_[columns, bends, holes], scale, holes, centre, np.where(spread > 0, spread, 1)
+        holes = np.unique(block.missing.indices)
+        straight = cls(scale, centre, np.where(spread > 0, spread, 1), holes[:0], holes)
+        if len(centre) > _FEW_COLUMNS:
+            return straight
+        return replace(straight, bends=_spreads_differ(straight.squashed(known), labels))
+
+    @property
+    def sources(self) -> Int64s:
+        return np.r_[np.arange(len(self.centre)), self.bends, self.holes]
+
+    def squashed(self, block: Block) -> Floats:
+        values = 3 * np.arcsinh((block.values.toarray() - self.centre) / self.spread / 2).clip(
+            -3, 3
         )
+        values[block.missing.nonzero()] = 0
+        return values
 
     def __call__(self, block: Block) -> sparse.csr_array:
-        values = block.values
-        if self.spread is not None:
-            dense = 1.5 * np.arcsinh((values.toarray() - self.centre) / self.spread).clip(-6, 6)
-            dense[block.missing.nonzero()] = 0
-            if dense.shape[1] <= _FEW_COLUMNS:  # a bend lets a class lie in the middle of a range
-                dense = np.hstack([dense, abs(dense) / 2])
-            values = sparse.csr_array(dense)
-        return sparse.hstack([values, block.missing[:, self.holes]], format="csr") * self.scale
+        values = self.squashed(block)
+        parts = values, abs(values[:, self.bends]) / 2, 2 * block.missing[:, self.holes].toarray()
+        return sparse.csr_array(np.hstack(parts) * self.scale)
+
+
+def _spreads_differ(values: Floats, labels: Int32s) -> Int64s:
+    """The columns that Levene's test finds, at the 0.1% level."""
+    classes, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    members = sparse.csr_array((1 / sizes[labels], (labels, np.arange(len(labels)))))
+    freedom = len(classes) - 1, len(labels) - len(classes)
+    if min(freedom) < 1:
+        return np.zeros(0, np.int64)
+    deviations = abs(values - (members @ values)[labels])
+    typical = (members @ deviations)[labels]
+    between = ((typical - deviations.mean(axis=0)) ** 2).sum(axis=0) / freedom[0]
+    within = ((deviations - typical) ** 2).sum(axis=0) / freedom[1]
+    return np.flatnonzero(between > fdtri(*freedom, 0.999) * within + 1e-12)
 
 
 def _is_words(block: Block) -> bool:
     n_rows, width = block.values.shape
-    if block.kind == "text":
-        return True
-    if block.kind == "category" or width <= _FEW_COLUMNS:
-        return False
-    return block.kind != "reals" or 4 * (block.values.nnz + block.missing.nnz) < n_rows * width
+    is_sparse = 4 * (block.values.nnz + block.missing.nnz) < n_rows * width
+    return block.kind == "text" or (block.kind != "category" and width > _FEW_COLUMNS and is_sparse)
 
 
 class Features:
     """Each bag of words has unit length, and all the other attributes about that together."""
 
-    def __init__(self, attributes: Attributes, rng: np.random.Generator) -> None:
+    def __init__(self, attributes: Attributes, runs: Runs, rng: np.random.Generator) -> None:
         n = attributes.n_rows
         self.encoder = Encoder(attributes, np.arange(n))
         blocks = self.encoder(attributes, np.sort(rng.permutation(n)[:_SAMPLE_ROWS]))
@@ -101,13 +142,18 @@ class Features:
             1 if b.kind == "category" else b.values.shape[1] for b in blocks if not _is_words(b)
         )
         self.weightings: list[_Weighting] = []
-        for block in blocks:
+        sample = rng.permutation(len(runs.rows))[:_TESTED_ROWS]
+        for block, known in zip(blocks, self.encoder(attributes, runs.rows[sample]), strict=True):
             if _is_words(block):
                 n_rows, width = block.values.shape
                 rarity = (n_rows + 1) / (np.bincount(block.values.indices, minlength=width) + 1)
                 self.weightings.append(_Words(np.log(rarity) + 1))
+            elif block.kind in ("flags", "category"):
+                self.weightings.append(_Flags.of(block, n_columns**-0.5))
             else:
-                self.weightings.append(_Table.of(block, n_columns**-0.5))
+                self.weightings.append(
+                    _Reals.of(block, n_columns**-0.5, known, runs.labels[sample])
+                )
 
     def __call__(self, attributes: Attributes, rows: Int64s | None = None) -> sparse.csr_array:
         rows = np.arange(attributes.n_rows) if rows is None else rows

@@ -10,7 +10,7 @@ from scipy import sparse
 from ...kernels._structures import Array, Floats, Int32s
 from .._channels import Channel, typical_weight
 from .._graph import Graph
-from .blend import Blend, Role, fit_blend
+from .blend import Blend, Role, calibrated, fit_blend
 from .features import Basis, Features
 from .ridge import Linear, choose_penalty, fit_dense, fit_discriminant, fit_sparse, self_train
 from .runs import Runs
@@ -77,7 +77,7 @@ class _Trainer:
         self.prior, self.held_labels = runs.prior.astype(np.float32), runs.labels[runs.is_held]
         scarce = min(_SCARCE_SHARE * len(labels), _SCARCE_PER_CLASS * n_classes)
         self.self_trains = len(runs.rows) < scarce and "self-training" not in without
-        self.features = Features(graph._attributes, rng)
+        self.features = Features(graph._attributes, runs, rng)
         self.basis: Basis | None = None
         self.cold: Outcome | None = None
         self.linear: dict[str, tuple[str, Linear]] = {}
@@ -94,14 +94,17 @@ class _Trainer:
                 self._add("all words", "all", X, fit_sparse(X, runs, penalty))
             self._fit_view("own", own, penalty)
             roles["own"] = Role(1, positive=True, matrix=True)
+            if "own, LDA" in self.blocks:  # its scores are log odds already
+                roles = {"own": Role(0, True, True), "own, LDA": Role(None, positive=True)}
         del X
         blend = fit_blend(self.blocks, roles, structure, runs)
         if self.basis and self.self_trains:
             self._add(
                 "own, refit", "own", own, self_train(own, runs, blend(self.blocks, structure))
             )
-            roles |= {"own": Role(0.7, True, True), "own, refit": Role(0.3, positive=True)}
+            roles["own, refit"] = Role(0.3, positive=True)
             blend = fit_blend(self.blocks, roles, structure, runs)
+        blend = calibrated(blend, self.blocks, structure, runs)
         return self._outcome(None, blend, [], blend(self.blocks, structure))
 
     def with_links(self, alone: Outcome) -> tuple[Outcome, float]:
@@ -136,11 +139,13 @@ class _Trainer:
                 "far, refit": Role(1.2 * smooth, positive=True),
             }
             blend = fit_blend(self.blocks, roles, structure, runs)
+        blend = calibrated(blend, self.blocks, structure, runs)
         probabilities = blend(self.blocks, structure)
         model = LinkModel(channels, units, strengths)
         if self.basis and len(runs.rows) > _SCARCE_SHARE * runs.n_nodes:
             self.blocks.pop("labels", None)
             cold = fit_blend(self.blocks, roles, structure, runs)
+            cold = calibrated(cold, self.blocks, structure, runs)
             self.cold = self._outcome(model, cold, [], cold(self.blocks, structure))
         self.blocks.clear()
         self.own = view = structure = structure[:, :0]  # frees the views
@@ -182,6 +187,7 @@ class _Trainer:
             add_affinities(blocks, affinities)
         roles = {name: Role(matrix=name.startswith("channel")) for name in blocks}
         blend = fit_blend(blocks, roles | {"previous": Role(None)}, structure, self.runs)
+        blend = calibrated(blend, blocks, structure, self.runs)
         return Round(affinities, blend), blend(blocks, structure)
 
     def _strengths(
