@@ -111,7 +111,7 @@ class _Reals:
         return sparse.csr_array(np.hstack(parts) * self.scale)
 
 
-def _spreads_differ(values: Floats, labels: Int32s) -> Int64s:
+def _spreads_differ(values: Floats, labels: Array) -> Int64s:
     """The columns that Levene's test finds, at the 0.1% level."""
     classes, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     members = sparse.csr_array((1 / sizes[labels], (labels, np.arange(len(labels)))))

@@ -57,9 +57,11 @@ def train(
     if not any(len(links.outgoing.indices) for links in graph._types.values()):
         return Trained(alone, alone, False, trainer.held_labels)
     linked, smoothness = trainer.with_links(alone)
-    gain, error = trainer.gain(linked.held_out, alone.held_out)
     # A few labels cannot settle it, so the agreement of guesses across all links shifts the bar.
-    links_help = gain > error * (2 - 4.5 * smoothness) or "fallback" in without
+    # The balanced gain sees a rare class; the plain one sees through a mere shift towards it.
+    gains = [trainer.gain(linked.held_out, alone.held_out, balanced) for balanced in (True, False)]
+    links_help = all(gain > error * (2 - 4.5 * smoothness) for gain, error in gains)
+    links_help |= "fallback" in without
     return Trained(alone, linked, links_help, trainer.held_labels, trainer.cold)
 
 
@@ -160,12 +162,10 @@ class _Trainer:
             probabilities = better
         return self._outcome(model, blend, rounds, probabilities), smooth
 
-    def gain(self, new: Array, old: Array) -> tuple[float, float]:
-        """The fall in class-balanced held-out log loss, and its standard error."""
-        truth, weights = (
-            (np.arange(len(new)), self.held_labels),
-            self.runs.balance[self.runs.is_held],
-        )
+    def gain(self, new: Array, old: Array, balanced: bool = True) -> tuple[float, float]:
+        """The fall in held-out log loss, and its standard error."""
+        truth = np.arange(len(new)), self.held_labels
+        weights = self.runs.balance[self.runs.is_held] if balanced else np.ones(len(new))
         gains, weights = np.log(new[truth] / old[truth]), weights / weights.sum()
         mean = float(weights @ gains)
         return mean, float(np.linalg.norm(weights * (gains - mean)))
