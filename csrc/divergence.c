@@ -20,12 +20,11 @@ static double cts_total_gain(const double *mass, int64_t stride, const cts_words
     return total;
 }
 
-double cts_base_cost(double size) { return size > 0.0 ? gain(size, 1.0) : INFINITY; }
-
 double cts_merge_cost(cautious_simd simd, const cts_table *table, const double *sizes,
                       const cts_words *words, int32_t k) {
-    const double cost = cts_base_cost(sizes[k]) -
-                        CTS_PICK(simd, cts_total_gain)(table->cells + k, table->stride, words);
+    if (!(sizes[k] > 0.0)) return INFINITY;
+    const double cost =
+        gain(sizes[k], 1.0) - CTS_PICK(simd, cts_total_gain)(table->cells + k, table->stride, words);
     return cost > 0.0 ? cost : 0.0;
 }
 

@@ -16,10 +16,7 @@
 
 #define CTS_FLOOR 0x1p-100
 
-/* gain(size, 1), or infinity for an empty class. */
-double cts_base_cost(double size);
-
-/* The cost of class k for a document's shares. The table has one plane, of masses. */
+/* Class k's cost for a document's shares; infinity if it is empty. The table holds masses. */
 double cts_merge_cost(cautious_simd simd, const cts_table *table, const double *sizes,
                       const cts_words *words, int32_t k);
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "divergence.h"
+#include "logarithm.h"
 
 /* Set each class's rough gain. `origins` is scratch, for the part of t that a word's share gives. */
 static void cts_rough_gains(const cts_table *table, const cts_words *words, float *origins,
@@ -25,13 +26,20 @@ static void cts_rough_gains(const cts_table *table, const cts_words *words, floa
     }
 }
 
+/* gain(n, 1) for a whole number n, by its series in 1 / (n + 1/2). */
+static inline double rough_base_cost(double n) {
+    const float middle = (float)n + 0.5f;
+    const double logarithm = (3.0 * cts_rough_log(middle) - 1023.0) * CTS_LN2;
+    return n > 0.0 ? logarithm + 1.0 - 1.0f / (24.0f * middle * middle) : INFINITY;
+}
+
 void cts_screened_costs(cautious_simd simd, const cts_table *table, const double *sizes,
                         const cts_words *words, float *scratch, double *costs) {
     float *gains = scratch, *origins = scratch + table->stride;
     int32_t first = -1, second = -1;
     CTS_PICK(simd, cts_rough_gains)(table, words, origins, gains);
     for (int32_t k = 0; k < table->n_classes; k++) {
-        costs[k] = cts_base_cost(sizes[k]) - gains[k];
+        costs[k] = rough_base_cost(sizes[k]) - gains[k];
         if (first < 0 || costs[k] < costs[first]) {
             second = first;
             first = k;

@@ -2,9 +2,9 @@
  *
  * gain(S, p) of divergence.h is p h(S/p), with h(x) = ln(1 + x) + x ln(1 + 1/x). Eight quadratic
  * pieces in t = log2(x) / 3 + 4.5 give h to within 0.0032, and a double's bits give its log2 to
- * within 0.0009. Both are minimax fits. Shares sum to 1, so a rough cost in float32 is within
- * CTS_SCREEN_ERROR of the true one, rounding aside, and needs no division or logarithm. Only
- * the classes that it cannot rule out get an exact cost: results are those of the exact loop.
+ * within 0.0009. Both are minimax fits. Shares sum to 1, and gain(n, 1) is had to within 0.0014,
+ * so a rough cost is within CTS_SCREEN_ERROR of the true one, rounding aside. Only the classes
+ * that it cannot rule out get an exact cost: results are those of the exact loop.
  */
 #ifndef CTS_SCREEN_H
 #define CTS_SCREEN_H
@@ -14,7 +14,7 @@
 #include "simd.h"
 #include "table.h"
 
-#define CTS_SCREEN_ERROR 0.005
+#define CTS_SCREEN_ERROR 0.007
 
 /* CTS_PIECES[power of t][i] fits i <= t <= i + 1.03; the first and last run on without end. */
 static const float CTS_PIECES[3][8] = {

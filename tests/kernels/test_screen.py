@@ -38,7 +38,11 @@ def test_crowded_classes(name, seed, n_words, n_classes, log_spread):
     mass = np.exp(
         rng.normal(0, 4, (n_words, 1)) + rng.normal(0, 10**log_spread, (n_words, n_classes))
     )
-    model = mass, mass.sum(axis=0) + 1, np.exp(rng.normal(0, 2, n_words))
+    model = (
+        mass,
+        np.full(n_classes, np.ceil(mass.sum(axis=0).max())),
+        np.exp(rng.normal(0, 2, n_words)),
+    )
     assert decide(name, *model, screened=True) == decide(name, *model, screened=False)
 
 

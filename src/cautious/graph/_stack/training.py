@@ -82,6 +82,7 @@ class _Trainer:
         self.features = Features(graph._attributes, runs, rng)
         self.basis: Basis | None = None
         self.cold: Outcome | None = None
+        self.views: dict[str, Array] = {}  # large, so each is dropped after its last use
         self.linear: dict[str, tuple[str, Linear]] = {}
         self.blocks: dict[str, Array] = {}
 
@@ -90,7 +91,7 @@ class _Trainer:
         structure, roles = structure_of(runs.n_nodes, None), {}
         if X.nnz:
             self.basis = Basis.of(X, self.rng)
-            self.own = own = self.basis(X)
+            own = self.views["own"] = self.basis(X)
             penalty = choose_penalty(own, runs, self.rng)
             if own.shape[1] < min(X.shape[1], len(runs.rows)) and "all words" not in self.without:
                 self._add("all words", "all", X, fit_sparse(X, runs, penalty))
@@ -110,24 +111,46 @@ class _Trainer:
         return self._outcome(None, blend, [], blend(self.blocks, structure))
 
     def with_links(self, alone: Outcome) -> tuple[Outcome, float]:
-        runs, channels = self.runs, self.graph._channels
+        """The outcome, and the smoothness of the graph."""
+        channels = self.graph._channels
         links = self.graph._links(channels)
         units = [typical_weight(channel) for channel in links]
         matrices = list(map(channel_matrix, links, units))
         strengths = self._strengths(channels, matrices, alone)
-        spreader = Spreader(channels, matrices, strengths)
-        smooth, structure = self._smoothness(spreader), structure_of(runs.n_nodes, spreader)
+        model, spreader = (
+            LinkModel(channels, units, strengths),
+            Spreader(channels, matrices, strengths),
+        )
+        smooth = self._smoothness(spreader)
+        blend, probabilities = self._blend_views(model, spreader, smooth)
+        self.blocks.clear()
+
+        rounds = []
+        for _ in range(0 if "rounds" in self.without else _MAX_ROUNDS):
+            step, better = self._round(spreader, probabilities)
+            gain, error = self.gain(self.runs.held_out(better), self.runs.held_out(probabilities))
+            if gain <= smooth * error:  # on a smooth graph, the views have said most of it
+                break
+            rounds.append(step.last_run())
+            probabilities = better
+        return self._outcome(model, blend, rounds, probabilities), smooth
+
+    def _blend_views(
+        self, model: LinkModel, spreader: Spreader, smooth: float
+    ) -> tuple[Blend, Array]:
+        runs, own = self.runs, self.views.pop("own", None)
+        structure = structure_of(runs.n_nodes, spreader)
         if "degrees" in self.without:
             structure *= 0
 
         roles = {"labels": Role(0.2 * smooth if self.basis else smooth, positive=True)}
         if "label propagation" not in self.without:
             self.blocks["labels"] = propagate_labels(spreader, runs, self.prior)
-        if self.basis:
+        if own is not None:
             roles["own"] = Role(1 - 0.8 * smooth, positive=True, matrix=True)
             roles |= {"near": Role(positive=True, matrix=True), "far": Role(smooth, positive=True)}
             for name in ("near", "far"):
-                view = view_of(name, self.own, spreader)
+                view = view_of(name, own, spreader)
                 if f"{name} view" not in self.without:
                     self._fit_view(name, view, choose_penalty(view, runs, self.rng))
         blend = fit_blend(self.blocks, roles, structure, runs)
@@ -143,24 +166,12 @@ class _Trainer:
             blend = fit_blend(self.blocks, roles, structure, runs)
         blend = calibrated(blend, self.blocks, structure, runs)
         probabilities = blend(self.blocks, structure)
-        model = LinkModel(channels, units, strengths)
         if self.basis and len(runs.rows) > _SCARCE_SHARE * runs.n_nodes:
             self.blocks.pop("labels", None)
             cold = fit_blend(self.blocks, roles, structure, runs)
             cold = calibrated(cold, self.blocks, structure, runs)
             self.cold = self._outcome(model, cold, [], cold(self.blocks, structure))
-        self.blocks.clear()
-        self.own = view = structure = structure[:, :0]  # frees the views
-
-        rounds = []
-        for _ in range(0 if "rounds" in self.without else _MAX_ROUNDS):
-            step, better = self._round(spreader, probabilities, structure)
-            gain, error = self.gain(runs.held_out(better), runs.held_out(probabilities))
-            if gain <= smooth * error:  # on a smooth graph, the views have said most of it
-                break
-            rounds.append(step.last_run())
-            probabilities = better
-        return self._outcome(model, blend, rounds, probabilities), smooth
+        return blend, probabilities
 
     def gain(self, new: Array, old: Array, balanced: bool = True) -> tuple[float, float]:
         """The fall in held-out log loss, and its standard error."""
@@ -170,7 +181,7 @@ class _Trainer:
         mean = float(weights @ gains)
         return mean, float(np.linalg.norm(weights * (gains - mean)))
 
-    def _round(self, spreader: Spreader, guesses: Array, structure: Array) -> tuple[Round, Array]:
+    def _round(self, spreader: Spreader, guesses: Array) -> tuple[Round, Array]:
         """One step of collective inference."""
         blocks = messages(spreader, self.runs, guesses, self.prior)
         if "two hops" in self.without:
@@ -185,6 +196,7 @@ class _Trainer:
                 size = np.sqrt((moments**2).sum(axis=(1, 2), keepdims=True) / len(self.prior))
                 affinities.append(moments / (size + 1e-12))
             add_affinities(blocks, affinities)
+        structure = structure_of(len(guesses), None)
         roles = {name: Role(matrix=name.startswith("channel")) for name in blocks}
         blend = fit_blend(blocks, roles | {"previous": Role(None)}, structure, self.runs)
         blend = calibrated(blend, blocks, structure, self.runs)
