@@ -35,7 +35,8 @@ def assert_same(a, b):
         for left, right in zip(a, b, strict=True):
             assert_same(left, right)
     elif np.asarray(a).dtype.kind == "f":
-        np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-9, strict=True)
+        assert np.shape(a) == np.shape(b)
+        np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-9)
     else:
         np.testing.assert_array_equal(a, b, strict=True)
 

@@ -97,6 +97,8 @@ def fit_discriminant(view: Array, runs: Runs, penalty: float) -> Linear:
 
 
 def _solve(gram: Array, right: Array) -> Array:
+    if not len(gram):  # the only label is hidden
+        return right
     try:
         return linalg.cho_solve(linalg.cho_factor(gram, check_finite=False), right)
     except linalg.LinAlgError:  # rounding, where columns are nearly the same
