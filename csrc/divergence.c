@@ -23,8 +23,8 @@ static double cts_total_gain(const double *mass, int64_t stride, const cts_words
 double cts_merge_cost(cautious_simd simd, const cts_table *table, const double *sizes,
                       const cts_words *words, int32_t k) {
     if (!(sizes[k] > 0.0)) return INFINITY;
-    const double cost =
-        gain(sizes[k], 1.0) - CTS_PICK(simd, cts_total_gain)(table->cells + k, table->stride, words);
+    const double gains = CTS_PICK(simd, cts_total_gain)(table->cells + k, table->stride, words);
+    const double cost = gain(sizes[k], 1.0) - gains;
     return cost > 0.0 ? cost : 0.0;
 }
 

@@ -40,9 +40,10 @@ int64_t cts_shortlist(const cts_distances *d, int64_t query, int64_t k, double r
     clear_heap(heap, k);
     for (int64_t node = 0, words = d->n_bit_words; node < d->n_train; node++) {
         uint64_t differing = 0;
-        for (int64_t w = 0; w < words; w++)
-            differing += count_bits(d->query_bits[query * words + w] ^ d->train_bits[node * words + w]);
-        const double rest = d->query_offsets[query] + d->train_offsets[node] - 2 * out[node].distance;
+        for (int64_t w = 0, own = query * words, other = node * words; w < words; w++)
+            differing += count_bits(d->query_bits[own + w] ^ d->train_bits[other + w]);
+        const double rest =
+            d->query_offsets[query] + d->train_offsets[node] - 2 * out[node].distance;
         out[node].distance = (double)(int64_t)differing + (rest > 0.0 ? rest : 0.0);
         offer(heap, k, out[node].distance);
     }

@@ -33,7 +33,8 @@ void cts_linear_update(const cts_linear *model, const cts_table *table, const ct
     if (model->rule == CTS_AROW) {
         step = (1.0 - margin) / (spread + model->trade_off);
     } else if (model->rule == CTS_PASSIVE_AGGRESSIVE) {
-        step = 1.0 - margin < model->trade_off * spread ? (1.0 - margin) / spread : model->trade_off;
+        const double loss = 1.0 - margin;
+        step = loss < model->trade_off * spread ? loss / spread : model->trade_off;
     }
     for (int side = 0; side < n_sides; side++, step = -step) {
         for (int64_t i = 0; i < words->n; i++) {

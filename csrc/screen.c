@@ -5,7 +5,7 @@
 #include "divergence.h"
 #include "logarithm.h"
 
-/* Set each class's rough gain. `origins` is scratch, for the part of t that a word's share gives. */
+/* Set each class's rough gain. `origins` is scratch, for the part of t from a word's share. */
 static void cts_rough_gains(const cts_table *table, const cts_words *words, float *origins,
                             float *gains) {
     memset(gains, 0, (size_t)table->n_classes * sizeof *gains);

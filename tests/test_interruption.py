@@ -115,7 +115,7 @@ def test_compiled_loops_release_the_gil(job):
             model, X, labels = slow_stream(5000)
             work = threading.Thread(target=model.run, args=(X, labels))
         else:
-            model = ICC(n_iter=30_000) if job == "icc" else PGCC(n_iter=100_000)
+            model = ICC(n_iter=100_000) if job == "icc" else PGCC(n_iter=300_000)
             work = threading.Thread(
                 target=model.fit(graph.nodes[:150], y[:150]).predict, args=[graph]
             )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.special import rel_entr
 
 from cautious import MaxI
@@ -118,3 +119,14 @@ def test_it_abstains_in_a_bad_spell_and_then_answers_again():
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         MaxI(**parameters).decide([1])
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 130), max_size=5), min_size=1), st.sampled_from([131, 2**20])
+)
+def test_repeated_columns_add_wherever_they_fall(rows, width):
+    columns = [column for row in rows for column in row]
+    parts = np.ones(len(columns)), np.array(columns, int), np.cumsum([0, *map(len, rows)])
+    X = sparse.csr_array(parts, shape=(len(rows), width))
+    model = MaxI().fit(sparse.eye(2, width) + sparse.eye(2, width, k=64), ["a", "b"])
+    assert_same(agreed(model.decision_function, X), model.decision_function(X.tocoo()))

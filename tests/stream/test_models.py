@@ -218,7 +218,7 @@ def test_a_bad_document_leaves_the_model_as_it_was(model, x, message):
 
 
 def test_named_columns_must_keep_their_order(model):
-    frame = pd.DataFrame(X).add_prefix("w")
+    frame = pd.DataFrame(X).add_prefix("w").rename(columns={"w2": "sparse", "w3": "columns"})
     assert model.fit(frame, Y).feature_names_in_[1] == "w1"
     with pytest.raises(ValueError, match=r"'w39' where .* 'w0'"):
         model.predict(frame.iloc[:, ::-1])

@@ -7,7 +7,7 @@ import numpy as np
 from ..kernels import _backend, _checks
 from ..kernels._reference.bayes import share_bins, softmax
 from ..kernels._structures import Classify, Flags, Floats
-from ._encoding import Block
+from ._blocks import Block
 from ._training import BaseClassifier, Trained, Training
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..kernels._structures import Distances, Floats
-from ._encoding import Block
+from ._blocks import Block
 
 # Packed flags cost a bit for each column, and sparse ones about this many for each 1.
 _BITS_PER_ENTRY = 256

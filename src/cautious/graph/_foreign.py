@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 from .._labels import label_array
 from ..kernels import _checks
 from ..kernels._structures import Array, Classify, Flags, Floats, Int64s
-from ._encoding import Block
+from ._blocks import Block
 from ._training import Training, to_shares
 
 # Every classifier takes a dense matrix, so a small one is always dense.

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..kernels import _backend, _checks
 from ..kernels._structures import Classify, Flags, Floats, Int32s, Profiles
+from ._blocks import Block
 from ._distances import attribute_distances
-from ._encoding import Block
 from ._training import BaseClassifier, Trained, Training, to_shares
 
 #: Attribute distances are kept between sweeps in this much memory. The rest are recomputed.

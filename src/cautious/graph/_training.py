@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from ..kernels._structures import Classify, Flags, Floats, Int32s
-from ._encoding import Block
+from ._blocks import Block
 
 
 @dataclass(frozen=True, eq=False)

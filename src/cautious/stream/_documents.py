@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .._matrices import canonical_copy, sparse_rows
-from ..kernels import _backend, _checks, _reference
+from ..kernels import _backend, _checks
 from ..kernels._structures import Documents
 from ..kernels._table import MAX_COLUMNS
 
@@ -52,7 +52,7 @@ def read_documents(X: Any) -> Batch:
     if sparse.issparse(X):
         return _from_matrix(sparse_rows(X, "X"))
     names = tuple(X.columns) if hasattr(X, "columns") else None
-    if names is not None and hasattr(X, "sparse"):  # a DataFrame of sparse columns
+    if names and all(str(dtype).startswith("Sparse") for dtype in X.dtypes):
         return _from_matrix(sparse_rows(X.sparse.to_coo(), "X"))._replace(names=names)
     if isinstance(X, np.matrix):
         X = np.asarray(X)
@@ -106,9 +106,7 @@ def _stack(rows: Sequence[Batch]) -> sparse.csr_array:
 def _from_matrix(matrix: sparse.csr_array) -> Batch:
     batch = _checked(matrix.indptr, matrix.indices, matrix.data, matrix.shape[1])
     # Sorting costs as much as learning, and CountVectorizer does not sort: do it only for repeats.
-    is_small = 1000 * matrix.nnz < matrix.shape[1]  # the compiled check marks a bit a column
-    has_repeats = (_reference if is_small else _backend.active).has_repeats
-    if matrix.has_canonical_format or not has_repeats(*batch[:2]):
+    if matrix.has_canonical_format or not _backend.active.has_repeats(*batch[:2]):
         return batch
     return _from_matrix(canonical_copy(matrix))
 

@@ -251,6 +251,7 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
 def _declared(classes: Any) -> tuple[Any, ...]:
     if classes is None:
         return ()
-    if not isinstance(classes, set | frozenset):
-        return tuple(read_labels(names := as_list(classes, "classes"), len(names)).names)
-    return labels_of(classes)
+    if isinstance(classes, set | frozenset):
+        return labels_of(classes)
+    names = as_list(classes, "classes")
+    return tuple(read_labels(names, len(names)).names)

@@ -10,7 +10,8 @@ from scipy.special import fdtri
 
 from ...kernels._structures import Array, Floats, Int32s, Int64s
 from .._attributes import Attributes
-from .._encoding import Block, Encoder
+from .._blocks import Block
+from .._encoding import Encoder
 from .runs import Runs
 
 _FEW_COLUMNS = 32  # more than this, and mostly zero, are words

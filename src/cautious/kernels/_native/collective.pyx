@@ -52,7 +52,9 @@ cdef class _Callback(Classifier):
         with gil:
             return self.call(rows, n, counts, out)
 
-    cdef int call(self, const int64_t *rows, int64_t n, const double *counts, double *out) except -1:
+    cdef int call(
+        self, const int64_t *rows, int64_t n, const double *counts, double *out
+    ) except -1:
         cdef int64_t[::1] own_rows = np.empty(n, np.int64)
         cdef double[:, :, ::1] own_counts = np.empty((n, self.n_channels, self.n_classes))
         memcpy(&own_rows[0], rows, n * sizeof(int64_t))

@@ -173,6 +173,8 @@ cdef bint _is_ready(Learner learner) noexcept nogil:
 
 
 def has_repeats(documents, int64_t n_columns):
+    if 1000 * len(documents.columns) < n_columns:  # sorting beats clearing a bit for each column
+        return twin.has_repeats(documents, n_columns)
     cdef const int64_t[::1] indptr = documents.indptr
     cdef const int32_t[::1] columns = documents.columns
     cdef uint64_t[::1] marks = np.zeros(n_columns // 64 + 1, np.uint64)
