@@ -221,6 +221,14 @@ def test_tables_keep_up_with_logistic_regression(kind):
     assert accuracy(model(), Graph([], X), y) > peer.score(X[2000:], y[2000:]) - 0.015
 
 
+def test_two_labels_for_each_of_more_classes_than_columns():
+    data = GENERATED["100 classes"]
+    peer = LogisticRegression().fit(data.features[:200], data.y[:200])
+    assert accuracy(model(), data.graph(), data.y, 200) > peer.score(
+        data.features[200:], data.y[200:]
+    )
+
+
 def test_trained_on_a_whole_graph_and_used_on_one_without_labels():
     (links, flags, y), (other_links, other_flags, other_y) = (
         planted(n=3000, seed=s) for s in (1, 2)

@@ -83,13 +83,13 @@ def fit_blend(
     starts = [
         s if (r := roles[name].start) is None else r for name, s in zip(names, spreads, strict=True)
     ]
-    log_prior = np.log(runs.prior)
+    log_priors = np.log(runs.priors)
     weights, rest = _optimise(
         held,
         np.c_[inputs - means, np.ones(n)],
         labels,
         uses,
-        log_prior,
+        log_priors[runs.fold[runs.is_held]],
         np.array(starts),
         [roles[name].positive for name in names],
     )
@@ -105,7 +105,7 @@ def fit_blend(
             for i, matrix in zip(full, matrices, strict=True)
         },
         structure=each_run(own),
-        bias=each_run(bias[:, 0] + log_prior - means @ rest[:, :-1]),
+        bias=each_run(bias[:, 0] + log_priors - means @ rest[:, :-1]),
     )
 
 
@@ -114,7 +114,8 @@ def calibrated(blend: Blend, blocks: Mapping[str, Array], structure: Array, runs
     rows, labels = runs.rows[runs.is_held], runs.labels[runs.is_held]
     everything = blend({name: blocks[name][rows] for name in blend.weights}, structure[rows])
     scores = np.log(everything[np.arange(len(rows)), runs.fold[runs.is_held]], dtype=np.float64)
-    log_prior = np.log(runs.prior)
+    log_priors = np.log(runs.priors)
+    log_prior = log_priors[runs.fold[runs.is_held]]
     evidence = scores - log_prior
 
     def loss(log_scale: float) -> float:
@@ -123,7 +124,7 @@ def calibrated(blend: Blend, blocks: Mapping[str, Array], structure: Array, runs
 
     scale = np.exp(optimize.minimize_scalar(loss, bounds=(-1, 1.5), options={"xatol": 0.01}).x)
     blend = blend.mapped(lambda array: array * np.float32(scale))
-    return replace(blend, bias=(blend.bias + (1 - scale) * log_prior).astype(np.float32))
+    return replace(blend, bias=(blend.bias + (1 - scale) * log_priors).astype(np.float32))
 
 
 def _optimise(
@@ -160,7 +161,7 @@ def _optimise(
         moves, weights, rest = unpack(point)
         scores = (rest.reshape(-1, inputs.shape[1]).astype(np.float32) @ inputs.T).reshape(shape)
         scores += (weights.astype(np.float32) @ blocks).reshape(shape)
-        scores += log_prior[:, None].astype(np.float32)
+        scores += log_prior.T
         scores -= scores.max(axis=1, keepdims=True)
         own = scores.reshape(n_fits, -1)[:, own_cells]
         errors = np.exp(np.maximum(scores, -30, out=scores), out=scores)

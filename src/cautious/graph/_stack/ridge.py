@@ -76,7 +76,7 @@ def fit_dense(view: Array, runs: Runs, penalty: float) -> Linear:
 
 
 def fit_discriminant(view: Array, runs: Runs, penalty: float) -> Linear:
-    """Linear discriminant analysis, for when labels far outnumber a view's columns.
+    """Linear discriminant analysis, for when labels or classes outnumber a view's columns.
 
     Least squares on indicators hides a class that lies between others; this does not.
     """
@@ -84,13 +84,16 @@ def fit_discriminant(view: Array, runs: Runs, penalty: float) -> Linear:
     mean = rows.mean(axis=0)
     rows -= mean
     gram, weights, offsets = rows.T @ rows, [], []
-    ridge = (0.1 * penalty * np.trace(gram) / len(rows) + 1e-12) * np.eye(len(gram))
+    imagined = 0.1 * penalty * len(gram)  # examples with the overall variance in each column
+    ridge = (imagined * gram.diagonal().mean() / len(rows) + 1e-12) * np.eye(len(gram))
     for shown in runs.visible.T:
         members = runs.one_hot * shown[:, None]
         sizes = members.sum(axis=0)
         centres = rows.T @ members / np.maximum(sizes, 1)
         within = gram - rows[~shown].T @ rows[~shown] - centres * sizes @ centres.T
-        weights.append(_solve(within + ridge, centres) * shown.sum())
+        weights.append(
+            _solve(within + ridge, centres) * (np.maximum(sizes - 1, 0).sum() + imagined)
+        )
         offsets.append(-(weights[-1] * centres).sum(axis=0) / 2)
     model = Linear.around(mean, np.stack(weights, axis=1))
     return Linear(model.weights, model.offset + np.array(offsets, np.float32))

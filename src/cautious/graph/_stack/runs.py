@@ -53,6 +53,12 @@ class Runs:
         return np.bincount(self.labels, minlength=self.n_classes) / len(self.labels)
 
     @property
+    def priors(self) -> Array:
+        """(runs, classes), from each run's own labels: in a small class, one more is a hint."""
+        sizes = np.maximum(self.visible.T.astype(np.float32) @ self.one_hot, 0.2)
+        return sizes / sizes.sum(axis=1, keepdims=True)
+
+    @property
     def targets(self) -> Array:
         """(known nodes, runs, classes): the visible labels less their mean, and zero if hidden."""
         visible = self.visible[:, :, None]

@@ -81,6 +81,7 @@ class _Trainer:
         self.self_trains = len(runs.rows) < scarce and "self-training" not in without
         self.features = Features(graph._attributes, runs, rng)
         self.basis: Basis | None = None
+        self.is_crowded = False  # least squares needs a column for each class to tell them apart
         self.cold: Outcome | None = None
         self.views: dict[str, Array] = {}  # large, so each is dropped after its last use
         self.linear: dict[str, tuple[str, Linear]] = {}
@@ -92,6 +93,8 @@ class _Trainer:
         if X.nnz:
             self.basis = Basis.of(X, self.rng)
             own = self.views["own"] = self.basis(X)
+            self.is_crowded = runs.n_classes > own.shape[1]
+            self.self_trains &= not self.is_crowded
             penalty = choose_penalty(own, runs, self.rng)
             if own.shape[1] < min(X.shape[1], len(runs.rows)) and "all words" not in self.without:
                 self._add("all words", "all", X, fit_sparse(X, runs, penalty))
@@ -153,6 +156,12 @@ class _Trainer:
                 view = view_of(name, own, spreader)
                 if f"{name} view" not in self.without:
                     self._fit_view(name, view, choose_penalty(view, runs, self.rng))
+            if self.is_crowded:
+                roles |= {"own": Role(0, True, True), "far": Role(positive=True)}
+                roles |= {
+                    "own, LDA": Role(1, positive=True),
+                    "far, LDA": Role(smooth / 2, positive=True),
+                }
         blend = fit_blend(self.blocks, roles, structure, runs)
         if "far" in self.blocks and self.self_trains:
             self._add(
@@ -183,7 +192,7 @@ class _Trainer:
 
     def _round(self, spreader: Spreader, guesses: Array) -> tuple[Round, Array]:
         """One step of collective inference."""
-        blocks = messages(spreader, self.runs, guesses, self.prior)
+        blocks = messages(spreader, self.runs, guesses, self.runs.priors)
         if "two hops" in self.without:
             del blocks["two hops"]
         affinities = []
@@ -244,8 +253,8 @@ class _Trainer:
 
     def _fit_view(self, name: str, view: Array, penalty: float) -> None:
         self._add(name, name, view, fit_dense(view, self.runs, penalty))
-        enough = max(8 * view.shape[1], 4 * self.runs.n_classes, 50)
-        if len(self.runs.rows) >= enough and "discriminants" not in self.without:
+        has_enough = len(self.runs.rows) >= max(8 * view.shape[1], 50)
+        if (has_enough or self.is_crowded) and "discriminants" not in self.without:
             self._add(f"{name}, LDA", name, view, fit_discriminant(view, self.runs, penalty))
 
     def _add(self, name: str, source: str, view: Any, model: Linear) -> None:
