@@ -59,11 +59,11 @@ def propagate_labels(spreader: Spreader, runs: Runs, prior: Array) -> Array:
 
 
 def messages(
-    spreader: Spreader, runs: Runs, probabilities: Array, prior: Array
+    spreader: Spreader, runs: Runs, probabilities: Array, prior: Array, centre: Array
 ) -> dict[str, Array]:
     """The soft form of ICC's relational features: neighbours' labels or guesses, by channel."""
     guesses = runs.clamp(probabilities.copy())
-    guesses -= prior
+    guesses -= centre
     blocks = {f"channel {c}": spreader.along(c, guesses) for c in range(len(spreader.matrices))}
     blocks["two hops"] = spreader.two_hops(guesses)
     blocks["previous"] = np.log(probabilities / prior + 1e-6)
@@ -78,11 +78,14 @@ def add_affinities(blocks: dict[str, Array], affinities: list[Array]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Round:
+    centre: Array  # (runs, classes): the mean guess
     affinities: list[Array]  # for each channel, (runs, neighbour's class, class)
     blend: Blend
 
     def last_run(self) -> "Round":
-        return Round([affinity[-1:] for affinity in self.affinities], self.blend.last_run())
+        return Round(
+            self.centre[-1:], [affinity[-1:] for affinity in self.affinities], self.blend.last_run()
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +115,7 @@ class Stack:
             blocks["labels"] = propagate_labels(spreader, runs, self.prior)
         probabilities = self.blend(blocks, structure)
         for step in self.rounds:
-            blocks = messages(spreader, runs, probabilities, self.prior)
+            blocks = messages(spreader, runs, probabilities, self.prior, step.centre)
             add_affinities(blocks, step.affinities)
             probabilities = step.blend(blocks, structure[:, :0])
         return probabilities[:, 0]

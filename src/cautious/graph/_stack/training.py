@@ -192,16 +192,17 @@ class _Trainer:
 
     def _round(self, spreader: Spreader, guesses: Array) -> tuple[Round, Array]:
         """One step of collective inference."""
-        blocks = messages(spreader, self.runs, guesses, self.runs.priors)
+        own = self.runs.clamp(guesses.copy())
+        centre = own.mean(axis=0, dtype=np.float64).astype(np.float32)
+        own -= centre
+        blocks = messages(spreader, self.runs, guesses, self.runs.priors, centre)
         if "two hops" in self.without:
             del blocks["two hops"]
         affinities = []
         if "affinities" not in self.without:
-            own = self.runs.clamp(guesses.copy()).transpose(1, 0, 2)
-            own -= own.mean(axis=1, keepdims=True)
             for channel in range(len(spreader.matrices)):
-                moments = blocks[f"channel {channel}"].transpose(1, 2, 0) @ own
-                moments /= np.sqrt(self.prior)[:, None] * self.prior
+                moments = blocks[f"channel {channel}"].transpose(1, 2, 0) @ own.transpose(1, 0, 2)
+                moments /= np.sqrt(self.runs.priors)[:, :, None] * self.runs.priors[:, None]
                 size = np.sqrt((moments**2).sum(axis=(1, 2), keepdims=True) / len(self.prior))
                 affinities.append(moments / (size + 1e-12))
             add_affinities(blocks, affinities)
@@ -209,7 +210,7 @@ class _Trainer:
         roles = {name: Role(matrix=name.startswith("channel")) for name in blocks}
         blend = fit_blend(blocks, roles | {"previous": Role(None)}, structure, self.runs)
         blend = calibrated(blend, blocks, structure, self.runs)
-        return Round(affinities, blend), blend(blocks, structure)
+        return Round(centre, affinities, blend), blend(blocks, structure)
 
     def _strengths(
         self, channels: list[Channel], matrices: list[sparse.csr_array], alone: Outcome
