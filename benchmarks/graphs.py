@@ -63,6 +63,13 @@ def mixed_links(
     ]
 
 
+def popular(rng: np.random.Generator, y: np.ndarray, n_links: int) -> np.ndarray:
+    """Links from anywhere, which reach some classes more often than others."""
+    appeal = 2.0 ** (y % 3)
+    targets = rng.choice(len(y), n_links, p=appeal / appeal.sum())
+    return np.c_[rng.integers(len(y), size=n_links), targets]
+
+
 def generated(n: int = 4000, seed: int = 0) -> dict[str, Labelled]:
     rng = np.random.default_rng(seed)
     y = rng.choice(6, n, p=[0.3, 0.25, 0.2, 0.1, 0.1, 0.05])
@@ -83,4 +90,5 @@ def generated(n: int = 4000, seed: int = 0) -> dict[str, Labelled]:
         "25 classes": Labelled(mixed_links(rng, many, 6 * n, 0.5), many_words, many),
         "100 classes": Labelled(mixed_links(rng, hundred, 4 * n, 0.3), points, hundred),
         "no attributes": Labelled(mixed_links(rng, y, 5 * n, 0.65), None, y),
+        "told by degree": Labelled(popular(rng, y, 8 * n), reals, y, True),
     }

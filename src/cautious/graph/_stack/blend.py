@@ -12,6 +12,7 @@ from .scores import per_run, softmax
 
 # Precisions of the Gaussian priors. With few labels, the blend stays near where it starts.
 _WEIGHT_PENALTY, _BIAS_PENALTY, _MATRIX_PENALTY = 15, 50, 100
+_FEW_ROWS = 400  # with fewer held-out nodes, terms for single classes are held still tighter
 _SCALE_PENALTY = 10
 _MAX_MATRIX_CLASSES = 64
 _SAFE_ROWS = 150  # with this many held-out nodes for each number that it learns, none overfits
@@ -145,6 +146,7 @@ def _optimise(
     shape = n_fits, n_classes, n
     own_cells = labels * n + np.arange(n)
     by_input = np.r_[np.full(inputs.shape[1] - 1, _MATRIX_PENALTY), _BIAS_PENALTY]
+    by_input = by_input * (1 + _FEW_ROWS / n)
     penalty = np.r_[np.full(n_blocks, _WEIGHT_PENALTY), np.tile(by_input, n_classes)]
     curvature = np.where(np.arange(len(penalty)) < n_blocks, 0.2, 0.3 / n_classes)
     step = 1 / np.sqrt(penalty + n * curvature)  # makes the problem nearly round
