@@ -27,10 +27,10 @@ class Targets:
         self.rows: list[tuple[str, str, str, str]] = []
 
     def at_most(self, name: str, value: float, bound: float) -> None:
-        self._add(name, value, f"at most {bound:g}", value <= bound)
+        self._add(name, value, f"at most {bound:g}", round(value, 9) <= bound)
 
     def at_least(self, name: str, value: float, bound: float) -> None:
-        self._add(name, value, f"at least {bound:g}", value >= bound)
+        self._add(name, value, f"at least {bound:g}", round(value, 9) >= bound)
 
     def _add(self, name: str, value: float, bound: str, met: bool) -> None:
         self.rows.append((name, f"{value:.2f}", bound, "met" if met else "MISSED"))
