@@ -1,4 +1,4 @@
-"""One BLAS thread for work made of many small products."""
+"""Settings for work made of many small float32 products."""
 
 import threading
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
@@ -14,15 +15,20 @@ _limits: list[Any] = []
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """NumPy's and SciPy's pools spin against each other, which doubles the time of a small fit.
+def small_products() -> Iterator[None]:
+    """Run BLAS on one thread, and ignore its false reports of invalid values.
 
-    The limit is process-wide, so the last thread to leave undoes what the first one set.
+    NumPy's and SciPy's pools spin against each other, which doubles the time of a small fit. The
+    limit is process-wide, so the last thread to leave undoes what the first one set.
+
+    OpenBLAS can raise the invalid flag on finite input, depending on what the stack last held.
+    Callers check their results for NaN themselves.
     """
     with _lock:
         _limits.append(_controller().limit(limits=1, user_api="blas"))
     try:
-        yield
+        with np.errstate(invalid="ignore"):
+            yield
     finally:
         with _lock:
             _limits.pop().restore_original_limits()

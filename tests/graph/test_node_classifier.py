@@ -1,6 +1,7 @@
 """What NodeClassifier does beyond test_models.py."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.graphs import generated, mixed_links
 from benchmarks.report import calibration_error
@@ -247,3 +249,11 @@ def test_few_labels_tell_a_useful_link_type_from_a_dense_random_one():
         for links in (useful, {"useful": useful, "noise": noise})
     )
     assert both > alone - 0.01
+
+
+def test_blas_threads_are_given_back_after_overlapping_fits():
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(lambda n: model().fit(GRAPH.nodes[:n], Y[:n]), (50, 900, 200, 20)))
+        assert threadpool_info() == before

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._blas import one_blas_thread
+from .._blas import small_products
 from .._labels import sorted_order
 from .._seeds import draw_seed
 from .._trust import lowest_trusted
@@ -58,12 +58,15 @@ class _Stacked:
         probabilities = self.probabilities
         if graph._fingerprint != self.fingerprint or not np.array_equal(labels, self.labels):
             _check_size(labels, probabilities.shape[1])
-            probabilities = self.variant(labels).stack(graph, labels)
+            with small_products():
+                probabilities = self.variant(labels).stack(graph, labels)
         return _normalised(probabilities[labels < 0])
 
 
 def _normalised(probabilities: Array) -> Floats:
     wide = probabilities.astype(np.float64)
+    if not np.isfinite(wide).all():
+        raise FloatingPointError("NodeClassifier computed a NaN, which is a bug; please report it")
     return wide / wide.sum(axis=1, keepdims=True)
 
 
@@ -117,7 +120,7 @@ class NodeClassifier(GraphModel):
         self._max_error()
         _check_size(labels, len(names))
         seed = draw_seed(self.random_state)
-        with one_blas_thread():
+        with small_products():
             trained = train(graph, labels, len(names), seed)
         chosen = trained.linked if trained.links_help else trained.alone
         linked, alone = (
@@ -153,6 +156,7 @@ class NodeClassifier(GraphModel):
         cut = lowest_trusted(variant.confidence, variant.wrong, max_error)
         return unknown & (node_probabilities(fitted, nodes, known).max(axis=1) < cut)
 
+    @small_products()
     def suggest(self, nodes: Any, n: int, known: Any = None) -> Int64s:
         """Positions in `nodes` of up to `n` unlabelled nodes, the most useful to label first.
 
@@ -172,6 +176,7 @@ class NodeClassifier(GraphModel):
             suggest(stacked.usual.stack, nodes.graph, labels, rows, probabilities, n, rng)
         ]
 
+    @small_products()
     def explain(self, node: Any, known: Any = None, *, top: int = 10) -> NodeExplanation:
         """The attributes and neighbours behind one prediction.
 
