@@ -12,7 +12,8 @@ from sklearn.exceptions import DataConversionWarning
 
 from ._matrices import sparse_rows
 from ._warn import warn
-from .kernels._structures import Array, Floats, Int32s, Int64s
+from .kernels import _checks
+from .kernels._structures import Array, Int32s, Int64s
 
 _SEVERAL = (list, tuple, set, frozenset, range, np.ndarray)
 _INDICATOR = (
@@ -152,8 +153,11 @@ class Labels:
         rows = np.repeat(np.arange(len(self)), self.counts)
         return np.bincount(rows[self.codes == codes[rows]], minlength=len(self)) > 0
 
-    def accuracy(self, guesses: Array, weights: Floats | None) -> float:
+    def accuracy(self, guesses: Array, weights: Any) -> float:
         """The share of labelled rows whose guess is among their labels."""
+        if weights is not None:
+            weights = _checks.amounts(weights, "sample_weight")
+            _checks.same_length(y=self, sample_weight=weights)
         shares = (self.counts > 0) * (1.0 if weights is None else weights)
         if not shares.any():
             raise ValueError("y has no labelled row to score")

@@ -311,3 +311,11 @@ def test_decisions_go_through_strict_json(model):
         Decision.from_dict({"abstain": True})
     with pytest.raises(ValueError, match="from_dict"):
         model.learn(X[0], "0", decision.to_dict())
+
+
+def test_score_weighs_rows_and_checks_the_weights():
+    model, rows = MaxI().fit(np.eye(2), ["a", "b"]), np.eye(2)
+    assert model.score(rows, ["a", "a"], sample_weight=[3, 1]) == 0.75
+    for weights, message in (([1], "lengths differ"), ([1, -1], "negative")):
+        with pytest.raises(ValueError, match=message):
+            model.score(rows, ["a", "a"], sample_weight=weights)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import as_list, is_missing, label_array, plain
+from .._labels import as_list, is_missing, label_array, object_array, plain
 from .._warn import warn
 from ..kernels._structures import Array, Int64s
 
@@ -34,7 +34,7 @@ def id_array(values: Any, name: str) -> Array:
         return np.zeros(0, np.int64)
     if set(map(type, items)) == {int} and min(items) >= -(2**63) and max(items) < 2**63:
         return label_array(items)
-    return np.fromiter(items, dtype=object, count=len(items))
+    return object_array(items)
 
 
 def warn_if_reordered(table: Any, ids: Array, name: str) -> None:

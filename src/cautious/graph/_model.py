@@ -10,7 +10,6 @@ from sklearn.exceptions import NotFittedError
 
 from .._labels import Labels, check_classes, label_array, labels_of, read_labels, sorted_order
 from .._warn import warn
-from ..kernels import _checks
 from ..kernels._structures import Array, Floats, Int32s, Int64s
 from ._graph import Graph, as_nodes
 from ._ids import id_array, warn_if_reordered
@@ -101,9 +100,6 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         """Accuracy over the nodes that `y` labels."""
         nodes = as_nodes(nodes)
         labels = read_labels(y, len(nodes))
-        if sample_weight is not None:
-            sample_weight = _checks.amounts(sample_weight, "sample_weight")
-            _checks.same_length(nodes=nodes, sample_weight=sample_weight)
         return labels.accuracy(self.predict(nodes, known), sample_weight)
 
     @property

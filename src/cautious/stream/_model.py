@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from .._labels import Labels, as_list, check_classes, labels_of, object_array, read_labels
 from .._seeds import draw_seed
-from ..kernels import _backend, _checks
+from ..kernels import _backend
 from ..kernels._reference import Learner
 from ..kernels._structures import Array, Floats, Verdicts
 from ..kernels._table import LEARNED, SEEN
@@ -152,9 +152,6 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy over the labelled rows. A guess is right if it is among a row's labels."""
         guesses = self.predict(X)
-        if sample_weight is not None:
-            sample_weight = _checks.amounts(sample_weight, "sample_weight")
-            _checks.same_length(X=guesses, sample_weight=sample_weight)
         return read_labels(y, len(guesses)).accuracy(guesses, sample_weight)
 
     @property

@@ -59,11 +59,12 @@ def propagate_labels(spreader: Spreader, runs: Runs, prior: Array) -> Array:
 
 
 def messages(
-    spreader: Spreader, runs: Runs, probabilities: Array, prior: Array, centre: Array
+    spreader: Spreader, guesses: Array, probabilities: Array, prior: Array
 ) -> dict[str, Array]:
-    """The soft form of ICC's relational features: neighbours' labels or guesses, by channel."""
-    guesses = runs.clamp(probabilities.copy())
-    guesses -= centre
+    """The soft form of ICC's relational features: neighbours' labels or guesses, by channel.
+
+    `guesses` are the probabilities with visible labels put in, less their centre.
+    """
     blocks = {f"channel {c}": spreader.along(c, guesses) for c in range(len(spreader.matrices))}
     blocks["two hops"] = spreader.two_hops(guesses)
     blocks["previous"] = np.log(probabilities / prior + 1e-6)
@@ -115,7 +116,8 @@ class Stack:
             blocks["labels"] = propagate_labels(spreader, runs, self.prior)
         probabilities = self.blend(blocks, structure)
         for step in self.rounds:
-            blocks = messages(spreader, runs, probabilities, self.prior, step.centre)
+            guesses = runs.clamp(probabilities.copy()) - step.centre
+            blocks = messages(spreader, guesses, probabilities, self.prior)
             add_affinities(blocks, step.affinities)
             probabilities = step.blend(blocks, structure[:, :0])
         return probabilities[:, 0]

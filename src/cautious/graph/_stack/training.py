@@ -195,7 +195,7 @@ class _Trainer:
         own = self.runs.clamp(guesses.copy())
         centre = own.mean(axis=0, dtype=np.float64).astype(np.float32)
         own -= centre
-        blocks = messages(spreader, self.runs, guesses, self.runs.priors, centre)
+        blocks = messages(spreader, own, guesses, self.runs.priors)
         if "two hops" in self.without:
             del blocks["two hops"]
         affinities = []
