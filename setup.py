@@ -53,7 +53,8 @@ class BuildKernels(build_ext):
             flags, libraries = ["/std:c11"], []
         else:
             # Implicit fused multiply-adds would make results depend on the compiler.
-            flags = ["-std=c11", "-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"]
+            flags = ["-std=c11", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+            flags += ["-fno-trapping-math", "-fvisibility=hidden"]
             libraries = ["m"]
         objects = self.compiler.compile(
             files("csrc", "*.c"), output_dir=self.build_temp, extra_postargs=flags

@@ -90,12 +90,18 @@ def read_linqs(folder: Path, *names: str) -> Linked:
 class Corpus:
     X: Any
     y: np.ndarray  # a list of labels for each document
+    dates: np.ndarray | None = None  # in ISO form, or empty
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: Any) -> "Corpus":
-        return Corpus(self.X[rows], self.y[rows])
+        return Corpus(self.X[rows], self.y[rows], None if self.dates is None else self.dates[rows])
+
+    def by_date(self) -> "Corpus":
+        if self.dates is None or not all(self.dates):
+            raise ValueError('every document needs a "date"')
+        return self[np.argsort(self.dates, kind="stable")]
 
     def shuffled(self, seed: int) -> "Corpus":
         return self[np.random.default_rng(seed).permutation(len(self))]
@@ -112,14 +118,14 @@ def read_texts(folder: Path, name: str) -> Corpus:
     return Corpus(*(np.fromiter(column, object) for column in zip(*rows, strict=True)))
 
 
-def _document(line: str, place: str) -> tuple[str, list[Any]]:
+def _document(line: str, place: str) -> tuple[str, list[Any], str]:
     try:
         record = json.loads(line)
     except ValueError as error:
         raise ValueError(f"{place} is not one JSON object: {error}") from None
     match record:
         case {"text": str(text), "labels": list(labels)}:
-            return text, labels
+            return text, labels, str(record.get("date") or "")
     raise ValueError(f'{place} needs a string "text" and a list "labels"')
 
 

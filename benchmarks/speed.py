@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import vowpalwabbit
 from sklearn.feature_extraction.text import CountVectorizer
 
 import cautious
@@ -20,6 +19,7 @@ from cautious.kernels import _backend
 
 from .datasets import add_data_option, read_texts
 from .report import Targets, print_table
+from .text_peers import time_vowpal_wabbit
 
 
 def write_examples(path: Path, X: Any, y: np.ndarray) -> None:
@@ -27,19 +27,6 @@ def write_examples(path: Path, X: Any, y: np.ndarray) -> None:
         for label, start, stop in zip(y, X.indptr, X.indptr[1:], strict=False):
             words = zip(X.indices[start:stop], X.data[start:stop], strict=True)
             print(label + 1, "|", *(f"{word}:{count}" for word, count in words), file=file)
-
-
-def time_vowpal_wabbit(n_documents: int, *arguments: str) -> float:
-    """One pass, which predicts and then learns each example inside the native library."""
-    start = time.perf_counter()
-    workspace = vowpalwabbit.Workspace(arg_list=["--oaa", "20", "-b", "21", "--quiet", *arguments])
-    workspace.run_parser()
-    seen = workspace.get_weighted_examples()
-    workspace.finish()
-    seconds = time.perf_counter() - start
-    if seen != n_documents:
-        raise RuntimeError(f"Vowpal Wabbit read {seen} examples, not {n_documents}")
-    return seconds
 
 
 def time_maxi(X: Any, y: np.ndarray, simd: bool) -> float:
@@ -61,11 +48,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         text, cache = Path(folder, "examples"), str(Path(folder, "cache"))
         write_examples(text, X, y)
-        time_vowpal_wabbit(len(y), "-d", str(text), "--cache_file", cache)
+        peer = len(y), "--oaa", "20", "-b", "21", "--cache_file", cache
+        time_vowpal_wabbit(*peer, "-d", str(text))
         runs: dict[str, Callable[[], float]] = {
-            "Vowpal Wabbit, from its cache": partial(
-                time_vowpal_wabbit, len(y), "--cache_file", cache
-            ),
+            "Vowpal Wabbit, from its cache": partial(time_vowpal_wabbit, *peer),
             "MaxI.run, scalar C": partial(time_maxi, X, y, simd=False),
             "MaxI.run, SIMD": partial(time_maxi, X, y, simd=True),
         }

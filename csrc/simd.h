@@ -14,8 +14,12 @@
 
 #if defined(__GNUC__) || defined(__clang__)
 #define CTS_AVX2 __attribute__((target("avx2,fma")))
+#define CTS_INLINE inline __attribute__((always_inline))
+#define CTS_PREFETCH(address) __builtin_prefetch(address)
 #else
 #define CTS_AVX2
+#define CTS_INLINE inline
+#define CTS_PREFETCH(address) (void)(address)
 #endif
 
 #endif

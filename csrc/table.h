@@ -2,7 +2,7 @@
 #ifndef CTS_TABLE_H
 #define CTS_TABLE_H
 
-#include <stdint.h>
+#include "simd.h"
 
 /* Doubles in a cache line. Rows of classes are padded to a multiple of this. */
 #define CTS_LINE 8
@@ -35,11 +35,7 @@ int64_t cts_look_up(const int32_t *row_of, int64_t n_columns, const int32_t *col
 /* Rare words' rows are not in cache, so a loop over words fetches the row this far ahead. It is
  * a macro because GCC deletes calls to a function that does nothing but prefetch. */
 #define CTS_AHEAD 24
-#if defined(__GNUC__) || defined(__clang__)
 #define CTS_FETCH(table, words, i, offset) \
-    if ((i) < (words)->n) __builtin_prefetch(cts_row(table, (words)->rows[i]) + (offset))
-#else
-#define CTS_FETCH(table, words, i, offset) (void)0
-#endif
+    if ((i) < (words)->n) CTS_PREFETCH(cts_row(table, (words)->rows[i]) + (offset))
 
 #endif

@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from cautious import ICC, KNN, PGCC, Graph, MaxI
+from cautious import ICC, KNN, PGCC, Graph, MaxI, TextClassifier
 
 from .backends import needs_native, use
 from .graph.examples import planted
-from .stream.examples import topics
+from .stream.examples import texts, topics
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs timers and fork")
 
@@ -89,20 +89,27 @@ def test_ctrl_c_never_splits_the_twins_update():
 
 @posix
 @needs_native
-def test_a_signal_handler_may_use_the_model_that_it_interrupted():
+@pytest.mark.parametrize("kind", ["counts", "texts"])
+def test_a_signal_handler_may_save_the_model_that_it_interrupted_but_not_change_it(kind):
     with use("simd"):
         model, X, y = slow_stream(6000)
+        if kind == "texts":
+            model, (X, y) = TextClassifier(max_memory=2**24), texts(20_000, n_classes=300)
         saved = []
 
         def handler(*_):
-            model.partial_fit(X[:600], range(5000, 5600))  # moves the whole table
+            with pytest.raises(RuntimeError, match="not change it"):
+                model.partial_fit(X[:600], range(5000, 5600))  # would move the whole table
+            model.predict(X[:9])
             saved.append(pickle.dumps(model))
 
         with alarm(handler):
             model.run(X, y)
-    assert model.n_learned_ == 10_600
-    assert_whole(model)
-    assert_whole(pickle.loads(saved[0]))
+        with alarm(handler):
+            while len(saved) < 2:
+                model.predict(X)
+    for each in (model, *map(pickle.loads, saved)):
+        (assert_whole_text if kind == "texts" else assert_whole)(each)
 
 
 @needs_native
@@ -166,3 +173,37 @@ def test_a_fork_during_threaded_work_gets_a_whole_model(backend):
         stop.set()
         learning.result()
     assert [process.exitcode for process in children] == [0] * 4
+
+
+def assert_whole_text(model):
+    table = model._memory.table
+    squares = np.square(table.cells[:, 1, 1:], dtype=float).sum(axis=0)
+    np.testing.assert_allclose(squares, table.norms[:-1], rtol=1e-3)
+    assert table.sizes.sum() == model.n_learned_ == table.state["pace"]["answers"]
+    assert len(set(table.keys[1 : table.n_rows])) == table.n_rows - 1
+
+
+@posix
+def test_ctrl_c_leaves_a_text_model_whole(backend):
+    X, y = texts(20_000, n_classes=2000)
+    model = TextClassifier(max_memory=2**26).fit(X[:50], y[:50])
+    for seconds in np.linspace(0.01, 0.03, 30 if backend == "python" else 2):
+        with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler, seconds):
+            for _ in range(100):
+                model.run(X[50:], y[50:])
+        assert_whole_text(model)
+    interrupt(lambda: [model.predict(X) for _ in range(100)])
+
+
+def test_threads_share_a_text_model(backend):
+    (X, y), model = texts(600), TextClassifier(max_memory=2**17)
+
+    def work(start):
+        model.run(X[start : start + 20], y[start : start + 20])
+        for row in range(start + 20, start + 30):
+            model.learn(X[row], y[row], model.decide(X[row]))
+        assert_whole_text(pickle.loads(pickle.dumps(model)))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(0, 600, 30)))
+    assert model.n_learned_ == model.status().n_decided == 600

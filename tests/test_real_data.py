@@ -1,4 +1,4 @@
-"""The papers' headline results, on one split each. `benchmarks/` has the full measurements."""
+"""The headline results, on one split each. `benchmarks/` has the full measurements."""
 
 import gzip
 
@@ -8,10 +8,10 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.datasets import paper_corpus, read_linqs, read_texts
 from benchmarks.paper_one import folds
-from cautious import AROW, ICC, KNN, MaxI, PassiveAggressive, Perceptron
+from cautious import AROW, ICC, KNN, MaxI, PassiveAggressive, Perceptron, TextClassifier
 from cautious.evaluation import summarize
 
-from .backends import agreed
+from .backends import agreed, needs_native
 
 
 def test_cora(data):
@@ -45,6 +45,21 @@ def test_20_newsgroups(data):
     corpus = paper_corpus(data, "20newsgroups").shuffled(1)
     for model, least in ((MaxI(), 76), (Perceptron(), 55), (PassiveAggressive(), 67), (AROW(), 70)):
         assert 100 * summarize(model.run(corpus.X, corpus.y), corpus.y).overall.harmonic_f1 >= least
+
+
+@needs_native
+@pytest.mark.parametrize(
+    ("name", "accuracy", "coverage"),
+    [("20newsgroups", 0.905, 0.85), ("banking77", 0.845, 0.7), ("livedoor", 0.935, 0.91)],
+)
+def test_raw_text(data, name, accuracy, coverage):
+    corpus = read_texts(data, name).shuffled(1)
+    trace = TextClassifier(max_error=0.05).run(corpus.X, corpus.y)
+    right = np.array(
+        [guess in labels for guess, labels in zip(trace.labels, corpus.y, strict=True)]
+    )
+    assert right.mean() >= accuracy and np.mean(~trace.abstained) >= coverage
+    assert right[~trace.abstained].mean() >= 0.945
 
 
 def test_linqs_files_are_read_as_they_are_unpacked(tmp_path):

@@ -12,7 +12,17 @@ from ._version import __version__
 
 if TYPE_CHECKING:
     from .graph import ICC, KNN, PGCC, Graph, NaiveBayes, NodeClassifier, NodeExplanation, Nodes
-    from .stream import AROW, Decision, MaxI, PassiveAggressive, Perceptron, Trace
+    from .stream import (
+        AROW,
+        Decision,
+        MaxI,
+        PassiveAggressive,
+        Perceptron,
+        Status,
+        TextClassifier,
+        TextExplanation,
+        Trace,
+    )
 
 __all__ = [
     "AROW",
@@ -28,6 +38,9 @@ __all__ = [
     "Nodes",
     "PassiveAggressive",
     "Perceptron",
+    "Status",
+    "TextClassifier",
+    "TextExplanation",
     "Trace",
     "__version__",
     "backend",

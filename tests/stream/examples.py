@@ -13,6 +13,18 @@ def topics(n=400, n_classes=4, n_words=40, length=15, seed=0):
     return rng.multinomial(length, shares[y]), y
 
 
+def texts(n=400, n_classes=4, length=12, signal=0.3, seed=0):
+    """Each word is one of its class's own with chance `signal`, and else one that all share."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(n_classes, size=n)
+    owners = np.where(rng.random((n, length)) < signal, y[:, None], -1)
+    owners = np.where(
+        rng.random((n, length)) < 0.15, rng.integers(n_classes, size=owners.shape), owners
+    )
+    words = (owners + 1) * 30 + rng.integers(30, size=owners.shape)
+    return np.array([" ".join(f"{w:x}" for w in row) for row in words], object), y
+
+
 @st.composite
 def streams(draw):
     """Short streams with empty documents, ties, blank labels and several labels."""
@@ -42,9 +54,9 @@ def one_at_a_time(model, X, y):
 
 
 def columns(*traces):
-    """Traces end to end, for comparing. The reciprocal of uncertainty is what has 1e-9 accuracy."""
+    """Traces end to end, for comparing. A large uncertainty is accurate in its reciprocal."""
     labels, abstained, asked, uncertainty = (
         np.concatenate([getattr(trace, name) for trace in traces])
         for name in ("labels", "abstained", "asked", "uncertainty")
     )
-    return labels, abstained, asked, 1 / uncertainty
+    return labels, abstained, asked, 1 / (1 + uncertainty)

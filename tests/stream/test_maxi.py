@@ -33,7 +33,7 @@ def figure_2(X, y, mode, threshold):
             certainty = (delta[ranked[1]] - delta[ranked[0]]) * j**2  # equations 11 and 12
             uncertain = certainty * threshold < 1
             abstain, ask = uncertain and mode == "abstain", uncertain or mode != "active"
-        rows.append((ranked[0] if ranked else None, abstain, ask, certainty))
+        rows.append((ranked[0] if ranked else None, abstain, ask, certainty / (1 + certainty)))
         if ask and labels:
             learned += 1
             for k in labels if x.any() else []:

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
-from cautious import AROW, Decision, MaxI, PassiveAggressive, Perceptron
+from cautious import AROW, Decision, MaxI, PassiveAggressive, Perceptron, TextClassifier
 
 from ..backends import BACKENDS, agreed, assert_same, use
 from ..forms import FORMS, contents, memory_mapped
@@ -28,7 +28,14 @@ MODELS = {
     "perceptron": Perceptron(random_state=0),
     "PA": PassiveAggressive(random_state=0),
     "AROW": AROW(average=True, b=0.5, random_state=0),
+    "text": TextClassifier(max_error=0.2, budget=0.5, random_state=0),
 }
+
+
+def scores_of(model, X):
+    if isinstance(model, TextClassifier):
+        return np.log(model.predict_proba(X) + 1e-30)
+    return model.decision_function(X)
 
 
 @pytest.fixture(params=MODELS)
@@ -93,14 +100,14 @@ def test_blank_labels_are_unlabelled(model, blank):
     y = [blank if i % 2 else str(label) for i, label in enumerate(Y)]
     expected = clone(model).fit(X[::2], y[::2])
     model.fit(X, y).learn(X[0], blank)
-    assert_same(model.decision_function(X), expected.decision_function(X))
+    assert_same(scores_of(model, X), scores_of(expected, X))
     assert model.score(X, y) == expected.score(X[::2], y[::2])
 
 
 def test_several_labels_in_every_form(model):
     flags = np.eye(4, dtype=int)[Y] | np.eye(4, dtype=int)[np.roll(Y, 1)] * (X[:, :1] > 0)
     lists = [np.flatnonzero(row).tolist() for row in flags]
-    expected = clone(model).fit(X, lists).decision_function(X)
+    expected = scores_of(clone(model).fit(X, lists), X)
     forms = [set(row) for row in lists], [tuple(row) for row in lists], flags
     for y in (
         *forms,
@@ -108,7 +115,7 @@ def test_several_labels_in_every_form(model):
         flags == 1,
         pd.DataFrame(flags, columns=list("abcd")),
     ):
-        assert_same(model.fit(X, y).decision_function(X), expected)
+        assert_same(scores_of(model.fit(X, y), X), expected)
     assert model.classes_.tolist() == list("abcd")
     right = flags[range(len(Y)), model.fit(X, lists).predict(X)]
     assert model.score(X, lists) == model.score(X, flags) == right.mean()
@@ -128,13 +135,13 @@ def test_fit_learns_every_row_and_starts_afresh(model):
     model.run(X[:, :9], Y + 10)
     assert model.fit(X, Y).n_learned_ == model.n_seen_ == len(Y)
     halves = clone(model).partial_fit(X[:99], Y[:99]).partial_fit(X[99:], Y[99:])
-    assert_same(halves.decision_function(X), model.decision_function(X))
+    assert_same(scores_of(halves, X), scores_of(model, X))
     assert model.classes_.tolist() == [0, 1, 2, 3] and model.score(X, Y) > 0.9
 
 
 def test_predicting_changes_nothing_and_agrees_with_deciding(model, backend):
     before = pickle.dumps(model.fit(X[:50], Y[:50]))
-    labels, scores = model.predict(X), model.decision_function(X)
+    labels, scores = model.predict(X), scores_of(model, X)
     assert pickle.dumps(model) == before
     assert labels.tolist() == [model.decide(x).label for x in X]
     assert_same(scores[range(len(X)), labels], scores.max(axis=1))
@@ -205,8 +212,8 @@ def test_bad_input_leaves_the_model_as_it_was(method, bad_X, bad_y, message):
         ({0: -1}, "negative"),
         (X[0, :9], "expecting 40 features"),
         (X[:2], "one document"),
-        (None, "one document"),
-        ("text", "not a string"),
+        (None, "one document|is None"),
+        ("text", "not a string|began with counts"),
     ],
 )
 def test_a_bad_document_leaves_the_model_as_it_was(model, x, message):
@@ -247,7 +254,8 @@ def test_a_class_with_only_empty_documents_is_not_a_second_class(model):
 
 
 def test_a_cold_start_abstains_and_asks(model, backend):
-    assert model.decide(X[0]) == Decision(label=None, abstain=True, ask=True, uncertainty=np.inf)
+    most = 1 if isinstance(model, TextClassifier) else np.inf
+    assert model.decide(X[0]) == Decision(label=None, abstain=True, ask=True, uncertainty=most)
     with pytest.raises(NotFittedError):
         model.predict(X)
     with pytest.warns(UserWarning, match="only one class"):
@@ -288,9 +296,9 @@ def test_late_labels_in_any_order_and_questions_never_answered(model):
 
 
 def test_one_correction_moves_the_score(model):
-    before = model.fit(X, Y).decision_function(X[:1])[0]
+    before = scores_of(model.fit(X, Y), X[:1])[0]
     model.learn(X[0], before.argmin())
-    change = model.decision_function(X[:1])[0] - before
+    change = scores_of(model, X[:1])[0] - before
     assert change.argmax() == before.argmin() and change.max() > 0
 
 
@@ -298,7 +306,7 @@ def test_a_wide_vocabulary_costs_only_the_words_learned(model, backend):
     model.learn({2**28 - 1: 1}, "far")
     model.learn({3: 1}, "near")
     saved = pickle.dumps(model)
-    assert len(saved) < 3000
+    assert len(saved) < 12_000
     assert pickle.loads(saved).predict([{2**28 - 1: 2}, {3: 1}]).tolist() == ["far", "near"]
 
 

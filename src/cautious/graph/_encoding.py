@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._labels import object_array
-from .._tokens import tokenize
+from ..kernels import _backend
 from ..kernels._structures import Array, Int64s
 from ._attributes import Attributes, Column
 from ._blocks import Block, Kind
@@ -44,14 +44,14 @@ class _Vocabulary:
 def _terms(kind: Kind, value: Any) -> Iterable[Any]:
     if value is None:
         return ()
-    return tokenize(str(value)) if kind == "text" else (value,)
+    return _backend.active.tokenize(str(value)) if kind == "text" else (value,)
 
 
 def _is_text(values: Array) -> bool:
     """Whether strings are long, or have several words and seldom repeat."""
     present = [value for value in values if value is not None]
     distinct = list(dict.fromkeys(present))
-    words = np.mean([len(tokenize(value)) for value in distinct[:1000]])
+    words = np.mean([len(_backend.active.tokenize(value)) for value in distinct[:1000]])
     return bool(words > 3 or (words > 1 and 2 * len(distinct) > len(present)))
 
 

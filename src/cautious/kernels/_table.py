@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._structures import Flags, Floats, Int32s, Int64s
+from ._structures import Array, Flags, Floats, Int32s, Int64s
 
 MAX_COLUMNS = 2**28
 MAX_CLASSES = 2**16
@@ -18,11 +18,17 @@ ROWS, CLASSES, SEEN, LEARNED = range(4)  # positions in WordTable.counters
 _SMALL_BYTES, _ROOMY_BYTES = 2**20, 2**26
 
 
-def _aligned_zeros(shape: tuple[int, int, int]) -> Floats:
+def aligned_zeros(shape: tuple[int, int, int], dtype: Any = np.float64) -> Array:
+    """Zeros that start a cache line."""
     size = shape[0] * shape[1] * shape[2]
-    memory = np.zeros(size + 8)
-    start = -memory.ctypes.data % 64 // 8
+    memory = np.zeros(size + 16, dtype)
+    start = -memory.ctypes.data % 64 // memory.itemsize
     return memory[start : start + size].reshape(shape)
+
+
+def check_n_classes(n_classes: int) -> None:
+    if n_classes > MAX_CLASSES:
+        raise ValueError(f"a model holds at most {MAX_CLASSES:,} classes; is y a column of ids?")
 
 
 class WordTable:
@@ -45,7 +51,7 @@ class WordTable:
     """
 
     def __init__(self, n_planes: int) -> None:
-        self.cells: Floats = _aligned_zeros((1, n_planes, LANES))
+        self.cells: Floats = aligned_zeros((1, n_planes, LANES))
         self.row_of: Int32s = np.zeros(0, np.int32)
         self.column_of: Int32s = np.zeros(1, np.int32)
         self.sizes: Floats = np.zeros(LANES)
@@ -77,10 +83,12 @@ class WordTable:
         spare = min(max(2 * room, batch), MAX_BYTES // row_bytes)
         self._resize(max(self.n_rows + needed, spare), stride)
 
+    def check_room(self, n_classes: int) -> None:
+        check_n_classes(n_classes)
+
     def reserve_classes(self, n_classes: int) -> None:
         """Make room for `n_classes` in all."""
-        if n_classes > MAX_CLASSES:
-            raise ValueError(f"a model holds at most {MAX_CLASSES:,} classes")
+        self.check_room(n_classes)
         stride = len(self.sizes)
         if n_classes > stride:
             stride = -(-max(n_classes, stride * 9 // 8) // LANES) * LANES
@@ -93,7 +101,7 @@ class WordTable:
                 f"{room:,} words in {stride:,} classes would pass the limit of "
                 f"{MAX_BYTES >> 30} GiB for a model; use fewer words"
             )
-        cells = _aligned_zeros((room, n_planes, stride))
+        cells = aligned_zeros((room, n_planes, stride))
         cells[:n_rows, :, :old] = self.cells[:n_rows]
         column_of = np.zeros(room, np.int32)
         column_of[:n_rows] = self.column_of[:n_rows]

@@ -16,14 +16,18 @@ from ..kernels._table import MAX_COLUMNS
 class Batch(NamedTuple):
     """Documents, and what their container said about the columns."""
 
-    documents: Documents
+    documents: Any  # Documents, or for TextClassifier a list of texts
     n_columns: int
     is_matrix: bool  # a dict does not say how many columns there are
     names: tuple[Any, ...] | None = None
 
     @property
+    def is_text(self) -> bool:
+        return isinstance(self.documents, list)
+
+    @property
     def n_rows(self) -> int:
-        return len(self.documents.indptr) - 1
+        return len(self.documents) if self.is_text else len(self.documents.indptr) - 1
 
 
 def read_document(x: Any) -> Batch:
@@ -89,8 +93,8 @@ def _is_dict(x: Any) -> bool:
 def _refuse_text(x: Any) -> None:
     if isinstance(x, str | bytes):
         raise ValueError(
-            "this model takes word counts, not a string of text; turn a sequence of texts into "
-            "counts first, with scikit-learn's CountVectorizer for example"
+            "word counts are needed here, not a string of text; give TextClassifier one string "
+            "for each document, or make counts with scikit-learn's CountVectorizer"
         )
 
 

@@ -9,8 +9,9 @@ from .._labels import Labels
 from .._warn import warn
 from ..kernels import _backend, _checks
 from ..kernels._reference import Learner, linear
+from ..kernels._table import WordTable
+from ._count_model import CountModel
 from ._memory import Memory
-from ._model import StreamModel
 
 
 def _positive(value: Any, name: str) -> float:
@@ -20,7 +21,7 @@ def _positive(value: Any, name: str) -> float:
     return min(max(number, 1 / _checks.MAX_VALUE), _checks.MAX_VALUE)
 
 
-class _Linear(StreamModel):
+class _Linear(CountModel):
     average: bool
     b: float | None
 
@@ -39,7 +40,10 @@ class _Linear(StreamModel):
     def _n_planes(self) -> int:
         return 1 + (self._rule()[0] == linear.AROW) + _checks.switch(self.average, "average")
 
-    def _learner(self, memory: Memory) -> Learner:
+    def _new_table(self) -> WordTable:
+        return WordTable(self._n_planes())
+
+    def _learner(self, memory: Memory[WordTable]) -> Learner:
         if memory.table.cells.shape[1] != self._n_planes():
             raise ValueError("average cannot change once a model has begun; set it back, or fit")
         b = 0.0 if self.b is None else _positive(self.b, "b")

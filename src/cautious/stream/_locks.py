@@ -1,15 +1,35 @@
-"""One lock for each model, kept outside it so that cloning and pickling never meet a lock."""
+"""The locks of each model, kept outside it so that cloning and pickling never meet a lock."""
+
+from __future__ import annotations
 
 import os
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from weakref import WeakKeyDictionary
 
 _locks: WeakKeyDictionary[object, threading.RLock] = WeakKeyDictionary()
+_guards: WeakKeyDictionary[object, threading.Lock] = WeakKeyDictionary()
 
 
 def lock_of(model: object) -> threading.RLock:
     """Reentrant, so that a signal handler can save the model that it interrupted."""
     return _locks.get(model) or _locks.setdefault(model, threading.RLock())
+
+
+def _guard_of(model: object) -> threading.Lock:
+    return _guards.get(model) or _guards.setdefault(model, threading.Lock())
+
+
+def reading(model: object) -> AbstractContextManager[object]:
+    """Held inside `lock_of` while a loop reads a model, to keep `changing` out."""
+    return nullcontext() if (guard := _guard_of(model)).locked() else guard
+
+
+def changing(model: object) -> threading.Lock:
+    """Held inside `lock_of` while a model changes, since its loop points into its arrays."""
+    if (guard := _guard_of(model)).locked():
+        raise RuntimeError("a signal handler may read or save a busy model, but not change it")
+    return guard
 
 
 class _Fork(threading.local):

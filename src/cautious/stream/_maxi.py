@@ -6,12 +6,13 @@ from scipy.stats import entropy
 
 from ..kernels import _backend, _checks
 from ..kernels._reference import Learner
+from ..kernels._table import WordTable
+from ._count_model import CountModel
 from ._locks import lock_of
 from ._memory import Memory
-from ._model import StreamModel
 
 
-class MaxI(StreamModel):
+class MaxI(CountModel):
     """Give each document the label that keeps the most information between words and labels.
 
     This is figure 2 of Slonim, Yom-Tov and Crammer, "Active Online Classification via
@@ -66,10 +67,10 @@ class MaxI(StreamModel):
             words, classes = mass.sum(axis=1), mass.sum(axis=0)
             return max(float(entropy(words) + entropy(classes) - entropy(mass, axis=None)), 0.0)
 
-    def _n_planes(self) -> int:
-        return 1
+    def _new_table(self) -> WordTable:
+        return WordTable(1)
 
-    def _learner(self, memory: Memory) -> Learner:
+    def _learner(self, memory: Memory[WordTable]) -> Learner:
         mode = _checks.choice(self.mode, "mode", "online", "abstain", "active")
         threshold = _checks.real_number(self.threshold, "threshold", 0)
         return _backend.active.MaxILearner(

@@ -2,34 +2,39 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from .._labels import Labels, label_array, object_array, sorted_order
+from ..kernels._lexicon import Lexicon
 from ..kernels._structures import Answers, Array, Int32s, Int64s
-from ..kernels._table import CLASSES, MAX_CLASSES, WordTable
+from ..kernels._table import CLASSES, WordTable
 from ._documents import Batch
 
+Table = TypeVar("Table", WordTable, Lexicon)
 
-class Memory:
-    """A word table, with the names of its classes and the columns that it expects.
+
+class Memory(Generic[Table]):
+    """A table, with the names of its classes and the columns that it expects.
 
     Classes are numbered as they are first declared or learned, so that their names play no part.
     """
 
-    def __init__(self, n_planes: int, seed: int) -> None:
-        self.table = WordTable(n_planes)
+    def __init__(self, table: Table, seed: int) -> None:
+        self.table: Table = table
         self.seed = seed
         self.index: dict[Any, int] = {}
-        self.has_begun = False
+        self.has_begun = self.takes_texts = False
         self.n_columns: int | None = None
         self.column_names: tuple[Any, ...] | None = None
+        self.spare: Any = None  # a learner that is bound to the table, for the model to reuse
 
-    def __copy__(self) -> "Memory":
+    def __copy__(self) -> "Memory[Table]":
         """A snapshot, which later learning does not change."""
         snapshot = object.__new__(Memory)
         vars(snapshot).update(vars(self), table=copy.copy(self.table), index=self.index.copy())
+        snapshot.spare = None
         return snapshot
 
     @property
@@ -52,9 +57,13 @@ class Memory:
         """The first batch that says anything about the columns fixes them."""
         if not self.has_begun and (batch.is_matrix or batch.n_rows):
             self.has_begun, self.column_names = True, batch.names
+            self.takes_texts = batch.is_text
             self.n_columns = batch.n_columns if batch.is_matrix else None
 
     def check_columns(self, batch: Batch, model: str) -> None:
+        if self.has_begun and batch.n_rows and batch.is_text != self.takes_texts:
+            began, given = ("texts", "counts") if self.takes_texts else ("counts", "texts")
+            raise ValueError(f"this {model} began with {began}, so it cannot take {given}")
         if self.n_columns is None:
             return
         if batch.is_matrix and batch.n_columns != self.n_columns:
@@ -73,10 +82,7 @@ class Memory:
                     raise ValueError(f"X has the column {given!r} where {model} learned {wanted!r}")
 
     def check_room(self, labels: Sequence[Any]) -> None:
-        if len(self.index) + sum(label not in self.index for label in labels) > MAX_CLASSES:
-            raise ValueError(
-                f"a model holds at most {MAX_CLASSES:,} classes; is y a column of ids?"
-            )
+        self.table.check_room(len(self.index) + sum(label not in self.index for label in labels))
 
     def admit(self, label: Any) -> int:
         """The label's class number, which is a new one if need be."""

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -11,32 +11,47 @@ from sklearn.exceptions import NotFittedError
 
 from .._labels import Labels, as_list, check_classes, labels_of, object_array, read_labels
 from .._seeds import draw_seed
-from ..kernels import _backend
-from ..kernels._reference import Learner
-from ..kernels._structures import Array, Floats, Verdicts
+from ..kernels._structures import Answers, Array, Floats, Int32s, Verdicts
 from ..kernels._table import LEARNED, SEEN
-from ._documents import Batch, read_document, read_documents
-from ._locks import lock_of
-from ._memory import Memory
+from ._documents import Batch
+from ._locks import changing, lock_of, reading
+from ._memory import Memory, Table
 from ._results import Decision, Trace
 
 
-class StreamModel(ClassifierMixin, BaseEstimator, ABC):
+class StreamModel(ClassifierMixin, BaseEstimator, ABC, Generic[Table]):
     """Validation, labels and locking around the backend's stream loop."""
 
-    _memory: Memory | None = None
+    _memory: Memory[Table] | None = None
 
     @abstractmethod
-    def _n_planes(self) -> int:
-        """How many numbers the model keeps for each word and class."""
+    def _new_table(self) -> Table:
+        """An empty table of the kind that the model learns in."""
 
     @abstractmethod
-    def _learner(self, memory: Memory) -> Learner:
+    def _learner(self, memory: Memory[Table]) -> Any:
         """Check the parameters, and bind the backend's algorithm to a memory."""
+
+    @abstractmethod
+    def _read(self, X: Any) -> Batch:
+        """Check a user's documents."""
+
+    @abstractmethod
+    def _run(self, learner: Any, batch: Batch, answers: Answers, verdicts: Verdicts | None) -> None:
+        """The backend's loop. With no `verdicts` it decides nothing, and learns every label."""
+
+    @abstractmethod
+    def _score(self, learner: Any, batch: Batch, scores: Floats | None) -> Int32s:
+        """Each document's best class, and its scores if asked."""
+
+    def _make_room(self, memory: Memory[Table], labels: Sequence[Any]) -> None:
+        """The last check before a model changes."""
+        memory.check_room(labels)
 
     def _check_order(self, labels: Labels) -> None:
         """Warn if the order of these rows harms the model."""
 
+    @abstractmethod
     def decide(self, x: Any) -> Decision:
         """Guess one document's label, and say whether to trust it and to ask for the true one.
 
@@ -44,57 +59,37 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
 
         Parameters
         ----------
-        x : 1-D array, sparse row, or dict from column to count
+        x : 1-D array, sparse row, dict from column to count, or for `TextClassifier` a string
         """
-        batch, verdicts = read_document(x), Verdicts.empty(1)
-        with lock_of(self):
-            memory, learner = self._resume(batch)
-            labels = memory.labels
-            scores = np.empty((1, len(labels)))
-            _backend.active.run_stream(learner, batch.documents, None, verdicts, scores)
-        best, learned = verdicts.best.item(), np.flatnonzero(scores[0] > -np.inf)
-        return Decision(
-            label=labels[best] if best >= 0 else None,
-            abstain=verdicts.abstained.item(),
-            ask=verdicts.asked.item(),
-            uncertainty=verdicts.uncertainty.item(),
-            ask_probability=verdicts.ask_probability.item(),
-            classes=tuple(labels[k] for k in learned.tolist()),
-            scores=tuple(scores[0, learned].tolist()),
-        )
 
+    @abstractmethod
     def learn(self, x: Any, label: Any, decision: Decision | None = None) -> None:
         """Learn one document's label, at any time after `decide` or without it.
 
         Parameters
         ----------
-        x : 1-D array, sparse row, or dict from column to count
+        x : 1-D array, sparse row, dict from column to count, or for `TextClassifier` a string
         label
             A list or set is several labels. None teaches nothing.
         decision : Decision, optional
-            The decision that this answers. The papers' algorithms do not use it.
+            The decision that this answers. Only `TextClassifier` uses it, and needs it to measure
+            its error.
         """
-        if decision is not None and not isinstance(decision, Decision):
-            raise ValueError(
-                f"decision must be a Decision, not {type(decision).__name__}; "
-                "Decision.from_dict rebuilds one"
-            )
-        self._learn(read_document(x), Labels.of_rows([labels_of(label)]))
 
     def run(self, X: Any, y: Any) -> Trace:
         """For each row in turn, `decide`, then `learn` if the decision asks.
 
         Parameters
         ----------
-        X : matrix of counts, or sequence of dicts
+        X : matrix of counts, or sequence of dicts or, for `TextClassifier`, of strings
         y : sequence of labels, or 2-D indicator
             A label that the model does not ask for has no effect on it.
         """
-        batch = read_documents(X)
+        batch = self._read(X)
         labels, verdicts = read_labels(y, batch.n_rows), Verdicts.empty(batch.n_rows)
-        with lock_of(self):
+        with lock_of(self), changing(self):
             memory, learner = self._resume(batch, labels.names)
-            _backend.active.run_stream(learner, batch.documents, memory.answers(labels), verdicts)
+            self._run(learner, batch, memory.answers(labels), verdicts)
             return Trace(
                 labels=memory.guesses(verdicts.best),
                 abstained=verdicts.abstained,
@@ -104,10 +99,10 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, then learn every labelled row."""
-        batch = read_documents(X)
+        batch = self._read(X)
         labels = read_labels(y, batch.n_rows)
         memory, learner = self._open(None, batch, labels.names, ())
-        _backend.active.run_stream(learner, batch.documents, memory.answers(labels), None)
+        self._run(learner, batch, memory.answers(labels), None)
         learned = [memory.labels[k] for k in np.flatnonzero(memory.table.sizes)[:2]]
         check_classes(learned or labels.names)
         self._check_order(labels)
@@ -121,33 +116,18 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
         `classes` is never required. It declares classes: the model abstains and asks until it
         has learned each of them, and still takes others.
         """
-        batch = read_documents(X)
+        batch = self._read(X)
         self._learn(batch, read_labels(y, batch.n_rows), _declared(classes))
         return self
 
     def predict(self, X: Any) -> Array:
         """The best guess for each row. It never abstains, and never changes the model."""
 
-        def guess(memory: Memory, learner: Learner, batch: Batch) -> Array:
-            best = _backend.active.score_documents(learner, batch.documents)
+        def guess(memory: Memory[Table], learner: Any, batch: Batch) -> Array:
+            best = self._score(learner, batch, None)
             return memory.label_array()[best]
 
         return self._read_only(X, guess)
-
-    def decision_function(self, X: Any) -> Floats:
-        """Each row's scores, in the order of `classes_`. Higher is better.
-
-        A class that is not yet learned scores minus infinity. With two classes there is one
-        number for each row, as in scikit-learn: the second class's score less the first's.
-        """
-
-        def score(memory: Memory, learner: Learner, batch: Batch) -> Floats:
-            scores = np.empty((batch.n_rows, len(memory.index)))
-            _backend.active.score_documents(learner, batch.documents, scores)
-            return scores[:, memory.order]
-
-        scores = self._read_only(X, score)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy over the labelled rows. A guess is right if it is among a row's labels."""
@@ -186,47 +166,51 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC):
         return int(self._started().table.counters[[SEEN, LEARNED]].max())
 
     def _learn(self, batch: Batch, labels: Labels, declared: Sequence[Any] = ()) -> None:
-        with lock_of(self):
+        with lock_of(self), changing(self):
             memory, learner = self._resume(batch, labels.names, declared)
-            _backend.active.run_stream(learner, batch.documents, memory.answers(labels), None)
+            self._run(learner, batch, memory.answers(labels), None)
 
     def _resume(
         self, batch: Batch, labels: Sequence[Any] = (), declared: Sequence[Any] = ()
-    ) -> tuple[Memory, Learner]:
+    ) -> tuple[Memory[Table], Any]:
         self._memory, learner = self._open(self._memory, batch, labels, declared)
         return self._memory, learner
 
     def _open(
-        self, memory: Memory | None, batch: Batch, labels: Sequence[Any], declared: Sequence[Any]
-    ) -> tuple[Memory, Learner]:
+        self,
+        memory: Memory[Table] | None,
+        batch: Batch,
+        labels: Sequence[Any],
+        declared: Sequence[Any],
+    ) -> tuple[Memory[Table], Any]:
         """Make every check that can fail, and only then ready a memory for the batch."""
         if memory is None:
             seed = draw_seed(getattr(self, "random_state", 0))
-            memory = Memory(self._n_planes(), seed)
+            memory = Memory(self._new_table(), seed)
         declared = [*_declared(getattr(self, "classes", None)), *declared]
         learner = self._learner(memory)
         memory.check_columns(batch, type(self).__name__)
-        memory.check_room(list({*declared, *labels}))
+        self._make_room(memory, list({*declared, *labels}))
         memory.begin(batch)
         memory.declare(declared)
         if labels:
             memory.table.cover(batch.n_columns)
         return memory, learner
 
-    def _read_only(self, X: Any, job: Callable[[Memory, Learner, Batch], Array]) -> Array:
-        with lock_of(self):
-            memory, batch = self._learned(), read_documents(X)
+    def _read_only(self, X: Any, job: Callable[[Memory[Table], Any, Batch], Array]) -> Array:
+        with lock_of(self), reading(self):
+            memory, batch = self._learned(), self._read(X)
             memory.check_columns(batch, type(self).__name__)
             return job(memory, self._learner(memory), batch)
 
-    def _started(self) -> Memory:
+    def _started(self) -> Memory[Table]:
         if self._memory is None:
             raise NotFittedError(
                 f"this {type(self).__name__} is not fitted yet; call fit, learn or run first"
             )
         return self._memory
 
-    def _learned(self) -> Memory:
+    def _learned(self) -> Memory[Table]:
         if not (memory := self._started()).has_learned:
             raise NotFittedError(f"this {type(self).__name__} has learned no words yet")
         return memory

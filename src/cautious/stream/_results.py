@@ -28,12 +28,17 @@ class Decision:
     ask : bool
         True if the model wants the true label.
     uncertainty : float
-        Higher is less sure, on a scale that depends on the model. It is infinite for a tie, and
-        where the model has nothing to go on.
+        Higher is less sure, on a scale that depends on the model. For `TextClassifier` it is one
+        minus the label's probability. For the others it is infinite for a tie, and where the model
+        has nothing to go on.
     ask_probability : float
         The chance that the model would ask.
     classes, scores : tuple
-        The classes learned so far, and the score of each. Higher is better.
+        The classes learned so far, and the score of each. Higher is better. For `TextClassifier`
+        the scores are probabilities.
+    audit_weight : float
+        How many decisions this one's label stands for in the model's error estimate: one over
+        `ask_probability`, or 0 if it has no part in one.
 
     Examples
     --------
@@ -53,6 +58,7 @@ class Decision:
     ask_probability: float = field(default=1.0, repr=False)
     classes: tuple[Any, ...] = field(default=(), repr=False)
     scores: tuple[float, ...] = field(default=(), repr=False)
+    audit_weight: float = field(default=0.0, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The decision as strict JSON data. Infinity becomes the string ``"inf"``."""
@@ -67,6 +73,7 @@ class Decision:
             "ask_probability": self.ask_probability,
             "classes": list(self.classes),
             "scores": [_to_json(score) for score in self.scores],
+            "audit_weight": self.audit_weight,
         }
 
     @classmethod
@@ -83,6 +90,8 @@ class Decision:
                 raise TypeError("label is not among the classes")
             if not (float(data["uncertainty"]) >= 0 and 0 <= data["ask_probability"] <= 1):
                 raise TypeError("uncertainty or ask_probability is out of range")
+            if not 0 <= data["audit_weight"] < math.inf:
+                raise TypeError("audit_weight is out of range")
             return cls(
                 label=data["label"],
                 abstain=data["abstain"],
@@ -91,11 +100,20 @@ class Decision:
                 ask_probability=float(data["ask_probability"]),
                 classes=tuple(data["classes"]),
                 scores=tuple(map(float, data["scores"])),
+                audit_weight=float(data["audit_weight"]),
             )
         except KeyError as error:
             raise ValueError(f"not the result of Decision.to_dict: {error} is missing") from None
         except (TypeError, ValueError) as error:
             raise ValueError(f"not the result of Decision.to_dict: {error}") from None
+
+
+def check_decision(decision: Any) -> None:
+    if decision is not None and not isinstance(decision, Decision):
+        raise ValueError(
+            f"decision must be a Decision, not {type(decision).__name__}; "
+            "Decision.from_dict rebuilds one"
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -151,6 +151,141 @@ cdef extern from "knn.h" nogil:
         double *totals, double *votes)
 
 
+cdef extern from "tokens.h" nogil:
+    enum: CTS_SLACK
+
+    ctypedef struct cts_tokens:
+        int64_t n
+        uint8_t *letters
+        int32_t *edges
+
+    ctypedef struct cts_character:
+        pass
+
+    int32_t cts_next_unknown(
+        const uint8_t *text, int64_t n, const cts_character *characters, int64_t *at,
+        int32_t *needs_folding)
+    void cts_split(
+        const uint8_t *text, int64_t n, const cts_character *characters, int32_t is_folded,
+        cts_tokens *tokens)
+    void cts_split_ascii(const uint8_t *text, int64_t n, cts_tokens *tokens)
+
+
+cdef extern from "terms.h" nogil:
+    ctypedef struct cts_terms:
+        int64_t n
+        int32_t *keys
+        float *counts
+
+    int64_t cts_most_terms(const cts_tokens *tokens)
+    void cts_count_terms(
+        const cts_tokens *tokens, uint64_t salt, int32_t *scratch, cts_terms *terms)
+
+
+cdef extern from "lexicon.h" nogil:
+    ctypedef struct cts_slot:
+        pass
+
+    ctypedef struct cts_lexicon:
+        float *cells
+        int32_t *keys
+        cts_slot *slots
+        int64_t stride
+        uint64_t salt
+        int32_t shift
+
+    ctypedef struct cts_reading:
+        cts_terms terms
+        int32_t *rows
+        float *plain
+        float *sharp
+        int64_t n_unseen, n_known_words
+
+    void cts_index_rows(const cts_lexicon *lexicon, int64_t n_rows)
+    void cts_find_rows(const cts_lexicon *lexicon, cts_reading *reading)
+    int64_t cts_add_rows(
+        const cts_lexicon *lexicon, cts_reading *reading, int64_t n_rows, int64_t room)
+    void cts_weigh(const cts_lexicon *lexicon, double total, double unit, cts_reading *reading)
+    void cts_sum_planes(
+        cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading, float *sums)
+    void cts_step(
+        const cts_lexicon *lexicon, const cts_reading *reading, const int32_t *classes,
+        const float *gradients, int32_t n, double surprise, double unit)
+    double cts_add_to_profile(
+        const cts_lexicon *lexicon, const cts_reading *reading, int32_t label, double weight)
+    void cts_count_document(const cts_lexicon *lexicon, const cts_reading *reading, double unit)
+
+
+cdef extern from "octaves.h" nogil:
+    double cts_octaves(double a, double b)
+
+
+cdef extern from "blend.h" nogil:
+    ctypedef struct cts_views:
+        pass
+
+    ctypedef struct cts_blend:
+        double age
+
+    ctypedef struct cts_classes:
+        int32_t n
+        double *sizes
+        double *masses
+        double *norms
+
+    ctypedef struct cts_opinion:
+        cts_views *views
+        double *scores
+        double *probabilities
+        int32_t best, has_evidence
+
+    void cts_blend_views(
+        const cts_blend *blend, const cts_classes *classes, const float *sums, int64_t stride,
+        double unit, cts_opinion *opinion)
+    void cts_fit_blend(
+        cts_blend *blend, const cts_classes *classes, const cts_opinion *opinion,
+        const int32_t *labels, int64_t n_labels)
+    int32_t cts_gradient(
+        const cts_classes *classes, cts_opinion *opinion, const int32_t *labels, int64_t n_labels,
+        double lead, int32_t *moved, float *gradients, double *surprise)
+
+
+cdef extern from "calibration.h" nogil:
+    ctypedef struct cts_calibration:
+        pass
+
+    double cts_uncertainty(
+        const cts_calibration *calibration, const cts_classes *classes, const cts_opinion *opinion)
+    void cts_spread(
+        const cts_classes *classes, const cts_opinion *opinion, double uncertainty,
+        double *probabilities)
+    void cts_recalibrate(cts_calibration *calibration, const cts_opinion *opinion, int32_t is_wrong)
+    void cts_loosen(cts_calibration *calibration)
+
+
+cdef extern from "audit.h" nogil:
+    ctypedef struct cts_audit:
+        pass
+
+    ctypedef struct cts_outcome:
+        double weight, uncertainty
+        int32_t is_wrong, was_answered
+
+    void cts_note(cts_audit *audit, double uncertainty)
+    int32_t cts_trusts(const cts_audit *audit, double uncertainty, double max_error)
+    void cts_tally_decision(cts_audit *audit, int32_t is_answered)
+    int32_t cts_record(
+        cts_audit *audit, const cts_outcome *outcome, double max_error, double audit_rate)
+
+
+cdef extern from "budget.h" nogil:
+    ctypedef struct cts_budget:
+        pass
+
+    double cts_ask_chance(cts_budget *budget, double uncertainty, double share, double audited)
+    int32_t cts_spend(cts_budget *budget, double share, double *chance, double uniform)
+
+
 cdef inline int check(cautious_status status) except -1 nogil:
     if status == CAUTIOUS_OK:
         return 0

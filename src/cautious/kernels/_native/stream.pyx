@@ -21,7 +21,7 @@ cdef class Learner:
         self.table = table
 
     cdef int bind(self) except -1:
-        """Point at the table's arrays. Any Python code may replace them, so this follows it."""
+        """Point at the table's arrays. This follows any call that may replace them."""
         table = self.table
         self.memory, self.row_of, self.column_of = table.cells, table.row_of, table.column_of
         self.sizes, self.declared = table.sizes, table.declared.view(np.uint8)
@@ -74,9 +74,7 @@ cdef class _Reader:
         learner.bind()
 
     cdef int read(self, int64_t i) except -1 nogil:
-        if poll(&self.work, (self.words.n + 8) * (self.learner.cells.n_classes + 4)):
-            with gil:
-                self.learner.bind()
+        poll(&self.work, (self.words.n + 8) * (self.learner.cells.n_classes + 4))
         cdef int64_t start = self.indptr[i], n = self.indptr[i + 1] - start
         cdef int64_t n_columns = self.learner.row_of.shape[0]
         self.words.n = self.n_unseen = 0

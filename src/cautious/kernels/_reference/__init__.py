@@ -12,6 +12,9 @@ from .neighbors import neighbor_counts
 from .sampling import sample_categorical, uniforms
 from .simd import simd_name, use_simd
 from .stream import Learner, has_repeats, run_stream, score_documents
+from .terms import count_terms
+from .text import TextLearner
+from .tokens import tokenize
 
 NAME = "python"
 
@@ -22,7 +25,9 @@ __all__ = [
     "LinearLearner",
     "MaxILearner",
     "NeighborClassifier",
+    "TextLearner",
     "commit_top_k",
+    "count_terms",
     "gibbs",
     "has_repeats",
     "icc",
@@ -33,6 +38,7 @@ __all__ = [
     "sample_categorical",
     "score_documents",
     "simd_name",
+    "tokenize",
     "uniforms",
     "update_counts",
     "use_simd",

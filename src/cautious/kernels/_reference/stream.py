@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._lexicon import Lexicon
 from .._structures import Answers, Documents, Floats, Int32s, Verdicts
 from .._table import LEARNED, ROWS, SEEN, WordTable
 
@@ -66,7 +67,8 @@ def _rank(learner: Learner, rows: Int32s, values: Floats) -> tuple[Floats, int, 
     return scores, best, margin if margin > tie else 0.0
 
 
-def _is_ready(table: WordTable) -> bool:
+def is_ready(table: WordTable | Lexicon) -> bool:
+    """Whether two classes, and all the declared ones, are learned."""
     return bool(np.count_nonzero(table.sizes) >= 2 and table.sizes[table.declared].all())
 
 
@@ -99,7 +101,7 @@ def run_stream(
             if scores is not None:
                 scores[i] = row
             table.counters[SEEN] = max(table.counters[SEEN], table.counters[LEARNED]) + 1
-            has_grounds = _is_ready(table) and rows.any()
+            has_grounds = is_ready(table) and rows.any()
             verdict = learner.judge(margin) if has_grounds else (True, True, math.inf, 1.0)
             for column, value in zip(verdicts[1:], verdict, strict=True):
                 column[i] = value

@@ -1,0 +1,116 @@
+#include "terms.h"
+
+enum { OPENING = 24, STEM = 5, LONGEST_SPELT = 48 };
+enum { WORD, PREFIX, FRAGMENT }; /* seeds of the hash */
+
+static inline uint64_t stir(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * UINT64_C(0xBF58476D1CE4E5B9);
+    return hash ^ hash >> 32;
+}
+
+/* There is at least one byte, and seven more can be read after the last. */
+static inline uint64_t hash_of(const uint8_t *bytes, int32_t n, uint64_t seed) {
+    uint64_t hash = (seed + 1) * UINT64_C(0x9E3779B97F4A7C15);
+    for (; n > 8; n -= 8, bytes += 8) hash = stir(hash, cts_eight_bytes(bytes));
+    return stir(hash, cts_eight_bytes(bytes) & UINT64_MAX >> (64 - 8 * n));
+}
+
+static inline int32_t word_key(uint64_t hash) {
+    return (int32_t)(hash * UINT64_C(0x94D049BB133111EB) >> 33);
+}
+
+static inline int32_t piece_key(uint64_t hash) { return ~word_key(hash); }
+
+static inline int continues(uint8_t byte) { return (byte & 0xC0) == 0x80; }
+
+typedef struct {
+    cts_terms terms;
+    int32_t *slots; /* one more than a term's position, or 0 */
+    uint64_t salt, mask;
+    int shift;
+} counter;
+
+/* Whether a term is new is a toss-up, so no branch depends on it. */
+static inline void count(counter *c, int32_t key, float times) {
+    uint64_t slot = cts_first_slot(key, c->salt, c->shift);
+    const int32_t fresh = (int32_t)c->terms.n;
+    int32_t at;
+    c->terms.keys[fresh] = key;
+    c->terms.counts[fresh] = 0.0f;
+    for (;; slot = (slot + 1) & c->mask) {
+        at = c->slots[slot] - 1;
+        at += (fresh + 1) & -(at < 0);
+        if (c->terms.keys[at] == key) break;
+    }
+    c->slots[slot] = at + 1;
+    c->terms.counts[at] += times;
+    c->terms.n += at == fresh;
+}
+
+/* The bytes in a token's first STEM characters, or 0 if it has fewer. */
+static inline int32_t stem_length(const uint8_t *token, int32_t n) {
+    if (!(cts_eight_bytes(token) & UINT64_C(0x8080808080))) return n >= STEM ? STEM : 0;
+    int32_t end = 0;
+    for (int i = 0; i < STEM; i++) {
+        if (end == n) return 0;
+        do end++;
+        while (end < n && continues(token[end]));
+    }
+    return end;
+}
+
+static inline void count_fragments(counter *c, const uint8_t *token, int32_t n) {
+    uint8_t spelt[LONGEST_SPELT + 10] = {'<'};
+    int32_t starts[LONGEST_SPELT + 3], n_starts = 0;
+    memcpy(spelt + 1, token, (size_t)n);
+    spelt[n + 1] = '>';
+    for (int32_t i = 0; i <= n + 2; i++) {
+        starts[n_starts] = i;
+        n_starts += !continues(spelt[i]);
+    }
+    const int32_t width = token[0] >= 0xE0 ? 2 : 4;
+    for (int32_t i = 0; i + width < n_starts; i++) {
+        const int32_t length = starts[i + width] - starts[i];
+        count(c, piece_key(hash_of(spelt + starts[i], length, FRAGMENT)), 1.0f);
+    }
+}
+
+int64_t cts_most_terms(const cts_tokens *tokens) {
+    int64_t most = 2 * tokens->n + 1;
+    for (int64_t i = 0; i < tokens->n && i < OPENING; i++) {
+        const int32_t n = tokens->edges[2 * i + 1] - tokens->edges[2 * i];
+        most += 1 + (n <= LONGEST_SPELT ? n + 1 : 0);
+    }
+    return most;
+}
+
+void cts_count_terms(const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
+                        cts_terms *terms) {
+    const int64_t most = cts_most_terms(tokens);
+    const uint8_t *const letters = tokens->letters;
+    const int32_t *const edges = tokens->edges;
+    int32_t *const first_token = scratch; /* of each distinct word */
+    counter c = {{0, terms->keys, terms->counts}, scratch + most, salt, 1, 63};
+    for (; c.mask < (uint64_t)(2 * most - 1); c.shift--) c.mask = 2 * c.mask + 1;
+    memset(c.slots, 0, (size_t)(c.mask + 1) * sizeof *c.slots);
+
+    for (int64_t i = 0; i < tokens->n; i++) {
+        const int32_t start = edges[2 * i], n = edges[2 * i + 1] - start;
+        first_token[c.terms.n] = (int32_t)i;
+        count(&c, word_key(hash_of(letters + start, n, WORD)), 1.0f);
+    }
+    for (int64_t word = 0, n_words = c.terms.n; word < n_words; word++) {
+        const int32_t *const edge = edges + 2 * (int64_t)first_token[word];
+        const int32_t n = stem_length(letters + edge[0], edge[1] - edge[0]);
+        if (n) count(&c, piece_key(hash_of(letters + edge[0], n, PREFIX)), terms->counts[word]);
+    }
+    uint64_t before = 0;
+    for (int64_t i = 0; i < tokens->n && i < OPENING; i++) {
+        const int32_t start = edges[2 * i], n = edges[2 * i + 1] - start;
+        const uint64_t hash = hash_of(letters + start, n, WORD);
+        count(&c, piece_key(stir(stir(before, 1), hash)), 1.0f);
+        if (n <= LONGEST_SPELT) count_fragments(&c, letters + start, n);
+        before = hash;
+    }
+    terms->n = c.terms.n;
+}

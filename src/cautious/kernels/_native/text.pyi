@@ -1,0 +1,1 @@
+from .._reference.text import TextLearner as TextLearner

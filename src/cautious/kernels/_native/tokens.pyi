@@ -1,0 +1,1 @@
+from .._reference.tokens import tokenize as tokenize

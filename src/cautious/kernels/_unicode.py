@@ -1,0 +1,78 @@
+"""What both tokenizers know about Unicode. All of it comes from Python's own tables."""
+
+import unicodedata
+
+import numpy as np
+
+#: Raised whenever a text would give other terms, since a saved model knows only their hashes.
+TOKENIZER_VERSION = 1
+UNICODE_VERSION = unicodedata.unidata_version
+MAX_CHARACTERS = 30_000_000  # which fold to under 1 GiB
+
+NOT_LOOKED_UP, SEPARATOR, IGNORED, SPACED, UNSPACED, PICTURE = range(6)  # as in csrc/tokens.h
+
+#: Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces.
+UNSPACED_RANGES = (
+    (0x0E00, 0x0EFF),
+    (0x1000, 0x109F),
+    (0x1780, 0x17FF),
+    (0x3005, 0x3007),
+    (0x3040, 0x30FF),
+    (0x3400, 0x4DBF),
+    (0x4E00, 0x9FFF),
+    (0xF900, 0xFAFF),
+    (0x20000, 0x323AF),
+)
+
+#: Each code point's `description`, looked up when a text first holds it.
+CHARACTERS = np.zeros(0x110000, np.uint64)
+
+_SLICE, _MOST_MARKS = 1024, 32
+
+
+def kind_of(code: int) -> int:
+    category = unicodedata.category(chr(code))
+    if 0xFE00 <= code <= 0xFE0F or 0xE0100 <= code <= 0xE01EF or code in (0xAD, 0x200C, 0x200D):
+        return IGNORED  # variation selectors, soft hyphens and joiners change only the look
+    if category == "So":
+        return PICTURE
+    if category[0] not in "LMN":
+        return SEPARATOR
+    return UNSPACED if any(low <= code <= high for low, high in UNSPACED_RANGES) else SPACED
+
+
+def _attaches(character: str) -> bool:
+    """Whether normalizing could join a character to the one before it."""
+    first = unicodedata.normalize("NFKD", character)[0]
+    is_vowel = "\u1160" <= first <= "\u11ff" or first == "\U00016d67"  # of Hangul and Kirat Rai
+    return is_vowel or unicodedata.category(first)[0] == "M"
+
+
+def fold(text: str) -> str:
+    """The text in NFKC, without letter case.
+
+    Python sorts a run of marks in quadratic time, so a long text is folded in slices.
+    """
+    parts, start = [], 0
+    while start < len(text):
+        stop = start + _SLICE
+        while stop < min(len(text), start + _SLICE + _MOST_MARKS) and _attaches(text[stop]):
+            stop += 1
+        lower = unicodedata.normalize("NFKC", text[start:stop]).casefold()
+        parts.append(unicodedata.normalize("NFKC", lower))
+        start = stop
+    return "".join(parts)
+
+
+def description(code: int) -> int:
+    """The bytes of csrc/tokens.h's `cts_character`, with which C folds most texts by itself."""
+    character = chr(code)
+    folded = fold(character)
+    kinds, data = {kind_of(ord(part)) for part in folded}, b""
+    is_simple = len(kinds) == 1 and not _attaches(character)
+    if is_simple and kinds != {SEPARATOR}:
+        data = folded.encode()
+        fits = len(data) <= min(4, 2 * len(character.encode()))
+        is_simple = fits and (len(folded) == 1 or kinds == {SPACED})
+    rest = bytes([kinds.pop(), len(data), 0]) + data if is_simple else b""
+    return int.from_bytes(bytes([kind_of(code)]) + rest, "little")

@@ -1,0 +1,266 @@
+"""The recommended model for text."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._labels import Labels, labels_of
+from .._seeds import draw_seed
+from ..kernels import _backend, _checks
+from ..kernels._lexicon import MIN_MEMORY, Lexicon, TextSettings
+from ..kernels._reference import TextLearner
+from ..kernels._structures import Answers, Flags, Floats, Int32s, Int64s, Verdicts
+from ._documents import Batch
+from ._explaining import TextExplanation, explain
+from ._locks import changing, lock_of, reading
+from ._memory import Memory
+from ._model import StreamModel
+from ._results import Decision, check_decision
+from ._status import Status, status_of
+from ._suggesting import suggest
+from ._texts import read_text, read_texts, take
+
+#: Counts are float32, and would stop growing in an endless stream if nothing ever faded.
+_LONGEST_HALF_LIFE = 2**21
+_LONGEST_KEPT_TEXT = 2**14  # a learner's buffers are as large as its longest text
+
+
+class TextClassifier(StreamModel[Lexicon]):
+    """Classify raw text in any script, learn as labels come, and abstain or ask when unsure.
+
+    It needs no vocabulary and no list of classes. It blends a linear model with a profile of each
+    class, and learns the blend from its own guesses, which calibrates its probabilities.
+
+    Parameters
+    ----------
+    max_error : float, optional
+        Abstain as needed so that about this share of the answers is wrong. Without it, the model
+        abstains only where it has nothing to go on.
+    budget : float
+        Ask for the labels of at most this share of the documents, plus 20.
+    half_life : float, optional
+        Halve the weight of what was learned after this many more labels, for a stream that drifts.
+    max_memory : int
+        The most bytes that the model's tables take. A full model drops its rarest words.
+    random_state : int, Generator or RandomState, optional
+        Seeds the asking, where `budget` is below 1.
+
+    Attributes
+    ----------
+    classes_ : array
+    n_learned_, n_seen_ : int
+
+    Examples
+    --------
+    >>> texts = ["I was charged twice", "The app crashes", "Refund my charge", "Crash on login"]
+    >>> model = TextClassifier().fit(texts, ["billing", "bug", "billing", "bug"])
+    >>> model.predict(["Why this charge?", "It crashed again"]).tolist()
+    ['billing', 'bug']
+    >>> model.decide("Bonjour").abstain
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        max_error: float | None = None,
+        budget: float = 1.0,
+        half_life: float | None = None,
+        max_memory: int = 2**30,
+        random_state: Any = None,
+    ) -> None:
+        self.max_error = max_error
+        self.budget = budget
+        self.half_life = half_life
+        self.max_memory = max_memory
+        self.random_state = random_state
+
+    def decide(self, x: Any) -> Decision:
+        batch = read_text(x)
+        with lock_of(self), changing(self):
+            memory, learner = self._for_one(batch, ())
+            labels = tuple(memory.index)
+            best, abstain, ask, uncertainty, chance, weight, scores = learner.decide(
+                batch.documents
+            )
+            self._keep(memory, learner, x)
+        classes = labels
+        if 0.0 in scores:  # declared, but not yet learned
+            classes = tuple(label for label, p in zip(labels, scores, strict=False) if p)
+            scores = tuple(filter(None, scores))
+        return Decision(
+            label=labels[best] if best >= 0 else None,
+            abstain=abstain,
+            ask=ask,
+            uncertainty=uncertainty,
+            ask_probability=chance,
+            classes=classes,
+            scores=scores,
+            audit_weight=weight,
+        )
+
+    def learn(self, x: Any, label: Any, decision: Decision | None = None) -> None:
+        check_decision(decision)
+        batch, labels = read_text(x), (label,) if type(label) in (str, int) else labels_of(label)
+        outcome = _outcome(decision, labels) if decision and decision.ask else None
+        with lock_of(self), changing(self):
+            memory, learner = self._for_one(batch, labels)
+            if labels:
+                learner.learn(batch.documents, [*map(memory.admit, labels)], outcome)
+            self._keep(memory, learner, x)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each row's calibrated probabilities, in the order of `classes_`."""
+
+        def score(memory: Memory[Lexicon], learner: TextLearner, batch: Batch) -> Floats:
+            return _probabilities(memory, learner, batch)[:, memory.order]
+
+        return self._read_only(X, score)
+
+    def abstains(self, X: Any) -> Flags:
+        """True where a guess is not to be trusted now. Unlike `decide`, it changes nothing."""
+
+        def judge(memory: Memory[Lexicon], learner: TextLearner, batch: Batch) -> Flags:
+            learner.score(batch.documents, None, abstained := np.empty(batch.n_rows, np.bool_))
+            return abstained
+
+        return self._read_only(X, judge)
+
+    def status(self, *, recent: bool = False) -> Status:
+        """The coverage, the estimated error with an interval, and the labels used.
+
+        With `recent`, coverage weighs about the last thousand decisions, and error the last
+        thousand answers that were checked. The counts are always those of the whole stream.
+
+        Examples
+        --------
+        >>> model = TextClassifier()
+        >>> trace = model.run(["red", "green"] * 50, ["stop", "go"] * 50)
+        >>> status = model.status()
+        >>> status.coverage, status.error, round(status.error_interval[1], 3)
+        (0.98, 0.0, 0.038)
+        """
+        recent = _checks.switch(recent, "recent")
+        with lock_of(self):
+            return status_of(self._memory.table if self._memory else self._new_table(), recent)
+
+    def explain(self, text: Any, *, top: int = 10) -> TextExplanation:
+        """Up to `top` words for the text's label over the runner-up, and as many against it.
+
+        Examples
+        --------
+        >>> model = TextClassifier().fit(["late parcel", "wrong bill"], ["delivery", "billing"])
+        >>> why = model.explain("My parcel is late, and so is the bill")
+        >>> why.label, sorted(why.words_for), list(why.words_against)
+        ('delivery', ['late', 'parcel'], ['bill'])
+        """
+        batch, top = read_text(text), _checks.whole_number(top, "top", 0)
+        with lock_of(self):
+            memory = self._learned()
+            memory.check_columns(batch, type(self).__name__)
+            return explain(memory, batch, top)
+
+    def suggest(self, texts: Any, n: int) -> Int64s:
+        """Positions of up to `n` texts, the most useful to label first. It needs no labels yet.
+
+        They are typical of the texts that the model doubts, and unlike each other. Leave out the
+        texts that are labelled already.
+
+        Examples
+        --------
+        >>> pile = ["late parcel", "late parcel again", "", "wrong bill"]
+        >>> sorted(TextClassifier().suggest(pile, 2).tolist())
+        [0, 3]
+        """
+        batch, n = read_texts(texts), _checks.whole_number(n, "n", 0)
+        doubt = np.ones(batch.n_rows)
+        with lock_of(self), reading(self):
+            memory = self._memory
+            if memory and np.count_nonzero(memory.table.sizes) > 1:
+                memory.check_columns(batch, type(self).__name__)
+                doubt -= _probabilities(memory, self._learner(memory), batch).max(axis=1)
+        if not n or not batch.n_rows:
+            return np.empty(0, np.int64)
+        seed = 0 if self.random_state is None else memory.seed if memory else None
+        rng = np.random.default_rng(draw_seed(self.random_state) if seed is None else seed)
+        return suggest(batch, doubt, n, rng)
+
+    def _max_memory(self) -> int:
+        return _checks.whole_number(self.max_memory, "max_memory", MIN_MEMORY)
+
+    def _new_table(self) -> Lexicon:
+        return Lexicon(self._max_memory())
+
+    def _learner(self, memory: Memory[Lexicon]) -> TextLearner:
+        max_error, half_life = -1.0, math.inf
+        if self.max_error is not None:
+            max_error = _checks.real_number(self.max_error, "max_error", 0, 1)
+        if self.half_life is not None:
+            half_life = _checks.real_number(self.half_life, "half_life", 1)
+        budget = _checks.real_number(self.budget, "budget", 0, 1)
+        growth = 2 ** (1 / min(half_life, _LONGEST_HALF_LIFE))
+        settings = TextSettings(max_error, budget, growth, memory.seed)
+        return _backend.active.TextLearner(memory.table, settings)
+
+    def _make_room(self, memory: Memory[Lexicon], labels: Sequence[Any]) -> None:
+        max_memory = self._max_memory()
+        memory.table.check_room(len({*memory.index, *labels}), max_memory)
+        memory.spare = None  # it would hold on to the table's arrays after they move
+        if max_memory != memory.table.max_memory:
+            memory.table.limit(max_memory)
+
+    def _for_one(self, batch: Batch, labels: Sequence[Any]) -> tuple[Memory[Lexicon], TextLearner]:
+        """Checking parameters and binding take longer than a document, so a learner is reused."""
+        memory = self._memory
+        if memory and memory.spare and batch.is_text and memory.index.keys() >= {*labels}:
+            (settings, learner), memory.spare = memory.spare, None
+            if settings == self._settings():
+                return memory, learner
+        return self._resume(batch, labels)
+
+    def _keep(self, memory: Memory[Lexicon], learner: TextLearner, x: Any) -> None:
+        if isinstance(x, str) and len(x) <= _LONGEST_KEPT_TEXT:
+            memory.spare = self._settings(), learner
+
+    def _settings(self) -> tuple[Any, ...]:
+        return _backend.active, self.max_error, self.budget, self.half_life, self.max_memory
+
+    def _read(self, X: Any) -> Batch:
+        return read_texts(X)
+
+    def _run(
+        self, learner: TextLearner, batch: Batch, answers: Answers, verdicts: Verdicts | None
+    ) -> None:
+        if verdicts is None and self.half_life is None and _is_clumped(answers):
+            order = np.random.default_rng(0).permutation(batch.n_rows)
+            labels = Labels(answers.indptr, answers.codes, []).take(order)
+            batch, answers = take(batch, order), Answers(labels.indptr, labels.codes, *answers[2:])
+        learner.run(batch.documents, answers, verdicts)
+
+    def _score(self, learner: TextLearner, batch: Batch, scores: Floats | None) -> Int32s:
+        return learner.score(batch.documents, scores)
+
+
+def _probabilities(memory: Memory[Lexicon], learner: TextLearner, batch: Batch) -> Floats:
+    probabilities = np.empty((batch.n_rows, len(memory.index)))
+    learner.score(batch.documents, probabilities)
+    return probabilities
+
+
+def _outcome(decision: Decision, labels: Sequence[Any]) -> tuple[float, float, bool, bool]:
+    weight, uncertainty = decision.audit_weight, decision.uncertainty
+    if weight and not (1 <= weight <= 1e30 and 0 <= uncertainty <= 1):
+        raise ValueError("decision has an audit_weight or uncertainty that no TextClassifier gives")
+    return weight, uncertainty, decision.label not in labels, not decision.abstain
+
+
+def _is_clumped(answers: Answers) -> bool:
+    """Whether neighbouring rows share a label more often than a shuffle would explain."""
+    firsts = answers.codes[answers.indptr[:-1][np.diff(answers.indptr) > 0]]
+    if len(firsts) < 2:
+        return False
+    chance = float(np.square(np.bincount(firsts) / len(firsts)).sum())
+    excess = np.count_nonzero(firsts[1:] == firsts[:-1]) - chance * len(firsts)
+    return bool(excess > 3 * math.sqrt(chance * len(firsts)) * (1 - chance) > 0)
