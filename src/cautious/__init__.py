@@ -1,6 +1,7 @@
 """Classify linked records and text streams, and say when unsure.
 
-The public interface is the names here, and those of `cautious.kernels` and `cautious.evaluation`.
+The public interface is the names here, and those of `cautious.kernels`, `cautious.evaluation`,
+`cautious.plots` and `cautious.integrations`.
 """
 
 from importlib import import_module
@@ -11,6 +12,7 @@ from ._config import backend, show_config
 from ._version import __version__
 
 if TYPE_CHECKING:
+    from ._loading import load
     from .graph import ICC, KNN, PGCC, Graph, NaiveBayes, NodeClassifier, NodeExplanation, Nodes
     from .stream import (
         AROW,
@@ -45,14 +47,17 @@ __all__ = [
     "__version__",
     "backend",
     "kernels",
+    "load",
     "show_config",
 ]
 
 
 def __getattr__(name: str) -> Any:
     # The models import scikit-learn, which takes a second that the kernels' users need not pay.
-    if name == "evaluation":
-        return import_module(".evaluation", __name__)
+    if name in ("evaluation", "plots"):
+        return import_module(f".{name}", __name__)
+    if name == "load":
+        return import_module("._loading", __name__).load
     if name in __all__:
         for layer in ("stream", "graph"):
             module = import_module(f".{layer}", __name__)

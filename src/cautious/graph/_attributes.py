@@ -50,7 +50,9 @@ class Attributes:
 
 
 def read_attributes(features: Any) -> Attributes:
-    if hasattr(features, "columns"):
+    if isinstance(features, Attributes):
+        attributes = features
+    elif hasattr(features, "columns"):
         attributes = _read_frame(features)
     elif sparse.issparse(features):
         matrix = sparse_rows(features, "features")

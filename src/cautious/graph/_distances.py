@@ -26,6 +26,8 @@ def attribute_distances(
     bits = np.zeros((n_queries, 0), np.uint64), np.zeros((n_train, 0), np.uint64)
     sides = [tuple(_Side(np.zeros(n), sparse.csr_array((n, 0))) for n in (n_queries, n_train))]
     for query, train in zip(queries, trains, strict=True):
+        if query.values.shape[1] != train.values.shape[1]:
+            raise ValueError("the model is damaged: its attributes do not match its encoder")
         if _can_pack(query) and _can_pack(train):
             bits = _pack(query.values), _pack(train.values)
         elif train.kind == "category":

@@ -1,5 +1,6 @@
 """The interface that every model of linked records shares: which labels are known, and where."""
 
+import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
@@ -11,6 +12,8 @@ from sklearn.exceptions import NotFittedError
 from .._labels import Labels, check_classes, label_array, labels_of, read_labels, sorted_order
 from .._warn import warn
 from ..kernels._structures import Array, Floats, Int32s, Int64s
+from ._channels import Channel
+from ._encoding import Encoder
 from ._graph import Graph, as_nodes
 from ._ids import id_array, warn_if_reordered
 
@@ -18,6 +21,14 @@ MAX_CLASSES = 4096
 
 
 class Inference(Protocol):
+    @property
+    def encoder(self) -> Encoder:
+        """How it reads attributes."""
+
+    @property
+    def channels(self) -> list[Channel]:
+        """The links that it reads."""
+
     def __call__(self, graph: Graph, labels: Int32s) -> Floats:
         """Class probabilities of the nodes labelled -1, in order."""
 
@@ -101,6 +112,12 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         nodes = as_nodes(nodes)
         labels = read_labels(y, len(nodes))
         return labels.accuracy(self.predict(nodes, known), sample_weight)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file, for `cautious.load`. An older file is replaced in one step."""
+        from ._saving import save  # it knows every model, and they are built on this class
+
+        save(self, path)
 
     @property
     def classes_(self) -> Array:

@@ -11,6 +11,8 @@ from .._seeds import draw_seed
 from .._trust import lowest_trusted
 from ..kernels import _backend, _checks
 from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s
+from ._channels import Channel
+from ._encoding import Encoder
 from ._graph import Graph, Nodes, as_nodes
 from ._model import Fitted, GraphModel, Inference, known_labels, node_probabilities
 from ._stack.explaining import NodeExplanation, explain
@@ -27,12 +29,17 @@ class _Variant:
 
     stack: Stack
     confidence: Floats
-    wrong: Flags
+    guesses: Int32s
+    labels: Int32s
 
     @classmethod
     def of(cls, outcome: Outcome, labels: Int32s) -> "_Variant":
         held = _normalised(outcome.held_out)
-        return cls(outcome.stack, held.max(axis=1), held.argmax(axis=1) != labels)
+        return cls(outcome.stack, held.max(axis=1), held.argmax(axis=1).astype(np.int32), labels)
+
+    @property
+    def wrong(self) -> Flags:
+        return self.guesses != self.labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +55,14 @@ class _Stacked:
     accuracies: tuple[float, float]  # with links, and without
     class_links: Floats  # (channels, class, neighbour's class)
     outgoing: list[bool]  # for each channel
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.usual.stack.features.encoder
+
+    @property
+    def channels(self) -> list[Channel]:
+        return self.usual.stack.links.channels if self.usual.stack.links else []
 
     def variant(self, labels: Int32s) -> _Variant:
         """A blend that learned to lean on neighbours' labels is wrong for a graph without them."""

@@ -11,6 +11,8 @@ from ._count_model import CountModel
 from ._locks import lock_of
 from ._memory import Memory
 
+MODES = "online", "abstain", "active"
+
 
 class MaxI(CountModel):
     """Give each document the label that keeps the most information between words and labels.
@@ -71,7 +73,7 @@ class MaxI(CountModel):
         return WordTable(1)
 
     def _learner(self, memory: Memory[WordTable]) -> Learner:
-        mode = _checks.choice(self.mode, "mode", "online", "abstain", "active")
+        mode = _checks.choice(self.mode, "mode", *MODES)
         threshold = _checks.real_number(self.threshold, "threshold", 0)
         return _backend.active.MaxILearner(
             memory.table, threshold, abstains=mode == "abstain", active=mode == "active"

@@ -26,6 +26,7 @@ class Memory(Generic[Table]):
         self.seed = seed
         self.index: dict[Any, int] = {}
         self.has_begun = self.takes_texts = False
+        self.hashes_words = False  # whether its columns are our own tokenizer's keys
         self.n_columns: int | None = None
         self.column_names: tuple[Any, ...] | None = None
         self.spare: Any = None  # a learner that is bound to the table, for the model to reuse

@@ -1,6 +1,7 @@
 """The interface that every stream model shares."""
 
 import copy
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, Self
@@ -117,7 +118,7 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC, Generic[Table]):
         has learned each of them, and still takes others.
         """
         batch = self._read(X)
-        self._learn(batch, read_labels(y, batch.n_rows), _declared(classes))
+        self._learn(batch, read_labels(y, batch.n_rows), declared_classes(classes))
         return self
 
     def predict(self, X: Any) -> Array:
@@ -133,6 +134,12 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC, Generic[Table]):
         """Accuracy over the labelled rows. A guess is right if it is among a row's labels."""
         guesses = self.predict(X)
         return read_labels(y, len(guesses)).accuracy(guesses, sample_weight)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file, for `cautious.load`. An older file is replaced in one step."""
+        from ._saving import save  # it knows every model, and they are built on this class
+
+        save(self, path)
 
     @property
     def classes_(self) -> Array:
@@ -187,7 +194,7 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC, Generic[Table]):
         if memory is None:
             seed = draw_seed(getattr(self, "random_state", 0))
             memory = Memory(self._new_table(), seed)
-        declared = [*_declared(getattr(self, "classes", None)), *declared]
+        declared = [*declared_classes(getattr(self, "classes", None)), *declared]
         learner = self._learner(memory)
         memory.check_columns(batch, type(self).__name__)
         self._make_room(memory, list({*declared, *labels}))
@@ -229,7 +236,7 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC, Generic[Table]):
             return {**super().__getstate__(), "_memory": copy.copy(self._memory)}
 
 
-def _declared(classes: Any) -> tuple[Any, ...]:
+def declared_classes(classes: Any) -> tuple[Any, ...]:
     if classes is None:
         return ()
     if isinstance(classes, set | frozenset):

@@ -1,0 +1,1 @@
+"""The file format of saved models, which docs/saving.md describes. It knows no model."""

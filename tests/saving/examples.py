@@ -1,0 +1,87 @@
+"""A small model of each kind, with every part that a file can hold.
+
+``python -m tests.saving.examples FOLDER`` writes the files that a new format must keep. Those of an
+earlier format are never written again, and the data below never changes.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import cautious
+from cautious import ICC, KNN, PGCC, Graph, NaiveBayes, NodeClassifier
+
+# Plain arithmetic, since NumPy may change what its generators draw.
+ROWS = np.arange(90)
+Y = np.array(["red", "green", "blue"])[ROWS % 3]
+TEXTS = [
+    f"{y} thing{i % 7} part{i * i % 11} caf\u00e9 \u6771\u4eac{i % 3}" for i, y in enumerate(Y)
+]
+COUNTS = (ROWS[:, None] * np.arange(1, 13) % 5) + 4 * (ROWS[:, None] % 3 == np.arange(12) % 3)
+
+
+def graph(n=90):
+    rows = ROWS[:n]
+    frame = pd.DataFrame(
+        {
+            "text": [text if i % 4 == 0 else "no clue at all" for i, text in enumerate(TEXTS[:n])],
+            "size": np.where(rows % 8, rows * 37 % 17 - 5.5 + rows % 3, np.nan),
+            "flag": rows % 2,
+            "count": rows * 7 % 5,
+            "group": pd.Categorical(rows % 4),
+        }
+    )
+    ids = [f"n{i}" for i in rows]
+    pairs = {
+        name: [(ids[i], ids[i + step]) for i in rows[:-step]] for name, step in (("a", 3), ("b", 6))
+    }
+    return Graph(pairs, frame, ids=ids)
+
+
+def fitted():
+    streams = {
+        "MaxI": cautious.MaxI(mode="abstain", threshold=0.01, classes=["red"]),
+        "Perceptron": cautious.Perceptron(b=5.0, random_state=0),
+        "PassiveAggressive": cautious.PassiveAggressive(C=0.5, random_state=0),
+        "AROW": cautious.AROW(average=True, random_state=0),
+        "TextClassifier": cautious.TextClassifier(max_error=0.2, budget=0.6, random_state=0),
+    }
+    for model in streams.values():
+        model.run(documents(model)[:60], Y[:60])
+    graphs = {
+        "ICC": ICC(NaiveBayes(relational="proportion")),
+        "ICC-KNN": ICC(KNN(k=3), n_iter=4),
+        "PGCC": PGCC(n_iter=50, burn_in=5, random_state=0),
+        "NodeClassifier": NodeClassifier(max_error=0.2, random_state=0),
+    }
+    return streams | {name: m.fit(graph().nodes[:60], Y[:60]) for name, m in graphs.items()}
+
+
+def documents(model):
+    return TEXTS if isinstance(model, cautious.TextClassifier) else COUNTS
+
+
+def behaviour(model):
+    """What a model does next, as JSON data. A stream model goes on learning."""
+    if hasattr(model, "run"):
+        trace = model.run(documents(model)[60:], Y[60:])
+        facts = [trace.labels, trace.abstained, trace.asked, 1 / (1 + trace.uncertainty)]
+        facts.append([model.n_seen_, model.n_learned_])
+    else:
+        same, other = graph().nodes[60:70], graph(80).nodes[60:70]
+        facts = [model.predict_proba(same), model.predict_proba(other, model.known_)]
+        facts += [model.predict_proba(other, {}), sorted(model.known_.items())]
+        if isinstance(model, NodeClassifier):
+            facts += [model.abstains(same), model.class_links_, model.estimated_accuracy_]
+    return [np.asarray(fact).tolist() for fact in (repr(model), model.classes_, *facts)]
+
+
+if __name__ == "__main__":
+    folder, expected = Path(sys.argv[1]), {}
+    for name, model in fitted().items():
+        model.save(folder / f"{name}.cautious")
+        expected[name] = behaviour(model)
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")

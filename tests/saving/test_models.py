@@ -1,0 +1,171 @@
+"""Every model comes back whole."""
+
+import enum
+import json
+import pickle
+import uuid
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+
+import cautious
+from cautious import ICC, Graph, MaxI, NodeClassifier, TextClassifier
+from cautious.graph._saving import RECORDS
+
+from ..backends import BACKENDS, assert_same, use
+from ..stream.examples import columns, texts
+from .examples import COUNTS, Y, behaviour, fitted, graph
+
+MODELS = fitted()
+KEPT = sorted(Path(__file__).parent.glob("format-*/*.cautious"))
+
+
+def reloaded(model, folder):
+    model.save(folder / "model")
+    return cautious.load(str(folder / "model"))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_does_what_the_original_does_on_any_backend(name, backend, tmp_path):
+    original = pickle.loads(pickle.dumps(MODELS[name]))
+    loaded = reloaded(original, tmp_path)
+    loaded.save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "model").read_bytes()
+    with use(BACKENDS[-1]):
+        expected = behaviour(original)
+    assert_same(behaviour(loaded), expected)
+
+
+@pytest.mark.parametrize("path", KEPT, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_the_files_of_every_release_still_open(path, backend):
+    expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
+    for got, wanted in zip(behaviour(cautious.load(path)), expected, strict=True):
+        if np.asarray(wanted).dtype.kind == "f":  # NodeClassifier works in float32, through BLAS
+            np.testing.assert_allclose(got, wanted, atol=1e-4 if "Node" in path.stem else 1e-7)
+        else:
+            assert got == wanted
+
+
+def test_every_kind_of_model_and_part_is_among_the_kept_files():
+    assert {path.stem for path in KEPT} == set(MODELS)
+    assert {type(model).__name__ for model in MODELS.values()} == {
+        name for name in cautious.__all__ if hasattr(getattr(cautious, name), "save")
+    }
+    content = b"".join(path.read_bytes() for path in KEPT)
+    assert [tag for tag in RECORDS if f'{{"{tag}":'.encode() not in content] == []
+
+
+def parts(value):
+    """Every object inside a fitted model."""
+    yield value
+    if isinstance(value, dict) or type(value) in {kind for kind, _ in RECORDS.values()}:
+        value = value if isinstance(value, dict | tuple) else vars(value)
+    for part in (
+        value.values()
+        if isinstance(value, dict)
+        else value
+        if isinstance(value, list | tuple)
+        else ()
+    ):
+        yield from parts(part)
+
+
+@pytest.mark.parametrize("name", ["ICC", "ICC-KNN", "PGCC", "NodeClassifier"])
+def test_no_field_is_left_out_of_the_format(name):
+    saved = {kind: set(fields.split()) for kind, fields in RECORDS.values()}
+    records = [part for part in parts(MODELS[name]._fitted) if type(part) in saved]
+    assert len(records) > 8
+    for record in records:
+        assert set(getattr(record, "_fields", None) or vars(record)) == saved[type(record)]
+
+
+def test_a_stream_saved_again_and_again_decides_as_an_unbroken_one(backend, tmp_path):
+    X, y = texts(400, n_classes=12, signal=0.7)
+    model = TextClassifier(max_error=0.2, budget=0.5, half_life=6, max_memory=2**17, random_state=0)
+    expected, traces = columns(clone(model).run(X, y)), []
+    for start in range(0, 400, 50):
+        traces.append(model.run(X[start : start + 50], y[start : start + 50]))
+        model = reloaded(model, tmp_path)
+    np.testing.assert_equal(columns(*traces), expected)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_that_has_learned_nothing(name, tmp_path):
+    loaded = reloaded(clone(MODELS[name]), tmp_path)
+    assert repr(loaded) == repr(MODELS[name])
+    with pytest.raises(NotFittedError):
+        loaded.predict(COUNTS if hasattr(loaded, "run") else graph())
+    if hasattr(loaded, "run"):
+        loaded.decide({0: 1})
+        assert reloaded(loaded, tmp_path).n_seen_ == 1
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["", "a\0\ud800", "NA"],
+        [True, -1, 2**70],
+        [2.0, b"\xff", Decimal(3)],
+        [date(2020, 1, 2), datetime(2020, 1, 2, 3, tzinfo=UTC), time(4, 5)],
+        [timedelta(1, 2, 3), uuid.UUID(int=7), np.datetime64("2020-01")],
+    ],
+)
+def test_labels_and_ids_keep_their_types(names, tmp_path):
+    y = [names[i % 3] for i in range(90)]
+    assert repr(reloaded(MaxI().fit(COUNTS, y), tmp_path).classes_) == repr(
+        MaxI().fit(COUNTS, y).classes_
+    )
+    ids = [(name, i) for i, name in enumerate(y)]
+    small = Graph([(ids[i], ids[i + 3]) for i in range(87)], ids=ids)
+    assert repr(reloaded(ICC().fit(small, y), tmp_path).known_) == repr(
+        dict(zip(ids, y, strict=True))
+    )
+
+
+@pytest.mark.parametrize("features", [None, COUNTS, np.sin(np.outer(range(90), range(200)))])
+def test_graphs_with_narrow_ids_and_plain_features(features, tmp_path):
+    ids = np.arange(90, dtype=np.uint8)[::-1]
+    plain = Graph(np.c_[ids[3:], ids[:-3]], features, ids=ids)
+    for model in (ICC(cautious.KNN()), NodeClassifier(random_state=np.random.default_rng(0))):
+        expected = model.fit(plain.nodes[:60], Y[:60]).predict_proba(plain, {ids[70]: "red"})
+        assert_same(reloaded(model, tmp_path).predict_proba(plain, {ids[70]: "red"}), expected)
+
+
+def test_column_names_and_declared_classes_survive(tmp_path):
+    frame = pd.DataFrame(COUNTS).add_prefix("w")
+    loaded = reloaded(MaxI(classes={"red", "grey"}).fit(frame, Y), tmp_path)
+    assert loaded.decide(frame.iloc[0]).abstain and loaded.classes == ["grey", "red"]
+    with pytest.raises(ValueError, match="'w11' where"):
+        loaded.predict(frame.iloc[:, ::-1])
+
+
+class Colour(enum.StrEnum):
+    RED, BLUE = "red", "blue"
+
+
+class Own(MaxI):
+    pass
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: ICC(LogisticRegression()),
+        lambda: (
+            ICC(LogisticRegression()).fit(graph().nodes[:60], Y[:60]).set_params(classifier=None)
+        ),
+        lambda: MaxI().fit(np.eye(2), list(Colour)),
+        Own,
+    ],
+)
+def test_what_has_no_saved_form_points_to_pickle_and_writes_nothing(make, tmp_path):
+    with pytest.raises(ValueError, match="use pickle"):
+        make().save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
