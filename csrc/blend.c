@@ -93,7 +93,10 @@ int32_t cts_gradient(const cts_classes *classes, cts_opinion *opinion, const int
         scores[k] = classes->sizes[k] > 0.0 ? 2.0 * opinion->views[k][0] : -INFINITY;
     for (int64_t j = 0; j < n_labels; j++)
         scores[labels[j]] = 2.0 * opinion->views[labels[j]][0] + lead;
-    cts_probabilities(scores, classes->n, p);
+    int32_t n_rivals = -1;
+    for (int32_t k = 0; k < classes->n; k++) n_rivals += scores[k] > -INFINITY;
+    scores[classes->n] = 0.0;
+    cts_probabilities(scores, classes->n + (n_rivals == 0), p);
     for (int64_t j = 0; j < n_labels; j++) own += p[labels[j]];
     for (int64_t j = 0; j < n_labels; j++) p[labels[j]] -= p[labels[j]] / own;
 

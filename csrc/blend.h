@@ -17,7 +17,7 @@ typedef struct {
     double *sizes, *masses, *norms;
 } cts_classes;
 
-/* What the model makes of one document. Each array has an entry for each class. */
+/* What the model makes of one document. Each array has an entry for each class, and one spare. */
 typedef struct {
     cts_views *views;
     double *scores, *probabilities;

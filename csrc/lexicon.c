@@ -136,9 +136,9 @@ void cts_sum_planes(cautious_simd simd, const cts_lexicon *lexicon, const cts_re
 }
 
 void cts_step(const cts_lexicon *lexicon, const cts_reading *reading, const int32_t *classes,
-              const float *gradients, int32_t n, double surprise, double unit) {
+              const float *gradients, int32_t n, double surprise, double unit, double force) {
     const float wear = (float)(DAMPING * surprise * unit), one = (float)unit;
-    const float rate = (float)(RATE * unit * sqrt(unit));
+    const float rate = (float)(RATE * force * unit * sqrt(unit));
     for (int64_t i = 0; i < reading->terms.n; i++) {
         if (!reading->rows[i]) continue;
         float *const row = row_at(lexicon, reading->rows[i]);

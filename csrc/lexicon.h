@@ -47,7 +47,7 @@ void cts_sum_planes(cautious_simd simd, const cts_lexicon *lexicon, const cts_re
 
 /* Move the linear weights of n classes by their gradients. */
 void cts_step(const cts_lexicon *lexicon, const cts_reading *reading, const int32_t *classes,
-              const float *gradients, int32_t n, double surprise, double unit);
+              const float *gradients, int32_t n, double surprise, double unit, double force);
 
 /* Add a document to one class's profile, and return what that adds to its squared length. */
 double cts_add_to_profile(const cts_lexicon *lexicon, const cts_reading *reading, int32_t label,

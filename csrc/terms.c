@@ -114,3 +114,18 @@ void cts_count_terms(const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
     }
     terms->n = c.terms.n;
 }
+
+void cts_add_fingerprint(cts_terms *terms) {
+    uint64_t sum = 0;
+    for (int64_t i = 0; i < terms->n; i++) {
+        uint32_t count;
+        memcpy(&count, terms->counts + i, sizeof count);
+        sum += stir(0, (uint64_t)count << 32 | (uint32_t)terms->keys[i]);
+    }
+    const int32_t key = piece_key(sum);
+    int is_taken = terms->n == 0;
+    for (int64_t i = 0; i < terms->n; i++) is_taken |= terms->keys[i] == key;
+    terms->keys[terms->n] = key;
+    terms->counts[terms->n] = 0.0f;
+    terms->n += !is_taken;
+}

@@ -25,4 +25,8 @@ int64_t cts_most_terms(const cts_tokens *tokens);
 void cts_count_terms(const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
                         cts_terms *terms);
 
+/* Add a last term that stands for the whole document and weighs nothing, unless it is empty.
+ * There is room for one more. */
+void cts_add_fingerprint(cts_terms *terms);
+
 #endif

@@ -62,7 +62,9 @@ def test_the_backends_agree_through_a_change_in_the_stream():
 
     def run():
         model = TextClassifier(max_error=0.1, budget=0.6, half_life=100, random_state=0)
-        model.fit(X[:100], y[:100]).learn(X[0], 3)
+        model.fit(X[:100], y[:100]).run(X[:9], [None] * 9)
+        for text in X[:3]:
+            model.learn(text, 3)
         return columns(model.run(X[100:], y[100:])), model.predict_proba(X[:9]), model.abstains(X)
 
     (_, abstained, _, _), _, _ = agreed(run)

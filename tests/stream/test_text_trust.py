@@ -234,3 +234,47 @@ def test_another_process_replays_the_log_after_a_restart_and_a_new_class(tmp_pat
     assert restarted.status() == model.status() and restarted.n_learned_ == 401
     assert [*map(restarted.decide, X[400:450])] == [*map(model.decide, X[400:450])]
     assert isinstance(waiting[0], Decision) and "a new class" in restarted.classes_
+
+
+@pytest.mark.parametrize("way", ["copies", "epochs"])
+def test_rows_learned_again_do_not_loosen_the_target(way):
+    X, y = texts(6000, n_classes=20, signal=0.4)
+    model, rows = TextClassifier(max_error=0.05), np.random.default_rng(0).permutation(6000) % 1500
+    for part in [rows] if way == "copies" else [slice(1500)] * 4:
+        model.partial_fit(X[part], y[part])
+    trusted = ~model.abstains(X[1500:])
+    assert trusted.mean() > 0.2 and model.score(X[1500:][trusted], y[1500:][trusted]) > 0.935
+    assert model.abstains(X[:1500]).mean() < 0.05
+
+
+def test_a_burst_of_one_easy_text_does_not_loosen_the_target_for_others():
+    rows = np.r_[:4000, [int(TextClassifier().fit(X, Y).predict_proba(X).max(1).argmax())] * 1500]
+    rows = np.r_[rows, 4000:5000]
+    trace = TextClassifier(max_error=0.05).run(X[rows], Y[rows])
+    assert outcome(trace, Y[rows], slice(-1000, None))[1] < 0.065
+
+
+def test_a_stream_of_a_few_stock_phrases_earns_trust():
+    trace = TextClassifier(max_error=0.05).run(["red", "green"] * 100, ["stop", "go"] * 100)
+    assert not trace.abstained[50:].any()
+
+
+def test_abstains_does_not_spend_an_easy_streams_slack_on_a_hard_batch():
+    model = TextClassifier(max_error=0.05).fit(*texts(3000, signal=0.7))
+    assert model.abstains(texts(1000, signal=0.7, seed=1)[0]).mean() < 0.02
+    torn = [f"{0x20 + i % 20:x} {0x40 + i % 19:x} {i % 17:x}" for i in range(1000)]  # two classes
+    doubt = 1 - model.predict_proba(torn).max(axis=1)
+    assert doubt[~model.abstains(torn)].mean() < 0.06 < doubt.mean()
+
+
+def test_complaints_alone_leave_most_of_the_coverage():
+    X, y = texts(7000, n_classes=6)
+    y, coverage = y == 0, []
+    for complains in (False, True):
+        model = TextClassifier(max_error=0.03).fit(X[:2000], y[:2000])
+        for text, label in zip(X[2000:], y[2000:], strict=True):
+            decision = model.decide(text)
+            if complains and not decision.abstain and decision.label != label:
+                model.learn(text, label)
+        coverage.append(model.status(recent=True).coverage)
+    assert coverage[1] > coverage[0] - 0.1

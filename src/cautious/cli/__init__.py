@@ -1,34 +1,36 @@
 """The `cautious` command."""
 
-import argparse
+import os
+import sys
+import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
-from .._version import __version__
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"must be a whole number, 0 or more, not {text!r}")
-    return int(text)
+from ._arguments import parse
+from ._terminal import say
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    parser = argparse.ArgumentParser(
-        prog="cautious",
-        description="Classify linked records and text streams, and say when unsure.",
-    )
-    parser.add_argument("--version", action="version", version=f"cautious {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    summary = "run both jobs on small synthetic data, and show what caution gains"
-    demo = commands.add_parser("demo", help=summary, description=summary)
-    demo.add_argument("--seed", type=_seed, default=0, help="of the generated data (default: 0)")
-    arguments = parser.parse_args(argv)
-
+    arguments = parse(argv)
     try:
-        from ._demo import run_demo  # after parsing, so that --help does not wait for scikit-learn
-
-        run_demo(arguments.seed)
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_: say(f"cautious: warning: {message}")
+            # Imported after parsing, so that --help does not wait for scikit-learn.
+            import_module(f"._{arguments.command}", __name__).run(arguments)
     except KeyboardInterrupt:
         return 130
-    return 0
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        say(f"cautious: {place}{error.strerror or error}")
+    except (ValueError, ImportError) as error:
+        say(f"cautious: {error}")
+    except MemoryError:
+        say("cautious: out of memory")
+    else:
+        return 0
+    return 1

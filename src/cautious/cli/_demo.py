@@ -1,5 +1,7 @@
 """`cautious demo`."""
 
+from argparse import Namespace
+
 import numpy as np
 
 from .._config import backend
@@ -8,7 +10,8 @@ from ..stream import MaxI
 from ._synthetic import citations, topic_counts
 
 
-def run_demo(seed: int) -> None:
+def run(options: Namespace) -> None:
+    seed = options.seed
     print(f"All data below is synthetic (seed {seed}), and the {backend()} backend is running.")
     _linked_records(np.random.default_rng([seed, 0]))
     _text_stream(np.random.default_rng([seed, 1]))

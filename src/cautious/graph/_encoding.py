@@ -24,8 +24,8 @@ class _Vocabulary:
 
     @classmethod
     def of(cls, column: Column, rows: Int64s) -> "_Vocabulary":
-        is_text = column.kind == "text" or (column.kind == "either" and _is_text(column.values))
-        kind: Kind = "text" if is_text else "category"
+        has_words = column.kind == "text" or (column.kind == "either" and is_text(column.values))
+        kind: Kind = "text" if has_words else "category"
         terms = dict.fromkeys(term for value in column.values[rows] for term in _terms(kind, value))
         return cls(kind, {term: position for position, term in enumerate(terms)})
 
@@ -47,7 +47,7 @@ def _terms(kind: Kind, value: Any) -> Iterable[Any]:
     return _backend.active.tokenize(str(value)) if kind == "text" else (value,)
 
 
-def _is_text(values: Array) -> bool:
+def is_text(values: Array) -> bool:
     """Whether strings are long, or have several words and seldom repeat."""
     present = [value for value in values if value is not None]
     distinct = list(dict.fromkeys(present))
@@ -86,8 +86,8 @@ class Encoder:
             [self.names[c] if self.names else c for c in p.columns.tolist()] for p in self.numbers
         ]
         for name, vocabulary in self.others.items():
-            is_text = vocabulary.kind == "text"
-            names.append([term if is_text else f"{name}={term}" for term in vocabulary.index])
+            has_words = vocabulary.kind == "text"
+            names.append([term if has_words else f"{name}={term}" for term in vocabulary.index])
         return [block for block in names if block]
 
     def _positions(self, attributes: Attributes) -> Int64s | None:

@@ -11,7 +11,7 @@ from ._table import CLASSES, ROWS, aligned_zeros, check_n_classes
 #: Where a key sits in a hash table changes no result, so it can be kept from whoever writes texts.
 SALT = secrets.randbits(64) | 1
 
-MIN_MEMORY = 2**17
+MIN_MEMORY = 2**16
 LARGEST_UNIT = 2.0**40
 GRADES, KNOTS, PEERS, VIEWS = 192, 9, 256, 3
 
@@ -24,14 +24,17 @@ def _numbers(*names: str) -> list[tuple[str, str]]:
 _TALLY = _numbers("decided", "answered", "checked", "wrong", "checked_squares", "wrong_squares")
 _BLEND = [("weights", "f8", VIEWS), ("curvature", "f8", (VIEWS, VIEWS)), *_numbers("age")]
 _CALIBRATION = [("shifts", "f8", KNOTS), ("counts", "f8", KNOTS)]
+RECORD = np.dtype([(name, "f8", GRADES) for name in ("checked", "wrong", "squares", "latest")])
 _AUDIT = [
-    *((name, "f8", GRADES) for name in ("checked", "wrong", "squares", "latest")),
+    ("new", RECORD),
+    ("repeat", RECORD),
     *_numbers("worse", "better", "over"),
     ("ever", _TALLY),
     ("recent", _TALLY),
 ]
 _BUDGET = [("peers", "i4", PEERS), ("n_placed", "i8"), ("n_asked", "i8"), *_numbers("credit")]
-_PACE = _numbers("unit", "total", "last", "streak", "was_streak", "backlog", "allowance", "answers")
+_PACE = _numbers("unit", "total", "last", "streak", "was_streak", "backlog", "allowance")
+_PACE += _numbers("answers", "new_answers", "complaints")
 STATE = np.dtype(
     [
         ("blend", _BLEND),

@@ -57,6 +57,19 @@ class Verdicts(NamedTuple):
         return cls(np.empty(n, np.int32), *flags, np.empty(n), np.empty(n))
 
 
+class Guesses(NamedTuple):
+    """What a text model makes of each document, when it does not decide."""
+
+    best: Int32s
+    uncertainty: Floats
+    has_grounds: Flags
+    is_repeat: Flags
+
+    @classmethod
+    def empty(cls, n: int) -> "Guesses":
+        return cls(np.empty(n, np.int32), np.empty(n), np.empty(n, np.bool_), np.empty(n, np.bool_))
+
+
 class Distances(NamedTuple):
     """Attributes of the nodes to infer (queries) and of the training nodes, arranged for k-NN.
 

@@ -93,8 +93,8 @@ def _is_dict(x: Any) -> bool:
 def _refuse_text(x: Any) -> None:
     if isinstance(x, str | bytes):
         raise ValueError(
-            "word counts are needed here, not a string of text; give TextClassifier one string "
-            "for each document, or make counts with scikit-learn's CountVectorizer"
+            "a row must hold word counts, not a string of text. TextClassifier takes text as one "
+            "string for each document; for other models, use scikit-learn's CountVectorizer"
         )
 
 

@@ -78,7 +78,7 @@ def _by_word(memory: Memory[Lexicon], batch: Batch, keys: Int32s, evidence: Floa
         for key, _, tokens in terms_of(_backend.active.tokenize(batch.documents[0])):
             sources[key] += tokens
     else:
-        for key in keys.tolist():
+        for key in keys[keys >= 0].tolist():
             sources[key].append(memory.column_names[key] if memory.column_names else key)
     words: Counter[Any] = Counter()
     for key, odds in zip(keys.tolist(), evidence.tolist(), strict=True):

@@ -11,6 +11,7 @@ from .._seeds import draw_seed
 from ..kernels import _backend, _checks
 from ..kernels._lexicon import MIN_MEMORY, Lexicon, TextSettings
 from ..kernels._reference import TextLearner
+from ..kernels._reference.audit import trusts_all
 from ..kernels._structures import Answers, Flags, Floats, Int32s, Int64s, Verdicts
 from ._documents import Batch
 from ._explaining import TextExplanation, explain
@@ -120,11 +121,19 @@ class TextClassifier(StreamModel[Lexicon]):
         return self._read_only(X, score)
 
     def abstains(self, X: Any) -> Flags:
-        """True where a guess is not to be trusted now. Unlike `decide`, it changes nothing."""
+        """True where `predict` is not to be trusted, for these rows taken together.
+
+        Unlike `decide`, it changes nothing. The target is an average, so a doubtful row may be
+        trusted among easy ones and not among hard ones.
+        """
 
         def judge(memory: Memory[Lexicon], learner: TextLearner, batch: Batch) -> Flags:
-            learner.score(batch.documents, None, abstained := np.empty(batch.n_rows, np.bool_))
-            return abstained
+            _, uncertainty, is_trusted, is_repeat = learner.score(batch.documents)
+            if self.max_error is not None:
+                rows, record = is_trusted.copy(), memory.table.state["audit"]
+                guesses = is_repeat[rows], uncertainty[rows]
+                is_trusted[rows] = trusts_all(record, *guesses, float(self.max_error))
+            return ~is_trusted
 
         return self._read_only(X, judge)
 
@@ -240,7 +249,7 @@ class TextClassifier(StreamModel[Lexicon]):
         learner.run(batch.documents, answers, verdicts)
 
     def _score(self, learner: TextLearner, batch: Batch, scores: Floats | None) -> Int32s:
-        return learner.score(batch.documents, scores)
+        return learner.score(batch.documents, scores).best
 
 
 def _probabilities(memory: Memory[Lexicon], learner: TextLearner, batch: Batch) -> Floats:

@@ -33,7 +33,7 @@ def read_texts(X: Any) -> Batch:
             return _sorted(read_documents(X))
         X = np.asarray(X)[:, 0]
     rows = as_list(X, "X")
-    if not any(isinstance(row, str | bytes) for row in rows):
+    if not any(isinstance(row, str | bytes) or is_missing(row) for row in rows):
         return _sorted(read_documents(rows))
     for i, row in enumerate(rows):
         if not isinstance(row, str) or len(row) > MAX_CHARACTERS:

@@ -180,6 +180,7 @@ cdef extern from "terms.h" nogil:
     int64_t cts_most_terms(const cts_tokens *tokens)
     void cts_count_terms(
         const cts_tokens *tokens, uint64_t salt, int32_t *scratch, cts_terms *terms)
+    void cts_add_fingerprint(cts_terms *terms)
 
 
 cdef extern from "lexicon.h" nogil:
@@ -210,7 +211,7 @@ cdef extern from "lexicon.h" nogil:
         cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading, float *sums)
     void cts_step(
         const cts_lexicon *lexicon, const cts_reading *reading, const int32_t *classes,
-        const float *gradients, int32_t n, double surprise, double unit)
+        const float *gradients, int32_t n, double surprise, double unit, double force)
     double cts_add_to_profile(
         const cts_lexicon *lexicon, const cts_reading *reading, int32_t label, double weight)
     void cts_count_document(const cts_lexicon *lexicon, const cts_reading *reading, double unit)
@@ -271,11 +272,13 @@ cdef extern from "audit.h" nogil:
         double weight, uncertainty
         int32_t is_wrong, was_answered
 
-    void cts_note(cts_audit *audit, double uncertainty)
-    int32_t cts_trusts(const cts_audit *audit, double uncertainty, double max_error)
+    void cts_note(cts_audit *audit, int32_t is_repeat, double uncertainty)
+    int32_t cts_trusts(
+        const cts_audit *audit, int32_t is_repeat, double uncertainty, double max_error)
     void cts_tally_decision(cts_audit *audit, int32_t is_answered)
     int32_t cts_record(
-        cts_audit *audit, const cts_outcome *outcome, double max_error, double audit_rate)
+        cts_audit *audit, int32_t is_repeat, const cts_outcome *outcome, double max_error,
+        double audit_rate)
 
 
 cdef extern from "budget.h" nogil:

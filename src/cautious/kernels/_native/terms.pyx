@@ -61,7 +61,7 @@ cdef class TermReader:
         cdef double value
         if self.texts is None:
             self.cost = self.indptr[i + 1] - self.indptr[i]
-            self.lay_out(self.cost)
+            self.lay_out(self.cost + 1)
             for entry in range(self.indptr[i], self.indptr[i + 1]):
                 value = self.values[entry]
                 self.reading.terms.keys[n] = self.columns[entry]

@@ -2,7 +2,6 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
 
 from .csrc cimport *
 from .signals cimport poll
@@ -14,10 +13,12 @@ from .tokens cimport Buffer
 import numpy as np
 
 from .. import _lexicon
+from .._structures import Guesses
 from .._reference import text as twin
 
 ctypedef struct Pace:
-    double unit, total, last, streak, was_streak, backlog, allowance, answers
+    double unit, total, last, streak, was_streak, backlog, allowance, answers, new_answers
+    double complaints
 
 ctypedef struct State:
     cts_blend blend
@@ -36,6 +37,8 @@ if sizeof(State) != _lexicon.STATE.itemsize:
 cdef double LARGEST_UNIT = _lexicon.LARGEST_UNIT
 cdef double STREAK = twin.STREAK, LEAD = twin.LEAD, SELF_TAUGHT = twin.SELF_TAUGHT
 cdef double ALLOWANCE = twin.ALLOWANCE, MOST_ALLOWANCE = twin.MOST_ALLOWANCE
+cdef double ENOUGH_NEW = twin.ENOUGH_NEW, SETTLED = twin.SETTLED
+cdef double PATIENCE = twin.PATIENCE, FAINTEST = twin.FAINTEST
 
 
 @cython.final
@@ -56,6 +59,7 @@ cdef class TextLearner:
 
     cdef Buffer for_classes
     cdef cts_opinion opinion
+    cdef bint is_repeat
     cdef float *sums
     cdef float *gradients
     cdef int32_t *moved
@@ -110,11 +114,14 @@ cdef class TextLearner:
     cdef int read(self, int64_t i) except -1 nogil:
         cdef int64_t cost = self.reader.cost + (self.reading.terms.n + 32) * self.lexicon.stride // 4
         poll(&self.work, cost + 500)
-        return self.reader.read(i)
+        self.reader.read(i)
+        cts_add_fingerprint(&self.reading.terms)
+        return 0
 
     cdef void consider(self) noexcept nogil:
         cdef Pace *pace = &self.state.pace
         cts_find_rows(&self.lexicon, self.reading)
+        self.is_repeat = self.reading.terms.n > 0 and self.reading.rows[self.reading.terms.n - 1] > 0
         cts_weigh(&self.lexicon, pace.total, pace.unit, self.reading)
         cts_sum_planes(simd_level(), &self.lexicon, self.reading, self.sums)
         cts_blend_views(
@@ -136,17 +143,15 @@ cdef class TextLearner:
     cdef void spread(self, double *probabilities) noexcept nogil:
         cts_spread(&self.classes, &self.opinion, self.uncertainty(), probabilities)
 
-    cdef bint trusts(self, double uncertainty) noexcept nogil:
-        return self.max_error < 0 or cts_trusts(&self.state.audit, uncertainty, self.max_error)
-
     cdef int judge(self, Verdict *verdict) except -1 nogil:
         cdef State *state = self.state
         cdef bint has_grounds = self.has_grounds(), is_trusted = has_grounds
         cdef double uncertainty = self.uncertainty()
         cdef double chance = self.share >= 1 or self.reading.terms.n > 0
         if has_grounds:
-            cts_note(&state.audit, uncertainty)
-            is_trusted = self.trusts(uncertainty)
+            cts_note(&state.audit, self.is_repeat, uncertainty)
+            if self.max_error >= 0:
+                is_trusted = cts_trusts(&state.audit, self.is_repeat, uncertainty, self.max_error)
             if self.share < 1:
                 chance = cts_ask_chance(&state.budget, uncertainty, self.share, self.audited)
         cdef int64_t seen = max(self.counters[<int> SEEN], self.counters[<int> LEARNED])
@@ -181,29 +186,45 @@ cdef class TextLearner:
             &self.lexicon, self.reading, self.counters[<int> ROWS], self.room)
         return 0
 
-    cdef int teach(self, const int32_t *labels, int64_t n, const cts_outcome *outcome) except -1 nogil:
+    cdef int teach(
+        self, const int32_t *labels, int64_t n, const cts_outcome *outcome, bint was_asked
+    ) except -1 nogil:
         """Learn the document in hand. The outcome is NULL for a label that was volunteered."""
         self.add_rows()
         cdef State *state = self.state
         cdef Pace *pace = &state.pace
-        cdef bint calibrates = outcome != NULL or (pace.answers == 0 and pace.backlog < 2)
+        cdef bint is_chosen = outcome == NULL and pace.backlog >= 2, is_wrong = True
+        cdef bint calibrates = outcome != NULL or (not is_chosen and pace.answers == 0)
+        if self.is_repeat and not was_asked and pace.new_answers >= ENOUGH_NEW:
+            calibrates = False
+        cdef bint is_complaint = is_chosen and pace.answers > 0
+        cdef int64_t j
+        for j in range(n):
+            is_wrong &= labels[j] != self.opinion.best
+            is_complaint &= self.classes.sizes[labels[j]] >= SETTLED
+        cdef double force = 1
+        if is_complaint:
+            force = max(PATIENCE / (PATIENCE + pace.complaints), FAINTEST)
+            pace.complaints += 1
         pace.backlog = max(pace.backlog - 1, 0)
         if outcome != NULL:
             pace.answers += 1
+            pace.complaints = max(pace.complaints - 1, 0)
+            if outcome.weight > 0 and not was_asked:
+                cts_note(&state.audit, self.is_repeat, outcome.uncertainty)
             if outcome.weight > 0 and cts_record(
-                    &state.audit, outcome, self.max_error, self.audit_rate()):
+                    &state.audit, self.is_repeat, outcome, self.max_error, self.audit_rate()):
                 state.blend.age = 0
                 cts_loosen(&state.calibration)
+        pace.new_answers += calibrates and not self.is_repeat
+        if was_asked:
+            pace.allowance = min(pace.allowance + ALLOWANCE, MOST_ALLOWANCE)
         if self.reading.terms.n == 0:
             self.counters[<int> LEARNED] += 1
             return 0
 
         cdef bint in_streak = self.follow_streak(labels, n)
-        cdef bint is_wrong = True
-        cdef int64_t j
         if calibrates and self.opinion.has_evidence and not in_streak and not pace.was_streak:
-            for j in range(n):
-                is_wrong &= labels[j] != self.opinion.best
             cts_recalibrate(&state.calibration, &self.opinion, is_wrong)
             cts_fit_blend(&state.blend, &self.classes, &self.opinion, labels, n)
         cdef double surprise
@@ -212,11 +233,12 @@ cdef class TextLearner:
             &surprise)
         if n_moved:
             cts_step(
-                &self.lexicon, self.reading, self.moved, self.gradients, n_moved, surprise, pace.unit)
+                &self.lexicon, self.reading, self.moved, self.gradients, n_moved, surprise,
+                pace.unit, force)
         for j in range(n):
             self.classes.norms[labels[j]] += cts_add_to_profile(
-                &self.lexicon, self.reading, labels[j], pace.unit)
-            self.classes.masses[labels[j]] += pace.unit
+                &self.lexicon, self.reading, labels[j], force * pace.unit)
+            self.classes.masses[labels[j]] += force * pace.unit
             self.classes.sizes[labels[j]] += 1
         cts_count_document(&self.lexicon, self.reading, pace.unit)
         pace.total += pace.unit
@@ -246,16 +268,10 @@ cdef class TextLearner:
         pace.streak = 0 if size else rarity
         return False
 
-    cdef int answer(self, const int32_t *labels, int64_t n, const cts_outcome *outcome) except -1 nogil:
-        """Learn a label that was asked for, which earns the model some self-teaching."""
-        self.teach(labels, n, outcome)
-        self.state.pace.allowance = min(self.state.pace.allowance + ALLOWANCE, MOST_ALLOWANCE)
-        return 0
-
     cdef int take(self, source) except -1:
         self.reader.open(source)
-        self.reader.read(0)
         self.bind()
+        self.read(0)
         self.consider()
         return 0
 
@@ -280,32 +296,31 @@ cdef class TextLearner:
             labels[j] = classes[j]
         self.take(source)
         if outcome is None:
-            self.teach(labels, n, NULL)
+            self.teach(labels, n, NULL, False)
         else:
             given.weight, given.uncertainty, given.is_wrong, given.was_answered = outcome
             if given.weight == 0 and self.has_grounds():
                 given = cts_outcome(1, self.uncertainty(), self.opinion.best not in classes, False)
-            self.answer(labels, n, &given)
+            self.teach(labels, n, &given, True)
 
-    def score(self, source, double[:, ::1] probabilities=None, abstained=None):
-        cdef uint8_t[::1] flags = None if abstained is None else abstained.view(np.uint8)
+    def score(self, source, double[:, ::1] probabilities=None):
         self.reader.open(source)
         self.bind()
-        cdef int32_t[::1] best = np.empty(self.reader.n_documents, np.int32)
+        guesses = Guesses.empty(self.reader.n_documents)
+        cdef int32_t[::1] best = guesses.best
+        cdef double[::1] uncertainty = guesses.uncertainty
+        cdef uint8_t[::1] has_grounds = guesses.has_grounds.view(np.uint8)
+        cdef uint8_t[::1] is_repeat = guesses.is_repeat.view(np.uint8)
         cdef int64_t i
         with nogil:
             for i in range(self.reader.n_documents):
                 self.read(i)
                 self.consider()
-                best[i] = self.opinion.best
-                if flags is not None:
-                    flags[i] = not (self.has_grounds() and self.trusts(self.uncertainty()))
+                best[i], uncertainty[i] = self.opinion.best, self.uncertainty()
+                has_grounds[i], is_repeat[i] = self.has_grounds(), self.is_repeat
                 if probabilities is not None:
-                    self.spread(self.opinion.scores)
-                    memcpy(
-                        &probabilities[i, 0], self.opinion.scores,
-                        probabilities.shape[1] * sizeof(double))
-        return best.base
+                    self.spread(&probabilities[i, 0])
+        return guesses
 
     def run(self, source, answers, verdicts):
         cdef const int64_t[::1] indptr = answers.indptr
@@ -355,9 +370,4 @@ cdef class TextLearner:
                     outcome.is_wrong &= labels[j] != guess
                 if is_new:  # the table may have moved, and dropped terms
                     self.consider()
-                if deciding:
-                    self.answer(&labels[0], n, &outcome)
-                else:
-                    if outcome.weight:
-                        cts_note(&self.state.audit, outcome.uncertainty)
-                    self.teach(&labels[0], n, &outcome)
+                self.teach(&labels[0], n, &outcome, deciding)

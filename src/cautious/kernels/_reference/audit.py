@@ -3,6 +3,9 @@
 Every guess whose label was asked for is recorded by its grade of confidence, answered or not, with
 a weight of one over the chance of asking. The cut is worked out afresh from that record, so no
 bad spell can push it somewhere that it cannot come back from.
+
+A document that was learned before is easy, and says nothing of new ones, so repeats have a record
+of their own. A repeat is trusted if either record supports it.
 """
 
 import math
@@ -11,11 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._lexicon import GRADES
+from .._structures import Flags, Floats
 from .blend import octaves
 
 KEPT, RECENT, LATEST = 0.9995, 0.999, 0.997  # what each new entry leaves of the older ones
 ALARM = 9.0  # a log likelihood ratio
 PRIOR, FEWEST = 100.0, 15.0  # no cut is trusted on fewer labels than FEWEST
+KINDS = "new", "repeat"
 RECORD = "checked", "wrong", "squares"
 #: The uncertainty in the middle of each grade.
 STATED = np.array([(1 - (g % 12 + 0.5) / 24) / 2 ** (g // 12) for g in range(GRADES)])
@@ -30,9 +35,9 @@ class Outcome(NamedTuple):
     was_answered: bool
 
 
-def grade(uncertainty: float) -> int:
+def grade(uncertainty: Any) -> Any:
     """Twelve grades for each halving of the uncertainty."""
-    return min(max(int(12 * octaves(1.0, uncertainty + 2.0**-60)), 0), GRADES - 1)
+    return np.clip(12 * octaves(1.0, uncertainty + 2.0**-60), 0, GRADES - 1).astype(np.int64)
 
 
 def _add(record: Any, name: str, kept: float, amount: float = 0.0) -> None:
@@ -40,14 +45,29 @@ def _add(record: Any, name: str, kept: float, amount: float = 0.0) -> None:
     record[name] = old * kept * (old > 1e-9) + amount
 
 
-def note(audit: Any, uncertainty: float) -> None:
+def note(audit: Any, is_repeat: bool, uncertainty: float) -> None:
     """Count a guess among the latest, labelled or not."""
-    _add(audit, "latest", LATEST)
-    audit["latest"][grade(uncertainty)] += 1
+    _add(audit[KINDS[is_repeat]], "latest", LATEST)
+    audit[KINDS[is_repeat]]["latest"][grade(uncertainty)] += 1
 
 
-def trusts(audit: Any, uncertainty: float, max_error: float) -> bool:
-    """Whether the target would hold for a cut at this guess's grade, or at a lower one.
+def trusts(audit: Any, is_repeat: bool, uncertainty: float, max_error: float) -> bool:
+    cut = min(lowest_trusted(audit[kind], max_error) for kind in KINDS[: 1 + is_repeat])
+    return bool(grade(uncertainty) >= cut)
+
+
+def trusts_all(audit: Any, is_repeat: Flags, uncertainty: Floats, max_error: float) -> Flags:
+    """As if a batch were all among the latest guesses. The audit is not changed."""
+    grades, cuts = grade(uncertainty), []
+    for kind, rows in zip(KINDS, (~is_repeat, is_repeat), strict=True):
+        scratch = np.array(audit[kind])
+        scratch["latest"] += np.bincount(grades[rows], minlength=GRADES)
+        cuts.append(lowest_trusted(scratch, max_error))
+    return grades >= np.where(is_repeat, min(cuts), cuts[0])
+
+
+def lowest_trusted(record: Any, max_error: float) -> int:
+    """The lowest grade at which a cut would meet the target, or `GRADES`.
 
     Above a cut, take the recorded error, with one more mistake and half a standard deviation, and
     with `PRIOR` guesses at the error that the model stated. The record is older than the latest
@@ -56,16 +76,17 @@ def trusts(audit: Any, uncertainty: float, max_error: float) -> bool:
     """
 
     def above(values: Any) -> Any:
-        return values[::-1].cumsum()[::-1][: grade(uncertainty) + 1]
+        return values[::-1].cumsum()[::-1]
 
-    checked, wrong, squares, latest = (above(audit[name]) for name in (*RECORD, "latest"))
-    then, now = above(audit["checked"] * STATED), above(audit["latest"] * STATED)
+    checked, wrong, squares, latest = (above(record[name]) for name in (*RECORD, "latest"))
+    then, now = above(record["checked"] * STATED), above(record["latest"] * STATED)
     with np.errstate(divide="ignore", invalid="ignore"):  # an empty record gives NaN, and fails
         one, stated, floor = squares / checked, then / checked, 0.2 * max_error
         mistakes = wrong + one + 0.5 * np.sqrt(one * wrong) + PRIOR * stated
         drift = np.maximum((now / latest + floor) / (stated + floor), 0.6)
         holds = mistakes / (checked + one + PRIOR) * drift <= max_error
-    return bool((holds & (checked >= FEWEST * one) & (now <= max_error * latest)).any())
+    holds &= (checked >= FEWEST * one) & (now <= max_error * latest)
+    return int(np.flatnonzero(holds).min(initial=GRADES))
 
 
 def tally_decision(audit: Any, is_answered: bool) -> None:
@@ -82,7 +103,9 @@ def _sounds(audit: Any, alarm: str, usual: float, other: float, wrong: bool, sha
     return total > ALARM
 
 
-def record(audit: Any, outcome: Outcome, max_error: float, audit_rate: float) -> bool:
+def record(
+    audit: Any, is_repeat: bool, outcome: Outcome, max_error: float, audit_rate: float
+) -> bool:
     """Record an outcome, and say whether the stream seems to have changed.
 
     Three alarms watch for guesses that are worse or better than the model stated, and for answers
@@ -102,6 +125,8 @@ def record(audit: Any, outcome: Outcome, max_error: float, audit_rate: float) ->
             other, share = 0.15 + 0.85 * max_error, min(weight * audit_rate, 1)
             is_worse |= _sounds(audit, "over", max_error, other, is_wrong, share)
     for name, amount in zip(RECORD, (weight, weight * is_wrong, weight * weight), strict=True):
-        _add(audit, name, 0.0 if is_worse else KEPT)
-        audit[name][grade(uncertainty)] += amount
+        if is_worse:
+            audit["new"][name] = audit["repeat"][name] = 0
+        _add(audit[KINDS[is_repeat]], name, KEPT)
+        audit[KINDS[is_repeat]][name][grade(uncertainty)] += amount
     return is_worse or is_better

@@ -23,9 +23,11 @@ LOWEST, HIGHEST = (0.01, 0.01, -1.0), (20.0, 20.0, 3.0)
 BY_SIZE = np.array([0.0, 0.0, 2.0])
 
 
-def octaves(a: Any, b: float) -> Any:
+def octaves(a: Any, b: Any) -> Any:
     """log2(a / b), drawn straight between powers of two, as in csrc/octaves.h."""
-    return (np.asarray(a, np.float64).view(np.int64) - np.float64(b).view(np.int64)) * 2.0**-52
+    return (
+        np.asarray(a, np.float64).view(np.int64) - np.asarray(b, np.float64).view(np.int64)
+    ) * 2.0**-52
 
 
 def softmax(scores: Floats) -> Floats:
@@ -91,7 +93,8 @@ def gradient(
     """The linear model's own softmax gradient: the classes it moves, how far, and its square."""
     scores = np.where(table.sizes[: table.n_classes] > 0, 2 * opinion.views[:, 0], -np.inf)
     scores[labels] = 2 * opinion.views[labels, 0] + lead
-    p = softmax(scores)
+    is_alone = np.count_nonzero(scores > -np.inf) == 1  # then it learns against a rival at 0
+    p = softmax(np.r_[scores, 0.0] if is_alone else scores)[: len(scores)]
     p[labels] -= p[labels] / in_order_sum(p[labels])
     moved = np.flatnonzero(abs(p) >= SMALLEST_GRADIENT)
     return moved, (-p[moved]).astype(np.float32), float(in_order_sum(p * p))

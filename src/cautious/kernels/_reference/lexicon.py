@@ -14,7 +14,7 @@ import numpy as np
 from .._lexicon import SALT, Lexicon
 from .._structures import Array, Int32s, Int64s
 from .._table import ROWS
-from .terms import Float32s
+from .terms import Float32s, with_fingerprint
 
 f32 = np.float32
 PIECE, RARITY_FLOOR = f32(0.55), f32(1.44)
@@ -65,6 +65,7 @@ class Reading:
     """A document, looked up and weighed."""
 
     def __init__(self, table: Lexicon, keys: Int32s, counts: Float32s) -> None:
+        keys, counts = with_fingerprint(keys, counts)
         self.table, self.keys = table, keys
         self.find_rows()
         pace = table.state["pace"]
@@ -85,6 +86,11 @@ class Reading:
     @property
     def has_known_word(self) -> bool:
         return bool(self.rows[self.keys >= 0].any())
+
+    @property
+    def is_repeat(self) -> bool:
+        """Whether this very document has been learned before."""
+        return bool(len(self.rows) and self.rows[-1])
 
     def products(self) -> Float32s:
         """(terms, 2, classes): each plane times its vector."""
@@ -109,11 +115,13 @@ class Reading:
         kept = self.rows > 0
         self.rows, self.plain, self.sharp = self.rows[kept], self.plain[kept], self.sharp[kept]
 
-    def step(self, classes: Int64s, gradients: Float32s, surprise: float, unit: float) -> None:
+    def step(
+        self, classes: Int64s, gradients: Float32s, surprise: float, unit: float, force: float
+    ) -> None:
         """Move the linear weights, by AdaGrad with one sum of squares for each term."""
         cells = self.table.cells
         cells[self.rows, 0, 0] += f32(DAMPING * surprise * unit) * self.plain * self.plain
-        rate = f32(RATE * unit * math.sqrt(unit))
+        rate = f32(RATE * force * unit * math.sqrt(unit))
         steps = rate * self.plain / np.sqrt(f32(unit) + cells[self.rows, 0, 0])
         cells[self.rows[:, None], 0, 1 + classes] += gradients * steps[:, None]
 

@@ -85,6 +85,17 @@ def read_terms(source: Source, i: int) -> tuple[Int32s, Float32s]:
     return columns[values > 0], np.minimum(values[values > 0], 1e30).astype(np.float32)
 
 
+def with_fingerprint(keys: Int32s, counts: Float32s) -> tuple[Int32s, Float32s]:
+    """Add a last term that stands for the whole document and weighs nothing, unless it is empty."""
+    u64 = np.uint64
+    words = counts.view(np.uint32).astype(u64) << u64(32) | keys.view(np.uint32)
+    words *= u64(0xBF58476D1CE4E5B9)
+    key = ~_key(int((words ^ words >> u64(32)).sum()))
+    if not len(keys) or key in keys:
+        return keys, counts
+    return np.append(keys, np.int32(key)), np.append(counts, np.float32(0))
+
+
 def count_terms(texts: list[str]) -> Documents:
     """The terms of each text, with keys in place of columns."""
     rows = [read_terms(texts, i) for i in range(len(texts))]

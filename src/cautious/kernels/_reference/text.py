@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
-
 from .._lexicon import LARGEST_UNIT, Lexicon, TextSettings
-from .._structures import Answers, Flags, Floats, Int32s, Verdicts
+from .._structures import Answers, Floats, Guesses, Int32s, Verdicts
 from .._table import LEARNED, SEEN
 from . import audit, blend, budget, calibration
 from .audit import Outcome
@@ -21,6 +19,12 @@ STREAK, LEAD = 10.0, 3.5
 #: A confident document that is not asked about joins its class's profile with this weight. Each
 #: answer allows a few, so a model that gets no labels does not drift on its own guesses.
 SELF_TAUGHT, ALLOWANCE, MOST_ALLOWANCE = 0.3, 4.0, 12.0
+#: A row of `fit` that was learned before is guessed too well to calibrate, unless new ones are few.
+ENOUGH_NEW = 100.0
+#: Complaints are the oddest documents, and would skew the scores that the cut was found on. Once
+#: they outnumber answers by `PATIENCE` they count half, and so on down to `FAINTEST`. A class
+#: with under `SETTLED` labels takes them in full.
+PATIENCE, FAINTEST, SETTLED = 2.0, 0.03, 20.0
 
 
 def audited_part(settings: TextSettings) -> float:
@@ -53,19 +57,17 @@ class TextLearner:
             outcome = 1.0, self._uncertainty(opinion), opinion.best not in classes, False
         self._teach(reading, opinion, classes, outcome and Outcome(*outcome), outcome is not None)
 
-    def score(
-        self, source: Source, probabilities: Floats | None = None, abstained: Flags | None = None
-    ) -> Int32s:
-        """Each document's best class, and the other two if asked. The model is not changed."""
-        best = np.empty(n_documents(source), np.int32)
-        for i in range(len(best)):
+    def score(self, source: Source, probabilities: Floats | None = None) -> Guesses:
+        """Each document's best class, and its probabilities if asked. The model is not changed."""
+        guesses = Guesses.empty(n_documents(source))
+        for i in range(n_documents(source)):
             reading, opinion = self._consider(source, i)
-            best[i] = opinion.best
+            guesses.best[i], guesses.uncertainty[i] = opinion.best, self._uncertainty(opinion)
+            guesses.has_grounds[i] = self._has_grounds(reading, opinion)
+            guesses.is_repeat[i] = reading.is_repeat
             if probabilities is not None:
                 probabilities[i] = self._spread(opinion)
-            if abstained is not None:
-                abstained[i] = not (self._has_grounds(reading, opinion) and self._trusts(opinion))
-        return best
+        return guesses
 
     def run(self, source: Source, answers: Answers, verdicts: Verdicts | None) -> None:
         """Decide on each document and learn it if asked, or with no `verdicts` learn them all."""
@@ -100,10 +102,6 @@ class TextLearner:
     def _spread(self, opinion: blend.Opinion) -> Floats:
         return calibration.spread(opinion, self._uncertainty(opinion))
 
-    def _trusts(self, opinion: blend.Opinion) -> bool:
-        record, uncertainty = self.table.state["audit"], self._uncertainty(opinion)
-        return self.max_error < 0 or audit.trusts(record, uncertainty, self.max_error)
-
     def _has_grounds(self, reading: Reading, opinion: blend.Opinion) -> bool:
         return is_ready(self.table) and reading.has_known_word and opinion.has_evidence
 
@@ -115,8 +113,9 @@ class TextLearner:
         chance = float(self.share >= 1 or len(reading.keys) > 0)
         with _whole(table, reading.rows[:0]):
             if has_grounds:
-                audit.note(state["audit"], uncertainty)
-                is_trusted = self._trusts(opinion)
+                guess = state["audit"], reading.is_repeat, uncertainty
+                audit.note(*guess)
+                is_trusted = self.max_error < 0 or audit.trusts(*guess, self.max_error)
                 if self.share < 1:
                     chance = budget.ask_chance(
                         state["budget"], uncertainty, self.share, self.audited
@@ -149,31 +148,45 @@ class TextLearner:
         outcome: Outcome | None,
         was_asked: bool,
     ) -> None:
+        is_repeat = reading.is_repeat
         reading.reserve()
         table, state, pace = self.table, self.table.state, self.table.state["pace"]
         # Volunteered labels are a fair sample only if they are all there is, and miss no decision.
-        calibrates = outcome is not None or bool(pace["answers"] == 0 and pace["backlog"] < 2)
+        is_chosen = outcome is None and bool(pace["backlog"] >= 2)
+        calibrates = outcome is not None or (not is_chosen and bool(pace["answers"] == 0))
+        if is_repeat and not was_asked and pace["new_answers"] >= ENOUGH_NEW:
+            calibrates = False
+        is_complaint = is_chosen and pace["answers"] and all(table.sizes[labels] >= SETTLED)
+        force = max(PATIENCE / (PATIENCE + pace["complaints"]), FAINTEST) if is_complaint else 1.0
         audit_rate = self.share * self.audited if self.share < 1 else 1.0
         with _whole(table, reading.rows):
             pace["backlog"] = max(pace["backlog"] - 1, 0)
+            pace["complaints"] += bool(is_complaint)
             if outcome is not None:
                 pace["answers"] += 1
+                pace["complaints"] = max(pace["complaints"] - 1, 0)
                 if outcome.weight and not was_asked:
-                    audit.note(state["audit"], outcome.uncertainty)
+                    audit.note(state["audit"], is_repeat, outcome.uncertainty)
                 if outcome.weight and audit.record(
-                    state["audit"], outcome, self.max_error, audit_rate
+                    state["audit"], is_repeat, outcome, self.max_error, audit_rate
                 ):
                     state["blend"]["age"] = state["calibration"]["counts"] = 0
+            pace["new_answers"] += calibrates and not is_repeat
             if was_asked:
                 pace["allowance"] = min(pace["allowance"] + ALLOWANCE, MOST_ALLOWANCE)
             if len(reading.keys):
-                self._update(reading, opinion, labels, calibrates)
+                self._update(reading, opinion, labels, calibrates, force)
             table.counters[LEARNED] += 1
         if pace["unit"] > LARGEST_UNIT:
             table.rescale()
 
     def _update(
-        self, reading: Reading, opinion: blend.Opinion, labels: list[int], calibrates: bool
+        self,
+        reading: Reading,
+        opinion: blend.Opinion,
+        labels: list[int],
+        calibrates: bool,
+        force: float,
     ) -> None:
         table, pace = self.table, self.table.state["pace"]
         unit, in_streak = float(pace["unit"]), self._follow_streak(min(labels))
@@ -183,10 +196,10 @@ class TextLearner:
         moved, gradients, surprise = blend.gradient(table, opinion, labels, LEAD * in_streak)
         reading.add_rows()
         if len(moved):
-            reading.step(moved, gradients, surprise, unit)
+            reading.step(moved, gradients, surprise, unit, force)
         for label in labels:
-            reading.add_to_profile(label, unit)
-        table.masses[labels] += unit
+            reading.add_to_profile(label, force * unit)
+        table.masses[labels] += force * unit
         table.sizes[labels] += 1
         reading.count(unit)
         pace["unit"] *= self.growth

@@ -1,0 +1,76 @@
+"""Write the example files. All of their content is made up here, from phrase lists and a seed."""
+
+import csv
+import random
+from pathlib import Path
+
+TICKETS = {
+    "billing": (
+        [
+            "my card",
+            "the invoice",
+            "last month's bill",
+            "my subscription",
+            "the receipt",
+            "a refund",
+        ],
+        ["was charged twice", "shows the wrong amount", "includes a fee", "costs more than agreed"],
+    ),
+    "delivery": (
+        ["my parcel", "the courier", "the package", "my order", "the shipment", "the box"],
+        ["went to the wrong address", "is stuck at the depot", "came two weeks late", "got lost"],
+    ),
+    "login": (
+        ["my password", "the reset link", "the sign-in code", "my username", "my profile"],
+        ["is rejected", "has expired", "locks me out", "says access denied"],
+    ),
+    "bug": (
+        ["the app", "the search page", "the export button", "the latest update", "the editor"],
+        ["crashes on start", "freezes my phone", "shows a blank screen", "throws error 500"],
+    ),
+}
+VAGUE = ["it", "something", "my account", "everything"], ["does not work", "is wrong", "never came"]
+OPENINGS = ["", "", "Hello, ", "Hi team, ", "Urgent: ", "Since Monday ", "Once again "]
+ENDINGS = [".", "!", ". Please help.", ". What can I do?", ", and I need it today.", ". Thanks."]
+
+FIELDS = {
+    "astronomy": ["galaxies", "orbits", "comets", "telescopes", "dark matter", "pulsars"],
+    "biology": ["proteins", "enzymes", "bacteria", "genomes", "cell walls", "mutations"],
+    "economics": ["markets", "inflation", "auctions", "wages", "tariffs", "interest rates"],
+}
+COMMON = ["growth", "networks", "noise", "stability", "rare events", "cycles", "large samples"]
+TITLES = ["A model of {} and {}", "Measuring {} from {}", "On {} under {}", "Notes on {} with {}"]
+
+
+def write(name: str, header: str, rows: list[tuple[object, ...]]) -> None:
+    with Path(__file__).with_name(name).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerows([header.split(), *rows])
+
+
+def ticket(rng: random.Random, number: int) -> tuple[object, ...]:
+    label = rng.choice(list(TICKETS))
+    parts = zip(TICKETS[label], VAGUE, strict=True)
+    subject, trouble = (rng.choice(own if rng.random() < 0.6 else vague) for own, vague in parts)
+    text = f"{rng.choice(OPENINGS)}{subject} {trouble}{rng.choice(ENDINGS)}"
+    return f"t{number}", text[0].upper() + text[1:], label if number % 5 else ""
+
+
+def main() -> None:
+    rng = random.Random(0)
+    write("tickets.csv", "id text label", [ticket(rng, number) for number in range(1, 401)])
+
+    fields = [rng.choice(list(FIELDS)) for _ in range(300)]
+    papers, citations = [], []
+    for i, field in enumerate(fields):
+        topics = (rng.choice(FIELDS[field] if rng.random() < 0.3 else COMMON) for _ in range(2))
+        title = rng.choice(TITLES).format(*topics)
+        papers.append((f"p{i}", field if i % 2 else "", title, rng.randint(4, 30)))
+        peers = [j for j, other in enumerate(fields) if other == field]
+        cited = {rng.choice(peers if rng.random() < 0.75 else range(300)) for _ in range(2)} - {i}
+        citations += [(f"p{i}", f"p{j}") for j in sorted(cited)]
+    write("papers.csv", "id label title pages", papers)
+    write("citations.csv", "source target", citations)
+
+
+if __name__ == "__main__":
+    main()

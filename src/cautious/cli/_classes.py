@@ -1,0 +1,54 @@
+"""The labels in a file, and the classes of a model that they stand for."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from .._warn import warn
+from ._tables import clean_label, quoted
+
+MAX_CLASSES = 4096
+
+
+class Classes:
+    """A model from Python may have the class 3 or True, which a file can only spell."""
+
+    def __init__(self, file: str, known: Iterable[Any] = ()) -> None:
+        self.file, known = file, list(known)
+        self._spelt: dict[str, Any] = {}
+        for label in known:
+            if isinstance(label, bool):
+                self._spelt |= {str(label).lower(): label, str(label).upper(): label}
+            elif isinstance(label, int | float):
+                self._spelt |= {str(int(label)): label, f"{int(label)}.0": label}
+        self._spelt |= {clean_label(str(label)): label for label in known}
+        self._folded = {text.casefold(): text for text in self._spelt}
+        self._most = len(self._spelt) + MAX_CLASSES
+
+    def get(self, text: str) -> Any:
+        """The class that a text spells, or the text."""
+        return self._spelt.get(text, text)
+
+    def __call__(self, text: str, line: int) -> Any:
+        if text not in self._spelt:
+            if len(self._spelt) >= self._most:
+                raise ValueError(
+                    f"{self.file} line {line}: over {MAX_CLASSES:,} different labels; is --label "
+                    "the right column?"
+                )
+            if (other := self._folded.setdefault(text.casefold(), text)) != text:
+                warn(
+                    f"{self.file} line {line}: the labels {quoted(text)} and {quoted(other)} "
+                    "differ only in case, and count as two classes"
+                )
+            self._spelt[text] = text
+        return self._spelt[text]
+
+
+def check_enough(file: str, labels: Collection[Any]) -> None:
+    if not labels:
+        raise ValueError(f"{file}: no row has a label to learn from; label some, or --load a model")
+    if len(labels) == 1:
+        raise ValueError(
+            f"{file}: only one class is labelled, {quoted(next(iter(labels)))}; label some of the "
+            "rest too"
+        )

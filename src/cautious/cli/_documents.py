@@ -1,0 +1,90 @@
+"""Texts and their labels, from CSV or JSON Lines."""
+
+import itertools
+import json
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from ._lines import name_of, read_lines
+from ._tables import Table, clean_label, key_of, quoted
+
+
+class Document(NamedTuple):
+    line: int
+    id: str
+    text: str
+    labels: tuple[str, ...]
+
+
+def read_documents(
+    options: Namespace, *, needs_labels: bool, on_wait: Callable[[], object] = str
+) -> Iterator[Document]:
+    """One for each row that is not blank. Without ids, they are numbered from 1."""
+    name, lines = (
+        name_of(options.documents),
+        read_lines(options.documents, options.encoding, on_wait),
+    )
+    n_blank, first = next(((i, line) for i, line in enumerate(lines) if line.strip()), (0, ""))
+    lines = itertools.chain(itertools.repeat("\n", n_blank), [first], lines)
+    if first.lstrip().startswith("[") and first.lstrip("[ \t\r\n")[:1] in ("", "{"):
+        raise ValueError(f"{name} line {n_blank + 1}: a JSON array; write one object on each line")
+    if first.lstrip().startswith("{"):
+        return _from_json(name, lines, options)
+    return _from_csv(name, lines, options, needs_labels)
+
+
+def _from_csv(
+    name: str, lines: Iterator[str], options: Namespace, needs_labels: bool
+) -> Iterator[Document]:
+    required = {options.text or "text": "--text"}
+    if needs_labels or options.label:
+        required[options.label or "label"] = "--label"
+    table = Table(name, lines, required)
+    text, label = table.position(options.text or "text"), table.find(options.label or "label")
+    id = table.position(options.id) if options.id else table.find("id")
+    if text == label:
+        table.fail("the text and the label cannot be one column")
+    for number, row in enumerate(table.rows(may_lack=label), 1):
+        given = "" if label is None else clean_label(row[label])
+        own = str(number) if id is None else row[id].strip()
+        yield Document(table.line, own, row[text], (given,) if given else ())
+
+
+def _from_json(name: str, lines: Iterator[str], options: Namespace) -> Iterator[Document]:
+    numbers, text_key = itertools.count(1), key_of(options.text or "text")
+    label_keys = [key_of(options.label)] if options.label else ["label", "labels"]
+    for line, content in enumerate(lines, 1):
+        if not content.strip():
+            continue
+        try:
+            record = _record(content)
+            for key in filter(None, [text_key, options.id and key_of(options.id)]):
+                if key not in record:
+                    raise ValueError(f"the object has no {quoted(key)}")
+            given = next((record[key] for key in label_keys if key in record), None)
+            cells = [
+                _cell(each, "a label") for each in (given if isinstance(given, list) else [given])
+            ]
+            labels = tuple(dict.fromkeys(filter(None, map(clean_label, cells))))
+            own = _cell(record.get(key_of(options.id or "id"), str(next(numbers))), "the id")
+            yield Document(line, own.strip(), _cell(record[text_key], "the text"), labels)
+        except ValueError as error:
+            raise ValueError(f"{name} line {line}: {error}") from None
+
+
+def _record(content: str) -> dict[str, Any]:
+    """Numbers stay as they are written, and NaN is blank."""
+    try:
+        record = json.loads(content, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"not one JSON object ({getattr(error, 'msg', 'too deep')})") from None
+    if not isinstance(record, dict):
+        raise ValueError("not a JSON object")
+    return {key_of(key): value for key, value in record.items()}
+
+
+def _cell(value: Any, what: str) -> str:
+    if isinstance(value, list | dict):
+        raise ValueError(f"{what} is a list or an object, not a string or a number")
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else value

@@ -1,0 +1,55 @@
+"""Single keys and whole lines from a terminal, or from a pipe."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ._terminal import say
+
+if sys.platform == "win32":
+    import msvcrt
+else:
+    import termios
+    import tty
+
+
+@contextmanager
+def terminal_mode(*, by_key: bool) -> Iterator[None]:
+    """Keys come one by one and unseen, or as lines that can be edited. None typed ahead is lost."""
+    if sys.platform == "win32" or not sys.stdin.isatty():
+        yield
+        return
+    before, mode = termios.tcgetattr(0), termios.tcgetattr(0)
+    mode[tty.LFLAG] |= termios.ICANON | termios.ECHO
+    mode[tty.IFLAG] |= termios.ICRNL
+    try:
+        if by_key:
+            tty.setcbreak(0, termios.TCSANOW)
+        else:
+            termios.tcsetattr(0, termios.TCSANOW, mode)
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSANOW, before)
+
+
+def read_key() -> str:
+    """The next key, in lower case. It is "q" at the end of input, and "" for one such as Delete."""
+    if sys.platform == "win32" and sys.stdin.isatty():
+        key = msvcrt.getwch()
+        if key in "\0\xe0":  # the first half of a special key
+            msvcrt.getwch()
+            return ""
+        return "q" if key == "\x03" else key.lower()
+    key = sys.stdin.read(1)
+    if key == "\x1b" and (key := sys.stdin.read(1)) in ("[", "O"):  # whose digits are no answers
+        while "0" <= sys.stdin.read(1) <= "?":
+            pass
+        return ""
+    return "q" if key in ("", "\x04") else key.lower()
+
+
+def read_line(prompt: str) -> str:
+    """A line, or "" after two empty ones: the first may be the Enter that followed a key."""
+    with terminal_mode(by_key=False):
+        say(prompt)
+        return sys.stdin.readline().strip() or sys.stdin.readline().strip()

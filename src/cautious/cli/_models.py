@@ -1,0 +1,36 @@
+"""The options that `nodes` and `text` share."""
+
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._loading import load
+from ._results import check_outputs
+
+
+def check_options(options: Namespace, *inputs: str) -> None:
+    check_outputs(inputs, {"--save": options.save})  # which may well be the model that is loaded
+    written = {"-o": options.output, "--report": options.report}
+    check_outputs([*inputs, options.load, options.save], written)
+    if options.report:
+        from . import _report  # matplotlib is slow to import, and an extra
+
+        _report.check_name(options.report)
+
+
+def load_model(path: str, kind: type | tuple[type, ...], wanted: str) -> Any:
+    model = load(path)
+    if not isinstance(model, kind):
+        raise ValueError(f"{path} holds {type(model).__name__}, which is not {wanted}")
+    return model
+
+
+def save_and_report(
+    options: Namespace, model: Any, summary: Sequence[str], parts: Callable[[], Sequence[Any]]
+) -> None:
+    if options.report:
+        from . import _report
+
+        _report.draw(options.report, summary, *parts())
+    if options.save:
+        model.save(options.save)

@@ -1,0 +1,193 @@
+"""`cautious nodes`: learn from the labelled nodes, and fill in the blank ones."""
+
+import copy
+import dataclasses
+import warnings
+from argparse import Namespace
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .._labels import object_array
+from .._printable import printable
+from .._trust import lowest_trusted
+from ..graph import ICC, KNN, PGCC, Graph, NodeClassifier
+from ..graph._model import GraphModel
+from ..kernels._structures import Array, Int64s
+from ._classes import check_enough
+from ._graphs import Linked, read_graph
+from ._lines import name_of
+from ._models import check_options, load_model, save_and_report
+from ._results import Results, writing
+from ._summary import Check, accuracy, describe_checks, describe_rows
+from ._tables import quoted
+from ._terminal import progress, say
+
+_FOLDS, _ENOUGH_CHECKS = 5, 2000
+
+
+def _new_model(options: Namespace) -> Any:
+    name, _, base = (options.algorithm or "default").partition("-")
+    if name == "default":
+        return NodeClassifier(random_state=options.seed)
+    classifier = KNN() if base else None
+    return ICC(classifier) if name == "icc" else PGCC(classifier, random_state=options.seed)
+
+
+def run(options: Namespace) -> None:
+    check_options(options, options.nodes, options.links)
+    if options.load:
+        model = load_model(options.load, GraphModel, "a model of a graph")
+        if model._fitted is None:
+            raise ValueError(f"{options.load} holds a model that is not fitted")
+    else:
+        model = _new_model(options)
+    is_default = isinstance(model, NodeClassifier)
+    if options.max_error is not None and is_default:
+        model.set_params(max_error=options.max_error)
+    elif options.max_error is not None and options.load:
+        raise ValueError(
+            f"--max-error needs the default model, or {type(model).__name__} fitted anew"
+        )
+    with progress("reading"):
+        linked = read_graph(options, model._fitted)
+    graph, labels = linked.graph, object_array(linked.labels)
+    known = {id: label for id, label in zip(linked.ids, labels, strict=True) if label is not None}
+    rows = np.random.default_rng(options.seed).permutation(graph.select(list(known)).rows)
+
+    if options.load:
+        _check_classes(name_of(options.nodes), linked, model)
+    else:
+        check_enough(name_of(options.nodes), {*known.values()})
+        with progress("learning"):
+            model.fit(graph.nodes, labels)
+    fitted, guesser = model._fitted, copy.copy(model)
+    guesser._fitted = dataclasses.replace(fitted, fingerprint="")  # knows only the file's labels
+    with progress("checking its accuracy"):
+        checks, links = _held_out(model) if is_default else ([], [])
+        if not is_default and not options.load:
+            checks, links = _cross_validated(model, linked, labels, rows)
+    with progress("filling in"):
+        probabilities = guesser.predict_proba(graph.nodes, known)
+        confidence, classes = probabilities.max(axis=1), model.classes_.tolist()
+        guesses = [classes[best] for best in probabilities.argmax(axis=1)]
+        abstained = (
+            guesser.abstains(graph.nodes, known)
+            if is_default
+            else confidence < _cut(checks, options)
+        )
+
+    with writing(options.output) as file:
+        results = Results(file, classes if options.scores else ())
+        for row, (id, label) in enumerate(zip(linked.ids, linked.labels, strict=True)):
+            if label is None:
+                scores = dict(zip(results.classes, probabilities[row].tolist(), strict=False))
+                results.guessed(id, guesses[row], confidence[row], bool(abstained[row]), scores)
+            else:
+                results.given(id, [label])
+        method = f"held out when the {'saved ' * bool(options.load)}model was fitted"
+        summary = [
+            describe_rows(results),
+            *_columns(linked),
+            *links,
+            *describe_checks(checks, method),
+        ]
+
+        def report() -> tuple[Any, ...]:
+            from .. import plots
+
+            with progress("drawing the learning curve"):
+                curve = _curve(model, graph, labels, rows)
+            max_error = getattr(model, "max_error", options.max_error)
+            return checks, curve, max_error, partial(plots.class_links, graph, guesses)
+
+        save_and_report(options, model, summary, report)
+    say(*summary)
+
+
+def _check_classes(name: str, linked: Linked, model: Any) -> None:
+    classes = {None, *model.classes_.tolist()}
+    for line, label in zip(linked.lines, linked.labels, strict=True):
+        if label not in classes:
+            raise ValueError(
+                f"{name} line {line}: the model was not fitted on the label {quoted(label)}; "
+                "leave out --load to fit a new one"
+            )
+
+
+def _held_out(model: NodeClassifier) -> tuple[list[Check], list[str]]:
+    fitted, stacked = model._parts()
+    names, held = fitted.names, stacked.usual
+    columns = held.labels.tolist(), held.guesses.tolist(), held.confidence.tolist()
+    checks = [
+        Check((names[label],), names[guess], p) for label, guess, p in zip(*columns, strict=True)
+    ]
+    return checks, [_links(model.uses_links_, *stacked.accuracies)]
+
+
+def _links(helped: bool, with_links: float, without: float) -> str:
+    verdict = "helped" if helped else "did not help"
+    return f"The links {verdict}: {with_links:.1%} right with them, {without:.1%} without"
+
+
+def _test(model: Any, graph: Graph, labels: Array, train: Int64s, test: Int64s) -> list[Check]:
+    with warnings.catch_warnings():
+        warnings.simplefilter(
+            "ignore", UserWarning
+        )  # about parts of the labels, and not the user's
+        trial = clone(model).fit(graph.nodes[train], labels[train])
+    probabilities = trial.predict_proba(graph.nodes[test])
+    columns = (
+        labels[test],
+        trial.classes_[probabilities.argmax(axis=1)].tolist(),
+        probabilities.max(axis=1),
+    )
+    return [Check((label,), guess, p) for label, guess, p in zip(*columns, strict=True)]
+
+
+def _cross_validated(
+    model: Any, linked: Linked, labels: Array, rows: Int64s
+) -> tuple[list[Check], list[str]]:
+    with_links: list[Check] = []
+    without: list[Check] = []
+    bare = Graph([], linked.attributes)
+    for test in np.array_split(rows, min(_FOLDS, len(rows))):
+        if len(with_links) < _ENOUGH_CHECKS:
+            with_links += _test(model, linked.graph, labels, np.setdiff1d(rows, test), test)
+            without += _test(model, bare, labels, np.setdiff1d(rows, test), test)
+    scores = accuracy(with_links), accuracy(without)
+    return with_links, [_links(scores[0] > scores[1], *scores)]
+
+
+def _cut(checks: list[Check], options: Namespace) -> float:
+    if options.max_error is None:
+        return 0
+    confidence, wrong = zip(*((c.confidence, not c.is_right) for c in checks), strict=True)
+    return lowest_trusted(np.array(confidence), np.array(wrong), options.max_error)
+
+
+def _curve(model: Any, graph: Graph, labels: Array, rows: Int64s) -> list[tuple[int, bool]]:
+    """Fit anew on more and more of the labels, and test on a fifth that is held out."""
+    test, train = np.split(rows, [len(rows) // _FOLDS])
+    sizes = {len(train) // part for part in (16, 8, 4, 2, 1)} - {0} if len(test) else set()
+    return [
+        (size, check.is_right)
+        for size in sorted(sizes)
+        for check in _test(model, graph, labels, train[:size], test[:_ENOUGH_CHECKS])
+    ]
+
+
+def _columns(linked: Linked) -> list[str]:
+    groups = defaultdict(list)
+    for name, use in linked.uses.items():
+        groups[use].append(name)
+    if linked.unused:
+        groups["not used, in the links file"] = linked.unused
+    lines = ["Columns:" if groups else "Columns: no attributes"]
+    for use, names in groups.items():
+        more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
+        lines.append(f"  {use}: {', '.join(printable(name, 30) for name in names[:12])}{more}")
+    return lines

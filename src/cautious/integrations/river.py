@@ -1,0 +1,116 @@
+"""Stream models as river classifiers."""
+
+import copy
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._labels import is_missing
+from ..kernels import _backend
+from ..stream import TextClassifier
+from ..stream._hashing import N_COLUMNS
+from ..stream._model import StreamModel
+
+try:
+    from river import base
+except ImportError as error:
+    raise ImportError(
+        'this adapter needs river; install it, or the extra: pip install ".[river]" in a clone'
+    ) from error
+
+__all__ = ["RiverClassifier"]
+
+
+class RiverClassifier(base.Classifier):
+    """A stream model for river's pipelines and `progressive_val_score`.
+
+    river leaves a prediction of None out of its scores, so an abstention is never None here. By
+    default it is the best guess, and counts as right or wrong.
+
+    Parameters
+    ----------
+    model : stream model, optional
+        The default is ``TextClassifier(random_state=0)``. It is copied, with what it has learned.
+    on : str, optional
+        The feature that holds the text. Without it, x is a string, or a dict of numbers and texts
+        such as `BagOfWords` gives.
+    abstain_as : optional
+        What `predict_one` gives where a `TextClassifier` abstains. It scores as a mistake.
+
+    Attributes
+    ----------
+    model_ : the copy that learns
+
+    Examples
+    --------
+    >>> from river import evaluate, metrics
+    >>> stream = [({"body": "late parcel"}, "delivery"), ({"body": "wrong bill"}, "billing")] * 50
+    >>> evaluate.progressive_val_score(stream, RiverClassifier(on="body"), metrics.Accuracy())
+    Accuracy: 98.99%
+    """
+
+    def __init__(
+        self, model: StreamModel[Any] | None = None, *, on: Any = None, abstain_as: Any = None
+    ) -> None:
+        self.model, self.on, self.abstain_as = model, on, abstain_as
+        self.model_: Any = TextClassifier(random_state=0) if model is None else copy.deepcopy(model)
+        if not isinstance(self.model_, StreamModel):
+            raise ValueError(f"model must be a stream model of cautious, not {model!r}")
+        if abstain_as is not None and not isinstance(self.model_, TextClassifier):
+            raise ValueError("abstain_as needs a TextClassifier")
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {}
+
+    def learn_one(self, x: Any, y: Any) -> None:
+        """Decide on x, then learn y if the model asks for it, so that its budget holds."""
+        document = self._document(x)
+        if (decision := self.model_.decide(document)).ask:
+            self.model_.learn(document, y, decision)
+
+    def predict_one(self, x: Any, **_: Any) -> Any:
+        """The best guess, or `abstain_as`. It is None only before any label, as river expects."""
+        if not self.model_.__sklearn_is_fitted__():
+            return self.abstain_as
+        documents = [self._document(x)]
+        if self.abstain_as is not None and self.model_.abstains(documents)[0]:
+            return self.abstain_as
+        return self.model_.predict(documents).tolist()[0]
+
+    def predict_proba_one(self, x: Any, **_: Any) -> dict[Any, float]:
+        """Each class's probability, whether or not the model would abstain."""
+        if not isinstance(self.model_, TextClassifier):
+            raise NotImplementedError(f"{type(self.model_).__name__} gives no probabilities")
+        if not self.model_.__sklearn_is_fitted__():
+            return {}
+        probabilities = self.model_.predict_proba([self._document(x)])[0]
+        return dict(zip(self.model_.classes_.tolist(), probabilities.tolist(), strict=True))
+
+    def _document(self, x: Any) -> Any:
+        if self.on is not None:
+            x = "" if is_missing(x[self.on]) else x[self.on]
+        if isinstance(x, str) and isinstance(self.model_, TextClassifier):
+            return x
+        return _counts(x if isinstance(x, Mapping) else {"": x})
+
+
+def _counts(features: Mapping[Any, Any]) -> dict[int, float]:
+    """A number counts for its feature and sign, and anything else for its feature and words."""
+    counts: Counter[int] = Counter()
+    for name, value in features.items():
+        if is_missing(value):
+            continue
+        is_number = isinstance(value, Real | np.bool_)
+        for word in ["-" * bool(value < 0)] if is_number else _backend.active.tokenize(str(value)):
+            column = zlib.crc32(f"{name}\0{word}".encode(errors="surrogatepass")) % N_COLUMNS
+            counts[column] += abs(float(value)) if is_number else 1  # type: ignore[assignment]
+    return dict(sorted(counts.items()))

@@ -1,0 +1,147 @@
+"""`cautious label`, through a real pseudo-terminal."""
+
+import csv
+import json
+import os
+import re
+import select
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cautious
+
+from ..stream.examples import texts
+from .test_text import table
+
+termios = pytest.importorskip("termios")
+X, Y = texts(300, n_classes=3, signal=0.9)
+PROMPT = "[q] quit"
+
+
+class Terminal:
+    def __init__(self, *arguments):
+        self.near, self.far = os.openpty()
+        command = [sys.executable, "-m", "cautious", *arguments]
+        self.process = subprocess.Popen(command, stdin=self.far, stdout=self.far, stderr=self.far)
+
+    def until(self, text):
+        screen = b""
+        while text.encode() not in screen:
+            assert select.select([self.near], [], [], 60)[0], screen
+            screen += os.read(self.near, 4096)
+        return screen.decode()
+
+    def press(self, keys, until=PROMPT):
+        os.write(self.near, keys.encode())
+        return self.until(until)
+
+    def teach(self, screen):
+        """Give the true label of the text on the screen, by its key if it has one."""
+        name = f"class {Y[row_on(screen)]}"
+        if key := re.search(rf"\[(\d)\] {name}", screen):
+            return self.press(key[1])
+        self.press("n", "Type the label")
+        return self.press(f"{name}x\x7f\r")  # with a slip, and a backspace
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        os.close(self.near)
+        os.close(self.far)
+
+
+@pytest.fixture
+def start():
+    Path("docs.csv").write_text(table([[x] for x in X], ["text"]))
+    opened = []
+
+    def terminal(*options, command=("label", "docs.csv", "--model", "m")):
+        opened.append(Terminal(*command, *options))
+        return opened[-1]
+
+    yield terminal
+    for each in opened:
+        each.close()
+
+
+def row_on(screen):
+    return int(re.findall(r"--- (\d+) ", screen)[-1]) - 1
+
+
+def logged():
+    lines = Path("m.labels.jsonl").read_text().splitlines()
+    return [(int(e["id"]) - 1, e["label"]) for e in map(json.loads, lines) if "text" in e]
+
+
+def test_it_asks_for_few_labels_and_gets_the_rest_right(start):
+    terminal = start("-o", "out.csv")
+    before, screen = termios.tcgetattr(terminal.far), terminal.until(PROMPT)
+    while "No text is left" not in screen:
+        screen = terminal.teach(screen)
+    terminal.press("q", "Rows:")
+    assert terminal.process.wait(60) == 0 and termios.tcgetattr(terminal.far) == before
+    assert 20 <= len(logged()) < 80 and all(label == f"class {Y[row]}" for row, label in logged())
+    with open("out.csv") as file:
+        rows = list(csv.DictReader(file))
+    assert sum(row["label"] == f"class {k}" for row, k in zip(rows, Y, strict=True)) > 290
+    assert sum(row["given"] == "true" for row in rows) == len(logged())
+
+
+def test_skip_undo_and_stray_keys(start):
+    terminal = start()
+    second = terminal.teach(first := terminal.until(PROMPT))
+    one_answer = Path("m").read_bytes()
+    third = terminal.press("x9\x1b[1~\rs")  # Home is no 1
+    assert len({*map(row_on, (first, second, third))}) == 3 and len(logged()) == 1
+    terminal.press("n", "Type the label")
+    assert row_on(terminal.press("\r\r")) == row_on(third)
+    terminal.press("n\rwrong\r")
+    assert cautious.load("m").classes_.tolist() == [logged()[0][1], "wrong"]
+    assert row_on(terminal.press("u")) == row_on(third)
+    assert len(logged()) == 1 and Path("m").read_bytes() == one_answer
+    assert row_on(terminal.press("u")) == row_on(second)
+    assert row_on(terminal.press("u")) == row_on(first) and not logged()
+
+
+@pytest.mark.parametrize("model_is", ["current", "one behind", "lost"])
+def test_it_resumes_after_a_kill(start, model_is):
+    terminal = start()
+    screen = terminal.until(PROMPT)
+    for n in range(1, 5):
+        behind, screen = n > 1 and Path("m").read_bytes(), terminal.teach(screen)
+        assert len(logged()) == cautious.load("m").n_learned_ == n
+    terminal.process.kill()
+    expected = cautious.load("m").predict_proba(X)
+    if model_is == "lost":
+        Path("m").unlink()
+    elif model_is == "one behind":
+        Path("m").write_bytes(behind)
+    screen = start().until(PROMPT)
+    assert "4 labelled" in screen and row_on(screen) not in dict(logged())
+    assert (cautious.load("m").predict_proba(X) == expected).all()
+
+
+def test_the_files_labels_are_learned_once_and_its_texts_cannot_steer_the_terminal(start):
+    Path("docs.csv").write_text("text,label\nred,a\x1b[31m\ngreen,b\nblue \x1b[2J\x07,\n")
+    for _ in range(2):
+        terminal = start()
+        screen = terminal.until(PROMPT)
+        assert "blue \\x1b[2J\\x07" in screen and "\x1b" not in screen and "2 labelled" in screen
+        terminal.press("\x04", "0 answers")
+
+
+def test_a_damaged_log_is_named(run):
+    Path("m.labels.jsonl").write_text('\n{"digest": 3}\n')
+    assert "m.labels.jsonl line 2: not an answer" in run("label tickets.csv --model m").refusal
+
+
+def test_long_work_shows_progress_on_a_terminal(start):
+    os.mkfifo("slow.csv")
+    terminal = start("-o", "out.csv", command=("text", "slow.csv"))
+    with open("slow.csv", "w") as file:
+        print("text,label\nred,a\ngreen,b", file=file, flush=True)
+        assert "reading slow.csv" in terminal.until("2 rows, ")
+    assert "Rows: 2 labelled" in terminal.until("Estimated accuracy")

@@ -1,0 +1,242 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cautious
+from benchmarks.datasets import read_linqs
+
+from .conftest import EXAMPLES
+from .test_text import table
+
+with (EXAMPLES / "papers.csv").open(encoding="utf-8") as file:
+    HEADER, *PAPERS = csv.reader(file)
+BOTH = "nodes papers.csv citations.csv"
+SMALL = "id,label,x\na,p,1\nb,q,2\nc,,3\n"
+LINKS = "source,target\na,c\n"
+
+
+def labels(result):
+    return np.array([row["label"] for row in result.rows])
+
+
+def with_column(values, **style):
+    return table(
+        [[*row, value] for row, value in zip(PAPERS, values, strict=True)], [*HEADER, "x"], **style
+    )
+
+
+def test_it_fills_in_the_blanks_as_the_library_does(run):
+    result = run(f"{BOTH} --scores --max-error 0.02 --save m")
+    model, rows = cautious.load("m"), result.rows
+    assert [(row["id"], row["given"] == "true") for row in rows] == [
+        (p[0], bool(p[1])) for p in PAPERS
+    ]
+    assert (
+        model.known_ == {paper[0]: paper[1] for paper in PAPERS if paper[1]}
+        and model.max_error == 0.02
+    )
+    for row in rows:
+        assert sum(float(row[f"p_{k}"]) for k in model.classes_) == pytest.approx(1, abs=1e-5)
+        assert row["confidence"] == row[f"p_{row['label']}"]
+    doubted, trusted = (
+        [float(r["confidence"]) for r in rows if r["abstain"] == f] for f in ("true", "false")
+    )
+    assert max(doubted) < min(trusted) and f"abstained on {len(doubted)} of" in result.err
+    for line in (
+        "text: title",
+        "number: pages",
+        "The links helped",
+        f"{model.estimated_accuracy_:.1%}",
+    ):
+        assert line in result.err
+    assert run(f"{BOTH} --scores --max-error 0.02") == result
+
+
+@pytest.mark.parametrize("algorithm", ["icc", "pgcc", "icc-knn", "pgcc-knn"])
+def test_the_papers_algorithms(run, algorithm):
+    result = run(f"{BOTH} --algorithm {algorithm} --max-error 0.1 --save m")
+    assert np.mean(labels(result) == labels(run(BOTH))) > 0.8 and "The links helped" in result.err
+    assert repr(cautious.load("m")).upper().count(algorithm.split("-")[-1].upper())
+    assert (labels(run(f"{BOTH} --load m")) == labels(result)).all()
+
+
+def test_a_loaded_model_takes_the_files_labels_as_known_and_no_others(run):
+    run(f"{BOTH} --save m")
+    blank = table([[id, "", *rest] for id, _, *rest in PAPERS], HEADER)
+    rows = run("nodes blank citations.csv --load m", blank=blank).rows
+    assert (
+        all(row["given"] == "false" for row in rows)
+        and min(float(r["confidence"]) for r in rows[1::2]) < 0.6
+    )
+    for label in ("biology", "economics"):
+        nodes = "PAGES,Title,id,label\n9,On noise,new,\n" + "".join(
+            f"9,,k{i},{label}\n" for i in range(4)
+        )
+        links = "source,target\n" + "".join(f"new,k{i}\n" for i in range(4))
+        assert labels(run("nodes n l --load m", n=nodes, l=links))[0] == label
+    assert (
+        "n line 3: the model was not fitted on the label 'art'"
+        in run("nodes n l --load m", n=nodes.replace(label, "art")).refusal
+    )
+    assert (
+        "needs the column 'pages'"
+        in run("nodes n l --load m", n=nodes.replace("PAGES", "x")).refusal
+    )
+    assert "not a model of text" in run("text tickets.csv --load m").refusal
+
+
+VALUES = np.round(np.linspace(-1500, 2500, 300), 2)
+
+
+@pytest.mark.parametrize(
+    ("form", "delimiter"),
+    [
+        (lambda v: f"{v:,.2f}", ","),
+        (lambda v: f"{v:.2f}".replace(".", ","), ";"),
+        (lambda v: f"{v:,.2f}".translate({44: ".", 46: ","}) + " €", ";"),
+        (lambda v: f"{v:,.2f}".translate({44: "\u202f", 46: ",", 45: "\u2212"}), "\t"),
+        (lambda v: f"${v:.2f}" if v >= 0 else f"(${-v:.2f})", ","),
+        (lambda v: f"{v:.6E}", ","),
+    ],
+)
+def test_numbers_as_spreadsheets_write_them(run, form, delimiter):
+    clean = run("nodes n citations.csv", n=with_column(["", *VALUES[1:]]))
+    assert "number: pages, x" in clean.err
+    assert (
+        run(
+            "nodes n citations.csv",
+            n=with_column(["N/A", *map(form, VALUES[1:])], delimiter=delimiter),
+        )
+        == clean
+    )
+
+
+def test_an_ambiguous_number_needs_the_decimal_mark(run):
+    clean = run("nodes n citations.csv", n=with_column([950, 1234] * 150))
+    problem = run("nodes n citations.csv", n=with_column([950, "1,234"] * 150)).refusal
+    assert "n line 3: '1,234' in column 'x' could have a decimal comma" in problem
+    assert run("nodes n citations.csv --decimal .") == clean
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "use"),
+    [
+        (["01234", "1234"], "", "category: x"),
+        (["NA", "EU"], "", "category: x"),
+        ([1, 2], "--categorical X", "category: x"),
+        (["2020-01-02", ""], "", "date: x"),
+        (["", " "], "", "empty: x"),
+        ([1, 2], "--ignore pages,x", "ignored: pages, x"),
+    ],
+)
+def test_the_summary_says_how_each_column_was_used(run, values, options, use):
+    assert use in run(f"nodes n citations.csv {options}", n=with_column(values * 150)).err
+
+
+def test_weights_types_and_direction_reach_the_model(run):
+    nodes = "id,label\n" + "".join(f"{k}{i},{k}\n" for k in "ab" for i in range(30)) + "new,\n"
+    ring = [
+        (f"{k}{i}", f"{k}{(i + step) % 30}", "real", 1)
+        for k in "ab"
+        for i in range(30)
+        for step in (1, 2)
+    ]
+    header = ["from", "to", "kind", "w"]
+    command = "nodes n l --algorithm icc --undirected --source from --target to"
+    links = table(
+        [*ring, ("a0", "new", "real", "10,5"), ("new", "b0", "real", 1), ("new", "b1", "real", 1)],
+        header,
+    )
+    plain = run(command, n=nodes, l=links)
+    assert labels(plain)[-1] == "b" and "not used, in the links file: kind, w" in plain.err
+    assert labels(run(f"{command} --weight w"))[-1] == "a"
+    opposite = [(f"a{i}", f"b{i}", "foe", 1) for i in range(30)]
+    assert (
+        labels(
+            run(
+                f"{command} --link-type kind --save m",
+                l=table([*ring, *opposite, ("new", "a0", "foe", 1)], header),
+            )
+        )[-1]
+        == "b"
+    )
+    loaded = command.replace("--algorithm icc", "--load m")
+    assert (
+        labels(run(f"{loaded} --link-type kind", l=table([("new", "a0", "real", 1)], header)))[-1]
+        == "a"
+    )
+    assert "fitted with --link-type" in run(loaded).refusal
+
+
+def test_ids_are_text_and_strange_links_are_dropped_with_one_warning(run):
+    result = run(
+        "nodes n l", n="id,label\n007,NA\n7,None\n7.0,\n", l="source,target\n7,7.0\n7,p99\n8,7\n"
+    )
+    assert [(row["id"], row["label"]) for row in result.rows[:2]] == [("007", "NA"), ("7", "None")]
+    assert result.err.count("warning") == 1
+    assert "l line 3: node 'p99' is not in n; dropped 2 such links" in result.err
+
+
+def test_no_links_at_all(run):
+    assert "The links did not help" in run("nodes papers.csv l", l="source,target\n").err
+
+
+@pytest.mark.parametrize(
+    ("nodes", "links", "options", "message"),
+    [
+        (SMALL + "a,,4\n", LINKS, "", "n line 5: the id 'a' is on line 2 too"),
+        (SMALL + ",p,4\n", LINKS, "", "n line 5: the id is blank"),
+        (SMALL + "d,,inf\n", LINKS, "", "n line 5: 'inf' in column 'x' is infinite"),
+        (
+            with_column([1] * 299 + ["12 kg"]),
+            "source,target",
+            "",
+            "n line 301: '12 kg' in column 'x' is not a number",
+        ),
+        (SMALL.replace("q", "p"), LINKS, "", "only one class"),
+        ("id,label\n", LINKS, "", "no row below the header"),
+        (SMALL, "a,c\n", "", "l: no header row has the column 'source'"),
+        (SMALL, LINKS + "a,\n", "", "l line 3: the source or the target is blank"),
+        (SMALL, "source,target\n1,2\n", "", "no link joins two of its nodes"),
+        (
+            SMALL,
+            "source,target,w\na,c,-1\n",
+            "--weight w",
+            "l line 2: '-1' in column 'w' is blank or negative",
+        ),
+        (
+            SMALL,
+            "source,target,w\na,c,1\na,b,\n",
+            "--weight w",
+            "l line 3: '' in column 'w' is blank",
+        ),
+        (SMALL, LINKS, "--weight w", "no column is named 'w'"),
+        (SMALL, LINKS, "--ignore y", "no column is named 'y'"),
+    ],
+    ids=lambda value: value[-25:],
+)
+def test_bad_input_gets_one_line_and_leaves_no_output(run, nodes, links, options, message):
+    assert message in run(f"nodes n l -o out {options}", n=nodes, l=links).refusal
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<?xml")]
+)
+def test_a_report(run, kind, start):
+    assert run(f"{BOTH} --algorithm icc --report r.{kind}").status == 0
+    content = Path(f"r.{kind}").read_bytes()
+    assert content.startswith(start)
+    for title in (b"Error against", b"Calibration", b"Confusion", b"Learning", b"Links between"):
+        assert kind != "svg" or title in content
+
+
+def test_cora_with_half_its_labels_blank(run, data):
+    cora = read_linqs(data, "cora")
+    is_blank = np.random.default_rng(1).permutation(len(cora.ids)) % 2 == 0
+    columns = cora.ids, np.where(is_blank, "", cora.labels), *cora.words.toarray().astype(int).T
+    nodes = table(zip(*columns, strict=True), ["id", "label", *(f"w{i}" for i in range(1433))])
+    guesses = labels(run("nodes n l", n=nodes, l=table(cora.links, ["source", "target"])))
+    assert np.mean((guesses == cora.labels)[is_blank]) >= 0.86
