@@ -5,16 +5,19 @@ CAUTIOUS_BOUNDS_CHECK=1 restores Cython's bounds checks.
 """
 
 import os
+import shutil
 import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 from setuptools.errors import CCompilerError, ExecError, PlatformError
 
 PACKAGE = "cautious.kernels._native"
 SHARED = f"{PACKAGE}._cython"  # Cython's memoryview support, built once for all modules
+LIBRARY = f"{PACKAGE}.libcautious"  # the C interface as a shared library, and no Python module
 ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 CHECKED = os.environ.get("CAUTIOUS_BOUNDS_CHECK") == "1"
 
@@ -63,22 +66,44 @@ class BuildKernels(build_ext):
         archive.unlink(missing_ok=True)
         self.compiler.create_static_lib(objects, "cautious", output_dir=self.build_temp)
         for module in self.extensions:
-            module.extra_objects = [str(archive)]
+            module.extra_objects = [] if module.name == LIBRARY else [str(archive)]
             module.extra_compile_args = flags
             module.libraries = libraries
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 
+    def get_export_symbols(self, module: Extension) -> list[str]:
+        return [] if module.name == LIBRARY else super().get_export_symbols(module)
 
+
+class BuildPackage(build_py):
+    """Add the C sources, for embedding, and the tests that `cautious selftest` runs."""
+
+    def run(self) -> None:
+        super().run()
+        if self.editable_mode:
+            return
+        package, no_cache = Path(self.build_lib, "cautious"), shutil.ignore_patterns("__pycache__")
+        for folder in ("include", "_tests"):
+            shutil.rmtree(package / folder, ignore_errors=True)
+        shutil.copytree("csrc", package / "include")
+        for folder in ("kernels", "graph", "stream"):
+            shutil.copytree(Path("tests", folder), package / "_tests" / folder, ignore=no_cache)
+        for name in ("__init__", "backends", "conftest", "forms"):
+            shutil.copy(f"tests/{name}.py", package / "_tests")
+
+
+library = extension(LIBRARY, files("csrc", "*.c"))
+library.define_macros.append(("CAUTIOUS_EXPORT", "1"))
 modules = [
     extension(f"{PACKAGE}.{Path(source).stem}", [source])
     for source in files("src/cautious/kernels/_native", "*.pyx")
 ]
 setup(
-    ext_modules=cythonize(
+    ext_modules=[library] + cythonize(
         [extension(SHARED, ["build/cython/_cython.c"]), *modules],
         build_dir="build/checked" if CHECKED else "build/cython",
-        include_path=["src"],
+        include_path=["src", "csrc"],
         shared_utility_qualified_name=SHARED,
         compiler_directives={
             "language_level": 3,
@@ -87,8 +112,9 @@ setup(
             "wraparound": False,
             "cdivision": True,
             "auto_pickle": False,
+            "freethreading_compatible": True,
         },
     ),
-    cmdclass={"build_ext": BuildKernels},
+    cmdclass={"build_ext": BuildKernels, "build_py": BuildPackage},
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if ABI3 else {},
 )

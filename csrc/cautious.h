@@ -1,15 +1,35 @@
-/* The kernels of cautious, in C11. This is the only public header: names that start with
- * `cts_`, and the other headers in this folder, can change at any time.
+/* The C interface of cautious: its kernels, and the MaxI model. It is C11, usable from C++, and
+ * needs no Python. This is the only public header: names that start with `cts_`, and the other
+ * headers in this folder, can change at any time. What is declared here keeps working.
  *
- * The caller owns every array, and no pointer is kept after a call returns. There is no global
- * state, so calls may run on any threads as long as none writes what another uses. Sizes and
- * indices are checked; floats are not, and must be finite and not negative unless stated.
+ * Ownership. The caller owns every array and string, and no pointer to one is kept after a call.
+ * Pointers must be valid, unless NULL is said to be allowed.
+ *
+ * Errors. No function aborts, prints or leaks. Sizes and indices are checked. The kernels do not
+ * check floats, which must be finite and not negative unless stated; a model does.
+ *
+ * Threads. There is no global state, so calls may run on any threads as long as none writes what
+ * another uses. A function that takes a const model only reads it.
+ *
  * A label of -1 means unknown. Matrices are row-major.
  */
 #ifndef CAUTIOUS_H
 #define CAUTIOUS_H
 
+#include <stddef.h>
 #include <stdint.h>
+
+/* The release, as major * 10000 + minor * 100 + patch. */
+#define CAUTIOUS_VERSION 100
+
+/* Define CAUTIOUS_EXPORT when compiling the sources as a shared library. */
+#if !defined(CAUTIOUS_EXPORT)
+#define CAUTIOUS_API
+#elif defined(_WIN32)
+#define CAUTIOUS_API __declspec(dllexport)
+#else
+#define CAUTIOUS_API __attribute__((visibility("default")))
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -19,14 +39,23 @@ typedef enum {
     CAUTIOUS_OK = 0,
     CAUTIOUS_BAD_ARGUMENT = 1,
     CAUTIOUS_BAD_INDEX = 2,
-    CAUTIOUS_NO_MEMORY = 3
+    CAUTIOUS_NO_MEMORY = 3,
+    CAUTIOUS_TOO_LARGE = 4, /* over 65,536 classes, or 16 GiB */
+    CAUTIOUS_BAD_FILE = 5,  /* cut short, altered, or no saved MaxI */
+    CAUTIOUS_NEWER_FILE = 6
 } cautious_status;
+
+/* The CAUTIOUS_VERSION that the code was compiled with. */
+CAUTIOUS_API int32_t cautious_version(void);
+
+/* A few words in English, which are never freed. */
+CAUTIOUS_API const char *cautious_status_message(cautious_status status);
 
 typedef enum { CAUTIOUS_SIMD_OFF = 0, CAUTIOUS_SIMD_AVX2 = 1 } cautious_simd;
 
 /* The best instruction set that this processor and system support. It is slow in a virtual
  * machine, so ask once. A kernel's `simd` is this value or CAUTIOUS_SIMD_OFF. */
-cautious_simd cautious_detect_simd(void);
+CAUTIOUS_API cautious_simd cautious_detect_simd(void);
 
 /* Links in compressed sparse row form. */
 typedef struct {
@@ -41,19 +70,20 @@ typedef struct {
 /* Set counts[i * stride + k] to the weight of the links from nodes[i] to nodes labelled k, for
  * i < n and k < n_classes. A NULL `nodes` means 0 to n - 1. `labels` has one entry for every
  * node, and one outside [0, n_classes) adds nothing. After an error, counts is unspecified. */
-cautious_status cautious_neighbor_counts(const cautious_links *links, const int32_t *labels,
-                                         int32_t n_classes, const int64_t *nodes, int64_t n,
-                                         double *counts, int64_t stride);
+CAUTIOUS_API cautious_status cautious_neighbor_counts(
+    const cautious_links *links, const int32_t *labels, int32_t n_classes, const int64_t *nodes,
+    int64_t n, double *counts, int64_t stride);
 
 /* Set all but the k most confident known labels to -1, in place and in linear time. The lower
  * index wins a tie. A confidence is any number but NaN. */
-cautious_status cautious_commit_top_k(int32_t *labels, const double *confidence, int64_t n,
-                                      int64_t k);
+CAUTIOUS_API cautious_status cautious_commit_top_k(
+    int32_t *labels, const double *confidence, int64_t n, int64_t k);
 
 /* For each of n rows, the first class whose running sum exceeds the row's uniform; failing
  * that, the last with positive probability. A row with none is a bad argument. */
-cautious_status cautious_sample_categorical(const double *probabilities, const double *uniforms,
-                                            int64_t n, int32_t n_classes, int32_t *labels);
+CAUTIOUS_API cautious_status cautious_sample_categorical(
+    const double *probabilities, const double *uniforms, int64_t n, int32_t n_classes,
+    int32_t *labels);
 
 /* A document's word counts. */
 typedef struct {
@@ -64,20 +94,73 @@ typedef struct {
 
 /* Learn a document: add its word shares to column `label` of mass (n_features, n_classes), and
  * 1 to sizes[label]. An empty document, or an error, changes nothing. */
-cautious_status cautious_update_counts(double *mass, double *sizes, int64_t n_features,
-                                       int32_t n_classes, const cautious_document *document,
-                                       int32_t label);
+CAUTIOUS_API cautious_status cautious_update_counts(
+    double *mass, double *sizes, int64_t n_features, int32_t n_classes,
+    const cautious_document *document, int32_t label);
 
 /* costs[k] = (sizes[k] + 1) JS(class k, document) in nats, or infinity for an empty class.
  * Masses are at most 1e150, and n_features at most INT32_MAX. The absolute error is about 1e-14. */
-cautious_status cautious_merge_costs(cautious_simd simd, const double *mass, const double *sizes,
-                                     int64_t n_features, int32_t n_classes,
-                                     const cautious_document *document, double *costs);
+CAUTIOUS_API cautious_status cautious_merge_costs(
+    cautious_simd simd, const double *mass, const double *sizes, int64_t n_features,
+    int32_t n_classes, const cautious_document *document, double *costs);
 
 /* Jensen-Shannon divergence in nats of two distributions over n outcomes, each summing to 1.
  * `weight`, in [0, 1], is p's share of the mixture. */
-cautious_status cautious_js_divergence(const double *p, const double *q, int64_t n, double weight,
-                                       double *divergence);
+CAUTIOUS_API cautious_status cautious_js_divergence(
+    const double *p, const double *q, int64_t n, double weight, double *divergence);
+
+/* A MaxI model, which decides as the Python class does. Its classes are numbered from 0 as they
+ * are added. Its documents have indices below 2^28, and counts from 0 to 1e100. After any error
+ * it is as it was. */
+typedef struct cautious_maxi cautious_maxi;
+
+typedef enum { CAUTIOUS_ONLINE = 0, CAUTIOUS_ABSTAIN = 1, CAUTIOUS_ACTIVE = 2 } cautious_mode;
+
+typedef struct {
+    int32_t label;      /* the best guess, or -1 before anything is learned */
+    int32_t abstain;    /* 1 if the guess is not to be trusted */
+    int32_t ask;        /* 1 if the model wants the true label */
+    double uncertainty; /* infinite for a tie, and with nothing to go on */
+} cautious_decision;
+
+/* Both set *model to one that the caller must free, or to NULL after an error. The bytes are a
+ * whole file from MaxI.save, at any alignment, of a model that has seen a document. */
+CAUTIOUS_API cautious_status cautious_maxi_create(
+    cautious_mode mode, double threshold, cautious_simd simd, cautious_maxi **model);
+CAUTIOUS_API cautious_status cautious_maxi_load(
+    const void *bytes, size_t size, cautious_simd simd, cautious_maxi **model);
+
+/* NULL is allowed. */
+CAUTIOUS_API void cautious_maxi_free(cautious_maxi *model);
+
+/* Set *label to the class of this name, adding it if it is new. If `declare` is not 0, the model
+ * abstains and asks until it has learned the class. */
+CAUTIOUS_API cautious_status cautious_maxi_add_class(
+    cautious_maxi *model, const char *name, int32_t declare, int32_t *label);
+
+CAUTIOUS_API int32_t cautious_maxi_n_classes(const cautious_maxi *model);
+
+/* The name, which lasts as long as the model, or NULL for no class. A label from Python is named
+ * by its str(), in UTF-8. */
+CAUTIOUS_API const char *cautious_maxi_class_name(const cautious_maxi *model, int32_t label);
+
+/* Learn a document under one or more distinct labels. */
+CAUTIOUS_API cautious_status cautious_maxi_learn(
+    cautious_maxi *model, const cautious_document *document, const int32_t *labels,
+    int32_t n_labels);
+
+/* Decide on a document, and count it as seen. */
+CAUTIOUS_API cautious_status cautious_maxi_decide(
+    cautious_maxi *model, const cautious_document *document, cautious_decision *decision);
+
+/* What cautious_maxi_decide would give, without counting the document. `scores` is NULL, which is
+ * faster, or takes each class's score: higher is better, and -infinity is not learned. */
+CAUTIOUS_API cautious_status cautious_maxi_score(
+    const cautious_maxi *model, const cautious_document *document, cautious_decision *decision,
+    double *scores);
+
+/* Add all that `other` has seen and learned, matching classes by name. */
+CAUTIOUS_API cautious_status cautious_maxi_merge(cautious_maxi *model, const cautious_maxi *other);
 
 #ifdef __cplusplus
 }

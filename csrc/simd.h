@@ -4,6 +4,10 @@
 
 #include "cautious.h"
 
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "texts and saved models are read in little-endian order"
+#endif
+
 #if (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC)
 #define CTS_X86_64 1
 #define CTS_PICK(simd, function) ((simd) == CAUTIOUS_SIMD_AVX2 ? function##_avx2 : function)

@@ -5,17 +5,14 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "text is read eight bytes at a time, in little-endian order"
-#endif
-
 #define CTS_CODE_POINTS 0x110000
 /* Bytes past the end of a text that its letters need, so that reads need not stop short. */
 #define CTS_SLACK 64
 
 enum { CTS_NOT_LOOKED_UP, CTS_SEPARATOR, CTS_IGNORED, CTS_SPACED, CTS_UNSPACED, CTS_PICTURE };
 
-/* What a character does. The caller keeps a table of these, by code point. */
+/* What a character does. The caller keeps a table of these, by code point. None of ASCII is
+ * unspaced or a picture. */
 typedef struct {
     uint8_t kind;        /* as it stands */
     uint8_t folded_kind; /* of what it folds to, or 0 if it cannot be folded by itself */

@@ -1,7 +1,12 @@
 """Every example in a docstring, the README or the manual runs as written."""
 
 import doctest
+import os
 import pkgutil
+import re
+import shutil
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -10,7 +15,15 @@ import pytest
 import cautious
 
 ROOT = Path(__file__).parents[1]
-PAGES = [p for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if ">>>" in p.read_text("utf-8")]
+PAGES = {
+    path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+
+
+@pytest.fixture(autouse=True)
+def _beside_the_examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
 
 
 def test_docstrings():
@@ -21,8 +34,34 @@ def test_docstrings():
     assert sum(result.failed for result in results) == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_pages(page):
-    text = page.read_text("utf-8").replace("\n```", "\n\n```")
-    test = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if ">>>" in text])
+def test_python_examples(page):
+    text = PAGES[page].replace("\n```", "\n\n```")
+    test = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     assert doctest.DocTestRunner().run(test).failed == 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```console" in text])
+def test_console_examples(page):
+    """A command succeeds and, where its output is shown, starts so. "..." stands for anything."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    blocks = "".join(re.findall(r"```console\n(.*?)```", PAGES[page], re.DOTALL))
+    for example in blocks.split("$ ")[1:]:
+        command, _, shown = example.partition("\n")
+        result = subprocess.run(
+            command,
+            shell=True,
+            capture_output=True,
+            text=True,
+            env=os.environ | {"PATH": path},
+            check=True,
+        )
+        output, wanted = result.stdout + result.stderr, f"{shown.rstrip()}..."
+        assert doctest.OutputChecker().check_output(wanted, output, doctest.ELLIPSIS), output
+
+
+def test_the_example_files_are_what_their_generator_writes():
+    subprocess.run([sys.executable, "examples/generate.py"], check=True)
+    for path in (ROOT / "examples").glob("*.csv"):
+        assert Path("examples", path.name).read_text() == path.read_text()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import kernels
 from ._config import backend, show_config
+from ._embedding import get_include, get_library, get_sources
 from ._version import __version__
 
 if TYPE_CHECKING:
@@ -46,6 +47,9 @@ __all__ = [
     "Trace",
     "__version__",
     "backend",
+    "get_include",
+    "get_library",
+    "get_sources",
     "kernels",
     "load",
     "show_config",

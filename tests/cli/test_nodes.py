@@ -125,6 +125,10 @@ def test_an_ambiguous_number_needs_the_decimal_mark(run):
     [
         (["01234", "1234"], "", "category: x"),
         (["NA", "EU"], "", "category: x"),
+        (["Oslo", "oslo."], "", "'oslo.' and 'Oslo' look alike"),
+        (["01/02/2020", "3 May 2021"], "", "write them as 2024-12-31"),
+        (["2020/01/02", "2021-03-04 05:06"], "", "date: x"),
+        (["\uff11\uff12", "3.5-"], "", "number: pages, x"),
         ([1, 2], "--categorical X", "category: x"),
         (["2020-01-02", ""], "", "date: x"),
         (["", " "], "", "empty: x"),
@@ -177,6 +181,13 @@ def test_ids_are_text_and_strange_links_are_dropped_with_one_warning(run):
     assert [(row["id"], row["label"]) for row in result.rows[:2]] == [("007", "NA"), ("7", "None")]
     assert result.err.count("warning") == 1
     assert "l line 3: node 'p99' is not in n; dropped 2 such links" in result.err
+
+
+def test_a_total_row_gets_a_warning(run):
+    assert (
+        "n line 5: the row looks like a total"
+        in run("nodes n l", n=SMALL + "Total,,6", l=LINKS).err
+    )
 
 
 def test_no_links_at_all(run):

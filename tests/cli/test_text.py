@@ -148,6 +148,7 @@ GOOD = "text,label\na,x\nb,y\n"
         ),
         ("text,label,Label\n", "docs line 1: 2 columns are named 'label'"),
         ("text,label\n", "no row has a label"),
+        ("text,label\n,a\n?,b\n", "no labelled row has any words"),
         (
             "text,label\na,fraud\nb,\n",
             "only one class is labelled, 'fraud'; label some of the rest",
@@ -209,7 +210,7 @@ def test_text_stays_text(run):
 
 
 def test_labels_that_differ_in_case_get_a_warning(run):
-    assert "line 4: the labels 'X' and 'x' differ only" in run("text docs", docs=GOOD + "c,X\n").err
+    assert "line 4: 'X' and 'x' look alike" in run("text docs", docs=GOOD + "c,X\n").err
 
 
 def test_a_model_from_python_keeps_its_classes_and_its_budget(run):

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from benchmarks.report import calibration_error
 from cautious import TextClassifier
 
 from ..backends import BACKENDS, agreed, assert_same, needs_native, use
@@ -163,7 +162,8 @@ def test_probabilities_are_calibrated_however_labels_come(noise, way):
     else:
         getattr(model, way)(X[:5000], y[:5000])
     confidence = model.predict_proba(X[5000:]).max(axis=1)
-    assert calibration_error(confidence, model.predict(X[5000:]) == y[5000:]) < 0.04
+    gaps = confidence - (model.predict(X[5000:]) == y[5000:])
+    assert abs(np.bincount((confidence * 10).astype(int), gaps)).sum() / len(gaps) < 0.04
 
 
 def test_a_text_repeated_is_not_near_certain():

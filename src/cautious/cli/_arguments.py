@@ -125,4 +125,6 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _columns(label, "text", "label", "id")
 
     command("demo", "run both jobs on small synthetic data, and show what caution gains")
+    summary = "check this install, by the property tests that compare the two backends"
+    commands.add_parser("selftest", help=summary, description=summary)
     return parser.parse_args(argv)

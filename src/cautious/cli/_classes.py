@@ -4,9 +4,26 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from .._warn import warn
-from ._tables import clean_label, quoted
+from ._tables import clean_label, key_of, quoted
 
 MAX_CLASSES = 4096
+
+
+def _look_of(text: str) -> str:
+    return key_of(text).rstrip(".")
+
+
+def warn_if_alike(file: str, cells: Iterable[str | None], lines: Iterable[int]) -> None:
+    """Once for a column of categories."""
+    spelling: dict[str, str] = {}
+    for text, line in dict(zip(cells, lines, strict=True)).items():
+        if text and (other := spelling.setdefault(_look_of(text), text)) != text:
+            _alike(file, line, text, other)
+            break
+
+
+def _alike(file: str, line: int, text: str, other: str) -> None:
+    warn(f"{file} line {line}: {quoted(text)} and {quoted(other)} look alike, but count as two")
 
 
 class Classes:
@@ -21,7 +38,7 @@ class Classes:
             elif isinstance(label, int | float):
                 self._spelt |= {str(int(label)): label, f"{int(label)}.0": label}
         self._spelt |= {clean_label(str(label)): label for label in known}
-        self._folded = {text.casefold(): text for text in self._spelt}
+        self._folded = {_look_of(text): text for text in self._spelt}
         self._most = len(self._spelt) + MAX_CLASSES
 
     def get(self, text: str) -> Any:
@@ -35,11 +52,8 @@ class Classes:
                     f"{self.file} line {line}: over {MAX_CLASSES:,} different labels; is --label "
                     "the right column?"
                 )
-            if (other := self._folded.setdefault(text.casefold(), text)) != text:
-                warn(
-                    f"{self.file} line {line}: the labels {quoted(text)} and {quoted(other)} "
-                    "differ only in case, and count as two classes"
-                )
+            if (other := self._folded.setdefault(_look_of(text), text)) != text:
+                _alike(self.file, line, text, other)
             self._spelt[text] = text
         return self._spelt[text]
 

@@ -9,12 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from .._labels import object_array
+from .._warn import warn
 from ..graph._attributes import Attributes, Column
 from ..graph._encoding import Encoder, is_text
 from ..kernels._checks import MAX_VALUE
 from ..kernels._structures import Floats
-from ._classes import Classes
-from ._numbers import MISSING, has_codes, number_in, seconds_in
+from ._classes import Classes, warn_if_alike
+from ._numbers import MISSING, are_other_dates, has_codes, number_in, seconds_in
 from ._tables import Table, clean_label, key_of, quoted
 
 _MOSTLY = 0.9
@@ -119,6 +120,13 @@ def read_attributes(
             is_words = key not in categorical and is_text(cells)
             rest[name] = Column(cells, "text" if is_words else "category")
             uses[column.name] = rest[name].kind
+            if not is_words:
+                warn_if_alike(column.table.name, cells, column.lines)
+            if key not in categorical and are_other_dates(column.counts):
+                warn(
+                    f"{column.table.name}: column {quoted(column.name)} is read as "
+                    f"{rest[name].kind}; for it to count as dates, write them as 2024-12-31"
+                )
     return Attributes(_matrix(numbers, n_rows), tuple(numbers), rest), uses
 
 

@@ -63,6 +63,8 @@ def read_graph(options: Namespace, fitted: Fitted | None) -> Linked:
         lines.append(table.line)
     if not rows:
         table.fail("there is no row below the header", table.header_line)
+    if key_of(rows[-1][id]).rstrip(":") in ("total", "totals", "grand total", "sum"):
+        warn(f"{table.name} line {lines[-1]}: the row looks like a total, but counts as a node")
 
     left_out, columns = {}, []
     for position, cells in enumerate(zip(*rows, strict=True)):

@@ -181,6 +181,8 @@ def _whole_file(options: Namespace, learner: _Learner, results: Results) -> None
                 (text, [classes(label, line) for label in given])
                 for line, _, text, given in spool.labelled()
             )
+        if not learner.classes():
+            raise ValueError(f"{name}: no labelled row has any words; is --text the right column?")
         results.classes = learner.classes() if options.scores else ()
         with progress(
             "filling in", lambda: f"{results.n_guessed:,} rows", is_quiet=results.on_screen

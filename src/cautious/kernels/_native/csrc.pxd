@@ -2,48 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-
-cdef extern from "cautious.h" nogil:
-    ctypedef enum cautious_status:
-        CAUTIOUS_OK
-        CAUTIOUS_BAD_ARGUMENT
-        CAUTIOUS_BAD_INDEX
-        CAUTIOUS_NO_MEMORY
-
-    ctypedef enum cautious_simd:
-        CAUTIOUS_SIMD_OFF
-        CAUTIOUS_SIMD_AVX2
-
-    ctypedef struct cautious_links:
-        int64_t n_nodes
-        int64_t n_links
-        const int64_t *indptr
-        const void *indices
-        int32_t index_size
-        const double *weights
-
-    ctypedef struct cautious_document:
-        int64_t n_words
-        const int64_t *indices
-        const double *values
-
-    cautious_simd cautious_detect_simd()
-    cautious_status cautious_neighbor_counts(
-        const cautious_links *links, const int32_t *labels, int32_t n_classes,
-        const int64_t *nodes, int64_t n, double *counts, int64_t stride)
-    cautious_status cautious_commit_top_k(
-        int32_t *labels, const double *confidence, int64_t n, int64_t k)
-    cautious_status cautious_sample_categorical(
-        const double *probabilities, const double *uniforms, int64_t n, int32_t n_classes,
-        int32_t *labels)
-    cautious_status cautious_update_counts(
-        double *mass, double *sizes, int64_t n_features, int32_t n_classes,
-        const cautious_document *document, int32_t label)
-    cautious_status cautious_merge_costs(
-        cautious_simd simd, const double *mass, const double *sizes, int64_t n_features,
-        int32_t n_classes, const cautious_document *document, double *costs)
-    cautious_status cautious_js_divergence(
-        const double *p, const double *q, int64_t n, double weight, double *divergence)
+from cautious_api cimport *
 
 
 cdef extern from "sampling.h" nogil:
@@ -73,16 +32,14 @@ cdef extern from "counts.h" nogil:
     void cts_add_shares(const cts_table *table, const cts_words *words, int32_t label)
 
 
-cdef extern from "divergence.h" nogil:
-    double cts_merge_cost(
+cdef extern from "deciding.h" nogil:
+    int32_t cts_rank(double *scores, const double *sizes, int32_t n, double scale, double *margin)
+    bint cts_is_ready(const double *sizes, const uint8_t *declared, int32_t n)
+    void cts_maxi_scores(
         cautious_simd simd, const cts_table *table, const double *sizes, const cts_words *words,
-        int32_t k)
-
-
-cdef extern from "screen.h" nogil:
-    void cts_screened_costs(
-        cautious_simd simd, const cts_table *table, const double *sizes, const cts_words *words,
-        float *scratch, double *costs)
+        bint every_class, float *scratch, double *scores)
+    cautious_decision cts_maxi_judge(
+        cautious_mode mode, double threshold, int64_t n_learned, int64_t n_seen, double margin)
 
 
 cdef extern from "linear.h" nogil:

@@ -1,17 +1,15 @@
 """The stream loop, figure 2 of Slonim, Yom-Tov and Crammer, for any online learner."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t, uint64_t
 
-from .csrc cimport cts_look_up
+from .csrc cimport cts_is_ready, cts_look_up, cts_rank
 from .signals cimport poll
 
 import numpy as np
 
 from .._reference import stream as twin
-
-cdef double TIE = twin.TIE
 
 
 cdef class Learner:
@@ -87,22 +85,10 @@ cdef class _Reader:
 
     cdef void rank(self, bint every_class) noexcept nogil:
         """Find the best class (-1 if none is learned) and its lead over the next."""
-        cdef double *scores = &self.learner.scores[0]
-        cdef double top = -INFINITY, second = -INFINITY
-        cdef int32_t k, n_classes = self.learner.cells.n_classes
         self.learner.score(&self.words, every_class)
-        for k in range(n_classes):
-            if self.learner.sizes[k] == 0:
-                scores[k] = -INFINITY
-            second = max(second, min(top, scores[k]))
-            top = max(top, scores[k])
-        cdef double tie = TIE * max(fabs(top), self.learner.scale)
-        self.best = -1
-        for k in range(n_classes):
-            if scores[k] >= top - tie and top > -INFINITY:
-                self.best = k
-                break
-        self.margin = top - second if top - second > tie else 0
+        self.best = cts_rank(
+            &self.learner.scores[0], &self.learner.sizes[0], self.learner.cells.n_classes,
+            self.learner.scale, &self.margin)
 
     cdef void copy_scores(self, double[:, ::1] scores, int64_t i) noexcept nogil:
         cdef int32_t k
@@ -161,13 +147,7 @@ cdef class _Teacher:
 
 
 cdef bint _is_ready(Learner learner) noexcept nogil:
-    cdef int32_t k, n_learned = 0
-    for k in range(learner.cells.n_classes):
-        if learner.sizes[k] > 0:
-            n_learned += 1
-        elif learner.declared[k]:
-            return False
-    return n_learned >= 2
+    return cts_is_ready(&learner.sizes[0], &learner.declared[0], learner.cells.n_classes)
 
 
 def has_repeats(documents, int64_t n_columns):

@@ -129,13 +129,9 @@ cdef class TextLearner:
             &self.opinion)
 
     cdef bint has_grounds(self) noexcept nogil:
-        cdef int32_t k, n_learned = 0
-        for k in range(self.classes.n):
-            if self.classes.sizes[k] > 0:
-                n_learned += 1
-            elif self.declared[k]:
-                return False
-        return n_learned >= 2 and self.reading.n_known_words > 0 and self.opinion.has_evidence
+        return (
+            cts_is_ready(self.classes.sizes, self.declared, self.classes.n)
+            and self.reading.n_known_words > 0 and self.opinion.has_evidence)
 
     cdef double uncertainty(self) noexcept nogil:
         return cts_uncertainty(&self.state.calibration, &self.classes, &self.opinion)

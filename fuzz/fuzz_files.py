@@ -1,0 +1,52 @@
+"""Fuzz the command's readers of CSV and JSON Lines. Any error but a ValueError is a bug."""
+
+import sys
+import tempfile
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+import cautious.graph  # noqa: F401  (with scikit-learn, which is not ours to instrument)
+
+with atheris.instrument_imports(include=["cautious"]):
+    from cautious.cli._arguments import parse
+    from cautious.cli._documents import read_documents
+    from cautious.cli._graphs import read_graph
+
+SEEDS = [
+    b'\0Title\nid;Text;label\n1;"a\n""b""";x\n2;c;\n',
+    b'\0{"id": 1, "text": "a", "labels": ["x", 2]}\n{"text": null, "label": true}\n',
+    b'\1id,label,x,y,z\na,p,"1,234.5",2020-01-02,u\nb,q,(\xe2\x82\xac2),,v\n\fsource,target\na,b\n',
+    b"\2id\tlabel\tx\na\tp\t1,5e3\nb\t\t7-\n\fsource;target;w;t\na;b;1,5;k\nb;c;2;j\n",
+]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        first, second = (str(Path(folder, name)) for name in "ab")
+        graph = ["nodes", first, second]
+        commands = [["text", first], graph, [*graph, "--weight", "w", "--link-type", "t"]]
+        options = [*map(parse, commands)]
+
+        def check(data: bytes) -> None:
+            nodes, _, links = data[1:].partition(b"\f")
+            Path(first).write_bytes(nodes)
+            Path(second).write_bytes(links)
+            chosen = options[sum(data[:1]) % 3]
+            with suppress(ValueError):
+                if chosen.command == "text":
+                    list(read_documents(chosen, needs_labels=True))
+                else:
+                    read_graph(chosen, None)
+
+        for number, seed in enumerate(SEEDS):
+            Path(sys.argv[1], f"seed{number}").write_bytes(seed)
+        warnings.simplefilter("ignore", UserWarning)
+        atheris.Setup(sys.argv, check)
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+/* Fuzz the tokenizer and the term counter, in buffers of exactly the size that they are promised. */
+#include <stdlib.h>
+
+#include "terms.h"
+
+static cts_character *characters;
+
+/* A table that mixes all the kinds allowed, and folds to as many bytes as it may. */
+static void describe(int32_t code) {
+    const uint8_t kind = (uint8_t)(CTS_SEPARATOR + code % (code < 0x80 ? 3 : 5));
+    const uint8_t n = code < 0x80 ? 2 : 4;
+    const int is_simple = code % 7 != 0;
+    characters[code] = (cts_character){kind, is_simple ? kind : 0, n, 0, {0xE4, 0x80, 'a', 0xBF}};
+}
+
+static void count(const cts_tokens *tokens, int64_t n_letters) {
+    for (int64_t i = 0; i < tokens->n; i++) {
+        const int32_t start = tokens->edges[2 * i], stop = tokens->edges[2 * i + 1];
+        if (start < 0 || stop <= start || stop > n_letters) abort();
+    }
+    const size_t most = (size_t)cts_most_terms(tokens);
+    int32_t *scratch = malloc(5 * most * sizeof *scratch);
+    cts_terms terms = {0, malloc(most * sizeof(int32_t)), malloc(most * sizeof(float))};
+    cts_count_terms(tokens, UINT64_C(0x9E3779B97F4A7C15), scratch, &terms);
+    float words = 0.0f;
+    for (int64_t i = 0; i < terms.n; i++) words += terms.keys[i] >= 0 ? terms.counts[i] : 0.0f;
+    if (words != (float)tokens->n) abort();
+    cts_add_fingerprint(&terms);
+    free(scratch), free(terms.keys), free(terms.counts);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *text, size_t size) {
+    const int64_t n = (int64_t)size;
+    if (!characters) characters = calloc(CTS_CODE_POINTS, sizeof *characters);
+    int64_t at = 0;
+    int32_t code, needs_folding = 0;
+    while ((code = cts_next_unknown(text, n, characters, &at, &needs_folding)) >= 0) describe(code);
+
+    const size_t room = size + CTS_SLACK;
+    cts_tokens tokens = {0, malloc(2 * room), malloc(room * sizeof(int32_t))};
+    cts_split_ascii(text, n, &tokens);
+    count(&tokens, n);
+    for (int32_t is_folded = needs_folding; is_folded <= 1; is_folded++) {
+        cts_split(text, n, characters, is_folded, &tokens);
+        count(&tokens, 2 * n);
+    }
+    free(tokens.letters), free(tokens.edges);
+    return 0;
+}
