@@ -99,22 +99,23 @@ modules = [
     extension(f"{PACKAGE}.{Path(source).stem}", [source])
     for source in files("src/cautious/kernels/_native", "*.pyx")
 ]
+compiled = cythonize(
+    [extension(SHARED, ["build/cython/_cython.c"]), *modules],
+    build_dir="build/checked" if CHECKED else "build/cython",
+    include_path=["src", "csrc"],
+    shared_utility_qualified_name=SHARED,
+    compiler_directives={
+        "language_level": 3,
+        "boundscheck": CHECKED,
+        "initializedcheck": CHECKED,
+        "wraparound": False,
+        "cdivision": True,
+        "auto_pickle": False,
+        "freethreading_compatible": True,
+    },
+)
 setup(
-    ext_modules=[library] + cythonize(
-        [extension(SHARED, ["build/cython/_cython.c"]), *modules],
-        build_dir="build/checked" if CHECKED else "build/cython",
-        include_path=["src", "csrc"],
-        shared_utility_qualified_name=SHARED,
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": CHECKED,
-            "initializedcheck": CHECKED,
-            "wraparound": False,
-            "cdivision": True,
-            "auto_pickle": False,
-            "freethreading_compatible": True,
-        },
-    ),
+    ext_modules=[library, *compiled],
     cmdclass={"build_ext": BuildKernels, "build_py": BuildPackage},
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if ABI3 else {},
 )

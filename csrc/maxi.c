@@ -106,7 +106,7 @@ static void add_document(cautious_maxi *model, const cautious_document *document
     for (int64_t i = 0, kept = 0; i < document->n_words; i++) {
         if (document->values[i] == 0.0) continue;
         int32_t *const row = words->rows + kept++;
-        if (!*row) *row = model->row_of[document->indices[i]] = (int32_t)model->n_rows++;
+        if (!*row) *row = cts_maxi_append_row(model, document->indices[i]);
     }
     for (int32_t j = 0; j < n_labels && words->n; j++) {
         cts_add_shares(&model->table, words, labels[j]);

@@ -15,9 +15,10 @@ struct cautious_maxi {
     int64_t n_seen, n_learned;
 
     cts_table table;
-    void *memory; /* one block for the cells, the sizes, the names and the declared flags */
+    void *memory; /* one block for the cells, and the four arrays below */
     double *sizes;
     char **names;
+    int32_t *column_of;
     uint8_t *declared;
     int64_t n_rows, room;
 
@@ -28,6 +29,12 @@ struct cautious_maxi {
 /* Make room for so many rows, classes and columns in all. What the model knows is not changed. */
 cautious_status cts_maxi_reserve(cautious_maxi *model, int64_t n_rows, int64_t n_classes,
                                  int64_t n_columns);
+
+/* Give a column the next row, for which there is room. */
+static inline int32_t cts_maxi_append_row(cautious_maxi *model, int64_t column) {
+    model->column_of[model->n_rows] = (int32_t)column;
+    return model->row_of[column] = (int32_t)model->n_rows++;
+}
 
 /* Add a class, for which there is room, under a copy of this name. */
 cautious_status cts_maxi_append_class(cautious_maxi *model, const char *name);

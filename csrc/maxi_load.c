@@ -49,10 +49,10 @@ static cautious_status read_columns(const uint8_t *columns, int64_t n_rows, caut
         last = column > last ? column : last;
     }
     const cautious_status status = cts_maxi_reserve(model, n_rows, 1, last + 1);
-    for (; status == CAUTIOUS_OK && model->n_rows < n_rows; model->n_rows++) {
+    while (status == CAUTIOUS_OK && model->n_rows < n_rows) {
         memcpy(&column, columns + model->n_rows * 4, 4);
         if (model->row_of[column]) return CAUTIOUS_BAD_FILE;
-        model->row_of[column] = (int32_t)model->n_rows;
+        cts_maxi_append_row(model, column);
     }
     return status;
 }

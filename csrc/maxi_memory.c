@@ -12,13 +12,16 @@ static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static cautious_status move(cautious_maxi *model, int64_t room, int64_t stride) {
     const uint64_t per_class = sizeof(double) + sizeof(char *) + 1;
-    const uint64_t size = (uint64_t)(room * stride) * sizeof(double) + (uint64_t)stride * per_class;
+    const uint64_t per_row = (uint64_t)stride * sizeof(double) + sizeof(int32_t);
+    const uint64_t size = (uint64_t)room * per_row + (uint64_t)stride * per_class;
     char *const memory = size < SIZE_MAX - 64 ? calloc((size_t)size + 64, 1) : NULL;
     if (!memory) return CAUTIOUS_NO_MEMORY;
     double *const cells = (double *)(void *)(memory + (64 - (uintptr_t)memory % 64) % 64);
     double *const sizes = cells + room * stride;
     char **const names = (char **)(void *)(sizes + stride);
-    uint8_t *const declared = (uint8_t *)(names + stride);
+    int32_t *const column_of = (int32_t *)(names + stride);
+    uint8_t *const declared = (uint8_t *)(column_of + room);
+    for (int64_t row = 1; row < model->n_rows; row++) column_of[row] = model->column_of[row];
     const size_t n = (size_t)model->table.n_classes;
     if (n) {
         for (int32_t row = 1; row < model->n_rows; row++)
@@ -28,7 +31,7 @@ static cautious_status move(cautious_maxi *model, int64_t room, int64_t stride) 
         memcpy(declared, model->declared, n);
     }
     free(model->memory);
-    model->memory = memory, model->room = room;
+    model->memory = memory, model->room = room, model->column_of = column_of;
     model->table.cells = cells, model->table.stride = (int32_t)stride;
     model->sizes = sizes, model->names = names, model->declared = declared;
     return CAUTIOUS_OK;
@@ -50,8 +53,7 @@ cautious_status cts_maxi_reserve(cautious_maxi *model, int64_t n_rows, int64_t n
         n_columns = smaller(larger(n_columns, 2 * model->n_columns), CTS_MAX_COLUMNS);
         int32_t *const row_of = calloc((size_t)n_columns, sizeof *row_of);
         if (!row_of) return CAUTIOUS_NO_MEMORY;
-        for (int64_t column = 0; column < model->n_columns; column++)
-            if (model->row_of[column]) row_of[column] = model->row_of[column]; /* pages stay free */
+        for (int32_t row = 1; row < model->n_rows; row++) row_of[model->column_of[row]] = row;
         free(model->row_of);
         model->row_of = row_of, model->n_columns = n_columns;
     }
@@ -123,8 +125,10 @@ static cautious_status prepare_merge(cautious_maxi *model, const cautious_maxi *
             status = cautious_maxi_add_class(model, other->names[k], 0, labels + k);
     }
     int64_t n_rows = model->n_rows;
-    for (int64_t column = 0; column < other->n_columns; column++)
-        n_rows += other->row_of[column] && (column >= model->n_columns || !model->row_of[column]);
+    for (int64_t row = 1; row < other->n_rows; row++) {
+        const int32_t column = other->column_of[row];
+        n_rows += column >= model->n_columns || !model->row_of[column];
+    }
     return status == CAUTIOUS_OK ? cts_maxi_reserve(model, n_rows, 1, other->n_columns) : status;
 }
 
@@ -140,11 +144,11 @@ cautious_status cautious_maxi_merge(cautious_maxi *model, const cautious_maxi *o
         free(labels);
         return status;
     }
-    for (int64_t column = 0; column < other->n_columns; column++) {
-        if (!other->row_of[column]) continue;
-        if (!model->row_of[column]) model->row_of[column] = (int32_t)model->n_rows++;
+    for (int32_t row = 1; row < other->n_rows; row++) {
+        const int32_t column = other->column_of[row];
+        if (!model->row_of[column]) cts_maxi_append_row(model, column);
         double *const own = cts_row(&model->table, model->row_of[column]);
-        const double *const more = cts_row(&other->table, other->row_of[column]);
+        const double *const more = cts_row(&other->table, row);
         for (int32_t k = 0; k < n; k++) own[labels[k]] += more[k];
     }
     for (int32_t k = 0; k < n; k++) {

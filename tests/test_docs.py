@@ -45,6 +45,8 @@ def test_python_examples(page):
 @pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```console" in text])
 def test_console_examples(page):
     """A command succeeds and, where its output is shown, starts so. "..." stands for anything."""
+    if "; cc " in PAGES[page] and not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     blocks = "".join(re.findall(r"```console\n(.*?)```", PAGES[page], re.DOTALL))
     for example in blocks.split("$ ")[1:]:

@@ -73,7 +73,7 @@ def row_on(screen):
 
 def logged():
     lines = Path("m.labels.jsonl").read_text().splitlines()
-    return [(int(e["id"]) - 1, e["label"]) for e in map(json.loads, lines) if "text" in e]
+    return [(int(e["id"]) - 1, e["label"]) for e in map(json.loads, lines)]
 
 
 def test_it_asks_for_few_labels_and_gets_the_rest_right(start):
@@ -94,7 +94,9 @@ def test_skip_undo_and_stray_keys(start):
     terminal = start()
     second = terminal.teach(first := terminal.until(PROMPT))
     one_answer = Path("m").read_bytes()
-    third = terminal.press("x9\x1b[1~\rs")  # Home is no 1
+    terminal.press("refund1\r", "press n first")
+    assert "not saved" in terminal.press("nbu\x1b[Dg\r")
+    third = terminal.press("9\x1b[1~\rs")  # Home is no 1
     assert len({*map(row_on, (first, second, third))}) == 3 and len(logged()) == 1
     terminal.press("n", "Type the label")
     assert row_on(terminal.press("\r\r")) == row_on(third)
@@ -133,8 +135,17 @@ def test_the_files_labels_are_learned_once_and_its_texts_cannot_steer_the_termin
         terminal.press("\x04", "0 answers")
 
 
+def test_a_model_from_elsewhere_learns_the_answers_and_no_row_twice(start, run):
+    Path("m.labels.jsonl").write_text('{"text": "money back", "label": "refund"}')
+    run("text tickets.csv --save m")
+    assert "321 labelled" in start(command=("label", "tickets.csv", "--model", "m")).until(PROMPT)
+    assert "refund" in cautious.load("m").classes_
+    Path("docs.csv").write_text(Path("tickets.csv").read_text().replace(",bug", ",defect"))
+    assert "still has the class 'bug'" in start().until(PROMPT)
+
+
 def test_a_damaged_log_is_named(run):
-    Path("m.labels.jsonl").write_text('\n{"digest": 3}\n')
+    Path("m.labels.jsonl").write_text('\n{"text": 3}\n')
     assert "m.labels.jsonl line 2: not an answer" in run("label tickets.csv --model m").refusal
 
 
@@ -144,4 +155,4 @@ def test_long_work_shows_progress_on_a_terminal(start):
     with open("slow.csv", "w") as file:
         print("text,label\nred,a\ngreen,b", file=file, flush=True)
         assert "reading slow.csv" in terminal.until("2 rows, ")
-    assert "Rows: 2 labelled" in terminal.until("Estimated accuracy")
+    assert "Rows: 2 labelled" in terminal.until("not estimated")

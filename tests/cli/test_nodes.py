@@ -1,7 +1,9 @@
 import csv
+import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cautious
@@ -155,7 +157,8 @@ def test_weights_types_and_direction_reach_the_model(run):
     )
     plain = run(command, n=nodes, l=links)
     assert labels(plain)[-1] == "b" and "not used, in the links file: kind, w" in plain.err
-    assert labels(run(f"{command} --weight w"))[-1] == "a"
+    assert labels(run(f"{command} --weight w --save m"))[-1] == "a"
+    assert "so give --weight" in run("nodes n l --load m --source from --target to").refusal
     opposite = [(f"a{i}", f"b{i}", "foe", 1) for i in range(30)]
     assert (
         labels(
@@ -188,6 +191,31 @@ def test_a_total_row_gets_a_warning(run):
         "n line 5: the row looks like a total"
         in run("nodes n l", n=SMALL + "Total,,6", l=LINKS).err
     )
+
+
+def test_a_model_moves_between_the_command_and_pandas(run):
+    frame = pd.read_csv("papers.csv").rename(columns=str.title).assign(Long=lambda f: f.Pages > 15)
+    frame.to_csv("n", index=False)
+    graph = cautious.Graph(pd.read_csv("citations.csv"), frame.iloc[:, 2:], ids=frame.Id)
+    model = cautious.NodeClassifier(random_state=0).fit(graph, frame.Label)
+    model.save("from-python")
+    expected = model.predict_proba(graph).max(axis=1)
+    for options in ("--load from-python", "--save from-command"):
+        rows = run(f"nodes n citations.csv {options}").rows
+        assert [float(row["confidence"]) for row in rows] == pytest.approx(expected, abs=1e-4)
+    assert cautious.load("from-command").predict_proba(graph).max(axis=1) == pytest.approx(expected)
+
+
+def test_many_distinct_numbers_take_no_quadratic_time(run):
+    start, nodes = time.process_time(), "".join(f"n{i},{i % 2},{i}.5\n" for i in range(50_000))
+    assert "is blank" in run("nodes n l", n=f"id,label,x\n{nodes}", l=LINKS + ",a").refusal
+    assert time.process_time() - start < 30  # rescanning the column for each value takes minutes
+
+
+def test_one_label_for_each_class_claims_no_certainty(run):
+    result = run("nodes n l", n="id,label\n1,a\n2,b\n3,\n4,\n", l="source,target\n1,3\n2,4\n")
+    assert labels(result).tolist() == list("abab") and "not estimated" in result.err
+    assert float(result.rows[2]["confidence"]) < 0.99 and "links" not in result.err
 
 
 def test_no_links_at_all(run):
@@ -223,6 +251,7 @@ def test_no_links_at_all(run):
             "--weight w",
             "l line 3: '' in column 'w' is blank",
         ),
+        (SMALL, LINKS, "--source target", "one column cannot be two"),
         (SMALL, LINKS, "--weight w", "no column is named 'w'"),
         (SMALL, LINKS, "--ignore y", "no column is named 'y'"),
     ],

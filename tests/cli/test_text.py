@@ -157,6 +157,7 @@ GOOD = "text,label\na,x\nb,y\n"
         ("label,text\nx,a\ny\n", "docs line 3: the row has 1 fields"),
         (GOOD + '"two\nlines",x\n"open,x\nd,y\n', "docs line 6: bad quoting"),
         (GOOD.encode() * 3000 + b"caf\xe9,x\n", "docs line 9001: not utf-8 text; name the file's"),
+        ('text\tlabel\n"Great\ta\nso so\tb\n5"\t\n', "docs line 2: a field starts with"),
         (GOOD.encode("utf-16-le"), "--encoding"),
         (gzip.compress(GOOD.encode())[:-9], "damaged gzip"),
         (b"PK\x03\x04", "save the sheet as CSV"),
@@ -207,6 +208,10 @@ def test_text_stays_text(run):
     assert (
         "\x1b" not in result.out + result.err + page and "<b>" not in page and "&lt;b&gt;" in page
     )
+
+
+def test_a_label_key_that_no_object_has(run):
+    assert "no object has 'team'" in run("text docs --label team", docs=json_lines()).refusal
 
 
 def test_labels_that_differ_in_case_get_a_warning(run):

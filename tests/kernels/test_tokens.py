@@ -101,6 +101,7 @@ def test_the_terms_of_a_short_text():
     # Two words; the stem "banki"; two pairs; <ban bank anki nkin king ing> ank>
     assert (keys >= 0).tolist() == [True] * 2 + [False] * 10
     assert sorted(counts) == [1] * 10 + [2, 2]
+    assert (keys[0], keys[11]) == (1398222611, -1347001069)
 
 
 def test_keys_never_change_since_saved_models_hold_them():

@@ -43,13 +43,13 @@ class Cells:
     def _n_unread(self, mark: str) -> int:
         return sum(self.counts[c] for c, value in self._readings[mark].items() if value is None)
 
-    @property
+    @cached_property
     def is_mostly_numbers(self) -> bool:
         n_present = sum(n for cell, n in self.counts.items() if cell.casefold() not in MISSING)
         n_unread = min(map(self._n_unread, ".,"))
         return n_unread <= (1 - _MOSTLY) * n_present and not has_codes(self.counts)
 
-    @property
+    @cached_property
     def mark(self) -> str | None:
         """The decimal mark, if this column shows it."""
         point, comma = map(self._n_unread, ".,")
@@ -97,7 +97,10 @@ def read_attributes(
     advice = "correct it, or give --categorical or --ignore"
     for column in columns:
         key = key_of(column.name)
-        name, is_positional = saved.get(key, key), encoder is not None and encoder.names is None
+        name, is_positional = (
+            saved.get(key, column.name),
+            encoder is not None and encoder.names is None,
+        )
         if encoder and key not in saved and not is_positional:
             uses[column.name] = "not in the model"
         elif not encoder and all(

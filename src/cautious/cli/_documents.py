@@ -54,6 +54,7 @@ def _from_csv(
 def _from_json(name: str, lines: Iterator[str], options: Namespace) -> Iterator[Document]:
     numbers, text_key = itertools.count(1), key_of(options.text or "text")
     label_keys = [key_of(options.label)] if options.label else ["label", "labels"]
+    is_label_met = not options.label
     for line, content in enumerate(lines, 1):
         if not content.strip():
             continue
@@ -62,6 +63,7 @@ def _from_json(name: str, lines: Iterator[str], options: Namespace) -> Iterator[
             for key in filter(None, [text_key, options.id and key_of(options.id)]):
                 if key not in record:
                     raise ValueError(f"the object has no {quoted(key)}")
+            is_label_met = is_label_met or label_keys[0] in record
             given = next((record[key] for key in label_keys if key in record), None)
             cells = [
                 _cell(each, "a label") for each in (given if isinstance(given, list) else [given])
@@ -71,6 +73,8 @@ def _from_json(name: str, lines: Iterator[str], options: Namespace) -> Iterator[
             yield Document(line, own.strip(), _cell(record[text_key], "the text"), labels)
         except ValueError as error:
             raise ValueError(f"{name} line {line}: {error}") from None
+    if not is_label_met:
+        raise ValueError(f"{name}: no object has {quoted(options.label)}, which --label names")
 
 
 def _record(content: str) -> dict[str, Any]:

@@ -46,6 +46,8 @@ def _chosen(table: Table, names: list[str]) -> set[str]:
 def read_graph(options: Namespace, fitted: Fitted | None) -> Linked:
     table = _table(options.nodes, options, "id", *["label"] * bool(options.label or not fitted))
     id, label = table.position(options.id or "id"), table.find(options.label or "label")
+    if id == label:
+        table.fail("the id and the label cannot be one column")
     categorical, ignored = _chosen(table, options.categorical), _chosen(table, options.ignore)
     classes = Classes(table.name, fitted.names if fitted else ())
     position_of: dict[str, int] = {}
@@ -95,6 +97,11 @@ def _read_links(
     if saved and (None in saved) != (kind is None):
         need = "without" if None in saved else "with"
         raise ValueError(f"{options.load} was fitted {need} --link-type, and needs the same here")
+    if fitted and saved and fitted.is_weighted and weight is None:
+        raise ValueError(f"{options.load} was fitted on weighted links, so give --weight")
+    roles = [position for position in (*ends, weight, kind) if position is not None]
+    if len({*roles}) < len(roles):
+        table.fail("one column cannot be two of source, target, weight and link type")
     types = Classes(table.name, saved - {None})
     pairs, lines, cells = array("q"), array("q"), []
     members: defaultdict[Any, array[int]] = defaultdict(lambda: array("q"))
@@ -131,8 +138,7 @@ def _read_links(
     graph = Graph(
         links.get(None, links), attributes, ids=list(position_of), directed=not options.undirected
     )
-    used = {*ends, weight, kind}
-    return graph, [name for i, name in enumerate(table.header) if name and i not in used]
+    return graph, [name for i, name in enumerate(table.header) if name and i not in roles]
 
 
 def _weights(column: Cells, mark: str | None) -> Any:

@@ -48,8 +48,8 @@ def read_key() -> str:
     return "q" if key in ("", "\x04") else key.lower()
 
 
-def read_line(prompt: str) -> str:
-    """A line, or "" after two empty ones: the first may be the Enter that followed a key."""
+def read_line(prompt: str, *, tries: int) -> str:
+    """The first line that is not empty, or "" after so many."""
     with terminal_mode(by_key=False):
         say(prompt)
-        return sys.stdin.readline().strip() or sys.stdin.readline().strip()
+        return next(filter(None, (sys.stdin.readline().strip() for _ in range(tries))), "")

@@ -1,6 +1,8 @@
 """`cautious label`: a person answers only what the model asks."""
 
+import io
 import shutil
+import sys
 import textwrap
 from argparse import Namespace
 from collections import deque
@@ -9,11 +11,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._printable import printable
-from ..kernels import _backend
 from ._documents import Document, read_documents
 from ._keys import read_key, read_line, terminal_mode
 from ._results import Results, check_outputs, writing
-from ._session import Session, digest_of, log_of
+from ._session import Session, has_words, identity_of, log_of
 from ._summary import describe_rows
 from ._tables import clean_label
 from ._terminal import progress, say
@@ -30,11 +31,11 @@ class _Pile:
 
     def __init__(self, session: Session, documents: Sequence[Document]) -> None:
         self.session = session
-        done = {*session.answers, *(digest_of(d.text) for d in documents if d.labels)}
+        done = {*session.answers, *(identity_of(d.text) for d in documents if d.labels)}
         self.open: dict[str, Document] = {}
         for document in documents:
-            if (digest := digest_of(document.text)) not in done and _has_words(document.text):
-                self.open.setdefault(digest, document)
+            if (identity := identity_of(document.text)) not in done and has_words(document.text):
+                self.open.setdefault(identity, document)
         self.queue: deque[Document] = deque()
         self.n_doubtful = 0
 
@@ -57,18 +58,14 @@ class _Pile:
         return (is_unsure | session.model.abstains(texts)).tolist()
 
     def close(self, document: Document) -> None:
-        del self.open[digest_of(document.text)]
+        del self.open[identity_of(document.text)]
         self.queue.popleft()
         self.n_doubtful -= 1
 
     def reopen(self, document: Document) -> None:
-        self.open[digest_of(document.text)] = document
+        self.open[identity_of(document.text)] = document
         self.queue.appendleft(document)
         self.n_doubtful += 1
-
-
-def _has_words(text: str) -> bool:
-    return bool(_backend.active.tokenize(text[:1000]) or text[1000:])
 
 
 def run(options: Namespace) -> None:
@@ -80,6 +77,8 @@ def run(options: Namespace) -> None:
         documents = list(read_documents(options, needs_labels=False))
         session = Session(options.model, options.documents, documents, options.seed)
         pile = _Pile(session, documents)
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")
     with terminal_mode(by_key=True):
         _converse(session, pile)
     say(f"{len(session.answers):,} answers are in {log_of(options.model)}")
@@ -98,7 +97,8 @@ def _converse(session: Session, pile: _Pile) -> None:
         choices = _show(session, document, pile.n_doubtful)
         keys = {"q", *"u" * bool(history), *("sn" if document else ""), *choices}
         while (key := read_key()) not in keys:
-            pass
+            if key.isalpha() and key not in "sun":  # the start of a label, not a run of keys
+                read_line("To type a label, press n first. Press Enter to go on.", tries=1)
         if key == "u":
             last, was_answered = history.pop()
             if was_answered:
@@ -111,11 +111,20 @@ def _converse(session: Session, pile: _Pile) -> None:
             say("Skipped.")
             history.append((document, False))
             pile.close(document)
-        elif label := choices.get(key) or clean_label(read_line(_NEW_LABEL)):
+        elif label := choices.get(key) or _typed_label():
             session.answer(document, label)
             say(f"Saved as {label}.")
             history.append((document, True))
             pile.close(document)
+
+
+def _typed_label() -> str:
+    # The first line may be only the Enter that followed the key.
+    label = clean_label(read_line(_NEW_LABEL, tries=2))
+    if printable(label) == label and "\ufffd" not in label:
+        return label
+    say("That holds a key that is not text, so it is not saved.")
+    return ""
 
 
 def _show(session: Session, document: Document | None, n_doubtful: int) -> dict[str, str]:
@@ -145,8 +154,8 @@ def _write(path: str, session: Session, documents: Sequence[Document]) -> None:
         results = Results(file)
         results.begin()
         for _, id, text, labels in documents:
-            if labels or digest_of(text) in answers:
-                results.given(id, labels or [answers[digest_of(text)]])
+            if labels or identity_of(text) in answers:
+                results.given(id, labels or [answers[identity_of(text)]])
             elif session.classes:
                 shares, abstain = (
                     session.model.predict_proba([text])[0],

@@ -9,6 +9,8 @@ from ._results import check_outputs
 
 
 def check_options(options: Namespace, *inputs: str) -> None:
+    if options.save == "-":
+        raise ValueError("--save needs the name of a file")
     check_outputs(inputs, {"--save": options.save})  # which may well be the model that is loaded
     written = {"-o": options.output, "--report": options.report}
     check_outputs([*inputs, options.load, options.save], written)

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from .._labels import object_array
 from .._printable import printable
 from .._trust import lowest_trusted
+from .._warn import warn
 from ..graph import ICC, KNN, PGCC, Graph, NodeClassifier
 from ..graph._model import GraphModel
 from ..kernels._structures import Array, Int64s
@@ -22,7 +23,7 @@ from ._graphs import Linked, read_graph
 from ._lines import name_of
 from ._models import check_options, load_model, save_and_report
 from ._results import Results, writing
-from ._summary import Check, accuracy, describe_checks, describe_rows
+from ._summary import FEWEST_CHECKS, Check, accuracy, describe_checks, describe_rows
 from ._tables import quoted
 from ._terminal import progress, say
 
@@ -52,6 +53,8 @@ def run(options: Namespace) -> None:
         raise ValueError(
             f"--max-error needs the default model, or {type(model).__name__} fitted anew"
         )
+    elif options.max_error is not None and options.save:
+        warn(f"the saved {type(model).__name__} will not abstain: it cannot keep --max-error")
     with progress("reading"):
         linked = read_graph(options, model._fitted)
     graph, labels = linked.graph, object_array(linked.labels)
@@ -92,7 +95,7 @@ def run(options: Namespace) -> None:
         summary = [
             describe_rows(results),
             *_columns(linked),
-            *links,
+            *links * (len(checks) >= FEWEST_CHECKS),
             *describe_checks(checks, method),
         ]
 
@@ -129,7 +132,8 @@ def _held_out(model: NodeClassifier) -> tuple[list[Check], list[str]]:
 
 
 def _links(helped: bool, with_links: float, without: float) -> str:
-    verdict = "helped" if helped else "did not help"
+    verdict = "helped" if with_links > without + 0.005 else "made little difference"
+    verdict = verdict if helped else "did not help"
     return f"The links {verdict}: {with_links:.1%} right with them, {without:.1%} without"
 
 

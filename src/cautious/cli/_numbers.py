@@ -30,6 +30,8 @@ def number_in(cell: str, mark: str) -> float | None:
     """The cell's value under a decimal mark: NaN if it is missing, and None if it is no number."""
     if cell.casefold() in MISSING:
         return math.nan
+    if cell.casefold() in ("false", "true"):
+        return float(cell.casefold() == "true")
     text = cell.translate(_PLAIN_FORMS)
     if text.endswith("-"):
         text = f"-{text[:-1]}"

@@ -1,26 +1,32 @@
-"""What `cautious label` keeps on disk: a model, and beside it a log of every label that it has.
+"""What `cautious label` keeps on disk: a log of the answers, and the model.
 
-The log is written first and the model second, each in one step. So after a kill the model lacks at
-most the last answer, and the count of labels in the log says whether it does.
+The log is written first and the model second, each in one step. A model recognises the texts that
+it has learned, so a session first teaches it the labels of the file and the log that it lacks.
 """
 
 import copy
-import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .._storage.atomic import replacing
+from .._warn import warn
+from ..kernels import _backend
 from ..stream import TextClassifier
 from ._classes import Classes
 from ._documents import Document
 from ._models import load_model
+from ._tables import quoted
 
 
-def digest_of(text: str) -> str:
+def identity_of(text: str) -> str:
     """A text is known by its words, so that its file can be sorted or saved again."""
-    return hashlib.sha256(" ".join(text.split()).encode(errors="surrogatepass")).hexdigest()[:20]
+    return " ".join(text.split())
+
+
+def has_words(text: str) -> bool:
+    return bool(_backend.active.tokenize(text[:1000]) or text[1000:])
 
 
 def log_of(model: str) -> str:
@@ -29,9 +35,9 @@ def log_of(model: str) -> str:
 
 class Session:
     def __init__(self, path: str, name: str, documents: Sequence[Document], seed: int) -> None:
-        self.path, is_new = path, not Path(path).exists()
+        self.path = path
         self.model = TextClassifier(random_state=seed)
-        if not is_new:
+        if Path(path).exists():
             self.model = load_model(path, TextClassifier, "a TextClassifier")
         if (
             self.model._memory
@@ -40,7 +46,7 @@ class Session:
         ):
             raise ValueError(f"{path} was fitted on word counts, so it cannot read text")
         self.class_of = Classes(name, self.classes)
-        self.log = [entry for entry in self._read_log() if "text" in entry or not is_new]
+        self.log = self._read_log()
         self._catch_up(documents)
         self._start, self._n_settled = copy.deepcopy(self.model), len(self.log)
 
@@ -54,8 +60,8 @@ class Session:
 
     @property
     def answers(self) -> dict[str, str]:
-        """The labels typed so far, by their text's digest."""
-        return {entry["digest"]: entry["label"] for entry in self.log if "text" in entry}
+        """The labels typed so far, by their text's identity."""
+        return {identity_of(entry["text"]): entry["label"] for entry in self.log}
 
     def _read_log(self) -> list[dict[str, Any]]:
         path, entries = Path(log_of(self.path)), []
@@ -65,42 +71,52 @@ class Session:
             except ValueError:
                 entry = None
             match entry:
-                case {"digest": str(), "text": str(), "label": str(), "n_learned": int()}:
-                    entries.append(entry)
-                case {"digest": str(), "label": list()} if "text" not in entry:
+                case {"text": str(), "label": str()}:
                     entries.append(entry)
                 case _ if entry != {}:
                     raise ValueError(f"{path} line {number}: not an answer that cautious wrote")
         return entries
 
     def _catch_up(self, documents: Sequence[Document]) -> None:
-        """Learn the answers that a kill kept from the model, and the file's labels that are new."""
-        missed = [e for e in self.log if "text" in e and e["n_learned"] > self.n_learned]
-        for entry in missed:
-            self._learn(entry)
-        logged = {(entry["digest"], *entry["label"]) for entry in self.log if "text" not in entry}
-        logged |= {*self.answers.items()}
-        given = [d for d in documents if d.labels and (digest_of(d.text), *d.labels) not in logged]
-        labels = [[self.class_of(label, d.line) for label in d.labels] for d in given]
-        self.model.partial_fit([document.text for document in given], labels)
-        self.log += [{"digest": digest_of(d.text), "label": list(d.labels)} for d in given]
-        if missed or given:
+        given = [
+            (d.text, [self.class_of(own, d.line) for own in d.labels])
+            for d in documents
+            if d.labels
+        ]
+        answered = [(entry["text"], [self.class_of(entry["label"], 0)]) for entry in self.log]
+        classes = {*self.classes}
+        batches = [
+            *filter(None, [self._lacking(given)]),
+            *([row] for row in self._lacking(answered)),
+        ]
+        for rows in batches:
+            self.model.partial_fit(*zip(*rows, strict=True))
+        if batches:
             self.model.save(self.path)
-            self._write_log()
+        in_use = {label for _, own in given + answered for label in own}
+        if in_use - classes and (stale := classes - in_use):
+            warn(
+                f"{self.path} still has the class {quoted(min(map(str, stale)))}, which no label "
+                "here does; if it was renamed, delete the model, and it is learned again"
+            )
+
+    def _lacking(self, rows: list[tuple[str, list[Any]]]) -> list[tuple[str, list[Any]]]:
+        classes, is_known = {*self.classes}, self.model._has_learned([text for text, _ in rows])
+        return [
+            (text, labels)
+            for (text, labels), known in zip(rows, is_known, strict=True)
+            if has_words(text) and not (known and classes >= {*labels})
+        ]
 
     def _learn(self, entry: dict[str, Any]) -> None:
         self.model.partial_fit([entry["text"]], [self.class_of(entry["label"], 0)])
-        entry["n_learned"] = self.n_learned
 
     def _write_log(self) -> None:
         with replacing(log_of(self.path)) as file:
             file.writelines(f"{json.dumps(entry)}\n".encode() for entry in self.log)
 
     def answer(self, document: Document, label: str) -> None:
-        text = document.text
-        self.log.append(
-            {"id": document.id, "label": label, "text": text, "digest": digest_of(text)}
-        )
+        self.log.append({"id": document.id, "label": label, "text": document.text})
         self._learn(self.log[-1])
         self._write_log()
         self.model.save(self.path)

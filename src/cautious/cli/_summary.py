@@ -8,6 +8,8 @@ from .._labels import sorted_order
 from .._printable import printable
 from ._results import Results
 
+FEWEST_CHECKS = 10
+
 
 class Check(NamedTuple):
     """A guess for a labelled row, made without its label."""
@@ -34,8 +36,8 @@ def describe_rows(results: Results) -> str:
 
 
 def describe_checks(checks: Sequence[Check], method: str) -> list[str]:
-    if not checks:
-        return ["Accuracy is not estimated, as no labelled row was held out"]
+    if len(checks) < FEWEST_CHECKS:
+        return [f"Accuracy is not estimated: that takes {FEWEST_CHECKS} labelled rows to check on"]
     sizes = Counter(label for check in checks for label in check.labels)
     guessed = Counter(check.guess for check in checks)
     right = Counter(check.guess for check in checks if check.is_right)

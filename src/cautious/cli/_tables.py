@@ -112,6 +112,8 @@ class Table:
                     f"the row has {len(row)} fields and the header {named}; put quotes around "
                     "text that holds the delimiter or a line break"
                 )
+            if self.delimiter == "\t" and any(_hides_rows(cell, named) for cell in row):
+                self.fail('a field starts with " and runs over whole rows; put quotes around it')
             if len(row) < named:
                 n_short, first_short = n_short + 1, first_short or self.line
             yield (row + [""] * (width - len(row)))[:width]
@@ -120,6 +122,11 @@ class Table:
                 f"{self.name} line {first_short}: the row stops short of the last column, as "
                 f"{n_short:,} do in all; the missing cells count as blank"
             )
+
+
+def _hides_rows(cell: str, width: int) -> bool:
+    """Tab-separated files often have no quoting, so a text that opens with a quote can run on."""
+    return "\n" in cell and 0 < cell.count("\t") == (width - 1) * cell.count("\n")
 
 
 def _match(header: list[str], wanted: set[str]) -> tuple[int, bool]:

@@ -66,7 +66,7 @@ class Encoder:
         self.numbers = describe_numbers(attributes)
         self.others = {
             name: _Vocabulary.of(attributes.others[name], rows)
-            for name in sorted(attributes.others, key=ascii)
+            for name in sorted(attributes.others, key=lambda own: (ascii(own).lower(), ascii(own)))
         }
 
     def __call__(self, attributes: Attributes, rows: Int64s) -> list[Block]:

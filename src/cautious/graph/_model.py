@@ -45,6 +45,7 @@ class Fitted:
     rows: Int64s
     ids: Array
     labels: Int32s
+    is_weighted: bool
     infer: Inference
 
 
@@ -85,7 +86,8 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         names = [given.names[code] for code in order]
         infer = self._train(graph, labels, names)
         ids = graph._ids.at(rows)
-        self._fitted = Fitted(names, graph._fingerprint, rows, ids, labels[rows], infer)
+        weighted = any(links.outgoing.weights is not None for links in graph._types.values())
+        self._fitted = Fitted(names, graph._fingerprint, rows, ids, labels[rows], weighted, infer)
         return self
 
     def predict_proba(self, nodes: Any, known: Any = None) -> Floats:

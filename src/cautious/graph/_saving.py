@@ -28,7 +28,7 @@ from ._stack.stack import LinkModel, Round, Stack
 
 KINDS = {kind.__name__: kind for kind in (ICC, PGCC, NodeClassifier)}
 RECORDS = {
-    "fitted": Record(Fitted, "names fingerprint rows ids labels infer"),
+    "fitted": Record(Fitted, "names fingerprint rows ids labels is_weighted infer"),
     "channel": Record(Channel, "link_type direction"),
     "encoder": Record(Encoder, "width names numbers others"),
     "numbers": Record(Numbers, "kind columns centre scale"),

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._labels import is_missing
 from ..kernels import _backend
-from ..stream import TextClassifier
-from ..stream._hashing import N_COLUMNS
+from ..stream import MaxI, TextClassifier
+from ..stream._hashing import N_COLUMNS, hashed_words
 from ..stream._model import StreamModel
 
 try:
@@ -100,6 +100,8 @@ class RiverClassifier(base.Classifier):
             x = "" if is_missing(x[self.on]) else x[self.on]
         if isinstance(x, str) and isinstance(self.model_, TextClassifier):
             return x
+        if isinstance(x, str) and self.model_._memory and self.model_._memory.hashes_words:
+            return hashed_words(x, unit_length=not isinstance(self.model_, MaxI))
         return _counts(x if isinstance(x, Mapping) else {"": x})
 
 

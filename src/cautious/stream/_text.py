@@ -196,6 +196,12 @@ class TextClassifier(StreamModel[Lexicon]):
         rng = np.random.default_rng(draw_seed(self.random_state) if seed is None else seed)
         return suggest(batch, doubt, n, rng)
 
+    def _has_learned(self, texts: list[str]) -> Flags:
+        """Whether each of these very texts is among those learned."""
+        if not self.__sklearn_is_fitted__():
+            return np.zeros(len(texts), np.bool_)
+        return self._read_only(texts, lambda _, own, batch: own.score(batch.documents).is_repeat)
+
     def _max_memory(self) -> int:
         return _checks.whole_number(self.max_memory, "max_memory", MIN_MEMORY)
 

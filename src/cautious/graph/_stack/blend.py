@@ -73,6 +73,8 @@ def fit_blend(
         held[i] = runs.held_out(blocks[name])
     held -= held.mean(axis=2, keepdims=True)
     spreads = np.sqrt((held**2).mean(axis=(1, 2))).clip(1e-3, 2)  # log odds keep their scale
+    if not runs.is_fair.any():  # then held-out scores are all but flat, and no guide to the scale
+        spreads = np.array([blocks[name][:, -1].std(axis=1).max() for name in names]).clip(1e-3, 2)
     held /= spreads[:, None, None]
     full = [i for i, name in enumerate(names) if roles[name].matrix]
     full = full if n_classes <= _MAX_MATRIX_CLASSES else []
@@ -89,7 +91,7 @@ def fit_blend(
         held,
         np.c_[inputs - means, np.ones(n)],
         labels,
-        uses,
+        uses & runs.is_fair,
         log_priors[runs.fold[runs.is_held]],
         np.array(starts),
         [roles[name].positive for name in names],
@@ -121,7 +123,7 @@ def calibrated(blend: Blend, blocks: Mapping[str, Array], structure: Array, runs
 
     def loss(log_scale: float) -> float:
         scaled = softmax(np.exp(log_scale) * evidence + log_prior)[np.arange(len(rows)), labels]
-        return float(_SCALE_PENALTY * log_scale**2 / 2 - np.log(scaled).sum())
+        return float(_SCALE_PENALTY * log_scale**2 / 2 - np.log(scaled[runs.is_fair]).sum())
 
     scale = np.exp(optimize.minimize_scalar(loss, bounds=(-1, 1.5), options={"xatol": 0.01}).x)
     blend = blend.mapped(lambda array: array * np.float32(scale))

@@ -76,6 +76,11 @@ class Runs:
     def is_held(self) -> Array:
         return self.fold >= 0
 
+    @property
+    def is_fair(self) -> Array:
+        """For each hidden node, whether its class has another label that could lead to it."""
+        return np.bincount(self.labels)[self.labels[self.is_held]] > 1
+
     def held_out(self, scores: Array) -> Array:
         """The scores of each hidden node, from the run that hid it."""
         return scores[self.rows[self.is_held], self.fold[self.is_held]]

@@ -186,6 +186,9 @@ class _Trainer:
         """The fall in held-out log loss, and its standard error."""
         truth = np.arange(len(new)), self.held_labels
         weights = self.runs.balance[self.runs.is_held] if balanced else np.ones(len(new))
+        weights = weights * self.runs.is_fair
+        if not weights.any():
+            return 0.0, 1.0
         gains, weights = np.log(new[truth] / old[truth]), weights / weights.sum()
         mean = float(weights @ gains)
         return mean, float(np.linalg.norm(weights * (gains - mean)))
