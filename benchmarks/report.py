@@ -30,7 +30,7 @@ class Targets:
         self._add(name, value, f"at most {bound:g}", round(value, 9) <= bound)
 
     def at_least(self, name: str, value: float, bound: float) -> None:
-        self._add(name, value, f"at least {bound:g}", round(value, 9) >= bound)
+        self._add(name, value, f"at least {bound:.3g}", round(value, 9) >= bound)
 
     def _add(self, name: str, value: float, bound: str, met: bool) -> None:
         self.rows.append((name, f"{value:.2f}", bound, "met" if met else "MISSED"))

@@ -1,13 +1,10 @@
-"""`TextClassifier` beside other libraries: accuracy, error target, budget, drift and speed.
+"""`TextClassifier` beside other libraries: accuracy, error target, budget and drift.
 
 python -m benchmarks.text --data FOLDER
 """
 
 import argparse
-import tempfile
-import time
 from collections import deque
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -154,24 +151,6 @@ def drift(corpora: dict[str, Corpus]) -> None:
     print_table(title, ["", "No half-life", "half_life=2000"], rows)
 
 
-def speed(corpus: Corpus, targets: Targets) -> None:
-    def ours() -> float:
-        start = time.perf_counter()
-        TextClassifier().run(corpus.X, corpus.y)
-        return time.perf_counter() - start
-
-    with tempfile.TemporaryDirectory() as folder:
-        text_peers.write_tokens(path := Path(folder, "examples"), corpus)
-        peer = len(corpus), "--oaa", "20", "-b", "22", "-d", str(path)
-        times = np.median(
-            [(text_peers.time_vowpal_wabbit(*peer), ours()) for _ in range(9)], axis=0
-        )
-    names = "Vowpal Wabbit, on tokens", "TextClassifier.run, on raw text"
-    rows = [(name, f"{len(corpus) / t:,.0f}") for name, t in zip(names, times, strict=True)]
-    print_table("20 Newsgroups, median of 9 runs", ["", "Documents a second"], rows)
-    targets.at_least("TextClassifier.run over Vowpal Wabbit", times[0] / times[1], 1)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_option(parser)
@@ -181,7 +160,6 @@ def main() -> None:
     arguments, targets = parser.parse_args(), Targets()
     corpora = {name: read_texts(arguments.data, name) for name in BOUNDS}
     cautious.show_config()
-    speed(corpora["20newsgroups"].shuffled(1), targets)
     error_target(corpora, targets)
     budget(corpora, targets)
     drift(corpora)

@@ -1,7 +1,6 @@
 """Other libraries' online text classifiers. Each guesses a document, then learns its label."""
 
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -37,17 +36,14 @@ def write_tokens(path: Path, corpus: Corpus) -> None:
             print(label + 1, "|", *_backend.active.tokenize(text), file=file)
 
 
-def time_vowpal_wabbit(n_documents: int, *arguments: str) -> float:
+def run_vowpal_wabbit(n_documents: int, *arguments: str) -> None:
     """One pass, which predicts and then learns each example inside the native library."""
-    start = time.perf_counter()
     workspace = vowpalwabbit.Workspace(arg_list=["--quiet", *arguments])
     workspace.run_parser()
     seen = workspace.get_weighted_examples()
     workspace.finish()
-    seconds = time.perf_counter() - start
     if seen != n_documents:
         raise RuntimeError(f"Vowpal Wabbit read {seen} examples, not {n_documents}")
-    return seconds
 
 
 def vowpal_wabbit(corpus: Corpus, loss: str) -> np.ndarray:
@@ -56,7 +52,7 @@ def vowpal_wabbit(corpus: Corpus, loss: str) -> np.ndarray:
         examples, guesses = Path(folder, "examples"), Path(folder, "guesses")
         write_tokens(examples, corpus)
         options = f"--oaa {len(classes)} -b 24 --loss_function {loss}".split()
-        time_vowpal_wabbit(len(corpus), *options, "-d", str(examples), "-p", str(guesses))
+        run_vowpal_wabbit(len(corpus), *options, "-d", str(examples), "-p", str(guesses))
         return classes[np.loadtxt(guesses, np.int64) - 1]
 
 

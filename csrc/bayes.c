@@ -1,41 +1,97 @@
 #include "bayes.h"
 
-#include <math.h>
+#include "exponential.h"
 
 /* Equal in theory stays equal whatever the order of summing, so the backends break ties alike. */
 #define SCORE_TIE 1e-10
 #define HALF (0.5 + 1e-12)
 
-void cts_add_multiset(const double *table, const double *counts, int32_t n_channels,
-                      int32_t n_classes, double *scores) {
-    for (int64_t feature = 0; feature < (int64_t)n_channels * n_classes; feature++) {
-        const double count = counts[feature], *terms = table + feature * n_classes;
+static CTS_INLINE void add_multiset(const cts_bayes *model, const double *counts, double *scores) {
+    const int32_t n_classes = model->n_classes;
+    for (int64_t feature = 0; feature < (int64_t)model->n_channels * n_classes; feature++) {
+        const double count = counts[feature], *terms = model->table + feature * n_classes;
         if (count == 0.0) continue;
         for (int32_t k = 0; k < n_classes; k++) scores[k] += count * terms[k];
     }
 }
 
-void cts_add_proportion(const double *table, const double *counts, const uint8_t *zeros,
-                        int32_t n_channels, int32_t n_classes, double *scores) {
-    for (int32_t channel = 0; channel < n_channels; channel++) {
+/* The same for a few classes. `width` is a constant that is up to three more than their number, so
+ * the sums stay in registers; and multiplying by zero costs less than guessing at a branch. */
+static CTS_INLINE void add_narrow(const cts_bayes *model, const double *counts, double *scores,
+                                  int width) {
+    const int32_t n_classes = model->n_classes;
+    double sums[16] = {0};
+    for (int32_t feature = 0; feature < model->n_channels * n_classes; feature++) {
+        const double count = counts[feature], *terms = model->table + feature * n_classes;
+        CTS_LANES
+        for (int k = 0; k < width; k++) sums[k] += count * terms[k];
+    }
+    for (int32_t k = 0; k < n_classes; k++) scores[k] += sums[k];
+}
+
+static CTS_INLINE void add_proportion(const cts_bayes *model, const double *counts,
+                                      const uint8_t *zeros, double *scores) {
+    const int32_t n_classes = model->n_classes;
+    for (int32_t channel = 0; channel < model->n_channels; channel++) {
         const int64_t first = (int64_t)channel * n_classes;
         double total = 0.0;
         for (int32_t c = 0; c < n_classes; c++) total += counts[first + c];
         if (total == 0.0 && !zeros[channel]) continue;
         for (int64_t feature = first; feature < first + n_classes; feature++) {
             const int bin = (counts[feature] > 0.0) + (counts[feature] > HALF * total);
-            const double *terms = table + (feature * 3 + bin) * n_classes;
+            const double *terms = model->table + (feature * 3 + bin) * n_classes;
             for (int32_t k = 0; k < n_classes; k++) scores[k] += terms[k];
         }
     }
 }
 
-void cts_softmax(double *scores, int32_t n_classes) {
-    double top = scores[0], sum = 0.0;
-    for (int32_t k = 1; k < n_classes; k++) top = scores[k] > top ? scores[k] : top;
-    for (int32_t k = 0; k < n_classes; k++) {
-        const double gap = scores[k] - top;
-        sum += scores[k] = exp(gap > -SCORE_TIE ? 0.0 : gap);
+static CTS_INLINE void softmax(double *scores, int64_t n, int32_t n_classes) {
+    for (double *row = scores; row < scores + n * n_classes; row += n_classes) {
+        double top = row[0];
+        for (int32_t k = 1; k < n_classes; k++) top = row[k] > top ? row[k] : top;
+        for (int32_t k = 0; k < n_classes; k++) row[k] -= top;
     }
-    for (int32_t k = 0; k < n_classes; k++) scores[k] /= sum;
+    for (int64_t i = 0; i < n * n_classes; i++)
+        scores[i] = cts_exp(scores[i] > -SCORE_TIE ? 0.0 : scores[i]);
+    for (double *row = scores; row < scores + n * n_classes; row += n_classes) {
+        double sum = 0.0;
+        for (int32_t k = 0; k < n_classes; k++) sum += row[k];
+        const double scale = 1.0 / sum;
+        for (int32_t k = 0; k < n_classes; k++) row[k] *= scale;
+    }
+}
+
+static CTS_INLINE void classify_all(const cts_bayes *model, const int64_t *rows, int64_t n,
+                                    const double *counts, double *scores) {
+    const int32_t n_classes = model->n_classes;
+    const int64_t n_features = (int64_t)model->n_channels * n_classes;
+    for (int64_t i = 0; i < n; i++) {
+        const double *const own = counts + i * n_features;
+        double *const out = scores + i * n_classes;
+        if (model->n_bins == 3)
+            add_proportion(model, own, model->zeros + rows[i] * model->n_channels, out);
+        else if (n_classes > 16 || n_features > 64) add_multiset(model, own, out);
+        else if (n_classes > 12) add_narrow(model, own, out, 16);
+        else if (n_classes > 8) add_narrow(model, own, out, 12);
+        else if (n_classes > 4) add_narrow(model, own, out, 8);
+        else add_narrow(model, own, out, 4);
+    }
+    softmax(scores, n, n_classes);
+}
+
+static void classify(const cts_bayes *model, const int64_t *rows, int64_t n, const double *counts,
+                     double *scores) {
+    classify_all(model, rows, n, counts, scores);
+}
+
+#if CTS_X86_64
+CTS_AVX2 static void classify_avx2(const cts_bayes *model, const int64_t *rows, int64_t n,
+                                   const double *counts, double *scores) {
+    classify_all(model, rows, n, counts, scores);
+}
+#endif
+
+void cts_classify(cautious_simd simd, const cts_bayes *model, const int64_t *rows, int64_t n,
+                  const double *counts, double *scores) {
+    CTS_WIDEST(simd, classify)(model, rows, n, counts, scores);
 }

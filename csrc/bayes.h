@@ -1,21 +1,20 @@
-/* Naive Bayes over one node's neighbour label counts, which are (n_channels, n_classes).
- * A channel is one direction of one link type. Each function adds log likelihoods to `scores`. */
+/* Naive Bayes over neighbour label counts, for a block of nodes. */
 #ifndef CTS_BAYES_H
 #define CTS_BAYES_H
 
-#include <stdint.h>
+#include "simd.h"
 
-/* Every neighbour's label is one draw. `table` is (n_channels, neighbour's class, class). */
-void cts_add_multiset(const double *table, const double *counts, int32_t n_channels,
-                      int32_t n_classes, double *scores);
+typedef struct {
+    /* Log likelihoods, as (channel and neighbour's class, bin, class), with three spare at the end.
+     * The multiset model has one bin, and the proportion model three. */
+    const double *table;
+    int32_t n_channels, n_classes, n_bins;
+    const uint8_t *zeros; /* (nodes, channels): where no counts means shares of zero */
+} cts_bayes;
 
-/* Each class's share is in one of three bins: zero, up to a half, more. `table` is (n_channels,
- * neighbour's class, 3, class). A channel with no counts adds nothing, unless its `zeros` flag
- * says that its shares are then 0. */
-void cts_add_proportion(const double *table, const double *counts, const uint8_t *zeros,
-                        int32_t n_channels, int32_t n_classes, double *scores);
-
-/* Turn log scores into probabilities, in place. */
-void cts_softmax(double *scores, int32_t n_classes);
+/* Add the links' terms to scores (n, classes), from counts (n, channels, classes), and turn each
+ * row into probabilities. `rows` are the nodes' places in `zeros`. */
+void cts_classify(cautious_simd simd, const cts_bayes *model, const int64_t *rows, int64_t n,
+                  const double *counts, double *scores);
 
 #endif

@@ -51,7 +51,11 @@ CAUTIOUS_API int32_t cautious_version(void);
 /* A few words in English, which are never freed. */
 CAUTIOUS_API const char *cautious_status_message(cautious_status status);
 
-typedef enum { CAUTIOUS_SIMD_OFF = 0, CAUTIOUS_SIMD_AVX2 = 1 } cautious_simd;
+typedef enum {
+    CAUTIOUS_SIMD_OFF = 0,
+    CAUTIOUS_SIMD_AVX2 = 1,
+    CAUTIOUS_SIMD_NEON = 2
+} cautious_simd;
 
 /* The best instruction set that this processor and system support. It is slow in a virtual
  * machine, so ask once. A kernel's `simd` is this value or CAUTIOUS_SIMD_OFF. */

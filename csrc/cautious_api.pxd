@@ -18,6 +18,7 @@ cdef extern from "cautious.h" nogil:
     ctypedef enum cautious_simd:
         CAUTIOUS_SIMD_OFF
         CAUTIOUS_SIMD_AVX2
+        CAUTIOUS_SIMD_NEON
 
     ctypedef struct cautious_links:
         int64_t n_nodes

@@ -22,6 +22,8 @@ double cts_merge_cost(cautious_simd simd, const cts_table *table, const double *
 
 #if CTS_X86_64
 double cts_total_gain_avx2(const double *mass, int64_t stride, const cts_words *words);
+#elif CTS_ARM64
+double cts_total_gain_neon(const double *mass, int64_t stride, const cts_words *words);
 #endif
 
 #endif

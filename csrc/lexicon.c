@@ -7,6 +7,7 @@
 #define UNSEEN 0.3
 #define RATE 1.2
 #define DAMPING 5.0
+#define CHUNK 64 /* terms whose rows stay in the nearest cache from one pass to the next */
 
 static inline float *row_at(const cts_lexicon *lexicon, int32_t row) {
     return lexicon->cells + 2 * lexicon->stride * row;
@@ -52,8 +53,12 @@ void cts_find_rows(const cts_lexicon *shared, cts_reading *reading) {
 
 int64_t cts_add_rows(const cts_lexicon *lexicon, cts_reading *reading, int64_t n_rows,
                      int64_t room) {
+    if (!reading->n_unseen) return n_rows;
     for (int64_t i = 0; i < reading->terms.n && n_rows < room; i++) {
         if (reading->rows[i]) continue;
+        CTS_PREFETCH(row_at(lexicon, (int32_t)n_rows));
+        CTS_PREFETCH(row_at(lexicon, (int32_t)n_rows) + lexicon->stride);
+        CTS_PREFETCH(row_at(lexicon, (int32_t)n_rows + 1) - 1);
         const int32_t key = lexicon->keys[n_rows] = reading->terms.keys[i];
         *slot_of(lexicon, key) = (cts_slot){key, reading->rows[i] = (int32_t)n_rows++};
     }
@@ -132,38 +137,44 @@ CTS_AVX2 static void sum_planes_avx2(const cts_lexicon *lexicon, const cts_readi
 
 void cts_sum_planes(cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading,
                     float *sums) {
-    CTS_PICK(simd, sum_planes)(lexicon, reading, sums);
+    CTS_WIDEST(simd, sum_planes)(lexicon, reading, sums);
 }
 
 void cts_step(const cts_lexicon *lexicon, const cts_reading *reading, const int32_t *classes,
               const float *gradients, int32_t n, double surprise, double unit, double force) {
     const float wear = (float)(DAMPING * surprise * unit), one = (float)unit;
     const float rate = (float)(RATE * force * unit * sqrt(unit));
-    for (int64_t i = 0; i < reading->terms.n; i++) {
-        if (!reading->rows[i]) continue;
-        float *const row = row_at(lexicon, reading->rows[i]);
-        const float x = reading->plain[i];
-        row[0] += wear * x * x;
-        const float step = rate * x / sqrtf(one + row[0]);
-        for (int32_t j = 0; j < n; j++) row[1 + classes[j]] += gradients[j] * step;
+    for (int64_t first = 0; first < reading->terms.n; first += CHUNK) {
+        float *rows[CHUNK], worn[CHUNK], steps[CHUNK];
+        int m = 0;
+        for (int64_t i = first; i < first + CHUNK && i < reading->terms.n; i++) {
+            rows[m] = row_at(lexicon, reading->rows[i]);
+            steps[m] = reading->plain[i];
+            worn[m] = rows[m][0] + wear * steps[m] * steps[m];
+            m += reading->rows[i] != 0;
+        }
+        for (int i = 0; i < m; i++) steps[i] = rate * steps[i] / sqrtf(one + worn[i]);
+        for (int i = 0; i < m; i++) rows[i][0] = worn[i];
+        for (int32_t j = 0; j < n; j++) {
+            const int64_t column = 1 + classes[j];
+            const float gradient = gradients[j];
+            for (int i = 0; i < m; i++) rows[i][column] += gradient * steps[i];
+        }
     }
 }
 
 double cts_add_to_profile(const cts_lexicon *lexicon, const cts_reading *reading, int32_t label,
-                          double weight) {
-    const float share = (float)weight;
+                          double weight, double unit) {
+    const float share = (float)weight, count = (float)unit;
     double added = 0.0;
     for (int64_t i = 0; i < reading->terms.n; i++) {
         if (!reading->rows[i]) continue;
-        float *const root = row_at(lexicon, reading->rows[i]) + lexicon->stride + 1 + label;
+        float *const plane = row_at(lexicon, reading->rows[i]) + lexicon->stride;
+        float *const root = plane + 1 + label;
+        plane[0] += count;
         const float mass = share * reading->sharp[i];
         *root = sqrtf(*root * *root + mass);
         added += mass;
     }
     return added;
-}
-
-void cts_count_document(const cts_lexicon *lexicon, const cts_reading *reading, double unit) {
-    for (int64_t i = 0; i < reading->terms.n; i++)
-        if (reading->rows[i]) row_at(lexicon, reading->rows[i])[lexicon->stride] += (float)unit;
 }

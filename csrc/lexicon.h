@@ -49,10 +49,9 @@ void cts_sum_planes(cautious_simd simd, const cts_lexicon *lexicon, const cts_re
 void cts_step(const cts_lexicon *lexicon, const cts_reading *reading, const int32_t *classes,
               const float *gradients, int32_t n, double surprise, double unit, double force);
 
-/* Add a document to one class's profile, and return what that adds to its squared length. */
+/* Add a document to one class's profile, and `unit` to the weight of the documents that held each
+ * term. Returns what it adds to the profile's squared length. */
 double cts_add_to_profile(const cts_lexicon *lexicon, const cts_reading *reading, int32_t label,
-                          double weight);
-
-void cts_count_document(const cts_lexicon *lexicon, const cts_reading *reading, double unit);
+                          double weight, double unit);
 
 #endif

@@ -48,6 +48,9 @@ void cts_screened_costs(cautious_simd simd, const cts_table *table, const double
 #if CTS_X86_64
 void cts_rough_gains_avx2(const cts_table *table, const cts_words *words, float *origins,
                           float *gains);
+#elif CTS_ARM64
+void cts_rough_gains_neon(const cts_table *table, const cts_words *words, float *origins,
+                          float *gains);
 #endif
 
 #endif

@@ -38,6 +38,8 @@ cautious_simd cautious_detect_simd(void) {
 
 #else
 
-cautious_simd cautious_detect_simd(void) { return CAUTIOUS_SIMD_OFF; }
+cautious_simd cautious_detect_simd(void) {
+    return CTS_ARM64 ? CAUTIOUS_SIMD_NEON : CAUTIOUS_SIMD_OFF; /* every aarch64 has it */
+}
 
 #endif

@@ -1,6 +1,8 @@
 #include "terms.h"
 
 enum { OPENING = 24, STEM = 5, LONGEST_SPELT = 48 };
+#define NOT_ASCII UINT64_C(0x8080808080808080)
+
 enum { WORD, PREFIX, FRAGMENT }; /* seeds of the hash */
 
 static inline uint64_t stir(uint64_t hash, uint64_t word) {
@@ -8,11 +10,19 @@ static inline uint64_t stir(uint64_t hash, uint64_t word) {
     return hash ^ hash >> 32;
 }
 
-/* There is at least one byte, and seven more can be read after the last. */
+/* There is at least one byte, and fifteen more can be read after the last. */
 static inline uint64_t hash_of(const uint8_t *bytes, int32_t n, uint64_t seed) {
     uint64_t hash = (seed + 1) * UINT64_C(0x9E3779B97F4A7C15);
-    for (; n > 8; n -= 8, bytes += 8) hash = stir(hash, cts_eight_bytes(bytes));
-    return stir(hash, cts_eight_bytes(bytes) & UINT64_MAX >> (64 - 8 * n));
+    for (; n > 16; n -= 8, bytes += 8) hash = stir(hash, cts_eight_bytes(bytes));
+    /* Whether a word has over eight bytes cannot be predicted, so stir both ways and choose. */
+    const uint64_t is_long = 0 - (uint64_t)(n > 8), mask = UINT64_MAX >> (-8 * n & 63);
+    const uint64_t first = stir(hash, cts_eight_bytes(bytes) & (mask | is_long));
+    return first ^ ((first ^ stir(first, cts_eight_bytes(bytes + 8) & mask)) & is_long);
+}
+
+/* The same, for at most eight bytes that are in a register already. */
+static inline uint64_t hash_of_few(uint64_t bytes, uint64_t seed) {
+    return stir((seed + 1) * UINT64_C(0x9E3779B97F4A7C15), bytes);
 }
 
 static inline int32_t word_key(uint64_t hash) {
@@ -32,7 +42,7 @@ typedef struct {
 
 /* Whether a term is new is a toss-up, so no branch depends on it. */
 static inline void count(counter *c, int32_t key, float times) {
-    uint64_t slot = cts_first_slot(key, c->salt, c->shift);
+    uint64_t slot = (uint32_t)key * c->salt >> c->shift; /* the key is a hash already */
     const int32_t fresh = (int32_t)c->terms.n;
     int32_t at;
     c->terms.keys[fresh] = key;
@@ -47,9 +57,9 @@ static inline void count(counter *c, int32_t key, float times) {
     c->terms.n += at == fresh;
 }
 
-/* The bytes in a token's first STEM characters, or 0 if it has fewer. */
+/* The bytes in the first STEM characters of a token that has as many bytes, or 0 if it has fewer. */
 static inline int32_t stem_length(const uint8_t *token, int32_t n) {
-    if (!(cts_eight_bytes(token) & UINT64_C(0x8080808080))) return n >= STEM ? STEM : 0;
+    if (!(cts_eight_bytes(token) & NOT_ASCII >> 24)) return STEM;
     int32_t end = 0;
     for (int i = 0; i < STEM; i++) {
         if (end == n) return 0;
@@ -60,7 +70,16 @@ static inline int32_t stem_length(const uint8_t *token, int32_t n) {
 }
 
 static inline void count_fragments(counter *c, const uint8_t *token, int32_t n) {
-    uint8_t spelt[LONGEST_SPELT + 10] = {'<'};
+    if (n <= 14 && !((cts_eight_bytes(token) | cts_eight_bytes(token + 8)) & NOT_ASCII)) {
+        uint64_t window = (uint64_t)'<' << 16 | (uint64_t)token[0] << 24;
+        window = window >> 8 | (uint64_t)token[1] << 24;
+        for (int32_t i = 2; i <= n; i++) {
+            window = window >> 8 | (uint64_t)(i < n ? token[i] : '>') << 24;
+            count(c, piece_key(hash_of_few(window, FRAGMENT)), 1.0f);
+        }
+        return;
+    }
+    uint8_t spelt[LONGEST_SPELT + 18] = {'<'};
     int32_t starts[LONGEST_SPELT + 3], n_starts = 0;
     memcpy(spelt + 1, token, (size_t)n);
     spelt[n + 1] = '>';
@@ -99,8 +118,15 @@ void cts_count_terms(const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
         first_token[c.terms.n] = (int32_t)i;
         count(&c, word_key(hash_of(letters + start, n, WORD)), 1.0f);
     }
-    for (int64_t word = 0, n_words = c.terms.n; word < n_words; word++) {
+    int64_t n_long = 0;
+    int32_t *const long_words = first_token + tokens->n;
+    for (int32_t word = 0; word < c.terms.n; word++) {
         const int32_t *const edge = edges + 2 * (int64_t)first_token[word];
+        long_words[n_long] = word;
+        n_long += edge[1] - edge[0] >= STEM;
+    }
+    for (int64_t i = 0; i < n_long; i++) {
+        const int32_t word = long_words[i], *const edge = edges + 2 * (int64_t)first_token[word];
         const int32_t n = stem_length(letters + edge[0], edge[1] - edge[0]);
         if (n) count(&c, piece_key(hash_of(letters + edge[0], n, PREFIX)), terms->counts[word]);
     }

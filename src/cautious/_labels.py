@@ -188,10 +188,12 @@ def read_labels(y: Any, n_rows: int) -> Labels:
 
 def _read_rows(rows: list[Any]) -> Labels:
     try:  # most of y is repeats, so check each distinct entry once
+        if list in set(map(type, rows)):
+            rows = [tuple(row) if type(row) is list else row for row in rows]
         distinct = {entry: i for i, entry in enumerate(dict.fromkeys(rows))}
         which = np.fromiter(map(distinct.__getitem__, rows), np.int64, len(rows))
         labels = Labels.of_rows([labels_of(entry) for entry in distinct]).take(which)
-    except TypeError:  # lists and sets cannot be hashed
+    except TypeError:  # sets and arrays cannot be hashed
         labels = Labels.of_rows([labels_of(entry) for entry in rows])
     if (
         labels.names in ([0, 1], [1, 0])

@@ -8,11 +8,18 @@ from cautious.kernels import neighbor_counts
 from ..backends import agreed
 
 
-@given(st.data(), st.integers(0, 9), st.integers(1, 9), st.sampled_from(["i4", "i8", "u2", ">i4"]))
+@given(
+    st.data(),
+    st.integers(0, 9),
+    st.integers(1, 9) | st.sampled_from([16, 17, 255, 256]),
+    st.sampled_from(["i4", "i8", "u2", ">i4"]),
+)
 def test_counts_are_the_weights_of_links_to_known_neighbours(data, n, n_classes, dtype):
     link = st.tuples(st.integers(0, max(n - 1, 0)), st.floats(0, 1e6))
     rows = data.draw(st.lists(st.lists(link, max_size=12), min_size=n, max_size=n))
-    labels = data.draw(st.lists(st.integers(-1, n_classes - 1), min_size=n, max_size=n))
+    labels = data.draw(
+        st.lists(st.integers(-1, n_classes - 1) | st.just(n_classes - 1), min_size=n, max_size=n)
+    )
     weighted = data.draw(st.booleans())
     expected = np.zeros((n, n_classes))
     for node, row in enumerate(rows):

@@ -113,9 +113,11 @@ class _TrainedBayes:
     links: Floats
 
     def prepare(self, blocks: list[Block], zeros: Flags) -> tuple[Floats, Classify]:
-        base = np.broadcast_to(self.log_prior, (len(zeros), len(self.log_prior)))
+        base, shape = self.log_prior[None], (len(zeros), len(self.log_prior))
         for terms, block in zip(self.attributes, blocks, strict=True):
             base = base + terms.scores(block)
         # Large scores would swallow the last digits of the links' terms.
         base = base - base.max(axis=1, keepdims=True)
-        return softmax(base), _backend.active.BayesClassifier(base, self.links, zeros)
+        # Without attributes one row serves every node.
+        bootstrap, base = np.broadcast_to(softmax(base), shape), np.broadcast_to(base, shape)
+        return bootstrap, _backend.active.BayesClassifier(base, self.links, zeros)

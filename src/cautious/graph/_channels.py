@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..kernels import _checks
+from ..kernels import _backend, _checks
 from ..kernels._structures import Links
 
 
@@ -28,9 +28,33 @@ def typical_weight(links: Links) -> float:
     return 1.0 if links.weights is None else max(float(np.median(links.weights)), 1e-100)
 
 
-def _to_links(matrix: sparse.csr_array) -> Links:
-    weights = None if (matrix.data == 1).all() else _checks.packed(matrix.data, np.float64)
+def to_links(matrix: sparse.csr_array) -> Links:
+    is_plain = not len(matrix.data) or matrix.data.min() == matrix.data.max() == 1
+    weights = None if is_plain else _checks.packed(matrix.data, np.float64)
     return Links(_checks.packed(matrix.indptr, np.int64), matrix.indices, weights)
+
+
+def shared_links(matrix: Any) -> Links | None:
+    """A user's own arrays, if they are read-only canonical CSR without self links.
+
+    SciPy is kept out of it, since it copies indices that are narrower than their offsets.
+    """
+    if not sparse.issparse(matrix) or matrix.format != "csr":
+        return None
+    indptr, indices, data = parts = matrix.indptr, matrix.indices, matrix.data
+    if any(part.flags.writeable for part in parts) or len(indices) != len(data):
+        return None
+    n = len(indptr) - 1
+    if matrix.shape != (n, n) or n > _checks.MAX_INT32 or data.dtype.kind not in "biuf":
+        return None
+    try:
+        _checks.offsets(indptr, "indptr", len(indices))
+        links = to_links(matrix)._replace(indices=_checks.integers(indices, "indices", 0, n - 1))
+        if links.weights is not None and not _checks.amounts(links.weights, "weights").all():
+            return None
+    except ValueError:  # the usual path says what is wrong
+        return None
+    return links if _backend.active.is_canonical(links) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +65,10 @@ class LinkType:
     incoming: Links | None
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array, directed: bool) -> "LinkType":
-        outgoing = _to_links(matrix)
-        incoming = _to_links(to_matrix(outgoing).T.tocsr())
-        if all(a is b or np.array_equal(a, b) for a, b in zip(outgoing, incoming, strict=True)):  # type: ignore[arg-type]
+    def of(cls, outgoing: Links, directed: bool) -> "LinkType":
+        if _backend.active.is_symmetric(outgoing):
             return cls(outgoing, None)
+        incoming = to_links(to_matrix(outgoing).T.tocsr())
         both_ways = cls(outgoing, incoming)
         return both_ways if directed else cls(both_ways.links("both"), None)
 
@@ -60,4 +83,4 @@ class LinkType:
             return self.outgoing
         if direction == "in":
             return self.incoming
-        return _to_links(to_matrix(self.outgoing).maximum(to_matrix(self.incoming)))
+        return to_links(to_matrix(self.outgoing).maximum(to_matrix(self.incoming)))

@@ -24,7 +24,12 @@ from ._training import BaseClassifier, Trained, Training
 
 class _Loop(Protocol):
     def __call__(
-        self, links: Sequence[Links], labels: Int32s, bootstrap: Floats, classify: Classify
+        self,
+        links: Sequence[Links],
+        labels: Int32s,
+        bootstrap: Floats,
+        classify: Classify,
+        threads: int,
     ) -> Floats: ...
 
 
@@ -35,9 +40,16 @@ class _Sweeps:
     favor_train_links: bool
 
     def __call__(
-        self, links: Sequence[Links], labels: Int32s, bootstrap: Floats, classify: Classify
+        self,
+        links: Sequence[Links],
+        labels: Int32s,
+        bootstrap: Floats,
+        classify: Classify,
+        threads: int,
     ) -> Floats:
-        return _backend.active.icc(links, labels, bootstrap, classify, **vars(self))
+        return _backend.active.icc(
+            links, labels, bootstrap, classify, **vars(self), threads=threads
+        )
 
 
 @dataclass(frozen=True)
@@ -47,10 +59,19 @@ class _Chain:
     seed: int
 
     def __call__(
-        self, links: Sequence[Links], labels: Int32s, bootstrap: Floats, classify: Classify
+        self,
+        links: Sequence[Links],
+        labels: Int32s,
+        bootstrap: Floats,
+        classify: Classify,
+        threads: int,
     ) -> Floats:
-        tally = _backend.active.gibbs(links, labels, bootstrap, classify, **vars(self))
-        return tally * ((1 - SMOOTHING) / (self.n_iter - self.burn_in)) + SMOOTHING / tally.shape[1]
+        tally = _backend.active.gibbs(
+            links, labels, bootstrap, classify, **vars(self), threads=threads
+        )
+        tally *= (1 - SMOOTHING) / (self.n_iter - self.burn_in)
+        tally += SMOOTHING / tally.shape[1]
+        return tally
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +82,13 @@ class _Collective:
     absent_as_unknown: bool
     loop: _Loop
 
-    def __call__(self, graph: Graph, labels: Int32s) -> Floats:
+    def __call__(self, graph: Graph, labels: Int32s, threads: int) -> Floats:
         links, rows = graph._links(self.channels), np.flatnonzero(labels < 0)
         zeros = np.stack([_degrees(channel, rows) == 0 for channel in links], axis=1)
         zeros &= not self.absent_as_unknown
         blocks = self.encoder(graph._attributes, rows)
         bootstrap, classify = self.trained.prepare(blocks, zeros)  # step 3
-        return self.loop(links, labels, bootstrap, classify)
+        return self.loop(links, labels, bootstrap, classify, threads)
 
 
 def _degrees(links: Links, rows: Int64s) -> Int64s:
@@ -148,6 +169,8 @@ class ICC(_CollectiveModel):
         The first sweep reads only the known labels.
     absent_as_unknown : bool
         A node with no link in a direction has unknown features for it, and not zeros.
+    n_jobs : int, optional
+        Threads for sweeps over `NaiveBayes`; -1 is all. It changes no result.
 
     Attributes
     ----------
@@ -172,12 +195,14 @@ class ICC(_CollectiveModel):
         favor_confident: bool = True,
         favor_train_links: bool = True,
         absent_as_unknown: bool = True,
+        n_jobs: int | None = None,
     ) -> None:
         self.classifier = classifier
         self.n_iter = n_iter
         self.favor_confident = favor_confident
         self.favor_train_links = favor_train_links
         self.absent_as_unknown = absent_as_unknown
+        self.n_jobs = n_jobs
 
     def _loop(self) -> _Loop:
         return _Sweeps(
@@ -205,6 +230,8 @@ class PGCC(_CollectiveModel):
         As for `ICC`.
     random_state : int, Generator or RandomState, optional
         It is read by `fit`, so a fitted model always gives the same answer.
+    n_jobs : int, optional
+        Threads for sweeps over `NaiveBayes`; -1 is all. It changes no result.
 
     Attributes
     ----------
@@ -229,11 +256,13 @@ class PGCC(_CollectiveModel):
         burn_in: int = 200,
         absent_as_unknown: bool = True,
         random_state: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.classifier = classifier
         self.n_iter = n_iter
         self.burn_in = burn_in
         self.absent_as_unknown = absent_as_unknown
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     def _loop(self) -> _Loop:

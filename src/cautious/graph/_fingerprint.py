@@ -22,7 +22,11 @@ def _bytes(array: Array | None, dtype: str | None = None) -> Iterator[Any]:
             chunk = array[start : start + _CHUNK]
             if dtype == "<f8":  # NaN has many bit patterns, and infinity is no value here
                 chunk = np.where(np.isnan(chunk), np.inf, chunk)
-            yield ascii(chunk.tolist()).encode() if dtype is None else chunk.astype(dtype).data
+            yield (
+                ascii(chunk.tolist()).encode()
+                if dtype is None
+                else np.ascontiguousarray(chunk, dtype).data
+            )
 
 
 def _content(ids: Ids, types: dict[Any, LinkType], attributes: Attributes) -> Iterator[Any]:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._matrices import can_share, canonical_copy, sparse_rows
+from .._matrices import canonical_copy, sparse_rows
 from .._warn import warn
 from ..kernels import _checks
-from ..kernels._structures import Array, Floats
-from ._channels import LinkType
+from ..kernels._structures import Array, Floats, Links
+from ._channels import LinkType, shared_links, to_links
 from ._ids import Ids, id_array
 
 # With nothing else to count the nodes, the largest position does. One far beyond what the links
@@ -49,7 +49,7 @@ def read_links(
 
     read = {name: _read_type(links[name], weights.get(name), name) for name in links}
     pairs = {name: value for name, value in read.items() if isinstance(value, _Pairs)}
-    sizes = [value.shape[0] for name, value in read.items() if name not in pairs]
+    sizes = [len(value.indptr) - 1 for name, value in read.items() if name not in pairs]
     if ids is None:
         ids = _implied_ids(list(pairs.values()), n_rows, sizes)
     for size in sizes:
@@ -61,11 +61,10 @@ def read_links(
         if isinstance(value, _Pairs):
             matrix, dropped = _to_matrix(value, ids)
             strangers += dropped
-        elif can_share(links[name], value) and not value.diagonal().any():
-            matrix = value
-        else:
-            matrix = _without_self_links(value)
-        types[name] = LinkType.of(matrix, directed)
+            value = to_links(matrix)
+        elif not isinstance(value, Links):
+            value = to_links(_without_self_links(value))
+        types[name] = LinkType.of(value, directed)
     if strangers:
         count = f"{len(strangers):,} link{'s' if len(strangers) > 1 else ''}"
         warn(f"dropped {count} to ids that are not nodes; the first is {strangers[0]!r}")
@@ -85,6 +84,8 @@ def _read_type(links: Any, weights: Any, link_type: Any) -> Any:
             raise ValueError(f"{name} is a matrix, whose values are its weights; drop weights=")
         if links.ndim != 2 or links.shape[0] != links.shape[1]:
             raise ValueError(f"{name} must be a square matrix, but has shape {links.shape}")
+        if shared := shared_links(links):
+            return shared
         matrix = sparse_rows(links, name)
         if matrix.nnz:  # the extremes settle it, and the weights need no float64 copy
             _checks.amounts([matrix.data.min(), matrix.data.max()], f"the weights of {name}")

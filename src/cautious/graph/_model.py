@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -12,12 +13,14 @@ from sklearn.exceptions import NotFittedError
 from .._labels import Labels, check_classes, label_array, labels_of, read_labels, sorted_order
 from .._warn import warn
 from ..kernels._structures import Array, Floats, Int32s, Int64s
+from ..kernels._threads import n_threads
 from ._channels import Channel
 from ._encoding import Encoder
-from ._graph import Graph, as_nodes
+from ._graph import Graph, Nodes, as_nodes
 from ._ids import id_array, warn_if_reordered
 
 MAX_CLASSES = 4096
+_BLOCK_CELLS = 2**16
 
 
 class Inference(Protocol):
@@ -29,7 +32,7 @@ class Inference(Protocol):
     def channels(self) -> list[Channel]:
         """The links that it reads."""
 
-    def __call__(self, graph: Graph, labels: Int32s) -> Floats:
+    def __call__(self, graph: Graph, labels: Int32s, threads: int) -> Floats:
         """Class probabilities of the nodes labelled -1, in order."""
 
 
@@ -67,6 +70,7 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         y : sequence
             One label for each of `nodes`. None, NaN and ``pd.NA`` mean unlabelled.
         """
+        self._threads()
         nodes = as_nodes(nodes)
         graph, given = nodes.graph, read_labels(y, len(nodes))
         if len(given.names) > MAX_CLASSES:
@@ -102,12 +106,14 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
             On the fitted graph, labels to use beside the training labels. On any other graph it
             is required, and is all that is known: pass ``model.known_``, more, or ``{}``.
         """
-        return node_probabilities(self._require_fitted(), nodes, known)
+        return node_probabilities(self._require_fitted(), nodes, known, self._threads())
 
     def predict(self, nodes: Any, known: Any = None) -> Array:
         """The likeliest label of each node. The parameters are those of `predict_proba`."""
         fitted = self._require_fitted()
-        return _classes(fitted)[node_probabilities(fitted, nodes, known).argmax(axis=1)]
+        blocks = _blocks(fitted, as_nodes(nodes), known, self._threads())
+        best = [np.zeros(0, np.intp), *(block.argmax(axis=1) for _, block in blocks)]
+        return _classes(fitted)[np.concatenate(best)]
 
     def score(self, nodes: Any, y: Any, sample_weight: Any = None, *, known: Any = None) -> float:
         """Accuracy over the nodes that `y` labels."""
@@ -133,6 +139,9 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         labels = (fitted.names[code] for code in fitted.labels.tolist())
         return dict(zip(fitted.ids.tolist(), labels, strict=True))
 
+    def _threads(self) -> int:
+        return n_threads(getattr(self, "n_jobs", None))
+
     def _require_fitted(self) -> Fitted:
         if self._fitted is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
@@ -146,16 +155,30 @@ def _classes(fitted: Fitted) -> Array:
     return label_array(fitted.names)[sorted_order(fitted.names)]
 
 
-def node_probabilities(fitted: Fitted, nodes: Any, known: Any) -> Floats:
+def node_probabilities(fitted: Fitted, nodes: Any, known: Any, threads: int = 1) -> Floats:
     nodes = as_nodes(nodes)
+    result = np.empty((len(nodes), len(fitted.names)))
+    for rows, block in _blocks(fitted, nodes, known, threads):
+        result[rows] = block
+    return result
+
+
+def _blocks(
+    fitted: Fitted, nodes: Nodes, known: Any, threads: int
+) -> Iterator[tuple[slice, Floats]]:
+    """The nodes' probabilities in the order of `classes_`, in blocks that need little memory."""
     labels, rows = known_labels(fitted, nodes.graph, known), nodes.rows
-    unknown = labels[rows] < 0
-    result = np.zeros((len(rows), len(fitted.names)))
-    result[~unknown, labels[rows[~unknown]]] = 1
-    if unknown.any():
-        position = np.cumsum(labels < 0) - 1
-        result[unknown] = fitted.infer(nodes.graph, labels)[position[rows[unknown]]]
-    return result[:, sorted_order(fitted.names)]
+    n_classes, order = len(fitted.names), sorted_order(fitted.names)
+    if (labels[rows] < 0).any():
+        inferred, position = fitted.infer(nodes.graph, labels, threads), np.cumsum(labels < 0) - 1
+    else:
+        inferred, position = np.zeros((1, n_classes)), np.zeros(len(labels), np.intp)
+    size = _BLOCK_CELLS // n_classes
+    for start in range(0, len(rows), size):
+        own = rows[start : start + size]
+        block, is_known = inferred.take(position[own], axis=0), labels[own] >= 0
+        block[is_known] = labels[own[is_known], None] == np.arange(n_classes)
+        yield slice(start, start + size), block.take(order, axis=1)
 
 
 def known_labels(fitted: Fitted, graph: Graph, known: Any) -> Int32s:

@@ -69,7 +69,7 @@ class _Stacked:
         is_cold = 4 * np.mean(labels >= 0) < np.mean(self.labels >= 0)
         return self.cold if self.cold and is_cold else self.usual
 
-    def __call__(self, graph: Graph, labels: Int32s) -> Floats:
+    def __call__(self, graph: Graph, labels: Int32s, threads: int) -> Floats:
         probabilities = self.probabilities
         if graph._fingerprint != self.fingerprint or not np.array_equal(labels, self.labels):
             _check_size(labels, probabilities.shape[1])

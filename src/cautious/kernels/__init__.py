@@ -21,7 +21,7 @@ __all__ = [
     "update_counts",
 ]
 
-_MAX_CELLS = 2**34
+_MAX_CELLS, _CACHED_CELLS = 2**34, 2**16
 
 
 def neighbor_counts(
@@ -121,12 +121,16 @@ def sample_categorical(probabilities: ArrayLike, uniforms: ArrayLike) -> Array:
     >>> sample_categorical([[0.2, 0.8], [0.2, 0.8]], [0.1, 0.2]).tolist()
     [0, 1]
     """
-    probabilities = _checks.amounts(probabilities, "probabilities", ndim=2)
+    probabilities = _checks.floats(probabilities, "probabilities", ndim=2)
     uniforms = _checks.amounts(uniforms, "uniforms", high=1)
     _checks.same_length(probabilities=probabilities, uniforms=uniforms)
     if not 1 <= probabilities.shape[1] <= MAX_INT32:
         raise ValueError("probabilities needs one column for each class, and at least one")
-    labels = _backend.active.sample_categorical(probabilities, uniforms)
+    labels, size = np.empty(len(uniforms), np.int32), _CACHED_CELLS // probabilities.shape[1] + 1
+    for start in range(0, len(labels), size):  # so that a block is still in cache after its check
+        rows = slice(start, start + size)
+        block = _checks.amounts(probabilities[rows], "probabilities", ndim=2)
+        labels[rows] = _backend.active.sample_categorical(block, uniforms[rows])
     if labels.min(initial=0) < 0:
         raise ValueError(f"row {labels.argmin()} of probabilities is all zero")
     return labels

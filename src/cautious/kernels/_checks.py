@@ -70,7 +70,12 @@ def packed(array: Array, dtype: Any) -> Array:
 def integers(values: Any, name: str, low: int, high: int) -> Array:
     """A packed 1-D array of int32 or int64, all from `low` to `high`."""
     array = _array(values, name, 1, "iu", "integers")
-    if array.size and (array.min() < low or array.max() > high):
+    if low == 0 and array.dtype in (np.int32, np.int64) and high <= np.iinfo(array.dtype).max:
+        # Without its sign, a negative number is huge: one pass finds both faults.
+        is_outside = array.size and array.view(f"u{array.itemsize}").max() > high
+    else:
+        is_outside = array.size and (array.min() < low or array.max() > high)
+    if is_outside:
         at = np.flatnonzero((array < low) | (array > high))[0]
         raise ValueError(f"{name}[{at}] is {array[at]}, out of the range {low} to {high}")
     return packed(array, np.int32 if array.dtype == np.int32 else np.int64)
@@ -93,7 +98,8 @@ def floats(values: Any, name: str, ndim: int = 1) -> Floats:
 def amounts(values: Any, name: str, ndim: int = 1, high: float = MAX_VALUE) -> Floats:
     """A packed float64 array of counts, weights or probabilities."""
     array = floats(values, name, ndim)
-    if array.size:
+    # As integers, the bits of NaN and of negative numbers are above those of any limit.
+    if array.size and array.view(np.uint64).max() > np.float64(high).view(np.uint64):
         smallest, largest = array.min(), array.max()
         if math.isnan(smallest):
             raise ValueError(f"{name} contains NaN")

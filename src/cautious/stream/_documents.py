@@ -29,6 +29,13 @@ class Batch(NamedTuple):
     def n_rows(self) -> int:
         return len(self.documents) if self.is_text else len(self.documents.indptr) - 1
 
+    def part(self, start: int, stop: int) -> "Batch":
+        """Some rows, which share the memory of all."""
+        if self.is_text:
+            return self._replace(documents=self.documents[start:stop])
+        indptr = self.documents.indptr[start : stop + 1]
+        return self._replace(documents=self.documents._replace(indptr=indptr))
+
 
 def read_document(x: Any) -> Batch:
     """One document: a 1-D array, one row of a matrix, or a dict from column to count."""

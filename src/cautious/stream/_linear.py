@@ -68,6 +68,8 @@ class Perceptron(_Linear):
         Ask for a label with chance ``b / (b + lead)``, and not always.
     random_state : int, Generator or RandomState, optional
         Seeds the asking.
+    n_jobs : int, optional
+        Threads for `predict` and `decision_function`; -1 is all. It changes no result.
 
     Attributes
     ----------
@@ -81,11 +83,17 @@ class Perceptron(_Linear):
     """
 
     def __init__(
-        self, *, average: bool = False, b: float | None = None, random_state: Any = None
+        self,
+        *,
+        average: bool = False,
+        b: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.average = average
         self.b = b
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _rule(self) -> tuple[int, float]:
         return linear.PERCEPTRON, 1.0
@@ -100,7 +108,7 @@ class PassiveAggressive(_Linear):
     ----------
     C : float
         The largest step. Smaller is more robust to wrong labels.
-    average, b, random_state
+    average, b, random_state, n_jobs
         As for `Perceptron`.
 
     Examples
@@ -116,11 +124,13 @@ class PassiveAggressive(_Linear):
         average: bool = False,
         b: float | None = None,
         random_state: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.C = C
         self.average = average
         self.b = b
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _rule(self) -> tuple[int, float]:
         return linear.PASSIVE_AGGRESSIVE, _positive(self.C, "C")
@@ -135,7 +145,7 @@ class AROW(_Linear):
     ----------
     r : float
         Larger takes smaller steps.
-    average, b, random_state
+    average, b, random_state, n_jobs
         As for `Perceptron`.
 
     Examples
@@ -151,11 +161,13 @@ class AROW(_Linear):
         average: bool = False,
         b: float | None = None,
         random_state: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.r = r
         self.average = average
         self.b = b
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def _rule(self) -> tuple[int, float]:
         return linear.AROW, _positive(self.r, "r")

@@ -1,6 +1,7 @@
 """Online classification by information maximization."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 from scipy.stats import entropy
 
@@ -8,8 +9,9 @@ from ..kernels import _backend, _checks
 from ..kernels._reference import Learner
 from ..kernels._table import WordTable
 from ._count_model import CountModel
-from ._locks import lock_of
+from ._locks import changing, lock_of
 from ._memory import Memory
+from ._merging import merged
 
 MODES = "online", "abstain", "active"
 
@@ -32,6 +34,8 @@ class MaxI(CountModel):
         A document is uncertain if its uncertainty (equation 12, in nats) is above this.
     classes : sequence, optional
         Classes to learn before any answer is trusted. Others may still appear at any time.
+    n_jobs : int, optional
+        Threads for `predict` and `decision_function`; -1 is all. It changes no result.
 
     Attributes
     ----------
@@ -49,11 +53,39 @@ class MaxI(CountModel):
     """
 
     def __init__(
-        self, *, mode: str = "online", threshold: float = 1e-3, classes: Any = None
+        self,
+        *,
+        mode: str = "online",
+        threshold: float = 1e-3,
+        classes: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.mode = mode
         self.threshold = threshold
         self.classes = classes
+        self.n_jobs = n_jobs
+
+    def merge(self, other: "MaxI") -> Self:
+        """Add all that another model has seen and learned, matching classes by name.
+
+        Models that learned disjoint shards add up to one that learned them all, but for rounding.
+        This model keeps its settings, and the other is not changed.
+
+        Examples
+        --------
+        >>> first, second = MaxI(), MaxI()
+        >>> first.learn({0: 3}, "a"); second.learn({1: 2}, "b")
+        >>> first.merge(second).predict([{1: 1}, {0: 1}]).tolist()
+        ['b', 'a']
+        """
+        if not isinstance(other, MaxI):
+            raise ValueError(f"a MaxI merges only with another, not with {type(other).__name__}")
+        with lock_of(other):  # one lock at a time, so that two merges cannot wait on each other
+            more = copy.copy(other._memory)
+        with lock_of(self), changing(self):
+            if more is not None:
+                self._memory = merged(self._memory, more) if self._memory else more
+        return self
 
     def mutual_information(self) -> float:
         """The information between words and labels in all that was learned (equation 5), in nats.

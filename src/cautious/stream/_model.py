@@ -14,15 +14,19 @@ from .._labels import Labels, as_list, check_classes, labels_of, object_array, r
 from .._seeds import draw_seed
 from ..kernels._structures import Answers, Array, Floats, Int32s, Verdicts
 from ..kernels._table import LEARNED, SEEN
+from ..kernels._threads import n_threads, over_ranges
 from ._documents import Batch
 from ._locks import changing, lock_of, reading
 from ._memory import Memory, Table
 from ._results import Decision, Trace
 
+_WORK_A_RANGE = 2**15  # documents times classes
+
 
 class StreamModel(ClassifierMixin, BaseEstimator, ABC, Generic[Table]):
     """Validation, labels and locking around the backend's stream loop."""
 
+    n_jobs: int | None
     _memory: Memory[Table] | None = None
 
     @abstractmethod
@@ -204,11 +208,24 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC, Generic[Table]):
             memory.table.cover(batch.n_columns)
         return memory, learner
 
-    def _read_only(self, X: Any, job: Callable[[Memory[Table], Any, Batch], Array]) -> Array:
+    def _read_only(
+        self, X: Any, job: Callable[[Memory[Table], Any, Batch], Array], *, by_row: bool = True
+    ) -> Array:
+        """A job that answers each row by itself is shared among the threads."""
         with lock_of(self), reading(self):
             memory, batch = self._learned(), self._read(X)
             memory.check_columns(batch, type(self).__name__)
-            return job(memory, self._learner(memory), batch)
+            learner, threads = self._learner(memory), n_threads(self.n_jobs)
+            size = max(_WORK_A_RANGE // max(len(memory.index), 16), 16)
+            if threads == 1 or not by_row or batch.n_rows <= size:
+                return job(memory, learner, batch)
+            job(memory, learner, batch.part(0, 1))  # which builds any index that the threads share
+
+            def part(start: int, stop: int) -> Array:
+                return job(memory, self._learner(memory), batch.part(start, stop))
+
+            with over_ranges(threads) as run:
+                return np.concatenate(run(part, batch.n_rows, size))
 
     def _started(self) -> Memory[Table]:
         if self._memory is None:

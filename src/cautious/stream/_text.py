@@ -47,6 +47,8 @@ class TextClassifier(StreamModel[Lexicon]):
         The most bytes that the model's tables take. A full model drops its rarest words.
     random_state : int, Generator or RandomState, optional
         Seeds the asking, where `budget` is below 1.
+    n_jobs : int, optional
+        Threads for `predict` and `predict_proba`; -1 is all. It changes no result.
 
     Attributes
     ----------
@@ -71,12 +73,14 @@ class TextClassifier(StreamModel[Lexicon]):
         half_life: float | None = None,
         max_memory: int = 2**30,
         random_state: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.max_error = max_error
         self.budget = budget
         self.half_life = half_life
         self.max_memory = max_memory
         self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def decide(self, x: Any) -> Decision:
         batch = read_text(x)
@@ -135,7 +139,7 @@ class TextClassifier(StreamModel[Lexicon]):
                 is_trusted[rows] = trusts_all(record, *guesses, float(self.max_error))
             return ~is_trusted
 
-        return self._read_only(X, judge)
+        return self._read_only(X, judge, by_row=False)
 
     def status(self, *, recent: bool = False) -> Status:
         """The coverage, the estimated error with an interval, and the labels used.

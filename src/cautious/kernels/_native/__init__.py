@@ -8,7 +8,7 @@ from .divergence import js_divergence, merge_costs
 from .knn import NeighborClassifier
 from .linear import LinearLearner
 from .maxi import MaxILearner
-from .neighbors import neighbor_counts
+from .neighbors import is_canonical, is_symmetric, neighbor_counts
 from .sampling import sample_categorical, uniforms
 from .simd import simd_name, use_simd
 from .stream import Learner, has_repeats, run_stream, score_documents
@@ -31,6 +31,8 @@ __all__ = [
     "gibbs",
     "has_repeats",
     "icc",
+    "is_canonical",
+    "is_symmetric",
     "js_divergence",
     "merge_costs",
     "neighbor_counts",

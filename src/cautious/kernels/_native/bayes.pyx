@@ -4,7 +4,8 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
 from .collective cimport Classifier
-from .csrc cimport cts_add_multiset, cts_add_proportion, cts_softmax
+from .csrc cimport cts_bayes, cts_classify
+from .simd cimport simd_level
 
 import numpy as np
 
@@ -12,14 +13,20 @@ import numpy as np
 @cython.final
 cdef class BayesClassifier(Classifier):
     cdef const double[:, :] base
-    cdef const double[:, :, ::1] table
+    cdef const double[::1] table
+    cdef cts_bayes model
     cdef const uint8_t[:, ::1] zeros
 
     def __init__(self, base, table, zeros):
-        self.base, self.table, self.zeros = base, table, zeros.view(np.uint8)
+        self.base, self.table, self.zeros = base, np.r_[table.ravel(), 0, 0, 0], zeros.view(np.uint8)
         self.n_channels, self.n_classes = zeros.shape[1], base.shape[1]
         self.cost = (len(table) // 4 + 4) * self.n_classes
         self.block = min(256, 1 + 2**20 // self.cost)
+        self.is_shareable = True
+        self.model = cts_bayes(
+            &self.table[0], self.n_channels, self.n_classes, table.shape[1], NULL)
+        if zeros.size:
+            self.model.zeros = &self.zeros[0, 0]
 
     cdef int classify(
         self, const int64_t *rows, int64_t n, const double *counts, double *out
@@ -27,13 +34,6 @@ cdef class BayesClassifier(Classifier):
         cdef int64_t i, k
         for i in range(n):
             for k in range(self.n_classes):
-                out[k] = self.base[rows[i], k]
-            if self.table.shape[1] == 1:
-                cts_add_multiset(&self.table[0, 0, 0], counts, self.n_channels, self.n_classes, out)
-            else:
-                cts_add_proportion(&self.table[0, 0, 0], counts, &self.zeros[rows[i], 0],
-                                   self.n_channels, self.n_classes, out)
-            cts_softmax(out, self.n_classes)
-            counts += self.table.shape[0]
-            out += self.n_classes
+                out[i * self.n_classes + k] = self.base[rows[i], k]
+        cts_classify(simd_level(), &self.model, rows, n, counts, out)
         return 0

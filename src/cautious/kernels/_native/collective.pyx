@@ -3,16 +3,19 @@
 cimport cython
 from libc.stdint cimport uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from .csrc cimport (
-    cautious_commit_top_k, cautious_links, cautious_neighbor_counts, check, cts_sample, cts_uniform)
-from .neighbors cimport borrow_links
+from .csrc cimport cautious_commit_top_k, cautious_links, check, cts_sample, cts_uniform
+from .neighbors cimport NodeLabels, borrow_links
 from .signals cimport poll
 
 import numpy as np
 
 from .._reference.collective import SMOOTHING
+from .._threads import over_ranges
+
+cdef double[2] NOT = [1, 0]
+cdef int64_t RANGE = 2**14  # nodes that a thread takes at a time
 
 
 cdef class Classifier:
@@ -66,6 +69,20 @@ cdef class _Callback(Classifier):
 
 
 @cython.final
+cdef class _Block:
+    """One thread's room for the nodes that are classified together."""
+
+    cdef int64_t[::1] rows, nodes
+    cdef double[:, :, ::1] counts
+    cdef double[:, ::1] out
+    cdef int64_t work
+
+    def __init__(self, int64_t size, int32_t n_channels, int32_t n_classes):
+        self.rows, self.nodes = np.empty((2, size), np.int64)
+        self.counts, self.out = np.empty((size, n_channels, n_classes)), np.empty((size, n_classes))
+
+
+@cython.final
 cdef class _Sweep:
     """Steps 7 and 8, for the nodes whose neighbours' labels have changed.
 
@@ -73,18 +90,21 @@ cdef class _Sweep:
     that read a label are that node's own neighbours.
     """
 
-    cdef object channels
+    cdef object channels, in_threads
     cdef cautious_links *links
     cdef Classifier classifier
+    cdef NodeLabels labels
+    cdef _Block block
     cdef int64_t m, work
     cdef int32_t n_channels, n_classes
-    cdef int64_t[::1] nodes, block_rows, block_nodes
-    cdef int32_t[::1] labels, guesses
+    cdef int64_t[::1] nodes
+    cdef int32_t[::1] guesses
     cdef uint8_t[::1] stale
-    cdef double[:, ::1] probabilities, block_out
-    cdef double[:, :, ::1] block_counts
+    cdef double[:, ::1] probabilities
+    cdef int32_t[::1] best  # with `confidence`, kept up to date unless it is None
+    cdef double[::1] confidence
 
-    def __init__(self, channels, labels, bootstrap, classify):
+    def __init__(self, channels, labels, bootstrap, classify, in_threads):
         self.m, self.n_classes = bootstrap.shape
         self.channels, self.n_channels = tuple(channels), len(channels)
         self.links = <cautious_links *> malloc(self.n_channels * sizeof(cautious_links))
@@ -94,33 +114,68 @@ cdef class _Sweep:
             self.links[channel] = borrow_links(links)
         if not isinstance(classify, Classifier):
             classify = _Callback(classify, self.n_channels, self.n_classes)
-        self.classifier = classify
-        self.labels, self.nodes = labels.copy(), np.flatnonzero(labels < 0).astype(np.int64)
+        self.classifier, self.best = classify, None
+        self.in_threads = in_threads if self.classifier.is_shareable and self.m > RANGE else None
+        self.labels = NodeLabels(labels, self.n_classes)
+        self.nodes = np.flatnonzero(labels < 0).astype(np.int64, copy=False)
         self.guesses = np.empty(self.m, np.int32)
         self.stale = np.ones(len(labels), np.uint8)
-        self.probabilities = bootstrap.copy()
-        block = max(1, min(self.classifier.block, self.m))
-        self.block_rows, self.block_nodes = np.empty((2, block), np.int64)
-        self.block_counts = np.empty((block, self.n_channels, self.n_classes))
-        self.block_out = np.empty((block, self.n_classes))
+        self.probabilities = np.array(bootstrap, order="C")
+        self.block = self.new_block()
+
+    cdef _Block new_block(self):
+        return _Block(max(1, min(self.classifier.block, self.m)), self.n_channels, self.n_classes)
 
     def __dealloc__(self):
         free(self.links)
 
     cdef int run(self) except -1 nogil:
-        cdef int64_t i, n = 0
-        for i in range(self.m):
-            if self.labels[self.nodes[i]] != self.guesses[i]:
-                self.labels[self.nodes[i]] = self.guesses[i]
-                self.mark_neighbors(self.nodes[i])
-        for i in range(self.m):
-            self.block_rows[n], self.block_nodes[n] = i, self.nodes[i]
-            n += self.stale[self.nodes[i]]
-            self.stale[self.nodes[i]] = False
-            if n == self.block_rows.shape[0] or (n and i == self.m - 1):
-                self.classify_block(n)
-                n = 0
+        self.relabel()
+        if self.in_threads is None:
+            self.classify_range(self.block, 0, self.m)
+        else:
+            with gil:
+                self.in_threads(self.classify_in_thread, self.m, RANGE)
         return poll(&self.work, self.m + 1)
+
+    cdef int relabel(self) except -1 nogil:
+        cdef int32_t *labels = &self.labels.wide[0]
+        cdef uint8_t *narrow = NULL if self.labels.narrow is None else &self.labels.narrow[0]
+        cdef const int32_t *guesses = &self.guesses[0]
+        cdef const int64_t *nodes = &self.nodes[0]
+        cdef int64_t i, m = self.m, n_changed = 0, n_links = 0
+        for i in range(m):
+            n_changed += labels[nodes[i]] != guesses[i]
+        for i in range(self.n_channels):
+            n_links += self.links[i].n_links
+        # When the changes reach most nodes anyway, finding out which costs more than it saves.
+        cdef bint marks = <double> n_changed * n_links < 1.5 * self.stale.shape[0] * self.stale.shape[0]
+        if not marks:
+            memset(&self.stale[0], True, self.stale.shape[0])
+        for i in range(m):
+            if marks and labels[nodes[i]] != guesses[i]:
+                self.mark_neighbors(nodes[i])
+            labels[nodes[i]] = guesses[i]
+            if narrow:
+                narrow[nodes[i]] = <uint8_t> guesses[i]
+        return 0
+
+    def classify_in_thread(self, int64_t start, int64_t stop):
+        cdef _Block block = self.new_block()
+        with nogil:
+            self.classify_range(block, start, stop)
+
+    cdef int classify_range(self, _Block block, int64_t start, int64_t stop) except -1 nogil:
+        cdef int64_t i, node, n = 0
+        for i in range(start, stop):
+            block.rows[n], block.nodes[n] = i, self.nodes[i]
+            node = self.nodes[i]
+            n += self.stale[node]
+            self.stale[node] = False
+            if n == block.rows.shape[0] or (n and i == stop - 1):
+                self.classify_block(block, n)
+                n = 0
+        return 0
 
     cdef int mark_neighbors(self, int64_t node) except -1 nogil:
         cdef const cautious_links *links
@@ -142,27 +197,32 @@ cdef class _Sweep:
             poll(&self.work, stop - start)
         return 0
 
-    cdef int classify_block(self, int64_t n) except -1 nogil:
+    cdef int classify_block(self, _Block block, int64_t n) except -1 nogil:
         cdef int64_t i, work = self.classifier.cost
         cdef int32_t channel
         for channel in range(self.n_channels):
-            check(cautious_neighbor_counts(
-                &self.links[channel], &self.labels[0], self.n_classes, &self.block_nodes[0], n,
-                &self.block_counts[0, channel, 0], <int64_t> self.n_channels * self.n_classes))
+            self.labels.count(
+                &self.links[channel], &block.nodes[0], n, &block.counts[0, channel, 0],
+                <int64_t> self.n_channels * self.n_classes)
             work += self.links[channel].n_links // self.links[channel].n_nodes
-        self.classifier.classify(
-            &self.block_rows[0], n, &self.block_counts[0, 0, 0], &self.block_out[0, 0])
+        self.classifier.classify(&block.rows[0], n, &block.counts[0, 0, 0], &block.out[0, 0])
         for i in range(n):
-            memcpy(&self.probabilities[self.block_rows[i], 0], &self.block_out[i, 0],
+            memcpy(&self.probabilities[block.rows[i], 0], &block.out[i, 0],
                    self.n_classes * sizeof(double))
-        return poll(&self.work, n * work)
+            if self.best is not None:
+                self.rank(block.rows[i], &block.out[i, 0])
+        return poll(&block.work, n * work)
+
+    cdef void rank(self, int64_t row, const double *probabilities) noexcept nogil:
+        cdef int32_t best = _best(probabilities, self.n_classes)
+        self.best[row], self.confidence[row] = best, _confidence(probabilities, self.n_classes, best)
 
 
 cdef inline int32_t _best(const double *probabilities, int32_t n_classes) noexcept nogil:
     cdef int32_t k, best = 0
     cdef double top = probabilities[0]
     for k in range(1, n_classes):
-        best = k if probabilities[k] > top else best
+        best += (k - best) & -<int32_t> (probabilities[k] > top)  # which no branch could predict
         top = max(top, probabilities[k])
     return best
 
@@ -174,36 +234,45 @@ cdef inline double _confidence(
     cdef uint64_t bits = 0
     cdef int32_t k
     for k in range(n_classes):
-        others += probabilities[k] * (k != best)
+        others += probabilities[k] * NOT[k == best]
     memcpy(&bits, &others, sizeof(double))
     bits = (bits + (1 << 19)) >> 20 << 20
     memcpy(&others, &bits, sizeof(double))
     return -others
 
 
-def icc(channels, labels, bootstrap, classify, int64_t n_iter, bint favor_confident,
-        bint favor_train_links):
-    cdef _Sweep sweep = _Sweep(channels, labels, bootstrap, classify)
-    cdef double[:, ::1] probabilities = sweep.probabilities
+def icc(channels, labels, bootstrap, classify, n_iter, favor_confident, favor_train_links,
+        threads=1):
+    with over_ranges(threads) as run:
+        sweep = _Sweep(channels, labels, bootstrap, classify, run if threads > 1 else None)
+        return _icc(sweep, n_iter, favor_confident, favor_train_links)
+
+
+cdef _icc(_Sweep sweep, int64_t n_iter, bint favor_confident, bint favor_train_links):
     cdef int32_t[::1] guesses = sweep.guesses
-    cdef double[::1] confidence = np.empty(sweep.m)
     cdef int64_t i, j, m = sweep.m
+    sweep.best, sweep.confidence = np.empty(m, np.int32), np.empty(m)
     with nogil:
+        for i in range(m):
+            sweep.rank(i, &sweep.probabilities[i, 0])
+            poll(&sweep.work, sweep.n_classes)
         for j in range(n_iter + 1 if m else 0):  # step 4
-            for i in range(m):
-                guesses[i] = _best(&probabilities[i, 0], sweep.n_classes)
-                confidence[i] = _confidence(&probabilities[i, 0], sweep.n_classes, guesses[i])
-                poll(&sweep.work, sweep.n_classes)
+            memcpy(&guesses[0], &sweep.best[0], m * sizeof(int32_t))
             if j == 0 and favor_train_links:  # step 5
                 guesses[:] = -1
             elif favor_confident:  # step 6
-                check(cautious_commit_top_k(&guesses[0], &confidence[0], m, j * m // n_iter))
+                check(cautious_commit_top_k(&guesses[0], &sweep.confidence[0], m, j * m // n_iter))
             sweep.run()  # steps 7 and 8
-    return probabilities.base
+    return sweep.probabilities.base
 
 
-def gibbs(channels, labels, bootstrap, classify, int64_t n_iter, int64_t burn_in, uint64_t seed):
-    cdef _Sweep sweep = _Sweep(channels, labels, bootstrap, classify)
+def gibbs(channels, labels, bootstrap, classify, n_iter, burn_in, seed, threads=1):
+    with over_ranges(threads) as run:
+        sweep = _Sweep(channels, labels, bootstrap, classify, run if threads > 1 else None)
+        return _gibbs(sweep, n_iter, burn_in, seed)
+
+
+cdef _gibbs(_Sweep sweep, int64_t n_iter, int64_t burn_in, uint64_t seed):
     cdef double[:, ::1] probabilities = sweep.probabilities
     cdef int32_t[::1] guesses = sweep.guesses
     cdef int64_t i, j, m = sweep.m
@@ -212,7 +281,7 @@ def gibbs(channels, labels, bootstrap, classify, int64_t n_iter, int64_t burn_in
     cdef double[::1] smoothed = np.empty(n_classes)
     cdef double kept = 1 - SMOOTHING, spread = SMOOTHING / n_classes
     with nogil:
-        for j in range(n_iter):  # step 4
+        for j in range(n_iter if m else 0):  # step 4
             for i in range(m):
                 for k in range(n_classes):
                     smoothed[k] = probabilities[i, k] * kept + spread

@@ -59,14 +59,25 @@ cdef extern from "linear.h" nogil:
         int32_t down, double margin, double n_learned)
 
 
+cdef extern from "neighbors.h" nogil:
+    enum: CTS_MOST_BYTE_CLASSES
+
+    cautious_status cts_count_bytes(
+        const cautious_links *links, const uint8_t *labels, int32_t n_classes, const int64_t *nodes,
+        int64_t n, double *counts, int64_t stride)
+    bint cts_is_canonical(const cautious_links *links, int64_t start, int64_t stop)
+    bint cts_is_symmetric(const cautious_links *links, int64_t start, int64_t stop, int64_t *cursors)
+
+
 cdef extern from "bayes.h" nogil:
-    void cts_add_multiset(
-        const double *table, const double *counts, int32_t n_channels, int32_t n_classes,
-        double *scores)
-    void cts_add_proportion(
-        const double *table, const double *counts, const uint8_t *zeros, int32_t n_channels,
-        int32_t n_classes, double *scores)
-    void cts_softmax(double *scores, int32_t n_classes)
+    ctypedef struct cts_bayes:
+        const double *table
+        int32_t n_channels, n_classes, n_bins
+        const uint8_t *zeros
+
+    void cts_classify(
+        cautious_simd simd, const cts_bayes *model, const int64_t *rows, int64_t n,
+        const double *counts, double *scores)
 
 
 cdef extern from "knn.h" nogil:
@@ -170,8 +181,8 @@ cdef extern from "lexicon.h" nogil:
         const cts_lexicon *lexicon, const cts_reading *reading, const int32_t *classes,
         const float *gradients, int32_t n, double surprise, double unit, double force)
     double cts_add_to_profile(
-        const cts_lexicon *lexicon, const cts_reading *reading, int32_t label, double weight)
-    void cts_count_document(const cts_lexicon *lexicon, const cts_reading *reading, double unit)
+        const cts_lexicon *lexicon, const cts_reading *reading, int32_t label, double weight,
+        double unit)
 
 
 cdef extern from "octaves.h" nogil:

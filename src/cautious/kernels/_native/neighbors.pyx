@@ -1,11 +1,30 @@
 """Neighbour label counts with unknowns."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+cimport cython
 
-from .csrc cimport cautious_neighbor_counts, check
+from .csrc cimport *
 from .signals cimport poll
 
 import numpy as np
+
+
+@cython.final
+cdef class NodeLabels:
+    """A copy of every node's label, which is kept in single bytes too where those are enough."""
+
+    def __init__(self, labels, int32_t n_classes):
+        self.wide, self.n_classes = labels.copy(), n_classes
+        self.narrow = labels.astype(np.uint8) if n_classes <= CTS_MOST_BYTE_CLASSES else None
+
+    cdef int count(
+        self, const cautious_links *links, const int64_t *nodes, int64_t n, double *counts,
+        int64_t stride
+    ) except -1 nogil:
+        if self.narrow is None:
+            return check(cautious_neighbor_counts(
+                links, &self.wide[0], self.n_classes, nodes, n, counts, stride))
+        return check(cts_count_bytes(
+            links, &self.narrow[0], self.n_classes, nodes, n, counts, stride))
 
 
 cdef cautious_links borrow_links(object links) except *:
@@ -23,17 +42,41 @@ cdef cautious_links borrow_links(object links) except *:
     return borrowed
 
 
-def neighbor_counts(links, const int32_t[::1] labels, int32_t n_classes, nodes=None):
+def neighbor_counts(links, labels, int32_t n_classes, nodes=None):
+    cdef NodeLabels own = NodeLabels(labels, n_classes)
     cdef cautious_links borrowed = borrow_links(links)
-    cdef const int64_t[::1] rows = np.arange(labels.shape[0]) if nodes is None else nodes
+    cdef const int64_t[::1] rows = np.arange(len(labels), dtype=np.int64) if nodes is None else nodes
     result = np.empty((rows.shape[0], n_classes))
     cdef double[:, ::1] counts = result
     cdef int64_t start = 0, n, work = 0
     with nogil:
         while start < rows.shape[0]:
             n = min(4096, rows.shape[0] - start)
-            check(cautious_neighbor_counts(
-                &borrowed, &labels[0], n_classes, &rows[start], n, &counts[start, 0], n_classes))
+            own.count(&borrowed, &rows[start], n, &counts[start, 0], n_classes)
             poll(&work, n * (n_classes + borrowed.n_links // borrowed.n_nodes))
             start += n
     return result
+
+
+cdef bint every_row(links, int64_t[::1] cursors) except -1:
+    cdef cautious_links borrowed = borrow_links(links)
+    cdef int64_t start = 0, stop, work = 0
+    cdef bint holds = True
+    with nogil:
+        while holds and start < borrowed.n_nodes:
+            stop = min(start + 4096, borrowed.n_nodes)
+            if cursors is None:
+                holds = cts_is_canonical(&borrowed, start, stop)
+            else:
+                holds = cts_is_symmetric(&borrowed, start, stop, &cursors[0])
+            poll(&work, 4096 * (1 + 4 * borrowed.n_links // borrowed.n_nodes))
+            start = stop
+    return holds
+
+
+def is_canonical(links):
+    return every_row(links, None)
+
+
+def is_symmetric(links):
+    return every_row(links, links.indptr.copy())

@@ -1,6 +1,6 @@
 """The instruction set that the kernels are told to use."""
 
-from .csrc cimport CAUTIOUS_SIMD_AVX2, CAUTIOUS_SIMD_OFF, cautious_detect_simd
+from .csrc cimport CAUTIOUS_SIMD_OFF, cautious_detect_simd
 
 cdef cautious_simd level = CAUTIOUS_SIMD_OFF
 
@@ -15,4 +15,4 @@ def use_simd(bint enabled):
 
 
 def simd_name():
-    return "avx2" if level == CAUTIOUS_SIMD_AVX2 else "off"
+    return ("off", "avx2", "neon")[level]

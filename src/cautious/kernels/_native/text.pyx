@@ -166,8 +166,7 @@ cdef class TextLearner:
         self.add_rows()
         cdef Pace *pace = &self.state.pace
         self.classes.norms[label] += cts_add_to_profile(
-            &self.lexicon, self.reading, label, SELF_TAUGHT * confidence * pace.unit)
-        cts_count_document(&self.lexicon, self.reading, pace.unit)
+            &self.lexicon, self.reading, label, SELF_TAUGHT * confidence * pace.unit, pace.unit)
         pace.total += pace.unit
         pace.allowance -= 1
         return 0
@@ -233,10 +232,9 @@ cdef class TextLearner:
                 pace.unit, force)
         for j in range(n):
             self.classes.norms[labels[j]] += cts_add_to_profile(
-                &self.lexicon, self.reading, labels[j], force * pace.unit)
+                &self.lexicon, self.reading, labels[j], force * pace.unit, pace.unit * (j == 0))
             self.classes.masses[labels[j]] += force * pace.unit
             self.classes.sizes[labels[j]] += 1
-        cts_count_document(&self.lexicon, self.reading, pace.unit)
         pace.total += pace.unit
         pace.unit *= self.growth
         self.counters[<int> LEARNED] += 1

@@ -10,6 +10,8 @@ bootstrap
     Class probabilities of the nodes to infer, in order, from their attributes alone (step 3).
 classify
     The trained model (steps 1 and 2).
+
+Only the compiled loops use `threads`, which changes no result.
 """
 
 from collections.abc import Sequence
@@ -62,6 +64,7 @@ def icc(
     n_iter: int,
     favor_confident: bool,
     favor_train_links: bool,
+    threads: int = 1,
 ) -> Floats:
     """Iterative collective classification. Returns the last sweep's probabilities."""
     m, n_classes = bootstrap.shape
@@ -85,6 +88,7 @@ def gibbs(
     n_iter: int,
     burn_in: int,
     seed: int,
+    threads: int = 1,
 ) -> Floats:
     """Gibbs sampling. Returns how often each node took each label after the burn-in."""
     m, n_classes = bootstrap.shape

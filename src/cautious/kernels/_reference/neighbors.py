@@ -31,3 +31,22 @@ def neighbor_counts(
     return NeighborCounter(links, np.arange(len(labels)) if nodes is None else nodes, n_classes)(
         labels
     )
+
+
+def _sources(links: Links) -> Int64s:
+    return np.repeat(np.arange(len(links.indptr) - 1), np.diff(links.indptr))
+
+
+def is_canonical(links: Links) -> bool:
+    """Whether every row increases and has no self link."""
+    sources, targets = _sources(links), links.indices
+    rises = (sources[1:] > sources[:-1]) | (targets[1:] > targets[:-1])
+    return bool(rises.all() and (sources != targets).all())
+
+
+def is_symmetric(links: Links) -> bool:
+    """Whether each of some canonical links has its reverse, with the same weight."""
+    sources, order = _sources(links), np.argsort(links.indices, kind="stable")
+    is_even = links.weights is None or np.array_equal(links.weights[order], links.weights)
+    ends = links.indices[order], sources[order]
+    return is_even and np.array_equal(ends[0], sources) and np.array_equal(ends[1], links.indices)

@@ -1,0 +1,43 @@
+"""A document through the C interface, beside its cost inside `MaxI.run`."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+
+from cautious import MaxI
+
+from .datasets import read_texts
+from .timing import Ratios
+
+
+def build_example() -> ModuleType:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        shutil.copytree(
+            Path(__file__).parents[1] / "examples/embedding", folder, dirs_exist_ok=True
+        )
+        command = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        sys.path.insert(0, folder)
+        return import_module("pipeline")
+
+
+def newsgroups(data: Path, ratios: Ratios) -> None:
+    corpus = read_texts(data, "20newsgroups").shuffled(1)
+    X = CountVectorizer(dtype=np.float64).fit_transform(corpus.X).sorted_indices()
+    names, y = np.unique([labels[0] for labels in corpus.y], return_inverse=True)
+    rows = X.indptr.astype(np.int64), X.indices.astype(np.int64), X.data
+    Model, labels, blanks = build_example().Model, y.astype(np.int32), [None] * len(y)
+    python, compiled = MaxI().fit(X, y), Model(names)
+    compiled.run(*rows, labels)
+    deciding = (lambda: compiled.run(*rows)), (lambda: python.run(X, blanks))
+    learning = (lambda: Model(names).run(*rows, labels)), (lambda: MaxI().run(X, y))
+    for name, jobs in (("Deciding", deciding), ("Deciding and learning", learning)):
+        ratios.add(name, "MaxI.run", *jobs, 1 / 1.2, runs=15)
+    ratios.print("The C interface through a cimport, on 20 Newsgroups")

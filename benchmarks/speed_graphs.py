@@ -1,0 +1,88 @@
+"""The graph kernels' and the papers' models' speed."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sknetwork.classification import Propagation
+
+from cautious import ICC, PGCC, Graph, kernels
+from cautious.cli._synthetic import citations
+from cautious.kernels import _backend, _reference
+
+from .datasets import read_linqs
+from .paper_one import folds
+from .timing import Job, Ratios, peak_megabytes
+
+
+def planted(n: int) -> tuple[sparse.csr_matrix, np.ndarray]:
+    """Ten classes, and ten undirected links a node: 60% inside a class, and the rest at random."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(10, size=n)
+    pairs = citations(rng, y, 10 * n, 0.6).astype(np.int32)
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    links = sparse.csr_matrix((np.ones(len(pairs), bool), pairs.T), shape=(n, n))
+    return links + links.T, y
+
+
+def _kernels(links: sparse.csr_matrix, y: np.ndarray, ratios: Ratios) -> None:
+    rng, n, weighted = np.random.default_rng(1), len(y), links.astype(np.float64)
+    labels, uniforms = np.where(rng.random(n) < 0.5, y, -1), rng.random(n)
+    one_hot, shares = (labels[:, None] == np.arange(10)) * 1.0, rng.dirichlet(np.ones(10), n)
+    ours = partial(kernels.neighbor_counts, links.indptr, links.indices, labels, 10)
+    ratios.add("neighbor_counts", "SciPy's A @ onehot", ours, lambda: weighted @ one_hot, 6)
+    ours = partial(kernels.commit_top_k, y, uniforms, n // 2)
+    ratios.add(
+        "commit_top_k", "a stable argsort", ours, partial(np.argsort, -uniforms, kind="stable"), 10
+    )
+    ours = partial(kernels.sample_categorical, shares, uniforms)
+    ratios.add(
+        "sample_categorical",
+        "NumPy's cumsum and compare",
+        ours,
+        lambda: (shares.cumsum(axis=1) <= uniforms[:, None]).sum(axis=1),
+        5,
+    )
+
+
+def million_nodes(_: Path, ratios: Ratios) -> None:
+    links, y = planted(10**6)
+    _kernels(links, y, ratios)
+    graph, known, guesses = Graph(links), len(y) // 10, {}
+    weighted, given = links.astype(np.float64), np.where(np.arange(len(y)) < known, y, -1)
+
+    def icc(n_jobs: int = 1) -> None:
+        model = ICC(n_jobs=n_jobs).fit(graph.nodes[:known], y[:known])
+        guesses["ICC"] = model.predict(graph.nodes[known:])
+
+    def propagation() -> None:
+        guesses["Propagation"] = Propagation(n_iter=10).fit_predict(weighted, given)[known:]
+
+    ratios.add("ICC, fit and predict", "scikit-network's Propagation", icc, propagation, 5, runs=3)
+    ratios.add("ICC, fit and predict", "one thread", partial(icc, 2), icc, 1.6, runs=5, threads=2)
+    ratios.print("A million nodes, ten million links, ten classes")
+    accuracy = {name: 100 * np.mean(own == y[known:]) for name, own in guesses.items()}
+    print("\nAccuracy:", ", ".join(f"{name} {score:.2f}%" for name, score in accuracy.items()))
+    ratios.targets.at_least("ICC's accuracy", accuracy["ICC"], 95)
+    size = (links.indptr.nbytes + links.indices.nbytes) / 1e6
+    ratios.targets.at_most(
+        "ICC's memory over the graph's offsets and indices", peak_megabytes(icc) / size, 3
+    )
+
+
+def _on_the_twins(job: Job) -> Any:
+    compiled, _backend.active = _backend.active, _reference
+    try:
+        return job()
+    finally:
+        _backend.active = compiled
+
+
+def gibbs(data: Path, ratios: Ratios) -> None:
+    job = partial(next(iter(folds(read_linqs(data, "cora"), seed=1))).error, PGCC(random_state=0))
+    ratios.add(
+        "PGCC, 2,000 iterations", "its NumPy twin", job, partial(_on_the_twins, job), 10, runs=5
+    )
+    ratios.print("One fold of Cora")

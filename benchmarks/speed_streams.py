@@ -1,0 +1,120 @@
+"""The stream models' speed."""
+
+import copy
+import ctypes
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+
+from cautious import MaxI, TextClassifier
+from cautious.cli._synthetic import topic_counts
+from cautious.kernels import _backend
+from cautious.kernels._table import aligned_zeros
+
+from . import text_peers
+from .datasets import Corpus, read_texts
+from .report import print_table
+from .timing import Job, Ratios, in_turn, peak_megabytes
+
+ONE_AT_A_TIME = 1500  # documents, since river needs minutes for them all
+
+
+def _write_counts(path: Path, X: Any, y: np.ndarray) -> None:
+    with path.open("w") as file:
+        for label, start, stop in zip(y, X.indptr, X.indptr[1:], strict=False):
+            words = zip(X.indices[start:stop], X.data[start:stop], strict=True)
+            print(label + 1, "|", *(f"{word}:{count:g}" for word, count in words), file=file)
+
+
+def _floor(folder: Path, X: Any, y: np.ndarray) -> Job:
+    source, library = Path(__file__).with_name("floor.c"), folder / "floor.so"
+    wide = ["-mavx2", "-mfma"] * (_backend.active.simd_name() == "avx2")
+    subprocess.run(["cc", "-O3", *wide, "-shared", "-fPIC", source, "-o", library], check=True)
+    run = ctypes.CDLL(str(library)).run
+    given = X.indptr.astype(np.int32), X.indices.astype(np.int32), X.data, y.astype(np.int64)
+
+    def job() -> None:
+        memory = np.zeros(X.shape[1], np.int32), aligned_zeros((X.shape[1] + 1, 1, 24))
+        run(ctypes.c_int64(len(y)), *(array.ctypes for array in (*given, *memory)))
+
+    return job
+
+
+def _scalar(job: Job) -> None:
+    _backend.active.use_simd(False)
+    job()
+    _backend.active.use_simd(True)
+
+
+def _one_at_a_time(corpus: Corpus) -> None:
+    model = TextClassifier()
+    for text, labels in zip(corpus.X, corpus.y, strict=True):
+        model.learn(text, labels[0], model.decide(text))
+
+
+def newsgroups(data: Path, ratios: Ratios) -> None:
+    corpus = read_texts(data, "20newsgroups").shuffled(1)
+    X = CountVectorizer(dtype=np.float64).fit_transform(corpus.X)
+    y = np.unique([labels[0] for labels in corpus.y], return_inverse=True)[1]
+    peer = partial(text_peers.run_vowpal_wabbit, len(y), "--oaa", "20")
+
+    def maxi() -> None:
+        MaxI().run(X, y)
+
+    with tempfile.TemporaryDirectory() as name:
+        counts, tokens = Path(name, "counts"), Path(name, "tokens")
+        _write_counts(counts, X, y)
+        text_peers.write_tokens(tokens, corpus)
+        cached = partial(peer, "-b", "21", "--cache_file", str(Path(name, "cache")))
+        cached("-d", str(counts))
+        ratios.add("MaxI.run", "Vowpal Wabbit, cached", maxi, cached, 5)
+        ratios.add("MaxI.run", "its floor", maxi, _floor(Path(name), X, y), 1 / 1.5)
+        ratios.add("MaxI.run", "itself in scalar C", maxi, partial(_scalar, maxi), 2)
+        on_tokens = partial(peer, "-b", "22", "-d", str(tokens))
+        ratios.add(
+            "TextClassifier.run",
+            "Vowpal Wabbit, on tokens",
+            lambda: TextClassifier().run(corpus.X, y),
+            on_tokens,
+            2,
+        )
+    some = corpus[:ONE_AT_A_TIME]
+    ratios.add(
+        "decide and learn",
+        "river's MultinomialNB",
+        partial(_one_at_a_time, some),
+        partial(text_peers.river, some),
+        50,
+        runs=3,
+    )
+    for model, rows in ((MaxI().fit(X, y), X), (TextClassifier().fit(corpus.X, y), corpus.X)):
+        jobs = (partial(copy.copy(model).set_params(n_jobs=n).predict, rows) for n in (2, 1))
+        ratios.add(f"{type(model).__name__}.predict", "one thread", *jobs, 1.6, runs=15, threads=2)
+    ratios.print(f"20 Newsgroups: {X.shape[0]:,} documents, {X.shape[1]:,} words")
+
+
+def long_streams(_: Path, ratios: Ratios) -> None:
+    """Generated documents of 100 words, of 5,000."""
+    rng, rows, rates = np.random.default_rng(0), [], []
+    for n, n_classes in ((80_000, 50), (800_000, 50), (80_000, 1000)):
+        y = rng.integers(n_classes, size=n)
+        X = topic_counts(rng, y, 5000, np.full(n, 100), 0.2)
+
+        def job(X: Any = X, y: np.ndarray = y) -> None:
+            MaxI().run(X, y)
+
+        rates.append(n / in_turn(job, runs=3)[0])
+        rows.append(
+            [f"{n:,}", f"{n_classes:,}", f"{rates[-1]:,.0f}", f"{peak_megabytes(job):,.0f}"]
+        )
+    print_table(
+        "MaxI.run on one thread", ["Documents", "Classes", "Documents a second", "Peak MB"], rows
+    )
+    ratios.targets.at_least(
+        "The rate at 800,000 documents over that at 80,000", rates[1] / rates[0], 0.8
+    )

@@ -1,0 +1,128 @@
+"""Dask, on a real cluster of two processes on loopback."""
+
+import os
+from pathlib import Path
+
+import dask
+import dask.array as da
+import dask.bag as db
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from scipy import sparse
+
+from cautious import AROW, MaxI, TextClassifier
+from cautious.integrations.dask import fit, predict
+
+from ..backends import assert_same
+from ..stream.examples import texts, topics
+
+X, Y = topics(1200, n_classes=9)
+WHOLE = MaxI().fit(X, Y)
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            worker_dashboard_address="127.0.0.1:0",
+            silence_logs=50,
+            **loopback,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as connected,
+    ):
+        yield connected
+
+
+def parts(values, n=20):
+    return [dask.delayed(part, traverse=False) for part in np.array_split(values, n)]
+
+
+def collections():
+    order = np.argsort(Y)  # so that most partitions hold one class
+    dicts = [dict(enumerate(x)) for x in X.tolist()]
+    yield da.from_array(X[order], chunks=(70, 16)), da.from_array(Y[order], chunks=70)
+    yield db.from_sequence(dicts, npartitions=5), db.from_sequence(Y.tolist(), npartitions=5)
+    yield [dask.delayed(sparse.csr_array)(part) for part in parts(X)], parts(Y)
+
+
+@pytest.mark.parametrize(("rows", "labels"), list(collections()), ids=["array", "bag", "delayed"])
+def test_a_fit_over_partitions_is_the_fit_of_the_whole(client, rows, labels):
+    model = fit(MaxI(mode="active"), rows, labels, scheduler=client)
+    assert (model.mode, model.n_learned_) == ("active", 1200)
+    assert_same(model.decision_function(X), WHOLE.decision_function(X))
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "abstains"])
+def test_any_stream_model_predicts_as_it_was_when_asked(client, method):
+    words, y = texts()
+    model = TextClassifier().fit(words, y.astype(str))
+    lazy, expected = (
+        predict(model, db.from_sequence(words, npartitions=7), method=method),
+        getattr(model, method)(words),
+    )
+    model.partial_fit(words, ["changed"] * len(y))
+    assert_same(lazy.compute(scheduler=client), expected)
+
+
+class Counted(AROW):
+    """Leaves a mark each time that it arrives in a process."""
+
+    def __setstate__(self, state):
+        super().__setstate__(state)
+        with Path(self.folder, str(os.getpid())).open("a") as file:
+            file.write("x")
+
+
+def test_the_model_reaches_each_worker_once(client, tmp_path):
+    model = Counted().fit(X, Y)
+    model.folder = tmp_path
+    lazy = predict(model, da.from_array(X, chunks=(20, -1)))
+    assert lazy.shape == (1200,) and (lazy.compute(scheduler=client) == model.predict(X)).all()
+    arrivals = [tmp_path / str(pid) for pid in client.run(os.getpid).values()]
+    assert {path.read_text() for path in arrivals if path.exists()} == {"x"}
+
+
+def fatal_once(part, mark):
+    if not mark.exists():
+        mark.touch()
+        os._exit(1)
+    return part
+
+
+def test_a_worker_killed_midway_changes_no_result(client, tmp_path):
+    def with_a_kill(name):
+        rows = parts(X)
+        rows[12] = dask.delayed(fatal_once)(rows[12], tmp_path / name)
+        return rows
+
+    calm = fit(MaxI(), parts(X), parts(Y), scheduler=client)
+    model = fit(MaxI(), with_a_kill("fit"), parts(Y), scheduler=client)
+    np.testing.assert_array_equal(model.decision_function(X), calm.decision_function(X))
+    client.wait_for_workers(2)
+    assert (
+        predict(model, with_a_kill("predict")).compute(scheduler=client) == WHOLE.predict(X)
+    ).all()
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: fit(AROW(), parts(X), parts(Y)), "only MaxI"),
+        (lambda: fit(MaxI(), parts(X), parts(Y, 3)), "partition them alike"),
+        (lambda: fit(MaxI(), X, Y), "must be a Dask collection"),
+        (lambda: fit(MaxI(), parts(X), parts(np.full(1200, None))), "no label"),
+        (lambda: predict(WHOLE, parts(X), method="predict_proba"), "cannot answer"),
+        (lambda: predict(MaxI(), parts(X)), "not fitted"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

@@ -1,0 +1,65 @@
+"""`n_jobs` changes no result."""
+
+import threading
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+
+from cautious import AROW, ICC, KNN, PGCC, Graph, MaxI, TextClassifier
+from cautious.cli._synthetic import citations
+
+from .backends import needs_native, use
+from .stream.examples import texts, topics
+
+
+@pytest.fixture
+def started(monkeypatch):
+    threads, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda self: (threads.append(self), start(self)))
+    return threads
+
+
+@needs_native
+@pytest.mark.parametrize(
+    "model", [ICC(), PGCC(n_iter=20, burn_in=5, random_state=0), ICC(KNN(), n_iter=1)]
+)
+def test_sweeps(model, started):
+    rng = np.random.default_rng(0)
+    y = rng.integers(5, size=40_000)
+    graph = Graph(citations(rng, y, 200_000, 0.6), rng.random((40_000, 2)) < 0.5)
+    known = slice(3000 if model.classifier is None else 900)
+    with use("simd"):
+        one = model.fit(graph.nodes[known], y[known]).predict_proba(graph)
+        assert not started
+        np.testing.assert_array_equal(
+            clone(model)
+            .set_params(n_jobs=3)
+            .fit(graph.nodes[known], y[known])
+            .predict_proba(graph),
+            one,
+        )
+    assert bool(started) == (model.classifier is None) and not any(t.is_alive() for t in started)
+
+
+@pytest.mark.parametrize("model", [MaxI(), AROW(), TextClassifier()])
+def test_batch_prediction(model, backend, started):
+    X, y = (texts if isinstance(model, TextClassifier) else topics)(500, n_classes=300)
+    X = X if X.dtype == object else sparse.csr_array(X)
+    model = clone(model).fit(X[:400], y[:400])
+    names = [
+        name for name in ("predict", "predict_proba", "decision_function") if hasattr(model, name)
+    ]
+    one = [getattr(model, name)(X) for name in names]
+    model.set_params(n_jobs=2)
+    np.testing.assert_equal([getattr(model, name)(X) for name in names], one)
+    assert started
+
+
+@pytest.mark.parametrize("n_jobs", [0, 1.5, "all"])
+def test_a_bad_number_of_jobs(n_jobs):
+    with pytest.raises(ValueError, match="n_jobs"):
+        MaxI(n_jobs=n_jobs).fit(np.eye(2), [0, 1]).predict(np.eye(2))
+    with pytest.raises(ValueError, match="n_jobs"):
+        ICC(n_jobs=n_jobs).fit(Graph([(0, 1)]), [0, 1])
