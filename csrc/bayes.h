@@ -5,8 +5,8 @@
 #include "simd.h"
 
 typedef struct {
-    /* Log likelihoods, as (channel and neighbour's class, bin, class), with three spare at the end.
-     * The multiset model has one bin, and the proportion model three. */
+    /* Log likelihoods, as (channel and neighbour's class, bin, class). The multiset model has
+     * one bin, and the proportion model three. */
     const double *table;
     int32_t n_channels, n_classes, n_bins;
     const uint8_t *zeros; /* (nodes, channels): where no counts means shares of zero */

@@ -1,6 +1,7 @@
 """`n_jobs` changes no result."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -63,3 +64,15 @@ def test_a_bad_number_of_jobs(n_jobs):
         MaxI(n_jobs=n_jobs).fit(np.eye(2), [0, 1]).predict(np.eye(2))
     with pytest.raises(ValueError, match="n_jobs"):
         ICC(n_jobs=n_jobs).fit(Graph([(0, 1)]), [0, 1])
+
+
+def test_models_on_many_threads_meet_new_characters_together(backend):
+    """They share one table of characters, which each fills as it goes."""
+    pile = ["".join(chr(0xA000 + (7 * i + j) % 1100) for j in range(9)) + " x" for i in range(150)]
+
+    def work(_):
+        return TextClassifier().run(pile, np.arange(150) % 3).uncertainty
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(work, range(4)))
+    np.testing.assert_equal(results, [work(0)] * 4)

@@ -10,7 +10,7 @@ from ..backends import agreed
 
 @given(st.integers(1, 18), st.integers(1, 5), st.sampled_from([1, 300]), st.integers(0, 2**32))
 def test_every_number_of_classes_gives_the_softmax_of_its_scores(n_classes, n_channels, size, seed):
-    rng, n = np.random.default_rng(seed), 7
+    rng, n = np.random.default_rng(seed), 37
     base, counts = (
         size * rng.normal(size=(n, n_classes)),
         rng.poisson(0.7, (n, n_channels, n_classes)),

@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy
 
 from .collective cimport Classifier
 from .csrc cimport cts_bayes, cts_classify
@@ -12,13 +13,16 @@ import numpy as np
 
 @cython.final
 cdef class BayesClassifier(Classifier):
-    cdef const double[:, :] base
+    cdef const double[:, ::1] base
+    cdef bint is_uniform  # whether one row of `base` serves every node
     cdef const double[::1] table
     cdef cts_bayes model
     cdef const uint8_t[:, ::1] zeros
 
     def __init__(self, base, table, zeros):
-        self.base, self.table, self.zeros = base, np.r_[table.ravel(), 0, 0, 0], zeros.view(np.uint8)
+        self.is_uniform = base.strides[0] == 0
+        self.base = np.ascontiguousarray(base[:1] if self.is_uniform else base)
+        self.table, self.zeros = table.ravel(), zeros.view(np.uint8)
         self.n_channels, self.n_classes = zeros.shape[1], base.shape[1]
         self.cost = (len(table) // 4 + 4) * self.n_classes
         self.block = min(256, 1 + 2**20 // self.cost)
@@ -31,9 +35,9 @@ cdef class BayesClassifier(Classifier):
     cdef int classify(
         self, const int64_t *rows, int64_t n, const double *counts, double *out
     ) except -1 nogil:
-        cdef int64_t i, k
+        cdef int64_t i
+        cdef size_t size = self.n_classes * sizeof(double)
         for i in range(n):
-            for k in range(self.n_classes):
-                out[i * self.n_classes + k] = self.base[rows[i], k]
+            memcpy(out + i * self.n_classes, &self.base[0 if self.is_uniform else rows[i], 0], size)
         cts_classify(simd_level(), &self.model, rows, n, counts, out)
         return 0

@@ -30,12 +30,14 @@ cdef class Classifier:
     def __call__(self, const int64_t[::1] rows, const double[:, :, ::1] counts):
         result = np.empty((rows.shape[0], self.n_classes))
         cdef double[:, ::1] out = result
-        cdef int64_t i, work = 0
+        cdef int64_t i = 0, n, work = 0
         with nogil:
-            for i in range(rows.shape[0]):
+            while i < rows.shape[0]:
+                n = min(self.block, rows.shape[0] - i)
                 self.classify(
-                    &rows[i], 1, &counts[i, 0, 0] if self.n_channels else NULL, &out[i, 0])
-                poll(&work, self.cost)
+                    &rows[i], n, &counts[i, 0, 0] if self.n_channels else NULL, &out[i, 0])
+                poll(&work, n * self.cost)
+                i += n
         return result
 
 
