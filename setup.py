@@ -77,20 +77,21 @@ class BuildKernels(build_ext):
 
 
 class BuildPackage(build_py):
-    """Add the C sources, for embedding, and the tests that `cautious selftest` runs."""
+    """Add the C sources, for embedding, and the property tests that `cautious selftest` runs."""
 
     def run(self) -> None:
         super().run()
         if self.editable_mode:
             return
-        package, no_cache = Path(self.build_lib, "cautious"), shutil.ignore_patterns("__pycache__")
+        package = Path(self.build_lib, "cautious")
         for folder in ("include", "_tests"):
             shutil.rmtree(package / folder, ignore_errors=True)
         shutil.copytree("csrc", package / "include")
-        for folder in ("kernels", "graph", "stream"):
-            shutil.copytree(Path("tests", folder), package / "_tests" / folder, ignore=no_cache)
-        for name in ("__init__", "backends", "conftest", "forms"):
-            shutil.copy(f"tests/{name}.py", package / "_tests")
+        for folder in ("", "kernels", "graph", "stream"):
+            (package / "_tests" / folder).mkdir()
+            for path in Path("tests", folder).glob("*.py"):
+                if not path.name.startswith("test_") or b"@given" in path.read_bytes():
+                    shutil.copy(path, package / "_tests" / folder)
 
 
 library = extension(LIBRARY, files("csrc", "*.c"))

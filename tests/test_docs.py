@@ -28,7 +28,7 @@ def _beside_the_examples(tmp_path, monkeypatch):
 
 def test_docstrings():
     names = [module.name for module in pkgutil.walk_packages(cautious.__path__, "cautious.")]
-    modules = [import_module(n) for n in names if "_native" not in n and "__main__" not in n]
+    modules = [import_module(n) for n in names if not re.search(r"_native|_tests|__main__", n)]
     results = [doctest.testmod(module) for module in modules]
     assert sum(result.attempted for result in results) > 40
     assert sum(result.failed for result in results) == 0
