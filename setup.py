@@ -90,7 +90,9 @@ class BuildPackage(build_py):
         for folder in ("", "kernels", "graph", "stream"):
             (package / "_tests" / folder).mkdir()
             for path in Path("tests", folder).glob("*.py"):
-                if not path.name.startswith("test_") or b"@given" in path.read_bytes():
+                code = path.read_text("utf-8")
+                stands_alone = "@given" in code and "from benchmarks" not in code
+                if stands_alone or not path.name.startswith("test_"):
                     shutil.copy(path, package / "_tests" / folder)
 
 
