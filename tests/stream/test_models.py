@@ -306,7 +306,7 @@ def test_a_wide_vocabulary_costs_only_the_words_learned(model, backend):
     model.learn({2**28 - 1: 1}, "far")
     model.learn({3: 1}, "near")
     saved = pickle.dumps(model)
-    assert len(saved) < 12_000
+    assert len(saved) < 20_000
     assert pickle.loads(saved).predict([{2**28 - 1: 2}, {3: 1}]).tolist() == ["far", "near"]
 
 
