@@ -1,9 +1,11 @@
-/* The loop of MaxI.run with the logarithm taken out: it reads the same rows, and learns the same. */
+/* The loop of MaxI.run with the logarithm taken out: it reads the same rows, and learns the same.
+ */
 #include <stdint.h>
 
 enum { STRIDE = 24, AHEAD = 24, LONGEST = 1 << 16 };
 
-/* `cells` and `row_of` start as zeros. Returns how many guesses were right, so that none is idle. */
+/* `cells` and `row_of` start as zeros. Returns how many guesses were right, so that none is idle.
+ */
 int64_t run(int64_t n, const int32_t *indptr, const int32_t *columns, const double *counts,
             const int64_t *labels, int32_t *row_of, double *cells) {
     static int32_t rows[LONGEST + AHEAD];
@@ -18,7 +20,8 @@ int64_t run(int64_t n, const int32_t *indptr, const int32_t *columns, const doub
         }
         for (int32_t j = 0; j < length; j++) shares[j] = counts[start + j] / total;
         for (int32_t j = 0; j < length; j++) {
-            for (int k = 0; k < STRIDE; k += 8) __builtin_prefetch(cells + rows[j + AHEAD] * STRIDE + k);
+            for (int k = 0; k < STRIDE; k += 8)
+                __builtin_prefetch(cells + rows[j + AHEAD] * STRIDE + k);
             for (int k = 0; k < STRIDE; k++) scores[k] += shares[j] * cells[rows[j] * STRIDE + k];
         }
         int best = 0;

@@ -45,7 +45,8 @@ static int32_t supports(const cts_grades *record, int32_t own, double max_error)
     return 0;
 }
 
-int32_t cts_trusts(const cts_audit *audit, int32_t is_repeat, double uncertainty, double max_error) {
+int32_t cts_trusts(const cts_audit *audit, int32_t is_repeat, double uncertainty,
+                   double max_error) {
     const int32_t own = grade_of(uncertainty);
     return supports(audit->records, own, max_error) ||
            (is_repeat && supports(audit->records + 1, own, max_error));
@@ -84,8 +85,8 @@ static int32_t sounds(double *sum, double usual, double other, int32_t is_wrong,
     return is_over;
 }
 
-int32_t cts_record(cts_audit *audit, int32_t is_repeat, const cts_outcome *outcome, double max_error,
-                   double audit_rate) {
+int32_t cts_record(cts_audit *audit, int32_t is_repeat, const cts_outcome *outcome,
+                   double max_error, double audit_rate) {
     const int32_t is_wrong = outcome->is_wrong, grade = grade_of(outcome->uncertainty);
     const double weight = outcome->weight, stated = 0.02 + 0.96 * outcome->uncertainty;
     int32_t is_worse = sounds(&audit->worse, stated, 0.25 + 0.75 * stated, is_wrong, 1.0);

@@ -35,7 +35,7 @@ int32_t cts_trusts(const cts_audit *audit, int32_t is_repeat, double uncertainty
 void cts_tally_decision(cts_audit *audit, int32_t is_answered);
 
 /* Returns whether the stream seems to have changed. A negative max_error is none. */
-int32_t cts_record(cts_audit *audit, int32_t is_repeat, const cts_outcome *outcome, double max_error,
-                   double audit_rate);
+int32_t cts_record(cts_audit *audit, int32_t is_repeat, const cts_outcome *outcome,
+                   double max_error, double audit_rate);
 
 #endif

@@ -53,11 +53,13 @@ static CTS_INLINE void softmax(double *scores, int64_t n, int32_t n_classes) {
 
 /* Both steps for LANES nodes of a small multiset model. With a node in each lane, no loop is too
  * short for SIMD; and multiplying by zero costs less than guessing at a branch. */
-static CTS_INLINE void classify_in_lanes(const cts_bayes *model, const double *counts, double *out) {
+static CTS_INLINE void classify_in_lanes(const cts_bayes *model, const double *counts,
+                                         double *out) {
     const int32_t n_classes = model->n_classes, n_features = model->n_channels * n_classes;
     double by_feature[FEW_FEATURES][LANES], scores[FEW_FEATURES][LANES], top[LANES], sum[LANES];
     for (int32_t f = 0; f < n_features; f++)
-        for (int lane = 0; lane < LANES; lane++) by_feature[f][lane] = counts[lane * n_features + f];
+        for (int lane = 0; lane < LANES; lane++)
+            by_feature[f][lane] = counts[lane * n_features + f];
     for (int lane = 0; lane < LANES; lane++) top[lane] = -INFINITY, sum[lane] = 0.0;
     for (int32_t k = 0; k < n_classes; k++) {
         double own[LANES];
@@ -82,7 +84,8 @@ static CTS_INLINE void classify_in_lanes(const cts_bayes *model, const double *c
     }
     for (int lane = 0; lane < LANES; lane++) sum[lane] = 1.0 / sum[lane];
     for (int32_t k = 0; k < n_classes; k++)
-        for (int lane = 0; lane < LANES; lane++) out[lane * n_classes + k] = scores[k][lane] * sum[lane];
+        for (int lane = 0; lane < LANES; lane++)
+            out[lane * n_classes + k] = scores[k][lane] * sum[lane];
 }
 
 /* A node's result is the same, to the bit, in a lane or alone. */

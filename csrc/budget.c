@@ -10,7 +10,8 @@ static inline double clip(double x, double low, double high) {
 double cts_ask_chance(cts_budget *budget, double uncertainty, double share, double audited) {
     const int32_t own = (int32_t)(clip(uncertainty, 0.0, 1.0) * CTS_WHOLE);
     budget->peers[(uint64_t)budget->n_placed++ % CTS_PEERS] = own;
-    const int32_t n = (uint64_t)budget->n_placed < CTS_PEERS ? (int32_t)budget->n_placed : CTS_PEERS;
+    const int32_t n =
+        (uint64_t)budget->n_placed < CTS_PEERS ? (int32_t)budget->n_placed : CTS_PEERS;
     int32_t n_less_sure = 0, n_equal = 0;
     for (int32_t i = 0; i < n; i++) {
         n_less_sure += budget->peers[i] > own;

@@ -74,20 +74,21 @@ typedef struct {
 /* Set counts[i * stride + k] to the weight of the links from nodes[i] to nodes labelled k, for
  * i < n and k < n_classes. A NULL `nodes` means 0 to n - 1. `labels` has one entry for every
  * node, and one outside [0, n_classes) adds nothing. After an error, counts is unspecified. */
-CAUTIOUS_API cautious_status cautious_neighbor_counts(
-    const cautious_links *links, const int32_t *labels, int32_t n_classes, const int64_t *nodes,
-    int64_t n, double *counts, int64_t stride);
+CAUTIOUS_API cautious_status cautious_neighbor_counts(const cautious_links *links,
+                                                      const int32_t *labels, int32_t n_classes,
+                                                      const int64_t *nodes, int64_t n,
+                                                      double *counts, int64_t stride);
 
 /* Set all but the k most confident known labels to -1, in place and in linear time. The lower
  * index wins a tie. A confidence is any number but NaN. */
-CAUTIOUS_API cautious_status cautious_commit_top_k(
-    int32_t *labels, const double *confidence, int64_t n, int64_t k);
+CAUTIOUS_API cautious_status cautious_commit_top_k(int32_t *labels, const double *confidence,
+                                                   int64_t n, int64_t k);
 
 /* For each of n rows, the first class whose running sum exceeds the row's uniform; failing
  * that, the last with positive probability. A row with none is a bad argument. */
-CAUTIOUS_API cautious_status cautious_sample_categorical(
-    const double *probabilities, const double *uniforms, int64_t n, int32_t n_classes,
-    int32_t *labels);
+CAUTIOUS_API cautious_status cautious_sample_categorical(const double *probabilities,
+                                                         const double *uniforms, int64_t n,
+                                                         int32_t n_classes, int32_t *labels);
 
 /* A document's word counts. */
 typedef struct {
@@ -98,20 +99,22 @@ typedef struct {
 
 /* Learn a document: add its word shares to column `label` of mass (n_features, n_classes), and
  * 1 to sizes[label]. An empty document, or an error, changes nothing. */
-CAUTIOUS_API cautious_status cautious_update_counts(
-    double *mass, double *sizes, int64_t n_features, int32_t n_classes,
-    const cautious_document *document, int32_t label);
+CAUTIOUS_API cautious_status cautious_update_counts(double *mass, double *sizes, int64_t n_features,
+                                                    int32_t n_classes,
+                                                    const cautious_document *document,
+                                                    int32_t label);
 
 /* costs[k] = (sizes[k] + 1) JS(class k, document) in nats, or infinity for an empty class.
  * Masses are at most 1e150, and n_features at most INT32_MAX. The absolute error is about 1e-14. */
-CAUTIOUS_API cautious_status cautious_merge_costs(
-    cautious_simd simd, const double *mass, const double *sizes, int64_t n_features,
-    int32_t n_classes, const cautious_document *document, double *costs);
+CAUTIOUS_API cautious_status cautious_merge_costs(cautious_simd simd, const double *mass,
+                                                  const double *sizes, int64_t n_features,
+                                                  int32_t n_classes,
+                                                  const cautious_document *document, double *costs);
 
 /* Jensen-Shannon divergence in nats of two distributions over n outcomes, each summing to 1.
  * `weight`, in [0, 1], is p's share of the mixture. */
-CAUTIOUS_API cautious_status cautious_js_divergence(
-    const double *p, const double *q, int64_t n, double weight, double *divergence);
+CAUTIOUS_API cautious_status cautious_js_divergence(const double *p, const double *q, int64_t n,
+                                                    double weight, double *divergence);
 
 /* A MaxI model, which decides as the Python class does. Its classes are numbered from 0 as they
  * are added. Its documents have indices below 2^28, and counts from 0 to 1e100. After any error
@@ -129,18 +132,18 @@ typedef struct {
 
 /* Both set *model to one that the caller must free, or to NULL after an error. The bytes are a
  * whole file from MaxI.save, at any alignment, of a model that has seen a document. */
-CAUTIOUS_API cautious_status cautious_maxi_create(
-    cautious_mode mode, double threshold, cautious_simd simd, cautious_maxi **model);
-CAUTIOUS_API cautious_status cautious_maxi_load(
-    const void *bytes, size_t size, cautious_simd simd, cautious_maxi **model);
+CAUTIOUS_API cautious_status cautious_maxi_create(cautious_mode mode, double threshold,
+                                                  cautious_simd simd, cautious_maxi **model);
+CAUTIOUS_API cautious_status cautious_maxi_load(const void *bytes, size_t size, cautious_simd simd,
+                                                cautious_maxi **model);
 
 /* NULL is allowed. */
 CAUTIOUS_API void cautious_maxi_free(cautious_maxi *model);
 
 /* Set *label to the class of this name, adding it if it is new. If `declare` is not 0, the model
  * abstains and asks until it has learned the class. */
-CAUTIOUS_API cautious_status cautious_maxi_add_class(
-    cautious_maxi *model, const char *name, int32_t declare, int32_t *label);
+CAUTIOUS_API cautious_status cautious_maxi_add_class(cautious_maxi *model, const char *name,
+                                                     int32_t declare, int32_t *label);
 
 CAUTIOUS_API int32_t cautious_maxi_n_classes(const cautious_maxi *model);
 
@@ -149,19 +152,20 @@ CAUTIOUS_API int32_t cautious_maxi_n_classes(const cautious_maxi *model);
 CAUTIOUS_API const char *cautious_maxi_class_name(const cautious_maxi *model, int32_t label);
 
 /* Learn a document under one or more distinct labels. */
-CAUTIOUS_API cautious_status cautious_maxi_learn(
-    cautious_maxi *model, const cautious_document *document, const int32_t *labels,
-    int32_t n_labels);
+CAUTIOUS_API cautious_status cautious_maxi_learn(cautious_maxi *model,
+                                                 const cautious_document *document,
+                                                 const int32_t *labels, int32_t n_labels);
 
 /* Decide on a document, and count it as seen. */
-CAUTIOUS_API cautious_status cautious_maxi_decide(
-    cautious_maxi *model, const cautious_document *document, cautious_decision *decision);
+CAUTIOUS_API cautious_status cautious_maxi_decide(cautious_maxi *model,
+                                                  const cautious_document *document,
+                                                  cautious_decision *decision);
 
 /* What cautious_maxi_decide would give, without counting the document. `scores` is NULL, which is
  * faster, or takes each class's score: higher is better, and -infinity is not learned. */
-CAUTIOUS_API cautious_status cautious_maxi_score(
-    const cautious_maxi *model, const cautious_document *document, cautious_decision *decision,
-    double *scores);
+CAUTIOUS_API cautious_status cautious_maxi_score(const cautious_maxi *model,
+                                                 const cautious_document *document,
+                                                 cautious_decision *decision, double *scores);
 
 /* Add all that `other` has seen and learned, matching classes by name. */
 CAUTIOUS_API cautious_status cautious_maxi_merge(cautious_maxi *model, const cautious_maxi *other);

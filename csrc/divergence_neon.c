@@ -28,7 +28,8 @@ static inline float64x2_t log_growth(float64x2_t b, float64x2_t x) {
 double cts_total_gain_neon(const double *mass, int64_t stride, const cts_words *words) {
     float64x2_t total = ALL(0.0);
     for (int64_t i = 0; i < words->n; i += 2) {
-        double masses[2] = {mass[words->rows[i] * stride], 0.0}, shares[2] = {words->values[i], 0.0};
+        double masses[2] = {mass[words->rows[i] * stride], 0.0},
+               shares[2] = {words->values[i], 0.0};
         if (i + 1 < words->n) {
             masses[1] = mass[words->rows[i + 1] * stride];
             shares[1] = words->values[i + 1];

@@ -14,8 +14,8 @@ static CTS_INLINE double cts_exp(double x) {
     const double r = x - k * ln2_high - k * ln2_low, rr = r * r, rrrr = rr * rr;
     const double low = 1.0 / 2 + r * (1.0 / 6) + rr * (1.0 / 24 + r * (1.0 / 120));
     const double middle = 1.0 / 720 + r * (1.0 / 5040) + rr * (1.0 / 40320 + r * (1.0 / 362880));
-    const double high = 1.0 / 3628800 + r * (1.0 / 39916800) +
-                        rr * (1.0 / 479001600 + r * (1.0 / 6227020800));
+    const double high =
+        1.0 / 3628800 + r * (1.0 / 39916800) + rr * (1.0 / 479001600 + r * (1.0 / 6227020800));
     const double series = 1.0 + (r + rr * (low + rrrr * (middle + rrrr * high)));
     uint64_t bits; /* the low bits of `shifted` are k; 2^(k + 100) is a normal number */
     double scale;

@@ -116,9 +116,11 @@ static CTS_INLINE void sum_columns(const cts_lexicon *lexicon, const cts_reading
     memcpy(sums + stride + first, profile, (size_t)width * sizeof *sums);
 }
 
-static CTS_INLINE void sum_all(const cts_lexicon *lexicon, const cts_reading *reading, float *sums) {
+static CTS_INLINE void sum_all(const cts_lexicon *lexicon, const cts_reading *reading,
+                               float *sums) {
     int64_t first = 0;
-    for (; first + 32 <= lexicon->stride; first += 32) sum_columns(lexicon, reading, first, 32, sums);
+    for (; first + 32 <= lexicon->stride; first += 32)
+        sum_columns(lexicon, reading, first, 32, sums);
     if (lexicon->stride - first == 24) sum_columns(lexicon, reading, first, 24, sums);
     if (lexicon->stride - first == 16) sum_columns(lexicon, reading, first, 16, sums);
     if (lexicon->stride - first == 8) sum_columns(lexicon, reading, first, 8, sums);

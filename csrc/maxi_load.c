@@ -83,7 +83,8 @@ static cautious_status read_table(file f, cautious_maxi *model) {
         n_classes > CTS_MAX_CLASSES || (uint64_t)(counters[0] | counters[1]) >= CTS_MAX_COUNT)
         return CAUTIOUS_BAD_FILE;
     model->n_seen = counters[0], model->n_learned = counters[1];
-    const uint8_t *const stored = exactly(f, "stored", "u1", (uint64_t)(n_rows * n_classes + 7) / 8);
+    const uint8_t *const stored =
+        exactly(f, "stored", "u1", (uint64_t)(n_rows * n_classes + 7) / 8);
     const uint8_t *const columns = exactly(f, "column_of", "i4", (uint64_t)n_rows);
     if (!stored || !columns) return CAUTIOUS_BAD_FILE;
     cautious_status status = cts_maxi_reserve(model, 1, n_classes, 0);

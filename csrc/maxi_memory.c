@@ -138,7 +138,8 @@ cautious_status cautious_maxi_merge(cautious_maxi *model, const cautious_maxi *o
         other->n_learned >= CTS_MAX_COUNT - model->n_learned)
         return CAUTIOUS_TOO_LARGE;
     int32_t *const labels = malloc(((size_t)n + 1) * sizeof *labels);
-    const cautious_status status = labels ? prepare_merge(model, other, labels) : CAUTIOUS_NO_MEMORY;
+    const cautious_status status =
+        labels ? prepare_merge(model, other, labels) : CAUTIOUS_NO_MEMORY;
     if (status != CAUTIOUS_OK) {
         drop_classes(model, n_before);
         free(labels);
@@ -155,7 +156,8 @@ cautious_status cautious_maxi_merge(cautious_maxi *model, const cautious_maxi *o
         model->sizes[labels[k]] += other->sizes[k];
         model->declared[labels[k]] |= other->declared[k];
     }
-    model->n_seen = larger(model->n_seen, model->n_learned) + larger(other->n_seen, other->n_learned);
+    model->n_seen =
+        larger(model->n_seen, model->n_learned) + larger(other->n_seen, other->n_learned);
     model->n_learned += other->n_learned;
     free(labels);
     return CAUTIOUS_OK;

@@ -44,7 +44,8 @@ static CTS_INLINE cautious_status count(const cautious_links links, const void *
             const uint32_t label = bytes ? ((const uint8_t *)labels)[neighbor]
                                          : (uint32_t)((const int32_t *)labels)[neighbor];
             const uint32_t known = label < (uint32_t)n_classes;
-            row[label & (0u - known)] += weighted ? share[known] * links.weights[link] : share[known];
+            row[label & (0u - known)] +=
+                weighted ? share[known] * links.weights[link] : share[known];
         }
     }
     return CAUTIOUS_OK;
@@ -93,7 +94,8 @@ int32_t cts_is_canonical(const cautious_links *links, int64_t start, int64_t sto
     return 1;
 }
 
-int32_t cts_is_symmetric(const cautious_links *links, int64_t start, int64_t stop, int64_t *cursors) {
+int32_t cts_is_symmetric(const cautious_links *links, int64_t start, int64_t stop,
+                         int64_t *cursors) {
     const int wide = links->index_size == 8;
     for (int64_t node = start; node < stop; node++) {
         const int64_t first = links->indptr[node], last = links->indptr[node + 1];

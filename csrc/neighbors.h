@@ -16,6 +16,7 @@ int32_t cts_is_canonical(const cautious_links *links, int64_t start, int64_t sto
 
 /* Whether each link of rows start to stop has its reverse, with the same weight. Rows are taken in
  * order from 0, and `cursors` starts as a copy of the offsets. */
-int32_t cts_is_symmetric(const cautious_links *links, int64_t start, int64_t stop, int64_t *cursors);
+int32_t cts_is_symmetric(const cautious_links *links, int64_t start, int64_t stop,
+                         int64_t *cursors);
 
 #endif

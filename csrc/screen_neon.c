@@ -9,10 +9,11 @@
 
 /* origin + cts_rough_log of four doubles. */
 static inline float32x4_t rough_logs(const double *x, float32x4_t origin) {
-    const int32x4_t top = vuzp2q_s32(vreinterpretq_s32_f64(vld1q_f64(x)),
-                                     vreinterpretq_s32_f64(vld1q_f64(x + 2)));
+    const int32x4_t top =
+        vuzp2q_s32(vreinterpretq_s32_f64(vld1q_f64(x)), vreinterpretq_s32_f64(vld1q_f64(x + 2)));
     const float32x4_t m = vcvtq_f32_s32(vandq_s32(top, vdupq_n_s32(CTS_MANTISSA)));
-    const float32x4_t bend = vfmaq_f32(ALL(CTS_LOG_1), m, vfmaq_f32(ALL(CTS_LOG_2), m, ALL(CTS_LOG_3)));
+    const float32x4_t bend =
+        vfmaq_f32(ALL(CTS_LOG_1), m, vfmaq_f32(ALL(CTS_LOG_2), m, ALL(CTS_LOG_3)));
     return vfmaq_f32(vfmaq_f32(origin, vcvtq_f32_s32(top), ALL(CTS_LOG_BITS)), m, bend);
 }
 

@@ -57,7 +57,8 @@ static inline void count(counter *c, int32_t key, float times) {
     c->terms.n += at == fresh;
 }
 
-/* The bytes in the first STEM characters of a token that has as many bytes, or 0 if it has fewer. */
+/* The bytes in the first STEM characters of a token that has as many bytes, or 0 if it has fewer.
+ */
 static inline int32_t stem_length(const uint8_t *token, int32_t n) {
     if (!(cts_eight_bytes(token) & NOT_ASCII >> 24)) return STEM;
     int32_t end = 0;
@@ -103,8 +104,7 @@ int64_t cts_most_terms(const cts_tokens *tokens) {
     return most;
 }
 
-void cts_count_terms(const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
-                        cts_terms *terms) {
+void cts_count_terms(const cts_tokens *tokens, uint64_t salt, int32_t *scratch, cts_terms *terms) {
     const int64_t most = cts_most_terms(tokens);
     const uint8_t *const letters = tokens->letters;
     const int32_t *const edges = tokens->edges;

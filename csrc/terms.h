@@ -22,8 +22,7 @@ static inline uint64_t cts_first_slot(int32_t key, uint64_t salt, int shift) {
 int64_t cts_most_terms(const cts_tokens *tokens);
 
 /* `terms` has room for cts_most_terms, and `scratch` for five times as many. */
-void cts_count_terms(const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
-                        cts_terms *terms);
+void cts_count_terms(const cts_tokens *tokens, uint64_t salt, int32_t *scratch, cts_terms *terms);
 
 /* Add a last term that stands for the whole document and weighs nothing, unless it is empty.
  * There is room for one more. */

@@ -89,7 +89,8 @@ void cts_split_ascii(const uint8_t *restrict text, int64_t n, cts_tokens *tokens
         uint64_t kept = 0;
         for (int i = 0; i < 64; i += 8) {
             const uint64_t flags = cts_eight_bytes(letters + block + i) >> 5; /* 0x20 is set */
-            kept |= (flags & UINT64_C(0x0101010101010101)) * UINT64_C(0x0102040810204080) >> 56 << i;
+            kept |=
+                (flags & UINT64_C(0x0101010101010101)) * UINT64_C(0x0102040810204080) >> 56 << i;
         }
         for (uint64_t changes = kept ^ (kept << 1 | inside); changes; changes &= changes - 1)
             *edge++ = (int32_t)block + lowest_bit(changes);

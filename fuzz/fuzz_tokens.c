@@ -1,4 +1,5 @@
-/* Fuzz the tokenizer and the term counter, in buffers of exactly the size that they are promised. */
+/* Fuzz the tokenizer and the term counter, in buffers of exactly the size that they are promised.
+ */
 #include <stdlib.h>
 
 #include "terms.h"

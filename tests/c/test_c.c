@@ -1,6 +1,7 @@
 /* The C, without Python, so that it can run on any processor: test_c SAVED_MAXI
  *
- * Compile csrc/ with -Dmalloc=test_malloc -Dcalloc=test_calloc -Dfree=test_free, and this without. */
+ * Compile csrc/ with -Dmalloc=test_malloc -Dcalloc=test_calloc -Dfree=test_free, and this without.
+ */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,7 +48,8 @@ static void test_kernels(cautious_simd simd) {
 
     OK(cautious_commit_top_k(labels, (double[]){0.5, 0.6, 0.9}, 3, 1));
     CHECK(labels[0] == -1 && labels[1] == 1 && labels[2] == -1);
-    OK(cautious_sample_categorical((double[]){0.25, 0.75, 1, 0}, (double[]){0.25, 0.99}, 2, 2, labels));
+    OK(cautious_sample_categorical((double[]){0.25, 0.75, 1, 0}, (double[]){0.25, 0.99}, 2, 2,
+                                   labels));
     CHECK(labels[0] == 1 && labels[1] == 0);
 
     double mass[6] = {0}, sizes[2] = {0}, costs[2], divergence;
@@ -55,14 +57,16 @@ static void test_kernels(cautious_simd simd) {
     const cautious_document second = {2, (int64_t[]){1, 2}, (double[]){1, 1}};
     OK(cautious_update_counts(mass, sizes, 3, 2, &first, 1));
     OK(cautious_merge_costs(simd, mass, sizes, 3, 2, &second, costs));
-    OK(cautious_js_divergence((double[]){0.75, 0.25, 0}, (double[]){0, 0.5, 0.5}, 3, 0.5, &divergence));
+    OK(cautious_js_divergence((double[]){0.75, 0.25, 0}, (double[]){0, 0.5, 0.5}, 3, 0.5,
+                              &divergence));
     NEAR(2 * divergence, 1.25 * log(2) + 0.25 * log(2.0 / 3) + 0.5 * log(4.0 / 3));
     NEAR(costs[1], 2 * divergence);
     CHECK(costs[0] > 1e308);
 }
 
 static void test_the_exponential(void) {
-    for (double x = 0; x > -800; x -= 0.0371) CHECK(fabs(cts_exp(x) - exp(x)) <= 3e-16 * exp(x) + 5e-324);
+    for (double x = 0; x > -800; x -= 0.0371)
+        CHECK(fabs(cts_exp(x) - exp(x)) <= 3e-16 * exp(x) + 5e-324);
     CHECK(cts_exp(0) == 1 && cts_exp(-INFINITY) == 0);
 }
 
@@ -87,7 +91,8 @@ static cautious_document document_of(int number) {
     int64_t n = 0;
     for (int column = 0; column < N_COLUMNS; column++) {
         const double draw = cts_uniform((uint64_t)number, (uint64_t)column);
-        if (draw > (column % N_CLASSES == number % N_CLASSES ? 0.7 : number % 7 ? 0.01 : 0.5)) continue;
+        if (draw > (column % N_CLASSES == number % N_CLASSES ? 0.7 : number % 7 ? 0.01 : 0.5))
+            continue;
         indices[n] = column;
         values[n++] = floor(1000 * draw);
     }
@@ -140,7 +145,8 @@ static void test_shards_merge_into_the_whole(cautious_simd simd) {
 }
 
 static void test_bad_input_changes_nothing(void) {
-    cautious_maxi *model = trained(CAUTIOUS_SIMD_OFF, 0, 9), *same = trained(CAUTIOUS_SIMD_OFF, 0, 9);
+    cautious_maxi *model = trained(CAUTIOUS_SIMD_OFF, 0, 9),
+                  *same = trained(CAUTIOUS_SIMD_OFF, 0, 9);
     const struct {
         int64_t indices[2];
         double values[2];
@@ -181,17 +187,17 @@ static void test_a_far_column_costs_only_its_row(void) {
 }
 
 /* Fail each allocation of a call in turn, until the call gets through. */
-#define UNTIL_IT_FITS(call, after_each_failure)                     \
-    for (long n_allowed = 0;; n_allowed++) {                        \
-        until_failure = n_allowed;                                  \
-        const cautious_status outcome = (call);                     \
-        until_failure = -1;                                         \
-        if (outcome == CAUTIOUS_OK) {                               \
-            CHECK(n_allowed > 0);                                   \
-            break;                                                  \
-        }                                                           \
-        CHECK(outcome == CAUTIOUS_NO_MEMORY);                       \
-        after_each_failure;                                         \
+#define UNTIL_IT_FITS(call, after_each_failure) \
+    for (long n_allowed = 0;; n_allowed++) {    \
+        until_failure = n_allowed;              \
+        const cautious_status outcome = (call); \
+        until_failure = -1;                     \
+        if (outcome == CAUTIOUS_OK) {           \
+            CHECK(n_allowed > 0);               \
+            break;                              \
+        }                                       \
+        CHECK(outcome == CAUTIOUS_NO_MEMORY);   \
+        after_each_failure;                     \
     }
 
 static void test_failed_allocations(const uint8_t *saved, size_t size) {
@@ -218,7 +224,8 @@ static void test_failed_allocations(const uint8_t *saved, size_t size) {
 static void test_loading(uint8_t *saved, size_t size) {
     cautious_maxi *model;
     OK(cautious_maxi_load(saved, size, CAUTIOUS_SIMD_OFF, &model));
-    CHECK(cautious_maxi_n_classes(model) == 3 && !strcmp(cautious_maxi_class_name(model, 2), "blue"));
+    CHECK(cautious_maxi_n_classes(model) == 3 &&
+          !strcmp(cautious_maxi_class_name(model, 2), "blue"));
     cautious_maxi_free(model);
     for (size_t at = 0; at < size; at++) {
         CHECK(cautious_maxi_load(saved, at, CAUTIOUS_SIMD_OFF, &model) == CAUTIOUS_BAD_FILE);

@@ -151,7 +151,8 @@ cdef class _Sweep:
         for i in range(self.n_channels):
             n_links += self.links[i].n_links
         # When the changes reach most nodes anyway, finding out which costs more than it saves.
-        cdef bint marks = <double> n_changed * n_links < 1.5 * self.stale.shape[0] * self.stale.shape[0]
+        cdef double n_nodes = self.stale.shape[0]
+        cdef bint marks = n_changed * (n_links / n_nodes) < 1.5 * n_nodes
         if not marks:
             memset(&self.stale[0], True, self.stale.shape[0])
         for i in range(m):
@@ -217,7 +218,8 @@ cdef class _Sweep:
 
     cdef void rank(self, int64_t row, const double *probabilities) noexcept nogil:
         cdef int32_t best = _best(probabilities, self.n_classes)
-        self.best[row], self.confidence[row] = best, _confidence(probabilities, self.n_classes, best)
+        self.best[row] = best
+        self.confidence[row] = _confidence(probabilities, self.n_classes, best)
 
 
 cdef inline int32_t _best(const double *probabilities, int32_t n_classes) noexcept nogil:

@@ -66,7 +66,8 @@ cdef extern from "neighbors.h" nogil:
         const cautious_links *links, const uint8_t *labels, int32_t n_classes, const int64_t *nodes,
         int64_t n, double *counts, int64_t stride)
     bint cts_is_canonical(const cautious_links *links, int64_t start, int64_t stop)
-    bint cts_is_symmetric(const cautious_links *links, int64_t start, int64_t stop, int64_t *cursors)
+    bint cts_is_symmetric(
+        const cautious_links *links, int64_t start, int64_t stop, int64_t *cursors)
 
 
 cdef extern from "bayes.h" nogil:

@@ -45,7 +45,9 @@ cdef cautious_links borrow_links(object links) except *:
 def neighbor_counts(links, labels, int32_t n_classes, nodes=None):
     cdef NodeLabels own = NodeLabels(labels, n_classes)
     cdef cautious_links borrowed = borrow_links(links)
-    cdef const int64_t[::1] rows = np.arange(len(labels), dtype=np.int64) if nodes is None else nodes
+    if nodes is None:
+        nodes = np.arange(len(labels), dtype=np.int64)
+    cdef const int64_t[::1] rows = nodes
     result = np.empty((rows.shape[0], n_classes))
     cdef double[:, ::1] counts = result
     cdef int64_t start = 0, n, work = 0

@@ -112,8 +112,8 @@ cdef class TextLearner:
         return 0
 
     cdef int read(self, int64_t i) except -1 nogil:
-        cdef int64_t cost = self.reader.cost + (self.reading.terms.n + 32) * self.lexicon.stride // 4
-        poll(&self.work, cost + 500)
+        cdef int64_t cells = (self.reading.terms.n + 32) * self.lexicon.stride
+        poll(&self.work, self.reader.cost + cells // 4 + 500)
         self.reader.read(i)
         cts_add_fingerprint(&self.reading.terms)
         return 0
@@ -121,7 +121,8 @@ cdef class TextLearner:
     cdef void consider(self) noexcept nogil:
         cdef Pace *pace = &self.state.pace
         cts_find_rows(&self.lexicon, self.reading)
-        self.is_repeat = self.reading.terms.n > 0 and self.reading.rows[self.reading.terms.n - 1] > 0
+        cdef int64_t last = self.reading.terms.n - 1  # the fingerprint
+        self.is_repeat = last >= 0 and self.reading.rows[last] > 0
         cts_weigh(&self.lexicon, pace.total, pace.unit, self.reading)
         cts_sum_planes(simd_level(), &self.lexicon, self.reading, self.sums)
         cts_blend_views(

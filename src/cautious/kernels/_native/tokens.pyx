@@ -37,7 +37,8 @@ cdef int look_up(bytes data, Text *encoded) except -1:
     cdef int64_t at = 0
     cdef int32_t code, needs_folding = 0
     encoded.bytes, encoded.n = <const uint8_t *> PyBytes_AsString(data), len(data)
-    while (code := cts_next_unknown(encoded.bytes, encoded.n, characters, &at, &needs_folding)) >= 0:
+    cdef const uint8_t *text = encoded.bytes
+    while (code := cts_next_unknown(text, encoded.n, characters, &at, &needs_folding)) >= 0:
         descriptions[code] = description(code)
     return needs_folding
 
