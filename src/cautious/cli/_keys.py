@@ -21,12 +21,11 @@ def terminal_mode(*, by_key: bool) -> Iterator[None]:
         return
     before, mode = termios.tcgetattr(0), termios.tcgetattr(0)
     mode[tty.LFLAG] |= termios.ICANON | termios.ECHO
-    mode[tty.IFLAG] |= termios.ICRNL
+    if by_key:  # not tty.setcbreak, which in Python 3.12.1 also stops Enter from ending a line
+        mode[tty.LFLAG] &= ~(termios.ICANON | termios.ECHO)
+        mode[tty.CC][termios.VMIN], mode[tty.CC][termios.VTIME] = 1, 0
     try:
-        if by_key:
-            tty.setcbreak(0, termios.TCSANOW)
-        else:
-            termios.tcsetattr(0, termios.TCSANOW, mode)
+        termios.tcsetattr(0, termios.TCSANOW, mode)
         yield
     finally:
         termios.tcsetattr(0, termios.TCSANOW, before)
