@@ -44,8 +44,9 @@ cautious_status cts_maxi_reserve(cautious_maxi *model, int64_t n_rows, int64_t n
     if (n_classes > stride)
         stride = (larger(n_classes, stride * 9 / 8) + CTS_LINE - 1) / CTS_LINE * CTS_LINE;
     if (n_rows > MAX_CELLS / stride) return CAUTIOUS_TOO_LARGE;
+    const int64_t growth = room * stride < 1 << 22 ? 8 : 2; /* untouched memory costs nothing */
     if (n_rows > room || stride > model->table.stride) {
-        room = smaller(n_rows > room ? larger(n_rows, 2 * room) : room, MAX_CELLS / stride);
+        room = smaller(n_rows > room ? larger(n_rows, growth * room) : room, MAX_CELLS / stride);
         const cautious_status status = move(model, room, stride);
         if (status != CAUTIOUS_OK) return status;
     }

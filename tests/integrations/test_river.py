@@ -27,7 +27,7 @@ def test_its_score_is_that_of_run_with_every_guess_counted():
     trace = model.run(X, [label for _, label in STREAM])
     assert trace.abstained.mean() > 0.3 and metric.cm.n_samples == len(STREAM) - 1
     assert metric.get() == pytest.approx((trace.labels == [y for _, y in STREAM])[1:].mean())
-    assert adapter.model_.status() == model.status()
+    assert repr(adapter.model_.status()) == repr(model.status())
 
 
 def test_an_abstention_scores_as_a_mistake():

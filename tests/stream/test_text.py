@@ -70,6 +70,25 @@ def test_the_backends_agree_through_a_change_in_the_stream():
     assert not abstained[300:400].all() and abstained[430:460].all()
 
 
+def test_learning_the_text_just_decided_sees_whatever_came_between():
+    def run():
+        model = TextClassifier().fit(X[:50], Y[:50])
+        betweens = [
+            lambda: model.learn(X[0], 1),
+            lambda: model.partial_fit(X[:9], Y[9:18]),
+            lambda: model.predict(X[:9]),
+            lambda: model.decide(X[1]),
+        ]
+        for text, between in zip(X[50:], betweens, strict=False):
+            decision = model.decide(text)
+            between()
+            model.learn(text, 2, decision)
+            model.learn(text, 3, decision)
+        return model.predict_proba(X[50:60])
+
+    agreed(run)
+
+
 def test_every_container_of_texts_gives_the_same_result():
     expected = columns(TextClassifier().run(list(X), Y))
     series = pd.Series(X, index=range(len(X), 0, -1))

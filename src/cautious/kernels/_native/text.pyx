@@ -60,6 +60,7 @@ cdef class TextLearner:
     cdef Buffer for_classes
     cdef cts_opinion opinion
     cdef bint is_repeat
+    cdef object in_hand  # the text that the opinion is of, if the model has learned nothing since
     cdef float *sums
     cdef float *gradients
     cdef int32_t *moved
@@ -264,6 +265,7 @@ cdef class TextLearner:
         return False
 
     cdef int take(self, source) except -1:
+        self.in_hand = None
         self.reader.open(source)
         self.bind()
         self.read(0)
@@ -278,6 +280,8 @@ cdef class TextLearner:
         self.spread(self.opinion.scores)  # which nothing reads again
         probabilities = tuple([self.opinion.scores[k] for k in range(self.classes.n)])
         self.judge(&verdict)
+        if verdict.ask and isinstance(source, list):
+            self.in_hand = source[0]
         return (
             best, verdict.abstain, verdict.ask, verdict.uncertainty, verdict.ask_probability,
             verdict.audit_weight, probabilities)
@@ -289,7 +293,9 @@ cdef class TextLearner:
         cdef int32_t *labels = <int32_t *> buffer.reserve(n * sizeof(int32_t))
         for j in range(n):
             labels[j] = classes[j]
-        self.take(source)
+        if self.in_hand is None or source[0] is not self.in_hand:
+            self.take(source)
+        self.in_hand = None
         if outcome is None:
             self.teach(labels, n, NULL, False)
         else:
