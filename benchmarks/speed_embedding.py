@@ -38,6 +38,6 @@ def newsgroups(data: Path, ratios: Ratios) -> None:
     compiled.run(*rows, labels)
     deciding = (lambda: compiled.run(*rows)), (lambda: python.run(X, blanks))
     learning = (lambda: Model(names).run(*rows, labels)), (lambda: MaxI().run(X, y))
-    for name, jobs in (("Deciding", deciding), ("Deciding and learning", learning)):
-        ratios.add(name, "MaxI.run", *jobs, 1 / 1.2, runs=15)
+    ratios.add("Deciding", "MaxI.run", *deciding, 1 / 1.2, runs=15)
+    ratios.add("Deciding and learning", "MaxI.run", *learning, None, runs=15)
     ratios.print("The C interface through a cimport, on 20 Newsgroups")

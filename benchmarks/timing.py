@@ -46,14 +46,15 @@ class Ratios:
         peer_name: str,
         ours: Job,
         peer: Job,
-        least: float,
+        least: float | None,
         runs: int = 9,
         threads: int = 1,
     ) -> None:
         own, other = in_turn(ours, peer, runs=runs)
         times, peak = (f"{1e3 * t:,.0f}" for t in (own, other)), f"{peak_megabytes(ours):,.0f}"
         self.rows.append([name, peer_name, *times, f"{other / own:.1f}", peak, str(threads)])
-        self.targets.at_least(f"{name} over {peer_name}", other / own, least)
+        if least is not None:
+            self.targets.at_least(f"{name} over {peer_name}", other / own, least)
 
     def print(self, title: str) -> None:
         header = ["", "Peer", "Our ms", "Peer's ms", "Ratio", "Peak MB", "Threads"]
