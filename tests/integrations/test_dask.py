@@ -7,6 +7,7 @@ import dask
 import dask.array as da
 import dask.bag as db
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from scipy import sparse
@@ -126,3 +127,36 @@ def test_a_worker_killed_midway_changes_no_result(client, tmp_path):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("kind", ["array", "bag", "frame"])
+def test_rows_keep_their_labels_when_a_shared_source_varies_in_order(kind):
+    calls = []
+
+    def load(_):
+        calls.append(None)
+        y = np.random.default_rng(len(calls)).permutation(200) % 2
+        return np.c_[np.eye(2, dtype=int)[y], y]
+
+    if kind == "array":
+        table = da.concatenate(
+            [da.from_delayed(dask.delayed(load)(i), (200, 3), int) for i in (0, 1)]
+        )
+        rows, labels = table[:, :2], table[:, 2]
+    elif kind == "bag":
+        table = db.from_sequence([0, 1], npartitions=2).map(load).flatten()
+        rows, labels = table.map(lambda row: dict(enumerate(row[:2]))), table.pluck(2)
+    else:
+        pytest.importorskip("pyarrow")
+        import dask.dataframe as dd
+
+        meta = pd.DataFrame(np.zeros((0, 3), int), columns=list("aby"))
+        table = dd.from_map(lambda i: pd.DataFrame(load(i), columns=list("aby")), [0, 1], meta=meta)
+        rows, labels = table[["a", "b"]], table["y"]
+    model = fit(MaxI(), rows, labels, scheduler="sync")
+    assert model.mutual_information() == pytest.approx(np.log(2)) and len(calls) == 2
+
+
+def test_one_class_gets_its_warning_though_others_are_declared():
+    with pytest.warns(UserWarning, match="only one class"):
+        fit(MaxI(classes=[0, 1]), parts(X), parts(Y * 0), scheduler="sync")

@@ -56,3 +56,7 @@ def test_a_model_that_does_not_match_changes_nothing(other):
     with pytest.raises(ValueError, match=r"same columns|only with another"):
         model.merge(other)
     assert pickle.dumps(model) == before
+
+
+def test_a_model_keeps_the_classes_that_it_declares():
+    assert MaxI(classes=[9]).merge(MaxI().fit(X, Y)).classes_.tolist() == [0, 1, 2, 3, 9]

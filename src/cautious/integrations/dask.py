@@ -55,7 +55,8 @@ def fit(model: MaxI, X: Any, y: Any, **compute: Any) -> MaxI:
         groups = range(0, len(shards), _FAN_IN)
         shards = [dask.delayed(_merge)(*shards[start : start + _FAN_IN]) for start in groups]
     fitted = shards[0].compute(**compute)
-    check_classes(fitted.classes_.tolist() if fitted.__sklearn_is_fitted__() else [])
+    memory = fitted._memory
+    check_classes([memory.labels[k] for k in np.flatnonzero(memory.table.sizes)])
     return fitted
 
 
@@ -87,10 +88,15 @@ def _once(model: Any) -> Any:
 
 
 def _partitions(collection: Any, name: str) -> list[Any]:
+    """Not optimised apart, or X and y would each compute a source that they share, and if its
+    order varies, rows would get other rows' labels.
+    """
     if isinstance(collection, dask.array.Array):  # a row must be whole
         collection = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-        return collection.to_delayed().ravel().tolist()
-    parts = collection.to_delayed() if hasattr(collection, "to_delayed") else collection
+        return collection.to_delayed(optimize_graph=False).ravel().tolist()
+    parts = collection
+    if hasattr(collection, "to_delayed"):
+        parts = collection.to_delayed(optimize_graph=False)
     if not isinstance(parts, list) or not parts or not all(map(dask.is_dask_collection, parts)):
         raise ValueError(f"{name} must be a Dask collection, or a list of delayed parts")
     return parts

@@ -12,6 +12,7 @@ from ._count_model import CountModel
 from ._locks import changing, lock_of
 from ._memory import Memory
 from ._merging import merged
+from ._model import declared_classes
 
 MODES = "online", "abstain", "active"
 
@@ -84,7 +85,9 @@ class MaxI(CountModel):
             more = copy.copy(other._memory)
         with lock_of(self), changing(self):
             if more is not None:
-                self._memory = merged(self._memory, more) if self._memory else more
+                memory = merged(self._memory, more) if self._memory else more
+                memory.declare(declared_classes(self.classes))
+                self._memory = memory
         return self
 
     def mutual_information(self) -> float:
