@@ -20,7 +20,7 @@ def check_options(options: Namespace, *inputs: str) -> None:
         _report.check_name(options.report)
 
 
-def load_model(path: str, kind: type | tuple[type, ...], wanted: str) -> Any:
+def load_model(path: str, kind: type, wanted: str) -> Any:
     model = load(path)
     if not isinstance(model, kind):
         raise ValueError(f"{path} holds {type(model).__name__}, which is not {wanted}")

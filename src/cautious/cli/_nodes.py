@@ -139,9 +139,7 @@ def _links(helped: bool, with_links: float, without: float) -> str:
 
 def _test(model: Any, graph: Graph, labels: Array, train: Int64s, test: Int64s) -> list[Check]:
     with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", UserWarning
-        )  # about parts of the labels, and not the user's
+        warnings.simplefilter("ignore", UserWarning)  # they are about parts of the labels
         trial = clone(model).fit(graph.nodes[train], labels[train])
     probabilities = trial.predict_proba(graph.nodes[test])
     columns = (

@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Collection
-from datetime import UTC, datetime
+from datetime import datetime
+
+from ..graph._attributes import seconds_of
 
 #: What stands for a missing number. In a column of anything else, these are ordinary values.
 MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
@@ -64,4 +66,4 @@ def seconds_in(cell: str) -> float | None:
         moment = datetime.fromisoformat(cell.replace("/", "-"))
     except ValueError:
         return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return seconds_of(moment)

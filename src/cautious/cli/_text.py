@@ -42,7 +42,7 @@ class _Learner:
     def _document(self, text: str) -> Any:
         if self.is_default:
             return text
-        return hashed_words(text, unit_length=not isinstance(self.model, MaxI))
+        return hashed_words(text, self.model)
 
     def confidence(self, decision: Decision) -> float:
         """For the papers' algorithms this only ranks: they have no probabilities."""
@@ -62,12 +62,10 @@ class _Learner:
                 self.answer(text, labels)
         while batch := list(itertools.islice(rows, min(1 + self.n_learned // 50, 64))):
             texts, labels_of_each = zip(*batch, strict=True)
-            classes = self.classes() or [None]
-            shares = (
-                self.model.predict_proba(texts) if self.classes() else np.zeros((len(batch), 1))
-            )
+            classes = self.classes()
+            shares = self.model.predict_proba(texts) if classes else np.zeros((len(batch), 1))
             for labels, own in zip(labels_of_each, shares, strict=True):
-                self._note(Check(tuple(labels), classes[own.argmax()], own.max()))
+                self._note(Check(tuple(labels), (classes or [None])[own.argmax()], own.max()))
             self.model.partial_fit(texts, labels_of_each)
 
     def _note(self, check: Check) -> None:

@@ -125,7 +125,7 @@ def _read_column(series: Any, name: Any) -> Floats | Column:
     if all(issubclass(kind, Real | Decimal) for kind in kinds):
         return values.astype(np.float64)
     if all(issubclass(kind, date | timedelta) for kind in kinds):
-        return np.array([np.nan if value is None else _seconds(value) for value in values])
+        return np.array([np.nan if value is None else seconds_of(value) for value in values])
     for kind in kinds:
         if kind.__hash__ is None or kind is complex:
             raise ValueError(
@@ -135,7 +135,7 @@ def _read_column(series: Any, name: Any) -> Floats | Column:
     return Column(values, "either" if kinds == {str} else "category")
 
 
-def _seconds(value: date | timedelta) -> float:
+def seconds_of(value: date | timedelta) -> float:
     if isinstance(value, timedelta):
         return value.total_seconds()
     moment = value if isinstance(value, datetime) else datetime.combine(value, time())

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._labels import is_missing
 from ..kernels import _backend
-from ..stream import MaxI, TextClassifier
+from ..stream import TextClassifier
 from ..stream._hashing import N_COLUMNS, hashed_words
 from ..stream._model import StreamModel
 
@@ -101,7 +101,7 @@ class RiverClassifier(base.Classifier):
         if isinstance(x, str) and isinstance(self.model_, TextClassifier):
             return x
         if isinstance(x, str) and self.model_._memory and self.model_._memory.hashes_words:
-            return hashed_words(x, unit_length=not isinstance(self.model_, MaxI))
+            return hashed_words(x, self.model_)
         return _counts(x if isinstance(x, Mapping) else {"": x})
 
 
