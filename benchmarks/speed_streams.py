@@ -22,6 +22,7 @@ from .report import print_table
 from .timing import Job, Ratios, in_turn, peak_megabytes
 
 ONE_AT_A_TIME = 1500  # documents, since river needs minutes for them all
+_FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mfma"]}  # as wide as ours
 
 
 def _write_counts(path: Path, X: Any, y: np.ndarray) -> None:
@@ -33,7 +34,7 @@ def _write_counts(path: Path, X: Any, y: np.ndarray) -> None:
 
 def _floor(folder: Path, X: Any, y: np.ndarray) -> Job:
     source, library = Path(__file__).with_name("floor.c"), folder / "floor.so"
-    wide = ["-mavx2", "-mfma"] * (_backend.active.simd_name() == "avx2")
+    wide = _FLAGS.get(_backend.active.simd_name(), [])
     subprocess.run(["cc", "-O3", *wide, "-shared", "-fPIC", source, "-o", library], check=True)
     run = ctypes.CDLL(str(library)).run
     given = X.indptr.astype(np.int32), X.indices.astype(np.int32), X.data, y.astype(np.int64)
@@ -46,9 +47,10 @@ def _floor(folder: Path, X: Any, y: np.ndarray) -> Job:
 
 
 def _scalar(job: Job) -> None:
-    _backend.active.use_simd(False)
+    before = _backend.active.simd_name()
+    _backend.active.use_simd("off")
     job()
-    _backend.active.use_simd(True)
+    _backend.active.use_simd(before)
 
 
 def _one_at_a_time(corpus: Corpus) -> None:

@@ -106,17 +106,10 @@ static CTS_INLINE void classify_all(const cts_bayes *model, const int64_t *rows,
     softmax(scores + done * n_classes, n - done, n_classes);
 }
 
-static void classify(const cts_bayes *model, const int64_t *rows, int64_t n, const double *counts,
-                     double *scores) {
-    classify_all(model, rows, n, counts, scores);
-}
-
-#if CTS_X86_64
-CTS_AVX2 static void classify_avx2(const cts_bayes *model, const int64_t *rows, int64_t n,
-                                   const double *counts, double *scores) {
-    classify_all(model, rows, n, counts, scores);
-}
-#endif
+CTS_AT_EACH_WIDTH(classify,
+                  (const cts_bayes *model, const int64_t *rows, int64_t n, const double *counts,
+                   double *scores),
+                  classify_all(model, rows, n, counts, scores))
 
 void cts_classify(cautious_simd simd, const cts_bayes *model, const int64_t *rows, int64_t n,
                   const double *counts, double *scores) {

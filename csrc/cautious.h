@@ -54,11 +54,13 @@ CAUTIOUS_API const char *cautious_status_message(cautious_status status);
 typedef enum {
     CAUTIOUS_SIMD_OFF = 0,
     CAUTIOUS_SIMD_AVX2 = 1,
-    CAUTIOUS_SIMD_NEON = 2
+    CAUTIOUS_SIMD_NEON = 2,
+    CAUTIOUS_SIMD_AVX512 = 3
 } cautious_simd;
 
 /* The best instruction set that this processor and system support. It is slow in a virtual
- * machine, so ask once. A kernel's `simd` is this value or CAUTIOUS_SIMD_OFF. */
+ * machine, so ask once. A kernel's `simd` is this value or CAUTIOUS_SIMD_OFF, or AVX2 in place of
+ * AVX512. */
 CAUTIOUS_API cautious_simd cautious_detect_simd(void);
 
 /* Links in compressed sparse row form. */

@@ -19,6 +19,7 @@ cdef extern from "cautious.h" nogil:
         CAUTIOUS_SIMD_OFF
         CAUTIOUS_SIMD_AVX2
         CAUTIOUS_SIMD_NEON
+        CAUTIOUS_SIMD_AVX512
 
     ctypedef struct cautious_links:
         int64_t n_nodes

@@ -28,18 +28,30 @@ cautious_status cautious_update_counts(double *mass, double *sizes, int64_t n_fe
     return CAUTIOUS_OK;
 }
 
-void cts_normalize(cts_words *words) {
-    double *const values = words->values, even = 0.0, odd = 0.0; /* two sums overlap in time */
-    const int64_t n = words->n;
-    for (int64_t i = 0; i + 1 < n; i += 2) {
-        even += values[i];
-        odd += values[i + 1];
+static CTS_INLINE void divide_by_sum(double *values, int64_t n) {
+    double sums[CTS_BLOCK] = {0}; /* several, which overlap in time */
+    for (int64_t i = 0; i < n; i += CTS_BLOCK) {
+        CTS_LANES
+        for (int lane = 0; lane < CTS_BLOCK; lane++) sums[lane] += values[i + lane];
     }
-    const double total = even + odd + (n % 2 ? values[n - 1] : 0.0);
-    for (int64_t i = 0; i < n; i++) values[i] /= total;
+    for (int half = CTS_BLOCK / 2; half; half /= 2)
+        for (int lane = 0; lane < half; lane++) sums[lane] += sums[half + lane];
+    if (sums[0] < 0x1p-1000) { /* its inverse could overflow */
+        for (int64_t i = 0; i < n; i++) values[i] /= sums[0];
+    } else {
+        const double inverse = 1.0 / sums[0];
+        for (int64_t i = 0; i < cts_whole_blocks(n); i++) values[i] *= inverse;
+    }
+}
+
+CTS_AT_EACH_WIDTH(normalize, (double *values, int64_t n), divide_by_sum(values, n))
+
+void cts_normalize(cautious_simd simd, cts_words *words) {
+    CTS_WIDEST(simd, normalize)(words->values, words->n);
 }
 
 void cts_add_shares(const cts_table *table, const cts_words *words, int32_t label) {
-    for (int64_t i = 0; i < words->n; i++)
-        cts_row(table, words->rows[i])[label] += words->values[i];
+    double *const column = table->cells + label;
+    const int64_t stride = table->stride;
+    for (int64_t i = 0; i < words->n; i++) column[words->rows[i] * stride] += words->values[i];
 }

@@ -9,7 +9,7 @@ cautious_status cts_check_document(const cautious_document *document, int64_t n_
                                    double *total);
 
 /* Equation 1: turn a document's counts into shares. */
-void cts_normalize(cts_words *words);
+void cts_normalize(cautious_simd simd, cts_words *words);
 
 /* Add a document's shares to one class of a table of masses. */
 void cts_add_shares(const cts_table *table, const cts_words *words, int32_t label);

@@ -31,9 +31,9 @@ int32_t cts_is_ready(const double *sizes, const uint8_t *declared, int32_t n) {
 
 void cts_maxi_scores(cautious_simd simd, const cts_table *table, const double *sizes,
                      const cts_words *words, int32_t every_class, float *scratch, double *scores) {
-    if (!every_class) cts_screened_costs(simd, table, sizes, words, scratch, scores);
-    for (int32_t k = 0; k < table->n_classes; k++)
-        scores[k] = -(every_class ? cts_merge_cost(simd, table, sizes, words, k) : scores[k]);
+    if (every_class) cts_every_cost(simd, table, sizes, words, scores);
+    else cts_screened_costs(simd, table, sizes, words, scratch, scores);
+    for (int32_t k = 0; k < table->n_classes; k++) scores[k] = -scores[k];
 }
 
 cautious_decision cts_maxi_judge(cautious_mode mode, double threshold, int64_t n_learned,

@@ -11,7 +11,7 @@ static inline double gain(double mass, double share) {
     return s * cts_log_growth(s, p) + p * cts_log_growth(p, s);
 }
 
-static double cts_total_gain(const double *mass, int64_t stride, const cts_words *words) {
+static double total_gain(const double *mass, int64_t stride, const cts_words *words) {
     double total = 0.0;
     for (int64_t i = 0; i < words->n; i++) {
         const double s = mass[words->rows[i] * stride];
@@ -20,12 +20,30 @@ static double cts_total_gain(const double *mass, int64_t stride, const cts_words
     return total;
 }
 
-double cts_merge_cost(cautious_simd simd, const cts_table *table, const double *sizes,
-                      const cts_words *words, int32_t k) {
-    if (!(sizes[k] > 0.0)) return INFINITY;
-    const double gains = CTS_PICK(simd, cts_total_gain)(table->cells + k, table->stride, words);
-    const double cost = gain(sizes[k], 1.0) - gains;
-    return cost > 0.0 ? cost : 0.0;
+static void cts_total_gains(const cts_table *table, const cts_words *words, int32_t j, int32_t k,
+                            double *totals) {
+    totals[0] = total_gain(table->cells + j, table->stride, words);
+    totals[1] = j == k ? totals[0] : total_gain(table->cells + k, table->stride, words);
+}
+
+static inline double cost(double base, double gains) { return base > gains ? base - gains : 0.0; }
+
+void cts_two_costs(cautious_simd simd, const cts_table *table, const double *sizes,
+                   const cts_words *words, int32_t j, int32_t k, double *costs) {
+    double bases[2], gains[2];
+    for (int i = 0; i < 2; i++) {
+        const double size = sizes[i ? k : j];
+        bases[i] = size > 0.0 ? gain(size, 1.0) : INFINITY;
+    }
+    CTS_PICK(simd, cts_total_gains)(table, words, j, k, gains);
+    costs[j] = cost(bases[0], gains[0]);
+    costs[k] = cost(bases[1], gains[1]);
+}
+
+void cts_every_cost(cautious_simd simd, const cts_table *table, const double *sizes,
+                    const cts_words *words, double *costs) {
+    for (int32_t k = 0; k < table->n_classes; k += 2)
+        cts_two_costs(simd, table, sizes, words, k, k + (k + 1 < table->n_classes), costs);
 }
 
 cautious_status cautious_merge_costs(cautious_simd simd, const double *mass, const double *sizes,
@@ -36,16 +54,15 @@ cautious_status cautious_merge_costs(cautious_simd simd, const double *mass, con
     const cautious_status status = cts_check_document(document, n_features, &total);
     if (status != CAUTIOUS_OK) return status;
     const int64_t n = total > 0.0 ? document->n_words : 0;
-    double *shares = malloc((size_t)(n + 1) * (sizeof(double) + sizeof(int32_t)));
+    double *shares = calloc((size_t)n + CTS_BLOCK, sizeof(double) + sizeof(int32_t));
     if (!shares) return CAUTIOUS_NO_MEMORY;
-    const cts_words words = {n, (int32_t *)(shares + n), shares};
+    const cts_words words = {n, (int32_t *)(shares + n + CTS_BLOCK), shares};
     for (int64_t i = 0; i < n; i++) {
         words.rows[i] = (int32_t)document->indices[i];
         shares[i] = document->values[i] / total;
     }
     const cts_table table = {(double *)mass, 1, n_classes, n_classes};
-    for (int32_t k = 0; k < n_classes; k++)
-        costs[k] = cts_merge_cost(simd, &table, sizes, &words, k);
+    cts_every_cost(simd, &table, sizes, &words, costs);
     free(shares);
     return CAUTIOUS_OK;
 }

@@ -16,14 +16,22 @@
 
 #define CTS_FLOOR 0x1p-100
 
-/* Class k's cost for a document's shares; infinity if it is empty. The table holds masses. */
-double cts_merge_cost(cautious_simd simd, const cts_table *table, const double *sizes,
-                      const cts_words *words, int32_t k);
+/* Set costs[j] and costs[k], which may be one, for a document's shares: infinity for an empty
+ * class. The table holds masses. Two classes together keep a processor busier than one, and
+ * a cost is the same whichever class it is paired with. */
+void cts_two_costs(cautious_simd simd, const cts_table *table, const double *sizes,
+                   const cts_words *words, int32_t j, int32_t k, double *costs);
 
+void cts_every_cost(cautious_simd simd, const cts_table *table, const double *sizes,
+                    const cts_words *words, double *costs);
+
+/* Each sets totals[0] and totals[1] to the gains of classes j and k. */
+typedef void cts_gains_function(const cts_table *table, const cts_words *words, int32_t j,
+                                int32_t k, double *totals);
 #if CTS_X86_64
-double cts_total_gain_avx2(const double *mass, int64_t stride, const cts_words *words);
+cts_gains_function cts_total_gains_avx2, cts_total_gains_avx512;
 #elif CTS_ARM64
-double cts_total_gain_neon(const double *mass, int64_t stride, const cts_words *words);
+cts_gains_function cts_total_gains_neon;
 #endif
 
 #endif

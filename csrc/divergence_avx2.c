@@ -35,22 +35,24 @@ CTS_AVX2 static inline __m256d add_gains(__m256d total, __m256d mass, __m256d sh
     return _mm256_fmadd_pd(s, log_growth(s, p), _mm256_fmadd_pd(p, log_growth(p, s), total));
 }
 
-CTS_AVX2 double cts_total_gain_avx2(const double *mass, int64_t stride, const cts_words *words) {
+CTS_AVX2 static double total_gain(const double *mass, int64_t stride, const cts_words *words) {
     const int32_t *rows = words->rows;
     __m256d total = _mm256_setzero_pd();
-    int64_t i = 0;
-    for (; i + 4 <= words->n; i += 4) { /* plain loads: the gather instruction is often slower */
+    for (int64_t i = 0; i < words->n;
+         i += 4) { /* plain loads: the gather instruction is often slower */
         const __m256d s = _mm256_setr_pd(mass[rows[i] * stride], mass[rows[i + 1] * stride],
                                          mass[rows[i + 2] * stride], mass[rows[i + 3] * stride]);
         total = add_gains(total, s, _mm256_loadu_pd(words->values + i));
     }
-    double s[4] = {0}, p[4] = {0};
-    for (int lane = 0; i < words->n; i++, lane++) {
-        s[lane] = mass[rows[i] * stride];
-        p[lane] = words->values[i];
-    }
-    _mm256_storeu_pd(s, add_gains(total, _mm256_loadu_pd(s), _mm256_loadu_pd(p)));
+    double s[4];
+    _mm256_storeu_pd(s, total);
     return (s[0] + s[1]) + (s[2] + s[3]);
+}
+
+CTS_AVX2 void cts_total_gains_avx2(const cts_table *table, const cts_words *words, int32_t j,
+                                   int32_t k, double *totals) {
+    totals[0] = total_gain(table->cells + j, table->stride, words);
+    totals[1] = j == k ? totals[0] : total_gain(table->cells + k, table->stride, words);
 }
 
 #endif

@@ -25,20 +25,21 @@ static inline float64x2_t log_growth(float64x2_t b, float64x2_t x) {
     return vfmaq_f64(vmulq_f64(vcvtq_f64_s64(vshrq_n_s64(shift, 52)), ALL(CTS_LN2)), s, series);
 }
 
-double cts_total_gain_neon(const double *mass, int64_t stride, const cts_words *words) {
+static double total_gain(const double *mass, int64_t stride, const cts_words *words) {
     float64x2_t total = ALL(0.0);
     for (int64_t i = 0; i < words->n; i += 2) {
-        double masses[2] = {mass[words->rows[i] * stride], 0.0},
-               shares[2] = {words->values[i], 0.0};
-        if (i + 1 < words->n) {
-            masses[1] = mass[words->rows[i + 1] * stride];
-            shares[1] = words->values[i + 1];
-        }
+        const double masses[2] = {mass[words->rows[i] * stride], mass[words->rows[i + 1] * stride]};
         const float64x2_t s = vaddq_f64(vld1q_f64(masses), ALL(CTS_FLOOR));
-        const float64x2_t p = vaddq_f64(vld1q_f64(shares), ALL(CTS_FLOOR));
+        const float64x2_t p = vaddq_f64(vld1q_f64(words->values + i), ALL(CTS_FLOOR));
         total = vfmaq_f64(vfmaq_f64(total, p, log_growth(p, s)), s, log_growth(s, p));
     }
     return vaddvq_f64(total);
+}
+
+void cts_total_gains_neon(const cts_table *table, const cts_words *words, int32_t j, int32_t k,
+                          double *totals) {
+    totals[0] = total_gain(table->cells + j, table->stride, words);
+    totals[1] = j == k ? totals[0] : total_gain(table->cells + k, table->stride, words);
 }
 
 #endif

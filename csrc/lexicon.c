@@ -126,16 +126,8 @@ static CTS_INLINE void sum_all(const cts_lexicon *lexicon, const cts_reading *re
     if (lexicon->stride - first == 8) sum_columns(lexicon, reading, first, 8, sums);
 }
 
-static void sum_planes(const cts_lexicon *lexicon, const cts_reading *reading, float *sums) {
-    sum_all(lexicon, reading, sums);
-}
-
-#if CTS_X86_64
-CTS_AVX2 static void sum_planes_avx2(const cts_lexicon *lexicon, const cts_reading *reading,
-                                     float *sums) {
-    sum_all(lexicon, reading, sums);
-}
-#endif
+CTS_AT_EACH_WIDTH(sum_planes, (const cts_lexicon *lexicon, const cts_reading *reading, float *sums),
+                  sum_all(lexicon, reading, sums))
 
 void cts_sum_planes(cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading,
                     float *sums) {

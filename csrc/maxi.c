@@ -7,6 +7,7 @@
 
 #include "counts.h"
 #include "deciding.h"
+#include "screen.h"
 
 enum { FEW_WORDS = 768, FEW_CLASSES = 128 };
 
@@ -18,9 +19,9 @@ typedef struct {
     double *scores;
     float *scratch;
     void *heap;
-    double own_doubles[FEW_WORDS + FEW_CLASSES];
-    float own_floats[FEW_WORDS + FEW_CLASSES];
-    int32_t own_rows[FEW_WORDS];
+    double own_doubles[FEW_WORDS + CTS_BLOCK + FEW_CLASSES];
+    float own_floats[2 * FEW_WORDS + FEW_CLASSES];
+    int32_t own_rows[FEW_WORDS + CTS_BLOCK];
 } reading;
 
 /* The caller frees `heap`, whatever the status. */
@@ -29,13 +30,14 @@ static cautious_status look_up(const cautious_maxi *model, const cautious_docume
     const int64_t n = document->n_words, stride = model->table.stride;
     r->heap = NULL;
     if (n < 0 || n > CTS_MAX_COLUMNS) return CAUTIOUS_BAD_ARGUMENT;
+    const int64_t room = n + CTS_BLOCK;
     double *values = r->own_doubles;
     int32_t *rows = r->own_rows;
     r->scratch = r->own_floats;
     if (n > FEW_WORDS || stride > FEW_CLASSES) {
-        if (!(values = r->heap = calloc((size_t)(n + stride), 16))) return CAUTIOUS_NO_MEMORY;
-        r->scratch = (float *)(values + n + stride);
-        rows = (int32_t *)(r->scratch + n + stride);
+        if (!(values = r->heap = calloc((size_t)(room + stride), 20))) return CAUTIOUS_NO_MEMORY;
+        r->scratch = (float *)(values + room + stride);
+        rows = (int32_t *)(r->scratch + cts_screen_room(stride, n));
     }
     const int32_t *const row_of = model->row_of;
     const int64_t n_columns = model->n_columns;
@@ -55,8 +57,9 @@ static cautious_status look_up(const cautious_maxi *model, const cautious_docume
     if (previous >= CTS_MAX_COLUMNS) return CAUTIOUS_BAD_INDEX;
     r->words = (cts_words){n_kept, rows, values};
     r->n_unseen = n_unseen;
-    r->scores = values + n;
-    cts_normalize(&r->words);
+    r->scores = values + room;
+    cts_pad(&r->words);
+    cts_normalize(model->simd, &r->words);
     return CAUTIOUS_OK;
 }
 

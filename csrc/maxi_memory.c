@@ -65,7 +65,7 @@ cautious_status cautious_maxi_create(cautious_mode mode, double threshold, cauti
                                      cautious_maxi **model) {
     *model = NULL;
     if ((unsigned)mode > CAUTIOUS_ACTIVE || !(threshold >= 0.0)) return CAUTIOUS_BAD_ARGUMENT;
-    if (simd != CAUTIOUS_SIMD_OFF && simd != cautious_detect_simd()) return CAUTIOUS_BAD_ARGUMENT;
+    if (!cts_can_run(simd)) return CAUTIOUS_BAD_ARGUMENT;
     cautious_maxi *const made = malloc(sizeof *made);
     if (!made) return CAUTIOUS_NO_MEMORY;
     *made = (cautious_maxi){

@@ -1,71 +1,78 @@
-/* The rough gains of screen.c, eight classes at a time. */
+/* The rough gains of screen.c, for four classes of two words at a time. */
 #include "screen.h"
 
 #if CTS_X86_64
 
 #include <immintrin.h>
+#include <string.h>
 
-#define ALL _mm256_set1_ps
+enum { WIDTH = 4, MOST = 6 }; /* classes in a register, and registers of sums */
 
-typedef struct {
-    __m256 line; /* without the cubic: up to 0.03 too low, but ready sooner */
-    __m256 full;
-} logs;
-
-/* origin + cts_rough_log of eight doubles, in the order 0 1 4 5 2 3 6 7. */
-CTS_AVX2 static inline logs rough_logs(const double *x, __m256 origin) {
-    const __m256 low = _mm256_castpd_ps(_mm256_loadu_pd(x));
-    const __m256 high = _mm256_castpd_ps(_mm256_loadu_pd(x + 4));
-    const __m256i top = _mm256_castps_si256(_mm256_shuffle_ps(low, high, _MM_SHUFFLE(3, 1, 3, 1)));
-    const __m256 m = _mm256_cvtepi32_ps(_mm256_and_si256(top, _mm256_set1_epi32(CTS_MANTISSA)));
-    const __m256 bend =
-        _mm256_fmadd_ps(m, _mm256_fmadd_ps(m, ALL(CTS_LOG_3), ALL(CTS_LOG_2)), ALL(CTS_LOG_1));
-    const __m256 line = _mm256_fmadd_ps(_mm256_cvtepi32_ps(top), ALL(CTS_LOG_BITS), origin);
-    return (logs){line, _mm256_fmadd_ps(m, bend, line)};
+/* Two words' numbers, in the even lanes and the odd ones. */
+CTS_AVX2 static CTS_INLINE __m256 alternate(const float *pair) {
+    double both;
+    memcpy(&both, pair, sizeof both);
+    return _mm256_castpd_ps(_mm256_set1_pd(both));
 }
 
-CTS_AVX2 static inline void store_in_order(float *out, __m256 values) {
-    const __m256d pairs = _mm256_permute4x64_pd(_mm256_castps_pd(values), _MM_SHUFFLE(3, 1, 2, 0));
-    _mm256_storeu_ps(out, _mm256_castpd_ps(pairs));
+CTS_AVX2 static CTS_INLINE __m256 coefficients(int power, __m256i piece) {
+    return _mm256_permutevar8x32_ps(_mm256_loadu_ps(CTS_PIECES[power]), piece);
 }
 
-CTS_AVX2 static inline __m256 rough_h(logs t) {
-    const __m256i above = _mm256_max_epi32(_mm256_cvttps_epi32(t.line), _mm256_setzero_si256());
+CTS_AVX2 static CTS_INLINE __m256 rough_h(const double *one, const double *other, __m256 origins) {
+    const __m256 moved = _mm256_movehdup_ps(_mm256_castpd_ps(_mm256_loadu_pd(one)));
+    const __m256 tops = _mm256_blend_ps(moved, _mm256_castpd_ps(_mm256_loadu_pd(other)), 0xAA);
+    const __m256 t = _mm256_fmadd_ps(_mm256_cvtepi32_ps(_mm256_castps_si256(tops)),
+                                     _mm256_set1_ps(CTS_LOG_BITS), origins);
+    const __m256i above = _mm256_max_epi32(_mm256_cvttps_epi32(t), _mm256_setzero_si256());
     const __m256i piece = _mm256_min_epi32(above, _mm256_set1_epi32(7));
-    const __m256 c0 = _mm256_permutevar8x32_ps(_mm256_loadu_ps(CTS_PIECES[0]), piece);
-    const __m256 c1 = _mm256_permutevar8x32_ps(_mm256_loadu_ps(CTS_PIECES[1]), piece);
-    const __m256 c2 = _mm256_permutevar8x32_ps(_mm256_loadu_ps(CTS_PIECES[2]), piece);
-    return _mm256_fmadd_ps(t.full, _mm256_fmadd_ps(t.full, c2, c1), c0);
+    const __m256 slope = _mm256_fmadd_ps(t, coefficients(2, piece), coefficients(1, piece));
+    return _mm256_fmadd_ps(t, slope, coefficients(0, piece));
 }
 
-CTS_AVX2 void cts_rough_gains_avx2(const cts_table *table_in, const cts_words *words_in,
-                                   float *origins, float *gains) {
-    /* Vector stores may alias anything: local copies let the compiler keep these in registers. */
-    const cts_table table = *table_in;
-    const cts_words words = *words_in;
-    int64_t i = 0;
-    for (; i < CTS_AHEAD; i++)
-        for (int32_t k = 0; k < table.n_classes; k += CTS_LINE) CTS_FETCH(&table, &words, i, k);
-    for (i = 0; i + 8 <= words.n; i += 8) {
-        const logs own = rough_logs(words.values + i, _mm256_setzero_ps());
-        store_in_order(origins + i, _mm256_sub_ps(ALL(4.5f), own.full));
-    }
-    for (; i < words.n; i++) origins[i] = 4.5f - cts_rough_log(words.values[i]);
+CTS_AVX2 static CTS_INLINE void store_sums(float *gains, __m256 sums) {
+    _mm_storeu_ps(gains, _mm_hadd_ps(_mm256_castps256_ps128(sums), _mm256_extractf128_ps(sums, 1)));
+}
 
-    memset(gains, 0, (size_t)table.stride * sizeof *gains);
-    for (i = 0; i < words.n; i++) {
-        const double *mass = cts_row(&table, words.rows[i]);
-        const int64_t later = i + CTS_AHEAD < words.n ? i + CTS_AHEAD : i;
-        const double *ahead = cts_row(&table, words.rows[later]);
-        const __m256 share = ALL((float)words.values[i]), origin = ALL(origins[i]);
-        for (int64_t k = 0; k < table.n_classes; k += CTS_LINE) {
-            _mm_prefetch((const char *)(ahead + k), _MM_HINT_T0);
-            const __m256 h = rough_h(rough_logs(mass + k, origin));
-            _mm256_storeu_ps(gains + k, _mm256_fmadd_ps(share, h, _mm256_loadu_ps(gains + k)));
+/* `n` registers of classes, from `first`. It is a constant, so that the sums stay in registers. */
+CTS_AVX2 static CTS_INLINE void sum_classes(const cts_table *table, const cts_rough_words *words,
+                                            int32_t first, int n, float *gains) {
+    const double *const cells = table->cells + first;
+    const int64_t stride = table->stride, last = words->n - 1;
+    const int32_t *const rows = words->rows;
+    __m256 sums[MOST];
+    for (int r = 0; r < n; r++) sums[r] = _mm256_setzero_ps();
+    for (int64_t i = 0; i < CTS_AHEAD && i <= last; i++)
+        for (int k = 0; k < n * WIDTH; k += CTS_LINE) CTS_PREFETCH(cells + rows[i] * stride + k);
+    for (int64_t i = 0; i <= last; i += 2) {
+        if (i + CTS_AHEAD < last) {
+            for (int k = 0; k < n * WIDTH; k += CTS_LINE) {
+                CTS_PREFETCH(cells + rows[i + CTS_AHEAD] * stride + k);
+                CTS_PREFETCH(cells + rows[i + CTS_AHEAD + 1] * stride + k);
+            }
+        }
+        const double *one = cells + rows[i] * stride, *other = cells + rows[i + 1] * stride;
+        const __m256 shares = alternate(words->shares + i), origins = alternate(words->origins + i);
+        for (int r = 0; r < n; r++)
+            sums[r] = _mm256_fmadd_ps(shares, rough_h(one + r * WIDTH, other + r * WIDTH, origins),
+                                      sums[r]);
+    }
+    for (int r = 0; r < n; r++) store_sums(gains + first + r * WIDTH, sums[r]);
+}
+
+CTS_AVX2 void cts_rough_gains_avx2(const cts_table *table, const cts_rough_words *words,
+                                   float *gains) {
+    memset(gains, 0, (size_t)table->stride * sizeof *gains);
+    for (int32_t first = 0; first < table->n_classes; first += MOST * WIDTH) {
+        switch ((table->n_classes - first + WIDTH - 1) / WIDTH) {
+            case 1: sum_classes(table, words, first, 1, gains); break;
+            case 2: sum_classes(table, words, first, 2, gains); break;
+            case 3: sum_classes(table, words, first, 3, gains); break;
+            case 4: sum_classes(table, words, first, 4, gains); break;
+            case 5: sum_classes(table, words, first, 5, gains); break;
+            default: sum_classes(table, words, first, MOST, gains);
         }
     }
-    for (int32_t k = 0; k < table.n_classes; k += CTS_LINE)
-        store_in_order(gains + k, _mm256_loadu_ps(gains + k));
 }
 
 #endif

@@ -4,17 +4,14 @@
 #if CTS_ARM64
 
 #include <arm_neon.h>
+#include <string.h>
 
 #define ALL vdupq_n_f32
 
-/* origin + cts_rough_log of four doubles. */
 static inline float32x4_t rough_logs(const double *x, float32x4_t origin) {
     const int32x4_t top =
         vuzp2q_s32(vreinterpretq_s32_f64(vld1q_f64(x)), vreinterpretq_s32_f64(vld1q_f64(x + 2)));
-    const float32x4_t m = vcvtq_f32_s32(vandq_s32(top, vdupq_n_s32(CTS_MANTISSA)));
-    const float32x4_t bend =
-        vfmaq_f32(ALL(CTS_LOG_1), m, vfmaq_f32(ALL(CTS_LOG_2), m, ALL(CTS_LOG_3)));
-    return vfmaq_f32(vfmaq_f32(origin, vcvtq_f32_s32(top), ALL(CTS_LOG_BITS)), m, bend);
+    return vfmaq_f32(origin, vcvtq_f32_s32(top), ALL(CTS_LOG_BITS));
 }
 
 static inline float32x4_t coefficients(int power, uint8x16_t bytes) {
@@ -31,13 +28,11 @@ static inline float32x4_t rough_h(float32x4_t t) {
     return vfmaq_f32(coefficients(0, bytes), t, slope);
 }
 
-void cts_rough_gains_neon(const cts_table *table, const cts_words *words, float *origins,
-                          float *gains) {
+void cts_rough_gains_neon(const cts_table *table, const cts_rough_words *words, float *gains) {
     memset(gains, 0, (size_t)table->stride * sizeof *gains);
-    for (int64_t i = 0; i < words->n; i++) origins[i] = 4.5f - cts_rough_log(words->values[i]);
     for (int64_t i = 0; i < words->n; i++) {
         const double *mass = cts_row(table, words->rows[i]);
-        const float32x4_t share = ALL((float)words->values[i]), origin = ALL(origins[i]);
+        const float32x4_t share = ALL(words->shares[i]), origin = ALL(words->origins[i]);
         for (int32_t k = 0; k < table->n_classes; k += CTS_LINE)
             CTS_FETCH(table, words, i + CTS_AHEAD, k);
         for (int32_t k = 0; k < table->n_classes; k += 4) {

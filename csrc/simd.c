@@ -33,7 +33,14 @@ cautious_simd cautious_detect_simd(void) {
     /* The system must save the wide registers too, or using them faults. */
     if ((saved_registers() & xmm_ymm) != xmm_ymm) return CAUTIOUS_SIMD_OFF;
     cpuid(7, out);
-    return out[1] & avx2 ? CAUTIOUS_SIMD_AVX2 : CAUTIOUS_SIMD_OFF;
+    if (!(out[1] & avx2)) return CAUTIOUS_SIMD_OFF;
+    /* VBMI2 came with Ice Lake and Zen 4. Earlier processors slow their clock for 512 bits. */
+    const unsigned bmi_f_dq_cd_bw_vl = 0xD0030108, vbmi_vbmi2 = 0x42;
+    const uint64_t masks_zmm = 0xE0;
+    const int is_wide = (out[1] & bmi_f_dq_cd_bw_vl) == bmi_f_dq_cd_bw_vl &&
+                        (out[2] & vbmi_vbmi2) == vbmi_vbmi2 &&
+                        (saved_registers() & masks_zmm) == masks_zmm;
+    return is_wide ? CAUTIOUS_SIMD_AVX512 : CAUTIOUS_SIMD_AVX2;
 }
 
 #else
@@ -43,3 +50,9 @@ cautious_simd cautious_detect_simd(void) {
 }
 
 #endif
+
+int cts_can_run(cautious_simd simd) {
+    if (simd == CAUTIOUS_SIMD_OFF) return 1;
+    const cautious_simd best = cautious_detect_simd();
+    return simd == best || (simd == CAUTIOUS_SIMD_AVX2 && best == CAUTIOUS_SIMD_AVX512);
+}

@@ -8,14 +8,26 @@
 #error "texts and saved models are read in little-endian order"
 #endif
 
-/* CTS_PICK chooses among functions written for each instruction set. CTS_WIDEST chooses a plain one
- * that is also compiled for AVX2: the compiler uses NEON without being asked. */
+int cts_can_run(cautious_simd simd);
+
+/* CTS_PICK chooses among functions written for each instruction set. CTS_AT_EACH_WIDTH compiles
+ * one plain inline function for each, and CTS_WIDEST chooses among those: the compiler uses NEON
+ * without being asked. */
 #if (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC)
 #define CTS_X86_64 1
-#define CTS_WIDEST(simd, function) ((simd) == CAUTIOUS_SIMD_AVX2 ? function##_avx2 : function)
+#define CTS_WIDEST(simd, function)                      \
+    ((simd) == CAUTIOUS_SIMD_AVX512 ? function##_avx512 \
+     : (simd) == CAUTIOUS_SIMD_AVX2 ? function##_avx2   \
+                                    : function)
+#define CTS_AT_EACH_WIDTH(function, parameters, call)             \
+    CTS_AVX512 static void function##_avx512 parameters { call; } \
+    CTS_AVX2 static void function##_avx2 parameters { call; }     \
+    static void function parameters { call; }
 #else
 #define CTS_X86_64 0
 #define CTS_WIDEST(simd, function) ((void)(simd), function)
+#define CTS_AT_EACH_WIDTH(function, parameters, call) \
+    static void function parameters { call; }
 #endif
 
 #if defined(__aarch64__)
@@ -35,12 +47,28 @@
 
 #if defined(__GNUC__) || defined(__clang__)
 #define CTS_AVX2 __attribute__((target("avx2,fma")))
+#define CTS_AVX512                                                            \
+    __attribute__((                                                           \
+        target("avx2,fma,bmi,bmi2,popcnt,avx512f,avx512dq,avx512cd,avx512bw," \
+               "avx512vl,avx512vbmi,avx512vbmi2")))
 #define CTS_INLINE inline __attribute__((always_inline))
 #define CTS_PREFETCH(address) __builtin_prefetch(address)
+#define CTS_PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2) /* to the second cache */
 #else
 #define CTS_AVX2
+#define CTS_AVX512
 #define CTS_INLINE inline
 #define CTS_PREFETCH(address) (void)(address)
+#define CTS_PREFETCH_FAR(address) (void)(address)
 #endif
+
+/* A mask of the first n lanes, of at most 16. */
+static inline uint16_t cts_first_lanes(int64_t n) {
+    return (uint16_t)((1u << (n < 16 ? n : 16)) - 1);
+}
+
+/* Fetch array[i], where i may be out of range. */
+#define CTS_FETCH_AT(array, i) \
+    CTS_PREFETCH((const void *)((uintptr_t)(array) + (uintptr_t)(i) * sizeof *(array)))
 
 #endif

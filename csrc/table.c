@@ -1,20 +1,41 @@
 #include "table.h"
 
-int64_t cts_look_up(const int32_t *row_of, int64_t n_columns, const int32_t *columns,
-                    const double *values, int64_t n, cts_words *words, int32_t *kept) {
-    int32_t *const rows = words->rows;
-    double *const kept_values = words->values;
+void cts_look_up(cautious_simd simd, const int32_t *row_of, int64_t n_columns,
+                 const int32_t *columns, const double *values, int64_t n, cts_found *found) {
+#if CTS_X86_64
+    if (simd == CAUTIOUS_SIMD_AVX512) {
+        cts_look_up_avx512(row_of, n_columns, columns, values, n, found);
+        return;
+    }
+#endif
+    (void)simd;
+    const cts_found own = *found; /* a copy stays in registers */
     int64_t n_kept = 0, n_unseen = 0;
     for (int64_t i = 0; i < n; i++) {
         const int32_t column = columns[i];
         const double value = values[i];
         if (!(value > 0.0)) continue;
         const int32_t row = (uint32_t)column < n_columns ? row_of[column] : 0;
-        kept[n_kept] = column;
-        rows[n_kept] = row;
-        kept_values[n_kept++] = value;
+        own.columns[n_kept] = column;
+        own.words.rows[n_kept] = row;
+        own.unseen[n_unseen] = (int32_t)n_kept;
+        own.words.values[n_kept++] = value;
         n_unseen += row == 0;
     }
-    words->n = n_kept;
-    return n_unseen;
+    found->words.n = n_kept, found->n_unseen = n_unseen;
+    cts_pad(&found->words);
+}
+
+int64_t cts_add_words(const cts_table *table, int64_t n_rows, int32_t *row_of, int64_t n_columns,
+                      int32_t *column_of, cts_found *found) {
+    const int64_t width = (int64_t)table->n_planes * table->stride;
+    for (int64_t i = 0; i < found->n_unseen; i++) {
+        const int32_t at = found->unseen[i], column = found->columns[at];
+        if ((uint32_t)column >= n_columns) continue;
+        for (int64_t k = 0; k < width && k < 4 * CTS_LINE; k += CTS_LINE)
+            CTS_FETCH_AT(table->cells, (n_rows + CTS_AHEAD) * width + k);
+        column_of[n_rows] = column;
+        found->words.rows[at] = row_of[column] = (int32_t)n_rows++;
+    }
+    return n_rows;
 }

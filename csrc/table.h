@@ -2,6 +2,8 @@
 #ifndef CTS_TABLE_H
 #define CTS_TABLE_H
 
+#include <string.h>
+
 #include "simd.h"
 
 /* Doubles in a cache line. Rows of classes are padded to a multiple of this. */
@@ -16,21 +18,47 @@ typedef struct {
     int32_t n_classes;
 } cts_table;
 
-/* A document's distinct words, as rows of a table, each with a positive value. */
+/* A document's distinct words, as rows of a table, each with a positive value. Both arrays go on
+ * in zeros to a multiple of CTS_BLOCK, so that a loop over them needs no special last step. */
 typedef struct {
     int64_t n;
     int32_t *rows;
     double *values;
 } cts_words;
 
+#define CTS_BLOCK 16
+
+static inline int64_t cts_whole_blocks(int64_t n) { return (n + CTS_BLOCK - 1) & -CTS_BLOCK; }
+
+/* The arrays have room for CTS_BLOCK more than n. */
+static CTS_INLINE void cts_pad(const cts_words *words) {
+    memset(words->rows + words->n, 0, CTS_BLOCK * sizeof *words->rows);
+    memset(words->values + words->n, 0, CTS_BLOCK * sizeof *words->values);
+}
+
+/* A document that may yet be learned. Each array has room for CTS_BLOCK more than its entries. */
+typedef struct {
+    cts_words words;
+    int32_t *columns; /* of the words */
+    int64_t n_unseen;
+    int32_t *unseen; /* the positions of the words that have no row */
+} cts_found;
+
 static inline double *cts_row(const cts_table *table, int32_t row) {
     return table->cells + (int64_t)row * table->n_planes * table->stride;
 }
 
-/* Fill `words`, and `kept` with their columns, from a document's n entries, skipping zeros.
- * Returns how many of the words are unseen. */
-int64_t cts_look_up(const int32_t *row_of, int64_t n_columns, const int32_t *columns,
-                    const double *values, int64_t n, cts_words *words, int32_t *kept);
+/* Find the rows of a document's n entries, skipping zeros. */
+void cts_look_up(cautious_simd simd, const int32_t *row_of, int64_t n_columns,
+                 const int32_t *columns, const double *values, int64_t n, cts_found *found);
+#if CTS_X86_64
+void cts_look_up_avx512(const int32_t *row_of, int64_t n_columns, const int32_t *columns,
+                        const double *values, int64_t n, cts_found *found);
+#endif
+
+/* Give the unseen words rows from n_rows on, for which there is room. Returns the new n_rows. */
+int64_t cts_add_words(const cts_table *table, int64_t n_rows, int32_t *row_of, int64_t n_columns,
+                      int32_t *column_of, cts_found *found);
 
 /* Rare words' rows are not in cache, so a loop over words fetches the row this far ahead. It is
  * a macro because GCC deletes calls to a function that does nothing but prefetch. */

@@ -1,4 +1,4 @@
-"""Run the same thing on the twins, on scalar C and on SIMD."""
+"""Run the same thing on the twins, on scalar C and on each instruction set."""
 
 import copy
 from contextlib import contextmanager
@@ -13,7 +13,10 @@ try:
 except ImportError:
     _native = None
 
-BACKENDS = ["python"] if _native is None else ["python", "scalar", "simd"]
+# "simd" is the widest instruction set, and any between that and scalar C goes by its own name.
+_CHOICES = [] if _native is None else _native.simd_choices()
+COMPILED = _CHOICES and ["scalar", *_CHOICES[1:-1], "simd"]
+BACKENDS = ["python", *COMPILED]
 needs_native = pytest.mark.skipif(_native is None, reason="the compiled kernels are not installed")
 
 
@@ -21,12 +24,13 @@ needs_native = pytest.mark.skipif(_native is None, reason="the compiled kernels 
 def use(name):
     before, simd = _backend.active, _backend.active.simd_name()
     _backend.active = _reference if name == "python" else _native
-    _backend.active.use_simd(name == "simd")
+    if name != "python":
+        _native.use_simd({"scalar": "off", "simd": _CHOICES[-1]}.get(name, name))
     try:
         yield _backend.active
     finally:
         _backend.active = before
-        before.use_simd(simd != "off")
+        before.use_simd(simd)
 
 
 def assert_same(a, b):

@@ -244,10 +244,13 @@ int main(int argc, char **argv) {
     const size_t size = fread(unaligned + 1, 1, sizeof unaligned - 1, file);
     fclose(file);
     const cautious_simd best = cautious_detect_simd();
-    test_kernels(CAUTIOUS_SIMD_OFF), test_kernels(best);
+    for (cautious_simd simd = CAUTIOUS_SIMD_OFF; simd <= best; simd++) {
+        if (!cts_can_run(simd)) continue;
+        test_kernels(simd);
+        test_shards_merge_into_the_whole(simd);
+    }
     test_the_exponential();
     test_terms();
-    test_shards_merge_into_the_whole(CAUTIOUS_SIMD_OFF), test_shards_merge_into_the_whole(best);
     test_bad_input_changes_nothing();
     test_a_far_column_costs_only_its_row();
     test_failed_allocations(unaligned + 1, size);

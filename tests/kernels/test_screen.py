@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from cautious.kernels._structures import Documents, Verdicts
 from cautious.kernels._table import CLASSES, ROWS, WordTable
 
-from ..backends import needs_native, use
+from ..backends import COMPILED, needs_native, use
 
-pytestmark = [needs_native, pytest.mark.parametrize("name", ["scalar", "simd"])]
+pytestmark = [needs_native, pytest.mark.parametrize("name", COMPILED)]
 
 
 def decide(name, mass, sizes, values, screened):

@@ -19,7 +19,7 @@ def _setting(name: str, *choices: str) -> str:
 
 def _choose() -> object:
     forced = _setting("CAUTIOUS_BACKEND", "native", "python")
-    simd = _setting("CAUTIOUS_SIMD", "on", "off")
+    simd = _setting("CAUTIOUS_SIMD", "on", "off", "avx2")
     if forced == "python":
         return _reference
     try:
@@ -36,7 +36,10 @@ def _choose() -> object:
             stacklevel=2,
         )
         return _reference
-    _native.use_simd(simd != "off")
+    choices = _native.simd_choices()
+    if simd == "avx2" and simd not in choices:
+        raise ImportError("CAUTIOUS_SIMD is avx2, which this processor lacks; unset it")
+    _native.use_simd(simd if simd in choices else choices[-1])
     return _native
 
 

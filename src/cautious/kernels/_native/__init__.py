@@ -10,7 +10,7 @@ from .linear import LinearLearner
 from .maxi import MaxILearner
 from .neighbors import is_canonical, is_symmetric, neighbor_counts
 from .sampling import sample_categorical, uniforms
-from .simd import simd_name, use_simd
+from .simd import simd_choices, simd_name, use_simd
 from .stream import Learner, has_repeats, run_stream, score_documents
 from .terms import count_terms
 from .text import TextLearner
@@ -39,6 +39,7 @@ __all__ = [
     "run_stream",
     "sample_categorical",
     "score_documents",
+    "simd_choices",
     "simd_name",
     "tokenize",
     "uniforms",

@@ -22,13 +22,25 @@ cdef extern from "table.h" nogil:
         int32_t *rows
         double *values
 
-    int64_t cts_look_up(
-        const int32_t *row_of, int64_t n_columns, const int32_t *columns, const double *values,
-        int64_t n, cts_words *words, int32_t *kept)
+    ctypedef struct cts_found:
+        cts_words words
+        int32_t *columns
+        int64_t n_unseen
+        int32_t *unseen
+
+    enum:
+        CTS_BLOCK
+
+    void cts_look_up(
+        cautious_simd simd, const int32_t *row_of, int64_t n_columns, const int32_t *columns,
+        const double *values, int64_t n, cts_found *found)
+    int64_t cts_add_words(
+        const cts_table *table, int64_t n_rows, int32_t *row_of, int64_t n_columns,
+        int32_t *column_of, cts_found *found)
 
 
 cdef extern from "counts.h" nogil:
-    void cts_normalize(cts_words *words)
+    void cts_normalize(cautious_simd simd, cts_words *words)
     void cts_add_shares(const cts_table *table, const cts_words *words, int32_t label)
 
 
@@ -265,3 +277,9 @@ cdef inline int check(cautious_status status) except -1 nogil:
         if status == CAUTIOUS_NO_MEMORY:
             raise MemoryError
         raise ValueError("an index is out of range: an array changed after it was checked")
+
+cdef extern from "screen.h" nogil:
+    int64_t cts_screen_room(int64_t stride, int64_t n_words)
+
+cdef extern from "simd.h" nogil:
+    bint cts_can_run(cautious_simd simd)

@@ -20,7 +20,7 @@ cdef class MaxILearner(Learner):
         self.mode = CAUTIOUS_ABSTAIN if abstains else CAUTIOUS_ACTIVE if active else CAUTIOUS_ONLINE
 
     cdef void prepare(self, cts_words *words) noexcept nogil:
-        cts_normalize(words)
+        cts_normalize(self.simd, words)
 
     cdef void score(self, const cts_words *words, bint every_class) noexcept nogil:
         cts_maxi_scores(

@@ -17,7 +17,7 @@ cdef class Learner:
     cdef int32_t[::1] row_of, column_of
     cdef double[::1] sizes
     cdef double[::1] scores  # room for every class
-    cdef float[::1] scratch  # room for every class, and every word of a document
+    cdef float[::1] scratch  # as cts_screen_room asks
     cdef double scale  # scores smaller than this still carry the rounding of terms of this size
     cdef int64_t longest  # document
     cdef uint8_t[::1] declared

@@ -2,10 +2,11 @@
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint16_t, uint32_t, uint64_t
 
-from .csrc cimport cts_is_ready, cts_look_up, cts_rank
+from .csrc cimport *
 from .signals cimport poll
+from .simd cimport simd_level
 
 import numpy as np
 
@@ -25,7 +26,7 @@ cdef class Learner:
         self.sizes, self.declared = table.sizes, table.declared.view(np.uint8)
         self.counters = table.counters
         self.scores = np.empty(self.sizes.shape[0])
-        self.scratch = np.empty(self.sizes.shape[0] + self.longest, np.float32)
+        self.scratch = np.empty(cts_screen_room(self.sizes.shape[0], self.longest), np.float32)
         self.cells = cts_table(
             &self.memory[0, 0, 0], self.memory.shape[1], self.memory.shape[2],
             self.counters[<int> CLASSES])
@@ -52,10 +53,10 @@ cdef class _Reader:
     cdef const int64_t[::1] indptr
     cdef const int32_t[::1] all_columns
     cdef const double[::1] all_values
-    cdef int32_t[::1] columns, rows
+    cdef int32_t[:, ::1] integers
     cdef double[::1] values
-    cdef cts_words words
-    cdef int64_t n_documents, n_unseen, work
+    cdef cts_found found
+    cdef int64_t n_documents, work
     cdef int32_t best
     cdef double margin
 
@@ -63,29 +64,34 @@ cdef class _Reader:
         self.learner = learner
         self.indptr, self.all_columns, self.all_values = documents
         self.n_documents = self.indptr.shape[0] - 1
-        cdef int64_t i, longest = 1
+        cdef int64_t i, longest = 0
         for i in range(self.n_documents):
             longest = max(longest, self.indptr[i + 1] - self.indptr[i])
-        self.columns, self.rows = np.empty(longest, np.int32), np.empty(longest, np.int32)
-        self.values, learner.longest = np.empty(longest), longest
-        self.words = cts_words(0, &self.rows[0], &self.values[0])
+        self.values = np.empty(longest + CTS_BLOCK)
+        self.integers = np.empty((3, longest + CTS_BLOCK), np.int32)
+        self.found = cts_found(
+            cts_words(0, &self.integers[0, 0], &self.values[0]), &self.integers[1, 0], 0,
+            &self.integers[2, 0])
+        learner.longest = longest
         learner.bind()
 
+    cdef int32_t *row_of(self) noexcept nogil:
+        return &self.learner.row_of[0] if self.learner.row_of.shape[0] else NULL
+
     cdef int read(self, int64_t i) except -1 nogil:
-        poll(&self.work, (self.words.n + 8) * (self.learner.cells.n_classes + 4))
+        poll(&self.work, (self.found.words.n + 8) * (self.learner.cells.n_classes + 4))
         cdef int64_t start = self.indptr[i], n = self.indptr[i + 1] - start
-        cdef int64_t n_columns = self.learner.row_of.shape[0]
-        self.words.n = self.n_unseen = 0
+        self.found.words.n = self.found.n_unseen = 0
         if n:
-            self.n_unseen = cts_look_up(
-                &self.learner.row_of[0] if n_columns else NULL, n_columns, &self.all_columns[start],
-                &self.all_values[start], n, &self.words, &self.columns[0])
-        self.learner.prepare(&self.words)
+            cts_look_up(
+                simd_level(), self.row_of(), self.learner.row_of.shape[0], &self.all_columns[start],
+                &self.all_values[start], n, &self.found)
+        self.learner.prepare(&self.found.words)
         return 0
 
     cdef void rank(self, bint every_class) noexcept nogil:
         """Find the best class (-1 if none is learned) and its lead over the next."""
-        self.learner.score(&self.words, every_class)
+        self.learner.score(&self.found.words, every_class)
         self.best = cts_rank(
             &self.learner.scores[0], &self.learner.sizes[0], self.learner.cells.n_classes,
             self.learner.scale, &self.margin)
@@ -97,18 +103,14 @@ cdef class _Reader:
 
     cdef int add_words(self, int64_t at_most) except -1 nogil:
         """Give the unseen words rows of their own."""
-        cdef int64_t i, row
-        while self.learner.counters[<int> ROWS] + self.n_unseen > self.learner.memory.shape[0]:
+        cdef int64_t *n_rows = &self.learner.counters[<int> ROWS]
+        while n_rows[0] + self.found.n_unseen > self.learner.memory.shape[0]:
             with gil:
-                self.learner.table.reserve(self.n_unseen, at_most)
+                self.learner.table.reserve(self.found.n_unseen, at_most)
                 self.learner.bind()
-        row = self.learner.counters[<int> ROWS]
-        for i in range(self.words.n):
-            if self.rows[i] == 0 and <uint32_t> self.columns[i] < self.learner.row_of.shape[0]:
-                self.rows[i] = self.learner.row_of[self.columns[i]] = row
-                self.learner.column_of[row] = self.columns[i]
-                row += 1
-        self.learner.counters[<int> ROWS] = row
+        n_rows[0] = cts_add_words(
+            &self.learner.cells, n_rows[0], self.row_of(), self.learner.row_of.shape[0],
+            &self.learner.column_of[0], &self.found)
         return 0
 
 
@@ -137,9 +139,9 @@ cdef class _Teacher:
                     self.class_of[code] = self.admit(code)
                     learner.bind()
             self.classes[j] = self.class_of[code]
-        if reader.words.n:
+        if reader.found.words.n:
             reader.add_words(reader.all_values.shape[0] - reader.indptr[i])
-            learner.learn(&reader.words, &self.classes[0], n)
+            learner.learn(&reader.found.words, &self.classes[0], n)
             for j in range(n):
                 learner.sizes[self.classes[j]] += 1
         learner.counters[<int> LEARNED] += 1
@@ -151,22 +153,28 @@ cdef bint _is_ready(Learner learner) noexcept nogil:
 
 
 def has_repeats(documents, int64_t n_columns):
-    if 1000 * len(documents.columns) < n_columns:  # sorting beats clearing a bit for each column
+    if 64 * len(documents.columns) < n_columns:  # sorting beats clearing a stamp for each column
         return twin.has_repeats(documents, n_columns)
     cdef const int64_t[::1] indptr = documents.indptr
     cdef const int32_t[::1] columns = documents.columns
-    cdef uint64_t[::1] marks = np.zeros(n_columns // 64 + 1, np.uint64)
-    cdef uint64_t repeats = 0, column, last = n_columns
+    cdef uint16_t[::1] stamps = np.zeros(n_columns + 1, np.uint16)  # who last had each column
+    cdef uint16_t stamp = 0
+    cdef uint64_t column, last = n_columns
     cdef int64_t i, entry
+    cdef bint repeats = False
     with nogil:
         for i in range(indptr.shape[0] - 1):
+            stamp += indptr[i + 1] > indptr[i]
             for entry in range(indptr[i], indptr[i + 1]):
-                column = min(<uint64_t> columns[entry], last)
-                repeats |= marks[column >> 6] >> (column & 63)
-                marks[column >> 6] |= <uint64_t> 1 << (column & 63)
-            for entry in range(indptr[i], indptr[i + 1]):
-                marks[min(<uint64_t> columns[entry], last) >> 6] = 0
-    return bool(repeats & 1)
+                column = min(<uint32_t> columns[entry], last)
+                if stamps[column] == stamp:
+                    repeats = True
+                    break
+                stamps[column] = stamp
+            if stamp == 0xFFFF:
+                stamps[:] = 0
+                stamp = 0
+    return repeats
 
 
 def score_documents(Learner learner not None, documents, double[:, ::1] scores=None):
@@ -205,7 +213,7 @@ def run_stream(Learner learner not None, documents, answers, verdicts, double[:,
                 if scores is not None:
                     reader.copy_scores(scores, i)
                 counters[<int> SEEN] = max(counters[<int> SEEN], counters[<int> LEARNED]) + 1
-                if _is_ready(learner) and reader.n_unseen < reader.words.n:
+                if _is_ready(learner) and reader.found.n_unseen < reader.found.words.n:
                     verdict = learner.judge(reader.margin)
                 else:
                     verdict = Learner.judge(learner, 0)

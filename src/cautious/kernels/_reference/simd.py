@@ -1,8 +1,13 @@
 """NumPy picks its own instruction set, so this backend has none to switch."""
 
 
-def use_simd(enabled: bool) -> None:
-    """Use the best instruction set that the processor has, or scalar code."""
+def simd_choices() -> list[str]:
+    """The instruction sets that the processor can run, from scalar code to the widest."""
+    return ["off"]
+
+
+def use_simd(name: str) -> None:
+    """Use one of the choices."""
 
 
 def simd_name() -> str:
