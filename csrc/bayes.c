@@ -4,11 +4,9 @@
 
 #include "exponential.h"
 
-/* Equal in theory stays equal whatever the order of summing, so the backends break ties alike. */
-#define SCORE_TIE 1e-10
 #define HALF (0.5 + 1e-12)
 
-enum { LANES = 16, FEW_FEATURES = 48 };
+enum { LANES = 16 };
 
 static CTS_INLINE void add_multiset(const cts_bayes *model, const double *counts, double *scores) {
     const int32_t n_classes = model->n_classes;
@@ -42,7 +40,7 @@ static CTS_INLINE void softmax(double *scores, int64_t n, int32_t n_classes) {
         for (int32_t k = 0; k < n_classes; k++) row[k] -= top;
     }
     for (int64_t i = 0; i < n * n_classes; i++)
-        scores[i] = cts_exp(scores[i] > -SCORE_TIE ? 0.0 : scores[i]);
+        scores[i] = cts_exp(scores[i] > -CTS_SCORE_TIE ? 0.0 : scores[i]);
     for (double *row = scores; row < scores + n * n_classes; row += n_classes) {
         double sum = 0.0;
         for (int32_t k = 0; k < n_classes; k++) sum += row[k];
@@ -52,18 +50,26 @@ static CTS_INLINE void softmax(double *scores, int64_t n, int32_t n_classes) {
 }
 
 /* Both steps for LANES nodes of a small multiset model. With a node in each lane, no loop is too
- * short for SIMD; and multiplying by zero costs less than guessing at a branch. */
-static CTS_INLINE void classify_in_lanes(const cts_bayes *model, const double *counts,
-                                         double *out) {
+ * short for SIMD; and multiplying by zero costs less than guessing at a branch. Lanes past the
+ * last of n nodes repeat it. */
+static CTS_INLINE void classify_in_lanes(const cts_bayes *model, const int64_t *rows, int n,
+                                         const double *counts, double *out,
+                                         const cts_ranks *ranks) {
     const int32_t n_classes = model->n_classes, n_features = model->n_channels * n_classes;
-    double by_feature[FEW_FEATURES][LANES], scores[FEW_FEATURES][LANES], top[LANES], sum[LANES];
-    for (int32_t f = 0; f < n_features; f++)
-        for (int lane = 0; lane < LANES; lane++)
-            by_feature[f][lane] = counts[lane * n_features + f];
-    for (int lane = 0; lane < LANES; lane++) top[lane] = -INFINITY, sum[lane] = 0.0;
+    double by_feature[CTS_FEW_FEATURES][LANES], scores[CTS_FEW_FEATURES][LANES];
+    double top[LANES], most[LANES], best[LANES], others[LANES];
+    for (int lane = 0; lane < LANES; lane++) {
+        const int i = lane < n ? lane : n - 1;
+        const double *const base = model->base + rows[i] * model->base_stride;
+        for (int32_t f = 0; f < n_features; f++) by_feature[f][lane] = counts[i * n_features + f];
+        for (int32_t k = 0; k < n_classes; k++) scores[k][lane] = base[k];
+    }
+    for (int lane = 0; lane < LANES; lane++)
+        top[lane] = -INFINITY, most[lane] = best[lane] = others[lane] = 0.0;
     for (int32_t k = 0; k < n_classes; k++) {
         double own[LANES];
-        for (int lane = 0; lane < LANES; lane++) own[lane] = out[lane * n_classes + k];
+        CTS_LANES
+        for (int lane = 0; lane < LANES; lane++) own[lane] = scores[k][lane];
         for (int32_t f = 0; f < n_features; f++) {
             const double term = model->table[f * n_classes + k];
             CTS_LANES
@@ -79,39 +85,67 @@ static CTS_INLINE void classify_in_lanes(const cts_bayes *model, const double *c
         CTS_LANES
         for (int lane = 0; lane < LANES; lane++) {
             const double gap = scores[k][lane] - top[lane];
-            sum[lane] += scores[k][lane] = cts_exp(gap > -SCORE_TIE ? 0.0 : gap);
+            scores[k][lane] = cts_exp(gap > -CTS_SCORE_TIE ? 0.0 : gap);
         }
     }
-    for (int lane = 0; lane < LANES; lane++) sum[lane] = 1.0 / sum[lane];
-    for (int32_t k = 0; k < n_classes; k++)
-        for (int lane = 0; lane < LANES; lane++)
-            out[lane * n_classes + k] = scores[k][lane] * sum[lane];
+    for (int32_t k = 0; k < n_classes; k++) { /* as cts_rank_node does */
+        const double label = k;
+        CTS_LANES
+        for (int lane = 0; lane < LANES; lane++) {
+            const double odds = scores[k][lane], before = most[lane];
+            const double rival = odds > before ? label : 0.0;
+            best[lane] = rival > best[lane] ? rival : best[lane];
+            others[lane] += odds < before ? odds : before;
+            most[lane] = odds > before ? odds : before;
+        }
+    }
+    for (int i = 0; i < n; i++) {
+        const double scale = 1.0 / (1.0 + others[i]);
+        if (ranks) cts_set_rank(ranks, rows[i], (int32_t)best[i], others[i] * scale);
+        else
+            for (int32_t k = 0; k < n_classes; k++) out[i * n_classes + k] = scores[k][i] * scale;
+    }
 }
 
-/* A node's result is the same, to the bit, in a lane or alone. */
+static CTS_INLINE int is_small(const cts_bayes *model) {
+    return model->n_bins == 1 && model->n_channels > 0 &&
+           (int64_t)model->n_channels * model->n_classes <= CTS_FEW_FEATURES;
+}
+
 static CTS_INLINE void classify_all(const cts_bayes *model, const int64_t *rows, int64_t n,
-                                    const double *counts, double *scores) {
+                                    const double *counts, double *scores, const cts_ranks *ranks) {
     const int32_t n_classes = model->n_classes;
     const int64_t n_features = (int64_t)model->n_channels * n_classes;
-    int64_t done = 0;
-    if (model->n_bins == 1 && n_features > 0 && n_features <= FEW_FEATURES)
-        for (; done + LANES <= n; done += LANES)
-            classify_in_lanes(model, counts + done * n_features, scores + done * n_classes);
-    for (int64_t i = done; i < n; i++) {
+    if (is_small(model)) {
+        for (int64_t i = 0; i < n; i += LANES)
+            classify_in_lanes(model, rows + i, n - i < LANES ? (int)(n - i) : LANES,
+                              counts + i * n_features, scores + i * n_classes, ranks);
+        return;
+    }
+    for (int64_t i = 0; i < n; i++) {
         const double *const own = counts + i * n_features;
         double *const out = scores + i * n_classes;
+        memcpy(out, model->base + rows[i] * model->base_stride, (size_t)n_classes * sizeof *out);
         if (model->n_bins == 1) add_multiset(model, own, out);
         else add_proportion(model, own, model->zeros + rows[i] * model->n_channels, out);
     }
-    softmax(scores + done * n_classes, n - done, n_classes);
+    softmax(scores, n, n_classes);
+    for (int64_t i = 0; ranks && i < n; i++)
+        cts_rank_node(ranks, rows[i], scores + i * n_classes, n_classes);
 }
 
 CTS_AT_EACH_WIDTH(classify,
                   (const cts_bayes *model, const int64_t *rows, int64_t n, const double *counts,
-                   double *scores),
-                  classify_all(model, rows, n, counts, scores))
+                   double *scores, const cts_ranks *ranks),
+                  classify_all(model, rows, n, counts, scores, ranks))
 
 void cts_classify(cautious_simd simd, const cts_bayes *model, const int64_t *rows, int64_t n,
-                  const double *counts, double *scores) {
-    CTS_WIDEST(simd, classify)(model, rows, n, counts, scores);
+                  const double *counts, double *probabilities, const cts_ranks *ranks) {
+#if CTS_X86_64
+    if (simd == CAUTIOUS_SIMD_AVX512 && is_small(model)) {
+        cts_classify_few_avx512(model, rows, n, counts, probabilities, ranks);
+        return;
+    }
+#endif
+    CTS_WIDEST(simd, classify)(model, rows, n, counts, probabilities, ranks);
 }

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "simd.h"
-
 static CTS_INLINE int64_t index_at(const cautious_links *links, int64_t link, int wide) {
     return wide ? ((const int64_t *)links->indices)[link] : ((const int32_t *)links->indices)[link];
 }
@@ -69,11 +67,31 @@ cautious_status cautious_neighbor_counts(const cautious_links *links, const int3
     return count_any(links, labels, n_classes, nodes, n, counts, stride, 0);
 }
 
-cautious_status cts_count_bytes(const cautious_links *links, const uint8_t *labels,
-                                int32_t n_classes, const int64_t *nodes, int64_t n, double *counts,
-                                int64_t stride) {
-    if (n_classes > CTS_MOST_BYTE_CLASSES) return CAUTIOUS_BAD_ARGUMENT;
-    return count_any(links, labels, n_classes, nodes, n, counts, stride, 1);
+static cautious_status count_bytes(const cautious_links *links, const cts_labels *labels,
+                                   const int64_t *nodes, int64_t n, double *counts,
+                                   int64_t stride) {
+    return count_any(links, labels->bytes, labels->n_classes, nodes, n, counts, stride, 1);
+}
+
+cautious_status cts_count_labels(cautious_simd simd, const cautious_links *links,
+                                 const cts_labels *labels, const int64_t *nodes, int64_t n,
+                                 double *counts, int64_t stride) {
+    if (!labels->bytes)
+        return cautious_neighbor_counts(links, labels->wide, labels->n_classes, nodes, n, counts,
+                                        stride);
+#if CTS_X86_64
+    while (n && simd == CAUTIOUS_SIMD_AVX512 && labels->halves && links->index_size == 4 &&
+           !links->weights) {
+        int64_t done = cts_count_some_avx512(links, labels->halves, labels->n_classes, nodes, n,
+                                             counts, stride);
+        const cautious_status status =
+            done ? CAUTIOUS_OK : count_bytes(links, labels, nodes, done = 1, counts, stride);
+        if (status != CAUTIOUS_OK) return status;
+        nodes += done, counts += done * stride, n -= done;
+    }
+#endif
+    (void)simd;
+    return count_bytes(links, labels, nodes, n, counts, stride);
 }
 
 /* The arrays may be a memory map, which another program can rewrite, so these trust no entry. */

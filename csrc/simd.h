@@ -50,7 +50,7 @@ int cts_can_run(cautious_simd simd);
 #define CTS_AVX512                                                            \
     __attribute__((                                                           \
         target("avx2,fma,bmi,bmi2,popcnt,avx512f,avx512dq,avx512cd,avx512bw," \
-               "avx512vl,avx512vbmi,avx512vbmi2")))
+               "avx512vl,avx512vbmi,avx512vbmi2,avx512vpopcntdq")))
 #define CTS_INLINE inline __attribute__((always_inline))
 #define CTS_PREFETCH(address) __builtin_prefetch(address)
 #define CTS_PREFETCH_FAR(address) __builtin_prefetch(address, 0, 2) /* to the second cache */

@@ -41,7 +41,7 @@ def test_sweeps(model, started):
             .predict_proba(graph),
             one,
         )
-    assert bool(started) == (model.classifier is None) and not any(t.is_alive() for t in started)
+    assert started and not any(t.is_alive() for t in started)
 
 
 @pytest.mark.parametrize("model", [MaxI(), AROW(), TextClassifier()])

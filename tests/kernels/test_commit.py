@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cautious.kernels import commit_top_k
+from cautious.kernels._threads import over_ranges
 
-from ..backends import agreed
+from ..backends import agreed, needs_native
 
 confidences = st.floats(allow_nan=False) | st.sampled_from([0.0, -0.0, 0.5, np.nextafter(0.5, 1)])
 
@@ -28,6 +29,26 @@ def test_many_close_values(step, k):
     rng = np.random.default_rng(0)
     labels, confidence = rng.integers(-1, 3, 5000), 1 + step * rng.integers(3000, size=5000)
     assert agreed(commit_top_k, labels, confidence, k).tolist() == by_sorting(labels, confidence, k)
+
+
+@needs_native
+@pytest.mark.parametrize("kind", ["distinct", "ties", "one value", "sample high", "sample low"])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_sweep_commits_the_same_whatever_its_sample_shows(kind, threads):
+    from cautious.kernels._native.commit import recommit
+
+    rng, m = np.random.default_rng(0), 17 * 4096
+    confidence = -rng.permutation(m) // {"ties": 9000, "one value": 2 * m}.get(kind, 1) * 1.0
+    confidence[::17] += {"sample high": m, "sample low": -m}.get(kind, 0)
+    best, guesses = rng.integers(3, size=m, dtype=np.int32), np.full(m, -1, np.int32)
+    order = np.argsort(-confidence, kind="stable")
+    for k in (1, m // 3, m - 1, m, m // 2, 0):
+        before, expected = guesses.copy(), best.copy()
+        expected[order[k:]] = -1
+        with over_ranges(threads) as run:
+            changed = recommit(guesses, best, confidence, k, run)
+        np.testing.assert_array_equal(guesses, expected)
+        assert np.isin(np.flatnonzero(before != guesses), changed).all()
 
 
 def test_the_input_is_not_changed(backend):

@@ -34,6 +34,19 @@ def test_counts_are_the_weights_of_links_to_known_neighbours(data, n, n_classes,
     np.testing.assert_array_equal(counts, expected, strict=True)
 
 
+@given(st.integers(0, 2**32), st.integers(1, 16), st.integers(1, 150))
+def test_degrees_either_side_of_every_batch_size(seed, n_classes, n):
+    rng = np.random.default_rng(seed)
+    degrees = rng.choice([0, 1, 7, 31, 32, 33, 55, 56, 57, 113, 2047, 2048, 2049], n)
+    degrees[rng.random(n) < rng.random()] %= 9
+    indices, labels = rng.integers(n, size=degrees.sum()), rng.integers(-1, n_classes, n)
+    expected = np.zeros((n, n_classes + 1))
+    np.add.at(expected, (np.repeat(range(n), degrees), labels[indices]), 1)
+    indptr = np.r_[0, degrees.cumsum()]
+    counts = agreed(neighbor_counts, indptr, indices.astype(np.int32), labels, n_classes)
+    np.testing.assert_array_equal(counts, expected[:, :-1])
+
+
 @given(st.lists(st.integers(-1, 4), max_size=4), *[st.lists(st.integers(-2, 3), max_size=3)] * 2)
 def test_any_integers_give_one_count_a_known_link_or_the_same_error(indptr, indices, labels):
     try:

@@ -10,7 +10,7 @@ from cautious import MaxI
 from cautious.kernels import _backend
 from cautious.kernels._structures import Documents
 
-from ..backends import agreed
+from ..backends import agreed, assert_same
 
 
 def has_repeats(rows, n_columns):
@@ -41,5 +41,4 @@ def test_stored_zeros_are_skipped_either_side_of_the_simd_widths(seed, n_words, 
         trace = MaxI().run(X, [0, 1, 2, 0, 1, 2, 0, 1])
         return trace.labels, trace.uncertainty
 
-    for ours, dense in zip(agreed(run, stored), run(stored.toarray()), strict=True):
-        assert ours.tolist() == pytest.approx(dense.tolist(), rel=1e-6)
+    assert_same(agreed(run, stored), run(stored.toarray()))

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -13,14 +13,14 @@ from sklearn.exceptions import NotFittedError
 from .._labels import Labels, check_classes, label_array, labels_of, read_labels, sorted_order
 from .._warn import warn
 from ..kernels._structures import Array, Floats, Int32s, Int64s
-from ..kernels._threads import n_threads
+from ..kernels._threads import n_threads, over_ranges
 from ._channels import Channel
 from ._encoding import Encoder
 from ._graph import Graph, Nodes, as_nodes
 from ._ids import id_array, warn_if_reordered
 
 MAX_CLASSES = 4096
-_BLOCK_CELLS = 2**16
+_BLOCK_CELLS = 2**17
 
 
 class Inference(Protocol):
@@ -110,15 +110,16 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
 
     def predict(self, nodes: Any, known: Any = None) -> Array:
         """The likeliest label of each node. The parameters are those of `predict_proba`."""
-        fitted = self._require_fitted()
-        blocks = _blocks(fitted, as_nodes(nodes), known, self._threads())
-        best = [np.zeros(0, np.intp), *(block.argmax(axis=1) for _, block in blocks)]
-        return _classes(fitted)[np.concatenate(best)]
+        fitted, nodes = self._require_fitted(), as_nodes(nodes)
+        best = np.empty(len(nodes), np.intp)
+        _fill(best, lambda block: block.argmax(axis=1), fitted, nodes, known, self._threads())
+        return _classes(fitted)[best]
 
     def score(self, nodes: Any, y: Any, sample_weight: Any = None, *, known: Any = None) -> float:
         """Accuracy over the nodes that `y` labels."""
         nodes = as_nodes(nodes)
         labels = read_labels(y, len(nodes))
+        warn_if_reordered(y, nodes.ids, "y")
         return labels.accuracy(self.predict(nodes, known), sample_weight)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -158,27 +159,34 @@ def _classes(fitted: Fitted) -> Array:
 def node_probabilities(fitted: Fitted, nodes: Any, known: Any, threads: int = 1) -> Floats:
     nodes = as_nodes(nodes)
     result = np.empty((len(nodes), len(fitted.names)))
-    for rows, block in _blocks(fitted, nodes, known, threads):
-        result[rows] = block
+    _fill(result, lambda block: block, fitted, nodes, known, threads)
     return result
 
 
-def _blocks(
-    fitted: Fitted, nodes: Nodes, known: Any, threads: int
-) -> Iterator[tuple[slice, Floats]]:
-    """The nodes' probabilities in the order of `classes_`, in blocks that need little memory."""
+def _fill(
+    result: Array,
+    read: Callable[[Floats], Array],
+    fitted: Fitted,
+    nodes: Nodes,
+    known: Any,
+    threads: int,
+) -> None:
+    """Read the nodes' probabilities, in the order of `classes_`, in blocks that stay in cache."""
     labels, rows = known_labels(fitted, nodes.graph, known), nodes.rows
     n_classes, order = len(fitted.names), sorted_order(fitted.names)
     if (labels[rows] < 0).any():
         inferred, position = fitted.infer(nodes.graph, labels, threads), np.cumsum(labels < 0) - 1
     else:
         inferred, position = np.zeros((1, n_classes)), np.zeros(len(labels), np.intp)
-    size = _BLOCK_CELLS // n_classes
-    for start in range(0, len(rows), size):
-        own = rows[start : start + size]
+
+    def fill(start: int, stop: int) -> None:
+        own = rows[start:stop]
         block, is_known = inferred.take(position[own], axis=0), labels[own] >= 0
         block[is_known] = labels[own[is_known], None] == np.arange(n_classes)
-        yield slice(start, start + size), block.take(order, axis=1)
+        result[start:stop] = read(block.take(order, axis=1))
+
+    with over_ranges(threads) as run:
+        run(fill, len(rows), _BLOCK_CELLS // n_classes)
 
 
 def known_labels(fitted: Fitted, graph: Graph, known: Any) -> Int32s:

@@ -33,7 +33,9 @@ def over_ranges(
     pool = ThreadPoolExecutor(threads)
 
     def run(job: Callable[[int, int], Any], n: int, size: int) -> list[Any]:
-        return list(pool.map(lambda start: job(start, min(start + size, n)), range(0, n, size)))
+        starts = range(0, n, size)
+        stops = [*starts[1:], n]
+        return list((pool.map if threads > 1 else map)(job, starts, stops))
 
     try:
         yield run

@@ -1,5 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
+from .csrc cimport cts_ranks
+
 
 cdef class Classifier:
     cdef int32_t n_channels, n_classes
@@ -9,3 +11,6 @@ cdef class Classifier:
 
     cdef int classify(
         self, const int64_t *rows, int64_t n, const double *counts, double *out) except -1 nogil
+    cdef int rank(
+        self, const int64_t *rows, int64_t n, const double *counts, double *out,
+        const cts_ranks *ranks) except -1 nogil

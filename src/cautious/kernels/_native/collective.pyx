@@ -3,9 +3,9 @@
 cimport cython
 from libc.stdint cimport uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
-from .csrc cimport cautious_commit_top_k, cautious_links, check, cts_sample, cts_uniform
+from .csrc cimport *
 from .neighbors cimport NodeLabels, borrow_links
 from .signals cimport poll
 
@@ -13,9 +13,9 @@ import numpy as np
 
 from .._reference.collective import SMOOTHING
 from .._threads import over_ranges
+from .commit import recommit
 
-cdef double[2] NOT = [1, 0]
-cdef int64_t RANGE = 2**14  # nodes that a thread takes at a time
+cdef int64_t RANGE = 2**15  # nodes that a thread takes at a time
 
 
 cdef class Classifier:
@@ -26,6 +26,17 @@ cdef class Classifier:
     ) except -1 nogil:
         with gil:
             raise NotImplementedError
+
+    cdef int rank(
+        self, const int64_t *rows, int64_t n, const double *counts, double *out,
+        const cts_ranks *ranks
+    ) except -1 nogil:
+        """Set the nodes' ranks. Returns whether `out` has their probabilities too."""
+        cdef int64_t i
+        self.classify(rows, n, counts, out)
+        for i in range(n):
+            cts_rank_node(ranks, rows[i], out + i * self.n_classes, self.n_classes)
+        return True
 
     def __call__(self, const int64_t[::1] rows, const double[:, :, ::1] counts):
         result = np.empty((rows.shape[0], self.n_classes))
@@ -102,9 +113,10 @@ cdef class _Sweep:
     cdef int64_t[::1] nodes
     cdef int32_t[::1] guesses
     cdef uint8_t[::1] stale
+    cdef bint all_stale
     cdef double[:, ::1] probabilities
-    cdef int32_t[::1] best  # with `confidence`, kept up to date unless it is None
-    cdef double[::1] confidence
+    cdef const cts_ranks *ranks  # if not NULL, these are wanted, and not the probabilities
+    cdef bint lacks_probabilities
 
     def __init__(self, channels, labels, bootstrap, classify, in_threads):
         self.m, self.n_classes = bootstrap.shape
@@ -116,13 +128,13 @@ cdef class _Sweep:
             self.links[channel] = borrow_links(links)
         if not isinstance(classify, Classifier):
             classify = _Callback(classify, self.n_channels, self.n_classes)
-        self.classifier, self.best = classify, None
-        self.in_threads = in_threads if self.classifier.is_shareable and self.m > RANGE else None
+        self.classifier = classify
+        self.in_threads = in_threads if self.m > RANGE else None
         self.labels = NodeLabels(labels, self.n_classes)
         self.nodes = np.flatnonzero(labels < 0).astype(np.int64, copy=False)
-        self.guesses = np.empty(self.m, np.int32)
-        self.stale = np.ones(len(labels), np.uint8)
-        self.probabilities = np.array(bootstrap, order="C")
+        self.guesses = np.full(self.m, -1, np.int32)
+        self.stale, self.all_stale = np.zeros(len(labels), np.uint8), True
+        self.probabilities = np.empty(bootstrap.shape)
         self.block = self.new_block()
 
     cdef _Block new_block(self):
@@ -131,36 +143,32 @@ cdef class _Sweep:
     def __dealloc__(self):
         free(self.links)
 
-    cdef int run(self) except -1 nogil:
-        self.relabel()
-        if self.in_threads is None:
+    cdef int run(self, const int32_t[::1] changed, int64_t n) except -1 nogil:
+        """The first n of `changed` include the rows of all new guesses."""
+        self.all_stale |= self.lacks_probabilities and not self.ranks
+        self.relabel(changed, n)
+        if self.in_threads is None or not self.classifier.is_shareable:
             self.classify_range(self.block, 0, self.m)
         else:
             with gil:
                 self.in_threads(self.classify_in_thread, self.m, RANGE)
+        self.all_stale = False
         return poll(&self.work, self.m + 1)
 
-    cdef int relabel(self) except -1 nogil:
-        cdef int32_t *labels = &self.labels.wide[0]
-        cdef uint8_t *narrow = NULL if self.labels.narrow is None else &self.labels.narrow[0]
-        cdef const int32_t *guesses = &self.guesses[0]
-        cdef const int64_t *nodes = &self.nodes[0]
-        cdef int64_t i, m = self.m, n_changed = 0, n_links = 0
-        for i in range(m):
-            n_changed += labels[nodes[i]] != guesses[i]
+    cdef int relabel(self, const int32_t[::1] changed, int64_t n_changed) except -1 nogil:
+        cdef cts_labels labels = self.labels.view
+        cdef int64_t i, node, n_links = 0
         for i in range(self.n_channels):
             n_links += self.links[i].n_links
         # When the changes reach most nodes anyway, finding out which costs more than it saves.
         cdef double n_nodes = self.stale.shape[0]
-        cdef bint marks = n_changed * (n_links / n_nodes) < 1.5 * n_nodes
-        if not marks:
-            memset(&self.stale[0], True, self.stale.shape[0])
-        for i in range(m):
-            if marks and labels[nodes[i]] != guesses[i]:
-                self.mark_neighbors(nodes[i])
-            labels[nodes[i]] = guesses[i]
-            if narrow:
-                narrow[nodes[i]] = <uint8_t> guesses[i]
+        if n_changed * (n_links / n_nodes) > 1.5 * n_nodes:
+            self.all_stale = True
+        for i in range(n_changed):
+            node = self.nodes[changed[i]]
+            if not self.all_stale and labels.wide[node] != self.guesses[changed[i]]:
+                self.mark_neighbors(node)
+            cts_set_label(&labels, node, self.guesses[changed[i]])
         return 0
 
     def classify_in_thread(self, int64_t start, int64_t stop):
@@ -169,16 +177,21 @@ cdef class _Sweep:
             self.classify_range(block, start, stop)
 
     cdef int classify_range(self, _Block block, int64_t start, int64_t stop) except -1 nogil:
-        cdef int64_t i, node, n = 0
+        cdef int64_t *rows = &block.rows[0]
+        cdef int64_t *own = &block.nodes[0]
+        cdef const int64_t *nodes = &self.nodes[0]
+        cdef uint8_t *stale = &self.stale[0]
+        cdef uint8_t all_stale = self.all_stale
+        cdef int64_t i, node, n = 0, size = block.rows.shape[0]
         for i in range(start, stop):
-            block.rows[n], block.nodes[n] = i, self.nodes[i]
-            node = self.nodes[i]
-            n += self.stale[node]
-            self.stale[node] = False
-            if n == block.rows.shape[0] or (n and i == stop - 1):
+            node = nodes[i]
+            rows[n], own[n] = i, node
+            n += stale[node] | all_stale
+            stale[node] = False
+            if n == size:
                 self.classify_block(block, n)
                 n = 0
-        return 0
+        return self.classify_block(block, n) if n else 0
 
     cdef int mark_neighbors(self, int64_t node) except -1 nogil:
         cdef const cautious_links *links
@@ -208,91 +221,78 @@ cdef class _Sweep:
                 &self.links[channel], &block.nodes[0], n, &block.counts[0, channel, 0],
                 <int64_t> self.n_channels * self.n_classes)
             work += self.links[channel].n_links // self.links[channel].n_nodes
-        self.classifier.classify(&block.rows[0], n, &block.counts[0, 0, 0], &block.out[0, 0])
+        cdef const double *counts = &block.counts[0, 0, 0]
+        if not self.ranks:
+            self.classifier.classify(&block.rows[0], n, counts, &block.out[0, 0])
+        elif not self.classifier.rank(&block.rows[0], n, counts, &block.out[0, 0], self.ranks):
+            if not self.lacks_probabilities:
+                self.lacks_probabilities = True
+            return poll(&block.work, n * work)
         for i in range(n):
             memcpy(&self.probabilities[block.rows[i], 0], &block.out[i, 0],
                    self.n_classes * sizeof(double))
-            if self.best is not None:
-                self.rank(block.rows[i], &block.out[i, 0])
         return poll(&block.work, n * work)
-
-    cdef void rank(self, int64_t row, const double *probabilities) noexcept nogil:
-        cdef int32_t best = _best(probabilities, self.n_classes)
-        self.best[row] = best
-        self.confidence[row] = _confidence(probabilities, self.n_classes, best)
-
-
-cdef inline int32_t _best(const double *probabilities, int32_t n_classes) noexcept nogil:
-    cdef int32_t k, best = 0
-    cdef double top = probabilities[0]
-    for k in range(1, n_classes):
-        best += (k - best) & -<int32_t> (probabilities[k] > top)  # which no branch could predict
-        top = max(top, probabilities[k])
-    return best
-
-
-cdef inline double _confidence(
-    const double *probabilities, int32_t n_classes, int32_t best
-) noexcept nogil:
-    cdef double others = 0
-    cdef uint64_t bits = 0
-    cdef int32_t k
-    for k in range(n_classes):
-        others += probabilities[k] * NOT[k == best]
-    memcpy(&bits, &others, sizeof(double))
-    bits = (bits + (1 << 19)) >> 20 << 20
-    memcpy(&others, &bits, sizeof(double))
-    return -others
 
 
 def icc(channels, labels, bootstrap, classify, n_iter, favor_confident, favor_train_links,
         threads=1):
     with over_ranges(threads) as run:
-        sweep = _Sweep(channels, labels, bootstrap, classify, run if threads > 1 else None)
-        return _icc(sweep, n_iter, favor_confident, favor_train_links)
+        sweep = _Sweep(channels, labels, bootstrap, classify, run)
+        if not favor_train_links:
+            sweep.probabilities.base[:] = bootstrap
+        if sweep.m:
+            _icc(sweep, n_iter, favor_confident, favor_train_links)
+        return sweep.probabilities.base
 
 
 cdef _icc(_Sweep sweep, int64_t n_iter, bint favor_confident, bint favor_train_links):
-    cdef int32_t[::1] guesses = sweep.guesses
-    cdef int64_t i, j, m = sweep.m
-    sweep.best, sweep.confidence = np.empty(m, np.int32), np.empty(m)
+    cdef int64_t i, j, k, m = sweep.m
+    cdef int32_t[::1] best = np.empty(m, np.int32), changed
+    cdef double[::1] confidence = np.empty(m)
+    cdef cts_ranks ranks = cts_ranks(&best[0], &confidence[0])
     with nogil:
-        for i in range(m):
-            sweep.rank(i, &sweep.probabilities[i, 0])
+        for i in range(0 if favor_train_links else m):
+            cts_rank_node(&ranks, i, &sweep.probabilities[i, 0], sweep.n_classes)
             poll(&sweep.work, sweep.n_classes)
-        for j in range(n_iter + 1 if m else 0):  # step 4
-            memcpy(&guesses[0], &sweep.best[0], m * sizeof(int32_t))
-            if j == 0 and favor_train_links:  # step 5
-                guesses[:] = -1
-            elif favor_confident:  # step 6
-                check(cautious_commit_top_k(&guesses[0], &sweep.confidence[0], m, j * m // n_iter))
-            sweep.run()  # steps 7 and 8
-    return sweep.probabilities.base
+    for j in range(n_iter + 1):  # step 4
+        if j == 0 and favor_train_links:  # step 5
+            changed = best[:0]
+        else:  # step 6
+            k = j * m // n_iter if favor_confident else m
+            changed = recommit(sweep.guesses.base, best.base, confidence.base, k, sweep.in_threads)
+        sweep.ranks = &ranks if j < n_iter else NULL
+        with nogil:
+            sweep.run(changed, changed.shape[0])  # steps 7 and 8
+            poll(&sweep.work, 2**13)
 
 
 def gibbs(channels, labels, bootstrap, classify, n_iter, burn_in, seed, threads=1):
     with over_ranges(threads) as run:
-        sweep = _Sweep(channels, labels, bootstrap, classify, run if threads > 1 else None)
+        sweep = _Sweep(channels, labels, bootstrap, classify, run)
+        sweep.probabilities.base[:] = bootstrap
         return _gibbs(sweep, n_iter, burn_in, seed)
 
 
 cdef _gibbs(_Sweep sweep, int64_t n_iter, int64_t burn_in, uint64_t seed):
     cdef double[:, ::1] probabilities = sweep.probabilities
-    cdef int32_t[::1] guesses = sweep.guesses
-    cdef int64_t i, j, m = sweep.m
+    cdef int32_t[::1] guesses = sweep.guesses, changed = np.empty(sweep.m, np.int32)
+    cdef int64_t i, j, n_changed, m = sweep.m
     cdef int32_t k, n_classes = sweep.n_classes
     cdef double[:, ::1] tally = np.zeros((m, n_classes))
     cdef double[::1] smoothed = np.empty(n_classes)
     cdef double kept = 1 - SMOOTHING, spread = SMOOTHING / n_classes
     with nogil:
         for j in range(n_iter if m else 0):  # step 4
+            n_changed = 0
             for i in range(m):
                 for k in range(n_classes):
                     smoothed[k] = probabilities[i, k] * kept + spread
                 k = cts_sample(&smoothed[0], n_classes, cts_uniform(seed, j * m + i))  # step 5
+                changed[n_changed] = i
+                n_changed += guesses[i] != max(k, 0)
                 guesses[i] = max(k, 0)
                 if j >= burn_in:  # step 6
                     tally[i, guesses[i]] += 1
                 poll(&sweep.work, n_classes)
-            sweep.run()  # steps 7 and 8
+            sweep.run(changed, n_changed)  # steps 7 and 8
     return tally.base

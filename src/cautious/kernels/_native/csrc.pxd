@@ -72,14 +72,30 @@ cdef extern from "linear.h" nogil:
 
 
 cdef extern from "neighbors.h" nogil:
-    enum: CTS_MOST_BYTE_CLASSES
+    enum: CTS_MOST_BYTE_CLASSES, CTS_MOST_HALF_BYTE_CLASSES
 
-    cautious_status cts_count_bytes(
-        const cautious_links *links, const uint8_t *labels, int32_t n_classes, const int64_t *nodes,
-        int64_t n, double *counts, int64_t stride)
+    ctypedef struct cts_labels:
+        int32_t n_classes
+        int32_t *wide
+        uint8_t *bytes
+        uint8_t *halves
+
+    void cts_set_label(const cts_labels *labels, int64_t node, int32_t label)
+    cautious_status cts_count_labels(
+        cautious_simd simd, const cautious_links *links, const cts_labels *labels,
+        const int64_t *nodes, int64_t n, double *counts, int64_t stride)
     bint cts_is_canonical(const cautious_links *links, int64_t start, int64_t stop)
     bint cts_is_symmetric(
         const cautious_links *links, int64_t start, int64_t stop, int64_t *cursors)
+
+
+cdef extern from "ranking.h" nogil:
+    ctypedef struct cts_ranks:
+        int32_t *best
+        double *confidence
+
+    void cts_rank_node(
+        const cts_ranks *ranks, int64_t row, const double *probabilities, int32_t n_classes)
 
 
 cdef extern from "bayes.h" nogil:
@@ -87,10 +103,12 @@ cdef extern from "bayes.h" nogil:
         const double *table
         int32_t n_channels, n_classes, n_bins
         const uint8_t *zeros
+        const double *base
+        int64_t base_stride
 
     void cts_classify(
         cautious_simd simd, const cts_bayes *model, const int64_t *rows, int64_t n,
-        const double *counts, double *scores)
+        const double *counts, double *probabilities, const cts_ranks *ranks)
 
 
 cdef extern from "knn.h" nogil:

@@ -4,27 +4,33 @@ cimport cython
 
 from .csrc cimport *
 from .signals cimport poll
+from .simd cimport simd_level
 
 import numpy as np
 
 
 @cython.final
 cdef class NodeLabels:
-    """A copy of every node's label, which is kept in single bytes too where those are enough."""
+    """A copy of every node's label, in the sizes of `cts_labels`."""
 
     def __init__(self, labels, int32_t n_classes):
-        self.wide, self.n_classes = labels.copy(), n_classes
-        self.narrow = labels.astype(np.uint8) if n_classes <= CTS_MOST_BYTE_CLASSES else None
+        padded = np.full(len(labels) // 8 * 8 + 8, -1, np.int32)
+        padded[: len(labels)] = labels
+        self.wide = padded
+        self.view = cts_labels(n_classes, &self.wide[0], NULL, NULL)
+        if n_classes <= CTS_MOST_BYTE_CLASSES:
+            self.narrow = narrow = padded.astype(np.uint8)
+            self.view.bytes = &self.narrow[0]
+        if n_classes <= CTS_MOST_HALF_BYTE_CLASSES:
+            pairs = narrow.view(np.uint16) & 0x0F0F
+            self.halves = (pairs | pairs >> 4).astype(np.uint8)
+            self.view.halves = &self.halves[0]
 
     cdef int count(
         self, const cautious_links *links, const int64_t *nodes, int64_t n, double *counts,
         int64_t stride
     ) except -1 nogil:
-        if self.narrow is None:
-            return check(cautious_neighbor_counts(
-                links, &self.wide[0], self.n_classes, nodes, n, counts, stride))
-        return check(cts_count_bytes(
-            links, &self.narrow[0], self.n_classes, nodes, n, counts, stride))
+        return check(cts_count_labels(simd_level(), links, &self.view, nodes, n, counts, stride))
 
 
 cdef cautious_links borrow_links(object links) except *:
