@@ -29,17 +29,16 @@ cautious_status cautious_update_counts(double *mass, double *sizes, int64_t n_fe
 }
 
 static CTS_INLINE void divide_by_sum(double *values, int64_t n) {
-    double sums[CTS_BLOCK] = {0}; /* several, which overlap in time */
+    double sums[CTS_BLOCK] = {0};
     for (int64_t i = 0; i < n; i += CTS_BLOCK) {
         CTS_LANES
         for (int lane = 0; lane < CTS_BLOCK; lane++) sums[lane] += values[i + lane];
     }
-    for (int half = CTS_BLOCK / 2; half; half /= 2)
-        for (int lane = 0; lane < half; lane++) sums[lane] += sums[half + lane];
-    if (sums[0] < 0x1p-1000) { /* its inverse could overflow */
-        for (int64_t i = 0; i < n; i++) values[i] /= sums[0];
+    const double total = cts_block_total(sums);
+    if (total < 0x1p-1000) { /* its inverse could overflow */
+        for (int64_t i = 0; i < n; i++) values[i] /= total;
     } else {
-        const double inverse = 1.0 / sums[0];
+        const double inverse = 1.0 / total;
         for (int64_t i = 0; i < cts_whole_blocks(n); i++) values[i] *= inverse;
     }
 }

@@ -10,11 +10,13 @@
 
 int cts_can_run(cautious_simd simd);
 
-/* CTS_PICK chooses among functions written for each instruction set. CTS_AT_EACH_WIDTH compiles
- * one plain inline function for each, and CTS_WIDEST chooses among those: the compiler uses NEON
- * without being asked. */
+/* CTS_PICK chooses among functions written for each instruction set, and CTS_OR_AVX512 where only
+ * that has its own. CTS_AT_EACH_WIDTH compiles one plain inline function for each, and CTS_WIDEST
+ * chooses among those: the compiler uses NEON without being asked. */
 #if (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC)
 #define CTS_X86_64 1
+#define CTS_OR_AVX512(simd, function) \
+    ((simd) == CAUTIOUS_SIMD_AVX512 ? function##_avx512 : function)
 #define CTS_WIDEST(simd, function)                      \
     ((simd) == CAUTIOUS_SIMD_AVX512 ? function##_avx512 \
      : (simd) == CAUTIOUS_SIMD_AVX2 ? function##_avx2   \
@@ -25,6 +27,7 @@ int cts_can_run(cautious_simd simd);
     static void function parameters { call; }
 #else
 #define CTS_X86_64 0
+#define CTS_OR_AVX512 CTS_WIDEST
 #define CTS_WIDEST(simd, function) ((void)(simd), function)
 #define CTS_AT_EACH_WIDTH(function, parameters, call) \
     static void function parameters { call; }

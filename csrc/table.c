@@ -1,14 +1,7 @@
 #include "table.h"
 
-void cts_look_up(cautious_simd simd, const int32_t *row_of, int64_t n_columns,
-                 const int32_t *columns, const double *values, int64_t n, cts_found *found) {
-#if CTS_X86_64
-    if (simd == CAUTIOUS_SIMD_AVX512) {
-        cts_look_up_avx512(row_of, n_columns, columns, values, n, found);
-        return;
-    }
-#endif
-    (void)simd;
+static void cts_look_up_entries(const int32_t *row_of, int64_t n_columns, const int32_t *columns,
+                                const double *values, int64_t n, cts_found *found) {
     const cts_found own = *found; /* a copy stays in registers */
     int64_t n_kept = 0, n_unseen = 0;
     for (int64_t i = 0; i < n; i++) {
@@ -23,6 +16,11 @@ void cts_look_up(cautious_simd simd, const int32_t *row_of, int64_t n_columns,
         n_unseen += row == 0;
     }
     found->words.n = n_kept, found->n_unseen = n_unseen;
+}
+
+void cts_look_up(cautious_simd simd, const int32_t *row_of, int64_t n_columns,
+                 const int32_t *columns, const double *values, int64_t n, cts_found *found) {
+    CTS_OR_AVX512(simd, cts_look_up_entries)(row_of, n_columns, columns, values, n, found);
     cts_pad(&found->words);
 }
 

@@ -2,9 +2,7 @@
 #ifndef CTS_TABLE_H
 #define CTS_TABLE_H
 
-#include <string.h>
-
-#include "simd.h"
+#include "blocks.h"
 
 /* Doubles in a cache line. Rows of classes are padded to a multiple of this. */
 #define CTS_LINE 8
@@ -18,22 +16,17 @@ typedef struct {
     int32_t n_classes;
 } cts_table;
 
-/* A document's distinct words, as rows of a table, each with a positive value. Both arrays go on
- * in zeros to a multiple of CTS_BLOCK, so that a loop over them needs no special last step. */
+/* A document's distinct words, as rows of a table, each with a positive value. Both are padded. */
 typedef struct {
     int64_t n;
     int32_t *rows;
     double *values;
 } cts_words;
 
-#define CTS_BLOCK 16
-
-static inline int64_t cts_whole_blocks(int64_t n) { return (n + CTS_BLOCK - 1) & -CTS_BLOCK; }
-
 /* The arrays have room for CTS_BLOCK more than n. */
 static CTS_INLINE void cts_pad(const cts_words *words) {
-    memset(words->rows + words->n, 0, CTS_BLOCK * sizeof *words->rows);
-    memset(words->values + words->n, 0, CTS_BLOCK * sizeof *words->values);
+    CTS_PAD(words->rows, words->n);
+    CTS_PAD(words->values, words->n);
 }
 
 /* A document that may yet be learned. Each array has room for CTS_BLOCK more than its entries. */
@@ -52,8 +45,8 @@ static inline double *cts_row(const cts_table *table, int32_t row) {
 void cts_look_up(cautious_simd simd, const int32_t *row_of, int64_t n_columns,
                  const int32_t *columns, const double *values, int64_t n, cts_found *found);
 #if CTS_X86_64
-void cts_look_up_avx512(const int32_t *row_of, int64_t n_columns, const int32_t *columns,
-                        const double *values, int64_t n, cts_found *found);
+void cts_look_up_entries_avx512(const int32_t *row_of, int64_t n_columns, const int32_t *columns,
+                                const double *values, int64_t n, cts_found *found);
 #endif
 
 /* Give the unseen words rows from n_rows on, for which there is room. Returns the new n_rows. */

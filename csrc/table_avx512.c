@@ -7,8 +7,9 @@
 
 enum { INPUT_AHEAD = 512 }; /* entries */
 
-CTS_AVX512 void cts_look_up_avx512(const int32_t *row_of, int64_t n_columns, const int32_t *columns,
-                                   const double *values, int64_t n, cts_found *found) {
+CTS_AVX512 void cts_look_up_entries_avx512(const int32_t *row_of, int64_t n_columns,
+                                           const int32_t *columns, const double *values, int64_t n,
+                                           cts_found *found) {
     const cts_found own = *found;
     const __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
     int64_t n_kept = 0, n_unseen = 0;
@@ -41,7 +42,6 @@ CTS_AVX512 void cts_look_up_avx512(const int32_t *row_of, int64_t n_columns, con
         n_unseen += _mm_popcnt_u32(unseen);
     }
     found->words.n = n_kept, found->n_unseen = n_unseen;
-    cts_pad(&found->words);
 }
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef CTS_TERMS_H
 #define CTS_TERMS_H
 
+#include "blocks.h"
 #include "tokens.h"
 
 /* A document's distinct terms. A whole word's key is not negative, and a piece's is. */
@@ -11,21 +12,22 @@ typedef struct {
     float *counts;
 } cts_terms;
 
-/* Where a key starts looking in a hash table of 2^(64 - shift) slots. The salt is odd and
- * secret, so that no text can be written to crowd one slot. */
-static inline uint64_t cts_first_slot(int32_t key, uint64_t salt, int shift) {
-    const uint64_t mixed = (uint32_t)key * UINT64_C(0x9E3779B97F4A7C15);
-    return (mixed ^ mixed >> 32) * salt >> shift;
-}
+/* The room that these tokens' terms need, with a fingerprint and padding. */
+int64_t cts_terms_room(const cts_tokens *tokens);
 
-/* No text of these tokens has more terms than this. */
-int64_t cts_most_terms(const cts_tokens *tokens);
+/* The scratch for counting terms in that room. */
+static inline int64_t cts_terms_scratch(int64_t room) { return 7 * room + 4096; }
 
-/* `terms` has room for cts_most_terms, and `scratch` for five times as many. */
-void cts_count_terms(const cts_tokens *tokens, uint64_t salt, int32_t *scratch, cts_terms *terms);
+/* The salt is odd and secret, so that no text can be written to crowd one slot of a hash table. */
+void cts_count_terms(cautious_simd simd, const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
+                     cts_terms *terms);
 
-/* Add a last term that stands for the whole document and weighs nothing, unless it is empty.
- * There is room for one more. */
-void cts_add_fingerprint(cts_terms *terms);
+/* Add a last term that stands for the whole document and weighs nothing, unless it is empty, and
+ * pad the terms. There is room for CTS_BLOCK + 1 more. */
+void cts_add_fingerprint(cautious_simd simd, cts_terms *terms);
+
+#if CTS_X86_64
+int64_t cts_keep_counted_avx512(cts_terms from, int32_t largest_key, int32_t *keys, float *counts);
+#endif
 
 #endif

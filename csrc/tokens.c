@@ -73,7 +73,7 @@ void cts_split(const uint8_t *text, int64_t n, const cts_character *characters, 
     tokens->n = (edge - tokens->edges) / 2;
 }
 
-void cts_split_ascii(const uint8_t *restrict text, int64_t n, cts_tokens *tokens) {
+static void cts_split_bytes(const uint8_t *restrict text, int64_t n, cts_tokens *tokens) {
     uint8_t *restrict const letters = tokens->letters;
     for (int64_t i = 0; i < n; i++) {
         const uint8_t lower = text[i] | 0x20; /* which leaves a digit as it is */
@@ -97,4 +97,8 @@ void cts_split_ascii(const uint8_t *restrict text, int64_t n, cts_tokens *tokens
         inside = kept >> 63;
     }
     tokens->n = (edge - tokens->edges) / 2;
+}
+
+void cts_split_ascii(cautious_simd simd, const uint8_t *text, int64_t n, cts_tokens *tokens) {
+    CTS_OR_AVX512(simd, cts_split_bytes)(text, n, tokens);
 }

@@ -2,8 +2,9 @@
 #ifndef CTS_TOKENS_H
 #define CTS_TOKENS_H
 
-#include <stdint.h>
 #include <string.h>
+
+#include "simd.h"
 
 #define CTS_CODE_POINTS 0x110000
 /* Bytes past the end of a text that its letters need, so that reads need not stop short. */
@@ -44,6 +45,9 @@ void cts_split(const uint8_t *text, int64_t n, const cts_character *characters, 
                cts_tokens *tokens);
 
 /* The same for ASCII, which needs no table. */
-void cts_split_ascii(const uint8_t *text, int64_t n, cts_tokens *tokens);
+void cts_split_ascii(cautious_simd simd, const uint8_t *text, int64_t n, cts_tokens *tokens);
+#if CTS_X86_64
+void cts_split_bytes_avx512(const uint8_t *text, int64_t n, cts_tokens *tokens);
+#endif
 
 #endif

@@ -5,6 +5,7 @@
 #include "terms.h"
 
 static cts_character *characters;
+static cautious_simd best, simd;
 
 /* A table that mixes all the kinds allowed, and folds to as many bytes as it may. */
 static void describe(int32_t code) {
@@ -19,27 +20,31 @@ static void count(const cts_tokens *tokens, int64_t n_letters) {
         const int32_t start = tokens->edges[2 * i], stop = tokens->edges[2 * i + 1];
         if (start < 0 || stop <= start || stop > n_letters) abort();
     }
-    const size_t most = (size_t)cts_most_terms(tokens);
-    int32_t *scratch = malloc(5 * most * sizeof *scratch);
-    cts_terms terms = {0, malloc(most * sizeof(int32_t)), malloc(most * sizeof(float))};
-    cts_count_terms(tokens, UINT64_C(0x9E3779B97F4A7C15), scratch, &terms);
+    const size_t room = (size_t)cts_terms_room(tokens);
+    int32_t *scratch = malloc((size_t)cts_terms_scratch((int64_t)room) * sizeof *scratch);
+    cts_terms terms = {0, malloc(room * sizeof(int32_t)), malloc(room * sizeof(float))};
+    cts_count_terms(simd, tokens, UINT64_C(0x9E3779B97F4A7C15), scratch, &terms);
     float words = 0.0f;
     for (int64_t i = 0; i < terms.n; i++) words += terms.keys[i] >= 0 ? terms.counts[i] : 0.0f;
     if (words != (float)tokens->n) abort();
-    cts_add_fingerprint(&terms);
+    cts_add_fingerprint(simd, &terms);
     free(scratch), free(terms.keys), free(terms.counts);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *text, size_t size) {
     const int64_t n = (int64_t)size;
-    if (!characters) characters = calloc(CTS_CODE_POINTS, sizeof *characters);
+    if (!characters) {
+        characters = calloc(CTS_CODE_POINTS, sizeof *characters);
+        best = cautious_detect_simd();
+    }
+    simd = size && text[0] % 2 ? best : CAUTIOUS_SIMD_OFF;
     int64_t at = 0;
     int32_t code, needs_folding = 0;
     while ((code = cts_next_unknown(text, n, characters, &at, &needs_folding)) >= 0) describe(code);
 
     const size_t room = size + CTS_SLACK;
     cts_tokens tokens = {0, malloc(2 * room), malloc(room * sizeof(int32_t))};
-    cts_split_ascii(text, n, &tokens);
+    cts_split_ascii(simd, text, n, &tokens);
     count(&tokens, n);
     for (int32_t is_folded = needs_folding; is_folded <= 1; is_folded++) {
         cts_split(text, n, characters, is_folded, &tokens);

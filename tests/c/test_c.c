@@ -71,14 +71,15 @@ static void test_the_exponential(void) {
 }
 
 /* The keys that tests/kernels/test_tokens.py pins for the twin. */
-static void test_terms(void) {
+static void test_terms(cautious_simd simd) {
+    static int32_t scratch[8192];
     uint8_t letters[256];
-    int32_t edges[128], keys[64], scratch[320];
+    int32_t edges[128], keys[64];
     float counts[64];
     cts_tokens tokens = {0, letters, edges};
     cts_terms terms = {0, keys, counts};
-    cts_split_ascii((const uint8_t *)"Banking, bank!", 14, &tokens);
-    cts_count_terms(&tokens, 12345, scratch, &terms);
+    cts_split_ascii(simd, (const uint8_t *)"Banking, bank!", 14, &tokens);
+    cts_count_terms(simd, &tokens, 12345, scratch, &terms);
     CHECK(tokens.n == 2 && terms.n == 12 && keys[0] == 1398222611 && keys[11] == -1347001069);
 }
 
@@ -247,10 +248,10 @@ int main(int argc, char **argv) {
     for (cautious_simd simd = CAUTIOUS_SIMD_OFF; simd <= best; simd++) {
         if (!cts_can_run(simd)) continue;
         test_kernels(simd);
+        test_terms(simd);
         test_shards_merge_into_the_whole(simd);
     }
     test_the_exponential();
-    test_terms();
     test_bad_input_changes_nothing();
     test_a_far_column_costs_only_its_row();
     test_failed_allocations(unaligned + 1, size);

@@ -1,15 +1,16 @@
 import time
 import unicodedata
+from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cautious.kernels import _backend
 from cautious.kernels._unicode import fold
 
-from ..backends import agreed
+from ..backends import agreed, needs_native
 
 ANY = st.characters(exclude_categories=())
 AWKWARD = st.sampled_from(
@@ -51,6 +52,7 @@ def test_a_word_may_end_anywhere_in_a_block(n):
     assert tokenize(" " * (n - 1) + "b c") == ["b", "c"]
 
 
+@needs_native
 def test_every_code_point_gives_the_same_tokens_on_every_backend():
     # The compiled tokenizer folds a text by itself unless some character needs Python.
     assigned = [c for c in map(chr, range(0x110000)) if unicodedata.category(c) not in ("Cn", "Co")]
@@ -94,6 +96,17 @@ def test_the_words_among_the_terms_are_the_tokens_counted(texts):
         own, tokens = keys[start:stop], tokenize(text)
         assert len(set(own)) == len(own)
         assert sorted(counts[start:stop][own >= 0]) == sorted(map(tokens.count, set(tokens)))
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 2**32), st.sampled_from([7, 8, 9, 17, 300, 2047, 2049, 9000]))
+def test_long_texts_whose_words_share_slots_are_counted_in_order(seed, n):
+    rng = np.random.default_rng(seed)
+    letters = np.array([*"abcXY0é"[: rng.integers(6, 8)]])
+    words = ["".join(rng.choice(letters, size)) for size in rng.integers(1, 19, min(n, 1500))]
+    text = " ".join(rng.choice(words, n))
+    _, keys, counts = count_terms([text])
+    assert counts[keys >= 0].tolist() == list(Counter(text.lower().split()).values())
 
 
 def test_the_terms_of_a_short_text():

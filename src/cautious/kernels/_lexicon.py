@@ -142,14 +142,20 @@ class Lexicon:
         if _stride(n_classes) > len(self.sizes):
             self._refit(self.max_memory, n_classes)
 
-    def reserve(self, needed: int) -> None:
-        """Make room for `needed` more rows, or for at least a quarter of the most there can be."""
+    def reserve(self, needed: int, growth: float = 1) -> None:
+        """Make room for `needed` more rows, or for at least a quarter of the most there can be.
+
+        `growth` is the number of documents in all after this batch, over that so far. Spare room
+        costs little until it is used, and copying costs much, so a large table moves once.
+        """
         most, room = most_rows(self.max_memory, self.n_classes), len(self.keys)
         if self.n_rows + needed > most:
             if room < most or self.n_rows > most * 3 // 4:
                 self._move(self._commonest(most * 3 // 4), most, len(self.sizes))
         else:
             roomy = room * (4 if self.cells.nbytes < 2**25 else 2)
+            if self.cells.nbytes > 2**22:  # by Heaps' law, terms grow as a power of the text
+                roomy = max(roomy, int(room * min(growth ** (2 / 3), 16)))
             self._move(None, min(max(self.n_rows + needed, roomy), most), len(self.sizes))
 
     def rescale(self) -> None:

@@ -29,10 +29,17 @@ def read_texts(X: Any) -> Batch:
     if sparse.issparse(X) or isinstance(X, Mapping) or not isinstance(X, Iterable):
         return _sorted(read_documents(X))
     if getattr(X, "ndim", 1) == 2:
-        if X.shape[1] != 1 or not any(isinstance(row, str) for row in np.asarray(X)[:9, 0]):  # type: ignore[attr-defined]
+        table: Any = X
+        if not any(isinstance(cell, str) for cell in np.asarray(table[:9], object).flat):
             return _sorted(read_documents(X))
+        if table.shape[1] != 1:
+            raise ValueError(
+                f"X has text in a table of {table.shape[1]} columns; pass one, such as X['text']"
+            )
         X = np.asarray(X)[:, 0]
     rows = as_list(X, "X")
+    if set(map(type, rows)) == {str} and max(map(len, rows)) <= MAX_CHARACTERS:
+        return Batch(rows, 0, False)
     if not any(isinstance(row, str | bytes) or is_missing(row) for row in rows):
         return _sorted(read_documents(rows))
     for i, row in enumerate(rows):

@@ -1,6 +1,6 @@
 # Declarations of csrc/, and the one translation of its status codes.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from cautious_api cimport *
 
@@ -8,6 +8,12 @@ from cautious_api cimport *
 cdef extern from "sampling.h" nogil:
     double cts_uniform(uint64_t seed, uint64_t position)
     int32_t cts_sample(const double *probabilities, int32_t n_classes, double uniform)
+
+
+cdef extern from "blocks.h" nogil:
+    enum: CTS_BLOCK
+
+    int64_t cts_whole_blocks(int64_t n)
 
 
 cdef extern from "table.h" nogil:
@@ -27,9 +33,6 @@ cdef extern from "table.h" nogil:
         int32_t *columns
         int64_t n_unseen
         int32_t *unseen
-
-    enum:
-        CTS_BLOCK
 
     void cts_look_up(
         cautious_simd simd, const int32_t *row_of, int64_t n_columns, const int32_t *columns,
@@ -167,7 +170,7 @@ cdef extern from "tokens.h" nogil:
     void cts_split(
         const uint8_t *text, int64_t n, const cts_character *characters, int32_t is_folded,
         cts_tokens *tokens)
-    void cts_split_ascii(const uint8_t *text, int64_t n, cts_tokens *tokens)
+    void cts_split_ascii(cautious_simd simd, const uint8_t *text, int64_t n, cts_tokens *tokens)
 
 
 cdef extern from "terms.h" nogil:
@@ -176,10 +179,12 @@ cdef extern from "terms.h" nogil:
         int32_t *keys
         float *counts
 
-    int64_t cts_most_terms(const cts_tokens *tokens)
+    int64_t cts_terms_room(const cts_tokens *tokens)
+    int64_t cts_terms_scratch(int64_t room)
     void cts_count_terms(
-        const cts_tokens *tokens, uint64_t salt, int32_t *scratch, cts_terms *terms)
-    void cts_add_fingerprint(cts_terms *terms)
+        cautious_simd simd, const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
+        cts_terms *terms)
+    void cts_add_fingerprint(cautious_simd simd, cts_terms *terms)
 
 
 cdef extern from "lexicon.h" nogil:
@@ -199,21 +204,29 @@ cdef extern from "lexicon.h" nogil:
         int32_t *rows
         float *plain
         float *sharp
+        uint32_t *places
+        int32_t *scratch
         int64_t n_unseen, n_known_words
 
     void cts_index_rows(const cts_lexicon *lexicon, int64_t n_rows)
-    void cts_find_rows(const cts_lexicon *lexicon, cts_reading *reading)
+    void cts_find_rows(cautious_simd simd, const cts_lexicon *lexicon, cts_reading *reading)
     int64_t cts_add_rows(
         const cts_lexicon *lexicon, cts_reading *reading, int64_t n_rows, int64_t room)
-    void cts_weigh(const cts_lexicon *lexicon, double total, double unit, cts_reading *reading)
+
+
+cdef extern from "weights.h" nogil:
+    void cts_weigh(
+        cautious_simd simd, const cts_lexicon *lexicon, double total, double unit,
+        cts_reading *reading)
     void cts_sum_planes(
         cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading, float *sums)
     void cts_step(
-        const cts_lexicon *lexicon, const cts_reading *reading, const int32_t *classes,
-        const float *gradients, int32_t n, double surprise, double unit, double force)
+        cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading,
+        const int32_t *classes, const float *gradients, int32_t n, double surprise, double unit,
+        double force)
     double cts_add_to_profile(
-        const cts_lexicon *lexicon, const cts_reading *reading, int32_t label, double weight,
-        double unit)
+        cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading, int32_t label,
+        double weight, double unit)
 
 
 cdef extern from "octaves.h" nogil:

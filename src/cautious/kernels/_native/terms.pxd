@@ -21,4 +21,4 @@ cdef class TermReader:
     cdef int open(self, object source) except -1
     cdef int read(self, int64_t i) except -1 nogil
     cdef int load_chunk(self, int64_t start) except -1
-    cdef int32_t *lay_out(self, int64_t most) except NULL nogil
+    cdef int32_t *lay_out(self, int64_t room) except NULL nogil

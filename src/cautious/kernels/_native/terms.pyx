@@ -1,10 +1,11 @@
 """From texts, or rows of counts, to one document's terms at a time."""
 
 cimport cython
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
-from .csrc cimport cts_count_terms, cts_most_terms, cts_tokens
+from .csrc cimport *
 from .signals cimport poll
+from .simd cimport simd_level
 from .tokens cimport encode, split
 
 import numpy as np
@@ -45,13 +46,17 @@ cdef class TermReader:
         self.chunk_stop = start + n
         return 0
 
-    cdef int32_t *lay_out(self, int64_t most) except NULL nogil:
+    cdef int32_t *lay_out(self, int64_t room) except NULL nogil:
         """Make room for so many terms. Returns the scratch for counting them."""
-        cdef int32_t *memory = <int32_t *> self.for_terms.reserve(7 * most * sizeof(int32_t))
-        self.reading.terms.keys, self.reading.terms.counts = memory, <float *> (memory + most)
-        self.reading.rows = memory + 2 * most
-        self.reading.plain = <float *> (memory + 3 * most)
-        self.reading.sharp = <float *> (memory + 4 * most)
+        room = cts_whole_blocks(room)
+        cdef size_t size = (2 * room + cts_terms_scratch(room)) * sizeof(int32_t)
+        cdef int32_t *memory = <int32_t *> self.for_terms.reserve(size)
+        self.reading.terms.keys, self.reading.terms.counts = memory, <float *> (memory + room)
+        self.reading.rows = memory + 2 * room
+        self.reading.plain = <float *> (memory + 3 * room)
+        self.reading.sharp = <float *> (memory + 4 * room)
+        self.reading.places = <uint32_t *> (memory + 5 * room)
+        self.reading.scratch = memory + 6 * room
         return self.reading.rows
 
     cdef int read(self, int64_t i) except -1 nogil:
@@ -61,7 +66,7 @@ cdef class TermReader:
         cdef double value
         if self.texts is None:
             self.cost = self.indptr[i + 1] - self.indptr[i]
-            self.lay_out(self.cost + 1)
+            self.lay_out(self.cost + 1 + CTS_BLOCK)
             for entry in range(self.indptr[i], self.indptr[i + 1]):
                 value = self.values[entry]
                 self.reading.terms.keys[n] = self.columns[entry]
@@ -74,8 +79,8 @@ cdef class TermReader:
                 self.load_chunk(i)
         self.cost = self.chunk[i - self.chunk_start].n
         split(&self.chunk[i - self.chunk_start], self.for_tokens, &tokens)
-        scratch = self.lay_out(cts_most_terms(&tokens))
-        cts_count_terms(&tokens, salt, scratch, &self.reading.terms)
+        scratch = self.lay_out(cts_terms_room(&tokens))
+        cts_count_terms(simd_level(), &tokens, salt, scratch, &self.reading.terms)
         return 0
 
 

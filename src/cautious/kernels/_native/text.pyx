@@ -56,6 +56,7 @@ cdef class TextLearner:
     cdef int64_t *counters
     cdef const uint8_t *declared
     cdef int64_t room, work
+    cdef int64_t n_left  # documents of the batch, after the one in hand
 
     cdef Buffer for_classes
     cdef cts_opinion opinion
@@ -116,15 +117,16 @@ cdef class TextLearner:
         cdef int64_t cells = (self.reading.terms.n + 32) * self.lexicon.stride
         poll(&self.work, self.reader.cost + cells // 4 + 500)
         self.reader.read(i)
-        cts_add_fingerprint(&self.reading.terms)
+        self.n_left = self.reader.n_documents - i - 1
+        cts_add_fingerprint(simd_level(), &self.reading.terms)
         return 0
 
     cdef void consider(self) noexcept nogil:
         cdef Pace *pace = &self.state.pace
-        cts_find_rows(&self.lexicon, self.reading)
+        cts_find_rows(simd_level(), &self.lexicon, self.reading)
         cdef int64_t last = self.reading.terms.n - 1  # the fingerprint
         self.is_repeat = last >= 0 and self.reading.rows[last] > 0
-        cts_weigh(&self.lexicon, pace.total, pace.unit, self.reading)
+        cts_weigh(simd_level(), &self.lexicon, pace.total, pace.unit, self.reading)
         cts_sum_planes(simd_level(), &self.lexicon, self.reading, self.sums)
         cts_blend_views(
             &self.state.blend, &self.classes, self.sums, self.lexicon.stride, pace.unit,
@@ -141,6 +143,9 @@ cdef class TextLearner:
     cdef void spread(self, double *probabilities) noexcept nogil:
         cts_spread(&self.classes, &self.opinion, self.uncertainty(), probabilities)
 
+    cdef int64_t documents_so_far(self) noexcept nogil:
+        return max(self.counters[<int> SEEN], self.counters[<int> LEARNED])
+
     cdef int judge(self, Verdict *verdict) except -1 nogil:
         cdef State *state = self.state
         cdef bint has_grounds = self.has_grounds(), is_trusted = has_grounds
@@ -152,7 +157,7 @@ cdef class TextLearner:
                 is_trusted = cts_trusts(&state.audit, self.is_repeat, uncertainty, self.max_error)
             if self.share < 1:
                 chance = cts_ask_chance(&state.budget, uncertainty, self.share, self.audited)
-        cdef int64_t seen = max(self.counters[<int> SEEN], self.counters[<int> LEARNED])
+        cdef int64_t seen = self.documents_so_far()
         cdef bint asks = cts_spend(&state.budget, self.share, &chance, cts_uniform(self.seed, seen))
         self.counters[<int> SEEN] = seen + 1
         state.pace.backlog += 1
@@ -168,7 +173,8 @@ cdef class TextLearner:
         self.add_rows()
         cdef Pace *pace = &self.state.pace
         self.classes.norms[label] += cts_add_to_profile(
-            &self.lexicon, self.reading, label, SELF_TAUGHT * confidence * pace.unit, pace.unit)
+            simd_level(), &self.lexicon, self.reading, label, SELF_TAUGHT * confidence * pace.unit,
+            pace.unit)
         pace.total += pace.unit
         pace.allowance -= 1
         return 0
@@ -176,9 +182,10 @@ cdef class TextLearner:
     cdef int add_rows(self) except -1 nogil:
         if self.counters[<int> ROWS] + self.reading.n_unseen > self.room:
             with gil:
-                self.table.reserve(self.reading.n_unseen)
+                self.table.reserve(
+                    self.reading.n_unseen, 1 + self.n_left / (self.documents_so_far() + 1.0))
                 self.bind()
-            cts_find_rows(&self.lexicon, self.reading)
+            cts_find_rows(simd_level(), &self.lexicon, self.reading)
         self.counters[<int> ROWS] = cts_add_rows(
             &self.lexicon, self.reading, self.counters[<int> ROWS], self.room)
         return 0
@@ -230,11 +237,12 @@ cdef class TextLearner:
             &surprise)
         if n_moved:
             cts_step(
-                &self.lexicon, self.reading, self.moved, self.gradients, n_moved, surprise,
-                pace.unit, force)
+                simd_level(), &self.lexicon, self.reading, self.moved, self.gradients, n_moved,
+                surprise, pace.unit, force)
         for j in range(n):
             self.classes.norms[labels[j]] += cts_add_to_profile(
-                &self.lexicon, self.reading, labels[j], force * pace.unit, pace.unit * (j == 0))
+                simd_level(), &self.lexicon, self.reading, labels[j], force * pace.unit,
+                pace.unit * (j == 0))
             self.classes.masses[labels[j]] += force * pace.unit
             self.classes.sizes[labels[j]] += 1
         pace.total += pace.unit

@@ -3,10 +3,11 @@
 cimport cython
 from cpython.bytes cimport PyBytes_AsString
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
 
 from .csrc cimport CTS_SLACK, cts_character, cts_next_unknown, cts_split, cts_split_ascii
+from .simd cimport simd_level
 
 from .._unicode import CHARACTERS, description, fold
 
@@ -16,17 +17,17 @@ cdef const cts_character *characters = <const cts_character *> &descriptions[0]
 
 @cython.final
 cdef class Buffer:
-    """Memory that can grow without the GIL. It does not keep its contents."""
+    """Memory from the start of a cache line. It can grow without the GIL, losing its contents."""
 
     cdef void *reserve(self, size_t size) except NULL nogil:
         if size >= self.size:
             free(self.data)
-            self.size, self.data = 0, malloc(2 * size + 1)
+            self.size, self.data = 0, malloc(2 * size + 64)
             if not self.data:
                 with gil:
                     raise MemoryError
             self.size = 2 * size + 1
-        return self.data
+        return <char *> self.data + (-<uintptr_t> self.data & 63)
 
     def __dealloc__(self):
         free(self.data)
@@ -67,7 +68,7 @@ cdef int split(const Text *text, Buffer buffer, cts_tokens *tokens) except -1 no
     tokens.edges = <int32_t *> buffer.reserve(room * (sizeof(int32_t) + 2))
     tokens.letters = <uint8_t *> (tokens.edges + room)
     if text.is_ascii:
-        cts_split_ascii(text.bytes, text.n, tokens)
+        cts_split_ascii(simd_level(), text.bytes, text.n, tokens)
     else:
         cts_split(text.bytes, text.n, characters, text.is_folded, tokens)
     return 0

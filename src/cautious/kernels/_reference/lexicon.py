@@ -1,4 +1,4 @@
-"""A document in a text model's table. The float32 steps are in the order of csrc/lexicon.c.
+"""A document in a text model's table. The float32 steps are in the order of csrc/weights.c.
 
 A term's weight is its damped count times its rarity, both as logarithms. The linear model takes
 the unit vector of those weights, `plain`. The profiles take `sharp`, which has the rarity twice.
@@ -25,6 +25,16 @@ RATE, DAMPING = 1.2, 5.0
 def in_order_sum(values: Array) -> Array:
     """The sum over the first axis, one after another as a C loop takes it."""
     return values.cumsum(axis=0)[-1] if len(values) else values.sum(axis=0)
+
+
+def _block_sum(values: Array) -> float:
+    """A sum in the order of csrc/blocks.h."""
+    padded = np.zeros((len(values) // 16 + 1, 16))
+    padded.ravel()[: len(values)] = values
+    sums = in_order_sum(padded)
+    while half := len(sums) // 2:
+        sums = sums[:half] + sums[half:]
+    return float(sums[0])
 
 
 def _places(slots: Int32s, keys: Int32s) -> Int64s:
@@ -76,7 +86,7 @@ class Reading:
         self.plain, self.sharp = self._unit(plain), self._unit(plain * rarity)
 
     def _unit(self, vector: Float32s) -> Float32s:
-        square = in_order_sum(np.where(self.rows == 0, UNSEEN, 1.0) * (vector * vector))
+        square = _block_sum(np.where(self.rows == 0, UNSEEN, 1.0) * (vector * vector))
         return vector * f32(1 / math.sqrt(square)) if len(vector) else vector
 
     def find_rows(self) -> None:
@@ -128,7 +138,7 @@ class Reading:
     def add_to_profile(self, label: int, weight: float) -> None:
         roots, masses = self.table.cells[self.rows, 1, 1 + label], f32(weight) * self.sharp
         self.table.cells[self.rows, 1, 1 + label] = np.sqrt(roots * roots + masses)
-        self.table.norms[label] += in_order_sum(masses.astype(np.float64))
+        self.table.norms[label] += _block_sum(masses)
 
     def count(self, unit: float) -> None:
         self.table.cells[self.rows, 1, 0] += f32(unit)
