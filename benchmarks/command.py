@@ -18,7 +18,7 @@ from .report import Targets, print_table
 TIMED = """
 import os, sys, time, cautious.cli, cautious.cli._text
 start = time.perf_counter()
-cautious.cli.main(["text", "--load", sys.argv[1], "-o", os.devnull])
+assert cautious.cli.main(["text", "--load", sys.argv[1], "-o", os.devnull]) == 0
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(time.perf_counter() - start, int(peak.split()[1]) / 1024)
 """

@@ -4,10 +4,10 @@ python -m benchmarks.nodes --data FOLDER [PART ...]
 """
 
 import argparse
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from cautious.graph._stack.training import train
 from .datasets import add_data_option
 from .graphs import PUBLIC, Labelled, generated, public_split, read_graph
 from .report import Targets, calibration_error, print_table
+from .timing import in_turn, seconds
 
 SEEDS, SHARES = (1, 2, 3), (0.05, 0.5)
 PLANETOID = {"planetoid-cora": 84, "planetoid-citeseer": 72, "planetoid-pubmed": 81}
@@ -179,14 +180,6 @@ def suggestions(folder: Path, targets: Targets) -> None:
 def speed(folder: Path, targets: Targets) -> None:
     from .peers import gcn
 
-    def seconds(job: Callable, data: Labelled, known: np.ndarray, times: int) -> float:
-        laps = []
-        for _ in range(times):
-            start = time.perf_counter()
-            job(data, known)
-            laps.append(time.perf_counter() - start)
-        return float(np.median(laps))
-
     rows = []
     for name in ("planetoid-cora", "planetoid-pubmed"):
         data = read_graph(folder, name)
@@ -194,7 +187,8 @@ def speed(folder: Path, targets: Targets) -> None:
             ("public split", public_split(folder, name)[0]),
             ("50% known", data.split(0.5, 1)[0]),
         ):
-            peer, own = seconds(gcn, data, known, 1), seconds(ours, data, known, 5)
+            peer = seconds(partial(gcn, data, known))
+            [own] = in_turn(partial(ours, data, known), runs=5)
             rows.append([f"{name}, {label}", *cells(np.array([own, peer]), 2), f"{peer / own:.1f}"])
             targets.at_least(f"{name}, {label}: times faster than GCN", peer / own, 10)
     print_table("Seconds to fit and predict", ["", *NAMES[:2], "Ratio"], rows)

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
 from cautious import MaxI, TextClassifier
-from cautious.cli._synthetic import topic_counts
+from cautious._synthetic import topic_counts
 from cautious.kernels import _backend
 from cautious.kernels._table import aligned_zeros
 

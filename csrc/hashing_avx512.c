@@ -68,7 +68,7 @@ CTS_AVX512 int32_t cts_hash_fragments_avx512(const uint8_t *token, int32_t n, in
         _mm512_broadcast_i32x4(_mm_mask_set1_epi8(opened, (__mmask16)(2 << n), '>'));
     const __m512i lanes =
         _mm512_mullo_epi32(_mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7), ALL(0x01010101));
-    for (int first = 0; first < 16; first += 8) { /* a place with its top bit set gives zero */
+    for (uint64_t first = 0; first < 16; first += 8) { /* a place with its top bit set gives zero */
         const __m512i places = _mm512_add_epi64(
             lanes, ALL(UINT64_C(0x8080808003020100) + first * UINT64_C(0x01010101)));
         _mm256_storeu_si256((__m256i *)(keys + first),

@@ -17,7 +17,7 @@ with atheris.instrument_imports(include=["cautious"]):
     import cautious
     import cautious._loading
 
-from tests.saving.examples import TEXTS, Y, documents, graph
+from tests.saving.examples import Y, documents, graph
 
 GRAPH = graph(20)
 
@@ -26,7 +26,7 @@ def use(model: object) -> None:
     if hasattr(model, "run"):
         model.run(documents(model)[:5], [*Y[:4], "new"])
         model.predict(documents(model)[:2])
-        model.decide(TEXTS[0])
+        model.decide(documents(model)[0])
     elif getattr(getattr(model._fitted.infer, "loop", None), "n_iter", 0) < 1000:
         model.predict(GRAPH, {"n0": model.classes_[0]})
 

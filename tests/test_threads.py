@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from cautious import AROW, ICC, KNN, PGCC, Graph, MaxI, TextClassifier
-from cautious.cli._synthetic import citations
+from cautious._synthetic import citations
 
 from .backends import needs_native, use
 from .stream.examples import texts, topics

@@ -58,7 +58,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # The models import scikit-learn, which takes a second that the kernels' users need not pay.
-    if name in ("evaluation", "plots"):
+    if name in ("evaluation", "integrations", "plots"):
         return import_module(f".{name}", __name__)
     if name == "load":
         return import_module("._loading", __name__).load

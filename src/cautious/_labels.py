@@ -1,7 +1,6 @@
 """Users' labels, as small integer codes and back."""
 
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -11,6 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from ._matrices import sparse_rows
+from ._values import as_list, as_objects, is_missing, object_array, plain
 from ._warn import warn
 from .kernels import _checks
 from .kernels._structures import Array, Int32s, Int64s
@@ -20,44 +20,6 @@ _INDICATOR = (
     "{}, which looks like an indicator, but a list is several labels by name; "
     "give an indicator as a 2-D NumPy array, or one row's labels as numpy.flatnonzero(row)"
 )
-
-
-def is_missing(value: Any) -> bool:
-    """Whether a label, id or attribute is None, NaN, NaT or pandas' NA."""
-    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
-        return bool(value != value)
-    pandas = sys.modules.get("pandas")
-    return value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT))
-
-
-def plain(value: Any) -> Any:
-    """A NumPy number or string as Python's own."""
-    return value.item() if isinstance(value, np.number | np.bool_ | np.character) else value
-
-
-def _as_objects(values: Any) -> Array:
-    """A pandas object as an array, with integers beside a missing value still integers."""
-    return np.asarray(values.astype(object) if hasattr(values, "isna") else values, dtype=object)
-
-
-def as_list(values: Any, name: str) -> list[Any]:
-    """The items of an ordered sequence."""
-    if isinstance(values, str | bytes):
-        raise ValueError(f"{name} must be a sequence, not a single string; put it in a list")
-    if hasattr(values, "__array__") and not isinstance(values, np.ndarray):
-        values = _as_objects(values)
-    if isinstance(values, np.ndarray) and values.ndim:
-        return list(values) if values.dtype.kind in "mM" else values.tolist()
-    if isinstance(values, Mapping | set | frozenset | np.ndarray) or not isinstance(
-        values, Iterable
-    ):
-        raise ValueError(f"{name} must be a sequence in row order, not {type(values).__name__}")
-    return list(values)
-
-
-def object_array(values: Sequence[Any]) -> Array:
-    """A 1-D array of the values, even if they are tuples."""
-    return np.fromiter(values, dtype=object, count=len(values))
 
 
 def label_array(labels: Sequence[Any]) -> Array:
@@ -170,7 +132,7 @@ def read_labels(y: Any, n_rows: int) -> Labels:
         raise ValueError("this model requires y to be passed, but the target y is None")
     names = getattr(y, "columns", None)
     if hasattr(y, "__array__") and not isinstance(y, np.ndarray) and not sparse.issparse(y):
-        y = _as_objects(y)
+        y = as_objects(y)
     ndim = getattr(y, "ndim", 1)
     if ndim > 2:
         raise ValueError(f"y must be 1-D or 2-D, but has shape {y.shape}")
@@ -230,7 +192,7 @@ def _read_indicator(y: Any, names: Any) -> Labels:
 def check_classes(names: Sequence[Any]) -> None:
     """What every `fit` says about too few classes."""
     if not names:
-        raise ValueError("y has no label to learn from: every row is None, NaN or empty")
+        raise ValueError("y has no label to learn from: every row is None, NaN or an empty list")
     if len(names) == 1:
         warn(
             f"only one class is labelled, {names[0]!r}, so no prediction can be trusted; "

@@ -20,8 +20,9 @@ from typing import Any
 
 import numpy as np
 
-from ._labels import Labels, as_list, read_labels, sorted_order
+from ._labels import Labels, read_labels, sorted_order
 from ._printable import printable
+from ._values import as_list
 from .graph import Graph
 from .graph._channels import to_matrix
 from .kernels import _checks

@@ -156,3 +156,22 @@ def test_long_work_shows_progress_on_a_terminal(start):
         print("text,label\nred,a\ngreen,b", file=file, flush=True)
         assert "reading slow.csv" in terminal.until("2 rows, ")
     assert "Rows: 2 labelled" in terminal.until("not estimated")
+
+
+def test_a_corrected_label_is_learned_once_with_a_warning(start):
+    rows = [["late parcel", "delivery"], ["wrong bill", "delivery"], ["refund", "billing"]]
+    screens = []
+    for label in ("delivery", "billing", "billing"):
+        rows[1][1] = label
+        Path("docs.csv").write_text(table([*rows, ["other", ""]], ["text", "label"]))
+        screens.append(start().until(PROMPT))
+    assert ["under another label" in screen for screen in screens] == [False, True, False]
+    assert "3 labelled" in screens[0] and all("4 labelled" in screen for screen in screens[1:])
+
+
+def test_rows_still_in_doubt_are_written_as_abstentions(start):
+    terminal = start("-o", "out.csv", command=("label", "tickets.csv", "--model", "m"))
+    terminal.until(PROMPT)
+    terminal.press("q", "Rows: ")
+    rows = [row.split(",") for row in Path("out.csv").read_text().splitlines()[1:]]
+    assert {(float(row[2]) < 0.9, row[3]) for row in rows} == {(True, "true"), (False, "false")}

@@ -8,6 +8,7 @@ import pytest
 
 import cautious
 from benchmarks.datasets import read_linqs
+from cautious.cli._classes import Classes
 
 from .conftest import EXAMPLES
 from .test_text import table
@@ -280,3 +281,21 @@ def test_cora_with_half_its_labels_blank(run, data):
     nodes = table(zip(*columns, strict=True), ["id", "label", *(f"w{i}" for i in range(1433))])
     guesses = labels(run("nodes n l", n=nodes, l=table(cora.links, ["source", "target"])))
     assert np.mean((guesses == cora.labels)[is_blank]) >= 0.86
+
+
+def test_a_column_of_none_and_blanks_is_a_category(run):
+    nodes = with_column(["none", ""][i % 2] for i in range(len(PAPERS)))
+    assert "category: x" in run("nodes n citations.csv", n=nodes).err
+
+
+def test_exactly_nine_numbers_in_ten_make_a_column_of_numbers(run):
+    nodes = "id,label,x\n" + "".join(f"{i},{i % 2},{i or 'foo'}\n" for i in range(10))
+    assert "is not a number" in run("nodes n l", n=nodes, l="source,target\n1,2\n").refusal
+
+
+def test_an_empty_column_name_is_named(run):
+    assert "column" in run(f"{BOTH} --weight=").refusal
+
+
+def test_a_whole_number_does_not_spell_a_fraction():
+    assert [Classes("file", [1.0, 1.5, 2.5]).get(cell) for cell in ("1", "2")] == [1.0, "2"]

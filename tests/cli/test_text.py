@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import cautious
+from cautious.stream._hashing import hashed_words
 
 from ..stream.examples import texts
 from .conftest import EXAMPLES
@@ -274,3 +275,20 @@ def test_help_does_not_import_scikit_learn():
         and "numpy" in result.stderr
         and "sklearn" not in result.stderr
     )
+
+
+def test_a_saved_model_is_not_left_waiting_for_the_blank_rows(run):
+    assert run("text tickets.csv --save m").rows == run("text tickets.csv").rows
+    model = cautious.load("m")
+    assert model.n_seen_ == model.n_learned_ == 320 and model.status().n_asked == 0
+
+
+@pytest.mark.parametrize(("option", "is_drawn"), [("", True), ("--algorithm maxi", False)])
+def test_only_probabilities_get_a_calibration_plot(run, option, is_drawn):
+    assert run(f"text tickets.csv --report r.svg {option}").rows
+    assert ("Calibration" in Path("r.svg").read_text("utf-8")) == is_drawn
+
+
+def test_words_that_share_a_column_add_up():
+    counts = hashed_words(" ".join(f"w{i}" for i in range(8000)), cautious.MaxI())
+    assert len(counts) < sum(counts.values()) == 8000

@@ -17,7 +17,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from benchmarks.graphs import generated, mixed_links
 from benchmarks.report import calibration_error
 from cautious import Graph, NodeClassifier
-from cautious.cli._synthetic import topic_counts
+from cautious._synthetic import topic_counts
+from cautious.graph._stack.training import train
 
 from .examples import accuracy, held_out, planted
 
@@ -257,3 +258,26 @@ def test_blas_threads_are_given_back_after_overlapping_fits():
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(lambda n: model().fit(GRAPH.nodes[:n], Y[:n]), (50, 900, 200, 20)))
         assert threadpool_info() == before
+
+
+def test_likely_slips_with_tables_get_a_warning():
+    ids = [f"n{i}" for i in range(8)]
+    table = pd.DataFrame({"x": range(8), "label": list("aaaabbbb")}, index=ids)
+    with pytest.warns(UserWarning, match="among the graph's features"):
+        model().fit(Graph([], table, ids=ids).nodes, table["label"])
+    graph = Graph([], table[["x"]], ids=ids)
+    fitted = model().fit(graph.nodes, table["label"])
+    with pytest.warns(UserWarning, match="in another order"):
+        fitted.score(graph.nodes, table["label"][::-1])
+
+
+def test_link_columns_are_known_by_name_in_any_case():
+    named = Graph(pd.DataFrame({"Target": [1, 2], "Source": [0, 0]}))
+    assert named._fingerprint == Graph([(0, 1), (0, 2)])._fingerprint
+
+
+@pytest.mark.parametrize("part", ["self-training", "far view", "rounds", "affinities", "degrees"])
+def test_the_ablation_leaves_its_part_out(part):
+    labels = np.where(np.arange(len(Y)) < 150, Y, -1).astype(np.int32)
+    whole, less = (train(GRAPH, labels, Y.max() + 1, 0, without) for without in ([], [part]))
+    assert not np.array_equal(whole.linked.probabilities, less.linked.probabilities)

@@ -2,6 +2,7 @@ import pytest
 from river import checks, compose, evaluate, feature_extraction, metrics
 
 from cautious import AROW, MaxI, TextClassifier
+from cautious.cli import main
 from cautious.integrations.river import RiverClassifier
 
 from ..stream.examples import texts
@@ -62,3 +63,14 @@ def test_a_clone_starts_afresh_and_bad_settings_are_named():
     for settings in ({"model": "MaxI"}, {"model": MaxI(), "abstain_as": "?"}):
         with pytest.raises(ValueError, match=list(settings)[-1]):
             RiverClassifier(**settings)
+
+
+@pytest.mark.parametrize("model", [None, MaxI()])
+def test_a_text_may_be_a_number_and_the_command_can_read_the_model(model, tmp_path, capsys):
+    adapter = RiverClassifier(model, on="body")
+    for body, label in (("late parcel", "delivery"), (404, "bug")):
+        adapter.learn_one({"body": body}, label)
+    adapter.model_.save(tmp_path / "m")
+    (tmp_path / "d.csv").write_text("text\nerror 404\n")
+    assert main(["text", str(tmp_path / "d.csv"), "--load", str(tmp_path / "m")]) == 0
+    assert "1,bug," in capsys.readouterr().out

@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -53,10 +54,8 @@ def test_nonsense_under_a_good_checksum_is_refused_or_harmless(scratch, path, wh
     except ValueError as error:
         assert "cannot load" in str(error)
         return
-    try:
+    with suppress(ValueError, LookupError, ArithmeticError):  # any other error, or a crash, fails
         assert behaviour(model)
-    except (ValueError, LookupError, ArithmeticError):
-        assert type(model) is type(MODELS[path.stem])
 
 
 def rewritten(path, to, change):

@@ -70,6 +70,7 @@ def test_the_backends_agree_through_a_change_in_the_stream():
     assert not abstained[300:400].all() and abstained[430:460].all()
 
 
+@needs_native
 def test_learning_the_text_just_decided_sees_whatever_came_between():
     def run():
         model = TextClassifier().fit(X[:50], Y[:50])
@@ -107,7 +108,7 @@ def test_every_container_of_texts_gives_the_same_result():
         ([b"a", b"b"], "decode"),
         (["a", "b" * 30_000_001], "the limit is 30,000,000"),
         ([["a", "b"], ["c"]], "one string for each document"),
-        (pd.DataFrame({"title": ["a", "b"], "body": ["c", "d"]}), "one string for each document"),
+        (pd.DataFrame({"title": ["a", "b"], "body": ["c", "d"]}), "2 columns; pass one"),
         ({"a", "b"}, "in row order"),
         (np.eye(2), "began with texts"),
     ],

@@ -15,8 +15,8 @@ from uuid import UUID
 import numpy as np
 from scipy import sparse
 
-from .._labels import object_array
 from .._matrices import sparse_rows
+from .._values import object_array
 from ..kernels._structures import Array
 
 
@@ -91,8 +91,8 @@ class Tree:
         if array.dtype == object:
             return {"objects": self.write(array.tolist())}
         name = str(len(self.arrays))
-        is_narrow = array.dtype.kind in "iu" and array.dtype != np.int32  # ids of any width
-        self.arrays[name] = array.astype(np.int64, copy=False) if is_narrow else array
+        as_int64 = array.dtype.kind in "iu" and array.dtype != np.int32  # ids of any width
+        self.arrays[name] = array.astype(np.int64, copy=False) if as_int64 else array
         return {"array": name}
 
     def read(self, saved: Any) -> Any:

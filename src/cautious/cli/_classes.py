@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from .._warn import warn
+from ..graph._model import MAX_CLASSES
 from ._tables import clean_label, key_of, quoted
-
-MAX_CLASSES = 4096
 
 
 def _look_of(text: str) -> str:
@@ -35,7 +34,7 @@ class Classes:
         for label in known:
             if isinstance(label, bool):
                 self._spelt |= {str(label).lower(): label, str(label).upper(): label}
-            elif isinstance(label, int | float):
+            elif isinstance(label, int | float) and label % 1 == 0:
                 self._spelt |= {str(int(label)): label, f"{int(label)}.0": label}
         self._spelt |= {clean_label(str(label)): label for label in known}
         self._folded = {_look_of(text): text for text in self._spelt}

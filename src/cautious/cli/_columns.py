@@ -1,14 +1,13 @@
 """What the cells of a column are: numbers, categories or text."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from .._labels import object_array
+from .._values import object_array
 from .._warn import warn
 from ..graph._attributes import Attributes, Column
 from ..graph._encoding import Encoder, is_text
@@ -17,8 +16,6 @@ from ..kernels._structures import Floats
 from ._classes import Classes, warn_if_alike
 from ._numbers import MISSING, are_other_dates, has_codes, number_in, seconds_in
 from ._tables import Table, clean_label, key_of, quoted
-
-_MOSTLY = 0.9
 
 
 class Cells:
@@ -47,7 +44,7 @@ class Cells:
     def is_mostly_numbers(self) -> bool:
         n_present = sum(n for cell, n in self.counts.items() if cell.casefold() not in MISSING)
         n_unread = min(map(self._n_unread, ".,"))
-        return n_unread <= (1 - _MOSTLY) * n_present and not has_codes(self.counts)
+        return n_present >= max(10 * n_unread, 1) and not has_codes(self.counts)
 
     @cached_property
     def mark(self) -> str | None:
@@ -75,6 +72,8 @@ class Cells:
             if (value := seconds_in(cell)) is None:
                 return None
             values[cell] = value
+        if np.isnan([*values.values()]).all():
+            return None
         return np.array([values[cell] for cell in self.cells], np.float64)
 
 
@@ -130,12 +129,4 @@ def read_attributes(
                     f"{column.table.name}: column {quoted(column.name)} is read as "
                     f"{rest[name].kind}; for it to count as dates, write them as 2024-12-31"
                 )
-    return Attributes(_matrix(numbers, n_rows), tuple(numbers), rest), uses
-
-
-def _matrix(numbers: Mapping[Any, Floats], n_rows: int) -> sparse.csr_array:
-    rows = [np.flatnonzero(column) for column in numbers.values()]
-    values = [column[own] for column, own in zip(numbers.values(), rows, strict=True)]
-    parts = np.concatenate([[], *values]), np.concatenate([np.zeros(0, int), *rows])
-    offsets = np.cumsum([0, *map(len, rows)])
-    return sparse.csc_array((*parts, offsets), shape=(n_rows, len(numbers))).tocsr()
+    return Attributes.of_columns([*numbers.items(), *rest.items()], n_rows), uses

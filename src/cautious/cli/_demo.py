@@ -5,9 +5,9 @@ from argparse import Namespace
 import numpy as np
 
 from .._config import backend
+from .._synthetic import citations, topic_counts
 from ..graph import ICC, PGCC, Graph
 from ..stream import MaxI
-from ._synthetic import citations, topic_counts
 
 
 def run(options: Namespace) -> None:

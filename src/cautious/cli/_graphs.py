@@ -92,7 +92,10 @@ def _read_links(
 ) -> tuple[Graph, list[str]]:
     table = _table(options.links, options, "source", "target")
     ends = [table.position(getattr(options, end) or end) for end in ("source", "target")]
-    weight, kind = (name and table.position(name) for name in (options.weight, options.link_type))
+    weight, kind = (
+        None if name is None else table.position(name)
+        for name in (options.weight, options.link_type)
+    )
     saved = {channel.link_type for channel in fitted.infer.channels} if fitted else set()
     if saved and (None in saved) != (kind is None):
         need = "without" if None in saved else "with"

@@ -26,6 +26,13 @@ _NEW_LABEL = "Type the label, then Enter (Enter twice goes back):"
 _FINISHED = "No text is left that is worth asking about."
 
 
+def _in_doubt(session: Session, texts: list[str]) -> Sequence[bool]:
+    if session.n_learned < _FEWEST_LABELS or len(session.classes) < 2 or not texts:
+        return [True] * len(texts)
+    is_unsure = session.model.predict_proba(texts).max(axis=1) < _SURE
+    return (is_unsure | session.model.abstains(texts)).tolist()
+
+
 class _Pile:
     """The distinct texts that have no label, and which of them to ask about next."""
 
@@ -51,11 +58,7 @@ class _Pile:
         return self.queue[0] if self.queue else None
 
     def _is_doubtful(self, documents: list[Document]) -> Sequence[bool]:
-        session, texts = self.session, [document.text for document in documents]
-        if session.n_learned < _FEWEST_LABELS or len(session.classes) < 2 or not texts:
-            return [True] * len(texts)
-        is_unsure = session.model.predict_proba(texts).max(axis=1) < _SURE
-        return (is_unsure | session.model.abstains(texts)).tolist()
+        return _in_doubt(self.session, [document.text for document in documents])
 
     def close(self, document: Document) -> None:
         del self.open[identity_of(document.text)]
@@ -157,13 +160,8 @@ def _write(path: str, session: Session, documents: Sequence[Document]) -> None:
             if labels or identity_of(text) in answers:
                 results.given(id, labels or [answers[identity_of(text)]])
             elif session.classes:
-                shares, abstain = (
-                    session.model.predict_proba([text])[0],
-                    session.model.abstains([text]),
-                )
-                results.guessed(
-                    id, session.classes[shares.argmax()], shares.max(), bool(abstain[0]), {}
-                )
+                shares, [doubt] = session.model.predict_proba([text])[0], _in_doubt(session, [text])
+                results.guessed(id, session.classes[shares.argmax()], shares.max(), doubt, {})
             else:
                 results.guessed(id, None, 0, True, {})
     say(describe_rows(results))

@@ -33,6 +33,7 @@ def save_and_report(
     if options.report:
         from . import _report
 
-        _report.draw(options.report, summary, *parts())
+        has_probabilities = hasattr(model, "predict_proba")
+        _report.draw(options.report, summary, *parts(), has_probabilities=has_probabilities)
     if options.save:
         model.save(options.save)

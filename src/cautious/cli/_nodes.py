@@ -1,7 +1,5 @@
 """`cautious nodes`: learn from the labelled nodes, and fill in the blank ones."""
 
-import copy
-import dataclasses
 import warnings
 from argparse import Namespace
 from collections import defaultdict
@@ -11,9 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._labels import object_array
 from .._printable import printable
 from .._trust import lowest_trusted
+from .._values import object_array
 from .._warn import warn
 from ..graph import ICC, KNN, PGCC, Graph, NodeClassifier
 from ..graph._model import GraphModel
@@ -67,21 +65,16 @@ def run(options: Namespace) -> None:
         check_enough(name_of(options.nodes), {*known.values()})
         with progress("learning"):
             model.fit(graph.nodes, labels)
-    fitted, guesser = model._fitted, copy.copy(model)
-    guesser._fitted = dataclasses.replace(fitted, fingerprint="")  # knows only the file's labels
     with progress("checking its accuracy"):
         checks, links = _held_out(model) if is_default else ([], [])
         if not is_default and not options.load:
             checks, links = _cross_validated(model, linked, labels, rows)
     with progress("filling in"):
-        probabilities = guesser.predict_proba(graph.nodes, known)
+        probabilities = model._without_training_labels().predict_proba(graph.nodes, known)
         confidence, classes = probabilities.max(axis=1), model.classes_.tolist()
         guesses = [classes[best] for best in probabilities.argmax(axis=1)]
-        abstained = (
-            guesser.abstains(graph.nodes, known)
-            if is_default
-            else confidence < _cut(checks, options)
-        )
+        cut = model._cut(np.isin(graph.nodes.rows, rows)) if is_default else _cut(checks, options)
+        abstained = confidence < cut
 
     with writing(options.output) as file:
         results = Results(file, classes if options.scores else ())
@@ -122,13 +115,9 @@ def _check_classes(name: str, linked: Linked, model: Any) -> None:
 
 
 def _held_out(model: NodeClassifier) -> tuple[list[Check], list[str]]:
-    fitted, stacked = model._parts()
-    names, held = fitted.names, stacked.usual
-    columns = held.labels.tolist(), held.guesses.tolist(), held.confidence.tolist()
-    checks = [
-        Check((names[label],), names[guess], p) for label, guess, p in zip(*columns, strict=True)
-    ]
-    return checks, [_links(model.uses_links_, *stacked.accuracies)]
+    checks = [Check((label,), guess, confidence) for label, guess, confidence in model._held_out()]
+    accuracies = model.accuracy_with_links_, model.accuracy_without_links_
+    return checks, [_links(model.uses_links_, *accuracies)]
 
 
 def _links(helped: bool, with_links: float, without: float) -> str:

@@ -37,6 +37,7 @@ def draw(
     curve: Sequence[tuple[int, bool]],
     max_error: float | None,
     *more: Callable[..., Any],
+    has_probabilities: bool,
 ) -> None:
     """`curve` has the labels used for each of some guesses, and whether it was right."""
     import matplotlib  # after plots, whose error says how to install it
@@ -50,7 +51,7 @@ def draw(
         right = [check.is_right for check in checks]
         panels[:0] = [
             partial(plots.error_coverage, confidence, right, max_error=max_error),
-            partial(plots.calibration, confidence, right),
+            *[partial(plots.calibration, confidence, right)] * has_probabilities,
             partial(plots.confusion, labels, guesses),
         ]
     if not panels:

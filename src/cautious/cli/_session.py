@@ -14,6 +14,7 @@ from .._storage.atomic import replacing
 from .._warn import warn
 from ..kernels import _backend
 from ..stream import TextClassifier
+from ..stream._hashing import check_reads_text
 from ._classes import Classes
 from ._documents import Document
 from ._models import load_model
@@ -39,12 +40,7 @@ class Session:
         self.model = TextClassifier(random_state=seed)
         if Path(path).exists():
             self.model = load_model(path, TextClassifier, "a TextClassifier")
-        if (
-            self.model._memory
-            and self.model._memory.has_begun
-            and not self.model._memory.takes_texts
-        ):
-            raise ValueError(f"{path} was fitted on word counts, so it cannot read text")
+        check_reads_text(self.model, path)
         self.class_of = Classes(name, self.classes)
         self.log = self._read_log()
         self._catch_up(documents)
@@ -101,12 +97,18 @@ class Session:
             )
 
     def _lacking(self, rows: list[tuple[str, list[Any]]]) -> list[tuple[str, list[Any]]]:
-        classes, is_known = {*self.classes}, self.model._has_learned([text for text, _ in rows])
-        return [
-            (text, labels)
-            for (text, labels), known in zip(rows, is_known, strict=True)
-            if has_words(text) and not (known and classes >= {*labels})
-        ]
+        lacking, changed, classes = [], [], {*self.classes}
+        before = self.model._labels_learned([text for text, _ in rows])
+        for (text, labels), learned in zip(rows, before, strict=True):
+            if has_words(text) and not learned >= {*labels}:
+                lacking.append((text, labels))
+                changed += [text] * bool(learned and classes >= {*labels})
+        if changed:
+            warn(
+                f"{self.path} learned {quoted(changed[0])} under another label, and cannot forget "
+                "it; if that was a mistake, delete the model, and it is learned again"
+            )
+        return lacking
 
     def _learn(self, entry: dict[str, Any]) -> None:
         self.model.partial_fit([entry["text"]], [self.class_of(entry["label"], 0)])

@@ -1,5 +1,6 @@
 """`cautious text`: learn from the labelled rows, and fill in the blank ones."""
 
+import copy
 import itertools
 import json
 import math
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..stream import AROW, Decision, MaxI, PassiveAggressive, Perceptron, TextClassifier
-from ..stream._hashing import hashed_words
+from ..stream._hashing import check_reads_text, hashed_words, note_hashing
 from ..stream._model import StreamModel
 from ._classes import Classes, check_enough
 from ._documents import Document, read_documents
@@ -34,7 +35,7 @@ class _Learner:
 
     def __init__(self, model: Any) -> None:
         self.model, self.is_default = model, isinstance(model, TextClassifier)
-        self.n_learned, self._n_before = 0, model.n_learned_ if model._memory else 0
+        self.n_learned, self._n_before = 0, getattr(model, "n_learned_", 0)
         self._latest: deque[Check] = deque(maxlen=_MOST_CHECKS)
         self.curve: list[tuple[int, bool]] = []
         self._stride = 1
@@ -60,6 +61,7 @@ class _Learner:
         if not self.is_default:
             for text, labels in rows:
                 self.answer(text, labels)
+            return
         while batch := list(itertools.islice(rows, min(1 + self.n_learned // 50, 64))):
             texts, labels_of_each = zip(*batch, strict=True)
             classes = self.classes()
@@ -96,9 +98,7 @@ class _Learner:
 def _model(options: Namespace) -> Any:
     if options.load:
         model = load_model(options.load, StreamModel, "a model of text")
-        memory = model._memory
-        if memory and memory.has_begun and not (memory.takes_texts or memory.hashes_words):
-            raise ValueError(f"{options.load} was fitted on word counts, so it cannot read text")
+        check_reads_text(model, options.load)
     elif options.algorithm in _LINEAR:
         model = _LINEAR[options.algorithm](random_state=options.seed)
     else:
@@ -130,8 +130,7 @@ def run(options: Namespace) -> None:
         results.begin()
         if learner.is_default:
             model.set_params(budget=budget)
-        elif model._memory:
-            model._memory.hashes_words = True
+        note_hashing(model)
         checks, method = learner.checks(bool(options.load)), "each guessed before it was learned"
         if options.load:
             method += " (too high if the saved model had learned them)"
@@ -182,6 +181,8 @@ def _whole_file(options: Namespace, learner: _Learner, results: Results) -> None
         if not learner.classes():
             raise ValueError(f"{name}: no labelled row has any words; is --text the right column?")
         results.classes = learner.classes() if options.scores else ()
+        if options.save:  # the saved model should not wait for answers about the blank rows
+            learner = _Learner(copy.deepcopy(learner.model))
         with progress(
             "filling in", lambda: f"{results.n_guessed:,} rows", is_quiet=results.on_screen
         ):

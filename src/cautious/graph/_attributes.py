@@ -11,8 +11,8 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from .._labels import as_list, is_missing, object_array, plain
 from .._matrices import can_share, canonical_copy, sparse_rows
+from .._values import as_list, is_missing, object_array, plain
 from ..kernels._checks import MAX_VALUE
 from ..kernels._structures import Array, Floats
 
@@ -39,6 +39,23 @@ class Attributes:
     numbers: sparse.csr_array
     names: tuple[Any, ...] | None
     others: dict[Any, Column]
+
+    @classmethod
+    def of_columns(
+        cls, columns: Iterable[tuple[Any, Floats | Column]], n_rows: int
+    ) -> "Attributes":
+        names, others = [], {}
+        rows, values = [np.zeros(0, np.int64)], [np.zeros(0)]
+        for name, column in columns:
+            if isinstance(column, Column):
+                others[name] = column
+            else:
+                names.append(name)
+                rows.append(np.flatnonzero(column))
+                values.append(column[rows[-1]])
+        parts = np.concatenate(values), np.concatenate(rows), np.cumsum([len(r) for r in rows])
+        numbers = sparse.csc_array(parts, shape=(n_rows, len(names))).tocsr()
+        return cls(numbers, tuple(names), others)
 
     @classmethod
     def none(cls, n_rows: int) -> "Attributes":
@@ -94,19 +111,8 @@ def _read_frame(frame: Any) -> Attributes:
     for name, times in Counter(frame.columns).most_common(1):
         if times > 1:
             raise ValueError(f"features has {times} columns named {name!r}")
-    names, others = [], {}
-    rows, values = [np.zeros(0, np.int64)], [np.zeros(0)]
-    for name in frame.columns:
-        column = _read_column(frame[name], name)
-        if isinstance(column, Column):
-            others[plain(name)] = column
-        else:
-            names.append(plain(name))
-            rows.append(np.flatnonzero(column))
-            values.append(column[rows[-1]])
-    parts = np.concatenate(values), np.concatenate(rows), np.cumsum([len(r) for r in rows])
-    numbers = sparse.csc_array(parts, shape=(len(frame), len(names))).tocsr()
-    return Attributes(numbers, tuple(names), others)
+    columns = ((plain(name), _read_column(frame[name], name)) for name in frame.columns)
+    return Attributes.of_columns(columns, len(frame))
 
 
 def _read_column(series: Any, name: Any) -> Floats | Column:

@@ -168,7 +168,8 @@ class ICC(_CollectiveModel):
     favor_train_links : bool
         The first sweep reads only the known labels.
     absent_as_unknown : bool
-        A node with no link in a direction has unknown features for it, and not zeros.
+        A node with no link in a direction has unknown features for it, and not zeros. The
+        default `NaiveBayes` treats the two alike.
     n_jobs : int, optional
         Threads for sweeps over `NaiveBayes`; -1 is all. It changes no result.
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._labels import object_array
+from .._values import object_array
 from ..kernels import _backend
 from ..kernels._structures import Array, Int64s
 from ._attributes import Attributes, Column

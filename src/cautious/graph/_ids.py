@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import as_list, is_missing, label_array, object_array, plain
+from .._labels import label_array
+from .._values import as_list, is_missing, object_array, plain
 from .._warn import warn
 from ..kernels._structures import Array, Int64s
 

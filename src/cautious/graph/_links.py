@@ -106,7 +106,8 @@ def _two_columns(links: Any, name: str) -> tuple[Any, Any]:
                 f"{wanted}, but has the columns {columns[:6]}; select the two, "
                 "and pass any weights as weights="
             )
-        source, target = ["source", "target"] if columns == ["target", "source"] else columns
+        is_reversed = [str(name).strip().casefold() for name in columns] == ["target", "source"]
+        source, target = columns[::-1] if is_reversed else columns
         return links[source], links[target]
     if hasattr(links, "is_directed"):
         raise ValueError(f"{wanted}; for a networkx graph, use Graph.from_networkx")

@@ -1,9 +1,10 @@
 """The interface that every model of linked records shares: which labels are known, and where."""
 
+import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -76,6 +77,7 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         if len(given.names) > MAX_CLASSES:
             raise ValueError(f"y has {len(given.names):,} classes; the limit is {MAX_CLASSES:,}")
         warn_if_reordered(y, nodes.ids, "y")
+        _warn_if_leaked(y, graph)
         codes = given.single()
         rows, codes = nodes.rows[codes >= 0], codes[codes >= 0]
         labels = np.full(len(graph.nodes), -1, np.int32)
@@ -140,6 +142,12 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
         labels = (fitted.names[code] for code in fitted.labels.tolist())
         return dict(zip(fitted.ids.tolist(), labels, strict=True))
 
+    def _without_training_labels(self) -> Self:
+        """A copy that knows only the labels that it is told, even on the fitted graph."""
+        other = copy.copy(self)
+        other._fitted = replace(self._require_fitted(), fingerprint="")
+        return other
+
     def _threads(self) -> int:
         return n_threads(getattr(self, "n_jobs", None))
 
@@ -150,6 +158,15 @@ class GraphModel(ClassifierMixin, BaseEstimator, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
+
+
+def _warn_if_leaked(y: Any, graph: Graph) -> None:
+    name, attributes = getattr(y, "name", None), graph._attributes
+    if isinstance(name, str) and name in (*(attributes.names or ()), *attributes.others):
+        warn(
+            f"y is the column {name!r}, which is among the graph's features too, so the model "
+            "would read its answers there; leave it out of the features"
+        )
 
 
 def _classes(fitted: Fitted) -> Array:

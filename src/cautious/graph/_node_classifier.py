@@ -1,5 +1,6 @@
 """The recommended model for linked records."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -64,9 +65,9 @@ class _Stacked:
     def channels(self) -> list[Channel]:
         return self.usual.stack.links.channels if self.usual.stack.links else []
 
-    def variant(self, labels: Int32s) -> _Variant:
+    def variant(self, is_known: Flags) -> _Variant:
         """A blend that learned to lean on neighbours' labels is wrong for a graph without them."""
-        is_cold = 4 * np.mean(labels >= 0) < np.mean(self.labels >= 0)
+        is_cold = 4 * np.mean(is_known) < np.mean(self.labels >= 0)
         return self.cold if self.cold and is_cold else self.usual
 
     def __call__(self, graph: Graph, labels: Int32s, threads: int) -> Floats:
@@ -74,7 +75,7 @@ class _Stacked:
         if graph._fingerprint != self.fingerprint or not np.array_equal(labels, self.labels):
             _check_size(labels, probabilities.shape[1])
             with small_products():
-                probabilities = self.variant(labels).stack(graph, labels)
+                probabilities = self.variant(labels >= 0).stack(graph, labels)
         return _normalised(probabilities[labels < 0])
 
 
@@ -163,13 +164,27 @@ class NodeClassifier(GraphModel):
         nothing is trusted. Without `max_error` all is, unless only one class was labelled.
         The parameters are those of `predict_proba`.
         """
-        (fitted, stacked), nodes, max_error = self._parts(), as_nodes(nodes), self._max_error()
+        fitted, nodes = self._require_fitted(), as_nodes(nodes)
         labels = known_labels(fitted, nodes.graph, known)
-        if len(fitted.names) == 1 or max_error is None:
+        if len(fitted.names) == 1 or self._max_error() is None:
             return np.full(len(nodes), len(fitted.names) == 1)
-        variant, unknown = stacked.variant(labels), labels[nodes.rows] < 0
-        cut = lowest_trusted(variant.confidence, variant.wrong, max_error)
-        return unknown & (node_probabilities(fitted, nodes, known).max(axis=1) < cut)
+        confidence = node_probabilities(fitted, nodes, known).max(axis=1)
+        return (labels[nodes.rows] < 0) & (confidence < self._cut(labels >= 0))
+
+    def _cut(self, is_known: Flags) -> float:
+        """The lowest confidence to trust, on a graph where these nodes' labels are known."""
+        (fitted, stacked), max_error = self._parts(), self._max_error()
+        if len(fitted.names) == 1 or max_error is None:
+            return math.inf if len(fitted.names) == 1 else 0
+        variant = stacked.variant(is_known)
+        return lowest_trusted(variant.confidence, variant.wrong, max_error)
+
+    def _held_out(self) -> list[tuple[Any, Any, float]]:
+        """Each held-out training label, with its guess and that guess's confidence."""
+        fitted, stacked = self._parts()
+        names, held = fitted.names, stacked.usual
+        rows = zip(held.labels, held.guesses, held.confidence.tolist(), strict=True)
+        return [(names[label], names[guess], confidence) for label, guess, confidence in rows]
 
     @small_products()
     def suggest(self, nodes: Any, n: int, known: Any = None) -> Int64s:
@@ -211,7 +226,8 @@ class NodeClassifier(GraphModel):
         graph, order = node.graph, sorted_order(fitted.names)
         labels = known_labels(fitted, graph, known)
         probabilities = node_probabilities(fitted, graph, known)[:, np.argsort(order)]
-        row, links, stack = int(node.rows[0]), stacked.class_links, stacked.variant(labels).stack
+        row, links = int(node.rows[0]), stacked.class_links
+        stack = stacked.variant(labels >= 0).stack
         return explain(stack, graph, labels, row, probabilities, links, fitted.names, order, top)
 
     @property

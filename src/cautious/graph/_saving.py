@@ -96,7 +96,7 @@ def load(kind: str, arrays: dict[str, Array]) -> GraphModel:
     return model
 
 
-# NumPy checks what it is given. What follows is all that reaches compiled code which does not.
+# NumPy checks its own indices and shapes, but compiled code trusts them: check all that it gets.
 
 
 def _is(value: Any, *kinds: type) -> Any:

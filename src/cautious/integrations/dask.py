@@ -55,8 +55,7 @@ def fit(model: MaxI, X: Any, y: Any, **compute: Any) -> MaxI:
         groups = range(0, len(shards), _FAN_IN)
         shards = [dask.delayed(_merge)(*shards[start : start + _FAN_IN]) for start in groups]
     fitted = shards[0].compute(**compute)
-    memory = fitted._memory
-    check_classes([memory.labels[k] for k in np.flatnonzero(memory.table.sizes)])
+    check_classes(fitted._memory.learned_labels)
     return fitted
 
 

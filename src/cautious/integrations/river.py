@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import is_missing
+from .._values import is_missing
 from ..kernels import _backend
 from ..stream import TextClassifier
-from ..stream._hashing import N_COLUMNS, hashed_words
+from ..stream._hashing import N_COLUMNS, check_reads_text, hashed_words, note_hashing
 from ..stream._model import StreamModel
 
 try:
@@ -74,7 +74,10 @@ class RiverClassifier(base.Classifier):
     def learn_one(self, x: Any, y: Any) -> None:
         """Decide on x, then learn y if the model asks for it, so that its budget holds."""
         document = self._document(x)
-        if (decision := self.model_.decide(document)).ask:
+        decision = self.model_.decide(document)
+        if self.on is not None or isinstance(x, str):
+            note_hashing(self.model_)
+        if decision.ask:
             self.model_.learn(document, y, decision)
 
     def predict_one(self, x: Any, **_: Any) -> Any:
@@ -97,10 +100,11 @@ class RiverClassifier(base.Classifier):
 
     def _document(self, x: Any) -> Any:
         if self.on is not None:
-            x = "" if is_missing(x[self.on]) else x[self.on]
+            x = "" if is_missing(x[self.on]) else str(x[self.on])
         if isinstance(x, str) and isinstance(self.model_, TextClassifier):
             return x
-        if isinstance(x, str) and self.model_._memory and self.model_._memory.hashes_words:
+        if isinstance(x, str):
+            check_reads_text(self.model_, f"this {type(self.model_).__name__}")
             return hashed_words(x, self.model_)
         return _counts(x if isinstance(x, Mapping) else {"": x})
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._structures import Array, Flags, Floats, Int32s, Int64s
-from ._table import CLASSES, ROWS, aligned_zeros, check_n_classes
+from ._table import Counted, aligned_zeros, check_n_classes
 
 #: Where a key sits in a hash table changes no result, so it can be kept from whoever writes texts.
 SALT = secrets.randbits(64) | 1
@@ -69,7 +69,7 @@ def most_rows(max_memory: int, n_classes: int) -> int:
     return min((max_memory * 9 // 20 - fixed) // each, _MOST_ROWS)
 
 
-class Lexicon:
+class Lexicon(Counted):
     """Numbers for each term and class, and all else that a text model's loop changes.
 
     Forgetting is done by giving each new document more weight, `unit`, and not by touching what
@@ -101,19 +101,11 @@ class Lexicon:
         self.declared: Flags = np.zeros(8, np.bool_)
         self.masses: Floats = np.zeros(8)
         self.norms: Floats = np.zeros(8)
-        self.counters: Int64s = np.array([1, 0, 0, 0], np.int64)
+        self.counters = np.array([1, 0, 0, 0], np.int64)
         self.state = np.zeros((), STATE)
         self.state["blend"]["weights"] = 1.0, 2.5, 0.0
         self.state["budget"]["credit"] = 20
         self.state["pace"]["unit"], self.state["pace"]["last"] = 1, -1
-
-    @property
-    def n_rows(self) -> int:
-        return int(self.counters[ROWS])
-
-    @property
-    def n_classes(self) -> int:
-        return int(self.counters[CLASSES])
 
     def free_slots(self) -> Int32s:
         """A hash table for every row that there is room for."""

@@ -31,7 +31,21 @@ def check_n_classes(n_classes: int) -> None:
         raise ValueError(f"a model holds at most {MAX_CLASSES:,} classes; is y a column of ids?")
 
 
-class WordTable:
+class Counted:
+    """What a table has in use, from the counters that the loops update in place."""
+
+    counters: Int64s
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counters[ROWS])
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.counters[CLASSES])
+
+
+class WordTable(Counted):
     """Numbers for each word and class, with room to grow in both.
 
     Only words that were learned have a row, so a wide, hashed vocabulary costs little.
@@ -47,7 +61,7 @@ class WordTable:
     declared : (room for classes,)
         The classes to learn before any answer is trusted.
     counters
-        Rows and classes in use, and documents seen and learned. The loops update them in place.
+        Rows and classes in use, and documents seen and learned.
     """
 
     def __init__(self, n_planes: int) -> None:
@@ -56,15 +70,7 @@ class WordTable:
         self.column_of: Int32s = np.zeros(1, np.int32)
         self.sizes: Floats = np.zeros(LANES)
         self.declared: Flags = np.zeros(LANES, np.bool_)
-        self.counters: Int64s = np.array([1, 0, 0, 0], np.int64)
-
-    @property
-    def n_rows(self) -> int:
-        return int(self.counters[ROWS])
-
-    @property
-    def n_classes(self) -> int:
-        return int(self.counters[CLASSES])
+        self.counters = np.array([1, 0, 0, 0], np.int64)
 
     def cover(self, n_columns: int) -> None:
         """Make columns below `n_columns` learnable."""

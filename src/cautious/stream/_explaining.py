@@ -10,8 +10,8 @@ from ..kernels import _backend
 from ..kernels._lexicon import Lexicon
 from ..kernels._reference.blend import blend_views
 from ..kernels._reference.calibration import uncertainty_of
-from ..kernels._reference.lexicon import Reading, in_order_sum
-from ..kernels._reference.terms import read_terms, terms_of
+from ..kernels._reference.lexicon import Reading, in_order_sum, rows_of
+from ..kernels._reference.terms import read_terms, terms_of, with_fingerprint
 from ..kernels._structures import Floats, Int32s
 from ._documents import Batch
 from ._memory import Memory
@@ -69,6 +69,18 @@ def explain(memory: Memory[Lexicon], batch: Batch, top: int) -> TextExplanation:
         words_against={word: odds for word, odds in ranked[::-1][:top] if odds < 0},
         prior=prior,
     )
+
+
+def labels_learned(memory: Memory[Lexicon], texts: list[str]) -> list[set[Any]]:
+    """A text's fingerprint is a term, so it is in the profile of each class that learned it."""
+    fingerprints = np.zeros(len(texts), np.int32)
+    for i, text in enumerate(texts):
+        _, keys, counts = _backend.active.count_terms([text])
+        if len(keys):
+            fingerprints[i] = with_fingerprint(keys, counts.astype(np.float32))[0][-1]
+    labels, roots = memory.labels, memory.table.cells[:, 1, 1:]
+    rows = rows_of(memory.table, fingerprints) * (fingerprints < 0)
+    return [{labels[k] for k in roots[row].nonzero()[0]} for row in rows.tolist()]
 
 
 def _by_word(memory: Memory[Lexicon], batch: Batch, keys: Int32s, evidence: Floats) -> Counter[Any]:

@@ -6,7 +6,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from .._labels import Labels, label_array, object_array, sorted_order
+from .._labels import Labels, label_array, sorted_order
+from .._values import object_array
 from ..kernels._lexicon import Lexicon
 from ..kernels._structures import Answers, Array, Int32s, Int64s
 from ..kernels._table import CLASSES, WordTable
@@ -41,6 +42,10 @@ class Memory(Generic[Table]):
     @property
     def labels(self) -> list[Any]:
         return list(self.index)
+
+    @property
+    def learned_labels(self) -> list[Any]:
+        return [label for label, k in self.index.items() if self.table.sizes[k]]
 
     @property
     def order(self) -> Int64s:

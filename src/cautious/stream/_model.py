@@ -10,8 +10,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from .._labels import Labels, as_list, check_classes, labels_of, object_array, read_labels
+from .._labels import Labels, check_classes, labels_of, read_labels
 from .._seeds import draw_seed
+from .._values import as_list, object_array
 from ..kernels._structures import Answers, Array, Floats, Int32s, Verdicts
 from ..kernels._table import LEARNED, SEEN
 from ..kernels._threads import n_threads, over_ranges
@@ -108,8 +109,7 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC, Generic[Table]):
         labels = read_labels(y, batch.n_rows)
         memory, learner = self._open(None, batch, labels.names, ())
         self._run(learner, batch, memory.answers(labels), None)
-        learned = [memory.labels[k] for k in np.flatnonzero(memory.table.sizes)[:2]]
-        check_classes(learned or labels.names)
+        check_classes(memory.learned_labels or labels.names)
         self._check_order(labels)
         with lock_of(self):
             self._memory = memory
@@ -154,9 +154,9 @@ class StreamModel(ClassifierMixin, BaseEstimator, ABC, Generic[Table]):
 
     @property
     def n_features_in_(self) -> int:
-        """The number of columns. A model that began with dicts has none."""
+        """The number of columns. A model that began with dicts or texts has none."""
         if (n_columns := self._started().n_columns) is None:
-            raise AttributeError("a model that began with dicts has no n_features_in_")
+            raise AttributeError("a model that began with dicts or texts has no n_features_in_")
         return n_columns
 
     @property

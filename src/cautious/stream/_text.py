@@ -14,7 +14,7 @@ from ..kernels._reference import TextLearner
 from ..kernels._reference.audit import trusts_all
 from ..kernels._structures import Answers, Flags, Floats, Int32s, Int64s, Verdicts
 from ._documents import Batch
-from ._explaining import TextExplanation, explain
+from ._explaining import TextExplanation, explain, labels_learned
 from ._locks import changing, lock_of, reading
 from ._memory import Memory
 from ._model import StreamModel
@@ -200,11 +200,10 @@ class TextClassifier(StreamModel[Lexicon]):
         rng = np.random.default_rng(draw_seed(self.random_state) if seed is None else seed)
         return suggest(batch, doubt, n, rng)
 
-    def _has_learned(self, texts: list[str]) -> Flags:
-        """Whether each of these very texts is among those learned."""
-        if not self.__sklearn_is_fitted__():
-            return np.zeros(len(texts), np.bool_)
-        return self._read_only(texts, lambda _, own, batch: own.score(batch.documents).is_repeat)
+    def _labels_learned(self, texts: list[str]) -> list[set[Any]]:
+        """The labels that each of these very texts was learned under."""
+        with lock_of(self):
+            return labels_learned(self._memory, texts) if self._memory else [set() for _ in texts]
 
     def _max_memory(self) -> int:
         return _checks.whole_number(self.max_memory, "max_memory", MIN_MEMORY)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._labels import as_list, is_missing
 from .._matrices import canonical_copy
+from .._values import as_list, is_missing
 from ..kernels._structures import Documents, Int64s
 from ..kernels._unicode import MAX_CHARACTERS
 from ._documents import Batch, read_document, read_documents
@@ -30,7 +30,8 @@ def read_texts(X: Any) -> Batch:
         return _sorted(read_documents(X))
     if getattr(X, "ndim", 1) == 2:
         table: Any = X
-        if not any(isinstance(cell, str) for cell in np.asarray(table[:9], object).flat):
+        head = np.asarray(table[: 9 if table.shape[1] == 1 else 1])
+        if head.dtype.kind in "biuf" or not any(isinstance(cell, str) for cell in head.flat):
             return _sorted(read_documents(X))
         if table.shape[1] != 1:
             raise ValueError(

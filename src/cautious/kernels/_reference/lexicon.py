@@ -67,6 +67,11 @@ def _slots(table: Lexicon) -> Int32s:
     return table.slots
 
 
+def rows_of(table: Lexicon, keys: Int32s) -> Int32s:
+    slots = _slots(table)
+    return slots[_places(slots, keys), 1]
+
+
 def _octaves(a: Any, b: Any) -> Float32s:
     return (a.view(np.int32) - b.view(np.int32)).astype(f32) * f32(2**-23)
 
@@ -90,8 +95,7 @@ class Reading:
         return vector * f32(1 / math.sqrt(square)) if len(vector) else vector
 
     def find_rows(self) -> None:
-        slots = _slots(self.table)
-        self.rows: Int32s = slots[_places(slots, self.keys), 1]
+        self.rows = rows_of(self.table, self.keys)
 
     @property
     def has_known_word(self) -> bool:

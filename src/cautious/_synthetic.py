@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ..kernels._structures import Int64s
+from .kernels._structures import Int64s
 
 
 def topic_counts(
