@@ -1,6 +1,7 @@
 """`n_jobs` changes no result."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.base import clone
 
 from cautious import AROW, ICC, KNN, PGCC, Graph, MaxI, TextClassifier
 from cautious._synthetic import citations
+from cautious.kernels._threads import over_ranges
 
 from .backends import needs_native, use
 from .stream.examples import texts, topics
@@ -76,3 +78,18 @@ def test_models_on_many_threads_meet_new_characters_together(backend):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(work, range(4)))
     np.testing.assert_equal(results, [work(0)] * 4)
+
+
+@pytest.mark.parametrize("failing", [0, 1, 2, 7])
+def test_an_error_in_any_range_is_raised_and_stops_the_rest(failing, started):
+    done = []
+
+    def job(start, stop):
+        if start == failing:
+            raise KeyError(start)
+        time.sleep(0.002)
+        done.append(stop)
+
+    with pytest.raises(KeyError), over_ranges(3) as run:
+        run(job, 5000, 1)
+    assert len(done) < 4000 and not any(thread.is_alive() for thread in started)

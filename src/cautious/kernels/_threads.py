@@ -1,6 +1,7 @@
 """Ranges of rows on a pool of threads. There is no OpenMP, which hangs forked children."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,20 +23,40 @@ def n_threads(n_jobs: Any) -> int:
     return n_jobs if n_jobs > 0 else max(n_processors + 1 + n_jobs, 1)
 
 
+def _next(starts: deque[int]) -> int | None:
+    try:
+        return starts.popleft()
+    except IndexError:
+        return None
+
+
 @contextmanager
 def over_ranges(
     threads: int,
 ) -> Iterator[Callable[[Callable[[int, int], Any], int, int], list[Any]]]:
     """Gives ``run(job, n, size)``, which lists ``job(start, stop)`` for ranges that cover n rows.
 
-    Only the main thread hears Ctrl-C, and it waits for the ranges in hand, so keep them short.
+    The calling thread works too. After an error or Ctrl-C it waits for the ranges in hand, so keep
+    them short.
     """
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(max(threads - 1, 1))
 
     def run(job: Callable[[int, int], Any], n: int, size: int) -> list[Any]:
-        starts = range(0, n, size)
-        stops = [*starts[1:], n]
-        return list((pool.map if threads > 1 else map)(job, starts, stops))
+        starts = deque(range(0, n, size))
+        results: list[Any] = [None] * len(starts)
+
+        def work() -> None:
+            try:
+                while (start := _next(starts)) is not None:
+                    results[start // size] = job(start, min(start + size, n))
+            finally:
+                starts.clear()
+
+        helpers = [pool.submit(work) for _ in range(min(threads, len(starts)) - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
+        return results
 
     try:
         yield run

@@ -21,7 +21,7 @@ from ._locks import changing, lock_of, reading
 from ._memory import Memory, Table
 from ._results import Decision, Trace
 
-_WORK_A_RANGE = 2**15  # documents times classes
+_WORK_A_RANGE = 2**14  # documents times classes
 
 
 class StreamModel(ClassifierMixin, BaseEstimator, ABC, Generic[Table]):

@@ -15,7 +15,7 @@ from .._reference.collective import SMOOTHING
 from .._threads import over_ranges
 from .commit import recommit
 
-cdef int64_t RANGE = 2**15  # nodes that a thread takes at a time
+cdef int64_t RANGE = 2**14  # nodes that a thread takes at a time
 
 
 cdef class Classifier:
