@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -93,3 +94,27 @@ def test_an_error_in_any_range_is_raised_and_stops_the_rest(failing, started):
     with pytest.raises(KeyError), over_ranges(3) as run:
         run(job, 5000, 1)
     assert len(done) < 4000 and not any(thread.is_alive() for thread in started)
+
+
+@needs_native
+@pytest.mark.parametrize("model", [ICC(n_jobs=2), PGCC(n_jobs=2)])
+def test_a_range_that_outlives_ctrl_c_writes_only_to_its_own_memory(model, monkeypatch):
+    rng, late = np.random.default_rng(0), []
+
+    def run(job, n, _):
+        late.append((job, n))
+        raise KeyboardInterrupt
+
+    y = rng.integers(5, size=40_000)
+    graph = Graph(citations(rng, y, 200_000, 0.6))
+    with use("simd"):
+        model.fit(graph.nodes[:3000], y[:3000])
+        monkeypatch.setattr(
+            "cautious.kernels._native.collective.over_ranges", lambda _: nullcontext(run)
+        )
+        with pytest.raises(KeyboardInterrupt):
+            model.predict(graph)
+        ((job, n),) = late
+        others = [np.full(n, -7, dtype) for dtype in (np.int32, np.float64) * 8]
+        job(0, n)
+    assert all((other == -7).all() for other in others)

@@ -101,6 +101,8 @@ cdef class _Sweep:
 
     Late in a chain that is few of them. A channel's reverse is among the channels, so the nodes
     that read a label are that node's own neighbours.
+
+    It owns all that its threads touch, since after Ctrl-C they can outlive the loop that calls it.
     """
 
     cdef object channels, in_threads
@@ -115,8 +117,10 @@ cdef class _Sweep:
     cdef uint8_t[::1] stale
     cdef bint all_stale
     cdef double[:, ::1] probabilities
-    cdef const cts_ranks *ranks  # if not NULL, these are wanted, and not the probabilities
-    cdef bint lacks_probabilities
+    cdef int32_t[::1] best
+    cdef double[::1] confidence
+    cdef cts_ranks ranks  # those two
+    cdef bint wants_ranks, lacks_probabilities
 
     def __init__(self, channels, labels, bootstrap, classify, in_threads):
         self.m, self.n_classes = bootstrap.shape
@@ -135,6 +139,9 @@ cdef class _Sweep:
         self.guesses = np.full(self.m, -1, np.int32)
         self.stale, self.all_stale = np.zeros(len(labels), np.uint8), True
         self.probabilities = np.empty(bootstrap.shape)
+        self.best, self.confidence = np.empty(self.m, np.int32), np.empty(self.m)
+        if self.m:
+            self.ranks = cts_ranks(&self.best[0], &self.confidence[0])
         self.block = self.new_block()
 
     cdef _Block new_block(self):
@@ -145,7 +152,7 @@ cdef class _Sweep:
 
     cdef int run(self, const int32_t[::1] changed, int64_t n) except -1 nogil:
         """The first n of `changed` include the rows of all new guesses."""
-        self.all_stale |= self.lacks_probabilities and not self.ranks
+        self.all_stale |= self.lacks_probabilities and not self.wants_ranks
         self.relabel(changed, n)
         if self.in_threads is None or not self.classifier.is_shareable:
             self.classify_range(self.block, 0, self.m)
@@ -222,9 +229,9 @@ cdef class _Sweep:
                 <int64_t> self.n_channels * self.n_classes)
             work += self.links[channel].n_links // self.links[channel].n_nodes
         cdef const double *counts = &block.counts[0, 0, 0]
-        if not self.ranks:
+        if not self.wants_ranks:
             self.classifier.classify(&block.rows[0], n, counts, &block.out[0, 0])
-        elif not self.classifier.rank(&block.rows[0], n, counts, &block.out[0, 0], self.ranks):
+        elif not self.classifier.rank(&block.rows[0], n, counts, &block.out[0, 0], &self.ranks):
             if not self.lacks_probabilities:
                 self.lacks_probabilities = True
             return poll(&block.work, n * work)
@@ -247,20 +254,19 @@ def icc(channels, labels, bootstrap, classify, n_iter, favor_confident, favor_tr
 
 cdef _icc(_Sweep sweep, int64_t n_iter, bint favor_confident, bint favor_train_links):
     cdef int64_t i, j, k, m = sweep.m
-    cdef int32_t[::1] best = np.empty(m, np.int32), changed
-    cdef double[::1] confidence = np.empty(m)
-    cdef cts_ranks ranks = cts_ranks(&best[0], &confidence[0])
+    cdef int32_t[::1] changed
     with nogil:
         for i in range(0 if favor_train_links else m):
-            cts_rank_node(&ranks, i, &sweep.probabilities[i, 0], sweep.n_classes)
+            cts_rank_node(&sweep.ranks, i, &sweep.probabilities[i, 0], sweep.n_classes)
             poll(&sweep.work, sweep.n_classes)
     for j in range(n_iter + 1):  # step 4
         if j == 0 and favor_train_links:  # step 5
-            changed = best[:0]
+            changed = sweep.best[:0]
         else:  # step 6
             k = j * m // n_iter if favor_confident else m
-            changed = recommit(sweep.guesses.base, best.base, confidence.base, k, sweep.in_threads)
-        sweep.ranks = &ranks if j < n_iter else NULL
+            changed = recommit(
+                sweep.guesses.base, sweep.best.base, sweep.confidence.base, k, sweep.in_threads)
+        sweep.wants_ranks = j < n_iter
         with nogil:
             sweep.run(changed, changed.shape[0])  # steps 7 and 8
             poll(&sweep.work, 2**13)
