@@ -33,7 +33,6 @@ CTS_AT_EACH_WIDTH(roughen, (const cts_words *words, float *shares, float *origin
                   roughen_words(words, shares, origins))
 
 static void cts_rough_gains(const cts_table *table, const cts_rough_words *words, float *gains) {
-    memset(gains, 0, (size_t)table->stride * sizeof *gains);
     for (int64_t i = 0; i < words->n; i++) {
         const double *mass = cts_row(table, words->rows[i]);
         const float share = words->shares[i], origin = words->origins[i];
@@ -87,8 +86,13 @@ void cts_screened_costs(cautious_simd simd, const cts_table *table, const double
     float *const rough = scratch, *const shares = rough + table->stride;
     float *const origins = shares + cts_whole_blocks(words->n);
     CTS_WIDEST(simd, roughen)(words, shares, origins);
-    CTS_PICK(simd, cts_rough_gains)(
-        table, &(cts_rough_words){words->n, words->rows, shares, origins}, rough);
+    memset(rough, 0, (size_t)table->stride * sizeof *rough);
+    const int64_t step = cts_is_wide(table) ? CTS_BLOCK : words->n;
+    for (int64_t i = 0; i < words->n; i += step) {
+        const int64_t some = words->n - i < step ? words->n - i : step;
+        CTS_PICK(simd, cts_rough_gains)(
+            table, &(cts_rough_words){some, words->rows + i, shares + i, origins + i}, rough);
+    }
     CTS_WIDEST(simd, to_costs)(sizes, n, rough);
     for (int32_t k = 0; k < n; k++) costs[k] = rough[k];
 

@@ -43,7 +43,15 @@ static inline int64_t cts_screen_room(int64_t stride, int64_t n_words) {
 void cts_screened_costs(cautious_simd simd, const cts_table *table, const double *sizes,
                         const cts_words *words, float *scratch, double *costs);
 
-/* Each sets every class's rough gain, in room for table->stride. */
+/* The SIMD loops sum a few classes at a time over all the words that they are given. Long rows
+ * come from memory faster in order, so a wide table's loops are given one block of words. */
+static inline int cts_is_wide(const cts_table *table) { return table->n_classes > 128; }
+
+static CTS_INLINE void cts_fetch_cells(const double *cells, int n) {
+    for (int k = 0; k < n; k += CTS_LINE) CTS_PREFETCH(cells + k);
+}
+
+/* Each adds to every class's rough gain, in room for table->stride. */
 typedef void cts_rough_function(const cts_table *table, const cts_rough_words *words, float *gains);
 #if CTS_X86_64
 cts_rough_function cts_rough_gains_avx2, cts_rough_gains_avx512;

@@ -53,7 +53,8 @@ CTS_AVX512 static CTS_INLINE __m512 rough_h(const double *one, const double *oth
 
 CTS_AVX512 static CTS_INLINE void store_sums(float *gains, __m512 sums) {
     const __m512 both = _mm512_add_ps(sums, _mm512_movehdup_ps(sums));
-    _mm256_storeu_si256((__m256i *)gains, _mm512_cvtepi64_epi32(_mm512_castps_si512(both)));
+    const __m256 eight = _mm256_castsi256_ps(_mm512_cvtepi64_epi32(_mm512_castps_si512(both)));
+    _mm256_storeu_ps(gains, _mm256_add_ps(_mm256_loadu_ps(gains), eight));
 }
 
 /* `n` registers of classes, from `first`. It is a constant, so that the sums stay in registers. */
@@ -62,16 +63,18 @@ CTS_AVX512 static CTS_INLINE void sum_classes(const cts_table *table, const cts_
     const double *const cells = table->cells + first;
     const int64_t stride = table->stride, last = words->n - 1;
     const int32_t *const rows = words->rows;
+    const int has_next = n == MOST && cts_is_wide(table) && first + 2 * n * WIDTH <= stride;
     __m512 sums[MOST];
     for (int r = 0; r < n; r++) sums[r] = _mm512_setzero_ps();
-    for (int64_t i = 0; i < CTS_AHEAD && i <= last; i++)
-        for (int k = 0; k < n * WIDTH; k += CTS_LINE) CTS_PREFETCH(cells + rows[i] * stride + k);
+    for (int64_t i = 0; i < CTS_AHEAD && i <= last && (!first || !has_next); i++)
+        cts_fetch_cells(cells + rows[i] * stride, n * WIDTH);
     for (int64_t i = 0; i <= last; i += 2) {
-        if (i + CTS_AHEAD < last) {
-            for (int k = 0; k < n * WIDTH; k += CTS_LINE) {
-                CTS_PREFETCH(cells + rows[i + CTS_AHEAD] * stride + k);
-                CTS_PREFETCH(cells + rows[i + CTS_AHEAD + 1] * stride + k);
-            }
+        if (has_next) { /* these words' next classes */
+            cts_fetch_cells(cells + rows[i] * stride + n * WIDTH, n * WIDTH);
+            cts_fetch_cells(cells + rows[i + 1] * stride + n * WIDTH, n * WIDTH);
+        } else if (i + CTS_AHEAD < last) {
+            cts_fetch_cells(cells + rows[i + CTS_AHEAD] * stride, n * WIDTH);
+            cts_fetch_cells(cells + rows[i + CTS_AHEAD + 1] * stride, n * WIDTH);
         }
         const double *one = cells + rows[i] * stride, *other = cells + rows[i + 1] * stride;
         const __m512 shares = alternate(words->shares + i),
@@ -86,7 +89,6 @@ CTS_AVX512 static CTS_INLINE void sum_classes(const cts_table *table, const cts_
 
 CTS_AVX512 void cts_rough_gains_avx512(const cts_table *table, const cts_rough_words *words,
                                        float *gains) {
-    memset(gains, 0, (size_t)table->stride * sizeof *gains);
     for (int32_t first = 0; first < table->n_classes; first += MOST * WIDTH) {
         switch ((table->n_classes - first + WIDTH - 1) / WIDTH) {
             case 1: sum_classes(table, words, first, 1, gains); break;

@@ -4,7 +4,6 @@
 #if CTS_ARM64
 
 #include <arm_neon.h>
-#include <string.h>
 
 #define ALL vdupq_n_f32
 
@@ -29,7 +28,6 @@ static inline float32x4_t rough_h(float32x4_t t) {
 }
 
 void cts_rough_gains_neon(const cts_table *table, const cts_rough_words *words, float *gains) {
-    memset(gains, 0, (size_t)table->stride * sizeof *gains);
     for (int64_t i = 0; i < words->n; i++) {
         const double *mass = cts_row(table, words->rows[i]);
         const float32x4_t share = ALL(words->shares[i]), origin = ALL(words->origins[i]);

@@ -32,9 +32,10 @@ def decide(name, mass, sizes, values, screened):
     return verdicts.best[0], verdicts.uncertainty[0]
 
 
-@given(st.integers(0, 2**32), st.integers(1, 40), st.integers(2, 26), st.floats(-5, 0))
-def test_crowded_classes(name, seed, n_words, n_classes, log_spread):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("fewest", [2, 129])  # a wide table's words are taken a block at a time
+@given(st.integers(0, 2**32), st.integers(1, 40), st.integers(0, 48), st.floats(-5, 0))
+def test_crowded_classes(name, fewest, seed, n_words, more, log_spread):
+    rng, n_classes = np.random.default_rng(seed), fewest + more
     mass = np.exp(
         rng.normal(0, 4, (n_words, 1)) + rng.normal(0, 10**log_spread, (n_words, n_classes))
     )
