@@ -107,21 +107,18 @@ static CTS_INLINE void classify_in_lanes(const cts_bayes *model, const int64_t *
     }
 }
 
-static CTS_INLINE int is_small(const cts_bayes *model) {
-    return model->n_bins == 1 && model->n_channels > 0 &&
-           (int64_t)model->n_channels * model->n_classes <= CTS_FEW_FEATURES;
+static void cts_classify_few(const cts_bayes *model, const int64_t *rows, int64_t n,
+                             const double *counts, double *probabilities, const cts_ranks *ranks) {
+    const int64_t n_classes = model->n_classes, n_features = model->n_channels * n_classes;
+    for (int64_t i = 0; i < n; i += LANES)
+        classify_in_lanes(model, rows + i, n - i < LANES ? (int)(n - i) : LANES,
+                          counts + i * n_features, probabilities + i * n_classes, ranks);
 }
 
 static CTS_INLINE void classify_all(const cts_bayes *model, const int64_t *rows, int64_t n,
                                     const double *counts, double *scores, const cts_ranks *ranks) {
     const int32_t n_classes = model->n_classes;
     const int64_t n_features = (int64_t)model->n_channels * n_classes;
-    if (is_small(model)) {
-        for (int64_t i = 0; i < n; i += LANES)
-            classify_in_lanes(model, rows + i, n - i < LANES ? (int)(n - i) : LANES,
-                              counts + i * n_features, scores + i * n_classes, ranks);
-        return;
-    }
     for (int64_t i = 0; i < n; i++) {
         const double *const own = counts + i * n_features;
         double *const out = scores + i * n_classes;
@@ -141,11 +138,8 @@ CTS_AT_EACH_WIDTH(classify,
 
 void cts_classify(cautious_simd simd, const cts_bayes *model, const int64_t *rows, int64_t n,
                   const double *counts, double *probabilities, const cts_ranks *ranks) {
-#if CTS_X86_64
-    if (simd == CAUTIOUS_SIMD_AVX512 && is_small(model)) {
-        cts_classify_few_avx512(model, rows, n, counts, probabilities, ranks);
-        return;
-    }
-#endif
-    CTS_WIDEST(simd, classify)(model, rows, n, counts, probabilities, ranks);
+    const int64_t n_features = (int64_t)model->n_channels * model->n_classes;
+    if (model->n_bins == 1 && n_features > 0 && n_features <= CTS_FEW_FEATURES)
+        CTS_WIDEST(simd, cts_classify_few)(model, rows, n, counts, probabilities, ranks);
+    else CTS_WIDEST(simd, classify)(model, rows, n, counts, probabilities, ranks);
 }

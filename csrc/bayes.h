@@ -26,6 +26,8 @@ void cts_classify(cautious_simd simd, const cts_bayes *model, const int64_t *row
                   const double *counts, double *probabilities, const cts_ranks *ranks);
 
 #if CTS_X86_64
+void cts_classify_few_avx2(const cts_bayes *model, const int64_t *rows, int64_t n,
+                           const double *counts, double *probabilities, const cts_ranks *ranks);
 void cts_classify_few_avx512(const cts_bayes *model, const int64_t *rows, int64_t n,
                              const double *counts, double *probabilities, const cts_ranks *ranks);
 #endif

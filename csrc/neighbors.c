@@ -80,10 +80,10 @@ cautious_status cts_count_labels(cautious_simd simd, const cautious_links *links
         return cautious_neighbor_counts(links, labels->wide, labels->n_classes, nodes, n, counts,
                                         stride);
 #if CTS_X86_64
-    while (n && simd == CAUTIOUS_SIMD_AVX512 && labels->halves && links->index_size == 4 &&
+    while (n && simd != CAUTIOUS_SIMD_OFF && labels->halves && links->index_size == 4 &&
            !links->weights) {
-        int64_t done = cts_count_some_avx512(links, labels->halves, labels->n_classes, nodes, n,
-                                             counts, stride);
+        int64_t done = (simd == CAUTIOUS_SIMD_AVX2 ? cts_count_some_avx2 : cts_count_some_avx512)(
+            links, labels->halves, labels->n_classes, nodes, n, counts, stride);
         const cautious_status status =
             done ? CAUTIOUS_OK : count_bytes(links, labels, nodes, done = 1, counts, stride);
         if (status != CAUTIOUS_OK) return status;

@@ -32,6 +32,8 @@ cautious_status cts_count_labels(cautious_simd simd, const cautious_links *links
 
 #if CTS_X86_64
 /* The same for unweighted int32 links, but only for the first few nodes. Returns how many. */
+int64_t cts_count_some_avx2(const cautious_links *links, const uint8_t *halves, int32_t n_classes,
+                            const int64_t *nodes, int64_t n, double *counts, int64_t stride);
 int64_t cts_count_some_avx512(const cautious_links *links, const uint8_t *halves, int32_t n_classes,
                               const int64_t *nodes, int64_t n, double *counts, int64_t stride);
 #endif

@@ -37,7 +37,7 @@ def test_counts_are_the_weights_of_links_to_known_neighbours(data, n, n_classes,
 @given(st.integers(0, 2**32), st.integers(1, 16), st.integers(1, 150))
 def test_degrees_either_side_of_every_batch_size(seed, n_classes, n):
     rng = np.random.default_rng(seed)
-    degrees = rng.choice([0, 1, 7, 31, 32, 33, 55, 56, 57, 113, 2047, 2048, 2049], n)
+    degrees = rng.choice([0, 1, 7, 31, 32, 33, 55, 56, 57, 113, 255, 256, 2047, 2048, 2049], n)
     degrees[rng.random(n) < rng.random()] %= 9
     indices, labels = rng.integers(n, size=degrees.sum()), rng.integers(-1, n_classes, n)
     expected = np.zeros((n, n_classes + 1))
@@ -45,6 +45,12 @@ def test_degrees_either_side_of_every_batch_size(seed, n_classes, n):
     indptr = np.r_[0, degrees.cumsum()]
     counts = agreed(neighbor_counts, indptr, indices.astype(np.int32), labels, n_classes)
     np.testing.assert_array_equal(counts, expected[:, :-1])
+
+
+@pytest.mark.parametrize("degree", [255, 256])
+def test_a_count_does_not_wrap_at_a_byte(degree):
+    indptr, indices = np.arange(5) * degree, np.zeros(4 * degree, np.int32)
+    assert agreed(neighbor_counts, indptr, indices, [1] * 4, 2).tolist() == [[0, degree]] * 4
 
 
 @given(st.lists(st.integers(-1, 4), max_size=4), *[st.lists(st.integers(-2, 3), max_size=3)] * 2)
