@@ -87,7 +87,8 @@ CAUTIOUS_API cautious_status cautious_commit_top_k(int32_t *labels, const double
                                                    int64_t n, int64_t k);
 
 /* For each of n rows, the first class whose running sum exceeds the row's uniform; failing
- * that, the last with positive probability. A row with none is a bad argument. */
+ * that, the last with positive probability. A row with none, with a negative one or with no finite
+ * sum is a bad argument. */
 CAUTIOUS_API cautious_status cautious_sample_categorical(const double *probabilities,
                                                          const double *uniforms, int64_t n,
                                                          int32_t n_classes, int32_t *labels);

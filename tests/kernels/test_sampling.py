@@ -15,14 +15,17 @@ def uniforms(seed, start, n):
     return _backend.active.uniforms(seed, start, n)
 
 
-@given(st.lists(st.integers(0, 7), min_size=1, max_size=12).filter(any), st.data())
-def test_it_takes_the_first_class_past_the_uniform(weights, data):
-    row = [weight / sum(weights) for weight in weights]
-    sums = list(accumulate(row))
-    uniform = min(data.draw(st.floats(0, 1) | st.sampled_from(sums)), 1)
-    last = max(k for k, p in enumerate(row) if p > 0)
-    expected = next((k for k, total in enumerate(sums) if total > uniform), last)
-    assert agreed(sample_categorical, [row], [uniform]).tolist() == [expected]
+@given(st.integers(1, 12), st.data())
+def test_it_takes_the_first_class_past_the_uniform(n_classes, data):
+    one_row = st.lists(st.integers(0, 7), min_size=n_classes, max_size=n_classes).filter(any)
+    rows, draws, expected = [], [], []
+    for weights in data.draw(st.lists(one_row, min_size=1, max_size=9)):
+        rows.append([weight / sum(weights) for weight in weights])
+        sums = list(accumulate(rows[-1]))
+        draws.append(min(data.draw(st.floats(0, 1) | st.sampled_from(sums)), 1))
+        last = max(k for k, weight in enumerate(weights) if weight)
+        expected.append(next((k for k, total in enumerate(sums) if total > draws[-1]), last))
+    assert agreed(sample_categorical, rows, draws).tolist() == expected
 
 
 def test_a_short_sum_never_picks_an_impossible_class():
@@ -48,12 +51,23 @@ def test_uniforms_are_splitmix64(seed, start):
     assert drawn.tolist() == expected
 
 
+@pytest.mark.parametrize("row", range(9))
+@pytest.mark.parametrize("column", range(3))
+def test_an_odd_number_is_found_in_any_cell(row, column):
+    rows, draws = np.full((9, 3), 0.5), np.full(9, 0.25)
+    for odd, message in [(-1e-300, "negative"), (np.nan, "NaN"), (np.inf, "infinity")]:
+        rows[row, column] = odd
+        with pytest.raises(ValueError, match=message):
+            agreed(sample_categorical, rows, draws)
+    rows[row, column] = -0.0
+    assert agreed(sample_categorical, rows, draws).tolist() == (rows[:, 0] == 0).tolist()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (([[1, 0], [0, 0], [0, 0]], [0.5] * 3), "row 1 of probabilities is all zero"),
-        (([[-0.5, 1.5]], [0.5]), "negative"),
-        (([[np.nan, 1]], [0.5]), "NaN"),
+        (([[1, 0], [0, 0], [0, 0], [0, 1]], [0.5] * 4), "row 1 of probabilities is all zero"),
+        (([[1e308, 1e308]], [0.5]), "out of the range"),
         (([[0, 1]], [1.5]), "uniforms contains 1.5"),
         (([[0, 1]], [0.5, 0.5]), "lengths differ"),
         (([0, 1], [0.5]), "must be 2-D"),

@@ -21,7 +21,7 @@ __all__ = [
     "update_counts",
 ]
 
-_MAX_CELLS, _CACHED_CELLS = 2**34, 2**16
+_MAX_CELLS = 2**34
 
 
 def neighbor_counts(
@@ -126,12 +126,9 @@ def sample_categorical(probabilities: ArrayLike, uniforms: ArrayLike) -> Array:
     _checks.same_length(probabilities=probabilities, uniforms=uniforms)
     if not 1 <= probabilities.shape[1] <= MAX_INT32:
         raise ValueError("probabilities needs one column for each class, and at least one")
-    labels, size = np.empty(len(uniforms), np.int32), _CACHED_CELLS // probabilities.shape[1] + 1
-    for start in range(0, len(labels), size):  # so that a block is still in cache after its check
-        rows = slice(start, start + size)
-        block = _checks.amounts(probabilities[rows], "probabilities", ndim=2)
-        labels[rows] = _backend.active.sample_categorical(block, uniforms[rows])
-    if labels.min(initial=0) < 0:
+    labels = _backend.active.sample_categorical(probabilities, uniforms)
+    if labels.min(initial=0) < 0:  # the loop checks each row as it reads it, which saves a pass
+        _checks.amounts(probabilities[labels.argmin()], "probabilities")
         raise ValueError(f"row {labels.argmin()} of probabilities is all zero")
     return labels
 

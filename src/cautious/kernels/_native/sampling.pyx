@@ -21,7 +21,7 @@ def sample_categorical(const double[:, ::1] probabilities, const double[::1] uni
     result = np.zeros(uniforms.shape[0], np.int32)
     cdef int32_t[::1] labels = result
     if labels.shape[0]:
-        with nogil:  # the only failure is a row of zeros, which the caller finds by its -1
+        with nogil:  # the only failure is a bad row, which the caller finds by its -1
             cautious_sample_categorical(
                 &probabilities[0, 0], &uniforms[0], labels.shape[0], probabilities.shape[1],
                 &labels[0])

@@ -15,9 +15,13 @@ def uniforms(seed: int, start: int, n: int) -> Floats:
 
 
 def sample_categorical(probabilities: Floats, uniforms: Floats) -> Int32s:
-    """One class for each row, or -1 where no probability is positive."""
+    """One class for each row, or -1 for a bad one: all zero, negative, or with no finite sum."""
     n_classes = probabilities.shape[1]
-    labels = (probabilities.cumsum(axis=1) <= uniforms[:, None]).sum(axis=1, dtype=np.int32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = probabilities.cumsum(axis=1)
+    labels = (sums <= uniforms[:, None]).sum(axis=1, dtype=np.int32)
+    if not (probabilities.min(initial=0) >= 0 and sums[:, -1].max(initial=0) < np.inf):
+        labels[(probabilities < 0).any(axis=1) | ~np.isfinite(sums[:, -1])] = -1
     short = labels == n_classes
     if short.any():
         labels[short] = np.where(probabilities[short] > 0, np.arange(n_classes), -1).max(axis=1)
