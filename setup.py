@@ -1,10 +1,11 @@
 """Build the compiled kernels; where that fails, install the pure-Python twins alone.
 
 CAUTIOUS_REQUIRE_NATIVE=1 makes a failed compile fatal, as a wheel build needs.
-CAUTIOUS_BOUNDS_CHECK=1 restores Cython's bounds checks.
+CAUTIOUS_BOUNDS_CHECK=1 restores Cython's bounds checks, and optimises less.
 """
 
 import os
+import re
 import shutil
 import sysconfig
 from pathlib import Path
@@ -38,7 +39,7 @@ def extension(name: str, sources: list[str]) -> Extension:
 
 
 class BuildKernels(build_ext):
-    """Compile csrc/ once, as a static library that each Cython module links."""
+    """Compile csrc/ once, as a static library that each module links."""
 
     def run(self) -> None:
         try:
@@ -56,8 +57,8 @@ class BuildKernels(build_ext):
             flags, libraries = ["/std:c11"], []
         else:
             # Implicit fused multiply-adds would make results depend on the compiler.
-            flags = ["-std=c11", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
-            flags += ["-fno-trapping-math", "-fvisibility=hidden"]
+            flags = ["-std=c11", "-O1" if CHECKED else "-O3", "-g0", "-ffp-contract=off"]
+            flags += ["-fno-math-errno", "-fno-trapping-math", "-fvisibility=hidden"]
             libraries = ["m"]
         objects = self.compiler.compile(
             files("csrc", "*.c"), output_dir=self.build_temp, extra_postargs=flags
@@ -66,7 +67,7 @@ class BuildKernels(build_ext):
         archive.unlink(missing_ok=True)
         self.compiler.create_static_lib(objects, "cautious", output_dir=self.build_temp)
         for module in self.extensions:
-            module.extra_objects = [] if module.name == LIBRARY else [str(archive)]
+            module.extra_objects = [str(archive)]
             module.extra_compile_args = flags
             module.libraries = libraries
         self.parallel = self.parallel or os.cpu_count()
@@ -96,7 +97,11 @@ class BuildPackage(build_py):
                     shutil.copy(path, package / "_tests" / folder)
 
 
-library = extension(LIBRARY, files("csrc", "*.c"))
+# Only the files that define the header's functions are compiled again, to export them.
+public = re.compile(r"^\w.*\bcautious_\w+\(", re.MULTILINE)
+library = extension(
+    LIBRARY, [path for path in files("csrc", "*.c") if public.search(Path(path).read_text("utf-8"))]
+)
 library.define_macros.append(("CAUTIOUS_EXPORT", "1"))
 modules = [
     extension(f"{PACKAGE}.{Path(source).stem}", [source])
