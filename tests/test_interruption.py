@@ -34,9 +34,14 @@ def alarm(handler, seconds=0.1):
         signal.signal(signal.SIGVTALRM, before)
 
 
-def interrupt(job):
+def interrupt(job, has_begun=lambda: True):
+    def handler(*_):
+        if has_begun():
+            raise KeyboardInterrupt
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+
     start = time.thread_time()
-    with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):
+    with pytest.raises(KeyboardInterrupt), alarm(handler):
         job()
     assert time.thread_time() - start < 1.1
 
@@ -68,7 +73,7 @@ def test_ctrl_c_stops_inference(backend, model):
 @posix
 def test_ctrl_c_stops_a_stream_between_documents(backend):
     model, X, y = slow_stream()
-    interrupt(lambda: model.run(X, y))
+    interrupt(lambda: model.run(X, y), lambda: model._memory.table.sizes.sum() > 4000)
     assert 4000 < model.n_learned_ < 24_000
     assert_whole(model)
     interrupt(lambda: model.predict(X))
