@@ -51,6 +51,18 @@ static CTS_INLINE void cts_fetch_cells(const double *cells, int n) {
     for (int k = 0; k < n; k += CTS_LINE) CTS_PREFETCH(cells + k);
 }
 
+/* While words i and i + 1 are summed over n classes, fetch their next classes, or later words. */
+static CTS_INLINE void cts_fetch_ahead(const double *cells, int64_t stride, const int32_t *rows,
+                                       int64_t i, int64_t last, int n, int has_next) {
+    if (has_next) {
+        cts_fetch_cells(cells + rows[i] * stride + n, n);
+        cts_fetch_cells(cells + rows[i + 1] * stride + n, n);
+    } else if (i + CTS_AHEAD < last) {
+        cts_fetch_cells(cells + rows[i + CTS_AHEAD] * stride, n);
+        cts_fetch_cells(cells + rows[i + CTS_AHEAD + 1] * stride, n);
+    }
+}
+
 /* Each adds to every class's rough gain, in room for table->stride. */
 typedef void cts_rough_function(const cts_table *table, const cts_rough_words *words, float *gains);
 #if CTS_X86_64

@@ -47,13 +47,7 @@ CTS_AVX2 static CTS_INLINE void sum_classes(const cts_table *table, const cts_ro
     for (int64_t i = 0; i < CTS_AHEAD && i <= last && (!first || !has_next); i++)
         cts_fetch_cells(cells + rows[i] * stride, n * WIDTH);
     for (int64_t i = 0; i <= last; i += 2) {
-        if (has_next) { /* these words' next classes */
-            cts_fetch_cells(cells + rows[i] * stride + n * WIDTH, n * WIDTH);
-            cts_fetch_cells(cells + rows[i + 1] * stride + n * WIDTH, n * WIDTH);
-        } else if (i + CTS_AHEAD < last) {
-            cts_fetch_cells(cells + rows[i + CTS_AHEAD] * stride, n * WIDTH);
-            cts_fetch_cells(cells + rows[i + CTS_AHEAD + 1] * stride, n * WIDTH);
-        }
+        cts_fetch_ahead(cells, stride, rows, i, last, n * WIDTH, has_next);
         const double *one = cells + rows[i] * stride, *other = cells + rows[i + 1] * stride;
         const __m256 shares = alternate(words->shares + i), origins = alternate(words->origins + i);
         for (int r = 0; r < n; r++)
