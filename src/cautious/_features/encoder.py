@@ -1,8 +1,10 @@
 """Attributes as sparse blocks, with the same columns for any graph."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -20,6 +22,7 @@ from .texts import words_of
 # A bag of words has many columns, none huge or almost never zero, and is itself largely zero.
 _BAG_COLUMNS, _BAG_VALUE, _WORD_DENSITY, _BAG_DENSITY = 12, 1000, 0.9, 0.65
 _MAX_DEVIATIONS = 1e6
+_SHARED_CATEGORY = 20  # rows with one value of a key. Fewer are better read as links alone
 
 Kind: TypeAlias = Literal["flags", "counts", "reals", "category", "text"]
 KIND = schema.checked(_checks.choice, *get_args(Kind))
@@ -149,26 +152,38 @@ def _describe_numbers(attributes: Attributes) -> list[Numbers]:
 
 @dataclass(frozen=True, eq=False)
 class _Vocabulary:
-    """A column of categories or texts, encoded as counts of the terms met in fitting."""
+    """A column of categories or texts, encoded as counts of the terms met in fitting.
+
+    A key is a category of the values that many rows share, but not all.
+    """
 
     kind: Kind
     index: dict[Any, int]
 
     @classmethod
     def of(cls, column: Column, rows: Int64s) -> "_Vocabulary":
-        met = (
-            term
-            for value in column.values[rows]
-            for term in _terms(column.kind, value, TOKENIZER_VERSION)
-        )
-        return cls(column.kind, {term: i for i, term in enumerate(dict.fromkeys(met))})
+        if column.kind != "text":
+            counts = Counter(column.values[rows].tolist())
+            counts.pop(None, None)
+            if column.kind == "key":
+                counts = Counter(
+                    {v: n for v, n in counts.items() if _SHARED_CATEGORY <= n < len(rows)}
+                )
+            return cls("category", {value: i for i, value in enumerate(counts)})
+        met = (term for text in column.values[rows] for term in _terms(text, TOKENIZER_VERSION))
+        return cls("text", {term: i for i, term in enumerate(dict.fromkeys(met))})
 
     def encode(self, values: Array, tokenizer: int) -> Block:
-        indices, indptr = [], [0]
-        for value in values:
-            terms = _terms(self.kind, value, tokenizer)
-            indices += [self.index[term] for term in terms if term in self.index]
-            indptr.append(len(indices))
+        indices: Any
+        indptr: Any
+        if self.kind == "text":
+            indices, indptr = [], [0]
+            for value in values:
+                indices += [self.index[t] for t in _terms(value, tokenizer) if t in self.index]
+                indptr.append(len(indices))
+        else:
+            codes = np.fromiter(map(self.index.get, values, repeat(-1)), np.int64, len(values))
+            indices, indptr = codes[codes >= 0], np.append(0, np.cumsum(codes >= 0))
         shape = len(values), len(self.index)
         parts = np.ones(len(indices)), np.array(indices, np.int64), indptr
         counts = sparse.csr_array(parts, shape=shape)
@@ -176,10 +191,8 @@ class _Vocabulary:
         return Block(self.kind, counts, sparse.csr_array(shape))
 
 
-def _terms(kind: Kind, value: Any, tokenizer: int) -> Iterable[Any]:
-    if value is None:
-        return ()
-    return words_of(str(value), tokenizer) if kind == "text" else (value,)
+def _terms(text: Any, tokenizer: int) -> Iterable[str]:
+    return () if text is None else words_of(str(text), tokenizer)
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ class Column:
     """Values that are not numbers, with None where one is missing."""
 
     values: Array
-    kind: Literal["text", "category"]
+    kind: Literal["text", "category", "key"]
 
     @classmethod
     def of_strings(cls, values: Array) -> "Column":
@@ -116,11 +116,11 @@ def _with_none(values: Iterable[Any]) -> Array:
 def _read_frame(table: Any) -> Attributes:
     frame = read_frame(table, "features")
     return Attributes.of_columns(
-        ((n, _read_column(s, n)) for n, s in frame.columns.items()), len(frame)
+        ((n, read_column(s, n)) for n, s in frame.columns.items()), len(frame)
     )
 
 
-def _read_column(series: Series, name: Any) -> Floats | Column:
+def read_column(series: Series, name: Any) -> Floats | Column:
     if series.type == "strings":
         return Column.of_strings(series.values)
     is_category = series.type in ("category", "mixed")

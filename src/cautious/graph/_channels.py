@@ -14,11 +14,13 @@ from ..kernels._structures import Links
 
 class Channel(NamedTuple):
     link_type: Any
-    direction: Literal["out", "in", "both"]
+    direction: Literal["out", "in", "both", "shared"]  # a key's values are shared
 
 
 CHANNEL = schema.record(
-    Channel, link_type=schema.VALUE, direction=schema.checked(_checks.choice, "out", "in", "both")
+    Channel,
+    link_type=schema.VALUE,
+    direction=schema.checked(_checks.choice, "out", "in", "both", "shared"),
 )
 
 

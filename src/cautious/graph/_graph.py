@@ -1,8 +1,9 @@
 """Linked records, and views of some of them."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,7 +15,9 @@ from ..kernels import _checks
 from ..kernels._structures import Array, Int64s, Links
 from ._channels import Channel, LinkType, to_matrix
 from ._ids import Ids, id_array, warn_if_reordered
+from ._keys import Key
 from ._links import read_links
+from ._table import Records, read_table
 
 _CHUNK = 2**20
 
@@ -61,6 +64,8 @@ class Graph(_Immutable):
     _ids: Ids
     _types: dict[Any, LinkType]
     _attributes: Attributes
+    _keys: Mapping[Any, Key] = MappingProxyType({})
+    _id_column: Any = None
 
     def __init__(
         self,
@@ -82,6 +87,42 @@ class Graph(_Immutable):
         names, types = read_links(links, weights, names, n_rows, directed)
         attributes = attributes or Attributes.of_columns([], names.n)
         vars(self).update(_ids=names, _types=types, _attributes=attributes)
+
+    @classmethod
+    def from_table(
+        cls, table: Any, *, keys: Any = (), id: Any = None, links: Any = None, directed: bool = True
+    ) -> "Graph":
+        """A table's rows as nodes, related wherever they share the value of a key.
+
+        Time and memory are linear in the rows, however many share a value.
+
+        Parameters
+        ----------
+        table
+            A pandas, polars or pyarrow table, or a list of dicts. Every column but `id` is a
+            feature, so leave the labels out.
+        keys : name or sequence of names
+            Columns such as a device, a card or an address. Each is a link type of its own, so the
+            same value in two of them relates nothing. Nor does a blank: None, NaN, or a string of
+            white space alone.
+        id : name, optional
+            The column of the nodes' ids. Without it, a row's id is its position.
+        links : optional
+            Further links, in any form that `Graph` takes.
+        directed : bool
+            Whether `links` have a direction. A shared value has none.
+
+        Examples
+        --------
+        >>> accounts = [
+        ...     {"account": "a1", "age": 3, "device": "d7", "card": None},
+        ...     {"account": "a2", "age": 410, "device": "d7", "card": 5501},
+        ...     {"account": "a3", "age": 12, "device": "d9", "card": 5501},
+        ... ]
+        >>> Graph.from_table(accounts, keys=["device", "card"], id="account")
+        <Graph of 3 nodes and 2 keys>
+        """
+        return graph_of(read_table(table, keys, id), links, directed, id)
 
     @classmethod
     def from_networkx(cls, g: Any, features: Any = None) -> "Graph":
@@ -126,7 +167,9 @@ class Graph(_Immutable):
             len(links.outgoing.indices) // (2 if links.incoming is None else 1)
             for links in self._types.values()
         )
-        return f"<Graph of {self._ids.n:,} nodes and {n_links:,} links>"
+        parts = [f"{self._ids.n:,} nodes", *[f"{n_links:,} links"] * bool(self._types)]
+        parts += [f"{len(self._keys)} key{'s' * (len(self._keys) > 1)}"] * bool(self._keys)
+        return f"<Graph of {', '.join(parts[:-1])} and {parts[-1]}>"
 
     @cached_property
     def _fingerprint(self) -> str:
@@ -149,17 +192,26 @@ class Graph(_Immutable):
         _feed(digest, numbers.data, "<f8")
         for name in sorted(attributes.others, key=ascii):
             digest.update(ascii(name).encode())
-            _feed(digest, attributes.others[name].values)
+            if key := self._keys.get(name):
+                _feed(digest, key.codes, "<i4")
+            _feed(digest, (key or attributes.others[name]).values)
         return digest.hexdigest()
 
     @property
     def _channels(self) -> list[Channel]:
         names = sorted(self._types, key=ascii)
-        return [channel for name in names for channel in self._types[name].channels(name)]
+        listed = [channel for name in names for channel in self._types[name].channels(name)]
+        return listed + [Channel(name, "shared") for name in self._keys]
 
-    def _links(self, channels: Sequence[Channel]) -> list[Links]:
-        """The links of channels that were named for this graph, or for another."""
-        wanted = {channel.link_type for channel in channels}
+    def _relations(self, channels: Sequence[Channel]) -> list[Links | Key]:
+        """The links or the key of channels that were named for this graph, or for another."""
+        keys = {name for name, direction in channels if direction == "shared"}
+        wanted = {channel.link_type for channel in channels} - keys
+        for name in sorted(keys - self._keys.keys(), key=ascii):
+            raise ValueError(
+                f"the model was fitted on the key {name!r}, but this graph has "
+                f"{list(self._keys) or 'no keys'}; name it in Graph.from_table(keys=...)"
+            )
         for name in sorted(wanted - self._types.keys(), key=ascii):
             what = "links without a type" if name is None else f"the link type {name!r}"
             raise ValueError(
@@ -168,7 +220,16 @@ class Graph(_Immutable):
             )
         if unused := [name for name in self._types if name not in wanted]:
             warn(f"ignoring the link types {unused}, which the model was not fitted on")
-        return [self._types[name].links(direction) for name, direction in channels]
+        if unused := [name for name in self._keys if name not in keys]:
+            warn(f"ignoring the keys {unused}, which the model was not fitted on")
+        return [
+            self._keys[name] if direction == "shared" else self._types[name].links(direction)
+            for name, direction in channels
+        ]
+
+    def _links(self, channels: Sequence[Channel]) -> list[Links]:
+        """As `_relations`, with links listed for each key."""
+        return [own.links if isinstance(own, Key) else own for own in self._relations(channels)]
 
 
 class Nodes(_Immutable):
@@ -235,8 +296,26 @@ class Nodes(_Immutable):
 
 
 def link_matrices(graph: Graph) -> list[sparse.csr_array]:
-    """The outgoing links of each type."""
-    return [to_matrix(links.outgoing) for links in graph._types.values()]
+    """The outgoing links of each type, and the links that stand for each key."""
+    listed = [links.outgoing for links in graph._types.values()]
+    return [*map(to_matrix, listed + [key.links for key in graph._keys.values()])]
+
+
+def graph_of(records: Records, links: Any, directed: bool, id_column: Any = None) -> Graph:
+    """With keys, `links` may be None, and the graph then has no other link type."""
+    ids, attributes, keys = records
+    try:
+        graph = Graph([] if links is None else links, attributes, ids=ids, directed=directed)
+    except ValueError as error:  # a table names a column of ids
+        raise ValueError(str(error).replace("pass ids=", "pass id=")) from None
+    types = {} if keys and links is None else graph._types
+    for name in keys.keys() & types.keys():
+        raise ValueError(f"{name!r} is both a key and a link type; rename one")
+    if keys:
+        vars(graph).update(_types=types, _keys=keys)
+    if id_column is not None:
+        vars(graph).update(_id_column=id_column)
+    return graph
 
 
 def as_nodes(nodes: Any) -> Nodes:
