@@ -19,6 +19,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_curve
 
 from ._base.labels import Labels, read_labels, sorted_order
 from ._base.printable import printable
@@ -43,6 +44,7 @@ __all__ = [
     "confusion",
     "error_coverage",
     "learning_curve",
+    "ranking",
     "target_coverage",
 ]
 
@@ -66,6 +68,29 @@ def error_coverage(
         xlim=(0, 1.01),
         ylim=(0, max(1.25 * max(errors[len(errors) // 10 :].max(), max_error or 0), 0.05)),
     )
+    _in_percent(ax.xaxis, ax.yaxis)
+    return ax
+
+
+def ranking(scores: Any, is_wanted: Any, *, ax: Axes | None = None) -> Axes:
+    """The ROC curve: how much of a class is found, as more of the other rows are reviewed.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> ax = ranking([0.9, 0.6, 0.2], [True, False, False], ax=Figure().add_subplot())
+    >>> ax.lines[0].get_xydata().tolist()
+    [[0.0, 0.0], [0.0, 1.0], [1.0, 1.0]]
+    """
+    scores, wanted = _checks.amounts(scores, "scores"), _checks.amounts(is_wanted, "is_wanted")
+    _checks.same_length(scores=scores, is_wanted=wanted)
+    if {*wanted.tolist()} != {0, 1}:
+        raise ValueError("is_wanted must hold True or False for each row, and some of both")
+    ax = _axes(ax, "Ranking", "Other rows reviewed, the highest score first", "Found")
+    ax.plot(*roc_curve(wanted, scores)[:2], clip_on=False)
+    ax.plot([0, 1], [0, 1], color="grey", linestyle="--", label="a random order")
+    ax.legend(loc="lower right")
+    ax.set(xlim=(0, 1), ylim=(0, 1))
     _in_percent(ax.xaxis, ax.yaxis)
     return ax
 

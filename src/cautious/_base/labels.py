@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from ..kernels import _checks
-from ..kernels._structures import Array, Int32s, Int64s
+from ..kernels._structures import Array, Flags, Int32s, Int64s
 from .matrices import sparse_rows
 from .values import as_frame, as_list, as_objects, is_missing, object_array, plain
 from .warn import warn
@@ -83,6 +83,11 @@ class Labels:
         codes = [index.setdefault(label, len(index)) for row in rows for label in row]
         indptr = np.cumsum([0, *map(len, rows)], dtype=np.int64)
         return cls(indptr, np.array(codes, np.int32), list(index))
+
+    def only(self, is_kept: Flags) -> "Labels":
+        """With the other rows unlabelled."""
+        indptr = np.r_[0, (self.counts * is_kept).cumsum()]
+        return Labels(indptr, self.codes[is_kept.repeat(self.counts)], self.names)
 
     @property
     def counts(self) -> Int64s:
@@ -195,4 +200,7 @@ def check_classes(names: Sequence[Any]) -> None:
         raise ValueError("y has no label to learn from: every row is None, NaN or an empty list")
     if len(names) == 1:
         problem = f"only one class is labelled, {names[0]!r}, so no prediction can be trusted"
-        warn(f"{problem}; label some examples of the rest")
+        warn(
+            f"{problem}; label some examples of the rest or, for linked records, name the class of "
+            "most unlabelled ones with NodeClassifier(rest=...)"
+        )

@@ -165,11 +165,9 @@ class _Vocabulary:
         if column.kind != "text":
             counts = Counter(column.values[rows].tolist())
             counts.pop(None, None)
-            if column.kind == "key":
-                counts = Counter(
-                    {v: n for v, n in counts.items() if _SHARED_CATEGORY <= n < len(rows)}
-                )
-            return cls("category", {value: i for i, value in enumerate(counts)})
+            usable = range(_SHARED_CATEGORY, len(rows)) if column.kind == "key" else None
+            kept = counts if usable is None else [v for v, n in counts.items() if n in usable]
+            return cls("category", {value: i for i, value in enumerate(kept)})
         met = (term for text in column.values[rows] for term in _terms(text, TOKENIZER_VERSION))
         return cls("text", {term: i for i, term in enumerate(dict.fromkeys(met))})
 

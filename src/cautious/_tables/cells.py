@@ -24,6 +24,7 @@ from .typed import Typed, trimmed
 
 #: What stands for a missing number. In a column of anything else, these are ordinary values.
 MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
+NEVER_VALUES = MISSING - {"na", "none"}  # those two may be a country or a plan
 
 _DRESSING = re.compile(r"^([+-]?)[$€£¥₹]\s*|\s*[$€£¥₹%]$")
 _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
@@ -96,17 +97,17 @@ class Cells:
         self._present = {c: n for c, n in self.counts.items() if c.casefold() not in MISSING}
         self._n_present, self._has_warned = sum(self._present.values()), False
 
-    def _about(self, cell: str, line: int | None) -> str:
+    def about(self, cell: str, line: int | None = None) -> str:
         line = line or self.lines[self.cells.index(cell)]
         return f"{self.file} line {line}: {quoted(cell)} in column {quoted(self.name)}"
 
     def fail(self, cell: str, problem: str, line: int | None = None) -> NoReturn:
-        raise ValueError(f"{self._about(cell, line)} {problem}")
+        raise ValueError(f"{self.about(cell, line)} {problem}")
 
     def _stray(self, cell: str, kind: str, line: int | None) -> None:
         if not self._has_warned:
             self._has_warned = True
-            warn(f"{self._about(cell, line)} is not a {kind}; such cells count as missing")
+            warn(f"{self.about(cell, line)} is not a {kind}; such cells count as missing")
 
     @cached_property
     def _numbers(self) -> dict[str, dict[str, float | None]]:
@@ -210,7 +211,7 @@ class Cells:
 
     def kind(self, style: Style, *, is_category: bool = False) -> str:
         """What a new model takes it for: "empty", "date", "number", "text" or "category"."""
-        if {*map(str.casefold, self.counts)} <= MISSING - {"na", "none"}:
+        if {*map(str.casefold, self.counts)} <= NEVER_VALUES:
             return "empty"
         doubt, is_category = None, is_category or self._are_addresses
         if is_category:
@@ -229,7 +230,7 @@ class Cells:
         starts = object_array([word and word[:LONGEST_NAME] for word in self.words()])
         kind = "category" if is_category else Column.of_strings(starts).kind
         if doubt:
-            warn(f"{self._about(doubt[0], None)} {doubt[1]}. The column is read as {kind}")
+            warn(f"{self.about(doubt[0])} {doubt[1]}. The column is read as {kind}")
         if kind == "category":
             warn_if_alike(self.file, starts, self.lines)
         return kind

@@ -64,12 +64,16 @@ class Classes:
         return self._spelt[text]
 
 
-def check_enough(file: str, labels: Collection[Any], *, are_tags: bool = False) -> None:
+def check_enough(
+    file: str, labels: Collection[Any], *, are_tags: bool = False, advice: str = ""
+) -> None:
     if not labels:
         raise ValueError(f"{file}: no row has a label to learn from; label some, or --load a model")
     if len(labels) == 1 and not are_tags:
         only = quoted(next(iter(labels)))
-        raise ValueError(f"{file}: only one class is labelled, {only}; label some of the rest too")
+        raise ValueError(
+            f"{file}: only one class is labelled, {only}; label some of the rest too{advice}"
+        )
 
 
 def review(file: str, counts: Counter[str], n_rows: int, *, is_delimited: bool) -> None:

@@ -82,6 +82,13 @@ class Results:
             self.reasons[guess.reason] += 1
         self._write(id, guess, cells, given=False)
 
+    def left_out(self, n_given: int, reasons: Sequence[str | None]) -> None:
+        """Count rows that are not written. `reasons` has an entry for each guess among them."""
+        self.n_given += n_given
+        self.n_guessed += len(reasons)
+        self.n_abstained += sum(map(bool, reasons))
+        self.reasons.update(filter(None, reasons))
+
     def _name(self, label: Any) -> str | None:
         if label is None or isinstance(label, str):
             return label

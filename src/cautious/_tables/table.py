@@ -24,7 +24,7 @@ Row: TypeAlias = tuple[int, list[str]]  # a line's number, and its cells
 class Need(NamedTuple):
     """A column that a header must have, under one of some names."""
 
-    option: str  # which gives it another name
+    option: str  # which gives it another name; "" if it is a saved model's
     names: tuple[str, ...]
 
     def among(self, keys: Collection[str]) -> list[str]:
@@ -56,9 +56,10 @@ class NoHeaderError(ValueError):
         else:
             need, keys = next(n for n in needs if not n_met([n], closest)), {*map(key_of, closest)}
             column = next((k for k in keys_in(need.names[0], keys) if k not in keys), "")
+            advice = f"; name it with {need.option}" if need.option else ", which the model needs"
             problem = (
-                f"{name}: no header row has the column {quoted(column)}; name it with "
-                f"{need.option}. At the closest, the row has {listed(closest)}"
+                f"{name}: no header row has the column {quoted(column)}{advice}. At the closest, "
+                f"the row has {listed(closest)}"
             )
         super().__init__(problem)
 

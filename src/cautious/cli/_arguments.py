@@ -21,6 +21,12 @@ def _seed(text: str) -> int:
     return int(text)
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"must be a whole number, 1 or more, not {text!r}")
+    return int(text)
+
+
 def _share(text: str) -> float:
     try:
         share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
@@ -82,6 +88,7 @@ def _reading(parser: argparse.ArgumentParser, *, texts: bool, graphs: bool) -> N
         described = f"the {name} column (default: {name})"
         add(f"--{name}", f"--{name}-column", metavar="COLUMN", help=described)
     if graphs:
+        _list(add, "--key", help="columns, such as device, whose shared values relate the rows")
         add("--weight", metavar="COLUMN", help="the column of LINKS that holds weights")
         add("--link-type", metavar="COLUMN", help="the column of LINKS that holds kinds of link")
         add("--undirected", action="store_true", help="a link runs both ways")
@@ -103,6 +110,14 @@ def _encoder(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="also read texts with a sentence encoder: a folder, or a model to download, such as "
         "Xenova/all-MiniLM-L6-v2; a saved model knows its own",
+    )
+
+
+def _rest(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rest",
+        metavar="LABEL",
+        help="where only the rare cases are labelled: the class of most other nodes, such as ok",
     )
 
 
@@ -207,19 +222,24 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     nodes.add_argument(
         "nodes", metavar="NODES", help=f"{_TABLE} with the columns id, label, and any attributes"
     )
-    nodes.add_argument("links", metavar="LINKS", help=_LINKS)
+    add = nodes.add_argument
+    add("links", nargs="?", metavar="LINKS", help=f"{_LINKS}; with --key it is not needed")
+    _rest(nodes)
+    add("--rank", metavar="CLASS", help="write only the blank rows, the likeliest of CLASS first")
+    add("--top", type=_count, metavar="N", help="with --rank, write only the first N")
     _results(nodes, NODE_ALGORITHMS)
     _encoder(nodes)
     _reading(nodes, texts=False, graphs=True)
 
     evaluate = command("evaluate", "score a saved model on labelled rows, or cross-validate")
     add = evaluate.add_argument
-    add("file", metavar="FILE", help="labelled texts, or with LINKS labelled nodes")
+    add("file", metavar="FILE", help="labelled texts, or with LINKS or --key labelled nodes")
     add("links", nargs="?", metavar="LINKS", help=_LINKS)
     add("--load", "--model", metavar="FILE", help="score this model as saved; it learns nothing")
     add("--json", action="store_true", help="print the figures as JSON")
     add("--report", metavar="FILE", help="draw them, as .html, .png, .pdf or .svg")
     add("--suspects", metavar="FILE", help="write the rows that may be mislabelled")
+    _rest(evaluate)
     _targets(evaluate)
     _text_model(evaluate, tags=True)
     _reading(evaluate, texts=True, graphs=True)
@@ -251,4 +271,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     command("demo", "run both jobs on small synthetic data, and show what caution gains")
     summary = "check this install, by the property tests that compare the two backends"
     commands.add_parser("selftest", help=summary, description=summary)
-    return parser.parse_args(argv)
+    options, others = parser.parse_known_args(argv)
+    # In Python 3.11, an optional argument is lost if an option comes before it.
+    if getattr(options, "links", "") is None and others and not re.match("-.", others[0]):
+        options.links = others.pop(0)
+    if others:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    return options

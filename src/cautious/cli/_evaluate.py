@@ -13,8 +13,9 @@ from .._base.labels import Labels
 from .._base.warn import warn
 from .._loading import load
 from .._tables.classes import Classes, check_enough
-from .._tables.documents import Document, TextFile
+from .._tables.documents import Document
 from .._tables.lines import name_of
+from .._tables.names import quoted
 from .._tables.outputs import Writer, check_library, check_outputs, show, writing_table
 from ..evaluation import Report
 from ..evaluation._crossing import N_FOLDS, copies, cross_guess, deal
@@ -24,7 +25,7 @@ from ..evaluation._scoring import score
 from ..evaluation._suspects import out_of_fold, ranked
 from ..evaluation._tags import cross_validate_tags, evaluate_tags
 from ..graph import NodeClassifier
-from ..graph._files import GraphFiles, Linked, read_graph
+from ..graph._files import LINK_OPTIONS, Linked, is_fitted_graph, read_graph
 from ..graph._model import GraphModel
 from ..stream import TextClassifier, TextTagger
 from ..stream._hashing import check_reads_text, hashed_words
@@ -32,6 +33,8 @@ from ..stream._text.classifier import labels_learned
 from ._encoders import set_encoder
 from ._models import check_report, fitted, graph_files, set_memory, settle_tags
 from ._reading import documents_for, records_for, sample_of
+from ._relations import describe_weights
+from ._rest import classes_to_learn, rest_of, set_rest
 from ._summary import Check, describe_columns, describe_graph, describe_misses
 from ._targets import describe_targets, flags_given, set_targets
 from ._terminal import progress, say
@@ -43,7 +46,7 @@ class _Rows(NamedTuple):
     ids: Sequence[str]
     lines: Sequence[int]
     texts: Sequence[str] = ()
-    known: dict[str, Any] | None = None
+    known: dict[Any, Any] | None = None
     notes: Sequence[str] = ()
     documents: Sequence[Document] = ()
 
@@ -54,17 +57,25 @@ def run(options: Namespace) -> None:
     settle_tags(options, model)
     set_memory(model, options)
     set_encoder(model, options)
+    set_rest(model, options)
     with progress("reading"):
-        rows = (_nodes if options.links else _texts)(options, model)
+        rows = (_nodes if isinstance(model, GraphModel) else _texts)(options, model)
     if not (truth := Labels.of_rows(rows.labels)).names:
         raise ValueError(f"{name}: no row has a label to score against")
-    if not options.load:
-        check_enough(name, truth.names, are_tags=options.tags)
-    set_targets(model, options, model.classes_.tolist() if options.load else truth.names)
+    classes = model.classes_.tolist() if options.load else truth.names
+    if not options.load and isinstance(model, GraphModel):
+        classes = classes_to_learn(name, classes, model)
+    elif not options.load:
+        check_enough(name, classes, are_tags=options.tags)
+    set_targets(model, options, classes)
     if options.tags:
         _score_tags(options, model, rows, truth)
         return
     rows = rows._replace(X=read_rows(model, rows.X, rows.labels)[0])
+    given, rest = truth, rest_of(model)
+    if is_presumed := rest is not None and rest not in truth.names:
+        pairs, known = zip(rows.X.ids.tolist(), rows.labels, strict=True), rows.known or {}
+        rows = rows._replace(labels=[own or (rest,) * (id not in known) for id, own in pairs])
     if options.load:
         with progress("scoring"):
             report, guesses, truth = examine(model, rows.X, rows.labels, rows.known)
@@ -73,12 +84,21 @@ def run(options: Namespace) -> None:
         with progress("cross-validating"):
             folds = deal(truth, groups := copies(rows.X), options.seed)
             guesses = cross_guess(model, rows.X, truth, folds, with_targets=True)
+        truth = Labels.of_rows(rows.labels)
         report, notes = score(guesses, truth), [_method(name, groups[truth.counts > 0])]
+    if is_presumed:
+        notes += [
+            f"No row is labelled {quoted(rest)}, so every blank row counts as that. These are not "
+            "the true figures:",
+            "  a case that is found but was not known counts as wrong, so precision is too low",
+        ]
     notes += [*describe_targets(model), *rows.notes, *describe_misses(report, model)]
 
     if options.report:
         _draw(options.report, model, report, guesses, rows, truth, notes)
     if options.suspects:
+        if is_presumed:  # a blank is no label, so it cannot be a wrong one
+            truth = given.only(truth.counts > 0)
         if not options.load:
             with progress("looking for suspects"):
                 guesses = out_of_fold(model, rows.X, truth, options.seed)
@@ -117,29 +137,36 @@ def _check(options: Namespace) -> None:
     check_outputs([options.file, options.links, options.load, options.classes], written)
     check_report(options)
     check_library(options.suspects)
+
+
+def _check_kind(options: Namespace, *, is_graph: bool) -> None:
     for name in ("text", "use"):
-        if options.links and getattr(options, name):
+        if is_graph and getattr(options, name):
             raise ValueError(
-                f"--{name} is for a file of texts; with LINKS, every column is an attribute"
+                f"--{name} is for a file of texts; with LINKS or --key, every column is read"
             )
-    if options.links and options.classes:
-        raise ValueError("--classes is for a file of texts, so it takes no LINKS")
-    if options.links and options.tags:
+    if is_graph and options.classes:
+        raise ValueError("--classes is for a file of texts, so it takes no LINKS or --key")
+    if is_graph and options.tags:
         raise ValueError("--tags is for a file of texts; a node takes only one label")
-    for name in sorted({*GraphFiles._fields} - {*TextFile._fields, "nodes", "load"}):
-        if not options.links and getattr(options, name):
+    for name in LINK_OPTIONS:
+        if not is_graph and getattr(options, name):
             raise ValueError(f"--{name.replace('_', '-')} is for nodes, so it needs LINKS")
+    if not is_graph and options.rest is not None:
+        raise ValueError("--rest is for nodes, so it needs LINKS or --key")
 
 
 def _model(options: Namespace) -> Any:
+    is_graph = bool(options.links or options.key)
     if not options.load:
-        kind = NodeClassifier if options.links else TextTagger if options.tags else TextClassifier
+        _check_kind(options, is_graph=is_graph)
+        kind = NodeClassifier if is_graph else TextTagger if options.tags else TextClassifier
         return kind(random_state=options.seed)
     model = fitted(load(options.load, options.encoder), options.load)
-    if isinstance(model, GraphModel) != bool(options.links):
-        need = "text, so leave out LINKS" if options.links else "a graph, so give NODES and LINKS"
-        raise ValueError(f"{options.load} holds a model of {need}")
-    if not options.links:
+    if is_graph and not isinstance(model, GraphModel):
+        raise ValueError(f"{options.load} holds a model of text, so leave out LINKS and --key")
+    _check_kind(options, is_graph=isinstance(model, GraphModel))
+    if not isinstance(model, GraphModel):
         check_reads_text(model, options.load)
     if not hasattr(model, "assess") and (flags := flags_given(options)):
         raise ValueError(f"{flags[0]} needs the default model: {type(model).__name__} takes none")
@@ -170,16 +197,24 @@ def _nodes(options: Namespace, model: Any) -> _Rows:
     linked = read_graph(graph_files(Namespace(nodes=options.file, **vars(options))), model)
     labels = [() if label is None else (label,) for label in linked.labels]
     known = _training_labels(options, linked, model) if options.load else None
-    notes = describe_graph(linked)
-    if known is not None:
+    notes = [*describe_graph(linked), *describe_weights({}, linked.keys)]
+    if known == {} and not linked.has_ids:
+        notes.insert(
+            0, "Known: no label, as the file has no ids and is not the one it was fitted on"
+        )
+    elif known is not None:
         notes.insert(0, f"Known: the labels that it was fitted on, for {len(known):,} nodes")
     return _Rows(linked.graph.nodes, labels, linked.ids, linked.lines, (), known, notes)
 
 
-def _training_labels(options: Namespace, linked: Linked, model: Any) -> dict[str, Any]:
+def _training_labels(options: Namespace, linked: Linked, model: Any) -> dict[Any, Any]:
     """A model from Python may have ids that are numbers, which a file can only spell."""
-    trained = {str(id): label for id, label in model.known_.items()}
-    given = {id: k for id, k in zip(linked.ids, linked.labels, strict=True) if k is not None}
+    ids, trained = linked.graph.nodes.ids.tolist(), model.known_
+    given = {id: k for id, k in zip(ids, linked.labels, strict=True) if k is not None}
+    if linked.has_ids:
+        trained = {str(id): label for id, label in trained.items()}
+    elif not is_fitted_graph(model, linked.graph) and not trained.items() <= given.items():
+        return {}  # rows are told apart by their places, which mean nothing in another table
     if given and given.keys() <= trained.keys():
         raise ValueError(
             f"{name_of(options.file)}: the model was fitted on every labelled node, going by their "
@@ -187,7 +222,7 @@ def _training_labels(options: Namespace, linked: Linked, model: Any) -> dict[str
         )
     if n := sum(trained.get(id, label) != label for id, label in given.items()):
         warn(f"{n:,} ids had another label when the model was fitted; are they the same nodes?")
-    return {id: trained[id] for id in linked.ids if id in trained}
+    return {id: trained[id] for id in ids if id in trained}
 
 
 def _method(name: str, groups: Any) -> str:

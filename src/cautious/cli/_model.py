@@ -16,6 +16,8 @@ from .._tables.outputs import check_outputs, show
 from ..graph._files import saved_columns
 from ..graph._model import GraphModel
 from ._encoders import describe_encoder
+from ._relations import describe_weights
+from ._rest import rest_of
 from ._signals import unbroken
 from ._summary import describe_columns
 from ._targets import describe_targets
@@ -40,7 +42,12 @@ def _describe(path: str, model: Any) -> list[str]:
         lines.append("It has learned nothing yet")
     elif isinstance(model, GraphModel):
         lines += [f"Fitted on {len(model.known_):,} labelled nodes"]
+        if (rest := rest_of(model)) is not None:
+            lines.append(
+                f"Unlabelled nodes were taken for {quoted(rest)}, so probabilities only rank"
+            )
         lines += describe_columns(saved_columns(model))
+        lines += describe_weights(getattr(model, "link_weights_", {}), {})
     else:
         lines += [f"Learned from {model.n_learned_:,} labelled rows"]
         lines += describe_columns(model.columns_) if hasattr(model, "columns_") else []

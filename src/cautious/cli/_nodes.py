@@ -2,10 +2,7 @@
 
 import warnings
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,22 +13,22 @@ from .._base.warn import warn
 from .._loading import load_as
 from .._selective.records import records
 from .._selective.risk import find_cut
-from .._tables.classes import check_enough
 from .._tables.lines import name_of
 from .._tables.names import key_of, quoted
 from .._tables.outputs import writing_table
-from .._tables.results import Guess, Results
+from .._tables.results import Results
 from ..evaluation._held_out import held_out_abstains
-from ..graph import ICC, KNN, PGCC, Graph, NodeClassifier, Nodes
+from ..graph import ICC, KNN, PGCC, Graph, NodeClassifier
 from ..graph._files import Linked, read_graph
-from ..graph._model import GraphModel, without_training_labels
-from ..graph._stack.classifier import held_out, held_out_precisions
-from ..graph._stack.explaining import explanations
+from ..graph._model import GraphModel
+from ..graph._stack.classifier import held_out
 from ..kernels._cuts import CHECK
 from ..kernels._structures import Array, Int64s
-from . import _why
+from ._blanks import Blanks
 from ._encoders import set_encoder
 from ._models import check_options, draw_report, fitted, graph_files, save
+from ._relations import describe_links, describe_weights, verdict
+from ._rest import classes_to_learn, describe_rest, rarity, rest_of, set_rest
 from ._summary import (
     FEWEST_CHECKS,
     Check,
@@ -41,11 +38,14 @@ from ._summary import (
     describe_reasons,
     describe_rows,
 )
-from ._targets import describe_targets, flags_given, set_targets
+from ._targets import class_named, describe_targets, flags_given, set_targets
 from ._terminal import progress, say
 
 _FOLDS, _ENOUGH_CHECKS = 5, 2000
-_CLEAR_GAIN = 0.05  # in a small class's average precision, whose estimate is noisy
+_ALONE = (
+    "No row has a label, so the keys lead to no known case; add the new rows to the file of old "
+    "ones, with its labels"
+)
 
 
 def _new_model(options: Namespace) -> Any:
@@ -63,6 +63,7 @@ def _model(options: Namespace) -> Any:
     else:
         model = _new_model(options)
     set_encoder(model, options)
+    set_rest(model, options)
     if isinstance(model, NodeClassifier):
         return model
     kind, flags = type(model).__name__, flags_given(options, "why")
@@ -78,19 +79,24 @@ def _model(options: Namespace) -> Any:
 
 def run(options: Namespace) -> None:
     check_options(options, options.nodes, options.links)
+    if options.top and options.rank is None:
+        raise ValueError("--top needs --rank CLASS, which says what comes first")
     is_default = isinstance(model := _model(options), NodeClassifier)
     with progress("reading"):
         linked = read_graph(graph_files(options), model, keeps_cells=options.keep)
     graph, labels = linked.graph, object_array(linked.labels)
-    known = {id: label for id, label in zip(linked.ids, labels, strict=True) if label is not None}
-    rows = np.random.default_rng(options.seed).permutation(graph.select(list(known)).rows)
+    rows = np.flatnonzero([label is not None for label in linked.labels])
+    known = dict(zip(graph.nodes[rows].ids.tolist(), labels[rows], strict=True))
+    rows = np.random.default_rng(options.seed).permutation(rows)
 
     if options.load:
         _check_classes(name_of(options.nodes), linked, model)
+        classes = model.classes_.tolist()
     else:
-        check_enough(name_of(options.nodes), {*known.values()})
+        classes = classes_to_learn(name_of(options.nodes), {*known.values()}, model)
+    ranked = None if options.rank is None else class_named(options.rank, "--rank", classes)
     if is_default:
-        set_targets(model, options, model.classes_.tolist() if options.load else {*known.values()})
+        set_targets(model, options, classes)
     if not options.load:
         with progress("learning"):
             model.fit(graph.nodes, labels)
@@ -103,61 +109,47 @@ def run(options: Namespace) -> None:
         checks = [check._replace(abstained=1 - check.confidence > cut) for check in checks]
 
     with writing_table(options.output) as (writer, file):
-        results = Results(writer, file, classes if options.scores else (), why=options.why)
+        scored = classes if options.scores else [] if ranked is None else [ranked]
+        results = Results(writer, file, scored, why=options.why)
         if options.keep:
-            results.keep(
-                linked.names, [key_of(options.id or "id"), key_of(options.label or "label")]
-            )
-        shown, cells = [], (dict(zip(linked.names, row, strict=True)) for row in linked.rows)
-        told, blanks = without_training_labels(model), graph.nodes[[k is None for k in labels]]
+            roles = [key_of(options.id or "id"), key_of(options.label or "label")]
+            results.keep(linked.names, roles)
         with progress("filling in", is_quiet=results.on_screen):
-            guesses = _guesses(told, blanks, known, cut, results.classes, explains=options.why)
-            for id, label in zip(linked.ids, linked.labels, strict=True):
-                if label is None:
-                    results.guessed(id, guess := next(guesses), next(cells, {}))
-                else:
-                    results.given(id, [label], next(cells, {}))
-                shown.append(guess.label if label is None else label)
+            blanks = Blanks(model, linked, known, cut)
+            if ranked is None:
+                blanks.write_all(results, explains=options.why)
+            else:
+                blanks.write_ranked(results, ranked, options.top, explains=options.why)
         method = f"held out when the {'saved ' * bool(options.load)}model was fitted"
+        has_rest = rest_of(model) is not None
         summary = [
             describe_rows(results),
             *describe_reasons(results),
+            *([] if ranked is None else blanks.describe_ranking(ranked, options.top)),
             *describe_targets(model) * bool(options.load),
             *describe_graph(linked),
             *_encoder_verdict(model),
             *links * (len(checks) >= FEWEST_CHECKS),
-            *describe_checks(checks, method, model),
+            *describe_weights(getattr(model, "link_weights_", {}), linked.keys),
+            *[_ALONE] * bool(linked.keys and not known),
+            *(describe_rest if has_rest else describe_checks)(checks, method, model),
         ]
 
         def report() -> tuple[Any, ...]:
             from .. import plots
 
+            class_links = partial(plots.class_links, graph, blanks.all_labels())
+            if has_rest:  # the other plots are of accuracy
+                ranking = partial(plots.ranking, *rarity(checks, model.rest))
+                return [], [], None, *[ranking] * (len({c.labels for c in checks}) > 1), class_links
             with progress("drawing the learning curve"):
                 curve = _curve(model, graph, labels, rows)
-            max_error = getattr(model, "max_error", options.max_error)
-            return checks, curve, max_error, partial(plots.class_links, graph, shown)
+            return checks, curve, getattr(model, "max_error", options.max_error), class_links
 
         draw_report(options, model, summary, report)
         if options.save:
             save(model, options.save)
     say(*summary)
-
-
-def _guesses(
-    model: Any, nodes: Nodes, known: Any, cut: float, classes: Sequence[Any], *, explains: bool
-) -> Iterator[Guess]:
-    """`cut` is for a model that cannot abstain by itself, and `classes` are all or none."""
-    if isinstance(model, NodeClassifier):
-        found = model.assess(nodes, known)
-        labels, probabilities, reasons = found.labels, found.probabilities, found.reasons.tolist()
-    else:
-        probabilities = model.predict_proba(nodes, known)
-        labels = model.classes_[probabilities.argmax(axis=1)]
-        reasons = ["unsure" if 1 - p > cut else None for p in probabilities.max(axis=1)]
-    whys = map(_why.cells, explanations(model, nodes, known, _why.TOP)) if explains else repeat(())
-    for label, own, reason, why in zip(labels.tolist(), probabilities, reasons, whys, strict=False):
-        scores = dict(zip(classes, own, strict=False))
-        yield Guess(label, own.max(), reason is not None, scores, reason, *why)
 
 
 def _check_classes(name: str, linked: Linked, model: Any) -> None:
@@ -173,34 +165,13 @@ def _check_classes(name: str, linked: Linked, model: Any) -> None:
 def _held_out(model: NodeClassifier) -> tuple[list[Check], list[str]]:
     pairs = zip(held_out(model), held_out_abstains(model).tolist(), strict=True)
     checks = [Check((label,), guess, p, abstained) for (label, guess, p), abstained in pairs]
-    accuracies = model.accuracy_with_links_, model.accuracy_without_links_
-    sizes, precisions = Counter(check.labels[0] for check in checks), held_out_precisions(model)
-    largest = max(sizes.values(), default=0)
-    gains = {
-        name: with_links - without
-        for name, (with_links, without) in precisions.items()
-        if FEWEST_CHECKS <= sizes[name] <= largest / 2
-    }
-    if not model.uses_links_ or max(gains.values(), default=0) < _CLEAR_GAIN:
-        return checks, [_links(model.uses_links_, *accuracies)]
-    with_links, without = precisions[name := max(gains, key=gains.__getitem__)]
-    return checks, [
-        f"The links helped: {accuracies[0]:.1%} right with them, {accuracies[1]:.1%} without",
-        f"  the average precision of the small class {quoted(str(name))} is {with_links:.0%} with "
-        f"them, {without:.0%} without",
-    ]
+    return checks, describe_links(model, checks)
 
 
 def _encoder_verdict(model: Any) -> list[str]:
     if getattr(model, "encoder", None) is None:
         return []
     return [f"The encoder {'helped' if model.uses_encoder_ else 'did not help, and is not used'}"]
-
-
-def _links(helped: bool, with_links: float, without: float) -> str:
-    verdict = "helped" if with_links > without + 0.005 else "made little difference"
-    verdict = verdict if helped else "did not help"
-    return f"The links {verdict}: {with_links:.1%} right with them, {without:.1%} without"
 
 
 def _test(model: Any, graph: Graph, labels: Array, train: Int64s, test: Int64s) -> list[Check]:
@@ -227,7 +198,7 @@ def _cross_validated(
             with_links += _test(model, linked.graph, labels, np.setdiff1d(rows, test), test)
             without += _test(model, bare, labels, np.setdiff1d(rows, test), test)
     scores = accuracy(with_links), accuracy(without)
-    return with_links, [_links(scores[0] > scores[1], *scores)]
+    return with_links, [verdict(scores[0] > scores[1], *scores)]
 
 
 def _cut(checks: list[Check], options: Namespace) -> float:

@@ -64,16 +64,20 @@ def check_named(options: Namespace, classes: Collection[Any]) -> None:
             _by_class(_flag(name), value, classes)
 
 
+def class_named(text: str, flag: str, classes: Collection[Any] | None) -> Any:
+    """The class that an option spells. `classes` is None where they are yet to come."""
+    name = Classes(flag, classes or ()).get(clean_label(text))
+    if classes is not None and name not in (known := list(classes)):
+        listed = _some([quoted(str(known[i])) for i in sorted_order(known)], ", ")
+        raise ValueError(f"{flag} names {quoted(name)}, but the classes are {listed}")
+    return name
+
+
 def _by_class(
     flag: str, pairs: list[tuple[str | None, float]], classes: Collection[Any] | None
 ) -> float | dict[Any, float]:
     """A share without a class is for all the classes that are not named."""
-    spelling = Classes(flag, classes or ())
-    named = {spelling.get(clean_label(name)): share for name, share in pairs if name is not None}
-    for name in named if classes is not None else ():
-        if name not in (known := list(classes or ())):
-            listed = _some([quoted(str(known[i])) for i in sorted_order(known)], ", ")
-            raise ValueError(f"{flag} names {quoted(name)}, but the classes are {listed}")
+    named = {class_named(name, flag, classes): share for name, share in pairs if name is not None}
     if (rest := dict(pairs).get(None)) is None:
         return named
     if named and classes is None:

@@ -43,7 +43,7 @@ def say(*lines: str) -> None:
 
 
 class _Latest(logging.Handler):
-    """What the encoder last said of its work."""
+    """What a fit or an encoder last said of its work."""
 
     message = ""
 
@@ -58,9 +58,9 @@ def progress(job: str, done: Callable[[], str] = str, *, is_quiet: bool = False)
         yield
         return
     start, stop = time.monotonic(), threading.Event()
-    encoder = logging.getLogger("cautious.encoder")
-    encoder.setLevel(logging.INFO)
-    encoder.addHandler(latest := _Latest())
+    logger = logging.getLogger("cautious")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(latest := _Latest())
 
     def show() -> None:
         while not stop.wait(0.5):
@@ -76,7 +76,7 @@ def progress(job: str, done: Callable[[], str] = str, *, is_quiet: bool = False)
     finally:
         stop.set()
         ticker.join()
-        encoder.removeHandler(latest)
+        logger.removeHandler(latest)
         print(_erase(), end="", file=sys.stderr, flush=True)
 
 

@@ -61,23 +61,25 @@ def cross_guess(model: Any, X: Any, truth: Labels, folds: Int64s, *, with_target
     """The unlabelled rows of a fold are part of its traffic."""
     names, n = object_array(truth.names), len(truth)
     y = object_array([own.tolist() for own in np.split(names[truth.codes], truth.indptr[1:-1])])
-    labels, reasons, scores = np.full(n, None), np.full(n, None), np.zeros((n, len(names)))
+    rest = [own for own in [getattr(model, "rest", None)] if own is not None]
+    column_of = {name: column for column, name in enumerate(dict.fromkeys([*names, *rest]))}
+    labels, reasons, scores = np.full(n, None), np.full(n, None), np.zeros((n, len(column_of)))
     abstained_at: dict[float, Flags] = {}
-    for turn, fold in enumerate(np.unique(folds[truth.counts > 0])):
+    for turn, fold in enumerate(np.unique(folds if rest else folds[truth.counts > 0])):
         test = np.flatnonzero(folds == fold)
         train = np.flatnonzero((folds != fold) & (truth.counts > 0))
         with warnings.catch_warnings():
             if turn or not with_targets:  # each fold would say the same
                 warnings.simplefilter("ignore", UserWarning)
-            trial = _clone(model, {*names[truth.take(train).codes]})
+            trial = _clone(model, {*names[truth.take(train).codes], *rest})
             trial.fit(_take(X, train), [own[0] if len(own) == 1 else own for own in y[train]])
             own = guess(trial, _take(X, test), with_targets=with_targets)
         labels[test], reasons[test] = own.labels, own.reasons
-        columns = truth.code_of(object_array(own.classes))
+        columns = np.array([column_of.get(name, -1) for name in own.classes])
         scores[np.ix_(test, columns[columns >= 0])] = own.scores[:, columns >= 0]
         for target, abstained in own.abstained_at.items():
             abstained_at.setdefault(target, np.ones(n, bool))[test] = abstained
-    return Guesses(labels, reasons, truth.names, scores, abstained_at)
+    return Guesses(labels, reasons, list(column_of), scores, abstained_at)
 
 
 def _clone(model: Any, classes: set[Any]) -> Any:

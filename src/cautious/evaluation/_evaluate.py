@@ -46,8 +46,8 @@ def evaluate(model: Any, X: Any, y: Any, *, known: Any = None) -> Report | TagRe
     Warns
     -----
     UserWarning
-        If nodes are left out because the model knows their labels, or if it has learned many of
-        these very rows.
+        If nodes are left out because the model knows their labels, if it has learned many of
+        these very rows, or if none has the label of its `rest`.
 
     Examples
     --------
@@ -68,6 +68,7 @@ def examine(model: Any, X: Any, y: Any, known: Any = None) -> tuple[Report, Gues
     n_labelled = np.count_nonzero(truth.counts)
     if isinstance(model, GraphModel):
         truth = _without_known(model, X, truth, known)
+        _warn_if_no_rest(getattr(model, "rest", None), truth)
         guesses = guess(model, X, known=known)
     elif known is None:
         guesses = guess(model, X)
@@ -88,19 +89,25 @@ def warn_if_learned(n_learned: int, n_rows: int, rows: str) -> None:
         )
 
 
+def _warn_if_no_rest(rest: Any, truth: Labels) -> None:
+    if rest is not None and rest not in {truth.names[code] for code in np.unique(truth.codes)}:
+        warn(
+            f"no row that is scored has the label {rest!r}, so only recall and the share missed "
+            "mean anything; label a random sample, or give that label to the unlabelled rows for "
+            "a floor on the precision"
+        )
+
+
 def _without_known(model: GraphModel, nodes: Nodes, truth: Labels, known: Any) -> Labels:
     is_known: Flags = known_labels(model._require_fitted(), nodes.graph, known)[nodes.rows] >= 0
-    counts = truth.counts * ~is_known
-    if not counts.any():
+    if not truth.counts[~is_known].any():
         raise ValueError(
             "the model knows the label of every labelled node, so none can be scored; score nodes "
             "that are neither among its training labels nor in known"
         )
     if n := np.count_nonzero(truth.counts * is_known):
         warn(f"left out {n:,} nodes whose own label the model knows")
-    return Labels(
-        np.r_[0, counts.cumsum()], truth.codes[~is_known.repeat(truth.counts)], truth.names
-    )
+    return truth.only(~is_known)
 
 
 def _n_learned(model: Any, X: Any, truth: Labels) -> int:
@@ -108,7 +115,10 @@ def _n_learned(model: Any, X: Any, truth: Labels) -> int:
     if isinstance(model, GraphModel):
         trained = model.known_
         labels = np.fromiter(map(trained.get, X.ids.tolist()), object)
-        return int(truth.include(truth.code_of(labels)).sum())
+        is_same = truth.include(truth.code_of(labels))
+        differs = ~is_same & (truth.counts > 0) & np.not_equal(labels, np.array(None))
+        # Positions are ids in any table, and two tables of a rare class mostly agree by them.
+        return 0 if X.graph._ids.values is None and differs.any() else int(is_same.sum())
     if isinstance(model, TextClassifier) and are_texts(X):
         texts = [X[row] for row in np.flatnonzero(truth.counts).tolist()]
         return sum(map(bool, labels_learned(model, texts)))

@@ -14,6 +14,8 @@ from ..graph._graph import Graph, as_nodes, link_matrices
 from ..kernels import _checks
 from ..kernels._structures import Int64s
 
+_SMALL_GROUP = 20  # rows with one value of a key, which are followed however small the graph
+
 
 class LinkFolds(BaseCrossValidator):
     """Class-balanced folds, grown breadth-first so that most links stay inside a fold.
@@ -61,7 +63,9 @@ class LinkFolds(BaseCrossValidator):
 
 def _grow(graph: Graph, rows: Int64s, classes: Int64s, n_folds: int, seeds: list[int]) -> Int64s:
     """The fold of each of `rows`. The search also passes through nodes that are not among them."""
-    links = sparse.csr_array(sum(matrix != 0 for matrix in link_matrices(graph)))
+    # A value that many share would lead the search away from the small groups that can stay whole.
+    matrices = link_matrices(graph, largest=max(len(graph.nodes) // (10 * n_folds), _SMALL_GROUP))
+    links = sparse.csr_array(sum(matrix != 0 for matrix in matrices))
     neighbors = sparse.csr_array(links + links.T)
     class_of = dict(zip(rows.tolist(), classes.tolist(), strict=True))
     fold_of: dict[int, int] = {}

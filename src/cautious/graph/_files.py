@@ -1,35 +1,43 @@
-"""A graph and its labels, from a file of nodes and a file of links."""
+"""A graph and its labels, from a file of nodes and perhaps a file of links."""
 
+import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from .._base.values import object_array
 from .._base.warn import warn
-from .._tables.attributes import Attributes
+from .._tables.attributes import Attributes, Layout
 from .._tables.cells import Cells, Style, read_attributes
 from .._tables.classes import Classes, review
+from .._tables.keys import read_key
 from .._tables.lines import name_of
 from .._tables.link_lists import read_links
 from .._tables.names import clean_label, key_of, quoted
 from .._tables.opening import Source
 from .._tables.table import Need, Table
 from .._tables.tags import labels_in
-from ._graph import Graph
+from ._graph import Graph, graph_of
+from ._keys import Key
 from ._model import Fitted, GraphModel
+from ._table import Records
 
 _MOST_TYPES = 100
+_LIKE_AN_ID = re.compile(r"(\b|_)(?i:id|no|number)$|[a-z]I[dD]$")
+_FEWEST_IDS = 20  # rows, among which all values may differ by chance
+LINK_OPTIONS = "source", "target", "weight", "link_type", "undirected", "links_sheet"
 
 
 class GraphFiles(NamedTuple):
     """The files, and how to read them. The fields are the command's options."""
 
     nodes: str
-    links: str
+    links: str | None
     load: str | None = None
     encoding: str = "utf-8"
     id: str | None = None
@@ -45,11 +53,12 @@ class GraphFiles(NamedTuple):
     date_order: str | None = None
     sheet: str | None = None
     links_sheet: str | None = None
+    key: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Linked:
-    ids: list[str]
+    ids: list[str]  # as they are written; without a column of them, the graph has positions
     labels: list[Any]  # None where blank
     lines: list[int]
     attributes: Attributes
@@ -59,6 +68,8 @@ class Linked:
     notes: list[str]  # on how the links were read
     names: dict[str, str]  # of the nodes' columns, by key
     rows: list[list[str]]  # the nodes' cells, if they were to be kept
+    has_ids: bool
+    keys: dict[Any, Key]
 
 
 def _needs(files: GraphFiles, *columns: str) -> list[Need]:
@@ -67,18 +78,54 @@ def _needs(files: GraphFiles, *columns: str) -> list[Need]:
 
 def read_graph(files: GraphFiles, model: GraphModel, *, keeps_cells: bool = False) -> Linked:
     """A fitted model decides how columns, labels and link types are read."""
-    needs = _needs(files, "id", *["label"] * bool(files.label or not model._fitted))
+    fitted = model._fitted
+    _check_links(files, fitted)
+    needs = _needs(files, *["id"] * bool(files.id or files.links))
+    needs += _needs(files, *["label"] * bool(files.label or not fitted))
+    needs += [Need("--key", (names,)) for names in files.key]
+    if fitted and not needs:  # something must tell the header from a title
+        needs = [Need("", (str(name),)) for name in fitted.infer.encoder.layout.names]
     with Source(files.nodes, files.encoding, files.sheet) as source:
-        return _read_graph(source.table(needs), files, model._fitted, keeps_cells=keeps_cells)
+        return _read_graph(source.table(needs), files, fitted, keeps_cells=keeps_cells)
+
+
+def _check_links(files: GraphFiles, fitted: Fitted | None) -> None:
+    if files.links:
+        return
+    for name in LINK_OPTIONS:
+        if getattr(files, name):
+            raise ValueError(f"--{name.replace('_', '-')} is for a file of links, so give LINKS")
+    if fitted and _saved_types(fitted):
+        raise ValueError(
+            f"{files.load} holds a model of a graph with links, so give NODES and LINKS"
+        )
+    if not fitted and not files.key:
+        raise ValueError(
+            "nothing relates the rows: give LINKS, or name columns whose values they share, such "
+            "as --key device,card"
+        )
+
+
+def _saved_types(fitted: Fitted) -> set[Any]:
+    return {name for name, direction in fitted.infer.channels if direction != "shared"}
+
+
+def _saved_keys(fitted: Fitted) -> list[Any]:
+    """A key that did not help as links is left among the model's categories."""
+    return [name for name, direction in fitted.infer.channels if direction == "shared"]
+
+
+def is_fitted_graph(model: GraphModel, graph: Graph) -> bool:
+    return graph._fingerprint == model._require_fitted().fingerprint
 
 
 def saved_columns(model: GraphModel) -> dict[str, str]:
     """How a fitted model reads each attribute. It keeps dates as numbers."""
-    encoder = model._require_fitted().infer.encoder
+    encoder, keys = (fitted := model._require_fitted()).infer.encoder, _saved_keys(fitted)
     numbers, texts, categories = encoder.layout
     if numbers is None:
         numbers = (f"{encoder.width:,} columns with no names",) * bool(encoder.width)
-    kinds = {"number or date": numbers, "text": texts, "category": categories}
+    kinds = {"number or date": numbers, "text": texts, "category": categories, "key": keys}
     return {str(name): kind for kind, names in kinds.items() for name in names}
 
 
@@ -86,10 +133,14 @@ def _read_graph(
     table: Table, files: GraphFiles, fitted: Fitted | None, *, keeps_cells: bool
 ) -> Linked:
     table.warn_of_rows_above()
-    id, label = table.position(files.id or "id"), table.find(files.label or "label")
-    if id == label:
+    id, label = table.find(files.id or "id"), table.find(files.label or "label")
+    if id == label is not None:
         table.fail("the id and the label cannot be one column")
     categorical, ignored = {*table.chosen(files.categorical)}, table.chosen(files.ignore)
+    roles = {table.find(key): "ignored" for key in ignored} | {id: "the id", label: "the label"}
+    for key in table.chosen(files.key):
+        if role := roles.get(table.find(key)):
+            table.fail(f"the column {quoted(key)} cannot be both a key and {role}")
     categorical |= set() if fitted else table.categories
     classes = Classes(table.name, fitted.names if fitted else ())
     position_of: dict[str, int] = {}
@@ -97,7 +148,7 @@ def _read_graph(
     lines: list[int] = []
     labels = []
     for row in table.rows(may_lack=label):
-        if not (node := row[id].strip()):
+        if not (node := str(len(rows) + 1) if id is None else row[id].strip()):
             table.fail("the id is blank")
         if position_of.setdefault(node, len(rows)) != len(rows):
             table.fail(f"the id {quoted(node)} is on line {lines[position_of[node]]} too")
@@ -112,7 +163,7 @@ def _read_graph(
         lines.append(table.line)
     if not rows:
         table.fail("there is no row below the header", table.header_line)
-    if key_of(rows[-1][id]).rstrip(":") in ("total", "totals", "grand total", "sum"):
+    if key_of(rows[-1][id or 0]).rstrip(":") in ("total", "totals", "grand total", "sum"):
         warn(f"{table.name} line {lines[-1]}: the row looks like a total, but counts as a node")
     counts = Counter(str(own) for own in labels if own is not None)
     review(table.name, counts, len(rows), is_delimited=False)
@@ -131,14 +182,72 @@ def _read_graph(
     for name in layout.names if layout else ():
         if key_of(str(name)) not in {key_of(column.name) for column in columns}:
             table.fail(f"the model needs the column {quoted(name)}", table.header_line)
+    named = _key_names(table, files, fitted)
+    others = [column for column in columns if key_of(column.name) not in named]
     style = Style(files.decimal, files.date_order, table.delimiter)
-    attributes, uses = read_attributes(columns, len(lines), categorical, style, layout)
-    with Source(files.links, files.encoding, files.links_sheet) as source:
-        links = read_links(source, _needs(files, "source", "target"), position_of)
-        files, notes = (files, []) if links.header_line else _without_header(links, files)
-        graph, unused = _read_links(links, files, position_of, attributes, fitted)
-    ids, uses = list(position_of), uses | left_out
-    return Linked(ids, labels, lines, attributes, graph, uses, unused, notes, table.names, rows)
+    attributes, uses = read_attributes(others, len(lines), categorical, style, layout)
+    keys = _read_keys(columns, named, layout)
+    shared = {name: key.column() for name, key in keys.items()}
+    attributes = replace(attributes, others=attributes.others | shared)
+    if id is None and not fitted:
+        _warn_if_ids(others, uses)
+    ids = list(position_of)
+    records = Records(None if id is None else object_array(ids), attributes, keys)
+    links, unused, notes = None, list[str](), list[str]()
+    if files.links:
+        with Source(files.links, files.encoding, files.links_sheet) as source:
+            pairs = read_links(source, _needs(files, "source", "target"), position_of)
+            files, notes = (files, []) if pairs.header_line else _without_header(pairs, files)
+            links, unused = _read_links(pairs, files, position_of, fitted)
+    graph = graph_of(records, links, not files.undirected)
+    uses |= {table.names[key]: "key" for key in named} | left_out
+    return Linked(
+        ids,
+        labels,
+        lines,
+        attributes,
+        graph,
+        uses,
+        unused,
+        notes,
+        table.names,
+        rows,
+        id is not None,
+        keys,
+    )
+
+
+def _key_names(table: Table, files: GraphFiles, fitted: Fitted | None) -> dict[str, Any]:
+    """The name that each key column has in the model, by the form in which names are compared."""
+    given = table.chosen(files.key)
+    if not fitted:
+        return {key: table.names[key] for key in given}
+    for key in {*given} - {key_of(str(name)) for name in fitted.infer.encoder.layout.categories}:
+        raise ValueError(
+            f"{files.load} was not fitted on the key {quoted(key)}; leave out --key, as a saved "
+            "model knows its own, or leave out --load to fit a new one"
+        )
+    return {key_of(str(name)): name for name in _saved_keys(fitted)}
+
+
+def _read_keys(
+    columns: list[Cells], named: dict[str, Any], layout: Layout | None
+) -> dict[Any, Key]:
+    cells = {named[key_of(own.name)]: own for own in columns if key_of(own.name) in named}
+    return {
+        name: Key.of(read_key(cells[name], layout.categories[name] if layout else ()), name)
+        for name in sorted(cells, key=ascii)
+    }
+
+
+def _warn_if_ids(columns: list[Cells], uses: dict[str, str]) -> None:
+    for column in columns:
+        is_likely = uses[column.name] == "category" or _LIKE_AN_ID.search(column.name)
+        if is_likely and len(column.counts) == len(column.cells) >= _FEWEST_IDS:
+            warn(
+                f"{column.file}: the column {quoted(column.name)} differs in every row; name it "
+                "with --id if it identifies them, or with --ignore"
+            )
 
 
 def _without_header(table: Table, files: GraphFiles) -> tuple[GraphFiles, list[str]]:
@@ -150,16 +259,13 @@ def _without_header(table: Table, files: GraphFiles) -> tuple[GraphFiles, list[s
 
 
 def _read_links(
-    table: Table,
-    files: GraphFiles,
-    position_of: dict[str, int],
-    attributes: Attributes,
-    fitted: Fitted | None,
-) -> tuple[Graph, list[str]]:
+    table: Table, files: GraphFiles, position_of: dict[str, int], fitted: Fitted | None
+) -> tuple[Any, list[str]]:
+    """The links, as `Graph` takes them, and the columns that were not used."""
     ends = [table.position(getattr(files, end) or end) for end in ("source", "target")]
     weight = None if files.weight is None else table.position(files.weight)
     kind = None if files.link_type is None else table.position(files.link_type)
-    saved = {channel.link_type for channel in fitted.infer.channels} if fitted else set()
+    saved = _saved_types(fitted) if fitted else set()
     if saved and (None in saved) != (kind is None):
         need = "without" if None in saved else "with"
         raise ValueError(f"{files.load} was fitted {need} --link-type, and needs the same here")
@@ -201,9 +307,8 @@ def _read_links(
         own = np.array(members[name], np.int64)
         data = np.ones(len(own), bool) if values is None else values[own]  # True repeats as True
         links[name] = sparse.coo_array((data, all_pairs[own].T), shape=(len(position_of),) * 2)
-    ids, directed = list(position_of), not files.undirected
-    graph = Graph(links.get(None, links), attributes, ids=ids, directed=directed)
-    return graph, [name for i, name in enumerate(table.header) if name and i not in roles]
+    unused = [name for i, name in enumerate(table.header) if name and i not in roles]
+    return links.get(None, links), unused
 
 
 def _weights(column: Cells, style: Style) -> Any:

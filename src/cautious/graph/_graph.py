@@ -295,10 +295,11 @@ class Nodes(_Immutable):
         return f"<{len(self):,} nodes of {self.graph!r}>"
 
 
-def link_matrices(graph: Graph) -> list[sparse.csr_array]:
-    """The outgoing links of each type, and the links that stand for each key."""
+def link_matrices(graph: Graph, largest: int = _checks.MAX_INT32) -> list[sparse.csr_array]:
+    """The outgoing links of each type, and links for keys' values of at most `largest` rows."""
     listed = [links.outgoing for links in graph._types.values()]
-    return [*map(to_matrix, listed + [key.links for key in graph._keys.values()])]
+    shared = [key.without_values_over(largest).links for key in graph._keys.values()]
+    return [*map(to_matrix, listed + shared)]
 
 
 def graph_of(records: Records, links: Any, directed: bool, id_column: Any = None) -> Graph:

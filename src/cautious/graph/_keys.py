@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
+from itertools import count
 from typing import Any
 from uuid import UUID
 
@@ -29,12 +30,16 @@ def key_value(cell: Any) -> Any:
     """
     if type(cell) is int:
         return cell
+    if type(cell) is float:  # pandas holds integers beside a blank as floats
+        return int(cell) if cell.is_integer() else None if cell != cell else cell
     if isinstance(cell, str | bytes):
         return plain(cell) if cell.strip() else None
     if is_missing(cell := plain(cell)):
         return None
-    if isinstance(cell, float | Decimal):  # pandas holds integers beside a blank as floats
-        return int(cell) if float(cell).is_integer() and cell == int(cell) else float(cell)
+    if isinstance(cell, float | Decimal):
+        return (
+            int(cell) if float(cell).is_integer() and cell == int(cell) else key_value(float(cell))
+        )
     if isinstance(cell, date | np.datetime64):
         return _moment(seconds_of(cell))
     if isinstance(cell, timedelta):
@@ -42,7 +47,21 @@ def key_value(cell: Any) -> Any:
     return str(cell) if isinstance(cell, UUID) else cell
 
 
-def _moment(seconds: float) -> str:
+def _numbered(array: Array) -> tuple[Int64s, Array]:
+    """Each item's number among the distinct ones, and those, in order of first appearance."""
+    if array.dtype == object:
+        seen: dict[Any, int] = {}
+        first = np.fromiter(map(seen.setdefault, array.tolist(), count()), np.int64, len(array))
+    else:
+        _, index, inverse = np.unique(array, return_index=True, return_inverse=True)
+        first = index[inverse]
+    is_first = first == np.arange(len(array))
+    return (is_first.cumsum() - 1)[first], array[is_first]
+
+
+def _moment(seconds: float) -> str | None:
+    if seconds != seconds:
+        return None
     return str(_EPOCH + timedelta(seconds=seconds)).removesuffix(" 00:00:00")
 
 
@@ -55,27 +74,30 @@ class Key:
 
     @classmethod
     def of(cls, series: Series, name: Any) -> "Key":
-        array = series.values
-        if array.dtype.kind == "f":
-            _warn_if_rounded(array, name)
-            array = np.where(np.isnan(array), np.array(None), array)
-        cells = array.tolist()
+        if series.values.dtype.kind == "f":
+            _warn_if_rounded(series.values, name)
         try:
-            code_of: dict[Any, int] = dict.fromkeys(cells, -1)
+            codes, cells = _numbered(series.values)
         except TypeError as error:
             raise ValueError(f"the key {name!r} holds a value that is no key: {error}") from None
-        index: dict[Any, int] = {}
         read = _moment if series.type == "date" else key_value
-        for cell in code_of:
-            if cell is not None and (value := read(cell)) is not None:
-                code_of[cell] = index.setdefault(value, len(index))
-        codes = np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells))
-        return cls(codes, object_array(list(index)))
+        values = object_array([*map(read, cells.tolist())])
+        if series.type not in ("strings", "number"):  # a date may be there as a string too
+            merged, values = _numbered(values)
+            codes = merged[codes]
+        is_value = np.not_equal(values, np.array(None))
+        codes = np.where(is_value, is_value.cumsum() - 1, -1)[codes]
+        return cls(codes.astype(np.int32), values[is_value])
 
     @cached_property
     def sizes(self) -> Int64s:
         """How many rows have each value."""
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:].astype(np.int64)
+
+    def without_values_over(self, size: int) -> "Key":
+        """With a blank for each value that more rows have."""
+        is_kept = np.append(self.sizes <= size, False)[self.codes]
+        return Key(np.where(is_kept, self.codes, np.int32(-1)), self.values)
 
     def column(self) -> Column:
         return Column(np.append(self.values, np.array(None))[self.codes], "key")
