@@ -46,6 +46,11 @@ FIELDS = {
 COMMON = ["growth", "networks", "noise", "stability", "rare events", "cycles", "large samples"]
 TITLES = ["A model of {} and {}", "Measuring {} from {}", "On {} under {}", "Notes on {} with {}"]
 
+N_ACCOUNTS, N_FRAUDS, N_ARRIVALS = 5000, 100, 100
+REVIEWED = 0.5  # the share of the accounts that have a label, drawn at random
+EMAILS = "webmail", "work", "disposable"
+KEYS = "device", "card", "address"
+
 
 def write(name: str, header: str, rows: list[tuple[object, ...]]) -> None:
     with Path(__file__).with_name(name).open("w", newline="", encoding="utf-8") as file:
@@ -83,6 +88,53 @@ def request(rng: random.Random, number: int) -> tuple[object, ...]:
     return f"{number:04}", *texts, plan, rng.randint(*PLANS[plan]), opened, *given
 
 
+def population(rng: random.Random) -> list[tuple[str, list[str]]]:
+    """Each account's true class and keys. Sharing alone proves nothing: most who share are ok."""
+    numbers = {key: iter(rng.sample(range(10_000, 100_000), 3 * N_ACCOUNTS)) for key in KEYS}
+
+    def group(label: str, size: int, *shares: float, pool: int = 1) -> None:
+        """For each key, the chance that a member takes a value from the group's own pool."""
+        own = [[f"{key[0]}{next(numbers[key])}" for _ in range(pool + size)] for key in KEYS]
+        for member in range(pool, pool + size):
+            places = [rng.randrange(pool) if rng.random() < share else member for share in shares]
+            people.append((label, [values[at] for values, at in zip(own, places, strict=True)]))
+
+    people: list[tuple[str, list[str]]] = []
+    while len(people) < 0.85 * N_FRAUDS:  # rings, with a few devices, cards and drop addresses
+        group("fraud", size := rng.randint(4, 12), 0.8, 0.5, 0.5, pool=1 + size // 6)
+    while len(people) < N_FRAUDS:
+        group("fraud", 1, 0, 0, 0)
+    frauds = people[:]
+    group("ok", 120, 0.1, 0.2, 1)  # an office
+    group("ok", 25, 1, 0, 0)  # a library's computer
+    while len(people) < N_ACCOUNTS + N_ARRIVALS:  # households
+        group("ok", rng.choices([1, 2, 3, 4, 5], [60, 22, 10, 6, 2])[0], 0.4, 0.3, 0.95)
+    for _, keys in rng.sample(frauds, N_FRAUDS // 6):  # a stolen card is its owner's too
+        rng.choice(people[N_FRAUDS:])[1][1] = keys[1]
+    for _, keys in rng.sample(frauds, 3):
+        keys[2] = people[N_FRAUDS][1][2]
+    return rng.sample(people, N_ACCOUNTS + N_ARRIVALS)
+
+
+def account(rng: random.Random, number: int, label: str, keys: list[str]) -> tuple[object, ...]:
+    is_fraud = label == "fraud"
+    email = rng.choices(EMAILS, [70, 8, 22] if is_fraud else [72, 24, 4])[0]
+    first_order = round(rng.lognormvariate(4.3 if is_fraud else 3.7, 0.8), 2)
+    declined = sum(rng.random() < (0.2 if is_fraud else 0.06) for _ in range(4))
+    keys = [value * (rng.random() > 0.05) for value in keys]  # some were not recorded
+    return f"u{number:04}", email, first_order, declined, *keys
+
+
+def write_accounts(rng: random.Random) -> None:
+    people, header = population(rng), f"email first_order declined {' '.join(KEYS)}"
+    rows = [account(rng, number, *own) for number, own in enumerate(people, 1)]
+    pairs = [(row, label) for row, (label, _) in zip(rows, people, strict=True)]
+    labelled = [(id, label * (rng.random() < REVIEWED), *rest) for (id, *rest), label in pairs]
+    write("accounts.csv", f"id label {header}", labelled[:N_ACCOUNTS])
+    write("arrivals.csv", f"id {header}", rows[N_ACCOUNTS:])
+    write("frauds.csv", "id", [row[:1] for row, label in pairs if label == "fraud"])
+
+
 def main() -> None:
     rng = random.Random(0)
     write("tickets.csv", "id text label", [ticket(rng, number) for number in range(1, 401)])
@@ -101,6 +153,8 @@ def main() -> None:
 
     rng, header = random.Random(1), "id subject body plan seats opened label tags"
     write("desk.csv", header, [request(rng, number) for number in range(1, 601)])
+
+    write_accounts(random.Random(2))
 
 
 if __name__ == "__main__":
