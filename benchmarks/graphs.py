@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import roc_auc_score
 
 from cautious import Graph
 from cautious._base.synthetic import topic_counts
@@ -13,6 +14,11 @@ from cautious._base.synthetic import topic_counts
 from .datasets import UNIVERSITIES, find, read_linqs
 
 PUBLIC = ("cora", "citeseer", "planetoid-pubmed", "webkb", "actor", "minesweeper")
+
+
+def random_split(n: int, share: float, seed: int) -> list[np.ndarray]:
+    """The known nodes, and the rest."""
+    return np.split(np.random.default_rng(seed).permutation(n), [int(share * n)])
 
 
 @dataclass(frozen=True)
@@ -26,9 +32,18 @@ class Labelled:
         return Graph(self.links, self.features, ids=np.arange(len(self.y)), directed=self.directed)
 
     def split(self, share: float, seed: int) -> list[np.ndarray]:
-        """The known nodes, and the rest."""
-        order = np.random.default_rng(seed).permutation(len(self.y))
-        return np.split(order, [int(share * len(self.y))])
+        return random_split(len(self.y), share, seed)
+
+    def score(self, probabilities: np.ndarray, rows: np.ndarray) -> float:
+        """In percent, as published: AUC for two classes, and accuracy for more."""
+        p, y = probabilities[rows], self.y[rows]
+        return 100 * (roc_auc_score(y, p[:, 1]) if p.shape[1] == 2 else np.mean(p.argmax(1) == y))
+
+
+class Split(NamedTuple):
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
 
 
 def read_graph(folder: Path, name: str) -> Labelled:
@@ -48,11 +63,11 @@ def public_split(folder: Path, name: str) -> list[np.ndarray]:
         return [file["train"], file["test"]]
 
 
-def published_splits(folder: Path, name: str) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The training nodes and the test nodes of each split of Platonov et al. 2023."""
+def published_splits(folder: Path, name: str) -> list[Split]:
+    """The ten splits of Platonov et al. 2023."""
     with np.load(find(folder, f"splits/{name}.npz")) as file:
-        masks = zip(file["train"], file["test"], strict=True)
-        return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in masks]
+        masks = zip(file["train"], file["val"], file["test"], strict=True)
+        return [Split(*map(np.flatnonzero, own)) for own in masks]
 
 
 def mixed_links(

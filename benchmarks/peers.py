@@ -1,5 +1,7 @@
 """What people use today. Each gives every node's class probabilities, from the known labels."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -10,7 +12,7 @@ from torch.nn import functional
 from torch_geometric.nn import GCNConv, LabelPropagation
 from torch_geometric.utils import to_undirected
 
-from .graphs import Labelled
+from .graphs import Labelled, Split
 
 
 def _features(data: Labelled) -> sparse.csr_array:
@@ -49,6 +51,83 @@ def gcn(data: Labelled, known: np.ndarray, seed: int = 0) -> np.ndarray:
         functional.cross_entropy(scores[train], y[train]).backward()
         optimizer.step()
     return best_scores.softmax(1).numpy()
+
+
+class Shape(NamedTuple):
+    layers: int
+    width: int
+    dropout: float
+
+
+#: From shallow and much regularized to deep, as the best settings of Luo et al. 2024 range.
+SAGE_GRID = Shape(2, 128, 0.7), Shape(4, 64, 0.2), Shape(10, 32, 0.1)
+_SAGE_EPOCHS, _CHECK_EVERY, _PATIENCE = 500, 5, 100
+
+
+class _Product(torch.autograd.Function):
+    """A fixed sparse matrix times a dense one. Torch's own would transpose at every step."""
+
+    @staticmethod
+    def forward(context: Any, pair: tuple[torch.Tensor, ...], x: torch.Tensor) -> torch.Tensor:
+        context.transpose = pair[1]
+        return pair[0] @ x
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[None, torch.Tensor]:
+        return None, context.transpose @ gradient
+
+
+def _with_transpose(matrix: sparse.csr_array) -> tuple[torch.Tensor, ...]:
+    both = (sparse.csr_array(own, dtype=np.float32) for own in (matrix, matrix.T))
+    return tuple(torch.sparse_csr_tensor(m.indptr, m.indices, m.data, m.shape) for m in both)
+
+
+class _Sage(torch.nn.Module):
+    """A linear layer, then mean aggregation with residuals, batch normalization and dropout."""
+
+    def __init__(self, data: Labelled, shape: Shape) -> None:
+        super().__init__()
+        ends, n, width = _edges(data).numpy(), len(data.y), shape.width
+        links = sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(n, n))
+        self.mean, self.x = map(_with_transpose, (normalize(links, "l1"), _features(data)))
+        self.first = torch.nn.Linear(self.x[0].shape[1], width)
+        layers = range(shape.layers)
+        self.mixes = torch.nn.ModuleList(torch.nn.Linear(2 * width, width) for _ in layers)
+        self.norms = torch.nn.ModuleList(torch.nn.BatchNorm1d(width) for _ in layers)
+        self.dropout = torch.nn.Dropout(shape.dropout)
+        self.last = torch.nn.Linear(width, int(data.y.max()) + 1)
+
+    def forward(self) -> torch.Tensor:
+        x = _Product.apply(self.x, self.first.weight.T.contiguous()) + self.first.bias
+        for mix, norm in zip(self.mixes, self.norms, strict=True):
+            x = x + self.dropout(norm(mix(torch.cat([x, _Product.apply(self.mean, x)], 1))).relu())
+        return self.last(x)
+
+
+def sage(data: Labelled, split: Split, shape: Shape, seed: int = 0) -> np.ndarray:
+    """GraphSAGE, at the epoch that scores best on the validation labels.
+
+    References
+    ----------
+    Luo, Shi and Wu, "Classic GNNs are Strong Baselines", 2024.
+    """
+    torch.manual_seed(seed)
+    torch.set_flush_denormal(True)
+    network, y = _Sage(data, shape), torch.as_tensor(data.y[split.train])
+    optimizer = torch.optim.Adam(network.parameters(), lr=0.01)
+    best, best_epoch, best_probabilities = -1.0, 0, None
+    for epoch in range(1, _SAGE_EPOCHS + 1):
+        optimizer.zero_grad()
+        functional.cross_entropy(network.train()()[split.train], y).backward()
+        optimizer.step()
+        if epoch % _CHECK_EVERY == 0:
+            with torch.no_grad():
+                probabilities = network.eval()().softmax(1).numpy()
+            if (score := data.score(probabilities, split.validation)) > best:
+                best, best_epoch, best_probabilities = score, epoch, probabilities
+            if epoch - best_epoch >= _PATIENCE:
+                break
+    return best_probabilities
 
 
 def logistic(data: Labelled, known: np.ndarray, seed: int = 0) -> np.ndarray:

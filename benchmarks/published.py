@@ -1,46 +1,68 @@
-"""NodeClassifier on the splits that published figures use.
+"""NodeClassifier, a tuned GraphSAGE and boosted trees, on the splits that published figures use.
 
-python -m benchmarks.published --data FOLDER
+python -m benchmarks.published --data FOLDER [PART ...]
 """
 
-import argparse
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
-import cautious
+from . import nodes, tree_peers
+from .graphs import Labelled, Split, published_splits, read_graph
+from .report import Targets, print_table, run_parts
 
-from .datasets import add_data_option
-from .graphs import published_splits, read_graph
-from .nodes import ours
-from .report import print_table
+TARGETS = {"tolokers": 85.5, "minesweeper": 94.5, "chameleon": 45}
+SAGE_SPLITS = {"tolokers": 3, "minesweeper": 3, "chameleon": 10}  # a run takes about a minute
 
-
-def summary(scores: list[float]) -> list[str]:
-    return [f"{100 * np.mean(scores):.1f}", f"{100 * np.std(scores, ddof=1):.1f}"]
+#: It yields every node's probabilities, for each split in turn.
+Method = Callable[[str, Labelled, list[Split]], Iterator[np.ndarray]]
 
 
-def graphs(folder: Path) -> None:
-    rows = []
-    for name in ("tolokers", "minesweeper", "chameleon"):
-        data, scores = read_graph(folder, name), []
-        is_binary = data.y.max() == 1
-        for seed, (train, test) in enumerate(published_splits(folder, name)):
-            p, y = ours(data, train, seed)[test], data.y[test]
-            scores.append(roc_auc_score(y, p[:, 1]) if is_binary else np.mean(p.argmax(1) == y))
-        rows.append([name, "AUC" if is_binary else "Accuracy", len(scores), *summary(scores)])
-    header = ["", "Measure", "Splits", "Mean, %", "Standard deviation"]
-    print_table("NodeClassifier, on the training labels alone", header, rows)
+def measure(title: str, folder: Path, method: Method) -> dict[str, float]:
+    rows, means = [], {}
+    for name in TARGETS:
+        data, splits = read_graph(folder, name), published_splits(folder, name)
+        start, found = time.process_time(), method(name, data, splits)
+        scores = [data.score(p, split.test) for p, split in zip(found, splits, strict=False)]
+        means[name], seconds = np.mean(scores), (time.process_time() - start) / len(scores)
+        figures = nodes.cells(np.array([means[name], np.std(scores, ddof=1), seconds]))
+        rows.append([name, "AUC" if data.y.max() == 1 else "Accuracy", len(scores), *figures])
+    header = ["", "Measure", "Splits", "Mean, %", "Standard deviation", "CPU seconds a split"]
+    print_table(title, header, rows)
+    return means
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_data_option(parser)
-    folder = parser.parse_args().data
-    cautious.show_config()
-    graphs(folder)
+def on_each(model: Callable, _: str, data: Labelled, splits: list[Split]) -> Iterator[np.ndarray]:
+    return (model(data, split.train, seed) for seed, split in enumerate(splits))
+
+
+def ours(folder: Path, targets: Targets) -> None:
+    title = "NodeClassifier, on the training labels alone"
+    for name, mean in measure(title, folder, partial(on_each, nodes.ours)).items():
+        targets.at_least(name, mean, TARGETS[name])
+
+
+def trees(folder: Path, targets: Targets) -> None:
+    measure("Boosted trees, on attributes alone", folder, partial(on_each, tree_peers.trees))
+
+
+def sage(folder: Path, targets: Targets) -> None:
+    from . import peers  # only this part needs torch
+
+    def tuned(name: str, data: Labelled, splits: list[Split]) -> Iterator[np.ndarray]:
+        tried = {shape: peers.sage(data, splits[0], shape) for shape in peers.SAGE_GRID}
+        best = max(tried, key=lambda shape: data.score(tried[shape], splits[0].validation))
+        print(f"{name}: {best}", flush=True)
+        yield tried[best]
+        for seed, split in islice(enumerate(splits), 1, SAGE_SPLITS[name]):
+            yield peers.sage(data, split, best, seed)
+
+    measure("GraphSAGE, tuned and stopped by validation labels; tuning is timed", folder, tuned)
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, ours, trees, sage)
