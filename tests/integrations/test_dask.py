@@ -6,14 +6,16 @@ from pathlib import Path
 import dask
 import dask.array as da
 import dask.bag as db
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from distributed import Client, LocalCluster
 from scipy import sparse
 
-from cautious import AROW, MaxI, TextClassifier
-from cautious.integrations.dask import fit, predict
+from cautious import AROW, MaxI, TextClassifier, TextTagger
+from cautious.integrations.dask import assess, fit, predict
 
 from ..backends import assert_same
 from ..stream.examples import texts, topics
@@ -72,13 +74,21 @@ def test_any_stream_model_predicts_as_it_was_when_asked(client, method):
     assert_same(lazy.compute(scheduler=client), expected)
 
 
-class Counted(AROW):
+class Counting:
     """Leaves a mark each time that it arrives in a process."""
 
     def __setstate__(self, state):
         super().__setstate__(state)
         with Path(self.folder, str(os.getpid())).open("a") as file:
             file.write("x")
+
+
+class Counted(Counting, AROW):
+    pass
+
+
+class CountedText(Counting, TextClassifier):
+    pass
 
 
 def test_the_model_reaches_each_worker_once(client, tmp_path):
@@ -122,6 +132,10 @@ def test_a_worker_killed_midway_changes_no_result(client, tmp_path):
         (lambda: fit(MaxI(), parts(X), parts(np.full(1200, None))), "no label"),
         (lambda: predict(WHOLE, parts(X), method="predict_proba"), "cannot answer"),
         (lambda: predict(MaxI(), parts(X)), "not fitted"),
+        (lambda: assess(WHOLE, parts(X)), "must be a TextClassifier"),
+        (lambda: assess(TextClassifier(), partitioned(TRAFFIC, 2)), "not fitted"),
+        (lambda: assess(text_model("texts"), partitioned(TRAFFIC, 2)), "with on="),
+        (lambda: predict(text_model("texts"), partitioned(TRAFFIC, 2), on="body"), "'body'"),
     ],
 )
 def test_bad_input(call, message):
@@ -147,9 +161,6 @@ def test_rows_keep_their_labels_when_a_shared_source_varies_in_order(kind):
         table = db.from_sequence([0, 1], npartitions=2).map(load).flatten()
         rows, labels = table.map(lambda row: dict(enumerate(row[:2]))), table.pluck(2)
     else:
-        pytest.importorskip("pyarrow")
-        import dask.dataframe as dd
-
         meta = pd.DataFrame(np.zeros((0, 3), int), columns=list("aby"))
         table = dd.from_map(lambda i: pd.DataFrame(load(i), columns=list("aby")), [0, 1], meta=meta)
         rows, labels = table[["a", "b"]], table["y"]
@@ -161,9 +172,6 @@ def test_rows_keep_their_labels_when_a_shared_source_varies_in_order(kind):
     "labels", [[["a"], ["b", "c"], [], ["a"]], [[1], [2, 3], [1], [2]], [("a",), ("b", "c")] * 2]
 )
 def test_lists_of_labels_in_a_frame_are_learned_or_refused_but_never_taken_as_strings(labels):
-    pytest.importorskip("pyarrow")
-    import dask.dataframe as dd
-
     def fitted(convert):
         with dask.config.set({"dataframe.convert-string": convert}):
             table = dd.from_pandas(frame, npartitions=2)
@@ -180,3 +188,110 @@ def test_lists_of_labels_in_a_frame_are_learned_or_refused_but_never_taken_as_st
 def test_one_class_gets_its_warning_though_others_are_declared():
     with pytest.warns(UserWarning, match="only one class"):
         fit(MaxI(classes=[0, 1]), parts(X), parts(Y * 0), scheduler="sync")
+
+
+WORDS, TOPICS = texts(1500, signal=0.3)
+TABLE = pd.DataFrame({"text": WORDS, "size": TOPICS + np.arange(1500) % 5, "unread": 0.5})
+# Strangers come last, so that the partitions are unlike each other.
+TRAFFIC = TABLE[900:].copy()
+TRAFFIC.loc[1350:, "text"] = [f"{text[:12]} zq{i} xk{i}" for i, text in enumerate(WORDS[1350:])]
+KINDS = "texts", "records", "misses", "no target", "tags", "indicator"
+
+
+def text_model(kind):
+    rows, y = WORDS[:900], TOPICS[:900]
+    if kind == "tags":
+        return TextTagger(max_error=0.1).fit(rows, [[f"t{k}", "low"][: 1 + (k < 2)] for k in y])
+    if kind == "indicator":
+        return TextTagger(max_error=0.1).fit(rows, sparse.csr_array(np.eye(4, dtype=int)[y]))
+    targets = {"misses": {"max_miss": {1: 0.03}}, "no target": {}}.get(kind, {"max_error": 0.05})
+    return TextClassifier(**targets).fit(
+        *((TABLE[:900][["text", "size"]], y.astype(str)) if kind == "records" else (rows, y))
+    )
+
+
+def partitioned(frame, n):
+    return dd.from_pandas(frame, npartitions=n)
+
+
+def assert_assessed(found, model, rows):
+    whole = model.assess(rows)
+    assert found["label"].tolist() == whole.labels.tolist()
+    assert found["reason"].fillna("").tolist() == [reason or "" for reason in whole.reasons]
+    np.testing.assert_array_equal(found["abstain"], whole.abstained)
+    np.testing.assert_array_equal(found["confidence"], whole.confidence)
+    if whole.doubtful is not None:
+        assert found["doubtful"].tolist() == [model.classes_[d].tolist() for d in whole.doubtful]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_who_abstains_does_not_depend_on_the_partitions(kind):
+    model, on = text_model(kind), None if kind == "records" else "text"
+    rows = TRAFFIC[on or ["text", "size"]]
+    expected = model.abstains(rows)
+    assert kind == "no target" or 0.05 < expected.mean() < 0.95
+    for n in (1, 3, 20):
+        table = partitioned(TRAFFIC, n)
+        found = assess(model, table, on=on).compute(scheduler="threads")
+        assert_assessed(found, model, rows)
+        assert found.index.equals(TRAFFIC.index)
+        assert_same(predict(model, table, method="abstains", on=on).compute(), expected)
+
+
+def test_partitions_judged_apart_would_abstain_on_other_rows():
+    model, rows = text_model("texts"), TRAFFIC["text"].to_numpy()
+    apart = np.concatenate([model.abstains(part) for part in np.array_split(rows, 3)])
+    assert (apart != model.abstains(rows)).any()
+
+
+@pytest.mark.parametrize("kind", ["records", "tags", "indicator"])
+def test_empty_partitions_and_every_form_of_answer(kind):
+    model, on = text_model(kind), None if kind == "records" else "text"
+    table, rows = partitioned(TRAFFIC, 6), TRAFFIC[TRAFFIC.index > 1250][on or ["text", "size"]]
+    table = table.map_partitions(lambda part: part[part.index > 1250])
+    assert_assessed(assess(model, table, on=on).compute(scheduler="sync"), model, rows)
+    expected = model.predict(rows)
+    expected = expected.toarray() if kind == "indicator" else expected
+    found = predict(model, table, on=on).compute(scheduler="sync")
+    assert [[*row] for row in found] == [[*row] for row in expected]
+    found = predict(model, table, method="predict_proba", on=on).compute(scheduler="sync")
+    assert_same(found, model.predict_proba(rows))
+
+
+def test_a_bag_of_texts_is_assessed():
+    model, rows = text_model("texts"), TRAFFIC["text"].tolist()
+    found = assess(model, db.from_sequence(rows, npartitions=4)).compute(scheduler="sync")
+    assert_assessed(found, model, rows)
+
+
+def test_a_parquet_folder_is_scored_into_another_with_one_model_a_worker(client, tmp_path):
+    partitioned(TRAFFIC, 12).to_parquet(tmp_path / "in")
+    model = CountedText(max_error=0.05).fit(WORDS[:900], TOPICS[:900].astype(str))
+    model.folder = tmp_path
+    found = assess(model, tmp_path / "in", on="text")
+    found.to_parquet(tmp_path / "out", compute_kwargs={"scheduler": client})
+    written = pd.read_parquet(tmp_path / "out").sort_index()
+    assert_assessed(written, model, TRAFFIC["text"])
+    arrivals = [tmp_path / str(pid) for pid in client.run(os.getpid).values()]
+    assert {path.read_text() for path in arrivals if path.exists()} == {"x"}
+
+
+def test_tags_are_written_to_parquet_as_lists(tmp_path):
+    model = text_model("tags")
+    schema = pa.schema({"label": pa.list_(pa.string()), "abstain": pa.bool_()})
+    found = assess(model, partitioned(TRAFFIC, 3), on="text")[schema.names]
+    found.to_parquet(tmp_path, schema=schema, write_index=False)
+    assert [*map(list, pd.read_parquet(tmp_path)["label"])] == model.predict(TRAFFIC["text"])
+
+
+@pytest.mark.parametrize("kind", ["texts", "tags"])
+def test_a_worker_killed_midway_changes_no_assessment(client, kind, tmp_path):
+    def read(start):
+        part = TRAFFIC[start : start + 30]
+        return fatal_once(part, tmp_path / "killed") if start == 360 else part
+
+    client.wait_for_workers(2)
+    table, model = dd.from_map(read, range(0, 600, 30), meta=TRAFFIC[:0]), text_model(kind)
+    found = assess(model, table, on="text").compute(scheduler=client)
+    assert_assessed(found, model, TRAFFIC["text"])
+    assert (tmp_path / "killed").exists()

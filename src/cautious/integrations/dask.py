@@ -1,7 +1,8 @@
 """Stream models over Dask's partitioned collections.
 
 A collection is a Dask array, DataFrame, Series or bag, or a list of delayed parts such as sparse
-matrices. Each partition is whatever the model takes as `X` or `y`.
+matrices. Each partition is whatever the model takes as `X` or `y`. Rows to score may also be the
+path of a Parquet file or folder.
 
 Examples
 --------
@@ -14,14 +15,20 @@ Examples
 """
 
 import copy
+import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 
 from .._base.labels import check_classes
+from .._base.values import object_array
 from ..stream import MaxI
 from ..stream._model import StreamModel, learned_classes
+from ..stream._text import partitions
+from ..stream._text.model import TextModel
 
 try:
     import dask
@@ -31,7 +38,7 @@ except ImportError as error:
         'this module needs Dask; install it, or the extra: pip install ".[dask]" in a clone'
     ) from error
 
-__all__ = ["fit", "predict"]
+__all__ = ["assess", "fit", "predict"]
 
 _FAN_IN = 8
 _PRINTED_LIST = r"""[\[({](['"\d].*)?[\])}]"""
@@ -51,32 +58,110 @@ def fit(model: MaxI, X: Any, y: Any, **compute: Any) -> MaxI:
         raise ValueError(f"{counts}; partition them alike")
     blank = _once(clone(model))
     shards = [dask.delayed(_learn)(blank, *part) for part in zip(rows, labels, strict=True)]
-    while len(shards) > 1:
-        groups = range(0, len(shards), _FAN_IN)
-        shards = [dask.delayed(_merge)(*shards[start : start + _FAN_IN]) for start in groups]
-    fitted = shards[0].compute(**compute)
+    fitted = _reduced(_merge, shards).compute(**compute)
     check_classes(learned_classes(fitted))
     return fitted
 
 
-def predict(model: StreamModel[Any], X: Any, *, method: str = "predict") -> Any:
+def predict(model: StreamModel[Any], X: Any, *, method: str = "predict", on: Any = None) -> Any:
     """A lazy Dask array of the model's answers, as it is now. Each worker gets one copy of it.
 
-    `method` may also be ``"predict_proba"``, ``"decision_function"`` or ``"abstains"``.
+    `method` may also be ``"predict_proba"``, ``"decision_function"`` or ``"abstains"``. `on` names
+    the column of texts in a table, for a model that does not read records.
     """
     methods = "predict", "predict_proba", "decision_function", "abstains"
     if not isinstance(model, StreamModel):
         raise ValueError(f"model must be a stream model of cautious, not {type(model).__name__}")
     if method not in methods or not hasattr(model, method):
         raise ValueError(f"{type(model).__name__} cannot answer with {method!r}")
-    snapshot = copy.copy(model)
-    empty, shared, parts = getattr(snapshot, method)([]), _once(snapshot), _partitions(X, "X")
+    snapshot, X = copy.copy(model), _rows(model, X, on)
+    empty, shared, parts = _answer(snapshot, method, []), _once(snapshot), _partitions(X, "X")
+    if method == "abstains" and isinstance(snapshot, TextModel):
+        answers = [columns["abstain"] for columns in _judged(snapshot, shared, parts)]
+    else:
+        answers = [dask.delayed(_answer)(shared, method, part) for part in parts]
     lengths = X.chunks[0] if isinstance(X, dask.array.Array) else [np.nan] * len(parts)
     blocks = [
-        dask.array.from_delayed(getattr(shared, method)(part), (n, *empty.shape[1:]), meta=empty)
-        for part, n in zip(parts, lengths, strict=True)
+        dask.array.from_delayed(own, (n, *empty.shape[1:]), meta=empty)
+        for own, n in zip(answers, lengths, strict=True)
     ]
     return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
+
+
+def assess(model: TextModel, X: Any, *, on: Any = None) -> Any:
+    """A lazy Dask DataFrame of what a text model's own `assess` says of all the rows together.
+
+    Its columns are ``label``, ``confidence``, ``abstain`` and ``reason``, and for a `TextTagger`
+    the ``doubtful`` tags. The rows of a table keep their index. `on` is as for `predict`.
+    """
+    from dask import dataframe
+
+    if not isinstance(model, TextModel):
+        name = type(model).__name__
+        raise ValueError(f"model must be a TextClassifier or a TextTagger, not {name}")
+    snapshot, X = copy.copy(model), _rows(model, X, on)
+    is_table = isinstance(X, dataframe.DataFrame | dataframe.Series)
+    none = partitions.judge_part(snapshot, partitions.score_part(snapshot, []), None)
+    meta = _as_frame(none, dataframe.utils.make_meta(X).index if is_table else None)
+    parts = _partitions(X, "X")
+    frames = [
+        dask.delayed(_as_frame)(columns, part.index if is_table else None)
+        for columns, part in zip(_judged(snapshot, _once(snapshot), parts), parts, strict=True)
+    ]
+    with dask.config.set({"dataframe.convert-string": False}):  # or labels would become strings
+        return dataframe.from_delayed(frames, meta, X.divisions if is_table else None)
+
+
+def _rows(model: StreamModel[Any], X: Any, on: Any) -> Any:
+    """Only the columns that the model reads, so that no others leave a Parquet file."""
+    if isinstance(X, str | os.PathLike):
+        from dask import dataframe
+
+        X = dataframe.read_parquet(os.fspath(X))
+    names = [*getattr(X, "columns", ())]
+    if on is not None and on not in names:
+        raise ValueError(f"on names {on!r}, but the columns of X are {names}")
+    if on is not None:
+        return X[on]
+    read = [name for name in names if name in getattr(model, "columns_", ())]
+    if not read and len(names) > 1 and partitions.reads_plain_texts(model):
+        raise ValueError(f"the model reads plain texts; name one of the columns {names} with on=")
+    return X[read] if read else X
+
+
+def _answer(model: StreamModel[Any], method: str, X: Any) -> Any:
+    """As an array. A tagger gives lists, or an indicator that may be sparse."""
+    answer = getattr(partitions.unlocked(model), method)(X)
+    if sparse.issparse(answer):
+        return answer.toarray()
+    return object_array(answer) if isinstance(answer, list) else answer
+
+
+def _judged(model: TextModel, shared: Any, parts: list[Any]) -> list[Any]:
+    """For each partition, its lazy columns."""
+    scored, cuts = [dask.delayed(partitions.score_part)(shared, part) for part in parts], None
+    if partitions.needs_traffic(model):
+        traffic = _reduced(partitions.traffic_of, scored)
+        cuts = dask.delayed(partitions.cuts_of_traffic)(shared, traffic)
+    return [dask.delayed(partitions.judge_part)(shared, own, cuts) for own in scored]
+
+
+def _as_frame(columns: dict[str, Any], index: Any) -> Any:
+    """With the same types in every partition, whatever it holds."""
+    import pandas
+
+    def series(name: str, values: Any) -> Any:
+        is_text = name == "reason" or values.dtype.kind == "U"
+        return pandas.Series(values, index, "string" if is_text else values.dtype)
+
+    return pandas.DataFrame({name: series(name, values) for name, values in columns.items()})
+
+
+def _reduced(combine: Callable[..., Any], parts: list[Any]) -> Any:
+    """A tree of tasks, each over a few neighbours in order."""
+    groups = range(0, len(parts), _FAN_IN)
+    parts = [dask.delayed(combine)(*parts[start : start + _FAN_IN]) for start in groups]
+    return _reduced(combine, parts) if len(parts) > 1 else parts[0]
 
 
 def _once(model: Any) -> Any:

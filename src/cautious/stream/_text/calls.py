@@ -4,37 +4,41 @@ from typing import Any
 
 import numpy as np
 
+from ..._base.values import object_array
 from ..._features.counts import Batch
-from ..._selective.cuts import find_cuts
-from ..._selective.history import Policy
-from ...kernels._cuts import GUESS, REASONS, TRUSTED, Cuts
+from ...kernels._cuts import GUESS, TRUSTED
 from ...kernels._reference.text.tagging import guesses_of
 from ...kernels._reference.text.tags import calls_of, cuts_of
-from ...kernels._structures import Array, Flags, Floats
+from ...kernels._structures import Array, Flags
 from .._results import Decision
 from .memory import TextMemory
+from .trust import Scored
 
 
-def judge_tags(
-    memory: TextMemory, learner: Any, batch: Batch, policy: Policy
-) -> tuple[Floats, Flags, Flags, Array]:
-    """By row and tag: probabilities, yeses and doubtful calls. And each row's gravest reason."""
-    probabilities, documents = (
-        np.empty((batch.n_rows, len(memory.index))),
-        np.empty(batch.n_rows, GUESS),
-    )
+def score_tags(memory: TextMemory, learner: Any, batch: Batch) -> Scored:
+    """The labels are lists, and the confidence is the chance that every yes and no is right."""
+    probabilities = np.empty((batch.n_rows, len(memory.index)))
+    documents = np.empty(batch.n_rows, GUESS)
     learner.score(batch.documents, probabilities, documents)
-    yeses, cuts = probabilities >= cuts_of(memory.table), Cuts()
+    yeses = probabilities >= cuts_of(memory.table)
     rows, calls = calls_of(probabilities, yeses)
-    guesses = guesses_of(documents[rows], calls)
-    if policy.targets.any:
-        evidence = memory.monitor.up_to_date().evidence(policy, guesses)
-        cuts = find_cuts(evidence, policy.targets, memory.index)
-    own, doubtful = cuts.reasons(guesses), np.zeros_like(yeses)
-    doubtful[rows, calls["tag"].astype(np.intp)] = own != TRUSTED
-    reasons = np.full(batch.n_rows, len(REASONS))
-    np.minimum.at(reasons, rows[own != TRUSTED], own[own != TRUSTED])
-    return probabilities, yeses, doubtful, reasons % len(REASONS)
+    tags = object_array(as_lists(memory, yeses[:, memory.order]))
+    confidence = np.where(yeses, probabilities, 1 - probabilities).prod(axis=1)
+    return Scored(tags, confidence, probabilities, guesses_of(documents[rows], calls), rows)
+
+
+def doubtful_tags(memory: TextMemory, scored: Scored, reasons: Array) -> Flags:
+    """By row and tag, in the order of `classes_`, from the reason for each call."""
+    doubtful = np.zeros((len(scored.labels), len(memory.index)), np.bool_)
+    doubtful[scored.rows, scored.guesses["guess"].astype(np.intp)] = reasons != TRUSTED
+    return doubtful[:, memory.order]
+
+
+def as_lists(memory: TextMemory, yeses: Flags) -> list[list[Any]]:
+    """The columns are in the order of `classes_`."""
+    tags = object_array(memory.labels)[memory.order][yeses.nonzero()[1]].tolist()
+    ends = np.count_nonzero(yeses, axis=1).cumsum().tolist()
+    return [tags[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def recalled(decision: Decision, index: dict[Any, int]) -> Array:

@@ -17,10 +17,11 @@ from ...kernels._reference.text.tags import cuts_of
 from ...kernels._structures import Flags, Outcome, Verdicts
 from .._locks import changing, lock_of
 from .._results import Decision, Trace
-from .calls import judge_tags, recalled
+from .calls import as_lists, doubtful_tags, recalled, score_tags
 from .explaining import TextExplanation, explain_tag
 from .memory import TextMemory
 from .model import TextModel, decision_of, probabilities_of
+from .trust import cuts_for
 
 _CELLS = 2**22  # probabilities at a time, where only the tags are wanted
 
@@ -119,7 +120,7 @@ class TextTagger(TextModel):
                 verdicts,
                 before=lambda start: learner.report_to(yeses[start:]),
             )
-            tags = object_array([*map(tuple, _as_lists(memory, yeses[:, memory.order]))])
+            tags = object_array([*map(tuple, as_lists(memory, yeses[:, memory.order]))])
         _, abstained, asked, uncertainty, _ = verdicts
         return Trace(labels=tags, abstained=abstained, asked=asked, uncertainty=uncertainty)
 
@@ -132,7 +133,7 @@ class TextTagger(TextModel):
             yeses, memory = self._yeses(X), self._started()
             if memory.indicator == "sparse":
                 return sparse.csr_array(yeses, dtype=np.int64)
-            return yeses.astype(np.int64) if memory.indicator else _as_lists(memory, yeses)
+            return yeses.astype(np.int64) if memory.indicator else as_lists(memory, yeses)
 
     @property
     def cuts_(self) -> Any:
@@ -147,17 +148,15 @@ class TextTagger(TextModel):
         """
 
         def job(memory: TextMemory, learner: Any, batch: Batch) -> Assessment:
-            probabilities, yeses, doubtful, reasons = judge_tags(
-                memory, learner, batch, self._policy()
-            )
-            order = memory.order
+            scored = score_tags(memory, learner, batch)
+            own, reasons = scored.reasons(cuts_for(memory, self._policy(), scored.guesses))
             return Assessment(
-                labels=object_array(_as_lists(memory, yeses[:, order])),
-                confidence=np.where(yeses, probabilities, 1 - probabilities).prod(axis=1),
-                probabilities=probabilities[:, order],
+                labels=scored.labels,
+                confidence=scored.confidence,
+                probabilities=scored.probabilities[:, memory.order],
                 abstained=reasons != TRUSTED,
                 reasons=object_array(REASONS)[reasons],
-                doubtful=doubtful[:, order],
+                doubtful=doubtful_tags(memory, scored, own),
             )
 
         return self._read_only(X, job, by_row=False)
@@ -235,10 +234,3 @@ class TextTagger(TextModel):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def _as_lists(memory: TextMemory, yeses: Flags) -> list[list[Any]]:
-    """The columns are in the order of `classes_`."""
-    tags = object_array(memory.labels)[memory.order][yeses.nonzero()[1]].tolist()
-    ends = np.count_nonzero(yeses, axis=1).cumsum().tolist()
-    return [tags[start:end] for start, end in zip([0, *ends], ends, strict=False)]

@@ -1,7 +1,7 @@
 """Between a text model and `_selective`: its policy, its outcomes, and the verdict on a batch."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from ..._selective.assessment import warn_if_unshown
 from ..._selective.cuts import find_cuts
 from ..._selective.history import Policy
 from ..._selective.targets import Targets
-from ...kernels._cuts import GUESS, Cuts
+from ...kernels._cuts import GUESS, REASONS, TRUSTED, Cuts
 from ...kernels._reference import TextLearner
-from ...kernels._structures import Array, Floats, Int32s, Outcome
+from ...kernels._structures import Array, Floats, Int32s, Int64s, Outcome
 from .._results import Decision
 from .memory import TextMemory
 
@@ -29,6 +29,34 @@ def policy_of(targets: Targets, budget: float, audited: float, max_memory: int) 
     return Policy(targets, budget * audited if budget < 1 else 1.0, n_checks, n_older, n_entries)
 
 
+class Scored(NamedTuple):
+    """All that is found of some rows before any cut, so whatever rows they are judged with."""
+
+    labels: Array
+    confidence: Floats
+    probabilities: Floats  # by class number
+    guesses: Array  # of GUESS: one a row, or one for each of a tagger's calls
+    rows: Int64s  # of each guess
+
+    def reasons(self, cuts: Cuts) -> tuple[Array, Array]:
+        """Positions in REASONS: each guess's, and each row's gravest."""
+        own = cuts.reasons(self.guesses, self.probabilities)
+        gravest = np.full(len(self.labels), len(REASONS))
+        np.minimum.at(gravest, self.rows[own != TRUSTED], own[own != TRUSTED])
+        return own, gravest % len(REASONS)
+
+
+def cuts_for(memory: TextMemory, policy: Policy, traffic: Array) -> Cuts:
+    """Those for a batch, whose guesses are the traffic."""
+    policy.targets.check_classes(memory.index)
+    if not policy.targets.any:
+        return Cuts()
+    evidence = memory.monitor.up_to_date().evidence(policy, traffic)
+    cuts = find_cuts(evidence, policy.targets, memory.index)
+    warn_if_unshown(cuts, memory.labels)
+    return cuts
+
+
 def judge(
     memory: TextMemory,
     learner: TextLearner,
@@ -37,14 +65,9 @@ def judge(
     probabilities: Floats | None,
 ) -> tuple[Int32s, Array]:
     """Each row's best class and its position in REASONS. `probabilities` is filled in."""
-    policy.targets.check_classes(memory.index)
-    cuts, guesses = Cuts(), np.empty(batch.n_rows, GUESS)
+    guesses = np.empty(batch.n_rows, GUESS)
     best = learner.score(batch.documents, probabilities, guesses)
-    if policy.targets.any:
-        evidence = memory.monitor.up_to_date().evidence(policy, guesses)
-        cuts = find_cuts(evidence, policy.targets, memory.index)
-        warn_if_unshown(cuts, memory.labels)
-    return best, cuts.reasons(guesses, probabilities)
+    return best, cuts_for(memory, policy, guesses).reasons(guesses, probabilities)
 
 
 def checked(decision: Decision) -> Decision:
