@@ -1,6 +1,7 @@
-/* The C interface of cautious: its kernels, and the MaxI model. It is C11, usable from C++, and
- * needs no Python. This is the only public header: names that start with `cts_`, and the
- * folders beside this file, can change at any time. What is declared here keeps working.
+/* The C interface of cautious: its kernels, MaxI, and scoring with TextClassifier. It is C11,
+ * usable from C++, and needs no Python. This is the only public header: names that start with
+ * `cts_`, and the folders beside this file, can change at any time. What is declared here keeps
+ * working.
  *
  * Ownership. The caller owns every array and string, and no pointer to one is kept after a call.
  * Pointers must be valid, unless NULL is said to be allowed.
@@ -40,9 +41,12 @@ typedef enum {
     CAUTIOUS_BAD_ARGUMENT = 1,
     CAUTIOUS_BAD_INDEX = 2,
     CAUTIOUS_NO_MEMORY = 3,
-    CAUTIOUS_TOO_LARGE = 4, /* over 65,536 classes, or 16 GiB */
-    CAUTIOUS_BAD_FILE = 5,  /* cut short, altered, or no saved MaxI */
-    CAUTIOUS_NEWER_FILE = 6
+    CAUTIOUS_TOO_LARGE = 4, /* over 65,536 classes or 16 GiB, or a text over CAUTIOUS_MAX_TEXT */
+    CAUTIOUS_BAD_FILE = 5,  /* cut short, altered, or no saved model of the kind */
+    CAUTIOUS_NEWER_FILE = 6,
+    CAUTIOUS_OLDER_FILE = 7,     /* load it in Python, and save it again */
+    CAUTIOUS_UNSUPPORTED = 8,    /* a sound model, but of a kind that only Python can run */
+    CAUTIOUS_OLDER_TOKENIZER = 9 /* a model with tokenizer 1 was given more than ASCII */
 } cautious_status;
 
 /* The CAUTIOUS_VERSION that the code was compiled with. */
@@ -172,6 +176,51 @@ CAUTIOUS_API cautious_status cautious_maxi_score(const cautious_maxi *model,
 
 /* Add all that `other` has seen and learned, matching classes by name. */
 CAUTIOUS_API cautious_status cautious_maxi_merge(cautious_maxi *model, const cautious_maxi *other);
+
+/* A TextClassifier that Python has saved, which scores texts and never changes. Its classes are
+ * numbered from 0 in the order of `classes_`. */
+typedef struct cautious_text cautious_text;
+
+/* The most bytes in a text, as it is given and once it is normalized. */
+#define CAUTIOUS_MAX_TEXT (1 << 25)
+
+/* Why a guess is not to be trusted, as Decision.reason says in Python. */
+typedef enum {
+    CAUTIOUS_TRUSTED = 0,
+    CAUTIOUS_UNTRAINED = 1,
+    CAUTIOUS_NO_EVIDENCE = 2,
+    CAUTIOUS_UNFAMILIAR = 3,
+    CAUTIOUS_UNSURE = 4,
+    CAUTIOUS_CLASS_TARGET = 5
+} cautious_reason;
+
+typedef struct {
+    int32_t label;   /* the best guess, or -1 if no class is learned */
+    int32_t abstain; /* 1 if the guess is not to be trusted */
+    cautious_reason reason;
+    double uncertainty; /* the calibrated chance that it is wrong */
+} cautious_text_decision;
+
+/* Set *model to one that the caller must free, or to NULL after an error. The bytes are a whole
+ * file from TextClassifier.save, at any alignment. Another class of model, and one that has an
+ * encoder, reads records or counts, or has met no text, is CAUTIOUS_UNSUPPORTED. */
+CAUTIOUS_API cautious_status cautious_text_load(const void *bytes, size_t size, cautious_simd simd,
+                                                cautious_text **model);
+
+/* NULL is allowed. */
+CAUTIOUS_API void cautious_text_free(cautious_text *model);
+
+CAUTIOUS_API int32_t cautious_text_n_classes(const cautious_text *model);
+
+/* As cautious_maxi_class_name. */
+CAUTIOUS_API const char *cautious_text_class_name(const cautious_text *model, int32_t label);
+
+/* What the saved model's next `decide` would give for `size` bytes of UTF-8, which need not end in
+ * a zero. A byte that starts no character counts as a space. `probabilities` is NULL, or takes one
+ * for each class. After an error, nothing has been written. */
+CAUTIOUS_API cautious_status cautious_text_score(const cautious_text *model, const char *text,
+                                                 size_t size, cautious_text_decision *decision,
+                                                 double *probabilities);
 
 #ifdef __cplusplus
 }

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 
 
 cdef extern from "cautious.h" nogil:
-    enum: CAUTIOUS_VERSION
+    enum: CAUTIOUS_VERSION, CAUTIOUS_MAX_TEXT
 
     ctypedef enum cautious_status:
         CAUTIOUS_OK
@@ -14,6 +14,9 @@ cdef extern from "cautious.h" nogil:
         CAUTIOUS_TOO_LARGE
         CAUTIOUS_BAD_FILE
         CAUTIOUS_NEWER_FILE
+        CAUTIOUS_OLDER_FILE
+        CAUTIOUS_UNSUPPORTED
+        CAUTIOUS_OLDER_TOKENIZER
 
     ctypedef enum cautious_simd:
         CAUTIOUS_SIMD_OFF
@@ -46,6 +49,23 @@ cdef extern from "cautious.h" nogil:
         int32_t label
         int32_t abstain
         int32_t ask
+        double uncertainty
+
+    ctypedef struct cautious_text:
+        pass
+
+    ctypedef enum cautious_reason:
+        CAUTIOUS_TRUSTED
+        CAUTIOUS_UNTRAINED
+        CAUTIOUS_NO_EVIDENCE
+        CAUTIOUS_UNFAMILIAR
+        CAUTIOUS_UNSURE
+        CAUTIOUS_CLASS_TARGET
+
+    ctypedef struct cautious_text_decision:
+        int32_t label
+        int32_t abstain
+        cautious_reason reason
         double uncertainty
 
     int32_t cautious_version()
@@ -85,3 +105,11 @@ cdef extern from "cautious.h" nogil:
         const cautious_maxi *model, const cautious_document *document, cautious_decision *decision,
         double *scores)
     cautious_status cautious_maxi_merge(cautious_maxi *model, const cautious_maxi *other)
+    cautious_status cautious_text_load(
+        const void *bytes, size_t size, cautious_simd simd, cautious_text **model)
+    void cautious_text_free(cautious_text *model)
+    int32_t cautious_text_n_classes(const cautious_text *model)
+    const char *cautious_text_class_name(const cautious_text *model, int32_t label)
+    cautious_status cautious_text_score(
+        const cautious_text *model, const char *text, size_t size, cautious_text_decision *decision,
+        double *probabilities)

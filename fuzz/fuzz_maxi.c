@@ -1,17 +1,8 @@
 /* Fuzz cautious_maxi_load, past its checksum, and use whatever it accepts. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "core/archive.h"
+#include "mended.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    uint8_t *bytes = memcpy(malloc(size), data, size);
-    if (size >= 28) {
-        const uint64_t whole = size;
-        memcpy(bytes + 16, &whole, sizeof whole);
-        const uint32_t checksum = cts_checksum(bytes, size - 4);
-        memcpy(bytes + size - 4, &checksum, sizeof checksum);
-    }
+    uint8_t *bytes = mended(data, size);
     cautious_maxi *model;
     const cautious_simd simd = size % 16 < 8 ? CAUTIOUS_SIMD_OFF : cautious_detect_simd();
     const cautious_status status = cautious_maxi_load(bytes, size, simd, &model);

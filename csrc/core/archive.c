@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { FORMAT = 2, HEADER = 24, ENTRY = 64, CHECKSUM = 4 };
+enum { HEADER = 24, ENTRY = 64, CHECKSUM = 4 };
 
 static uint64_t little_endian(const uint8_t *bytes, int n) {
     uint64_t value = 0;
@@ -38,11 +38,15 @@ static size_t extent(const uint8_t *entry, size_t left, uint64_t *count) {
     return padded <= room ? (size_t)padded + ENTRY : 0;
 }
 
-cautious_status cts_check_archive(const uint8_t *bytes, size_t size) {
+uint32_t cts_format_of(cts_archive file) { return (uint32_t)little_endian(file.bytes + 8, 4); }
+
+cautious_status cts_check_archive(cts_archive file) {
+    const uint8_t *const bytes = file.bytes;
+    const size_t size = file.size;
     if (size < HEADER + CHECKSUM || memcmp(bytes, "CAUTIOUS", 8)) return CAUTIOUS_BAD_FILE;
-    if (little_endian(bytes + 8, 4) > FORMAT) return CAUTIOUS_NEWER_FILE;
+    if (cts_format_of(file) > CTS_FORMAT) return CAUTIOUS_NEWER_FILE;
     const size_t end = size - CHECKSUM;
-    if (little_endian(bytes + 8, 4) < 1 || little_endian(bytes + 16, 8) != size ||
+    if (cts_format_of(file) < 1 || little_endian(bytes + 16, 8) != size ||
         little_endian(bytes + end, CHECKSUM) != cts_checksum(bytes, end))
         return CAUTIOUS_BAD_FILE;
     uint64_t count, n_arrays = 0;
@@ -51,13 +55,32 @@ cautious_status cts_check_archive(const uint8_t *bytes, size_t size) {
     return n_arrays == little_endian(bytes + 12, 4) ? CAUTIOUS_OK : CAUTIOUS_BAD_FILE;
 }
 
-const uint8_t *cts_find_array(const uint8_t *bytes, size_t size, const char *name, const char *type,
+const uint8_t *cts_find_array(cts_archive file, const char *name, const char *type,
                               uint64_t *count) {
-    for (size_t at = HEADER, end = size - CHECKSUM; at < end;) {
-        const uint8_t *const entry = bytes + at;
+    for (size_t at = HEADER, end = file.size - CHECKSUM; at < end;) {
+        const uint8_t *const entry = file.bytes + at;
         at += extent(entry, end - at, count);
         if (!memcmp(entry, name, strlen(name) + 1) && !memcmp(entry + 32, type, 3))
             return entry + ENTRY;
     }
     return NULL;
+}
+
+const uint8_t *cts_exact_array(cts_archive file, const char *name, const char *type,
+                               uint64_t count) {
+    uint64_t found;
+    const uint8_t *const values = cts_find_array(file, name, type, &found);
+    return values && found == count ? values : NULL;
+}
+
+int cts_copy_array(cts_archive file, const char *name, const char *type, uint64_t count,
+                   void *out) {
+    const uint8_t *const values = cts_exact_array(file, name, type, count);
+    if (values) memcpy(out, values, (size_t)count * (size_t)(type[1] - '0'));
+    return values != NULL;
+}
+
+int cts_holds(cts_archive file, const char *kind) {
+    const uint8_t *const own = cts_exact_array(file, "kind", "u1", strlen(kind));
+    return own && !memcmp(own, kind, strlen(kind));
 }

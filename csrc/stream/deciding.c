@@ -20,15 +20,6 @@ int32_t cts_rank(double *scores, const double *sizes, int32_t n, double scale, d
     return -1;
 }
 
-int32_t cts_is_ready(const double *sizes, const uint8_t *declared, int32_t n) {
-    int32_t n_learned = 0;
-    for (int32_t k = 0; k < n; k++) {
-        if (sizes[k] > 0.0) n_learned++;
-        else if (declared[k]) return 0;
-    }
-    return n_learned >= 2;
-}
-
 void cts_maxi_scores(cautious_simd simd, const cts_table *table, const double *sizes,
                      const cts_words *words, int32_t every_class, float *scratch, double *scores) {
     if (every_class) cts_every_cost(simd, table, sizes, words, scores);

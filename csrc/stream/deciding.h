@@ -8,9 +8,6 @@
  * Scores within 1e-12 of their size, or of `scale`, are tied: the first wins, with no lead. */
 int32_t cts_rank(double *scores, const double *sizes, int32_t n, double scale, double *margin);
 
-/* Whether two classes, and all the declared ones, are learned. */
-int32_t cts_is_ready(const double *sizes, const uint8_t *declared, int32_t n);
-
 /* Minus each class's cost. Unless `every_class`, those below the best two only stay below them.
  * `scratch` is as for cts_screened_costs. */
 void cts_maxi_scores(cautious_simd simd, const cts_table *table, const double *sizes,

@@ -4,31 +4,13 @@
 #include "../core/archive.h"
 #include "maxi_memory.h"
 
-typedef struct {
-    const uint8_t *bytes;
-    size_t size;
-} file;
-
-/* The values of an array that has exactly `count`, or NULL. */
-static const uint8_t *exactly(file f, const char *name, const char *type, uint64_t count) {
-    uint64_t found;
-    const uint8_t *const values = cts_find_array(f.bytes, f.size, name, type, &found);
-    return values && found == count ? values : NULL;
-}
-
-static int copy(file f, const char *name, const char *type, uint64_t count, void *out) {
-    const uint8_t *const values = exactly(f, name, type, count);
-    if (values) memcpy(out, values, (size_t)count * (size_t)(type[1] - '0'));
-    return values != NULL;
-}
-
 static int is_amount(double x) { return x >= 0.0 && x <= (double)CTS_MAX_COUNT; }
 
-static cautious_status read_classes(file f, int64_t n, cautious_maxi *model) {
+static cautious_status read_classes(cts_archive f, int64_t n, cautious_maxi *model) {
     uint64_t left;
-    const uint8_t *name = cts_find_array(f.bytes, f.size, "class_names", "u1", &left);
-    if (!name || !copy(f, "sizes", "f8", (uint64_t)n, model->sizes) ||
-        !copy(f, "declared", "b1", (uint64_t)n, model->declared))
+    const uint8_t *name = cts_find_array(f, "class_names", "u1", &left);
+    if (!name || !cts_copy_array(f, "sizes", "f8", (uint64_t)n, model->sizes) ||
+        !cts_copy_array(f, "declared", "b1", (uint64_t)n, model->declared))
         return CAUTIOUS_BAD_FILE;
     for (int64_t k = 0; k < n; k++) {
         const uint8_t *const end = memchr(name, 0, (size_t)left);
@@ -57,9 +39,9 @@ static cautious_status read_columns(const uint8_t *columns, int64_t n_rows, caut
     return status;
 }
 
-static cautious_status read_cells(file f, const uint8_t *stored, cautious_maxi *model) {
+static cautious_status read_cells(cts_archive f, const uint8_t *stored, cautious_maxi *model) {
     uint64_t left, bit = 0;
-    const uint8_t *value = cts_find_array(f.bytes, f.size, "cells", "f8", &left);
+    const uint8_t *value = cts_find_array(f, "cells", "f8", &left);
     if (!value) return CAUTIOUS_BAD_FILE;
     for (int32_t row = 0; row < model->n_rows; row++) {
         double *const cells = cts_row(&model->table, row);
@@ -74,9 +56,10 @@ static cautious_status read_cells(file f, const uint8_t *stored, cautious_maxi *
     return left ? CAUTIOUS_BAD_FILE : CAUTIOUS_OK;
 }
 
-static cautious_status read_table(file f, cautious_maxi *model) {
+static cautious_status read_table(cts_archive f, cautious_maxi *model) {
     int64_t shape[3], counters[2];
-    if (!copy(f, "shape", "i8", 3, shape) || !copy(f, "counters", "i8", 2, counters))
+    if (!cts_copy_array(f, "shape", "i8", 3, shape) ||
+        !cts_copy_array(f, "counters", "i8", 2, counters))
         return CAUTIOUS_BAD_FILE;
     const int64_t n_rows = shape[0], n_classes = shape[2];
     if (n_rows < 1 || n_rows > CTS_MAX_COLUMNS + 1 || shape[1] != 1 || n_classes < 0 ||
@@ -84,8 +67,8 @@ static cautious_status read_table(file f, cautious_maxi *model) {
         return CAUTIOUS_BAD_FILE;
     model->n_seen = counters[0], model->n_learned = counters[1];
     const uint8_t *const stored =
-        exactly(f, "stored", "u1", (uint64_t)(n_rows * n_classes + 7) / 8);
-    const uint8_t *const columns = exactly(f, "column_of", "i4", (uint64_t)n_rows);
+        cts_exact_array(f, "stored", "u1", (uint64_t)(n_rows * n_classes + 7) / 8);
+    const uint8_t *const columns = cts_exact_array(f, "column_of", "i4", (uint64_t)n_rows);
     if (!stored || !columns) return CAUTIOUS_BAD_FILE;
     cautious_status status = cts_maxi_reserve(model, 1, n_classes, 0);
     if (status == CAUTIOUS_OK) status = read_classes(f, n_classes, model);
@@ -95,16 +78,15 @@ static cautious_status read_table(file f, cautious_maxi *model) {
 
 cautious_status cautious_maxi_load(const void *bytes, size_t size, cautious_simd simd,
                                    cautious_maxi **model) {
-    const file f = {bytes, size};
+    const cts_archive f = {bytes, size};
     *model = NULL;
-    cautious_status status = cts_check_archive(f.bytes, size);
+    cautious_status status = cts_check_archive(f);
     if (status != CAUTIOUS_OK) return status;
-    char kind[4];
     int32_t mode;
     double threshold;
-    if (!copy(f, "kind", "u1", 4, kind) || memcmp(kind, "MaxI", 4) ||
-        !copy(f, "mode", "i4", 1, &mode) || !copy(f, "threshold", "f8", 1, &threshold) ||
-        mode < CAUTIOUS_ONLINE || mode > CAUTIOUS_ACTIVE || !(threshold >= 0.0))
+    if (!cts_holds(f, "MaxI") || !cts_copy_array(f, "mode", "i4", 1, &mode) ||
+        !cts_copy_array(f, "threshold", "f8", 1, &threshold) || mode < CAUTIOUS_ONLINE ||
+        mode > CAUTIOUS_ACTIVE || !(threshold >= 0.0))
         return CAUTIOUS_BAD_FILE;
     status = cautious_maxi_create((cautious_mode)mode, threshold, simd, model);
     if (status == CAUTIOUS_OK) status = read_table(f, *model);

@@ -2,10 +2,10 @@
 #ifndef CTS_MAXI_MEMORY_H
 #define CTS_MAXI_MEMORY_H
 
+#include "../core/classes.h"
 #include "table.h"
 
 #define CTS_MAX_COLUMNS (INT64_C(1) << 28)
-#define CTS_MAX_CLASSES (1 << 16)
 #define CTS_MAX_COUNT (INT64_C(1) << 62)
 
 struct cautious_maxi {

@@ -17,12 +17,17 @@ static inline void insert(const cts_lexicon *lexicon, uint32_t place, int32_t ke
     lexicon->slots[place] = (cts_slot){key, (int32_t)row};
 }
 
-void cts_index_rows(const cts_lexicon *lexicon, int64_t n_rows) {
+int cts_index_rows(const cts_lexicon *lexicon, int64_t n_rows) {
     for (int64_t row = 1; row < n_rows; row++) {
         if (row + AHEAD < n_rows)
             CTS_PREFETCH(lexicon->slots + first_place(lexicon, lexicon->keys[row + AHEAD]));
-        insert(lexicon, first_place(lexicon, lexicon->keys[row]), lexicon->keys[row], row);
+        const int32_t key = lexicon->keys[row];
+        uint32_t place = first_place(lexicon, key);
+        for (; lexicon->slots[place].row; place = next_place(lexicon, place))
+            if (lexicon->slots[place].key == key) return 0;
+        lexicon->slots[place] = (cts_slot){key, (int32_t)row};
     }
+    return 1;
 }
 
 #define FETCH_ROW(lexicon, row)                                                                \

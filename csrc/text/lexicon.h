@@ -50,8 +50,9 @@ static inline float *cts_term_row(const cts_lexicon *lexicon, int32_t row) {
     return lexicon->cells + 2 * lexicon->stride * row;
 }
 
-/* Fill the slots, which are all free, from the keys of rows 1 to n_rows - 1. */
-void cts_index_rows(const cts_lexicon *lexicon, int64_t n_rows);
+/* Fill the slots, which are all free, from the keys of rows 1 to n_rows - 1. Returns whether those
+ * are distinct, and stops if not. */
+int cts_index_rows(const cts_lexicon *lexicon, int64_t n_rows);
 
 /* Set a reading's rows, and what it has seen, from its padded terms. */
 void cts_find_rows(cautious_simd simd, const cts_lexicon *lexicon, cts_reading *reading);

@@ -1,41 +1,11 @@
-/* The C, without Python, so that it can run on any processor: test_c SAVED_MAXI
- *
- * Compile csrc/ with -Dmalloc=test_malloc -Dcalloc=test_calloc -Dfree=test_free, and this without.
- */
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
+/* The C, without Python, so that it can run on any processor: test_c FOLDER_OF_SAVED_MODELS */
+#include "checks.h"
 #include "core/archive.h"
 #include "core/exponential.h"
 #include "core/sampling.h"
 #include "text/fold.h"
 #include "text/terms.h"
 #include "text/words.h"
-
-#define CHECK(condition) \
-    ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)))
-#define OK(call) CHECK((call) == CAUTIOUS_OK)
-#define NEAR(a, b) CHECK(fabs((a) - (b)) < 1e-11)
-
-static long n_live, until_failure = -1;
-
-void *test_calloc(size_t n, size_t size) {
-    if (until_failure >= 0 && until_failure-- == 0) return NULL;
-    n_live++;
-    return calloc(n, size);
-}
-
-void *test_malloc(size_t size) {
-    void *const block = test_calloc(size, 1);
-    return block ? memset(block, 0xA5, size) : NULL;
-}
-
-void test_free(void *block) {
-    n_live -= block != NULL;
-    free(block);
-}
 
 static void test_kernels(cautious_simd simd) {
     const int64_t indptr[] = {0, 2, 3, 3}, indices[] = {1, 2, 0};
@@ -198,20 +168,6 @@ static void test_a_far_column_costs_only_its_row(void) {
     cautious_maxi_free(model);
 }
 
-/* Fail each allocation of a call in turn, until the call gets through. */
-#define UNTIL_IT_FITS(call, after_each_failure) \
-    for (long n_allowed = 0;; n_allowed++) {    \
-        until_failure = n_allowed;              \
-        const cautious_status outcome = (call); \
-        until_failure = -1;                     \
-        if (outcome == CAUTIOUS_OK) {           \
-            CHECK(n_allowed > 0);               \
-            break;                              \
-        }                                       \
-        CHECK(outcome == CAUTIOUS_NO_MEMORY);   \
-        after_each_failure;                     \
-    }
-
 static void test_failed_allocations(const uint8_t *saved, size_t size) {
     const cautious_simd off = CAUTIOUS_SIMD_OFF;
     cautious_maxi *model;
@@ -250,11 +206,9 @@ static void test_loading(uint8_t *saved, size_t size) {
 }
 
 int main(int argc, char **argv) {
-    static uint8_t unaligned[1 << 16];
-    FILE *file = argc == 2 ? fopen(argv[1], "rb") : NULL;
-    CHECK(file && cautious_version() == CAUTIOUS_VERSION);
-    const size_t size = fread(unaligned + 1, 1, sizeof unaligned - 1, file);
-    fclose(file);
+    CHECK(argc == 2 && cautious_version() == CAUTIOUS_VERSION);
+    size_t size;
+    uint8_t *const saved = read_file(argv[1], "format-1/MaxI", &size);
     const cautious_simd best = cautious_detect_simd();
     for (cautious_simd simd = CAUTIOUS_SIMD_OFF; simd <= best; simd++) {
         if (!cts_can_run(simd)) continue;
@@ -265,8 +219,8 @@ int main(int argc, char **argv) {
     test_the_exponential();
     test_bad_input_changes_nothing();
     test_a_far_column_costs_only_its_row();
-    test_failed_allocations(unaligned + 1, size);
-    test_loading(unaligned + 1, size);
+    test_failed_allocations(saved, size);
+    test_loading(saved, size);
     CHECK(n_live == 0);
     printf("passed, with SIMD level %d\n", (int)best);
     return 0;

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import cautious
-from cautious import MaxI, kernels
+from cautious import MaxI, TextClassifier, kernels
 
 from ..backends import needs_native
-from ..stream.examples import topics
+from ..stream.examples import texts, topics
 from .test_interface import needs_compiler
 
 X, Y = topics(300, length=6)
@@ -39,22 +39,45 @@ def python(code):
     return json.loads(subprocess.check_output([sys.executable, "-c", start + code]))
 
 
+@pytest.fixture(scope="module")
+def objects(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("objects")
+    subprocess.run(["cc", "-c", *cautious.get_sources()], check=True, cwd=folder)
+    return sorted(folder.iterdir())
+
+
+@pytest.fixture(params=["c", "c++"])
+def build(request, objects):
+    if not shutil.which(compiler := {"c": "cc", "c++": "c++"}[request.param]):
+        pytest.skip("needs a C++ compiler")
+
+    def build(name):
+        source = ["-x", request.param, f"{name}.c", "-x", "none"]
+        flags = ["-Wall", "-Wextra", "-Werror", f"-I{cautious.get_include()}"]
+        subprocess.run([compiler, *flags, *source, *objects, "-lm", "-o", name], check=True)
+
+    return build
+
+
 @needs_compiler
-@pytest.mark.parametrize("language", ["c", "c++"])
-def test_a_program_without_python(model, language):
-    include, program = f"-I{cautious.get_include()}", "score.c"
-    if language == "c++":
-        if not shutil.which("c++"):
-            pytest.skip("needs a C++ compiler")
-        source = Path(program).read_text()
-        Path("score.cpp").write_text(source)
-        subprocess.run(
-            ["c++", "-Wall", "-Wextra", "-Werror", include, "-c", "score.cpp"], check=True
-        )
-        program = "score.o"
-    subprocess.run(
-        ["cc", include, program, *cautious.get_sources(), "-lm", "-o", "score"], check=True
-    )
+def test_a_program_that_classifies_texts(build):
+    build("classify")
+    X, y = texts(460, signal=0.3)
+    TextClassifier(max_error=0.05).fit(X[:400], NAMES[y[:400]]).save("model")
+    lines = [*X[400:], "", "Grüße aus 東京"]
+    out = subprocess.check_output(["./classify", "model"], input="\n".join(lines), encoding="utf-8")
+    expected = [cautious.load("model").decide(line) for line in lines]
+    assert out.splitlines() == [
+        f"{d.label}\t{1 - d.uncertainty:.4f}\t{d.reason or 'trusted'}" for d in expected
+    ]
+    MaxI().fit([[1, 0], [0, 1]], [0, 1]).save("model")
+    refused = subprocess.run(["./classify", "model"], capture_output=True, text=True, check=False)
+    assert refused.returncode == 1 and "only Python can run this model" in refused.stderr
+
+
+@needs_compiler
+def test_a_program_without_python(model, build):
+    build("score")
     lines = (
         f"{np.count_nonzero(x)} " + " ".join(f"{i} {n}" for i, n in enumerate(x) if n) for x in X
     )

@@ -99,7 +99,7 @@ def test_a_model_that_drops_words_that_it_needs_says_so_once():
 def test_damaged_lists_are_refused(damage):
     state = TextClassifier().fit(["a b"] * 300, range(300)).to_state()
     entries = state["learned"]["table"]["entries"]
-    entries[1] = damage(entries[1])
+    entries["list_classes"] = damage(entries["list_classes"])
     with pytest.raises(ValueError, match="damaged"):
         TextClassifier.from_state(state)
 

@@ -75,6 +75,15 @@ class Monitor(Journal):
         """The history with the entries since the last review. Nothing is changed."""
         return self.history.extended(*self._entries(), self.policy)
 
+    def next_cuts(self, policy: Policy, classes: Collection[Any]) -> Cuts:
+        """Those that the next decision would be held to. Nothing is changed."""
+        if policy == self.policy and not self.is_after_fit and self.counters[COUNTDOWN] > 0:
+            return self.cuts
+        if not policy.targets.any:
+            return Cuts()
+        history = self.history.extended(*self._entries(), policy)
+        return find_cuts(history.evidence(policy), policy.targets, classes)
+
     def review(self) -> None:
         history, targets, room = self.up_to_date(), self.policy.targets, self.policy.n_entries
         cuts, period, cost, alarms = Cuts(), room, 1.0, np.tile([0.0, 1, 1], (3, 1))

@@ -4,7 +4,7 @@ import copy
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -91,6 +91,11 @@ class SavedModel(BaseEstimator, ABC):
 
 def as_bytes(text: str) -> Array:
     return np.frombuffer(text.encode("utf-8", "backslashreplace"), np.uint8)
+
+
+def as_c_strings(labels: Iterable[Any]) -> Array:
+    """Each label's `str`, ending in a zero byte."""
+    return as_bytes("".join(str(label).replace("\0", "\\0") + "\0" for label in labels))
 
 
 def read_state(path: str | os.PathLike[str]) -> tuple[str, State]:

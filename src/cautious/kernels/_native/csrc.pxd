@@ -18,6 +18,17 @@ cdef extern from "core/sampling.h" nogil:
     int32_t cts_sample(const double *probabilities, int32_t n_classes, double uniform)
 
 
+cdef extern from "core/classes.h" nogil:
+    bint cts_is_ready(const double *sizes, const uint8_t *declared, int32_t n)
+
+
+cdef extern from "core/buffer.h" nogil:
+    ctypedef struct cts_buffer:
+        void *data
+
+    void *cts_reserve(cts_buffer *buffer, uint64_t size)
+
+
 cdef extern from "core/blocks.h" nogil:
     enum: CTS_BLOCK
 
@@ -52,7 +63,6 @@ cdef extern from "stream/table.h" nogil:
 
 cdef extern from "stream/deciding.h" nogil:
     int32_t cts_rank(double *scores, const double *sizes, int32_t n, double scale, double *margin)
-    bint cts_is_ready(const double *sizes, const uint8_t *declared, int32_t n)
     void cts_maxi_scores(
         cautious_simd simd, const cts_table *table, const double *sizes, const cts_words *words,
         bint every_class, float *scratch, double *scores)
@@ -154,8 +164,6 @@ cdef extern from "graph/knn.h" nogil:
 
 
 cdef extern from "text/tokens.h" nogil:
-    enum: CTS_SLACK
-
     ctypedef struct cts_tokens:
         int64_t n
         uint8_t *letters
@@ -167,18 +175,6 @@ cdef extern from "text/tokens.h" nogil:
     int32_t cts_next_unknown(
         const uint8_t *text, int64_t n, const cts_character *characters, int64_t *at,
         int32_t *needs_folding)
-    void cts_split(
-        const uint8_t *text, int64_t n, const cts_character *characters, int32_t is_folded,
-        cts_tokens *tokens)
-    void cts_split_ascii(cautious_simd simd, const uint8_t *text, int64_t n, cts_tokens *tokens)
-
-
-cdef extern from "text/fold.h" nogil:
-    int64_t cts_fold(const uint8_t *text, int64_t n, uint8_t *folded, int64_t room)
-
-
-cdef extern from "text/words.h" nogil:
-    void cts_split_words(cautious_simd simd, const uint8_t *text, int64_t n, cts_tokens *tokens)
 
 
 cdef extern from "text/terms.h" nogil:
@@ -187,12 +183,7 @@ cdef extern from "text/terms.h" nogil:
         int32_t *keys
         float *counts
 
-    int64_t cts_terms_room(const cts_tokens *tokens)
     uint64_t cts_stir(uint64_t hash, uint64_t word)
-    int64_t cts_terms_scratch(int64_t room)
-    void cts_count_terms(
-        cautious_simd simd, const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
-        cts_terms *terms)
     void cts_add_fingerprint(cautious_simd simd, cts_terms *terms)
 
 
@@ -244,11 +235,6 @@ cdef extern from "text/lists.h" nogil:
 
 cdef extern from "text/weights.h" nogil:
     void cts_count_document(const cts_lexicon *lexicon, const cts_reading *reading, double unit)
-    void cts_weigh(
-        cautious_simd simd, const cts_lexicon *lexicon, double total, double unit,
-        cts_reading *reading)
-    void cts_sum_planes(
-        cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading, float *sums)
     void cts_step(
         cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading,
         const int32_t *classes, const float *gradients, int32_t n, double square, double unit,
@@ -278,9 +264,6 @@ cdef extern from "text/blend.h" nogil:
         double *probabilities
         int32_t best, has_evidence, n_views, has_meaning
 
-    void cts_blend_views(
-        const double *weights, const cts_classes *classes, const float *sums, int64_t width,
-        double unit, cts_prediction *prediction)
     void cts_fit_blend(
         double *weights, double *curvature, double *age, const cts_classes *classes,
         const cts_prediction *prediction, const int32_t *labels, int64_t n_labels)
@@ -290,7 +273,7 @@ cdef extern from "text/blend.h" nogil:
 
 
 cdef extern from "text/examples.h" nogil:
-    enum: CTS_VIEWS, CTS_WORD_VIEWS
+    enum: CTS_VIEWS
 
     ctypedef struct cts_example_state:
         double spread
@@ -348,26 +331,74 @@ cdef extern from "text/familiarity.h" nogil:
     ctypedef struct cts_sketches:
         int64_t own[CTS_SKETCHES]
 
-    double cts_familiarity(
-        const cts_lexicon *lexicon, const cts_reading *reading, const cts_classes *classes,
-        const cts_prediction *prediction)
-    void cts_sketch(
-        const cts_lexicon *lexicon, const cts_reading *reading, const cts_tokens *tokens,
-        int32_t best, const int64_t *learned, int64_t size, cts_sketches *sketches)
-    bint cts_is_near_copy(const cts_sketches *sketches, const int64_t *learned, int64_t size)
+
+cdef extern from "text/reader.h" nogil:
+    enum: CTS_MOST_FOLDED
+
+    ctypedef struct cts_text:
+        const uint8_t *bytes
+        int64_t n
+        int32_t tokenizer, is_ascii
+        const cts_character *characters
+        int32_t is_folded
+
+    ctypedef struct cts_reader:
+        cts_reading reading
+        cts_tokens tokens
+
+    cautious_status cts_read_tokens(
+        cautious_simd simd, const cts_text *text, int64_t most, cts_reader *reader)
+    cautious_status cts_read_terms(cautious_simd simd, uint64_t salt, cts_reader *reader)
+    cautious_status cts_lay_out(cts_reader *reader, int64_t room)
+    void cts_free_reader(cts_reader *reader)
+
+
+cdef extern from "text/scoring.h" nogil:
+    ctypedef struct cts_text_model:
+        cts_lexicon lexicon
+        cts_classes classes
+        const uint8_t *declared
+        double *weights
+        double *shifts
+        const double *unit
+        const double *total
+        int64_t *sketches
+        int64_t n_sketches
+
+    ctypedef struct cts_cuts:
+        const double *uncertainty
+        const double *familiarity
+        const double *by_class
+        const double *ceilings
+        int64_t n_by_class, n_ceilings
+
+    ctypedef struct cts_findings:
+        cts_prediction prediction
+        float *sums
+        double uncertainty, familiarity
+        cautious_reason lacks
+        bint is_repeat
+        cts_sketches sketches
+
+    cautious_status cts_lay_out_findings(cts_buffer *buffer, int64_t width, cts_findings *found)
+    void cts_sum_terms(
+        cautious_simd simd, const cts_text_model *model, cts_reading *reading, cts_findings *found)
+    bint cts_has_clue(const cts_reading *reading, const cts_prediction *prediction)
+    void cts_pick_class(
+        const cts_text_model *model, const cts_reading *reading, cts_findings *found)
+    void cts_recognise(const cts_text_model *model, const cts_reader *reader, cts_findings *found)
+    cautious_reason cts_reason(
+        const cts_cuts *cuts, const cts_classes *classes, const cts_findings *found,
+        double uncertainty)
 
 
 cdef extern from "text/votes.h" nogil:
-    double cts_dissent(
-        const cts_lexicon *lexicon, const cts_reading *reading, int32_t best, double unit)
     void cts_vote_for(
         const cts_lexicon *lexicon, const cts_reading *reading, const int32_t *labels, int64_t n,
         double unit)
 
 
 cdef extern from "text/calibration.h" nogil:
-    double cts_uncertainty(
-        const double *shifts, const cts_classes *classes, const cts_prediction *prediction)
     void cts_spread(
         const cts_classes *classes, const cts_prediction *prediction, double uncertainty,
         double *probabilities)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.stats import entropy
 
-from ..._storage.models import as_bytes
+from ..._storage.models import as_c_strings
 from ..._storage.schema import State, within
 from ...kernels import _backend, _checks
 from ...kernels._reference import Learner
@@ -113,11 +113,10 @@ class MaxI(CountModel):
 
     def _memory_state(self, memory: Memory[WordTable]) -> State:
         """With three more arrays, so that C needs no JSON parser."""
-        names = "".join(str(label).replace("\0", "\\0") + "\0" for label in memory.index)
         return super()._memory_state(memory) | {
             "mode": np.array(MODES.index(self.mode), np.int32),
             "threshold": np.array(self.threshold, np.float64),
-            "class_names": as_bytes(names),
+            "class_names": as_c_strings(memory.index),
         }
 
     def _restore(self, learned: State) -> bool:

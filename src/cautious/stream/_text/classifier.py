@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..._base.labels import Labels, check_classes, labels_of
+from ..._base.values import object_array
 from ..._features.counts import Batch
 from ..._selective.assessment import Assessment, assessment, shortlists
 from ..._selective.risk import MARGIN
 from ..._selective.targets import Targets
+from ..._storage.models import as_c_strings
+from ..._storage.schema import State
 from ...kernels import _backend, _checks
 from ...kernels._cuts import TRUSTED
 from ...kernels._reference import TextLearner
@@ -195,6 +198,21 @@ class TextClassifier(TextModel):
 
     def _loop(self) -> Any:
         return _backend.active.TextLearner
+
+    def _memory_state(self, memory: TextMemory) -> State:
+        """With a few more arrays if C can serve the model, so that it needs no JSON or policy."""
+        state, order = super()._memory_state(memory), memory.order
+        if memory.sentences or self._wants_records() or memory.has_begun > memory.takes_texts:
+            return state | {"for_c": None}
+        cuts = memory.monitor.next_cuts(self._policy(), memory.index)
+        for_c = {
+            "tokenizer": np.array(memory.tokenizer, np.int32),
+            "class_names": as_c_strings(object_array(memory.labels)[order]),
+            "class_order": order.astype(np.int32),
+            "sketch_room": np.array(len(memory.table.sketches), np.int64),
+            **{f"cut_{name}": np.array(cut, np.float64) for name, cut in cuts._asdict().items()},
+        }
+        return state | {"for_c": for_c}
 
     def _answer(
         self, memory: TextMemory, learner: Any, decision: Decision, labels: Sequence[Any]

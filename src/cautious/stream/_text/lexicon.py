@@ -259,7 +259,7 @@ class Lexicon(TermArrays, GrowingTable):
         state = self.__getstate__()
         tags = None if state["tags"] is None else state["tags"][:, None].view(np.float64)
         numbers = {name: state["state"][name] for name in _RANGES}
-        entries = state["entries"] and [*state["entries"]]
+        entries = state["entries"] and dict(zip(lists.SAVED, state["entries"], strict=True))
         return packed(state) | {"state": numbers, "tags": tags, "entries": entries}
 
     def restore(self, saved: Any, n_classes: int) -> None:

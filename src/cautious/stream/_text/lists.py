@@ -12,6 +12,7 @@ from ...kernels._tables import Lists
 
 #: Each row's length, then the classes and the values of one row after another.
 Entries = tuple[Int32s, Int32s, Array]
+SAVED = "list_lengths", "list_classes", "list_values"  # their names in a file
 _BLOCK = 2**14  # rows at a time, so that no temporary array is as large as the table
 
 
@@ -78,10 +79,10 @@ def regrouped(entries: Entries, numbers: Int64s) -> Entries:
 
 
 def restored(saved: Any, n_rows: int, n_classes: int) -> Entries:
-    lengths = schema.array(np.int32, n_rows, low=0).load(saved[0], {})
+    lengths = schema.array(np.int32, n_rows, low=0).load(saved["list_lengths"], {})
     n = int(lengths.sum(dtype=np.int64))
-    classes = schema.array(np.int32, n, low=0, high=n_classes - 1).load(saved[1], {})
-    values = schema.array(np.float32, n, 2, low=-1e25, high=1e25).load(saved[2], {})
+    classes = schema.array(np.int32, n, low=0, high=n_classes - 1).load(saved["list_classes"], {})
+    values = schema.array(np.float32, n, 2, low=-1e25, high=1e25).load(saved["list_values"], {})
     schema.within(values[:, 1], 0, 1e15)
     pattern = sparse.csr_array((values[:, 0], classes, np.r_[0, lengths.cumsum()]), (n_rows, 2**17))
     schema.expect(pattern.has_canonical_format and not lengths[0], "a list is out of order")

@@ -1,5 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
+from ..csrc cimport cts_cuts
 from .scoring cimport Scorer
 from .tokens cimport Buffer
 
@@ -19,7 +20,8 @@ cdef class TermLearner(Scorer):
     cdef readonly object journal
     cdef double share, audited, growth
     cdef uint64_t seed
-    cdef const double[::1] cuts, floors, by_class, ceilings  # the journal's cuts
+    cdef object cut_arrays
+    cdef cts_cuts cuts  # the journal's, which point into those
     cdef double[::1] clock  # and its counters
     cdef double[:, ::1] alarms
     cdef float[:, ::1] guesses, checks
@@ -27,9 +29,9 @@ cdef class TermLearner(Scorer):
     cdef object in_hand  # the text that was predicted, if the model has learned nothing since
 
     cdef int review_if_due(self) except -1 nogil
+    cdef int bind_journal(self) except -1
     cdef float *note(self, double uncertainty) noexcept nogil
-    cdef int decide_on(self, float *guess) noexcept nogil
-    cdef int reason(self, const float *guess) noexcept nogil
+    cdef int decide_on(self, float *guess, double uncertainty) noexcept nogil
     cdef void watch(self, int which, double amount) noexcept nogil
     cdef void check(self, const Outcome *outcome, int32_t label, bint is_change) noexcept nogil
     cdef int judge(self, Verdict *verdict) except -1 nogil

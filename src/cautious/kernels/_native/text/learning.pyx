@@ -22,8 +22,6 @@ cdef int N_GUESSES = _cuts.N_GUESSES, N_CHECKS = _cuts.N_CHECKS
 cdef int COUNTDOWN = _cuts.COUNTDOWN, COST_OF_CHECK = _cuts.COST_OF_CHECK
 cdef int DOUBT = _cuts.DOUBT, MISTAKES = _cuts.MISTAKES, STRANGENESS = _cuts.STRANGENESS
 cdef int CUSUM_CORRECTIONS = at("cusum_corrections"), CORRECTIONS = at("corrections")
-cdef int UNTRAINED = _cuts.UNTRAINED, UNSURE = _cuts.UNSURE
-cdef int UNFAMILIAR = _cuts.UNFAMILIAR, CLASS_TARGET = _cuts.CLASS_TARGET
 
 cdef double LARGEST_UNIT = _tables.LARGEST_UNIT, ALARM = calibration.ALARM
 cdef double ALLOWANCE = twin.ALLOWANCE, MAX_ALLOWANCE = twin.MAX_ALLOWANCE
@@ -48,13 +46,23 @@ cdef class TermLearner(Scorer):
     cdef int review_if_due(self) except -1 nogil:
         if self.clock is None or self.clock[COUNTDOWN] <= 0:
             with gil:
-                journal = self.journal
-                if journal.counters[COUNTDOWN] <= 0:
-                    journal.review()
-                self.guesses = journal.guesses[:, None].view(np.float32)
-                self.checks = journal.checks[:, None].view(np.float32)
-                self.cuts, self.floors, self.by_class, self.ceilings = journal.cuts
-                self.alarms, self.clock = journal.alarms, journal.counters
+                if self.journal.counters[COUNTDOWN] <= 0:
+                    self.journal.review()
+                self.bind_journal()
+        return 0
+
+    cdef int bind_journal(self) except -1:
+        journal, self.clock = self.journal, None
+        cdef const double[::1] uncertainty, familiarity, by_class, ceilings
+        self.cut_arrays = journal.cuts
+        uncertainty, familiarity, by_class, ceilings = self.cut_arrays
+        self.cuts = cts_cuts(
+            &uncertainty[0], &familiarity[0], &by_class[0], NULL, by_class.shape[0], 0)
+        if ceilings.shape[0]:
+            self.cuts.ceilings, self.cuts.n_ceilings = &ceilings[0], ceilings.shape[0]
+        self.guesses = journal.guesses[:, None].view(np.float32)
+        self.checks = journal.checks[:, None].view(np.float32)
+        self.alarms, self.clock = journal.alarms, journal.counters
         return 0
 
     cdef float *note(self, double uncertainty) noexcept nogil:
@@ -63,35 +71,16 @@ cdef class TermLearner(Scorer):
         self.clock[N_GUESSES] += 1
         return guess
 
-    cdef int decide_on(self, float *guess) noexcept nogil:
+    cdef int decide_on(self, float *guess, double uncertainty) noexcept nogil:
         """Trust a guess that was noted, or give the reason not to."""
-        cdef int reason = self.reason(guess)
+        cdef int reason = cts_reason(&self.cuts, self.classes, &self.found, uncertainty)
         guess[4], guess[7] = reason == 0, True
         self.clock[COUNTDOWN] -= 1
         if reason == 0:
             self.watch(DOUBT, guess[0])
-        if not self.lacks:
-            self.watch(STRANGENESS, guess[1] < self.floors[1])
+        if not self.found.lacks:
+            self.watch(STRANGENESS, guess[1] < self.cuts.familiarity[1])
         return reason
-
-    cdef int reason(self, const float *guess) noexcept nogil:
-        """`Cuts.reasons`, for the document in hand."""
-        cdef int64_t k, best = self.prediction.best
-        cdef bint is_unsure = guess[0] > self.cuts[self.is_repeat]
-        if guess[5]:
-            return <int> guess[5]
-        if guess[1] < self.floors[is_unsure]:
-            return UNFAMILIAR
-        if is_unsure:
-            return UNSURE
-        if guess[0] > self.by_class[min(best, self.by_class.shape[0] - 1)]:
-            return CLASS_TARGET
-        if self.ceilings.shape[0]:
-            self.spread(self.prediction.scores)
-        for k in range(min(self.ceilings.shape[0], self.classes.n)):
-            if k != best and self.ceilings[k] < 1 and self.prediction.scores[k] >= self.ceilings[k]:
-                return CLASS_TARGET
-        return 0
 
     cdef void watch(self, int which, double amount) noexcept nogil:
         cdef double *alarm = &self.alarms[which, 0]
@@ -102,7 +91,8 @@ cdef class TermLearner(Scorer):
     cdef void check(self, const Outcome *outcome, int32_t label, bint is_change) noexcept nogil:
         """Write a record of CHECK."""
         cdef float *check = &self.checks[<int64_t> self.clock[N_CHECKS], 0]
-        check[0], check[1], check[2] = outcome.uncertainty, self.familiarity, self.is_repeat
+        check[0], check[1] = outcome.uncertainty, self.found.familiarity
+        check[2] = self.found.is_repeat
         check[3], check[4], check[5] = outcome.guess, outcome.is_answered, outcome.weight
         check[6], check[7] = outcome.is_wrong, is_change
         check[8] = label if outcome.is_wrong else outcome.guess
@@ -115,8 +105,8 @@ cdef class TermLearner(Scorer):
     cdef int judge(self, Verdict *verdict) except -1 nogil:
         cdef int reason = self.commit(True)
         cdef double *state = self.state
-        cdef double uncertainty = self.uncertainty
-        cdef bint has_grounds = not self.lacks
+        cdef double uncertainty = self.found.uncertainty
+        cdef bint has_grounds = not self.found.lacks
         cdef double chance = self.share >= 1 or self.reading.terms.n > 0
         if has_grounds and self.share < 1:
             chance = cts_ask_chance(
@@ -147,7 +137,7 @@ cdef class TermLearner(Scorer):
             with gil:
                 self.table.reserve(self.reading.n_unseen, growth)
                 self.bind()
-            cts_find_rows(simd_level(), &self.lexicon, self.reading)
+            cts_find_rows(simd_level(), self.lexicon, self.reading)
         if lists.spans:
             needed = cts_entries_needed(lists, self.reading, labels, n)
             if (lists.counters[<int> CTS_USED] + needed > self.entry_room
@@ -155,9 +145,9 @@ cdef class TermLearner(Scorer):
                 with gil:
                     self.table.reserve_entries(needed, growth)
                     self.bind()
-                cts_find_rows(simd_level(), &self.lexicon, self.reading)
+                cts_find_rows(simd_level(), self.lexicon, self.reading)
         self.counters[<int> ROWS] = cts_add_rows(
-            &self.lexicon, self.reading, self.counters[<int> ROWS], self.room)
+            self.lexicon, self.reading, self.counters[<int> ROWS], self.room)
         if lists.spans:
             cts_list_labels(lists, self.reading, labels, n)
         return 0
@@ -167,11 +157,11 @@ cdef class TermLearner(Scorer):
         cdef int64_t j
         for j in range(n):
             self.classes.norms[labels[j]] += cts_add_to_profile(
-                simd_level(), &self.lexicon, self.reading, labels[j], weight * unit, unit * (j == 0))
+                simd_level(), self.lexicon, self.reading, labels[j], weight * unit, unit * (j == 0))
             self.classes.masses[labels[j]] += weight * unit
             self.classes.sizes[labels[j]] += 1
         if n == 0:
-            cts_count_document(&self.lexicon, self.reading, unit)
+            cts_count_document(self.lexicon, self.reading, unit)
         self.state[TOTAL] += unit
         self.state[UNIT] *= self.growth
 
@@ -205,7 +195,7 @@ cdef class TermLearner(Scorer):
         self.review_if_due()
         self.add_rows(labels, n)
         cdef double *state = self.state
-        if self.is_repeat and not was_asked and state[NEW_ANSWERS] >= ENOUGH_NEW:
+        if self.found.is_repeat and not was_asked and state[NEW_ANSWERS] >= ENOUGH_NEW:
             calibrates = False
         state[BACKLOG] = max(state[BACKLOG] - 1, 0)
         if outcome != NULL and not was_asked and self.is_correction(outcome):
@@ -215,14 +205,14 @@ cdef class TermLearner(Scorer):
             state[COMPLAINTS] = max(state[COMPLAINTS] - 1, 0)
             if outcome.weight:
                 self.record(outcome, labels, n, was_asked, self.is_change(outcome))
-        state[NEW_ANSWERS] += calibrates and not self.is_repeat
+        state[NEW_ANSWERS] += calibrates and not self.found.is_repeat
         if was_asked:
             state[ALLOWED] = min(state[ALLOWED] + ALLOWANCE, MAX_ALLOWANCE)
         if self.reading.terms.n:
             self.update(labels, n, calibrates, weight)
         self.counters[<int> LEARNED] += 1
         cdef int64_t sketch
-        for sketch in self.sketches.own:
+        for sketch in self.found.sketches.own:
             if sketch:
                 self.learned[sketch & (self.learned.shape[0] - 1)] = sketch
         if state[UNIT] > LARGEST_UNIT:
@@ -299,8 +289,8 @@ cdef class TermLearner(Scorer):
         cdef Outcome given
         (given.weight, given.uncertainty, given.is_wrong, given.is_answered, given.guess,
          given.probability) = outcome
-        if given.weight == 0 and not self.lacks:
-            now = Verdict(UNTRAINED, True, self.uncertainty, 1, 1)
+        if given.weight == 0 and not self.found.lacks:
+            now = Verdict(CAUTIOUS_UNTRAINED, True, self.found.uncertainty, 1, 1)
             self.commit(False)
             given = self.outcome(&now, self.prediction.best, labels, len(classes))
         self.teach(labels, len(classes), &given, True, True, 1)
@@ -341,7 +331,8 @@ cdef class TermLearner(Scorer):
                     if n == 0 or not verdict.ask:
                         continue
                 else:
-                    verdict = Verdict(UNTRAINED, True, self.uncertainty, 1, not self.lacks)
+                    verdict = Verdict(
+                        CAUTIOUS_UNTRAINED, True, self.found.uncertainty, 1, not self.found.lacks)
                     self.commit(False)
                 is_new = False
                 n -= codes[indptr[i]] < 0  # no tags

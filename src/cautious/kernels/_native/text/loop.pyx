@@ -9,13 +9,11 @@ from ..stream.loop cimport LEARNED
 from .learning cimport Outcome, TermLearner, Verdict
 from .scoring cimport at
 
-from ... import _cuts
 from ..._reference.text import loop as twin
 
-cdef int AGE = at("blend_age"), SHIFTS = at("calibration_shifts"), COUNTS = at("calibration_counts")
+cdef int AGE = at("blend_age"), COUNTS = at("calibration_counts")
 cdef int UNIT = at("unit"), TOTAL = at("total"), LAST_LABEL = at("last_label")
 cdef int STREAK = at("streak"), WAS_STREAK = at("was_streak"), ALLOWED = at("allowance")
-cdef int UNTRAINED = _cuts.UNTRAINED, NO_EVIDENCE = _cuts.NO_EVIDENCE
 cdef double LONG_STREAK = twin.STREAK, LEAD = twin.LEAD, SELF_TRAINING = twin.SELF_TRAINING
 
 
@@ -23,33 +21,26 @@ cdef double LONG_STREAK = twin.STREAK, LEAD = twin.LEAD, SELF_TRAINING = twin.SE
 cdef class TextLearner(TermLearner):
     cdef void blend(self) noexcept nogil:
         self.view_vector(NULL)
-        cts_blend_views(
-            self.weights, &self.classes, self.sums, self.lexicon.width,
-            self.state[UNIT], &self.prediction)
-        self.uncertainty = max(
-            cts_uncertainty(self.state + SHIFTS, &self.classes, &self.prediction),
-            cts_dissent(&self.lexicon, self.reading, self.prediction.best, self.state[UNIT]))
-        self.lacks = UNTRAINED
-        if cts_is_ready(self.classes.sizes, self.declared, self.classes.n):
-            self.lacks = NO_EVIDENCE * (not self.has_clue() or not self.prediction.has_evidence)
+        cts_pick_class(&self.model, self.reading, &self.found)
 
     cdef void spread(self, double *probabilities) noexcept nogil:
-        cts_spread(&self.classes, &self.prediction, self.uncertainty, probabilities)
+        cts_spread(self.classes, self.prediction, self.found.uncertainty, probabilities)
 
     cdef int commit(self, bint is_decision) except -1 nogil:
         if not is_decision:
             return 0
         self.review_if_due()
-        return self.decide_on(self.note(self.uncertainty))
+        return self.decide_on(self.note(self.found.uncertainty), self.found.uncertainty)
 
     cdef int pass_over(self) except -1 nogil:
-        if self.uncertainty >= 0.5 or self.state[ALLOWED] < 1:
+        if self.found.uncertainty >= 0.5 or self.state[ALLOWED] < 1:
             return 0
         cdef int32_t label = self.prediction.best
         self.add_rows(&label, 1)
-        cdef double unit = self.state[UNIT], weight = SELF_TRAINING * (1 - self.uncertainty) * unit
+        cdef double unit = self.state[UNIT]
+        cdef double weight = SELF_TRAINING * (1 - self.found.uncertainty) * unit
         self.classes.norms[label] += cts_add_to_profile(
-            simd_level(), &self.lexicon, self.reading, label, weight, unit)
+            simd_level(), self.lexicon, self.reading, label, weight, unit)
         self.state[TOTAL] += unit
         self.state[ALLOWED] -= 1
         return 0
@@ -89,18 +80,18 @@ cdef class TextLearner(TermLearner):
             is_wrong &= labels[j] != self.prediction.best
         cdef bint in_streak = self.follow_streak(lowest)
         if calibrates and self.prediction.has_evidence and not in_streak and not state[WAS_STREAK]:
-            cts_recalibrate(state + SHIFTS, state + COUNTS, &self.prediction, is_wrong)
+            cts_recalibrate(self.model.shifts, state + COUNTS, self.prediction, is_wrong)
             cts_fit_blend(
-                self.weights, self.curvature, state + AGE, &self.classes,
-                &self.prediction, labels, n)
+                self.model.weights, self.curvature, state + AGE, self.classes,
+                self.prediction, labels, n)
         cdef int32_t n_moved = cts_gradient(
-            &self.classes, &self.prediction, labels, n, LEAD * in_streak, self.moved,
+            self.classes, self.prediction, labels, n, LEAD * in_streak, self.moved,
             self.gradients, &square)
         if n_moved:
             cts_step(
-                simd_level(), &self.lexicon, self.reading, self.moved, self.gradients, n_moved,
+                simd_level(), self.lexicon, self.reading, self.moved, self.gradients, n_moved,
                 square, unit, weight)
-        cts_vote_for(&self.lexicon, self.reading, labels, n, unit)
+        cts_vote_for(self.lexicon, self.reading, labels, n, unit)
         self.add_to_profiles(labels, n, weight)
         self.learn_vector(labels, n, NULL)
 

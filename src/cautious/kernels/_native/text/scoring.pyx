@@ -20,7 +20,7 @@ cdef int at(str name) except -1:
     return _tables.STATE.fields[name][1] // sizeof(double)
 
 
-cdef int UNIT = at("unit"), TOTAL = at("total")
+cdef int UNIT = at("unit"), TOTAL = at("total"), SHIFTS = at("calibration_shifts")
 cdef int BLEND_WEIGHTS = at("blend_weights"), CURVATURE = at("blend_curvature")
 cdef double OF_WORDS = twin.OF_WORDS, OF_NEAREST = twin.OF_NEAREST
 cdef uint64_t SALT = _tables.SALT
@@ -29,8 +29,10 @@ cdef uint64_t SALT = _tables.SALT
 cdef class Scorer:
     def __init__(self, table, tokenizer):
         self.table, self.reader = table, TermReader(tokenizer)
-        self.for_classes, self.for_records, self.for_vectors = Buffer(), Buffer(), Buffer()
-        self.reading = &self.reader.reading
+        self.for_findings, self.for_steps = Buffer(), Buffer()
+        self.for_records, self.for_vectors = Buffer(), Buffer()
+        self.reading, self.prediction = &self.reader.own.reading, &self.found.prediction
+        self.lexicon, self.classes = &self.model.lexicon, &self.model.classes
 
     cdef int open(self, object source) except -1:
         if self.table.examples is not None:
@@ -71,26 +73,24 @@ cdef class Scorer:
             spans, listed, values, usage = bound[1]
             lists = cts_lists(<cts_span *> &spans[0, 0], &listed[0], &values[0, 0], &usage[0])
             self.entry_room = listed.shape[0]
-        self.lexicon = cts_lexicon(
+        cdef cts_lexicon lexicon = cts_lexicon(
             &cells[0, 0, 0], &keys[0], <cts_slot *> &slots[0, 0], lists, width, cells.shape[2],
             SALT, 65 - int(len(bound[0])).bit_length())
-        self.classes = cts_classes(0, &sizes[0], &masses[0], &norms[0])
-        self.state, self.counters, self.declared = &state[0], &counters[0], &declared[0]
+        self.state, self.counters = &state[0], &counters[0]
         self.room, self.learned = cells.shape[0], table.sketches
-
-        cdef double *memory = <double *> self.for_classes.reserve(10 * width * sizeof(double))
-        self.prediction.scores, self.prediction.probabilities = memory, memory + width
-        self.prediction.views = <cts_views *> (memory + 2 * width)
-        self.sums = <float *> (memory + 7 * width)
-        self.gradients = self.sums + 4 * width
+        self.model = cts_text_model(
+            lexicon, cts_classes(0, &sizes[0], &masses[0], &norms[0]), &declared[0],
+            &state[BLEND_WEIGHTS], &state[SHIFTS], &state[UNIT], &state[TOTAL], &self.learned[0],
+            self.learned.shape[0])
+        self.curvature = &state[CURVATURE]
+        check(cts_lay_out_findings(&self.for_findings.own, width, &self.found))
+        self.gradients = <float *> self.for_steps.reserve(width * (sizeof(float) + sizeof(int32_t)))
         self.moved = <int32_t *> (self.gradients + width)
-        self.weights, self.curvature = self.state + BLEND_WEIGHTS, self.state + CURVATURE
-        self.prediction.n_views = CTS_WORD_VIEWS
         if bound[10] is not None:
             self.bind_examples(bound[10])
         if table.slots is None:
             with nogil:
-                cts_index_rows(&self.lexicon, self.counters[<int> ROWS])
+                cts_index_rows(self.lexicon, self.counters[<int> ROWS])
             table.slots = bound[0]
         self.bound = bound
         return 0
@@ -108,7 +108,8 @@ cdef class Scorer:
             &codes[0, 0], &scales[0], &labels[0, 0], &snippets[0, 0], &linear[0, 0], &centres[0, 0],
             &reaches[0], &mean[0], <cts_example_state *> &state[0], length,
             <float *> (self.nearest + 3 * width), self.nearest + width)
-        self.weights, self.curvature = self.examples.state.weights, self.examples.state.curvature
+        self.model.weights = self.examples.state.weights
+        self.curvature = self.examples.state.curvature
         self.prediction.n_views = CTS_VIEWS
         return 0
 
@@ -116,14 +117,14 @@ cdef class Scorer:
         if self.examples.state:
             self.work += 1 << 18
             self.prediction.has_meaning = cts_view_vector(
-                simd_level(), &self.examples, &self.classes, &self.codes[self.in_batch, 0], odds,
+                simd_level(), &self.examples, self.classes, &self.codes[self.in_batch, 0], odds,
                 self.prediction.views, self.nearest)
 
     cdef void learn_vector(self, const int32_t *labels, int64_t n, const double *odds) noexcept nogil:
         if self.examples.state:
             self.work += self.classes.n * self.examples.length
             cts_learn_vector(
-                simd_level(), &self.examples, &self.classes, &self.codes[self.in_batch, 0],
+                simd_level(), &self.examples, self.classes, &self.codes[self.in_batch, 0],
                 &self.snippets[self.in_batch, 0], labels, n, odds)
 
     cdef int read(self, int64_t i) except -1 nogil:
@@ -148,7 +149,7 @@ cdef class Scorer:
         cdef int32_t *slots = <int32_t *> self.for_records.reserve(4 * (size + 2 * n))
         memcpy(slots + size, terms.keys, 4 * n)
         memcpy(slots + size + n, terms.counts, 4 * n)
-        self.reader.lay_out(total + 1 + CTS_BLOCK)
+        check(cts_lay_out(&self.reader.own, total + 1 + CTS_BLOCK))
         memcpy(terms.keys, slots + size, 4 * n)
         memcpy(terms.counts, slots + size + n, 4 * n)
         memset(slots, 0, 4 * size)
@@ -169,36 +170,22 @@ cdef class Scorer:
         return 0
 
     cdef void predict(self, bint is_judged) noexcept nogil:
-        cdef cts_reading text
-        cts_find_rows(simd_level(), &self.lexicon, self.reading)
-        cts_weigh(simd_level(), &self.lexicon, self.state[TOTAL], self.state[UNIT], self.reading)
-        cts_sum_planes(simd_level(), &self.lexicon, self.reading, self.sums)
+        cts_sum_terms(simd_level(), &self.model, self.reading, &self.found)
         self.blend()
         if not is_judged:
             return
-        text = self.reading[0]
-        text.terms.n = text.n_of_text or text.terms.n
-        cts_sketch(
-            &self.lexicon, &text, &self.reader.tokens, self.prediction.best, &self.learned[0],
-            self.learned.shape[0], &self.sketches)
-        cdef int64_t last = self.reading.terms.n - 1  # the fingerprint
-        self.familiarity = cts_familiarity(
-            &self.lexicon, self.reading, &self.classes, &self.prediction)
+        cts_recognise(&self.model, &self.reader.own, &self.found)
         if self.prediction.has_meaning and self.prediction.best >= 0:
-            self.familiarity = OF_WORDS * self.familiarity + OF_NEAREST * (
+            self.found.familiarity = OF_WORDS * self.found.familiarity + OF_NEAREST * (
                 self.nearest[self.prediction.best] - 1) / self.examples.state.spread
-        self.is_repeat = (last >= 0 and self.reading.rows[last] > 0) or cts_is_near_copy(
-            &self.sketches, &self.learned[0], self.learned.shape[0])
+        cdef int64_t last = self.reading.terms.n - 1  # the fingerprint
         self.key = self.reading.terms.keys[last] & 0x7FFFFF if last >= 0 else 0
-
-    cdef bint has_clue(self) noexcept nogil:
-        return self.reading.n_known_words or (self.prediction.has_meaning and self.reading.terms.n)
 
     cdef void describe(self, float *guess, double uncertainty) noexcept nogil:
         """Write a record of GUESS."""
-        guess[0], guess[1], guess[2] = uncertainty, self.familiarity, self.is_repeat
-        guess[3], guess[4], guess[5] = self.prediction.best, False, self.lacks
-        guess[6], guess[7] = 2 * self.key + self.is_repeat, False
+        guess[0], guess[1], guess[2] = uncertainty, self.found.familiarity, self.found.is_repeat
+        guess[3], guess[4], guess[5] = self.prediction.best, False, <int> self.found.lacks
+        guess[6], guess[7] = 2 * self.key + self.found.is_repeat, False
 
     cdef void blend(self) noexcept nogil:
         """From the sums, set the prediction, its uncertainty and what it lacks."""
@@ -220,5 +207,5 @@ cdef class Scorer:
                 if probabilities is not None:
                     self.spread(&probabilities[i, 0])
                 if records is not None:
-                    self.describe(&records[i, 0], self.uncertainty)
+                    self.describe(&records[i, 0], self.found.uncertainty)
         return found

@@ -17,7 +17,7 @@ from ... import _cuts
 from ..._reference.text import tags as twin
 
 cdef int AGE = at("blend_age"), UNIT = at("unit"), TOTAL = at("total")
-cdef int UNTRAINED = _cuts.UNTRAINED, NO_EVIDENCE = _cuts.NO_EVIDENCE, KEY_STEP = _cuts.KEY_STEP
+cdef int KEY_STEP = _cuts.KEY_STEP
 cdef double RATE = twin.RATE
 
 
@@ -40,7 +40,7 @@ cdef class TagLearner(TermLearner):
 
     cdef double *priors(self) noexcept nogil:
         """In place of the prediction's scores."""
-        cts_tag_priors(&self.classes, self.state[TOTAL], self.state[UNIT], self.prediction.scores)
+        cts_tag_priors(self.classes, self.state[TOTAL], self.state[UNIT], self.prediction.scores)
         return self.prediction.scores
 
     cdef void blend(self) noexcept nogil:
@@ -49,18 +49,22 @@ cdef class TagLearner(TermLearner):
         self.prediction.has_evidence = (
             self.reading.n_unseen < self.reading.terms.n or self.prediction.has_meaning)
         cts_blend_tags(
-            self.weights, &self.classes, tags, self.sums, self.lexicon.width, self.state[UNIT],
-            &self.prediction)
+            self.model.weights, self.classes, tags, self.found.sums, self.lexicon.width,
+            self.state[UNIT], self.prediction)
         self.n_made = cts_make_calls(
-            &self.classes, tags, &self.prediction, self.made, &self.uncertainty)
+            self.classes, tags, self.prediction, self.made, &self.found.uncertainty)
         cdef bint is_ready = self.prediction.best >= 0
         cdef double n_tags = 0
         cdef int32_t k
         for k in range(self.classes.n):
-            is_ready &= (self.classes.sizes[k] > 0) | (self.declared[k] == 0)
+            is_ready &= (self.classes.sizes[k] > 0) | (self.model.declared[k] == 0)
             n_tags += self.classes.sizes[k]
         is_ready &= max(self.counters[<int> LEARNED], n_tags) > 1
-        self.lacks = UNTRAINED if not is_ready else 0 if self.has_clue() else NO_EVIDENCE
+        self.found.lacks = CAUTIOUS_UNTRAINED
+        if is_ready:
+            self.found.lacks = (
+                CAUTIOUS_TRUSTED if cts_has_clue(self.reading, self.prediction)
+                else CAUTIOUS_NO_EVIDENCE)
 
     cdef void spread(self, double *probabilities) noexcept nogil:
         memcpy(probabilities, self.prediction.probabilities, self.classes.n * sizeof(double))
@@ -79,11 +83,11 @@ cdef class TagLearner(TermLearner):
 
     cdef int commit(self, bint is_decision) except -1 nogil:
         cdef int32_t j
-        cdef int own, reason = self.lacks
+        cdef int own, reason = self.found.lacks
         self.stand_by(self.made, self.n_made)
         for j in range(self.n_calls if is_decision else 0):
             self.review_if_due()
-            own = self.decide_on(self.note_call(self.calls + j))
+            own = self.decide_on(self.note_call(self.calls + j), self.calls[j].uncertainty)
             self.calls[j].is_trusted = own == 0
             reason = min(reason or own, own or reason)
         return reason
@@ -96,10 +100,10 @@ cdef class TagLearner(TermLearner):
     cdef float *truth_of(self, const int32_t *labels, int64_t n) noexcept nogil:
         """1 or 0 for each tag, in place of the sums, which have been used."""
         cdef int64_t j
-        memset(self.sums, 0, self.classes.n * sizeof(float))
+        memset(self.found.sums, 0, self.classes.n * sizeof(float))
         for j in range(n):
-            self.sums[labels[j]] = 1
-        return self.sums
+            self.found.sums[labels[j]] = 1
+        return self.found.sums
 
     cdef Outcome outcome(
         self, const Verdict *verdict, int32_t guess, const int32_t *labels, int64_t n
@@ -141,14 +145,14 @@ cdef class TagLearner(TermLearner):
         cdef double square
         if calibrates and self.prediction.has_evidence and self.prediction.best >= 0:
             cts_fit_tags(
-                self.weights, self.curvature, state + AGE, &self.classes, tags,
-                &self.prediction, truth)
+                self.model.weights, self.curvature, state + AGE, self.classes, tags,
+                self.prediction, truth)
         cdef int32_t n_moved = cts_tag_gradient(
-            &self.classes, tags, &self.prediction, truth, self.counters[<int> LEARNED], self.moved,
+            self.classes, tags, self.prediction, truth, self.counters[<int> LEARNED], self.moved,
             self.gradients, &square)
         if n_moved:
             cts_step(
-                simd_level(), &self.lexicon, self.reading, self.moved, self.gradients, n_moved,
+                simd_level(), self.lexicon, self.reading, self.moved, self.gradients, n_moved,
                 square, state[UNIT], RATE * weight)
         self.add_to_profiles(labels, n, weight)
         if self.examples.state:

@@ -1,7 +1,7 @@
 """From texts, or rows of counts, to one document's terms at a time."""
 
 cimport cython
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint64_t
 
 from ..csrc cimport *
 from ..signals cimport poll
@@ -23,7 +23,9 @@ cdef class TermReader:
 
     def __cinit__(self, int tokenizer):
         self.tokenizer = tokenizer
-        self.for_folding, self.for_tokens, self.for_terms = Buffer(), Buffer(), Buffer()
+
+    def __dealloc__(self):
+        cts_free_reader(&self.own)
 
     cdef int open(self, object source) except -1:
         self.chunk_start = self.chunk_stop = 0
@@ -48,41 +50,26 @@ cdef class TermReader:
         self.chunk_stop = start + n
         return 0
 
-    cdef int32_t *lay_out(self, int64_t room) except NULL nogil:
-        """Make room for so many terms. Returns the scratch for counting them."""
-        room = cts_whole_blocks(room)
-        cdef size_t size = (2 * room + cts_terms_scratch(room)) * sizeof(int32_t)
-        cdef int32_t *memory = <int32_t *> self.for_terms.reserve(size)
-        self.reading.terms.keys, self.reading.terms.counts = memory, <float *> (memory + room)
-        self.reading.rows = memory + 2 * room
-        self.reading.tfidf = <float *> (memory + 3 * room)
-        self.reading.tfidf2 = <float *> (memory + 4 * room)
-        self.reading.places = <uint32_t *> (memory + 5 * room)
-        self.reading.scratch = memory + 6 * room
-        return self.reading.rows
-
     cdef int read(self, int64_t i) except -1 nogil:
-        cdef int32_t *scratch
+        cdef cts_terms *terms = &self.own.reading.terms
         cdef int64_t entry, n = 0
         cdef double value
         if self.texts is None:
             self.cost = self.indptr[i + 1] - self.indptr[i]
-            self.lay_out(self.cost + 1 + CTS_BLOCK)
+            check(cts_lay_out(&self.own, self.cost + 1 + CTS_BLOCK))
             for entry in range(self.indptr[i], self.indptr[i + 1]):
                 value = self.values[entry]
-                self.reading.terms.keys[n] = self.columns[entry]
-                self.reading.terms.counts[n] = <float> min(value, 1e30)
+                terms.keys[n] = self.columns[entry]
+                terms.counts[n] = <float> min(value, 1e30)
                 n += value > 0
-            self.reading.terms.n, self.tokens.n = n, 0
+            terms.n, self.own.tokens.n = n, 0
             return 0
         if not self.chunk_start <= i < self.chunk_stop:
             with gil:
                 self.load_chunk(i)
         self.cost = self.chunk[i - self.chunk_start].n
-        split(&self.chunk[i - self.chunk_start], self.for_folding, self.for_tokens, &self.tokens)
-        scratch = self.lay_out(cts_terms_room(&self.tokens))
-        cts_count_terms(simd_level(), &self.tokens, salt, scratch, &self.reading.terms)
-        return 0
+        split(&self.chunk[i - self.chunk_start], &self.own)
+        return check(cts_read_terms(simd_level(), salt, &self.own))
 
 
 def count_terms(list texts not None, int tokenizer=TOKENIZER_VERSION):
@@ -93,9 +80,9 @@ def count_terms(list texts not None, int tokenizer=TOKENIZER_VERSION):
     for i in range(reader.n_documents):
         reader.read(i)
         poll(&work, reader.cost + 100)
-        n = reader.reading.terms.n
-        keys += (<char *> reader.reading.terms.keys)[:4 * n]
-        counts += (<char *> reader.reading.terms.counts)[:4 * n]
+        n = reader.own.reading.terms.n
+        keys += (<char *> reader.own.reading.terms.keys)[:4 * n]
+        counts += (<char *> reader.own.reading.terms.counts)[:4 * n]
         indptr.append(len(keys) // 4)
     values = np.frombuffer(counts, np.float32).astype(np.float64)
     return Documents(np.array(indptr, np.int64), np.frombuffer(keys, np.int32), values)

@@ -3,8 +3,9 @@
 cimport cython
 from cpython.bytes cimport PyBytes_AsString
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
-from libc.stdint cimport int32_t, uint64_t, uintptr_t
-from libc.stdlib cimport free, malloc
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memset
 
 from ..csrc cimport *
 from ..simd cimport simd_level
@@ -21,21 +22,16 @@ cdef class Buffer:
     """Memory from the start of a cache line. It can grow without the GIL, losing its contents."""
 
     cdef void *reserve(self, size_t size) except NULL nogil:
-        cdef size_t spare = min(size, <size_t> 1 << 24)
-        if size >= self.size:
-            free(self.data)
-            self.size, self.data = 0, malloc(size + spare + 64)
-            if not self.data:
-                with gil:
-                    raise MemoryError
-            self.size = size + spare + 1
-        return <char *> self.data + (-<uintptr_t> self.data & 63)
+        cdef void *memory = cts_reserve(&self.own, size)
+        if not memory:
+            check(CAUTIOUS_NO_MEMORY)
+        return memory
 
     def __dealloc__(self):
-        free(self.data)
+        free(self.own.data)
 
 
-cdef int look_up(bytes data, Text *encoded) except -1:
+cdef int look_up(bytes data, cts_text *encoded) except -1:
     """Point at UTF-8, and describe its new characters. Returns whether Python has to fold it."""
     cdef int64_t at = 0
     cdef int32_t code, needs_folding = 0
@@ -46,7 +42,7 @@ cdef int look_up(bytes data, Text *encoded) except -1:
     return needs_folding
 
 
-cdef object encode(object text, int tokenizer, Text *encoded):
+cdef object encode(object text, int tokenizer, cts_text *encoded):
     """Point at a text's bytes. Returns the object that owns them."""
     cdef Py_ssize_t n
     encoded.tokenizer, encoded.is_ascii = tokenizer, text.isascii()
@@ -59,47 +55,35 @@ cdef object encode(object text, int tokenizer, Text *encoded):
     if tokenizer > 1:
         encoded.bytes, encoded.n = <const uint8_t *> PyBytes_AsString(data), len(data)
         return data
-    encoded.is_folded = look_up(data, encoded)
+    encoded.characters, encoded.is_folded = characters, look_up(data, encoded)
     if encoded.is_folded:
         data = fold(text).encode("utf-8", "surrogatepass")
         look_up(data, encoded)
     return data
 
 
-cdef int split(const Text *text, Buffer for_folding, Buffer buffer, cts_tokens *tokens) except -1 nogil:
-    cdef const uint8_t *own = text.bytes
-    cdef int64_t n = text.n, room = 3 * n + 256
-    if text.tokenizer > 1 and not text.is_ascii:
-        n = -1
-        while n < 0:
-            own = <uint8_t *> for_folding.reserve(room)
-            n = cts_fold(text.bytes, text.n, <uint8_t *> own, room)
-            room *= 2
-    if n >= (1 << 30) - CTS_SLACK:
+cdef int split(const cts_text *text, cts_reader *reader) except -1 nogil:
+    cdef cautious_status status = cts_read_tokens(simd_level(), text, CTS_MOST_FOLDED, reader)
+    if status == CAUTIOUS_TOO_LARGE:
         with gil:
             raise ValueError("a text is too long: it folds to 1 GiB or more")
-    room = 2 * (n + CTS_SLACK)  # of edges for tokenizer 2, and of letters for tokenizer 1
-    tokens.letters = <uint8_t *> buffer.reserve(room * (1 + sizeof(int32_t)) + sizeof(int32_t))
-    tokens.edges = <int32_t *> (tokens.letters + room + room % sizeof(int32_t))
-    if text.tokenizer > 1:
-        cts_split_words(simd_level(), own, n, tokens)
-    elif text.is_ascii:
-        cts_split_ascii(simd_level(), own, n, tokens)
-    else:
-        cts_split(own, n, characters, text.is_folded, tokens)
-    return 0
+    return check(status)
 
 
 def tokenize(text, int tokenizer=TOKENIZER_VERSION):
-    cdef Text encoded
-    cdef cts_tokens tokens
-    cdef Buffer for_folding = Buffer(), buffer = Buffer()
+    cdef cts_text encoded
+    cdef cts_reader reader
+    cdef cts_tokens *tokens = &reader.tokens
     cdef int64_t i
+    memset(&reader, 0, sizeof(reader))
     owner = encode(text, tokenizer, &encoded)
-    split(&encoded, for_folding, buffer, &tokens)
-    del owner
-    return [
-        PyUnicode_DecodeUTF8(
-            <char *> tokens.letters + tokens.edges[2 * i],
-            tokens.edges[2 * i + 1] - tokens.edges[2 * i], NULL)
-        for i in range(tokens.n)]
+    try:
+        split(&encoded, &reader)
+        return [
+            PyUnicode_DecodeUTF8(
+                <char *> tokens.letters + tokens.edges[2 * i],
+                tokens.edges[2 * i + 1] - tokens.edges[2 * i], NULL)
+            for i in range(tokens.n)]
+    finally:
+        del owner
+        cts_free_reader(&reader)
