@@ -34,6 +34,11 @@ def log_of(model: str) -> str:
     return f"{model}.labels.jsonl"
 
 
+def database_of(model: str) -> Path:
+    """Where a service keeps the model's labels. Links to one model lead to one database."""
+    return Path(f"{Path(model).resolve() if Path(model).is_symlink() else model}.sqlite")
+
+
 def entry_of(question: Question, label: str, *, missed: bool) -> Entry:
     document, asked, sought = question
     entry: Entry = {"id": document.id, "label": label, "text": document.text}

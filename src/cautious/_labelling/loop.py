@@ -34,8 +34,11 @@ _SEARCHES = 5  # that find nothing, since the model last missed a class, to call
 class Student(Protocol):
     """A model, and the answers that it has been taught, oldest first."""
 
-    model: TextClassifier
-    log: list[Entry]
+    @property
+    def model(self) -> TextClassifier: ...
+
+    @property
+    def log(self) -> Sequence[Entry]: ...
 
     def read(self, document: Document, /) -> Any:
         """What the model takes for a document: its text, or a record."""

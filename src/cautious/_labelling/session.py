@@ -14,14 +14,14 @@ from .._loading import load_as
 from .._tables.classes import Classes
 from .._tables.documents import Document
 from .._tables.lines import naming
-from .._tables.names import listed, quoted
+from .._tables.names import quoted
 from ..stream import TextClassifier
 from ..stream._hashing import check_reads_text
 from ..stream._text.classifier import labels_learned
 from ..stream._text.teaching import class_sizes
 from .log import Entry, Question, document_of, has_words, identity_of, read_log, write_log
 from .loop import entry_for, teach
-from .renames import Changes, settle
+from .renames import following, settle
 
 
 def model_at(path: str, seed: int, encoder: Any = None) -> TextClassifier:
@@ -30,19 +30,6 @@ def model_at(path: str, seed: int, encoder: Any = None) -> TextClassifier:
         return TextClassifier(random_state=seed)
     check_reads_text(model := load_as(path, TextClassifier, "a TextClassifier", encoder), path)
     return model
-
-
-def _following(gone: Changes, name: str, documents: Sequence[Document]) -> list[Document]:
-    """Or the file would teach the model the very classes that were renamed or dropped."""
-    if old := sorted({label for own in documents for label in own.labels} & gone.keys()):
-        warn(
-            f"{name} has {listed(old)}, renamed or dropped in the model, and so read that way here"
-        )
-
-    def renamed(labels: Sequence[str]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(filter(None, (gone.get(own, own) for own in labels))))
-
-    return [own._replace(labels=renamed(own.labels)) for own in documents]
 
 
 class Session:
@@ -63,7 +50,7 @@ class Session:
         in_use = {*map(str, self.classes), *(entry["label"] for entry in self.log)}
         gone = {old: new for old, new in gone.items() if old not in in_use}
         #: With their labels as the model now names them.
-        self.documents = _following(gone, name, documents)
+        self.documents = following(gone, name, documents)
         self._catch_up(self.documents)
         self._start, self._n_settled = copy.deepcopy(self.model), len(self.log)
 

@@ -70,22 +70,32 @@ def warn_if_unshown(cuts: Cuts, classes: Sequence[Any]) -> None:
         warn("too few labels have been checked to show max_class_error for any class")
 
 
+def _are_too_few(checks: Array, coverage: float) -> bool:
+    return coverage < 1 and len(checks) * (1 - coverage) < coverage
+
+
+def shortlist_rule(checks: Array, coverage: float, z: float) -> tuple[float, float]:
+    """The probability from which a class is listed, and the least that a list adds up to."""
+    if _are_too_few(checks, coverage):
+        return np.inf, coverage
+    groups, limit = np.zeros(len(checks), np.intp), np.array([1 - coverage])
+    (least,) = ceilings(checks, groups, checks["is_wrong"] > 0, limit, z)
+    # Where no class stands out, a list of one would look sure. So it is at least an even bet.
+    return float(least), min(coverage, 0.5)
+
+
 def shortlists(
     classes: Sequence[Any], probabilities: Floats, checks: Array, coverage: float, z: float
 ) -> list[list[Any]]:
     """Each row's best class, and those as likely as the true class was in most checked mistakes."""
-    groups, limit = np.zeros(len(checks), np.intp), np.array([1 - coverage])
-    (least,) = ceilings(checks, groups, checks["is_wrong"] > 0, limit, z)
-    order = np.argsort(-probabilities, axis=1, kind="stable")
-    ranked = np.take_along_axis(probabilities, order, axis=1)
-    before = ranked.cumsum(axis=1) - ranked
-    # Where no class stands out, a list of one would look sure. So it is at least an even bet.
-    is_listed = (ranked >= least) | (before < min(coverage, 0.5))
-    if coverage < 1 and len(checks) * (1 - coverage) < coverage:
+    least, total = shortlist_rule(checks, coverage, z)
+    if _are_too_few(checks, coverage):
         warn(
             f"{len(checks):,} checked labels are too few to show a coverage of {coverage:g}, "
             "so the shortlists rest on the model's own probabilities"
         )
-        is_listed = before < coverage
+    order = np.argsort(-probabilities, axis=1, kind="stable")
+    ranked = np.take_along_axis(probabilities, order, axis=1)
+    is_listed = (ranked >= least) | (ranked.cumsum(axis=1) - ranked < total)
     lengths = np.maximum((is_listed & (ranked > 0)).sum(axis=1), 1).tolist()
     return [[classes[k] for k in row[:n].tolist()] for row, n in zip(order, lengths, strict=True)]

@@ -45,7 +45,7 @@ def status_of(tallies: Floats, recent: bool, n_asked: int, n_learned: int) -> St
         n = checked**2 / squares
         if variance > 0 and 0 < error < 1:
             n = min(n, error * (1 - error) / variance)
-        interval = _wilson(error, n)
+        interval = wilson(error, n)
     return Status(
         n_decided=int(tallies[0, 0]),
         n_answered=int(tallies[0, 1]),
@@ -57,7 +57,7 @@ def status_of(tallies: Floats, recent: bool, n_asked: int, n_learned: int) -> St
     )
 
 
-def _wilson(share: float, n: float) -> tuple[float, float]:
+def wilson(share: float, n: float) -> tuple[float, float]:
     middle = (n * share + _Z**2 / 2) / (n + _Z**2)
     half = _Z * math.sqrt(n * share * (1 - share) + _Z**2 / 4) / (n + _Z**2)
     return min(max(middle - half, 0.0), share), max(min(middle + half, 1.0), share)

@@ -4,6 +4,7 @@ import argparse
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -65,6 +66,19 @@ def _size(text: str) -> int:
     if not (match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.lower())):
         raise argparse.ArgumentTypeError(f"must be a size, such as 500M or 4G, not {text!r}")
     return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**16:
+        raise argparse.ArgumentTypeError(f"must be a port, from 0 to 65535, not {text!r}")
+    return int(text)
+
+
+def _positive(kind: type, text: str) -> Any:
+    with suppress(ValueError):
+        if 0 < (number := kind(text)) <= 10**7:
+            return number
+    raise argparse.ArgumentTypeError(f"must be above 0, and at most 10000000, not {text!r}")
 
 
 def _encoding(name: str) -> str:
@@ -189,6 +203,44 @@ def _results(parser: argparse.ArgumentParser, algorithms: Sequence[str]) -> None
     _targets(parser)
 
 
+def _serving(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "model",
+        metavar="MODEL",
+        help="a model of text, which is made if it is new; labels are kept in MODEL.sqlite",
+    )
+    add("--host", default="127.0.0.1", help="any other than the loopback needs CAUTIOUS_TOKEN")
+    add("--port", type=_port, default=8000, help="0 takes a free one (default: 8000)")
+    add(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a name by which it is reached, as through a proxy; may be repeated",
+    )
+    add("--pool", dest="documents", metavar="DOCS", help=f"texts to label in the page: {_TABLE}")
+    add("--budget", type=_share, metavar="SHARE", help="ask about at most this share (default: 1)")
+    add(
+        "--max-questions",
+        type=partial(_positive, int),
+        default=10_000,
+        metavar="N",
+        help="keep this many of the latest questions (default: 10000)",
+    )
+    add(
+        "--max-age",
+        type=partial(_positive, float),
+        default=30,
+        metavar="DAYS",
+        help="keep an unlabelled text this long at most (default: 30)",
+    )
+    add("--tags", action="store_true", help="a new model gives a text any number of labels")
+    _targets(parser)
+    _text_model(parser, tags=False)
+    _reading(parser, texts=True, graphs=False)
+
+
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     # Without abbreviations, a new option can never break a script.
     parser = argparse.ArgumentParser(
@@ -255,6 +307,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _output(label, "at the end, write every row's label")
     _text_model(label, tags=False)
     _reading(label, texts=True, graphs=False)
+
+    _serving(command("serve", "answer over HTTP, and ask a person in the browser about the rest"))
 
     summary = "describe a saved model, or rename and drop its classes in place"
     model = commands.add_parser("model", help=summary, description=summary, allow_abbrev=False)

@@ -6,18 +6,18 @@ import sys
 import textwrap
 from argparse import Namespace
 from collections.abc import Sequence
-from itertools import repeat
 
 import numpy as np
 
 from .._base.printable import printable
-from .._labelling.log import Question, identity_of, log_of
-from .._labelling.loop import Loop, Progress, judged, target_of
+from .._labelling.log import Question, log_of
+from .._labelling.loop import Loop, Progress, target_of
+from .._labelling.pile import write_pile
 from .._labelling.session import Session, model_at
 from .._tables.documents import Document, Documents
 from .._tables.names import clean_label
 from .._tables.outputs import check_library, check_outputs, writing_table
-from .._tables.results import Guess, Results
+from .._tables.results import Results
 from ._encoders import set_encoder
 from ._models import set_memory
 from ._reading import documents_for, records_for, sample_of
@@ -141,26 +141,9 @@ def _write(
     options: Namespace, session: Session, reader: Documents, rows: Sequence[Document]
 ) -> None:
     """`rows` are the session's documents as the file has them."""
-    answers, documents = session.answers, session.documents
-    blank = [d for d in documents if not d.labels and identity_of(d.text) not in answers]
-    found = judged(session, blank)
-    doubts = repeat(True) if found is None else iter(found.abstained.tolist())
     with writing_table(options.output) as (writer, file):
         results = Results(writer, file)
         if options.keep:
             results.keep(reader.names, [reader.id, *reader.labels])
-        results.begin()
-        for row, document in zip(rows, documents, strict=True):
-            identity = identity_of(document.text)
-            if document.labels or identity in answers:
-                results.given(row.id, document.labels or [answers[identity]], row.cells)
-            elif session.classes:
-                shares, doubt = (
-                    session.model.predict_proba([session.read(document)])[0],
-                    next(doubts),
-                )
-                guess = Guess(session.classes[shares.argmax()], shares.max(), doubt, {})
-                results.guessed(row.id, guess, row.cells)
-            else:
-                results.guessed(row.id, Guess(None, 0, True, {}), row.cells)
+        write_pile(results, session, rows, session.documents, session.answers)
     say(describe_rows(results))

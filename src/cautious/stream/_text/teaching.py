@@ -7,6 +7,7 @@ from ..._features.sentences import Sentences
 from ..._selective.assessment import Assessment
 from .._locks import lock_of
 from .classifier import TextClassifier
+from .model import TextModel
 
 
 def learn_picked(model: TextClassifier, x: Any, label: Any) -> None:
@@ -24,7 +25,7 @@ def assess_at(model: TextClassifier, X: Any, max_error: float) -> Assessment:
             model.max_error = own
 
 
-def class_sizes(model: TextClassifier) -> dict[Any, int]:
+def class_sizes(model: TextModel) -> dict[Any, int]:
     """Each class's number of labels and descriptions, in the order of `classes_`."""
     with lock_of(model):
         if not model.__sklearn_is_fitted__():
@@ -33,7 +34,7 @@ def class_sizes(model: TextClassifier) -> dict[Any, int]:
         return {labels[k]: int(sizes[k]) for k in memory.order}
 
 
-def encode_ahead(model: TextClassifier, X: Iterable[Any]) -> Sentences | None:
+def encode_ahead(model: TextModel, X: Iterable[Any]) -> Sentences | None:
     """Fill the cache of the model's encoder, if it has one. It lasts while the result is kept."""
     if model._memory:
         sentences = model._memory.sentences

@@ -1,0 +1,49 @@
+// Talking to the service. Addresses are relative, so that a proxy may put it under any path.
+
+import { $, count } from "./dom.js";
+
+export class Failure extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export async function request(method, path, body, options = {}) {
+  const token = sessionStorage.getItem("token");
+  const headers = { "Content-Type": "application/json" };
+  if (token) headers.Authorization = `Bearer ${token}`;
+  const response = await fetch(path, { method, headers, body: JSON.stringify(body), ...options })
+    .catch(() => Promise.reject(new Failure("The service cannot be reached. Try again.", 0)));
+  if (response.status === 401) dispatchEvent(new Event("locked"));
+  if (response.ok) return response;
+  const { detail } = await response.json().catch(() => ({}));
+  const problem = typeof detail === "string" ? detail : response.statusText;
+  throw new Failure(`The service says: ${problem}.`, response.status);
+}
+
+export const call = async (...parts) => (await request(...parts)).json();
+
+// Run a job, and show what went wrong with it. Resolves to whether all went well.
+export async function attempt(job) {
+  try {
+    await job();
+    $("problem").hidden = true;
+    return true;
+  } catch (error) {
+    $("problem").textContent = error.message;
+    $("problem").hidden = error.status === 401;
+    return false;
+  }
+}
+
+// The page has classes as strings. Among classes that are integers, a new one is an integer too.
+export function typed(label, areIntegers) {
+  if (Array.isArray(label)) return label.map((own) => typed(own, areIntegers));
+  return areIntegers && /^(0|-?[1-9]\d{0,14})$/.test(label) ? Number(label) : label;
+}
+
+export function showCounts({ n_learned, queue, pool }) {
+  const waiting = `${count(queue)} ${pool ? "in doubt" : "waiting"}`;
+  $("counts").textContent = `${count(n_learned)} learned · ${waiting}`;
+}

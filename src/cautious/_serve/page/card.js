@@ -1,0 +1,62 @@
+// A question: its text, why it is asked, and the words that swayed the guess.
+
+import { $, element, folded, name, names, visible } from "./dom.js";
+
+const REASONS = {
+  untrained: "The model had learned too little to guess",
+  no_evidence: "The model knew none of these words",
+  unfamiliar: "Unlike what the model has learned",
+};
+const FAINT = 0.15; // of the strongest word's evidence: less is not shown
+const WORDS = /([\p{L}\p{N}\p{M}]+(?:['’][\p{L}]+)?)/u;
+
+function whyAsked({ asked, sought, reason, choices, why }) {
+  if (!why) return [choices.length ? "The model needs a second class" : "The model has no labels yet"];
+  if (asked === "drawn") return ["A random check of the model"];
+  if (asked === "sought") return ["Looking for more of ", name(sought)];
+  if (reason === "unfamiliar" || (reason in REASONS && !why.words.length)) return [REASONS[reason]];
+  return [choices[0][1] < 0.9 ? "The model is unsure" : "The model wants this one confirmed"];
+}
+
+// A record's words are like "subject: refund", and its other values like "plan = pro".
+function marked(text, evidence, prefix = "") {
+  return visible(text).split(WORDS).map((part, i) => {
+    const odds = i % 2 && evidence.get(folded(prefix + part));
+    return odds ? element("mark", { className: odds > 0 ? "for" : "against" }, part) : part;
+  });
+}
+
+function body(x, evidence) {
+  if (typeof x === "string") return element("p", { dir: "auto" }, ...marked(x, evidence));
+  const fields = Object.entries(x).filter(([, value]) => value !== null && value !== "");
+  return element("dl", {}, ...fields.map(([key, value]) => {
+    const isLong = typeof value === "string" && (/\s/.test(value) || value.length > 24);
+    return element("div", { className: isLong ? "long" : "" },
+      element("dt", {}, visible(key)),
+      element("dd", { dir: "auto" }, ...marked(value, evidence, `${key}: `)));
+  }));
+}
+
+function side(words, className, ...title) {
+  const chips = words.map(([word]) => element("mark", { className, dir: "auto" }, visible(word)));
+  return chips.length > 0 && element("p", {}, element("span", { className: "quiet" }, ...title), ...chips);
+}
+
+export function showCard(question) {
+  const { x, why } = question;
+  const strongest = Math.max(0, ...(why?.words ?? []).map(([, odds]) => Math.abs(odds)));
+  const words = (why?.words ?? []).filter(([, odds]) => Math.abs(odds) >= FAINT * strongest);
+  $("why-asked").replaceChildren(...whyAsked(question));
+  $("text").replaceChildren(body(x, new Map(words.map(([word, odds]) => [folded(word), odds]))));
+  if (question.is_cut) $("text").append(element("p", { className: "quiet" }, "The rest is not shown."));
+  $("text").scrollTop = 0;
+  $("text").dataset.id = question.id;
+  if (!why) return $("evidence").replaceChildren();
+  const rival = why.runner_up === null ? ["Against it"] : ["For ", name(why.runner_up)];
+  $("evidence").replaceChildren(...[
+    side(words.filter(([, odds]) => odds > 0), "for", "For ", name(why.label)),
+    side(words.filter(([, odds]) => odds < 0), "against", ...rival),
+    ...why.examples.slice(0, 2).map(([text, label]) => element("p", { className: "quiet" },
+      element("span", {}, "Like ", element("bdi", {}, `“${visible(text)}”`), ", labelled ", name(names(label))))),
+  ].filter(Boolean));
+}
