@@ -25,6 +25,26 @@ class Links(NamedTuple):
     weights: Floats | None  # None where all are 1
 
 
+class Rows(NamedTuple):
+    """Links from some nodes to the rows of an array of values, which may be more than the nodes."""
+
+    indptr: Int64s
+    indices: Int32s
+    weights: Array | None  # positive float32, or None where all are 1
+
+
+class Forest(NamedTuple):
+    """Decision trees. A leaf is both its own children, so a row may take any number of steps."""
+
+    roots: Int32s  # by tree, as are the next two
+    depths: Int32s
+    classes: Int32s
+    columns: Int32s  # by node
+    thresholds: Array  # float32. A row whose column is above it goes to the second child
+    children: Int32s  # (nodes, 2)
+    values: Array  # float32: a leaf's score, and above the leaves their mean
+
+
 class Documents(NamedTuple):
     """Word counts as compressed sparse rows, with no column twice in a row."""
 

@@ -61,3 +61,12 @@ def over_ranges(threads: int) -> Iterator[Callable[[Job, int, int], list[Any]]]:
         yield run
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_ranges(job: Job, n: int, size: int, threads: int) -> None:
+    """One pass of `over_ranges`, which starts no pool for a single range."""
+    if n <= size:
+        job(0, n)
+        return
+    with over_ranges(threads) as run:
+        run(job, n, size)

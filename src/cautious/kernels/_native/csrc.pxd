@@ -87,6 +87,39 @@ cdef extern from "stream/linear.h" nogil:
         int32_t down, double margin, double n_learned)
 
 
+cdef extern from "graph/spreading.h" nogil:
+    ctypedef struct cts_sources:
+        const int64_t *indptr
+        const int32_t *indices
+        const float *weights
+        int64_t n_links
+        const float *values
+        int64_t width
+
+    void cts_sum_neighbors(
+        cautious_simd simd, const cts_sources *sources, const int64_t *nodes, int64_t n,
+        const float *scale, const float *own, const float *base, float *sums)
+    void cts_summarize_neighbors(
+        cautious_simd simd, const cts_sources *sources, const int64_t *nodes, int64_t n,
+        float *summaries)
+
+
+cdef extern from "graph/forest.h" nogil:
+    ctypedef struct cts_forest:
+        int64_t n_trees
+        const int32_t *roots
+        const int32_t *depths
+        const int32_t *classes
+        const int32_t *columns
+        const int32_t *children
+        const float *thresholds
+        const float *values
+
+    void cts_forest_scores(
+        const cts_forest *forest, const float *rows, int64_t n, int64_t width, float *scores,
+        int64_t n_classes)
+
+
 cdef extern from "graph/neighbors.h" nogil:
     enum: CTS_MOST_BYTE_CLASSES, CTS_MOST_HALF_BYTE_CLASSES
 

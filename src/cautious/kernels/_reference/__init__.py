@@ -3,8 +3,10 @@
 from .graph.bayes import BayesClassifier
 from .graph.collective import gibbs, icc
 from .graph.commit import commit_top_k
+from .graph.forest import forest_scores
 from .graph.knn import NeighborClassifier
 from .graph.neighbors import is_canonical, is_symmetric, neighbor_counts
+from .graph.spreading import spread, summarize
 from .sampling import sample_categorical, uniforms
 from .simd import simd_choices, simd_name, use_simd
 from .stream.divergence import js_divergence, merge_costs

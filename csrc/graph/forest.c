@@ -1,0 +1,25 @@
+#include "forest.h"
+
+/* Rows walk a tree together, so that each step's loads overlap and no branch depends on a value. */
+enum { WALKERS = 32 };
+
+void cts_forest_scores(const cts_forest *forest, const float *rows, int64_t n, int64_t width,
+                       float *scores, int64_t n_classes) {
+    const cts_forest f = *forest;
+    for (int64_t start = 0; start < n; start += WALKERS) {
+        const int count = (int)(n - start < WALKERS ? n - start : WALKERS);
+        const float *const own = rows + start * width;
+        for (int64_t tree = 0; tree < f.n_trees; tree++) {
+            int64_t at[WALKERS];
+            for (int i = 0; i < count; i++) at[i] = f.roots[tree];
+            for (int32_t step = 0; step < f.depths[tree]; step++) {
+                for (int i = 0; i < count; i++) {
+                    const float value = own[i * width + f.columns[at[i]]];
+                    at[i] = f.children[2 * at[i] + (value > f.thresholds[at[i]])];
+                }
+            }
+            for (int i = 0; i < count; i++)
+                scores[(start + i) * n_classes + f.classes[tree]] += f.values[at[i]];
+        }
+    }
+}

@@ -1,0 +1,121 @@
+#include "spreading.h"
+
+#include <math.h>
+#include <string.h>
+
+/* A neighbour's row is seldom in cache, so it is asked for this many links ahead. */
+enum { LINKS_AHEAD = 16, LINE_FLOATS = 16, MOST_LANES = 32 };
+
+static CTS_INLINE void fetch_source(const cts_sources *s, int64_t link, int64_t from, int64_t to) {
+    if (link + LINKS_AHEAD >= s->n_links) return;
+    const float *const row = s->values + s->indices[link + LINKS_AHEAD] * s->width;
+    for (int64_t c = from; c < to; c += LINE_FLOATS) CTS_PREFETCH(row + c);
+    CTS_PREFETCH(row + to - 1);
+}
+
+static CTS_INLINE void store_sums(const float *sum, int lanes, const float *value, float own,
+                                  float scale, const float *base, float *out) {
+    float result[MOST_LANES];
+    memcpy(result, sum, (size_t)lanes * sizeof *sum);
+    if (value) {
+        CTS_LANES
+        for (int c = 0; c < lanes; c++) result[c] += own * value[c];
+    }
+    CTS_LANES
+    for (int c = 0; c < lanes; c++) result[c] *= scale;
+    if (base) {
+        CTS_LANES
+        for (int c = 0; c < lanes; c++) result[c] += base[c];
+    }
+    memcpy(out, result, (size_t)lanes * sizeof *out);
+}
+
+/* Two blocks of columns stay in registers. The last overlap, so that no width needs a tail. */
+static CTS_INLINE void spread_in(const int lanes, const cts_sources s, const int64_t *nodes,
+                                 int64_t n, const float *scale, const float *own, const float *base,
+                                 float *sums) {
+    for (int64_t i = 0; i < n; i++) {
+        const int64_t node = nodes[i], last = s.width - lanes;
+        for (int64_t start = 0; start < s.width; start += 2 * lanes) {
+            const int64_t at[2] = {start < last ? start : last,
+                                   start + lanes < last ? start + lanes : last};
+            float first[MOST_LANES] = {0}, second[MOST_LANES] = {0};
+            for (int64_t link = s.indptr[node]; link < s.indptr[node + 1]; link++) {
+                fetch_source(&s, link, at[0], at[1] + lanes);
+                const float *const row = s.values + s.indices[link] * s.width;
+                const float weight = s.weights ? s.weights[link] : 1;
+                CTS_LANES
+                for (int c = 0; c < lanes; c++) first[c] += weight * row[at[0] + c];
+                CTS_LANES
+                for (int c = 0; c < lanes; c++) second[c] += weight * row[at[1] + c];
+            }
+            for (int b = 0; b < 2; b++)
+                store_sums(b ? second : first, lanes,
+                           own ? s.values + node * s.width + at[b] : NULL, own ? own[node] : 0,
+                           scale ? scale[node] : 1, base ? base + i * s.width + at[b] : NULL,
+                           sums + i * s.width + at[b]);
+        }
+    }
+}
+
+#define SPREAD_IN(lanes) spread_in(lanes, *s, nodes, n, scale, own, base, sums)
+CTS_AT_EACH_WIDTH(spread_rows,
+                  (const cts_sources *s, const int64_t *nodes, int64_t n, const float *scale,
+                   const float *own, const float *base, float *sums),
+                  s->width > 32   ? SPREAD_IN(32)
+                  : s->width > 16 ? SPREAD_IN(16)
+                  : s->width > 8  ? SPREAD_IN(8)
+                  : s->width > 3  ? SPREAD_IN(4)
+                  : s->width > 1  ? SPREAD_IN(2)
+                                  : SPREAD_IN(1))
+
+void cts_sum_neighbors(cautious_simd simd, const cts_sources *sources, const int64_t *nodes,
+                       int64_t n, const float *scale, const float *own, const float *base,
+                       float *sums) {
+    CTS_WIDEST(simd, spread_rows)(sources, nodes, n, scale, own, base, sums);
+}
+
+/* Values are taken less the first neighbour's, so that equal ones have a deviation of just 0. */
+static CTS_INLINE void summarize_one(const cts_sources s, int64_t node, float *restrict mean,
+                                     float *restrict deviation, float *restrict highest,
+                                     float *restrict lowest) {
+    const float *const origin = s.values + s.indices[s.indptr[node]] * s.width;
+    float total = 0;
+    for (int64_t c = 0; c < s.width; c++) highest[c] = lowest[c] = origin[c];
+    for (int64_t link = s.indptr[node]; link < s.indptr[node + 1]; link++) {
+        fetch_source(&s, link, 0, s.width);
+        const float *const row = s.values + s.indices[link] * s.width;
+        const float weight = s.weights ? s.weights[link] : 1;
+        total += weight;
+        for (int64_t c = 0; c < s.width; c++) {
+            const float gap = row[c] - origin[c];
+            mean[c] += weight * gap;
+            deviation[c] += weight * gap * gap;
+            highest[c] = row[c] > highest[c] ? row[c] : highest[c];
+            lowest[c] = row[c] < lowest[c] ? row[c] : lowest[c];
+        }
+    }
+    for (int64_t c = 0; c < s.width; c++) {
+        const float gap = mean[c] / total, variance = deviation[c] / total - gap * gap;
+        mean[c] = origin[c] + gap;
+        deviation[c] = sqrtf(variance > 0 ? variance : 0);
+    }
+}
+
+static CTS_INLINE void summarize_all(const cts_sources s, const int64_t *nodes, int64_t n,
+                                     float *out) {
+    for (int64_t i = 0; i < n; i++, out += 4 * s.width) {
+        memset(out, 0, 4 * (size_t)s.width * sizeof *out);
+        if (s.indptr[nodes[i]] < s.indptr[nodes[i] + 1])
+            summarize_one(s, nodes[i], out, out + s.width, out + 2 * s.width, out + 3 * s.width);
+    }
+}
+
+CTS_AT_EACH_WIDTH(summarize_rows,
+                  (const cts_sources *s, const int64_t *nodes, int64_t n, float *out),
+                  summarize_all(*s, nodes, n, out))
+
+void cts_summarize_neighbors(cautious_simd simd, const cts_sources *sources, const int64_t *nodes,
+                             int64_t n, float *summaries) {
+    CTS_WIDEST(simd, summarize_rows)(sources, nodes, n, summaries);
+}

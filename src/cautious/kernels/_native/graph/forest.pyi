@@ -1,0 +1,1 @@
+from ..._reference.graph.forest import forest_scores as forest_scores
