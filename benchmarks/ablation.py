@@ -1,15 +1,15 @@
 """NodeClassifier's training with one part left out."""
 
-from contextlib import AbstractContextManager
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
-from cautious.graph._stack import training
+from cautious import Graph
+from cautious.graph._stack import linear, training
 
-_add, _train, _messages = training._Trainer._add, training.train, training.messages
+_add, _messages = linear.Trainer._add, linear.messages
 
 
 def _silenced(*words: str) -> AbstractContextManager:
@@ -20,7 +20,7 @@ def _silenced(*words: str) -> AbstractContextManager:
         if any(word in name for word in words):
             self.blocks[name] = np.zeros_like(self.blocks[name])
 
-    return patch.object(training._Trainer, "_add", add)
+    return patch.object(linear.Trainer, "_add", add)
 
 
 def _no_labels(spreader: Any, runs: Any, prior: np.ndarray) -> np.ndarray:
@@ -33,22 +33,24 @@ def _one_hop(*arguments: Any) -> dict[str, np.ndarray]:
 
 #: Under each of these, `training.train` lacks that part.
 WITHOUT: dict[str, AbstractContextManager] = {
-    "self-training": patch.object(training, "_SCARCE_PER_CLASS", 0),
+    "self-training": patch.object(linear, "_SCARCE_PER_CLASS", 0),
     "far view": _silenced("far"),
     "near view": _silenced("near"),
-    "label propagation": patch.object(training, "propagate_labels", _no_labels),
-    "rounds": patch.object(training, "_MAX_ROUNDS", 0),
-    "affinities": patch.object(training, "add_affinities", lambda *_: None),
-    "two hops": patch.object(training, "messages", _one_hop),
+    "label propagation": patch.object(linear, "propagate_labels", _no_labels),
+    "rounds": patch.object(linear, "_MAX_ROUNDS", 0),
+    "affinities": patch.object(linear, "add_affinities", lambda *_: None),
+    "two hops": patch.object(linear, "messages", _one_hop),
     "all words": _silenced("all words"),
     "discriminants": _silenced("LDA"),
-    "degrees": patch.object(training, "structure_of", lambda n, _: np.zeros((n, 0), np.float32)),
-    "fallback": patch.object(training, "train", lambda *a: replace(_train(*a), links_help=True)),
+    "degrees": patch.object(linear, "structure_of", lambda n, _: np.zeros((n, 0), np.float32)),
+    "beliefs": patch.object(linear.Beliefs, "of", lambda *_: None),
+    "trees": patch.object(training._Attempt, "promising", lambda _: []),
+    "fallback": patch.object(training._Attempt, "_links_help", lambda _: True),
 }
 
 
-def train_without(part: str | None, *arguments: Any) -> training.Trained:
-    if part is None:
-        return training.train(*arguments)
-    with WITHOUT[part]:
-        return training.train(*arguments)
+def train_without(
+    part: str | None, graph: Graph, labels: np.ndarray, n_classes: int, seed: int
+) -> training.Trained:
+    with nullcontext() if part is None else WITHOUT[part]:
+        return training.train(graph, labels, n_classes, training.Settings(seed))

@@ -194,9 +194,7 @@ def ablation(folder: Path, targets: Targets) -> None:
         (known, test), labels = data.split(share, seed), np.full(len(data.y), -1, np.int32)
         classes, labels[known] = np.unique(data.y[known], return_inverse=True)
         trained = train_without(without, data.graph(), labels, len(classes), seed)
-        guesses = (trained.linked if trained.links_help else trained.alone).probabilities.argmax(
-            axis=1
-        )
+        guesses = trained.probabilities.argmax(axis=1)
         return 100 * np.mean(classes[guesses[test]] == data.y[test])
 
     graphs = {name: read_graph(folder, name) for name in PUBLIC} | generated()

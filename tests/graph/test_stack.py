@@ -10,7 +10,7 @@ from cautious.graph._stack.features import Basis
 from cautious.graph._stack.ridge import fit_dense, fit_sparse
 from cautious.graph._stack.runs import Runs
 from cautious.graph._stack.stack import LinkModel
-from cautious.graph._stack.training import train
+from cautious.graph._stack.training import Settings, train
 
 from .examples import planted
 
@@ -59,6 +59,6 @@ def test_held_out_scores_do_not_see_their_own_labels(n_known):
     """Labels that are pure noise, on a graph where a leak would have many ways back."""
     links, _, _ = planted(n=2000)
     labels = np.where(np.arange(2000) < n_known, RNG.integers(2, size=2000), -1).astype(np.int32)
-    trained = train(Graph(links, RNG.random((2000, 500)) < 0.05), labels, 2, seed=0)
+    trained = train(Graph(links, RNG.random((2000, 500)) < 0.05), labels, 2, Settings(seed=0))
     for outcome in (trained.alone, trained.linked):
         assert np.mean(outcome.held_out.argmax(axis=1) == trained.held_labels) < 0.58

@@ -98,9 +98,7 @@ def test_one_pass_and_the_traffic_is_distinct_unlabelled_nodes(fits):
     assert again.reasons[:N].tolist() == [None] * 900 + found.reasons.tolist()
     assert model.assess(nodes[:10]).reasons.tolist() == found.reasons[:10].tolist()
     assert len(model.assess(nodes[:0])) == 0
-    with patch.object(
-        Stack, "linear_blocks", autospec=True, side_effect=Stack.linear_blocks
-    ) as spy:
+    with patch.object(Stack, "views", autospec=True, side_effect=Stack.views) as spy:
         model.assess(nodes, {900: 0})
     assert spy.call_count == 1
 

@@ -55,6 +55,9 @@ def _graph_from_1(old: State) -> State:
     for variant in filter(None, [infer.get("usual"), infer.get("cold")]):
         variant["stack"]["features"]["encoder"]["tokenizer"] = 1
         variant["stack"]["features"]["meanings"] = []
+        variant["stack"] |= dict.fromkeys(("columns", "trees", "rest"))
+        for step in variant["stack"]["rounds"]:
+            step["beliefs"] = None
         linear = variant["stack"]["linear"]
         linear |= {name: {"view": view, "model": model} for name, (view, model) in linear.items()}
         # The probability of a label that was missed is known only between two classes.

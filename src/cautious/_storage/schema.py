@@ -71,6 +71,11 @@ def size(name: str) -> Part:
     return Part(lambda saved, sizes: sizes.setdefault(name, COUNT.load(saved, sizes)))
 
 
+def position(length: str) -> Part:
+    """A whole number below a length."""
+    return Part(lambda saved, sizes: _checks.whole_number(saved, "a field", 0, sizes[length] - 1))
+
+
 def optional(part: Part) -> Part:
     return Part(
         lambda saved, sizes: None if saved is None else part.load(saved, sizes),

@@ -74,6 +74,10 @@ class GraphModel(ClassifierMixin, SavedModel):
     def _train(self, graph: Graph, labels: Int32s, names: list[Any]) -> Inference:
         """Learn from the nodes whose label is not -1. A label is a position in `names`."""
 
+    def _rest(self) -> tuple[Any, ...]:
+        """The class, if any, that the unlabelled nodes stand for."""
+        return ()
+
     def fit(self, nodes: Any, y: Any) -> Self:
         """Learn from labelled nodes, and from the links among them.
 
@@ -95,13 +99,16 @@ class GraphModel(ClassifierMixin, SavedModel):
         labels[rows] = codes
         for node in graph._ids.at(rows[labels[rows] != codes][:1]).tolist():
             raise ValueError(f"node {node!r} is given twice, with different labels")
-        check_classes(given.names)
+        rest = [name for name in self._rest() if given.names and name not in given.names]
+        if self._rest() and given.names == [*self._rest()]:
+            raise ValueError(f"y has only the label {given.names[0]!r}, which is the rest")
+        check_classes([*given.names, *rest])
         warn_if_leaked(y, graph._attributes, labels)
 
         rows = np.flatnonzero(labels >= 0)
         order = np.argsort(np.unique(labels[rows], return_index=True)[1])
         labels[rows] = np.argsort(order)[labels[rows]]
-        names = [given.names[code] for code in order]
+        names = [given.names[code] for code in order] + rest
         infer = self._train(graph, labels, names)
         ids = graph._ids.at(rows)
         weighted = any(links.outgoing.weights is not None for links in graph._types.values())

@@ -7,23 +7,24 @@ from typing import Any, cast
 import numpy as np
 
 from ..._base.blas import small_products
-from ..._base.labels import sorted_order
+from ..._base.labels import labels_of, sorted_order
+from ..._base.progress import steps
 from ..._base.seeds import draw_seed
 from ..._features.sentences import Sentences
 from ..._selective.assessment import Assessment, assessment
 from ..._selective.targets import Targets
 from ..._storage.schema import State, expect
-from ...kernels import _backend, _checks
+from ...kernels import _checks
 from ...kernels._cuts import TRUSTED, UNTRAINED
 from ...kernels._structures import Array, Flags, Floats, Int32s, Int64s
 from .._graph import Graph, Nodes, as_nodes
 from .._model import Fitted, GraphModel, Inference, known_labels, node_probabilities
+from .class_links import class_links
 from .explaining import NodeExplanation, explanations
-from .inference import Stacked, Variant, check_size, is_out_of_reach
+from .inference import Stacked, Variant, check_size
 from .state import STACKED
 from .suggesting import suggest
-from .training import train
-from .traits import REACH
+from .training import Settings, train
 from .trust import reasons_of, shortlists_of
 
 
@@ -33,7 +34,8 @@ class NodeClassifier(GraphModel):
     It fits linear models to each node's attributes, its neighbours' and its region's, and blends
     them with its neighbours' labels. The blend is learned on labels that were held out of all
     those steps, which calibrates the probabilities and shows whether the links help. Where they
-    do not, only attributes are used.
+    do not, only attributes are used. Where classes hang on thresholds and interactions, boosted
+    trees over summaries of each node's neighbours join in.
 
     Parameters
     ----------
@@ -47,10 +49,17 @@ class NodeClassifier(GraphModel):
     assurance : float, optional
         The chance that the targets hold in a single fit, such as 0.9. Without it they hold on
         average.
+    rest : label, optional
+        For when only positives are labelled: the class that most unlabelled nodes are of, such
+        as "ok". The probabilities then rank well, but rest on an estimate of the positives' share.
     encoder : str, path or object, optional
         A sentence encoder, to read the columns of text by their meaning as well as their words:
         a name on the Hugging Face Hub, a folder with an ONNX model, or any object with
         ``encode(texts)``. Its vectors count only as far as they help on held-out labels.
+    n_jobs : int, optional
+        Threads, or -1 for one a processor. It changes no result.
+    verbose : bool
+        Print each step of `fit` to standard error. The logger "cautious" gets them too, as INFO.
     random_state : int, Generator or RandomState, optional
 
     Attributes
@@ -58,7 +67,9 @@ class NodeClassifier(GraphModel):
     classes_ : array
     known_ : dict
         The training labels by node id.
-    uses_links_, uses_encoder_ : bool
+    uses_links_, uses_trees_, uses_encoder_ : bool
+    link_weights_ : dict
+        What each link type and key says of the classes, from 0 to 1 for the best.
     estimated_accuracy_, accuracy_with_links_, accuracy_without_links_ : float
         On held-out training labels. The first is that of the variant in use.
     class_links_ : array of (classes, classes)
@@ -84,35 +95,52 @@ class NodeClassifier(GraphModel):
         max_class_error: float | Mapping[Any, float] | None = None,
         max_miss: float | Mapping[Any, float] | None = None,
         assurance: float | None = None,
+        rest: Any = None,
         encoder: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
         random_state: Any = None,
     ) -> None:
         self.max_error = max_error
         self.max_class_error = max_class_error
         self.max_miss = max_miss
         self.assurance = assurance
+        self.rest = rest
         self.encoder = encoder
+        self.n_jobs = n_jobs
+        self.verbose = verbose
         self.random_state = random_state
+
+    def _rest(self) -> tuple[Any, ...]:
+        if len(rest := labels_of(self.rest)) != (self.rest is not None):
+            raise ValueError(f"rest must be one label, such as 'ok', not {self.rest!r}")
+        return rest
 
     def _train(self, graph: Graph, labels: Int32s, names: list[Any]) -> Inference:
         Targets.of(self).check_classes(names)
         check_size(labels, len(names))
-        seed = draw_seed(self.random_state)
-        sentences = None if self.encoder is None else Sentences(self.encoder)
+        is_verbose, rest = _checks.switch(self.verbose, "verbose"), self._rest()
+        settings = Settings(
+            seed=draw_seed(self.random_state),
+            sentences=None if self.encoder is None else Sentences(self.encoder),
+            rest=names.index(rest[0]) if rest else None,
+            threads=self._threads(),
+            tell=steps(is_verbose),
+        )
+        if rest and (labels >= 0).all():
+            raise ValueError(
+                f"rest={rest[0]!r} learns from the unlabelled nodes, but the graph has none"
+            )
         with small_products():
-            trained = train(graph, labels, len(names), seed, sentences)
-        chosen = trained.linked if trained.links_help else trained.alone
+            trained = train(graph, labels, len(names), settings)
         linked, alone = Variant.of(trained.linked, trained), Variant.of(trained.alone, trained)
-        probabilities, is_cold = chosen.probabilities, np.zeros(len(labels), bool)
-        if trained.cold:
-            is_cold = is_out_of_reach(trained.surroundings.others[:, -1, REACH], labels)
-            probabilities = np.where(is_cold[:, None], trained.cold.probabilities, probabilities)
+        probabilities, is_cold = trained.probabilities, trained.is_cold
         guesses = np.where(labels >= 0, labels, probabilities.argmax(axis=1))
         return Stacked(
             usual=linked if trained.links_help else alone,
             cold=Variant.of(trained.cold, trained) if trained.cold else None,
             centroids=trained.centroids,
-            seed=seed,
+            seed=settings.seed,
             fingerprint=graph._fingerprint,
             labels=labels,
             probabilities=probabilities,
@@ -123,7 +151,7 @@ class NodeClassifier(GraphModel):
                 _average_precisions(trained.linked.held_out, trained.held_labels),
                 _average_precisions(trained.alone.held_out, trained.held_labels),
             ],
-            class_links=_class_links(graph, labels, guesses.astype(np.int32), len(names)),
+            class_links=class_links(graph, labels, guesses.astype(np.int32), len(names)),
             outgoing=[channel.direction != "in" for channel in graph._channels],
         )
 
@@ -136,7 +164,8 @@ class NodeClassifier(GraphModel):
         (fitted, stacked), nodes, targets = self._parts(), as_nodes(nodes), Targets.of(self)
         targets.check_classes(fitted.names)
         labels, order = known_labels(fitted, nodes.graph, known), sorted_order(fitted.names)
-        found, rows = stacked.inferred(nodes.graph, labels, with_traits=targets.any), nodes.rows
+        found = stacked.inferred(nodes.graph, labels, self._threads(), with_traits=targets.any)
+        rows = nodes.rows
         probabilities = found.probabilities[rows]
         best = order[probabilities[:, order].argmax(axis=1)]
         reasons = np.full(len(rows), UNTRAINED if len(order) == 1 else TRUSTED)
@@ -156,7 +185,7 @@ class NodeClassifier(GraphModel):
         (fitted, stacked), nodes = self._parts(), as_nodes(nodes)
         coverage = _checks.real_number(coverage, "coverage", 0, 1)
         labels, z = known_labels(fitted, nodes.graph, known), Targets.of(self).deviations(1)
-        found = stacked.inferred(nodes.graph, labels, with_traits=True)
+        found = stacked.inferred(nodes.graph, labels, self._threads(), with_traits=True)
         return shortlists_of(stacked, found, nodes.rows, coverage, z, fitted.names)
 
     @small_products()
@@ -202,6 +231,20 @@ class NodeClassifier(GraphModel):
     def uses_links_(self) -> bool:
         """Whether the links helped, and so are used."""
         return self._parts()[1].usual.stack.links is not None
+
+    @property
+    def uses_trees_(self) -> bool:
+        """Whether boosted trees added to the linear models, and so are used."""
+        return self._parts()[1].usual.stack.trees is not None
+
+    @property
+    def link_weights_(self) -> dict[Any, float]:
+        """What each link type and key says of the classes, from 0 to 1 for the best.
+
+        Links without a type have the name None. It is empty if links are not used.
+        """
+        links = self._parts()[1].usual.stack.links
+        return {name: round(own, 9) for name, own in links.strengths.items()} if links else {}
 
     @property
     def accuracy_with_links_(self) -> float:
@@ -286,12 +329,3 @@ def _average_precisions(probabilities: Array, labels: Int32s) -> Floats:
         every, own = np.sort(-probabilities[:, k]), np.sort(-probabilities[labels == k, k])
         precisions[k] = np.mean(own.searchsorted(own, "right") / every.searchsorted(own, "right"))
     return precisions
-
-
-def _class_links(graph: Graph, labels: Int32s, guesses: Int32s, n_classes: int) -> Floats:
-    rows, all_links = np.flatnonzero(labels >= 0), graph._links(graph._channels)
-    counts = np.zeros((len(all_links), n_classes, n_classes))
-    for total, links in zip(counts, all_links, strict=True):
-        around = _backend.active.neighbor_counts(links, guesses, n_classes, rows)
-        np.add.at(total, labels[rows], around)
-    return counts

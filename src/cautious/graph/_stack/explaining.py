@@ -98,7 +98,7 @@ def explanations(model: Any, nodes: Nodes, known: Any, top: int) -> Iterator[Nod
     """A NodeClassifier's `explain` for each node, from one inference of the graph."""
     (fitted, stacked), graph, rows = model._parts(), nodes.graph, nodes.rows
     labels, order = known_labels(fitted, graph, known), sorted_order(fitted.names)
-    found = stacked.inferred(graph, labels, with_traits=False)
+    found = stacked.inferred(graph, labels, model._threads(), with_traits=False)
     stacks = stacked.usual.stack, (stacked.cold or stacked.usual).stack
     is_cold, probabilities = found.is_cold[rows], found.probabilities
     evidence = [

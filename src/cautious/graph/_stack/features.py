@@ -169,6 +169,10 @@ class Features:
         narrow = whole.indices.astype(np.int32), whole.indptr.astype(np.int32)
         return sparse.csr_array((whole.data.astype(np.float32), *narrow), shape=whole.shape)
 
+    @property
+    def are_words(self) -> bool:
+        return {type(weighting) for weighting in self.weightings} == {Words}
+
     def names(self) -> list[Any]:
         """The attribute behind each column."""
         pairs = zip(self.weightings, self.encoder.column_names(), strict=True)

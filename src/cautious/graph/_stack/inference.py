@@ -1,6 +1,7 @@
 """What NodeClassifier keeps from fitting, and how it labels a graph with it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,14 @@ from ..._features.sentences import Sentences
 from ...kernels._structures import Array, Flags, Floats, Int32s
 from .._channels import Channel
 from .._graph import Graph
+from .linear import Outcome
 from .runs import Runs
-from .stack import Stack
-from .training import Outcome, Trained
-from .traits import Surroundings, cosines_of, has_attributes, reach_of
+from .spreading import Spreader
+from .stack import Described, Stack
+from .training import Trained
+from .traits import REACH, Surroundings, cosines_of, is_out_of_reach
 
 _MAX_CELLS = 2**29
-_COLD = 1 / 8  # of the share labelled in training. Chance seldom leaves a region with so few
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +35,9 @@ class Variant:
 
     @classmethod
     def of(cls, outcome: Outcome, trained: Trained) -> "Variant":
-        held, labels, runs = _normalised(outcome.held_out), trained.held_labels, trained.runs
+        held, labels, runs = normalised(outcome.held_out), trained.held_labels, trained.runs
         guesses, of_label = held.argmax(axis=1).astype(np.int32), held[np.arange(len(held)), labels]
-        traits = trained.surroundings.traits(runs.rows[runs.is_held], runs.fold[runs.is_held], held)
+        traits = trained.surroundings.traits(runs.held_rows, runs.fold[runs.is_held], held)
         return cls(outcome.stack, held.max(axis=1), guesses, labels, of_label, traits)
 
     def using(self, sentences: Sentences) -> "Variant":
@@ -48,12 +50,18 @@ class Variant:
 
 
 class Inferred(NamedTuple):
-    """One pass over a graph, for all its nodes. A known node has 1 for its own label."""
+    """One pass over a graph, for all its nodes."""
 
     probabilities: Floats
     is_known: Flags
     is_cold: Flags
     traits: Array | None
+
+    def settled(self, labels: Int32s) -> "Inferred":
+        """In float64, and with 1 for a known node's own label."""
+        probabilities, is_known = normalised(self.probabilities), self.is_known
+        probabilities[is_known] = labels[is_known, None] == np.arange(probabilities.shape[1])
+        return self._replace(probabilities=probabilities)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,49 +90,60 @@ class Stacked:
     def channels(self) -> list[Channel]:
         return self.usual.stack.links.channels if self.usual.stack.links else []
 
+    @cached_property
+    def labelled_share(self) -> float:
+        return float(np.mean(self.labels >= 0))
+
     def __call__(self, graph: Graph, labels: Int32s, threads: int) -> Floats:
-        return _normalised(self._pass(graph, labels, False)[0][labels < 0])
+        return normalised(self._pass(graph, labels, False, threads).probabilities[labels < 0])
 
-    def inferred(self, graph: Graph, labels: Int32s, *, with_traits: bool) -> Inferred:
-        probabilities, is_cold, traits = self._pass(graph, labels, with_traits)
-        probabilities, is_known = _normalised(probabilities), labels >= 0
-        probabilities[is_known] = labels[is_known, None] == np.arange(probabilities.shape[1])
-        return Inferred(probabilities, is_known, is_cold, traits)
+    def inferred(
+        self, graph: Graph, labels: Int32s, threads: int, *, with_traits: bool
+    ) -> Inferred:
+        return self._pass(graph, labels, with_traits, threads).settled(labels)
 
-    def _pass(
-        self, graph: Graph, labels: Int32s, with_traits: bool
-    ) -> tuple[Array, Flags, Array | None]:
+    def _pass(self, graph: Graph, labels: Int32s, with_traits: bool, threads: int) -> Inferred:
         if graph._fingerprint == self.fingerprint and np.array_equal(labels, self.labels):
-            return self.probabilities, self.is_cold, self.traits
-        stack, is_cold = self.usual.stack, np.zeros(len(labels), bool)
+            return Inferred(self.probabilities, labels >= 0, self.is_cold, self.traits)
+        stack = self.usual.stack
         check_size(labels, len(stack.prior))
         with small_products():
-            runs, X = Runs.single(labels, len(stack.prior)), stack.features(graph._attributes)
-            spreader = stack.links(graph) if stack.links else None
-            blocks = stack.linear_blocks(X, spreader)
-            probabilities = stack(blocks, spreader, runs)
-            if self.cold and spreader:
-                if self.traits is None:  # a model of format 1 chooses for the whole graph
-                    is_cold[:] = 4 * np.mean(labels >= 0) < np.mean(self.labels >= 0)
-                else:
-                    is_cold = is_out_of_reach(reach_of(spreader, runs)[:, 0], self.labels)
-                probabilities[is_cold] = self.cold.stack(blocks, spreader, runs)[is_cold]
-            if not with_traits or self.traits is None:
-                return probabilities, is_cold, None
-            cosines, is_described = None, np.zeros(len(labels), bool)
-            if stack.basis and self.centroids is not None:
-                cosines = cosines_of(stack.basis(X), self.centroids)
-                is_described = has_attributes(stack.features, X)
-            around = Surroundings.of(cosines, is_described, spreader, runs)
-        return probabilities, is_cold, around.traits(np.arange(len(labels)), 0, probabilities)
+            nodes = stack.describe(graph._attributes)
+            spreader = stack.links(graph, threads) if stack.links else None
+            return self.infer(nodes, spreader, labels, float(np.mean(labels >= 0)), with_traits)
+
+    def infer(
+        self,
+        nodes: Described,
+        spreader: Spreader | None,
+        labels: Int32s,
+        labelled_share: float,
+        with_traits: bool,
+    ) -> Inferred:
+        """The same calls reach the spreader whatever the nodes are, which a scorer relies on."""
+        stack, cold = self.usual.stack, self.cold and self.cold.stack
+        runs, everyone = self.runs(labels), np.arange(len(labels))
+        threads, is_cold = spreader.threads if spreader else 1, np.zeros(len(labels), bool)
+        views = stack.views(nodes, spreader, for_trees=bool(stack.trees or (cold and cold.trees)))
+        probabilities, around = stack(views, runs, everyone, threads), None
+        if self.traits is not None and (with_traits or cold):
+            cosines = None if self.centroids is None else cosines_of(nodes.own, self.centroids)
+            around = Surroundings.of(cosines, nodes.has_attributes, spreader, runs)
+        if cold:
+            if around:
+                is_cold = is_out_of_reach(around.others[:, 0, REACH], self.labelled_share)
+            else:  # a model of format 1 chooses for the whole graph
+                is_cold[:] = 4 * labelled_share < self.labelled_share
+            probabilities[is_cold] = cold(views, runs, np.flatnonzero(is_cold), threads)
+        traits = around.traits(everyone, 0, probabilities) if around else None
+        return Inferred(probabilities, labels >= 0, is_cold, traits)
+
+    def runs(self, labels: Int32s) -> Runs:
+        stack = self.usual.stack
+        return Runs.single(labels, len(stack.prior), stack.rest.label if stack.rest else None)
 
 
-def is_out_of_reach(reach: Array, training_labels: Int32s) -> Flags:
-    """A blend that learned to lean on neighbours' labels is wrong for a node without them."""
-    return reach < _COLD * np.mean(training_labels >= 0)
-
-
-def _normalised(probabilities: Array) -> Floats:
+def normalised(probabilities: Array) -> Floats:
     wide = probabilities.astype(np.float64)
     if not np.isfinite(wide).all():
         raise FloatingPointError("NodeClassifier computed a NaN, which is a bug; please report it")

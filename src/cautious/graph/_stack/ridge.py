@@ -27,7 +27,7 @@ class Linear:
         return cls(weights, -np.tensordot(mean.astype(np.float32), weights, 1))
 
     def __call__(self, view: Any) -> Array:
-        scores = view @ self.weights.reshape(len(self.weights), -1)
+        scores = view @ self.weights.reshape(len(self.weights), self.offset.size)
         scores += self.offset.ravel()
         return scores.reshape(-1, *self.offset.shape)
 

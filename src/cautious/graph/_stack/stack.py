@@ -4,16 +4,22 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from ...kernels._structures import Array, Floats
+from ..._tables.attributes import Attributes
+from ...kernels._structures import Array, Int64s
 from .._channels import Channel
 from .._graph import Graph
+from .beliefs import Beliefs
 from .blend import Blend
+from .columns import Columns
 from .features import Basis, Features
+from .positives import Rest
 from .ridge import Linear
 from .runs import Runs, class_sums, per_run
-from .spreading import Spreader, channel_matrix
+from .spreading import Spreader, part_of
+from .summaries import Around, Labels, Summaries
+from .traits import has_attributes
+from .trees import Trees
 
 _UNIT_ROWS_FROM = 50  # with fewer columns, a row's length is evidence too
 
@@ -26,9 +32,9 @@ class LinkModel:
     units: list[float]
     strengths: dict[Any, float]
 
-    def __call__(self, graph: Graph) -> Spreader:
-        matrices = list(map(channel_matrix, graph._links(self.channels), self.units))
-        return Spreader(self.channels, matrices, self.strengths)
+    def __call__(self, graph: Graph, threads: int = 1) -> Spreader:
+        parts = list(map(part_of, graph._relations(self.channels), self.units))
+        return Spreader(self.channels, parts, self.strengths, threads)
 
 
 def view_of(name: str, own: Array, spreader: Spreader | None) -> Array:
@@ -44,16 +50,15 @@ def view_of(name: str, own: Array, spreader: Spreader | None) -> Array:
 def structure_of(n_nodes: int, spreader: Spreader | None) -> Array:
     if spreader is None:
         return np.zeros((n_nodes, 0), np.float32)
-    return (2 * np.log1p(spreader.channel_degrees)).astype(np.float32)
+    return 2 * np.log1p(np.stack([channel.degrees for channel in spreader.channels], axis=1))
 
 
 def propagate_labels(spreader: Spreader, runs: Runs, prior: Array) -> Array:
     """Each class's share of the labels that diffuse to a node, less its prior."""
-    shape = runs.n_nodes, runs.n_runs, runs.n_classes
-    reached = spreader.diffuse(runs.clamp(np.zeros(shape, np.float32)))
+    reached = spreader.diffuse(runs.labelled())
     totals = class_sums(reached)
-    reached -= totals * prior
     reached /= totals + 1e-4
+    reached -= totals / (totals + 1e-4) * prior
     return reached
 
 
@@ -64,9 +69,11 @@ def messages(
 
     `guesses` are the probabilities with visible labels put in, less their centre.
     """
-    blocks = {f"channel {c}": spreader.along(c, guesses) for c in range(len(spreader.matrices))}
+    blocks = {f"channel {c}": block for c, block in enumerate(spreader.along(guesses))}
     blocks["two hops"] = spreader.two_hops(guesses)
-    blocks["previous"] = np.log(probabilities / prior + 1e-6)
+    odds = probabilities / prior
+    odds += 1e-6
+    blocks["previous"] = np.log(odds, out=odds)
     return blocks
 
 
@@ -80,16 +87,36 @@ def add_affinities(blocks: dict[str, Array], affinities: list[Array]) -> None:
 class Round:
     centre: Array  # (runs, classes): the mean guess
     affinities: list[Array]  # for each channel, (runs, neighbour's class, class)
+    beliefs: Beliefs | None
     blend: Blend
 
     def last_run(self) -> "Round":
         affinities = [affinity[-1:] for affinity in self.affinities]
-        return Round(self.centre[-1:], affinities, self.blend.last_run())
+        beliefs = self.beliefs and self.beliefs.last_run()
+        return Round(self.centre[-1:], affinities, beliefs, self.blend.last_run())
 
 
 class OnView(NamedTuple):
     view: str  # for `view_of`, or "all" for the sparse features
     model: Linear
+
+
+class Described(NamedTuple):
+    """All that a stack takes from the nodes' own attributes, as rows."""
+
+    own: Array
+    table: Array  # of `Columns`
+    words: Array  # the scores of the model on all the features, if there is one
+    has_attributes: Array
+
+
+class Views(NamedTuple):
+    """What no label enters, and so serves both the usual stack and the cold one."""
+
+    blocks: dict[str, Array]
+    table: Array
+    around: Around | None
+    spreader: Spreader | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,32 +126,73 @@ class Stack:
     prior: Array
     features: Features
     basis: Basis | None
+    columns: Columns | None
     links: LinkModel | None
     linear: dict[str, OnView]
     blend: Blend
     rounds: list[Round]
+    trees: Trees | None = None
+    rest: Rest | None = None
 
-    def __call__(self, linear: dict[str, Array], spreader: Spreader | None, runs: Runs) -> Floats:
-        """Every node's probabilities, from its `linear_blocks`."""
-        blocks, structure = dict(linear), structure_of(runs.n_nodes, spreader)
+    def describe(self, attributes: Attributes) -> Described:
+        X = self.features(attributes)
+        own = table = words = np.zeros((X.shape[0], 0), np.float32)
+        if self.basis is None:
+            return Described(own, table, words, np.zeros(len(own), bool))
+        own = self.basis(X)
+        for source, model in self.linear.values():
+            words = model(X)[:, 0] if source == "all" else words
+        table = self.columns(X, own) if self.columns else table
+        return Described(own, table, words, has_attributes(self.features, X))
+
+    def views(self, nodes: Described, spreader: Spreader | None, *, for_trees: bool) -> Views:
+        blocks: dict[str, Array] = {}
+        for source in dict.fromkeys(source for source, _ in self.linear.values()):
+            models = {name: model for name, (s, model) in self.linear.items() if s == source}
+            if source == "all":
+                blocks |= dict.fromkeys(models, nodes.words[:, None])
+            else:
+                view = view_of(source, nodes.own, spreader)
+                blocks |= {name: model(view) for name, model in models.items()}
+        around = Around(nodes.table, spreader) if for_trees else None
+        return Views(blocks, nodes.table, around, spreader)
+
+    def __call__(self, views: Views, runs: Runs, nodes: Int64s, threads: int = 1) -> Array:
+        """Some nodes' probabilities."""
+        return self.finish(views.around, runs, self.before_trees(views, runs), nodes, threads)
+
+    def before_trees(self, views: Views, runs: Runs) -> Array:
+        """Every node's probabilities by the linear models."""
+        blocks, spreader = dict(views.blocks), views.spreader
+        structure = structure_of(runs.n_nodes, spreader)
         if spreader is None:
             return self.blend(blocks, structure)[:, 0]
-        if "labels" in self.blend.weights:
+        if self.reads_labels:
             blocks["labels"] = propagate_labels(spreader, runs, self.prior)
         probabilities = self.blend(blocks, structure)
         for step in self.rounds:
-            guesses = runs.clamp(probabilities.copy()) - step.centre
-            blocks = messages(spreader, guesses, probabilities, self.prior)
+            guesses = runs.clamp(probabilities.copy())
+            blocks = messages(spreader, guesses - step.centre, probabilities, self.prior)
             add_affinities(blocks, step.affinities)
+            if step.beliefs:
+                blocks["beliefs"] = step.beliefs(views.table, spreader, guesses, self.prior)
             probabilities = step.blend(blocks, structure[:, :0])
         return probabilities[:, 0]
 
-    def linear_blocks(self, X: sparse.csr_array, spreader: Spreader | None) -> dict[str, Array]:
-        blocks: dict[str, Array] = {}
-        if self.basis is not None:
-            own = self.basis(X)
-            for source in dict.fromkeys(source for source, _ in self.linear.values()):
-                view = X if source == "all" else view_of(source, own, spreader)
-                models = {name: model for name, (s, model) in self.linear.items() if s == source}
-                blocks |= {name: model(view) for name, model in models.items()}
-        return blocks
+    def finish(
+        self, around: Around | None, runs: Runs, linear: Array, nodes: Int64s, threads: int
+    ) -> Array:
+        probabilities = linear[nodes]
+        if self.trees and around:
+            summaries = self.summaries(around, runs, linear[:, None])
+            probabilities = self.trees(summaries, nodes, probabilities, self.prior, threads)
+        return self.rest(probabilities) if self.rest else probabilities
+
+    def summaries(self, around: Around, runs: Runs, linear: Array) -> Summaries:
+        if around.spreader is None or not self.reads_labels:
+            return Summaries(around, None)
+        return Summaries(around, Labels(around.spreader, runs, linear, self.prior))
+
+    @property
+    def reads_labels(self) -> bool:
+        return "labels" in self.blend.weights

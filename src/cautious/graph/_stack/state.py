@@ -10,21 +10,31 @@ from ..._storage.schema import (
     SEED,
     VALUE,
     array,
+    checked,
     kind,
     listed,
     mapped,
     one_of,
     optional,
+    position,
     record,
+    size,
 )
+from ...kernels import _checks
+from ...kernels._structures import Forest
 from .._channels import CHANNEL
+from .beliefs import Beliefs
 from .blend import Blend
+from .columns import Columns
 from .features import Basis, Features, Flags, Reals, Words
+from .forests import MAX_DEPTH
 from .inference import Stacked, Variant
 from .meanings import Meaning
+from .positives import Rest
 from .ridge import Linear
 from .stack import LinkModel, OnView, Round, Stack
 from .traits import N_TRAITS
+from .trees import Trees
 
 _BY_COLUMN, _BY_CLASS = array(np.float64, "columns"), array(np.float32, 1, "classes")
 _TO_CLASSES = array(np.float32, 1, None, "classes")
@@ -50,6 +60,31 @@ _BLEND = record(
     structure=_TO_CLASSES,
     bias=_BY_CLASS,
 )
+_BELIEFS = record(
+    Beliefs,
+    shares=_LINEAR,
+    covariance=record(
+        Linear, weights=array(np.float32, None, 1, 1), offset=array(np.float32, 1, 1)
+    ),
+)
+_ROUND = record(
+    Round,
+    centre=_BY_CLASS,
+    affinities=listed(_TO_CLASSES),
+    beliefs=optional(_BELIEFS),
+    blend=_BLEND,
+)
+_FOREST = record(
+    Forest,
+    values=array(np.float32, "splits", low=-1e6, high=1e6),
+    thresholds=array(np.float32, "splits"),
+    columns=array(np.int32, "splits", low=0, high="columns"),
+    children=array(np.int32, "splits", 2, low=0, high="splits"),
+    roots=array(np.int32, "trees", low=0, high="splits"),
+    depths=array(np.int32, "trees", low=0, high=MAX_DEPTH),
+    classes=array(np.int32, "trees", low=0, high="classes"),
+)
+_SHARE = checked(_checks.real_number, 1e-12, 1)
 _STACK = record(
     Stack,
     prior=array(np.float32, "classes"),
@@ -57,10 +92,15 @@ _STACK = record(
         Features, encoder=ENCODER, weightings=listed(_WEIGHTING), meanings=listed(_MEANING)
     ),
     basis=optional(_BASIS),
+    columns=optional(
+        record(Columns, components=optional(array(np.float32, None, None)), plain=POSITIONS)
+    ),
     links=optional(_LINKS),
     linear=mapped(record(OnView, view=VALUE, model=_LINEAR)),
     blend=_BLEND,
-    rounds=listed(record(Round, centre=_BY_CLASS, affinities=listed(_TO_CLASSES), blend=_BLEND)),
+    rounds=listed(_ROUND),
+    trees=optional(record(Trees, width=size("columns"), forest=_FOREST, blend=_BLEND)),
+    rest=optional(record(Rest, label=position("classes"), drawn=_SHARE, labelled=_SHARE)),
 )
 _HELD = array(np.int32, "held", low=0, high="classes")
 _VARIANT = record(

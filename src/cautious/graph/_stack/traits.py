@@ -16,6 +16,12 @@ N_TRAITS = 5
 #: its region; and whether any attribute or label reaches it.
 NEARNESS, DEGREE, LABELLED, REACH, HAS_GROUNDS = range(N_TRAITS)
 _OWN_SHARE = 0.25  # beside the region's cosine, which says little where unlike classes link
+_COLD = 1 / 8  # of the share labelled in training. Chance seldom leaves a region with so few
+
+
+def is_out_of_reach(reach: Array, trained_share: float) -> Flags:
+    """A blend that learned to lean on neighbours' labels is wrong for a node without them."""
+    return reach < _COLD * trained_share
 
 
 def unit(vectors: Array) -> Array:
@@ -41,14 +47,6 @@ def has_attributes(features: Features, X: sparse.csr_array) -> Flags:
     return (np.diff(X.indptr) > 0) | any(not isinstance(w, Words) for w in features.weightings)
 
 
-def reach_of(spreader: Spreader, runs: Runs) -> Array:
-    """(nodes, runs): the share of each node's region whose labels are visible."""
-    shown = np.zeros((runs.n_nodes, runs.n_runs + 1), np.float32)
-    shown[runs.rows, :-1], shown[:, -1] = runs.visible, 1
-    shown = spreader.diffuse(shown)
-    return shown[:, :-1] / shown[:, -1:]
-
-
 @dataclass(frozen=True, eq=False)
 class Surroundings:
     """Every node's traits in every run, whatever is guessed."""
@@ -65,15 +63,19 @@ class Surroundings:
         others[..., HAS_GROUNDS] = is_described[:, None]
         if spreader is not None:
             # No node counts its own label, so in a random split the held-out are like the rest.
-            marks = np.zeros((runs.n_nodes, 3), np.float32)
-            marks[runs.rows, 0], marks[:, 1], marks[:, 2] = 1, 1, is_described
-            near, region = spreader.mean(marks) + spreader.two_hops(marks), spreader.diffuse(marks)
+            marks = np.zeros((runs.n_nodes, runs.n_runs + 2), np.float32)
+            marks[runs.rows, :-2], marks[:, -2], marks[:, -1] = runs.shown, 1, is_described
+            near = spreader.mean(known := marks[:, -3:-1])
+            if spreader.members is None:  # by two keys, a little of its own would come back
+                near += spreader.two_hops(known)
+            region = spreader.diffuse(marks if cosines is None else np.hstack([marks, cosines]))
+            reach, whole, described, nearness = np.hsplit(region, runs.n_runs + np.arange(3))
             others[..., DEGREE] = np.log1p(spreader.degrees)[:, None]
-            others[..., LABELLED] = near[:, :1] / np.maximum(near[:, 1:2], 1)
-            others[..., REACH] = reach_of(spreader, runs)
-            others[..., HAS_GROUNDS] = others[..., REACH] + region[:, 2:] > 0
+            others[..., LABELLED] = near[:, :1] / np.maximum(near[:, 1:], 1)
+            others[..., REACH] = reach / whole
+            others[..., HAS_GROUNDS] = reach + described > 0
             if cosines is not None:
-                cosines = spreader.diffuse(cosines) / region[:, 1:2] + _OWN_SHARE * cosines
+                cosines = nearness / whole + _OWN_SHARE * cosines
         if cosines is None:
             cosines = np.broadcast_to(np.float32(0), (runs.n_nodes, runs.n_classes))
         return cls(cosines, others)

@@ -14,8 +14,8 @@ from ..._selective.targets import Targets
 from ..._selective.weighing import balancing_weights, differences, has_longer_tail
 from ...kernels._cuts import CHECK, GUESS, NO_EVIDENCE, TRUSTED
 from ...kernels._structures import Array, Flags, Floats, Int64s
-from .inference import Inferred, Stacked, Variant, is_out_of_reach
-from .traits import DEGREE, HAS_GROUNDS, LABELLED, NEARNESS, REACH
+from .inference import Inferred, Stacked, Variant
+from .traits import DEGREE, HAS_GROUNDS, LABELLED, NEARNESS, REACH, is_out_of_reach
 
 _UNLIKE = 0.5  # standard deviations that no weighing removes: Cohen's medium difference
 _COMPARED = {DEGREE: "links", LABELLED: "labelled neighbours"}
@@ -78,7 +78,7 @@ def _parts(stacked: Stacked, found: Inferred, rows: Int64s, needs_grounds: bool)
     if cold := stacked.cold:
         was_cold = np.zeros(len(checks), bool)
         if traits is not None:
-            was_cold = is_out_of_reach(traits[:, REACH], stacked.labels)
+            was_cold = is_out_of_reach(traits[:, REACH], stacked.labelled_share)
         is_cold = found.is_cold[_traffic(is_open, rows)]
         if traits is None or differences(was_cold[is_kept, None], is_cold[:, None])[0] > 0:
             parts = [
@@ -109,6 +109,8 @@ def _traffic(is_open: Flags, rows: Int64s) -> Int64s:
 
 def checks_of(held: Variant) -> Array:
     outcomes = {"is_wrong": held.wrong, "label": held.labels, "probability": held.of_label}
+    if rest := held.stack.rest:
+        outcomes["weight"] = rest.weights(held.labels)
     return records(
         CHECK, len(held.labels), uncertainty=1 - held.confidence, guess=held.guesses, **outcomes
     )
@@ -129,10 +131,10 @@ def _evidence(
     checks["familiarity"], familiarity = (x[:, [NEARNESS, -1]] @ scale for x in (checked, asked))
     # Strangers have few labelled neighbours and low odds, so those must not explain them away.
     typical = checks.copy()
-    typical["weight"] = balancing_weights(checked[:, [DEGREE]], asked[:, [DEGREE]])
+    typical["weight"] *= balancing_weights(checked[:, [DEGREE]], asked[:, [DEGREE]])
     # Held-out guesses saw fewer labels, so surer traffic is usual, and no ground for boldness.
     columns = compared + [-1] * int(differences(checked, asked)[-1] < 0)
-    checks["weight"] = balancing_weights(checked[:, columns], asked[:, columns])
+    checks["weight"] *= balancing_weights(checked[:, columns], asked[:, columns])
     _warn_if_unlike(differences(checked, asked, checks["weight"]), compared)
 
     # Familiarity varies with degree, so only labels of like degree can show strangers.

@@ -1,0 +1,227 @@
+"""Training the linear part of a stack: on attributes alone, and with links."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ...kernels._structures import Array, Int64s
+from .._channels import typical_weight
+from .._graph import Graph
+from .._keys import Key
+from .beliefs import Beliefs
+from .blend import Blend, Role, calibrated, fit_blend
+from .columns import Columns
+from .copies import with_copies_together
+from .features import Basis, Features
+from .ridge import Linear, choose_penalty, fit_dense, fit_discriminant, fit_sparse, self_train
+from .runs import Runs
+from .spreading import Spreader, link_moments, part_of
+from .stack import (
+    LinkModel,
+    OnView,
+    Round,
+    Stack,
+    add_affinities,
+    messages,
+    propagate_labels,
+    structure_of,
+    view_of,
+)
+from .strengths import link_strengths
+from .traits import fit_centroids, has_attributes
+
+_MAX_ROUNDS = 3  # a further round seldom gains more than its noise, unless it passes on beliefs
+_SCARCE_SHARE, _SCARCE_PER_CLASS = 0.3, 250  # with more labels, guesses have nothing to add
+#: Where the blend's weights start, and with few labels stay. As smoothness goes from 0 to 1, a
+#: node's own attributes yield to its region's, the more so once those have been self-trained.
+_LABELS_START, _OWN_YIELDS, _OWN_YIELDS_TO_REFIT = 0.2, 0.8, 0.9
+_REFIT_START, _FAR_START, _FAR_REFIT_START = 0.3, 0.4, 1.2
+#: The agreement across links that counts as wholly smooth. Guesses are noisy, so they show less.
+_SMOOTH_GUESSES, _SMOOTH_LABELS = 0.1, 0.3
+_LDA_ROWS_A_COLUMN, _LDA_ROWS = 8, 50  # fewer labels cannot estimate a covariance
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A stack, its probabilities for the fitted graph, and those of the held-out nodes."""
+
+    stack: Stack
+    probabilities: Array
+    held_out: Array
+
+
+class Trainer:
+    def __init__(
+        self,
+        graph: Graph,
+        runs: Runs,
+        features: Features,
+        rng: np.random.Generator,
+        threads: int = 1,
+    ) -> None:
+        self.graph, self.runs, self.features = graph, runs, features
+        self.rng, self.threads = rng, threads
+        self.prior = runs.prior.astype(np.float32)
+        scarce = min(_SCARCE_SHARE * runs.n_nodes, _SCARCE_PER_CLASS * runs.n_classes)
+        self.self_trains = len(runs.rows) < scarce
+        self.basis: Basis | None = None
+        self.columns: Columns | None = None
+        self.is_crowded = False  # least squares needs a column for each class to tell them apart
+        self.cold: Outcome | None = None
+        self.spreader: Spreader | None = None
+        self.centroids: Array | None = None
+        self.cosines: Array | None = None
+        self.table = np.zeros((runs.n_nodes, 0), np.float32)
+        self.guesses = self.table  # with links, in every run
+        self.is_described = np.zeros(runs.n_nodes, bool)
+        self.views: dict[str, Array] = {}  # large, so each is dropped after its last use
+        self.linear: dict[str, OnView] = {}
+        self.blocks: dict[str, Array] = {}
+
+    def on_attributes(self, rows: Int64s | None = None) -> Outcome:
+        """`rows` are the nodes that the labels are of, if those are not the whole graph's."""
+        X, runs = self.features(self.graph._attributes, rows), self.runs
+        structure, roles = structure_of(runs.n_nodes, None), {}
+        if X.nnz:
+            self.basis = Basis.of(X, self.rng)
+            own = self.views["own"] = self.basis(X)
+            if self.basis.directions is not None:  # a few columns repeat in any table
+                runs = self.runs = with_copies_together(runs, own, self.rng.spawn(1)[0])
+            self.columns = Columns.of(self.features, self.basis, X, own)
+            self.table = self.columns(X, own)
+            self.centroids, self.cosines = fit_centroids(own, runs)
+            self.is_described = has_attributes(self.features, X)
+            self.is_crowded = runs.n_classes > own.shape[1]
+            self.self_trains &= not self.is_crowded
+            penalty = choose_penalty(own, runs, self.rng)
+            if own.shape[1] < min(X.shape[1], len(runs.rows)):
+                self._add("all words", "all", X, fit_sparse(X, runs, penalty))
+            self._fit_view("own", own, penalty)
+            roles["own"] = Role(1, positive=True, matrix=True)
+            if "own, LDA" in self.blocks:  # its scores are log odds already
+                roles = {"own": Role(0, True, True), "own, LDA": Role(None, positive=True)}
+        del X
+        blend = fit_blend(self.blocks, roles, structure, runs)
+        if self.basis and self.self_trains:
+            self._add(
+                "own, refit", "own", own, self_train(own, runs, blend(self.blocks, structure))
+            )
+            roles["own, refit"] = Role(_REFIT_START, positive=True)
+            blend = fit_blend(self.blocks, roles, structure, runs)
+        blend = calibrated(blend, self.blocks, structure, runs)
+        return self._outcome(None, blend, [], blend(self.blocks, structure))
+
+    def with_links(self, alone: Outcome) -> tuple[Outcome, float]:
+        """The outcome, and the smoothness of the graph."""
+        channels = self.graph._channels
+        relations = self.graph._relations(channels)
+        units = [1.0 if isinstance(own, Key) else typical_weight(own) for own in relations]
+        parts = list(map(part_of, relations, units))
+        strengths = link_strengths(channels, parts, alone.probabilities, self.runs, self.threads)
+        model = LinkModel(channels, units, strengths)
+        spreader = self.spreader = Spreader(channels, parts, strengths, self.threads)
+        smooth = self._smoothness(spreader)
+        blend, probabilities = self._blend_views(model, spreader, smooth)
+        self.blocks.clear()
+
+        runs, rounds = self.runs, []
+        beliefs = Beliefs.of(self.table, spreader, runs, self.rng.spawn(1)[0])
+        for _ in range(_MAX_ROUNDS * (2 if beliefs else 1)):
+            step, better = self._round(spreader, probabilities, beliefs)
+            gain, error = runs.gain(runs.held_out(better), runs.held_out(probabilities))
+            if gain <= smooth * error:  # on a smooth graph, the views have said most of it
+                break
+            rounds.append(step.last_run())
+            probabilities = better
+        self.guesses = probabilities
+        return self._outcome(model, blend, rounds, probabilities), smooth
+
+    def _blend_views(
+        self, model: LinkModel, spreader: Spreader, smooth: float
+    ) -> tuple[Blend, Array]:
+        runs, own = self.runs, self.views.pop("own", None)
+        structure = structure_of(runs.n_nodes, spreader)
+        roles = {"labels": Role(smooth * (_LABELS_START if self.basis else 1), positive=True)}
+        self.blocks["labels"] = propagate_labels(spreader, runs, self.prior)
+        if own is not None:
+            roles["own"] = Role(1 - _OWN_YIELDS * smooth, positive=True, matrix=True)
+            roles |= {"near": Role(positive=True, matrix=True), "far": Role(smooth, positive=True)}
+            for name in ("near", "far"):
+                view = view_of(name, own, spreader)
+                self._fit_view(name, view, choose_penalty(view, runs, self.rng))
+            if self.is_crowded:
+                roles |= {"own": Role(0, True, True), "own, LDA": Role(1, positive=True)}
+                roles |= {"far": Role(positive=True), "far, LDA": Role(smooth / 2, positive=True)}
+        blend = fit_blend(self.blocks, roles, structure, runs)
+        if "far" in self.blocks and self.self_trains:
+            self._add(
+                "far, refit", "far", view, self_train(view, runs, blend(self.blocks, structure))
+            )
+            roles |= {
+                "own": Role(1 - _OWN_YIELDS_TO_REFIT * smooth, positive=True, matrix=True),
+                "far": Role(_FAR_START * smooth, positive=True),
+                "far, refit": Role(_FAR_REFIT_START * smooth, positive=True),
+            }
+            blend = fit_blend(self.blocks, roles, structure, runs)
+        blend = calibrated(blend, self.blocks, structure, runs)
+        probabilities = blend(self.blocks, structure)
+        if self.basis and runs.rest is None and len(runs.rows) > _SCARCE_SHARE * runs.n_nodes:
+            self.blocks.pop("labels", None)
+            cold = fit_blend(self.blocks, roles, structure, runs)
+            cold = calibrated(cold, self.blocks, structure, runs)
+            self.cold = self._outcome(model, cold, [], cold(self.blocks, structure))
+        return blend, probabilities
+
+    def _round(
+        self, spreader: Spreader, guesses: Array, beliefs: Beliefs | None
+    ) -> tuple[Round, Array]:
+        """One step of collective inference."""
+        own = self.runs.clamp(guesses.copy())
+        told = {"beliefs": beliefs(self.table, spreader, own, self.prior)} if beliefs else {}
+        centre = own.mean(axis=0, dtype=np.float64).astype(np.float32)
+        own -= centre
+        blocks = messages(spreader, own, guesses, self.runs.priors) | told
+        affinities = []
+        for channel in range(len(spreader.channels)):
+            moments = blocks[f"channel {channel}"].transpose(1, 2, 0) @ own.transpose(1, 0, 2)
+            moments /= np.sqrt(self.runs.priors)[:, :, None] * self.runs.priors[:, None]
+            size = np.sqrt((moments**2).sum(axis=(1, 2), keepdims=True) / len(self.prior))
+            affinities.append(moments / (size + 1e-12))
+        add_affinities(blocks, affinities)
+        structure = structure_of(len(guesses), None)
+        roles = {name: Role(matrix=name.startswith("channel")) for name in blocks}
+        blend = fit_blend(blocks, roles | {"previous": Role(None)}, structure, self.runs)
+        blend = calibrated(blend, blocks, structure, self.runs)
+        return Round(centre, affinities, beliefs, blend), blend(blocks, structure)
+
+    def _smoothness(self, spreader: Spreader) -> float:
+        """From 0 to 1: how far linked nodes look alike, before any blend has learned it."""
+        runs = self.runs
+        if self.basis:  # guesses from attributes speak for every link, however few the labels
+            scores = self.blocks["own"][:, -1].copy()
+            scores[runs.rows[runs.is_held]] = runs.held_out(self.blocks["own"])
+            scores -= scores.mean(axis=0)
+            agreement = (scores * spreader.mean(scores)).sum()
+            most = (scores[spreader.degrees > 0] ** 2).sum()
+            return float(np.clip(agreement / (_SMOOTH_GUESSES * most + 1e-20), 0, 1))
+        scores = np.zeros((runs.n_nodes, runs.n_classes), np.float32)
+        scores[runs.rows] = runs.one_hot - self.prior
+        moments, most = link_moments(spreader, scores)
+        return float(np.clip((np.trace(moments) + 1) / (_SMOOTH_LABELS * most + 1), 0, 1))
+
+    def _fit_view(self, name: str, view: Array, penalty: float) -> None:
+        self._add(name, name, view, fit_dense(view, self.runs, penalty))
+        has_enough = len(self.runs.rows) >= max(_LDA_ROWS_A_COLUMN * view.shape[1], _LDA_ROWS)
+        if has_enough or self.is_crowded:
+            self._add(f"{name}, LDA", name, view, fit_discriminant(view, self.runs, penalty))
+
+    def _add(self, name: str, source: str, view: Array | sparse.csr_array, model: Linear) -> None:
+        self.linear[name], self.blocks[name] = OnView(source, model.last_run()), model(view)
+
+    def _outcome(
+        self, links: LinkModel | None, blend: Blend, rounds: list[Round], probabilities: Array
+    ) -> Outcome:
+        parts = self.prior, self.features, self.basis, self.columns, links, dict(self.linear)
+        stack = Stack(*parts, blend.last_run(), rounds)
+        return Outcome(stack, probabilities[:, -1].copy(), self.runs.held_out(probabilities))
