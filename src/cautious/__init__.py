@@ -14,10 +14,11 @@ from ._version import __version__
 if TYPE_CHECKING:
     from ._loading import load
     from ._selective.assessment import Assessment
+    from ._selective.decision import Decision
     from ._selective.status import Status
     from .graph import ICC, KNN, PGCC, Graph, NaiveBayes, NodeClassifier, NodeExplanation, Nodes
     from .stream import AROW, MaxI, PassiveAggressive, Perceptron, TextClassifier, TextExplanation
-    from .stream._results import Decision, Trace
+    from .stream._results import Trace
     from .stream._text.tagger import TextTagger
 
 __all__ = [

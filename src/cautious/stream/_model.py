@@ -13,6 +13,7 @@ from .._base.labels import Labels, check_classes, label_array, labels_of, read_l
 from .._base.seeds import draw_seed
 from .._base.values import as_list, object_array
 from .._features.counts import Batch
+from .._selective.decision import Decision
 from .._storage.models import SavedModel
 from .._storage.schema import State
 from ..kernels._structures import Answers, Array, Floats, Int32s, Verdicts
@@ -20,7 +21,7 @@ from ..kernels._tables import LEARNED, SEEN
 from ..kernels._threads import n_threads, over_ranges
 from ._locks import changing, lock_of, reading
 from ._memory import Memory
-from ._results import Decision, Trace
+from ._results import Trace
 
 M = TypeVar("M", bound=Memory[Any])
 _WORK_A_RANGE = 2**14  # documents times classes

@@ -6,13 +6,13 @@ import numpy as np
 
 from ..._base.labels import Labels, labels_of
 from ..._features.counts import Batch, read_document, read_documents
+from ..._selective.decision import Decision, check_decision
 from ...kernels import _backend
 from ...kernels._reference import Learner
 from ...kernels._structures import Answers, Floats, Int32s, Verdicts
 from .._locks import changing, lock_of
 from .._memory import Memory
 from .._model import StreamModel
-from .._results import Decision, check_decision
 from .table import WordTable
 
 

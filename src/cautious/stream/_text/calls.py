@@ -6,11 +6,11 @@ import numpy as np
 
 from ..._base.values import object_array
 from ..._features.counts import Batch
+from ..._selective.decision import Decision
 from ...kernels._cuts import GUESS, TRUSTED
 from ...kernels._reference.text.tagging import guesses_of
 from ...kernels._reference.text.tags import calls_of, cuts_of
 from ...kernels._structures import Array, Flags
-from .._results import Decision
 from .memory import TextMemory
 from .trust import Scored
 

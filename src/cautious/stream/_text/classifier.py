@@ -9,6 +9,7 @@ from ..._base.labels import Labels, check_classes, labels_of
 from ..._base.values import object_array
 from ..._features.counts import Batch
 from ..._selective.assessment import Assessment, assessment, shortlists
+from ..._selective.decision import Decision
 from ..._selective.risk import MARGIN
 from ..._selective.targets import Targets
 from ..._storage.models import as_c_strings
@@ -18,7 +19,6 @@ from ...kernels._cuts import TRUSTED
 from ...kernels._reference import TextLearner
 from ...kernels._structures import Flags, Int64s, Outcome
 from .._locks import changing, lock_of
-from .._results import Decision
 from .explaining import TextExplanation, explain, learned_under
 from .memory import TextMemory
 from .model import TextModel, decision_of, probabilities_of

@@ -15,6 +15,7 @@ from ..._features.counts import Batch
 from ..._features.documents import as_texts, read_text, read_texts, take
 from ..._features.records import COLUMNS, Columns, checked_kinds
 from ..._features.sentences import Sentences
+from ..._selective.decision import Decision, check_decision
 from ..._selective.history import Policy
 from ..._selective.monitor import Monitor
 from ..._selective.status import Status, status_of
@@ -26,7 +27,6 @@ from ...kernels._structures import Answers, Array, Floats, Int32s, Outcome, Text
 from ...kernels._tables import LEARNED
 from .._locks import changing, lock_of
 from .._model import StreamModel
-from .._results import Decision, check_decision
 from . import renaming
 from .capacity import MIN_MEMORY
 from .describing import checked_descriptions, read_descriptions

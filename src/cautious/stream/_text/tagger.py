@@ -11,12 +11,13 @@ from ..._base.tags import NO_TAGS, indicator_form, read_tags, tags_of
 from ..._base.values import object_array
 from ..._features.counts import Batch
 from ..._selective.assessment import Assessment
+from ..._selective.decision import Decision
 from ...kernels import _backend, _checks
 from ...kernels._cuts import REASONS, TRUSTED
 from ...kernels._reference.text.tags import cuts_of
 from ...kernels._structures import Flags, Outcome, Verdicts
 from .._locks import changing, lock_of
-from .._results import Decision, Trace
+from .._results import Trace
 from .calls import as_lists, doubtful_tags, recalled, score_tags
 from .explaining import TextExplanation, explain_tag
 from .memory import TextMemory

@@ -8,12 +8,12 @@ import numpy as np
 from ..._features.counts import Batch
 from ..._selective.assessment import warn_if_unshown
 from ..._selective.cuts import find_cuts
+from ..._selective.decision import Decision
 from ..._selective.history import Policy
 from ..._selective.targets import Targets
 from ...kernels._cuts import GUESS, REASONS, TRUSTED, Cuts
 from ...kernels._reference import TextLearner
 from ...kernels._structures import Array, Floats, Int32s, Int64s, Outcome
-from .._results import Decision
 from .memory import TextMemory
 
 #: Checks to keep: enough to know a 5% error to half a point, and few enough to follow the learning.
