@@ -16,7 +16,9 @@ from .graphs import Labelled, Split, published_splits, read_graph
 from .report import Targets, print_table, run_parts
 
 TARGETS = {"tolokers": 85.5, "minesweeper": 94.5, "chameleon": 45}
-SAGE_SPLITS = {"tolokers": 3, "minesweeper": 3, "chameleon": 10}  # a run takes about a minute
+SAGE_SPLITS = {"tolokers": 3, "minesweeper": 3, "chameleon": 10}  # a run takes a minute or two
+#: Layers, width and dropout to try beside the grid, on the graphs where a CPU can afford them.
+LARGER = {"minesweeper": [(15, 64, 0.2)], "chameleon": [(4, 256, 0.7), (6, 256, 0.5)]}
 
 #: It yields every node's probabilities, for each split in turn.
 Method = Callable[[str, Labelled, list[Split]], Iterator[np.ndarray]]
@@ -54,7 +56,8 @@ def sage(folder: Path, targets: Targets) -> None:
     from . import peers  # only this part needs torch
 
     def tuned(name: str, data: Labelled, splits: list[Split]) -> Iterator[np.ndarray]:
-        tried = {shape: peers.sage(data, splits[0], shape) for shape in peers.SAGE_GRID}
+        grid = [*peers.SAGE_GRID, *(peers.Shape(*own) for own in LARGER.get(name, ()))]
+        tried = {shape: peers.sage(data, splits[0], shape) for shape in grid}
         best = max(tried, key=lambda shape: data.score(tried[shape], splits[0].validation))
         print(f"{name}: {best}", flush=True)
         yield tried[best]
