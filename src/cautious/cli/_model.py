@@ -43,11 +43,11 @@ def _describe(path: str, model: Any) -> list[str]:
     elif isinstance(model, GraphModel):
         lines += [f"Fitted on {len(model.known_):,} labelled nodes"]
         if (rest := rest_of(model)) is not None:
-            lines.append(
-                f"Unlabelled nodes were taken for {quoted(rest)}, so probabilities only rank"
-            )
-        lines += describe_columns(saved_columns(model))
-        lines += describe_weights(getattr(model, "link_weights_", {}), {})
+            lines.append(f"Most unlabelled nodes were taken to be {quoted(rest)}")
+        lines += describe_columns(columns := saved_columns(model))
+        if weights := getattr(model, "link_weights_", None):
+            keys = [name for name in weights if columns.get(str(name)) == "key"]
+            lines += describe_weights(weights, dict.fromkeys(keys))
     else:
         lines += [f"Learned from {model.n_learned_:,} labelled rows"]
         lines += describe_columns(model.columns_) if hasattr(model, "columns_") else []

@@ -138,13 +138,15 @@ def run(options: Namespace) -> None:
         def report() -> tuple[Any, ...]:
             from .. import plots
 
-            class_links = partial(plots.class_links, graph, blanks.all_labels())
+            panels = [partial(plots.class_links, graph, blanks.all_labels())]
+            others = [rest_of(model)] if has_rest else [k for k in classes if k != ranked]
+            if len(others) == 1 and len({*(rare := rarity(checks, *others))[1]}) == 2:
+                panels.append(partial(plots.ranking, *rare))
             if has_rest:  # the other plots are of accuracy
-                ranking = partial(plots.ranking, *rarity(checks, model.rest))
-                return [], [], None, *[ranking] * (len({c.labels for c in checks}) > 1), class_links
+                return [], [], None, *panels
             with progress("drawing the learning curve"):
                 curve = _curve(model, graph, labels, rows)
-            return checks, curve, getattr(model, "max_error", options.max_error), class_links
+            return checks, curve, getattr(model, "max_error", options.max_error), *panels
 
         draw_report(options, model, summary, report)
         if options.save:

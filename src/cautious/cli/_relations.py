@@ -1,7 +1,7 @@
 """What a command says of links and keys: whether they helped, and what each is worth."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._base.printable import printable
@@ -43,16 +43,16 @@ def describe_links(model: NodeClassifier, checks: Sequence[Check]) -> list[str]:
     ]
 
 
-def describe_weights(weights: dict[Any, float], keys: dict[Any, Key]) -> list[str]:
-    """A line for each key and link type, the weightiest first. Either dict may be empty."""
-    names = sorted(weights | keys, key=lambda name: -weights.get(name, 0))
+def describe_weights(weights: dict[Any, float], keys: Mapping[Any, Key | None]) -> list[str]:
+    """A line for each key and link type, the weightiest first. A saved model has no `Key`."""
+    names = sorted({**weights, **keys}, key=lambda name: -weights.get(name, 0))
     if names in ([], [None]):
         return []
-    title = "Keys" if {*names} == {*keys} else "Keys and link types"
+    title = "Link types" if not keys else "Keys and link types" if {*names} - {*keys} else "Keys"
     lines = [f"{title}{', each with its weight from 0 to 1' * bool(weights)}:"]
     for name in names:
         parts = [f"{weights.get(name, 0):.2f}"] * bool(weights)
-        parts += [_sharing(keys[name])] if name in keys else []
+        parts += [_sharing(key)] if (key := keys.get(name)) else []
         shown = "the links file" if name is None else printable(name, _LONGEST_NAME)
         lines.append(f"  {shown}: {'; '.join(parts)}")
     return lines

@@ -49,8 +49,7 @@ def classes_to_learn(file: str, labels: Collection[Any], model: Any) -> list[Any
 
 
 def rarity(checks: Sequence[Check], rest: Any) -> tuple[list[float], list[bool]]:
-    """A score that puts the rest last, and whether each label is another. Of two classes, it is
-    the other's probability."""
+    """A score that puts the rest last, and whether each label is of another class."""
     scores = [1 - c.confidence if c.guess == rest else c.confidence for c in checks]
     return scores, [rest not in check.labels for check in checks]
 
@@ -59,22 +58,18 @@ def describe_rest(checks: Sequence[Check], method: str, model: Any) -> list[str]
     """In place of the accuracy. `checks` have drawn blank rows as the rest."""
     rest, (scores, is_rare) = quoted(model.rest), rarity(checks, model.rest)
     names = [name for name in model.classes_.tolist() if name != model.rest]
-    rare = quoted(names[0]) if len(names) == 1 else "a labelled class"
+    rare = quoted(names[0]) if len(names) == 1 else "the labelled classes"
     lines = [f"Accuracy is not measured: blank rows were taken for {rest}, and some may not be"]
     if min(Counter(is_rare)[own] for own in (True, False)) >= FEWEST_CHECKS:
         others, own = np.array(scores)[~np.array(is_rare)], np.array(scores)[is_rare]
         found = np.mean(own > np.quantile(others, 0.95))
         lines += [
-            f"Ranking: AUC {roc_auc_score(is_rare, scores):.1%}; {found:.0%} of {rare} scores "
-            "among the top 5% of blank rows",
+            f"Ranking: the top 5% of blank rows would hold {found:.0%} of {rare}; AUC "
+            f"{roc_auc_score(is_rare, scores):.1%}",
             f"  from {len(own):,} labelled rows, {method}",
         ]
-    return [*lines, *rest_caveats(model)]
-
-
-def rest_caveats(model: Any) -> list[str]:
     return [
-        "The probabilities rank the rows, as --rank does, but are not the chances of the classes",
-        f"  --max-miss holds if the labelled rows are typical of their class; --max-error counts "
-        f"every blank row as {quoted(model.rest)}, so it bounds no true error",
+        *lines,
+        "The probabilities rank well, but their level rests on a guess at the cases not known",
+        "  so --max-error is no promise; --max-miss holds if the known cases are typical",
     ]

@@ -1,0 +1,33 @@
+"""The tools of evaluation, on a table with keys and on positives alone."""
+
+import numpy as np
+import pytest
+
+from cautious import Graph, NodeClassifier
+from cautious.evaluation import LinkFolds, evaluate, suspect_labels
+
+GROUP = np.arange(600) // 6
+Y = np.where(GROUP % 5, "ok", "fraud").astype(object)
+ROWS = [{"device": group, "site": "web"} for group in GROUP.tolist()]
+NODES = Graph.from_table(ROWS, keys=["device", "site"]).nodes
+POSITIVES = np.where((Y == "fraud") & (np.arange(600) % 3 > 0), Y, None)
+
+
+def test_folds_keep_small_groups_whole_beside_a_value_that_all_share():
+    for _, test in LinkFolds(4, random_state=0).split(NODES):
+        assert set(np.bincount(GROUP[test]).tolist()) == {0, 6}
+
+
+def test_a_positive_that_is_unlike_the_others_is_the_first_suspect():
+    y = POSITIVES.copy()
+    y[7] = "fraud"
+    suspects = suspect_labels(NodeClassifier(rest="ok", max_miss={"ok": 0.5}), NODES, y)
+    assert suspects[0] == 7 and set(y[suspects]) == {"fraud"}
+
+
+def test_scoring_positives_alone_warns():
+    model = NodeClassifier(rest="ok", random_state=0).fit(NODES, POSITIVES)
+    blank = np.equal(POSITIVES, None)
+    assert evaluate(model, NODES[blank], Y[blank]).classes["fraud"].average_precision > 0.95
+    with pytest.warns(UserWarning, match="no row that is scored has the label 'ok'"):
+        evaluate(model, NODES[blank], np.where(Y == "fraud", Y, None)[blank])
