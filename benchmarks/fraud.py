@@ -6,7 +6,7 @@ A split of a share with a seed has the first rows of `default_rng(seed).permutat
 is scored on the others. Figures are means over the seeds 1, 2 and 3.
 """
 
-import resource
+import re
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -43,11 +43,13 @@ class Keyed:
     def with_key(self, values: object) -> "Keyed":
         return replace(self, table=self.table.assign(extra=values), keys=[*self.keys, "extra"])
 
-    def score(self, method: Callable[["Keyed", np.ndarray, int], np.ndarray]) -> float:
-        """In percent, with half known: accuracy or, of two classes, the average precision."""
+    def score(
+        self, method: Callable[["Keyed", np.ndarray, int], np.ndarray], share: float = 0.5
+    ) -> float:
+        """In percent: accuracy or, of two classes, the average precision."""
         scores = []
         for seed in SEEDS:
-            known, test = random_split(len(self.y), 0.5, seed)
+            known, test = random_split(len(self.y), share, seed)
             p, y = method(self, known, seed)[test], self.y[test]
             is_binary = p.shape[1] == 2
             scores.append(average_precision_score(y, p[:, 1]) if is_binary else p.argmax(1) == y)
@@ -117,9 +119,12 @@ def generated_accounts(n: int, seed: int = 0) -> Keyed:
 
 
 def movies(folder: Path, targets: Targets) -> None:
-    scores = np.array([*map(read_movies(folder).score, METHODS.values())])
-    print_table("Movies, half known: % accuracy", [*METHODS], [cells(scores)])
-    targets.at_least("Movies, by its four keys", scores[0], 71.5)
+    data, rows = read_movies(folder), []
+    for share in 0.5, 0.7:
+        scores = np.array([data.score(method, share) for method in METHODS.values()])
+        rows.append([f"{share:.0%}", *cells(scores)])
+        targets.at_least(f"Movies by its four keys, {share:.0%} known", scores[0], 71.5)
+    print_table("Movies: % accuracy", ["Known", *METHODS], rows)
 
 
 def accounts(folder: Path, targets: Targets) -> None:
@@ -224,17 +229,23 @@ def arrivals(folder: Path, targets: Targets) -> None:
     print_table(f"{N_ARRIVALS} new nodes, one at a time", header, rows)
 
 
+def gigabytes(field: str) -> float:
+    """Of this process, on Linux. The peak of `getrusage` would start at its parent's."""
+    status = Path("/proc/self/status").read_text("utf-8")
+    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e9
+
+
 def cost(n: int) -> list[float]:
-    """Seconds to build, seconds in all, peak GB beyond the table's, and average precision."""
+    """Seconds to build, seconds in all, peak GB beyond Python's and the table's, and average precision."""
     data, known = generated_accounts(n), n // 10
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    before, start = gigabytes("VmRSS"), time.perf_counter()
     nodes = Graph.from_table(data.table, keys=data.keys).nodes
     built = time.perf_counter() - start
     model = NodeClassifier(random_state=0).fit(nodes[:known], data.y[:known])
     chances = model.predict_proba(nodes[known:])[:, 1]
-    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    seconds, peak = time.perf_counter() - start, gigabytes("VmHWM")
     precision = average_precision_score(data.y[known:], chances)
-    return [built, seconds, (peak - before) * 1024 / 1e9, 100 * precision]  # Linux counts KiB
+    return [built, seconds, peak - before, 100 * precision]
 
 
 def million(folder: Path, targets: Targets) -> None:
