@@ -12,6 +12,7 @@ nav:
   - Tutorials:
       - Sort texts from a spreadsheet: tutorial-text.md
       - Classify linked records: tutorial-graph.md
+      - Find fraud in a table of accounts: tutorial-fraud.md
   - Guides:
       - trust.md
       - command-line.md

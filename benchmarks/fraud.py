@@ -236,7 +236,7 @@ def gigabytes(field: str) -> float:
 
 
 def cost(n: int) -> list[float]:
-    """Seconds to build, seconds in all, peak GB beyond Python's and the table's, and average precision."""
+    """Seconds to build, seconds in all, peak GB beyond the table's, and average precision."""
     data, known = generated_accounts(n), n // 10
     before, start = gigabytes("VmRSS"), time.perf_counter()
     nodes = Graph.from_table(data.table, keys=data.keys).nodes
