@@ -23,17 +23,18 @@ static uint64_t saved_registers(void) {
 #endif
 
 cautious_simd cautious_detect_simd(void) {
-    const unsigned fma_osxsave_avx = 1u << 12 | 1u << 27 | 1u << 28, avx2 = 1u << 5;
+    const unsigned fma_popcnt_osxsave_avx = 1u << 12 | 1u << 23 | 1u << 27 | 1u << 28;
+    const unsigned bmi_avx2 = 1u << 3 | 1u << 5 | 1u << 8;
     const uint64_t xmm_ymm = 6;
     unsigned out[4];
     cpuid(0, out);
     if (out[0] < 7) return CAUTIOUS_SIMD_OFF;
     cpuid(1, out);
-    if ((out[2] & fma_osxsave_avx) != fma_osxsave_avx) return CAUTIOUS_SIMD_OFF;
+    if ((out[2] & fma_popcnt_osxsave_avx) != fma_popcnt_osxsave_avx) return CAUTIOUS_SIMD_OFF;
     /* The system must save the wide registers too, or using them faults. */
     if ((saved_registers() & xmm_ymm) != xmm_ymm) return CAUTIOUS_SIMD_OFF;
     cpuid(7, out);
-    if (!(out[1] & avx2)) return CAUTIOUS_SIMD_OFF;
+    if ((out[1] & bmi_avx2) != bmi_avx2) return CAUTIOUS_SIMD_OFF;
     /* VBMI2 came with Ice Lake and Zen 4. Earlier processors slow their clock for 512 bits. */
     const unsigned bmi_f_dq_cd_bw_vl = 0xD0030108, vbmi_vbmi2_popcnt = 0x4042;
     const uint64_t masks_zmm = 0xE0;

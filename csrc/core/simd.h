@@ -51,7 +51,7 @@ int cts_can_run(cautious_simd simd);
 #endif
 
 #if defined(__GNUC__) || defined(__clang__)
-#define CTS_AVX2 __attribute__((target("avx2,fma")))
+#define CTS_AVX2 __attribute__((target("avx2,fma,bmi,bmi2,popcnt")))
 #define CTS_AVX512                                                            \
     __attribute__((                                                           \
         target("avx2,fma,bmi,bmi2,popcnt,avx512f,avx512dq,avx512cd,avx512bw," \

@@ -8,6 +8,7 @@ enum {
     GROUPS = CTS_SKETCHES - 1,
     BUCKETS = 4 * GROUPS,
     FEWEST_BUCKETS = 3,
+    KINDS = 3,
     MARKS = 4096,
     ENDS = 24
 };
@@ -76,6 +77,26 @@ static void mark_numbers(const cts_tokens *tokens, uint64_t *marks) {
     }
 }
 
+/* Keep the lowest two of each bucket, as a key above its term's place. There is a set of buckets
+ * for each kind of word: known, unseen and number. The words come before all other terms. */
+static void deal_words(const cts_reading *reading, const uint64_t *marks, uint64_t *restrict lowest,
+                       uint64_t *restrict next) {
+    const int32_t *const keys = reading->terms.keys, *const rows = reading->rows;
+    int32_t *const buckets = reading->scratch;
+    int64_t n = 0;
+    for (; n < reading->terms.n && keys[n] >= 0; n++) {
+        const uint32_t key = (uint32_t)keys[n];
+        const uint32_t kind = marks[key % MARKS / 64] >> key % 64 & 1 ? 2 : rows[n] == 0;
+        buckets[n] = (int32_t)(kind * BUCKETS + key % BUCKETS);
+    }
+    for (int64_t i = 0; i < n; i++) {
+        const uint64_t word = (uint64_t)keys[i] << 32 | (uint64_t)i, first = lowest[buckets[i]];
+        const uint64_t higher = word < first ? first : word, second = next[buckets[i]];
+        lowest[buckets[i]] = word < first ? word : first;
+        next[buckets[i]] = higher < second ? higher : second;
+    }
+}
+
 void cts_sketch(const cts_lexicon *lexicon, const cts_reading *reading, const cts_tokens *tokens,
                 int32_t best, const int64_t *learned, int64_t size, cts_sketches *sketches) {
     int64_t *const own = sketches->own, *const asked = sketches->asked;
@@ -83,28 +104,21 @@ void cts_sketch(const cts_lexicon *lexicon, const cts_reading *reading, const ct
     if (!tokens->n) return;
     uint64_t marks[MARKS / 64] = {0};
     mark_numbers(tokens, marks);
-    uint32_t any[BUCKETS], known[BUCKETS], second[BUCKETS];
-    int64_t terms[BUCKETS] = {0};
-    for (int b = 0; b < BUCKETS; b++) any[b] = known[b] = second[b] = EMPTY;
+    uint64_t lowest[KINDS * BUCKETS], next[KINDS * BUCKETS];
+    for (int b = 0; b < KINDS * BUCKETS; b++) lowest[b] = next[b] = UINT64_MAX;
+    deal_words(reading, marks, lowest, next);
+    uint32_t any[BUCKETS], known[BUCKETS];
     float met[BUCKETS];
     int64_t n_missing = 0;
-    for (int64_t i = 0; i < reading->terms.n && reading->terms.keys[i] >= 0; i++) {
-        const uint32_t key = (uint32_t)reading->terms.keys[i], b = key % BUCKETS;
-        const uint32_t word = key | -(uint32_t)(marks[key % MARKS / 64] >> key % 64 & 1);
-        const uint32_t seen = word | -(uint32_t)(reading->rows[i] == 0);
-        const uint32_t higher = seen < known[b] ? known[b] : seen;
-        any[b] = word < any[b] ? word : any[b];
-        second[b] = higher < second[b] ? higher : second[b];
-        terms[b] = seen < known[b] ? i : terms[b];
-        known[b] = seen < known[b] ? seen : known[b];
-    }
     for (int b = 0; b < BUCKETS; b++) {
+        const uint32_t unseen = (uint32_t)(lowest[BUCKETS + b] >> 32), term = (uint32_t)lowest[b];
+        known[b] = (uint32_t)(lowest[b] >> 32);
+        any[b] = unseen < known[b] ? unseen : known[b];
         n_missing += any[b] != known[b];
         met[b] = INFINITY;
         if (known[b] == EMPTY) continue;
-        const float *const root =
-            best < 0 ? NULL : cts_cell(lexicon, reading->rows[terms[b]], 1, best);
-        met[b] = root ? *root * *root / reading->tfidf2[terms[b]] : 0.0f;
+        const float *const root = best < 0 ? NULL : cts_cell(lexicon, reading->rows[term], 1, best);
+        met[b] = root ? *root * *root / reading->tfidf2[term] : 0.0f;
     }
     sketch(any, 0, own);
     sketch(known, n_missing, asked);
@@ -114,7 +128,7 @@ void cts_sketch(const cts_lexicon *lexicon, const cts_reading *reading, const ct
         for (int b = 1; b < BUCKETS; b++) rarest = met[b] < met[rarest] ? b : rarest;
         if (met[rarest] == INFINITY) break;
         const uint32_t word = known[rarest];
-        known[rarest] = second[rarest];
+        known[rarest] = (uint32_t)(next[rarest] >> 32);
         sketch(known, n_missing + 1, asked + turn * CTS_SKETCHES);
         known[rarest] = word, met[rarest] = INFINITY;
     }

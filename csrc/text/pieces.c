@@ -90,7 +90,7 @@ static CTS_INLINE int32_t *hash_spellings(cautious_simd simd, const cts_tokens *
     }
     for (int i = 0; i < n_spelt; i++) {
         const int32_t start = spelt[i][0], size = spelt[i][1] - start;
-        keys += CTS_OR_AVX512(simd, cts_hash_triples)(tokens->letters + start, size, keys);
+        keys += CTS_WIDEST(simd, cts_hash_triples)(tokens->letters + start, size, keys);
     }
     return keys;
 }

@@ -48,6 +48,7 @@ int64_t cts_hash_details(cautious_simd simd, const cts_tokens *tokens, const int
 int32_t cts_hash_triples(const uint8_t *token, int32_t n, int32_t *keys);
 
 #if CTS_X86_64
+int32_t cts_hash_triples_avx2(const uint8_t *token, int32_t n, int32_t *keys);
 int32_t cts_hash_triples_avx512(const uint8_t *token, int32_t n, int32_t *keys);
 int64_t cts_find_negations_avx512(const int32_t *words, int64_t n, int64_t most, int32_t *places);
 #endif

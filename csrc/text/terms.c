@@ -136,9 +136,9 @@ void cts_count_terms(cautious_simd simd, const cts_tokens *tokens, uint64_t salt
     cts_terms pieces = {0, words.keys + words.n, words.counts + words.n};
     float *const times = (float *)(scratch + words.n);
 
-    CTS_OR_AVX512(simd, cts_hash_tokens)(tokens, words.keys, stems.keys);
+    CTS_WIDEST(simd, cts_hash_tokens)(tokens, words.keys, stems.keys);
     add_up(words, NULL, salt, scratch + words.n);
-    pieces.n = CTS_OR_AVX512(simd, cts_keep_counted)(stems, -1, pieces.keys, times);
+    pieces.n = CTS_WIDEST(simd, cts_keep_counted)(stems, -1, pieces.keys, times);
     int32_t *const details = pieces.keys + pieces.n;
     int32_t n_doubled = 0;
     const int64_t n_details = tokens->tokenizer == 1
@@ -149,7 +149,7 @@ void cts_count_terms(cautious_simd simd, const cts_tokens *tokens, uint64_t salt
     pieces.n += n_details;
     add_up(pieces, times, salt, scratch + words.n + pieces.n);
     const cts_terms both = {words.n + pieces.n, words.keys, words.counts};
-    terms->n = CTS_OR_AVX512(simd, cts_keep_counted)(both, INT32_MAX, terms->keys, terms->counts);
+    terms->n = CTS_WIDEST(simd, cts_keep_counted)(both, INT32_MAX, terms->keys, terms->counts);
 }
 
 static CTS_INLINE void append_fingerprint(cts_terms *terms) {

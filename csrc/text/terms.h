@@ -37,6 +37,8 @@ void cts_hash_token(const cts_tokens *tokens, int64_t i, int32_t *keys, int32_t 
 int32_t cts_hash_fragments(const uint8_t *token, int32_t n, int32_t *keys);
 
 #if CTS_X86_64
+void cts_hash_tokens_avx2(const cts_tokens *tokens, int32_t *keys, int32_t *stems);
+int64_t cts_keep_counted_avx2(cts_terms from, int32_t largest_key, int32_t *keys, float *counts);
 void cts_hash_tokens_avx512(const cts_tokens *tokens, int32_t *keys, int32_t *stems);
 int32_t cts_hash_fragments_avx512(const uint8_t *token, int32_t n, int32_t *keys);
 int64_t cts_keep_counted_avx512(cts_terms from, int32_t largest_key, int32_t *keys, float *counts);

@@ -78,6 +78,6 @@ static void cts_split_bytes(const uint8_t *restrict text, int64_t n, cts_tokens 
 }
 
 void cts_split_ascii(cautious_simd simd, const uint8_t *text, int64_t n, cts_tokens *tokens) {
-    CTS_OR_AVX512(simd, cts_split_bytes)(text, n, tokens);
+    CTS_WIDEST(simd, cts_split_bytes)(text, n, tokens);
     tokens->tokenizer = 1;
 }

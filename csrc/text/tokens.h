@@ -59,6 +59,7 @@ void cts_split(const uint8_t *text, int64_t n, const cts_character *characters, 
 /* The same for ASCII, which needs no table. */
 void cts_split_ascii(cautious_simd simd, const uint8_t *text, int64_t n, cts_tokens *tokens);
 #if CTS_X86_64
+void cts_split_bytes_avx2(const uint8_t *text, int64_t n, cts_tokens *tokens);
 void cts_split_bytes_avx512(const uint8_t *text, int64_t n, cts_tokens *tokens);
 #endif
 

@@ -35,6 +35,6 @@ static void cts_find_words(const uint8_t *text, int64_t n, cts_tokens *tokens) {
 }
 
 void cts_split_words(cautious_simd simd, const uint8_t *text, int64_t n, cts_tokens *tokens) {
-    CTS_OR_AVX512(simd, cts_find_words)(text, n, tokens);
+    CTS_WIDEST(simd, cts_find_words)(text, n, tokens);
     tokens->tokenizer = 2;
 }

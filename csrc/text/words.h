@@ -8,6 +8,7 @@
 /* For a text of n bytes there is room for n + CTS_SLACK letters, and for twice as many edges. */
 void cts_split_words(cautious_simd simd, const uint8_t *text, int64_t n, cts_tokens *tokens);
 #if CTS_X86_64
+void cts_find_words_avx2(const uint8_t *text, int64_t n, cts_tokens *tokens);
 void cts_find_words_avx512(const uint8_t *text, int64_t n, cts_tokens *tokens);
 #endif
 
@@ -17,6 +18,19 @@ void cts_find_words_avx512(const uint8_t *text, int64_t n, cts_tokens *tokens);
 typedef struct {
     uint64_t words, signs;
 } cts_byte_kinds;
+
+/* A bit for each byte that is in a word; is $ or %; + or #; one of :;< and one from ' to /. */
+typedef struct {
+    uint64_t words, amounts, suffixes, eyes, features;
+} cts_byte_marks;
+
+/* Most colons are plainly no eyes, and most of + and # follow no word. */
+static CTS_INLINE cts_byte_kinds cts_kinds_of(cts_byte_marks marks) {
+    const uint64_t words = marks.words, features = marks.features | (words & ~(words >> 1));
+    const uint64_t eyes = marks.eyes & (features >> 1 | UINT64_C(1) << 63);
+    const uint64_t suffixes = marks.suffixes & (words << 1 | 1) & ~(words >> 1);
+    return (cts_byte_kinds){words, marks.amounts | suffixes | eyes};
+}
 
 static CTS_INLINE int cts_is_in_word(uint8_t byte) {
     return ((uint8_t)((byte | 0x20) - 'a') < 26) | ((uint8_t)(byte - '0') < 10) | (byte >= 0x80);

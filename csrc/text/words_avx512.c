@@ -42,16 +42,10 @@ CTS_AVX512 static CTS_INLINE cts_byte_kinds read_block(const uint8_t *text, int6
     const uint64_t others = _mm512_movepi8_mask(bytes);
     _mm512_storeu_si512(letters,
                         _mm512_mask_mov_epi8(_mm512_maskz_mov_epi8(ascii, lower), others, bytes));
-
-    /* Most colons are plainly no eyes, and most of + and # follow no word. */
-    const uint64_t words = ascii | others, last = UINT64_C(1) << 63;
-    const uint64_t features = among(bytes, '\'', 9) | (words & ~(words >> 1));
     const uint64_t suffixes =
         _mm512_cmpeq_epi8_mask(_mm512_or_si512(bytes, ALL('+' ^ '#')), ALL('+'));
-    const uint64_t eyes = among(bytes, ':', 3) & (features >> 1 | last);
-    const uint64_t signs =
-        among(bytes, '$', 2) | (suffixes & (words << 1 | 1) & ~(words >> 1)) | eyes;
-    return (cts_byte_kinds){words, signs};
+    return cts_kinds_of((cts_byte_marks){ascii | others, among(bytes, '$', 2), suffixes,
+                                         among(bytes, ':', 3), among(bytes, '\'', 9)});
 }
 
 CTS_AVX512 void cts_find_words_avx512(const uint8_t *text, int64_t n, cts_tokens *tokens) {
