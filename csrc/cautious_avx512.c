@@ -3,7 +3,6 @@
 #include "graph/neighbors_avx512.c"
 #include "stream/divergence_avx512.c"
 #include "stream/screen_avx512.c"
-#include "stream/table_avx512.c"
 #include "text/pieces_avx512.c"
 #include "text/terms_avx512.c"
 #include "text/words_avx512.c"

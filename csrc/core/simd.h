@@ -67,6 +67,17 @@ int cts_can_run(cautious_simd simd);
 #define CTS_PREFETCH_FAR(address) (void)(address)
 #endif
 
+#if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+static inline int32_t cts_lowest_bit(uint64_t bits) {
+    unsigned long index;
+    _BitScanForward64(&index, bits);
+    return (int32_t)index;
+}
+#else
+#define cts_lowest_bit __builtin_ctzll
+#endif
+
 /* A mask of the first n lanes, of at most 16. */
 static inline uint16_t cts_first_lanes(int64_t n) {
     return (uint16_t)((1u << (n < 16 ? n : 16)) - 1);

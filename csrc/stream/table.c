@@ -1,39 +1,71 @@
 #include "table.h"
 
-static void cts_look_up_entries(const int32_t *row_of, int64_t n_columns, const int32_t *columns,
-                                const double *values, int64_t n, cts_found *found) {
-    const cts_found own = *found; /* a copy stays in registers */
-    int64_t n_kept = 0, n_unseen = 0;
-    for (int64_t i = 0; i < n; i++) {
-        const int32_t column = columns[i];
-        const double value = values[i];
-        if (!(value > 0.0)) continue;
-        const int32_t row = (uint32_t)column < n_columns ? row_of[column] : 0;
-        own.columns[n_kept] = column;
-        own.words.rows[n_kept] = row;
-        own.unseen[n_unseen] = (int32_t)n_kept;
-        own.words.values[n_kept++] = value;
-        n_unseen += row == 0;
+enum { INPUT_AHEAD = 512 }; /* entries */
+
+static void drop_zeros(cts_found *found) {
+    int64_t n = 0;
+    for (int64_t i = 0; i < found->words.n; i++) {
+        found->columns[n] = found->columns[i];
+        n += (found->words.values[n] = found->words.values[i]) > 0.0;
     }
-    found->words.n = n_kept, found->n_unseen = n_unseen;
+    found->words.n = n;
 }
+
+/* In short loops, all but one of which run in SIMD lanes. Plain loads beat a gather for that one.
+ */
+static CTS_INLINE void look_up_all(const int32_t *restrict row_of, int64_t n_columns,
+                                   cts_found *found) {
+    const int32_t *const columns = found->columns;
+    int32_t *const rows = found->words.rows;
+    const double *const values = found->words.values;
+    uint8_t *restrict const is_unseen = found->is_unseen;
+    CTS_PAD(found->words.values, found->words.n);
+    int64_t n_positive = 0;
+    for (int64_t i = 0; i < cts_whole_blocks(found->words.n); i++) n_positive += values[i] > 0.0;
+    if (n_positive < found->words.n) drop_zeros(found);
+    const int64_t n = found->words.n;
+    for (int64_t i = 0; i < n; i++)
+        rows[i] = (uint32_t)columns[i] < n_columns ? row_of[columns[i]] : 0;
+    cts_pad(&found->words);
+    int32_t n_seen = 0;
+    for (int64_t i = 0; i < cts_whole_blocks(n); i++) {
+        n_seen += rows[i] != 0;
+        is_unseen[i] = rows[i] == 0;
+    }
+    found->n_unseen = n - n_seen;
+}
+
+CTS_AT_EACH_WIDTH(look_up_words, (const int32_t *row_of, int64_t n_columns, cts_found *found),
+                  look_up_all(row_of, n_columns, found))
 
 void cts_look_up(cautious_simd simd, const int32_t *row_of, int64_t n_columns,
                  const int32_t *columns, const double *values, int64_t n, cts_found *found) {
-    CTS_OR_AVX512(simd, cts_look_up_entries)(row_of, n_columns, columns, values, n, found);
-    cts_pad(&found->words);
+    for (int64_t i = 0; i < n; i += CTS_LINE) {
+        CTS_FETCH_AT(columns, i + INPUT_AHEAD);
+        CTS_FETCH_AT(values, i + INPUT_AHEAD);
+    }
+    memcpy(found->columns, columns, (size_t)n * sizeof *columns);
+    memcpy(found->words.values, values, (size_t)n * sizeof *values);
+    found->words.n = n;
+    CTS_WIDEST(simd, look_up_words)(row_of, n_columns, found);
 }
 
 int64_t cts_add_words(const cts_table *table, int64_t n_rows, int32_t *row_of, int64_t n_columns,
                       int32_t *column_of, cts_found *found) {
     const int64_t width = (int64_t)table->n_planes * table->stride;
-    for (int64_t i = 0; i < found->n_unseen; i++) {
-        const int32_t at = found->unseen[i], column = found->columns[at];
-        if ((uint32_t)column >= n_columns) continue;
-        for (int64_t k = 0; k < width && k < 4 * CTS_LINE; k += CTS_LINE)
-            CTS_FETCH_AT(table->cells, (n_rows + CTS_AHEAD) * width + k);
-        column_of[n_rows] = column;
-        found->words.rows[at] = row_of[column] = (int32_t)n_rows++;
+    const cts_found own = *found; /* a copy stays in registers */
+    for (int64_t block = 0; own.n_unseen && block < own.words.n; block += 64) {
+        const int64_t left = own.words.n - block;
+        uint64_t bits = cts_gather_bits(own.is_unseen + block, 0);
+        for (bits &= UINT64_MAX >> (left < 64 ? 64 - left : 0); bits; bits &= bits - 1) {
+            const int64_t at = block + cts_lowest_bit(bits);
+            const int32_t column = own.columns[at];
+            if ((uint32_t)column >= n_columns) continue;
+            for (int64_t k = 0; k < width && k < 4 * CTS_LINE; k += CTS_LINE)
+                CTS_FETCH_AT(table->cells, (n_rows + CTS_AHEAD) * width + k);
+            column_of[n_rows] = column;
+            own.words.rows[at] = row_of[column] = (int32_t)n_rows++;
+        }
     }
     return n_rows;
 }

@@ -34,7 +34,7 @@ typedef struct {
     cts_words words;
     int32_t *columns; /* of the words */
     int64_t n_unseen;
-    int32_t *unseen; /* the positions of the words that have no row */
+    uint8_t *is_unseen; /* for each word, whether it has no row. There is room for 64 more */
 } cts_found;
 
 static inline double *cts_row(const cts_table *table, int32_t row) {
@@ -44,10 +44,6 @@ static inline double *cts_row(const cts_table *table, int32_t row) {
 /* Find the rows of a document's n entries, skipping zeros. */
 void cts_look_up(cautious_simd simd, const int32_t *row_of, int64_t n_columns,
                  const int32_t *columns, const double *values, int64_t n, cts_found *found);
-#if CTS_X86_64
-void cts_look_up_entries_avx512(const int32_t *row_of, int64_t n_columns, const int32_t *columns,
-                                const double *values, int64_t n, cts_found *found);
-#endif
 
 /* Give the unseen words rows from n_rows on, for which there is room. Returns the new n_rows. */
 int64_t cts_add_words(const cts_table *table, int64_t n_rows, int32_t *row_of, int64_t n_columns,

@@ -2,20 +2,7 @@
 #ifndef CTS_TOKENS_H
 #define CTS_TOKENS_H
 
-#include <string.h>
-
-#include "../core/simd.h"
-
-#if defined(_MSC_VER) && !defined(__clang__)
-#include <intrin.h>
-static inline int32_t cts_lowest_bit(uint64_t bits) {
-    unsigned long index;
-    _BitScanForward64(&index, bits);
-    return (int32_t)index;
-}
-#else
-#define cts_lowest_bit __builtin_ctzll
-#endif
+#include "../core/blocks.h"
 
 #define CTS_CODE_POINTS 0x110000
 /* Bytes past the end of a text that its letters need, so that reads need not stop short. */
@@ -40,12 +27,6 @@ typedef struct {
     int32_t *edges;
     int32_t tokenizer; /* that found them, by whose rules they give terms */
 } cts_tokens;
-
-static inline uint64_t cts_eight_bytes(const uint8_t *bytes) {
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    return word;
-}
 
 /* The next code point at or after *at that is not looked up, or -1. It leaves *at there, and
  * sets *needs_folding if it passes a character that cannot be folded by itself. */

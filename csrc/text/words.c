@@ -1,15 +1,5 @@
 #include "words.h"
 
-/* The lowest bit of each of 64 bytes, after a shift. */
-static CTS_INLINE uint64_t gather_bits(const uint8_t *flags, int shift) {
-    uint64_t bits = 0;
-    for (int i = 0; i < 64; i += 8) {
-        const uint64_t own = cts_eight_bytes(flags + i) >> shift & UINT64_C(0x0101010101010101);
-        bits |= own * UINT64_C(0x0102040810204080) >> 56 << i;
-    }
-    return bits;
-}
-
 static CTS_INLINE cts_byte_kinds read_bytes(const uint8_t *text, int64_t n, uint8_t *letters) {
     uint8_t bytes[64] = {0}, flags[64], any = 0;
     if (n >= 64) memcpy(bytes, text, 64);
@@ -22,7 +12,7 @@ static CTS_INLINE cts_byte_kinds read_bytes(const uint8_t *text, int64_t n, uint
         letters[i] = is_in_word ? lower : 0;
         any |= flags[i] = (uint8_t)(is_in_word | may_sign << 1);
     }
-    return (cts_byte_kinds){gather_bits(flags, 0), any & 2 ? gather_bits(flags, 1) : 0};
+    return (cts_byte_kinds){cts_gather_bits(flags, 0), any & 2 ? cts_gather_bits(flags, 1) : 0};
 }
 
 static CTS_INLINE int32_t *write_edges(uint64_t bits, int32_t start, int32_t *edge) {

@@ -1,6 +1,6 @@
 """Users' labels, as small integer codes and back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -138,8 +138,32 @@ class Labels:
 
 def read_labels(y: Any, n_rows: int) -> Labels:
     """Read `y` in any of its forms, and check that it has `n_rows` rows."""
+    return checked_labels(y, n_rows, _read_labels)
+
+
+def checked_labels(y: Any, n_rows: int, read: Callable[[Any], Labels]) -> Labels:
     if y is None:
         raise ValueError("this model requires y to be passed, but the target y is None")
+    if len(labels := read(y)) != n_rows:
+        raise ValueError(f"lengths differ: there are {n_rows} rows, but y has {len(labels)}")
+    return labels
+
+
+def by_distinct_entries(rows: list[Any], read: Callable[[Iterable[Any]], Labels]) -> Labels:
+    """Most of y is repeats, so read each distinct entry once."""
+    if list in set(map(type, rows)):
+        rows = [tuple(row) if type(row) is list else row for row in rows]
+    try:
+        distinct = {entry: i for i, entry in enumerate(dict.fromkeys(rows))}
+    except TypeError:  # sets and arrays cannot be hashed
+        return read(rows)
+    return read(distinct).take(np.fromiter(map(distinct.__getitem__, rows), np.int64, len(rows)))
+
+
+def _read_labels(y: Any) -> Labels:
+    are_integers = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind == "i" and y.size
+    if are_integers and 0 <= y.min() <= y.max() < len(y):
+        return _read_numbers(y)
     names = getattr(y := as_frame(y), "columns", None)
     if hasattr(y, "__array__") and not isinstance(y, np.ndarray) and not sparse.issparse(y):
         y = as_objects(y)
@@ -150,21 +174,20 @@ def read_labels(y: Any, n_rows: int) -> Labels:
         problem = "A column-vector y was passed when a 1d array was expected; use y.ravel()"
         warn(problem, DataConversionWarning)
         y, ndim = np.ravel(y), 1
-    labels = read_indicator(y, names) if ndim == 2 else _read_rows(as_list(y, "y"))
-    if len(labels) != n_rows:
-        raise ValueError(f"lengths differ: there are {n_rows} rows, but y has {len(labels)}")
-    return labels
+    return read_indicator(y, names) if ndim == 2 else _read_rows(as_list(y, "y"))
+
+
+def _read_numbers(y: Array) -> Labels:
+    """Classes numbered from 0, the commonest form of a long y, need no Python object for a row."""
+    firsts = np.full(int(y.max()) + 1, len(y))
+    np.minimum.at(firsts, y, np.arange(len(y)))
+    names = firsts.argsort()
+    codes = names.argsort().astype(np.int32)[y]
+    return Labels(np.arange(len(y) + 1), codes, names[firsts[names] < len(y)].tolist())
 
 
 def _read_rows(rows: list[Any]) -> Labels:
-    try:  # most of y is repeats, so check each distinct entry once
-        if list in set(map(type, rows)):
-            rows = [tuple(row) if type(row) is list else row for row in rows]
-        distinct = {entry: i for i, entry in enumerate(dict.fromkeys(rows))}
-        which = np.fromiter(map(distinct.__getitem__, rows), np.int64, len(rows))
-        labels = Labels.of_rows([labels_of(entry) for entry in distinct]).take(which)
-    except TypeError:  # sets and arrays cannot be hashed
-        labels = Labels.of_rows([labels_of(entry) for entry in rows])
+    labels = by_distinct_entries(rows, lambda own: Labels.of_rows([*map(labels_of, own)]))
     are_binary_pairs = labels.names in ([0, 1], [1, 0]) and (labels.counts == 2).all()
     if are_binary_pairs and np.ptp(labels.codes[::2]):
         raise ValueError(_INDICATOR.format("every row of y is [0, 1] or [1, 0]"))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .labels import Labels, labels_of, read_indicator
+from .labels import Labels, by_distinct_entries, checked_labels, labels_of, read_indicator
 from .values import as_frame, as_list, as_objects, is_missing, plain
 
 NO_TAGS = -1  # the one code of a row that is labelled, and has none
@@ -35,25 +35,15 @@ def indicator_form(y: Any) -> str | None:
 
 def read_tags(y: Any, n_rows: int) -> Labels:
     """An indicator's names are all of its columns, in order, whether or not a row has them."""
-    if y is None:
-        raise ValueError("this model requires y to be passed, but the target y is None")
-    labels = _from_indicator(as_frame(y)) if indicator_form(y) else _from_rows(as_list(y, "y"))
-    if len(labels) != n_rows:
-        raise ValueError(f"lengths differ: there are {n_rows} rows, but y has {len(labels)}")
-    return labels
+    return checked_labels(y, n_rows, _from_indicator if indicator_form(y) else _from_rows)
 
 
-def _from_rows(rows: list[Any]) -> Labels:
-    try:  # most of y is repeats, so check each distinct entry once
-        rows = [tuple(row) if type(row) is list else row for row in rows]
-        distinct = {entry: i for i, entry in enumerate(dict.fromkeys(rows))}
-    except TypeError:  # sets and arrays cannot be hashed
-        return tag_rows([*map(tags_of, rows)])
-    which = np.fromiter(map(distinct.__getitem__, rows), np.int64, len(rows))
-    return tag_rows([*map(tags_of, distinct)]).take(which)
+def _from_rows(y: Any) -> Labels:
+    return by_distinct_entries(as_list(y, "y"), lambda own: tag_rows([*map(tags_of, own)]))
 
 
 def _from_indicator(y: Any) -> Labels:
+    y = as_frame(y)
     names = [*map(plain, getattr(y, "columns", range(y.shape[1])))]
     if len({*names}) < len(names):
         raise ValueError("two columns of y have the same name")

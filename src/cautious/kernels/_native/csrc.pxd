@@ -49,7 +49,7 @@ cdef extern from "stream/table.h" nogil:
         cts_words words
         int32_t *columns
         int64_t n_unseen
-        int32_t *unseen
+        uint8_t *is_unseen
 
     void cts_look_up(
         cautious_simd simd, const int32_t *row_of, int64_t n_columns, const int32_t *columns,

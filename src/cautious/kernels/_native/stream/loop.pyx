@@ -68,7 +68,7 @@ cdef class _Reader:
         self.integers = np.empty((3, longest + CTS_BLOCK), np.int32)
         self.found = cts_found(
             cts_words(0, &self.integers[0, 0], &self.values[0]), &self.integers[1, 0], 0,
-            &self.integers[2, 0])
+            <uint8_t *> &self.integers[2, 0])
         learner.longest = longest
         learner.bind()
 
