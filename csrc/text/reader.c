@@ -46,6 +46,13 @@ cautious_status cts_read_terms(cautious_simd simd, uint64_t salt, cts_reader *re
     return status;
 }
 
+cautious_status cts_read_words(cautious_simd simd, uint64_t salt, cts_reader *reader) {
+    const cautious_status status = cts_lay_out(reader, reader->tokens.n + CTS_BLOCK);
+    if (status == CAUTIOUS_OK)
+        cts_count_words(simd, &reader->tokens, salt, reader->reading.rows, &reader->reading.terms);
+    return status;
+}
+
 void cts_free_reader(cts_reader *reader) {
     free(reader->for_folding.data);
     free(reader->for_tokens.data);

@@ -30,6 +30,9 @@ cautious_status cts_read_tokens(cautious_simd simd, const cts_text *text, int64_
 /* Then set the terms. The salt is as for cts_count_terms. */
 cautious_status cts_read_terms(cautious_simd simd, uint64_t salt, cts_reader *reader);
 
+/* Or only those that are whole words. */
+cautious_status cts_read_words(cautious_simd simd, uint64_t salt, cts_reader *reader);
+
 /* Make room in the reading for so many terms, losing those that it has. */
 cautious_status cts_lay_out(cts_reader *reader, int64_t room);
 

@@ -152,6 +152,14 @@ void cts_count_terms(cautious_simd simd, const cts_tokens *tokens, uint64_t salt
     terms->n = CTS_WIDEST(simd, cts_keep_counted)(both, INT32_MAX, terms->keys, terms->counts);
 }
 
+void cts_count_words(cautious_simd simd, const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
+                     cts_terms *terms) {
+    terms->n = tokens->n;
+    CTS_WIDEST(simd, cts_hash_tokens)(tokens, terms->keys, scratch);
+    add_up(*terms, NULL, salt, scratch);
+    terms->n = CTS_WIDEST(simd, cts_keep_counted)(*terms, INT32_MAX, terms->keys, terms->counts);
+}
+
 static CTS_INLINE void append_fingerprint(cts_terms *terms) {
     const cts_terms own = *terms;
     uint64_t sum = 0;

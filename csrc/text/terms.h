@@ -22,6 +22,10 @@ static inline int64_t cts_terms_scratch(int64_t room) { return 7 * room + 4096; 
 void cts_count_terms(cautious_simd simd, const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
                      cts_terms *terms);
 
+/* The same for whole words alone, which need room only for the tokens and padding. */
+void cts_count_words(cautious_simd simd, const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
+                     cts_terms *terms);
+
 /* Add a last term that stands for the whole document and weighs nothing, unless it is empty, and
  * pad the terms. There is room for CTS_BLOCK + 1 more. */
 void cts_add_fingerprint(cautious_simd simd, cts_terms *terms);

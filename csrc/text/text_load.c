@@ -1,5 +1,5 @@
 /* A TextClassifier from the bytes of a saved one. Nothing in them is trusted: each number is held
- * to the range that stream/_text/lexicon.py holds it to. */
+ * to the range that stream/_text/saved_table.py holds it to. */
 #include <float.h>
 #include <time.h>
 

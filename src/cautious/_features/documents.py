@@ -110,9 +110,9 @@ def _checked(frame: Frame) -> Batch:
     n_characters = 0
     for name, series in frame.columns.items():
         if series.type == "number":
-            for row in np.flatnonzero(abs(as_floats(series, name)) > MAX_VALUE)[:1]:
+            if len(rows := (abs(as_floats(series, name)) > MAX_VALUE).nonzero()[0]):
                 problem = f"is infinite, or over the limit of {MAX_VALUE:g}"
-                raise ValueError(f"row {row} of column {name!r} {problem}")
+                raise ValueError(f"row {rows[0]} of column {name!r} {problem}")
         elif series.type == "strings":
             n_characters += max(map(len, filter(None, series.values.tolist())), default=0)
         elif series.type != "date":

@@ -3,6 +3,7 @@
 import math
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,14 @@ import numpy as np
 from .._tables.cells import number_in, seconds_in
 from .._tables.frames import Kind, Series, as_floats
 from ..kernels import _backend
-from ..kernels._structures import Array, Flags, Floats, Int64s
+from ..kernels._reference.text.records import RESOLUTIONS
+from ..kernels._structures import Coding, Flags, Floats
 
 _OCTAVE = 52  # the bits of a float's fraction
-_RESOLUTIONS = 3  # a number is in a bin about as wide as the column's spread, a half and a quarter
-_DAY, _LAST_SECOND = 86_400, 1e15
-N_PARTS = {"text": 0, "category": 1, "number": _RESOLUTIONS, "date": 7, None: 0}
+N_PARTS = {"text": 0, "category": 1, "number": RESOLUTIONS, "date": 7, None: 0}
 #: In words. Without labels to tell, a column is taken to say more than one word does, unless
 #: it is a date, with its many parts.
-USUAL_WEIGHT, USUAL_DATE_WEIGHT = 2.0, 0.25
+_USUAL_WEIGHT, _USUAL_DATE_WEIGHT = 2.0, 0.25
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,17 @@ class Field:
     high: float = 1e308
     weights: tuple[float, ...] = ()  # of its parts, or none for the usual
 
+    @cached_property
+    def coding(self) -> Coding:
+        """Its counts are those that the model damps to the weights."""
+        usual = _USUAL_DATE_WEIGHT if self.kind == "date" else _USUAL_WEIGHT
+        weights = self.weights or [usual] * N_PARTS[self.kind]
+        counts = tuple((1 + weight % 1) * 2.0 ** (weight // 1) - 1 for weight in weights)
+        return Coding(self.kind, self.level, self.low, self.high, counts)
+
 
 def salt_of(name: Any) -> int:
     return zlib.crc32(f"{name}\0".encode(errors="surrogatepass"))
-
-
-def mixed(salt: Any, codes: Array) -> Int64s:
-    """Keys of 31 bits."""
-    bits = (codes.astype(np.uint64) + np.uint64(salt) * np.uint64(2**32 - 5)) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
-    bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9)
-    return (bits >> np.uint64(33)).view(np.int64)
 
 
 def spelt(value: Any) -> str:
@@ -90,34 +89,6 @@ def quantities(series: Series, kind: Kind, name: Any) -> tuple[Floats, Flags | N
     values = np.fromiter(map(found.__getitem__, cells), np.float64, len(cells))
     is_stray = np.isinf(values)
     return np.where(is_stray, np.nan, values), is_stray if is_stray.any() else None
-
-
-def parts(field: Field, values: Floats) -> Int64s:
-    """(rows, parts): a code for each term, or -1 where there is none."""
-    is_missing = np.isnan(values)
-    values = np.where(is_missing, 0, values)
-    if field.kind == "number":
-        values = values.clip(field.low, field.high)
-        levels = np.maximum(field.level - np.arange(_RESOLUTIONS), 0)
-        bins = abs(values).view(np.int64)[:, None] >> levels
-        codes = (bins % 2**55 * 2 + (values < 0)[:, None]) * 64 + levels
-    elif field.kind == "date":
-        codes = _calendar(values.clip(-_LAST_SECOND, _LAST_SECOND).astype(np.int64))
-    else:
-        codes = values.astype(np.int64)[:, None]
-    codes[is_missing] = -1
-    return codes
-
-
-def _calendar(seconds: Int64s) -> Int64s:
-    """The weekday, month and time of day; and which week, month, quarter and year it is."""
-    days, of_day = np.divmod(seconds, _DAY)
-    months = days.astype("M8[D]").astype("M8[M]").astype(np.int64)
-    cycles = days % 7, months % 12, of_day // (_DAY // 8)
-    codes = np.stack([*cycles, (days + 3) // 7, months, months // 3, months // 12], axis=1)
-    codes = codes % 2**40 * 8 + np.arange(codes.shape[1])
-    codes[of_day == 0, 2] = -1  # a date alone
-    return codes
 
 
 def scale_of(values: Floats) -> dict[str, Any]:

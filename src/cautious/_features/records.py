@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, get_args
 
@@ -12,9 +12,10 @@ from .._base.labels import Labels
 from .._storage import schema
 from .._tables.frames import Frame, Kind, Series, are_texts, count_words
 from ..kernels import _backend, _checks
-from ..kernels._structures import Array, Documents, Floats, Int64s, Records
+from ..kernels._reference.text.records import keys_of, mixed, parts
+from ..kernels._structures import Array, Column, Int64s, Records
 from . import fields
-from .fields import N_PARTS, USUAL_DATE_WEIGHT, USUAL_WEIGHT, Field
+from .fields import N_PARTS, Field
 from .relevance import weight_of
 
 KINDS = get_args(Kind)
@@ -90,14 +91,18 @@ class Columns:
         room = _SAMPLE - len(self.labels)
         rows = np.repeat(np.arange(len(frame)), labels.counts)[:room]
         hashes = np.array([*(zlib.crc32(ascii(name).encode()) for name in labels.names), 0])
-        frame, sample = frame[rows], np.full((len(rows), len(self.fields), 2), np.nan)
-        for name, field, values, _ in self._values(frame):
-            sample[:, (at := [*self.fields].index(name)), _VALUE] = values
-            if field.kind not in ("number", "date"):
-                cells = frame.columns[name].values[: max(_DISTINCT - len(self.labels), 0)].tolist()
+        if len(frame) > 1 or len(rows) != 1:
+            frame = frame[rows]
+        sample = np.full((len(rows), len(self.fields), 2), np.nan)
+        for at, (name, field) in enumerate(self.fields.items()):
+            if (series := frame.columns.get(name)) is None:
+                continue
+            sample[:, at, _VALUE] = self._column(name, series)[2]
+            if field.kind not in ("number", "date") and len(self.labels) < _DISTINCT:
+                cells = series.values[: _DISTINCT - len(self.labels)].tolist()
                 sample[: len(cells), at, _WORDS] = _lengths(cells)
-        own = hashes[labels.codes[:room]]
-        return replace(self, sample=np.r_[self.sample, sample], labels=np.r_[self.labels, own])
+        own = np.concatenate([self.labels, hashes[labels.codes[:room]]])
+        return replace(self, sample=np.concatenate([self.sample, sample]), labels=own)
 
     def after(self, n_rows: int) -> Self:
         return replace(self, n_met=self.n_met + n_rows) if self.due else self
@@ -132,85 +137,40 @@ class Columns:
             if field.kind == "category" and field.is_open and field.length > 1.5
         }
 
-    def _values(self, frame: Frame) -> Iterator[tuple[Any, Field, Floats, Floats | None]]:
-        """Each column's numbers or hashes, and the hashes of any strays among numbers."""
-        for name, field in self.fields.items():
-            if (series := frame.columns.get(name)) is None:
-                continue
-            if field.kind == "number" or field.kind == "date":
-                values, is_stray = fields.quantities(series, field.kind, name)
-                strays = (
-                    None
-                    if is_stray is None
-                    else np.where(is_stray, fields.categories(series), np.nan)
-                )
-                yield name, field, values, strays
-            else:
-                yield (
-                    name,
-                    field,
-                    fields.categories(series),
-                    None,
-                )
+    def _column(self, name: Any, series: Series) -> Column:
+        field, strays = self.fields[name], None
+        if field.kind == "number" or field.kind == "date":
+            values, is_stray = fields.quantities(series, field.kind, name)
+            if is_stray is not None:
+                strays = np.where(is_stray, fields.categories(series), np.nan)
+        else:
+            values = fields.categories(series)
+        return fields.salt_of(name), field.coding, values, strays
 
-    def terms(self, frame: Frame) -> tuple[list[Any], Int64s, Floats, Int64s]:
-        """Each term's column, its keys by row with -1 for none, and its weight. Last, each row's
-        fingerprint, which is of its values alone, so that no revision changes it.
-        """
-        names, keys, weights = [], [np.zeros((len(frame), 0), np.int64)], list[float]()
-        sums = np.zeros(len(frame), np.int64)
-        for name, field, values, strays in self._values(frame):
-            salt, whole = (
-                fields.salt_of(name),
-                values if strays is None else np.fmax(values, strays),
-            )
-            sums += np.where(np.isnan(whole), 0, fields.mixed(salt, (whole + 0.0).view(np.int64)))
-            if N_PARTS[field.kind]:
-                codes = fields.parts(field, values)
-                if strays is not None:  # such as "unknown" among dates, which is a category
-                    codes[strays > 0, 0] = strays[strays > 0].astype(np.int64) | 2**62
-                keys.append(np.where(codes < 0, -1, fields.mixed(salt, codes)))
-                usual = USUAL_DATE_WEIGHT if field.kind == "date" else USUAL_WEIGHT
-                names += [name] * codes.shape[1]
-                weights += field.weights or [usual] * codes.shape[1]
-        return names, np.hstack(keys), np.array(weights), ~fields.mixed(0, sums)
+    def _columns(self, frame: Frame) -> dict[Any, Column]:
+        given = frame.columns
+        return {name: self._column(name, given[name]) for name in self.fields if name in given}
+
+    def value_keys(self, frame: Frame) -> dict[Any, Int64s]:
+        """For each column, the keys of its values' terms by row, with -1 for none."""
+        return {name: keys_of(column) for name, column in self._columns(frame).items()}
 
     def encode(self, frame: Frame, tokenizer: int) -> Records:
         """The texts are joined, so that a word is learned wherever it stands. The words of all but
         the longest are also terms of their column, so that its place can matter too.
         """
-        texts, (_, keys, weights, fingerprints) = self.texts(frame), self.terms(frame)
-        is_term, n = keys >= 0, len(frame)
-        counts = np.broadcast_to(as_counts(weights), keys.shape)[is_term]
-        blocks = [(np.r_[0, is_term.sum(axis=1).cumsum()], keys[is_term], counts)]
-        for name, cells in [*self.phrases(frame).items(), *[*texts.items()][:-1]]:
-            indptr, every, counts = _backend.active.count_terms(cells, tokenizer)
-            words = np.flatnonzero(every >= 0)
-            blocks.append(
-                (words.searchsorted(indptr), in_column(name, every[words]), counts[words])
-            )
-        blocks.append((np.arange(n + 1), fingerprints, np.zeros(n)))
-        return Records(_joined(texts, n), _side_by_side(blocks, len(frame)))
-
-
-def as_counts(weights: Floats) -> Floats:
-    """The counts that the model damps to these weights."""
-    return (1 + weights % 1) * 2.0 ** (weights // 1) - 1
+        texts, columns = self.texts(frame), [*self._columns(frame).values()]
+        worded = [
+            (fields.salt_of(name), cells)
+            for name, cells in [*self.phrases(frame).items(), *[*texts.items()][:-1]]
+        ]
+        own = _backend.active.record_terms(len(frame), columns, worded, tokenizer)
+        return Records(_joined(texts, len(frame)), own)
 
 
 def in_column(name: Any, keys: Array) -> Array:
     """The keys of words as pieces of one column."""
-    return ~fields.mixed(fields.salt_of(name), keys)
-
-
-def _side_by_side(blocks: list[tuple[Array, Array, Array]], n_rows: int) -> Documents:
-    indptr = sum((own for own, _, _ in blocks), np.zeros(n_rows + 1, np.int64))
-    keys, counts, starts = np.empty(indptr[-1], np.int32), np.empty(indptr[-1]), indptr[:-1]
-    for own, own_keys, own_counts in blocks:
-        lengths = own[1:] - own[:-1]
-        places = np.arange(own[-1]) + (starts - own[:-1]).repeat(lengths)
-        keys[places], counts[places], starts = own_keys, own_counts, starts + lengths
-    return Documents(indptr, keys, counts)
+    return ~mixed(fields.salt_of(name), keys)
 
 
 def _joined(texts: dict[Any, list[str]], n_rows: int) -> list[str]:
@@ -279,7 +239,7 @@ def _revised(field: Field, sample: Array, classes: Int64s, is_early: bool) -> Fi
     terms = _OF_DATES if field.kind == "date" else {}
     return replace(
         field,
-        weights=tuple(weight_of(own, classes, **terms) for own in fields.parts(field, values).T),
+        weights=tuple(weight_of(own, classes, **terms) for own in parts(field.coding, values).T),
     )
 
 

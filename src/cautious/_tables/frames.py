@@ -104,7 +104,7 @@ def series_of(cells: list[Any], name: Any, what: str) -> Series:
     values, types = _with_none(cells)
     if types <= {str}:
         return Series(values, "strings" if types else None)
-    if all(issubclass(own, Real | Decimal) for own in types):
+    if types <= {int, float} or all(issubclass(own, Real | Decimal) for own in types):
         return Series(values, "number")
     if all(issubclass(own, date | timedelta | np.datetime64) for own in types):
         seconds = np.array([np.nan if value is None else seconds_of(value) for value in values])

@@ -53,6 +53,21 @@ class Documents(NamedTuple):
     values: Floats
 
 
+class Coding(NamedTuple):
+    """How a column's values become terms. The next three are for numbers, as in a `Field`."""
+
+    kind: str | None
+    level: int
+    low: float
+    high: float
+    counts: tuple[float, ...]  # of each of a value's terms, of which a text has none
+
+
+#: The salt of a column's name, its coding, its numbers or hashes with NaN where one is missing, and
+#: the hashes of any strays among its numbers.
+Column: TypeAlias = tuple[int, Coding, Floats, Floats | None]
+
+
 class Records(NamedTuple):
     """Each record's text, and its own terms, with keys in place of columns.
 

@@ -4,30 +4,31 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 from contextlib import AbstractContextManager, nullcontext
-from weakref import WeakKeyDictionary
 
-_locks: WeakKeyDictionary[object, threading.RLock] = WeakKeyDictionary()
-_guards: WeakKeyDictionary[object, threading.Lock] = WeakKeyDictionary()
+#: By the model's id, which is several times as quick to look up as a weak reference.
+_locks: dict[int, tuple[threading.RLock, threading.Lock]] = {}
+
+
+def _first_locks(model: object) -> tuple[threading.RLock, threading.Lock]:
+    weakref.finalize(model, _locks.pop, id(model), None).atexit = False
+    return _locks.setdefault(id(model), (threading.RLock(), threading.Lock()))
 
 
 def lock_of(model: object) -> threading.RLock:
     """Reentrant, so that a signal handler can save the model that it interrupted."""
-    return _locks.get(model) or _locks.setdefault(model, threading.RLock())
-
-
-def _guard_of(model: object) -> threading.Lock:
-    return _guards.get(model) or _guards.setdefault(model, threading.Lock())
+    return (_locks.get(id(model)) or _first_locks(model))[0]
 
 
 def reading(model: object) -> AbstractContextManager[object]:
     """Held inside `lock_of` while a loop reads a model, to keep `changing` out."""
-    return nullcontext() if (guard := _guard_of(model)).locked() else guard
+    return nullcontext() if (guard := _locks[id(model)][1]).locked() else guard
 
 
 def changing(model: object) -> threading.Lock:
     """Held inside `lock_of` while a model changes, since its loop points into its arrays."""
-    if (guard := _guard_of(model)).locked():
+    if (guard := _locks[id(model)][1]).locked():
         raise RuntimeError("a signal handler may read or save a busy model, but not change it")
     return guard
 
@@ -39,11 +40,9 @@ class _Fork(threading.local):
         self.held: list[threading.RLock] = []
 
     def hold(self) -> None:
-        for reference in _locks.keyrefs():
-            if (model := reference()) is not None:
-                lock = lock_of(model)
-                lock.acquire()
-                self.held.append(lock)
+        for lock, _ in _locks.copy().values():
+            lock.acquire()
+            self.held.append(lock)
 
     def free(self) -> None:
         while self.held:

@@ -382,6 +382,7 @@ cdef extern from "text/reader.h" nogil:
     cautious_status cts_read_tokens(
         cautious_simd simd, const cts_text *text, int64_t most, cts_reader *reader)
     cautious_status cts_read_terms(cautious_simd simd, uint64_t salt, cts_reader *reader)
+    cautious_status cts_read_words(cautious_simd simd, uint64_t salt, cts_reader *reader)
     cautious_status cts_lay_out(cts_reader *reader, int64_t room)
     void cts_free_reader(cts_reader *reader)
 

@@ -15,6 +15,7 @@ from .stream.loop import Learner, has_repeats, run_stream, score_documents
 from .stream.maxi import MaxILearner, update_counts
 from .text.cells import hash_cells
 from .text.loop import TextLearner
+from .text.records import record_terms
 from .text.tagging import TagLearner
 from .text.terms import count_terms
 from .text.tokens import tokenize

@@ -21,7 +21,8 @@ from ...kernels._structures import Flags, Int64s, Outcome
 from .._locks import changing, lock_of
 from .explaining import TextExplanation, explain, learned_under
 from .memory import TextMemory
-from .model import TextModel, decision_of, probabilities_of
+from .model import TextModel, probabilities_of
+from .single import decision_of
 from .suggesting import suggest
 from .trust import judge, outcome_of
 

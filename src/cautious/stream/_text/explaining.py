@@ -198,9 +198,8 @@ def _sources(memory: TextMemory, batch: Batch, reading: Reading) -> defaultdict[
                 places[token].append(f"{name}: {token}")
         for key, _, tokens in terms_of(tokenize("\n".join(texts.values()), tokenizer), tokenizer):
             sources[key] += [word for token in tokens for word in places[token] or [token]]
-        names, keys, _, _ = columns.terms(frame)
-        for name, key in zip(names, keys[0].tolist(), strict=True):
-            if key >= 0:
+        for name, keys in columns.value_keys(frame).items():
+            for key in keys[keys >= 0].tolist():
                 sources[key].append(f"{name} = {_shown(frame.columns[name])}")
     return sources
 

@@ -5,27 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ..._storage import schema
-from ...kernels import _checks
 from ...kernels._reference.text.lists import room_for
 from ...kernels._reference.text.tags import FIRST_WEIGHTS
 from ...kernels._structures import Array, Floats, Int64s
-from ...kernels._tables import HELD, LARGEST_UNIT, STATE, TAG, USED, Lists, TermArrays
-from .._table import MAX_COUNT, GrowingTable, aligned_zeros, packed, unpacked
-from . import examples, lists
-from .capacity import FEWEST_ROWS, GAPS, MIN_MEMORY, Capacity, capacity, needs_lists, width_for
+from ...kernels._tables import HELD, STATE, TAG, USED, Lists, TermArrays
+from .._table import GrowingTable, aligned_zeros
+from . import examples, lists, saved_table
+from .capacity import FEWEST_ROWS, GAPS, Capacity, capacity, needs_lists, width_for
 from .examples import Examples
 
 _BY_CLASS = ("sizes", "declared", "masses", "norms", "tags")
 _BLOCK_BYTES, _BLOCK_ENTRIES, _MOST_SKETCHES = 2**20, 2**14, 2**19
 _FIRST_WEIGHTS = 1.0, 2.5, 0.0  # profiles are the better guide at first
-#: What each number of a saved state may be.
-_RANGES = dict.fromkeys(STATE.names or (), (0.0, 1e25)) | {
-    **dict.fromkeys(("blend_weights", "blend_curvature", "calibration_shifts"), (-1e25, 1e25)),
-    **dict.fromkeys(("last_label", "credit"), (-1.0, 1e25)),
-    **dict.fromkeys(("n_ranked", "n_asked"), (0.0, MAX_COUNT)),
-    "unit": (1.0, 2 * LARGEST_UNIT),
-}
 
 
 def _sketch_table(sketches: Int64s, max_memory: int) -> Int64s:
@@ -130,33 +121,6 @@ class Lexicon(TermArrays, GrowingTable):
         norms = _norms(cells, new["lists"], len(self.sizes))
         vars(self).update(new, masses=masses, norms=norms, state=state)
 
-    def regrouped(self, numbers: Int64s) -> "Lexicon":
-        """A table in which class k is `numbers[k]`, or is gone if that is -1."""
-        state, n_classes = self.__getstate__(), int(numbers.max(initial=-1)) + 1
-        entries = state["entries"] or lists.of_cells(state["cells"])
-        lengths, classes, values = entries = lists.regrouped(entries, numbers)
-        cells = np.zeros((self.n_rows, 2, 1 if self.lists else n_classes + 1), np.float32)
-        cells[:, :, 0] = state["cells"][:, :, 0]
-        if self.lists:
-            state["entries"] = entries
-        else:
-            cells[np.repeat(np.arange(self.n_rows), lengths), :, 1 + classes] = values
-        old = np.flatnonzero(numbers >= 0)
-        if state["tags"] is not None:  # tags that merge take the cut of the commonest
-            state["tags"], rising = np.zeros(n_classes, TAG), old[self.sizes[old].argsort()]
-            state["tags"][numbers[rising]] = self.tags[rising]
-        for name in ("sizes", "declared", "masses", "norms"):
-            sums = np.bincount(numbers[old], state[name][old], n_classes)
-            state[name] = sums.astype(state[name].dtype)
-        state["state"]["last_label"] = -1
-        if self.examples:
-            state["examples"] = examples.regrouped(
-                state["examples"], numbers, self.sizes, bool(len(self.tags))
-            )
-        table = object.__new__(Lexicon)
-        table.__setstate__(state | {"cells": cells})
-        return table
-
     def _most(self) -> Capacity:
         return capacity(self.max_memory, self.n_classes, self.lists is not None)
 
@@ -256,45 +220,10 @@ class Lexicon(TermArrays, GrowingTable):
             setattr(self, name, np.zeros(0, TAG) if is_absent else _padded(state[name], width))
 
     def to_state(self) -> dict[str, Any]:
-        state = self.__getstate__()
-        tags = None if state["tags"] is None else state["tags"][:, None].view(np.float64)
-        numbers = {name: state["state"][name] for name in _RANGES}
-        entries = state["entries"] and dict(zip(lists.SAVED, state["entries"], strict=True))
-        return packed(state) | {"state": numbers, "tags": tags, "entries": entries}
+        return saved_table.dump(self.__getstate__())
 
     def restore(self, saved: Any, n_classes: int) -> None:
-        has_lists = saved["entries"] is not None
-        state = unpacked(
-            saved, n_classes, (2, 1 if has_lists else n_classes + 1), np.float32, "keys"
-        )
-        cells = schema.within(state["cells"], -1e25, 1e25)
-        schema.within(cells[:, :, 0], 0, 1e25)
-        schema.within(cells[:, 1, 1:], 0, 1e15)
-        limit = state["max_memory"] = _checks.whole_number(saved["max_memory"], "limit", MIN_MEMORY)
-        most = capacity(limit, n_classes, has_lists)
-        schema.expect(max(len(cells), FEWEST_ROWS) <= most.rows, "the table is over its limit")
-        state["entries"] = state["tags"] = None
-        state["examples"] = saved["examples"]
-        if has_lists:
-            state["entries"] = lists.restored(saved["entries"], len(cells), n_classes)
-            schema.expect(
-                room_for(state["entries"][0]).sum() <= most.entries, "it has too many lists"
-            )
-        if len(self.tags):
-            tags = schema.array(np.float64, n_classes, 6, low=-1e25, high=1e25).load(
-                saved["tags"], {}
-            )
-            schema.within(tags[:, [1, 3, 4, 5]], 0, 1e25)
-            state["tags"] = np.ascontiguousarray(tags).view(TAG)[:, 0]
-        for name in ("masses", "norms"):
-            part = schema.array(np.float64, n_classes, low=0, high=1e30)
-            state[name] = part.load(saved[name], {})
-        state["sketches"] = schema.array(np.int64, None).load(saved["sketches"], {})
-        state["state"] = np.zeros((), STATE)
-        for name, (low, high) in _RANGES.items():
-            part = schema.array(STATE[name].base, *STATE[name].shape, low=low, high=high)
-            state["state"][name] = part.load(saved["state"][name], {})
-        self.__setstate__(state)
+        self.__setstate__(saved_table.load(saved, n_classes, of_tags=bool(len(self.tags))))
 
 
 def _blocks(cells: Array) -> list[Array]:

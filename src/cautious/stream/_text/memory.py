@@ -21,7 +21,8 @@ _HALVING_COMPLAINTS = 2.0  # once they outnumber answers by this many, each coun
 _MIN_COMPLAINT_WEIGHT = 0.03  # so that enough of them still win
 _SETTLED_CLASS = 20  # a class with fewer labels needs all that it can get
 _MOST_WARNINGS = 64  # in case every record brings a new column
-_LONGEST_KEPT_TEXT = 2**14  # a learner's buffers are as large as its longest text
+_MOST_LOST = 0.02  # of the words that recur. Less than that costs no accuracy that shows
+LONGEST_KEPT_TEXT = 2**14  # a learner's buffers are as large as its longest text
 
 
 class TextMemory(Memory[Lexicon]):
@@ -51,6 +52,14 @@ class TextMemory(Memory[Lexicon]):
         if topic not in self.warned and len(self.warned) < _MOST_WARNINGS:
             warn(message)
             self.warned |= {topic}
+
+    def warn_of_lost_terms(self) -> None:
+        if self.table.lost > _MOST_LOST:
+            self.warn_once(
+                "max_memory",
+                f"max_memory={self.table.max_memory:,} is full, and the model has dropped words "
+                "that it meets again and again, which may cost accuracy; raise max_memory",
+            )
 
     def check_columns(self, batch: Batch, model: str) -> None:
         if (
@@ -121,7 +130,7 @@ class TextMemory(Memory[Lexicon]):
             source = source.documents
         if type(source) is Records:
             source = source.texts
-        if type(source) is list and len(source[0]) <= _LONGEST_KEPT_TEXT:
+        if type(source) is list and len(source[0]) <= LONGEST_KEPT_TEXT:
             self.spare = learner
 
     def volunteer(self, learner: Any, source: Any, classes: list[int]) -> None:

@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..._base.labels import labels_of
+from ...kernels._structures import Int64s
+from ...kernels._tables import TAG
+from . import examples, lists
 from .describing import checked_descriptions
+from .lexicon import Lexicon
 from .memory import TextMemory
 
 
@@ -31,7 +35,7 @@ def renamed(memory: TextMemory, names: dict[Any, Any]) -> TextMemory:
     vars(changed).update(vars(memory), index={name: k for k, name in enumerate(kept)}, spare=None)
     if len(kept) < len(names):
         numbers = np.array([changed.index.get(new, -1) for new in names.values()], np.int64)
-        changed.table = memory.table.regrouped(numbers)
+        changed.table = _regrouped(memory.table, numbers)
         changed.monitor = memory.monitor.regrouped(numbers)
     return changed
 
@@ -50,3 +54,31 @@ def renamed_descriptions(descriptions: Mapping[Any, str], names: dict[Any, Any])
     for label, text in checked_descriptions(descriptions).items():
         changed.setdefault(names.get(label, label), []).append(text)
     return {label: "; ".join(own) for label, own in changed.items() if label is not None} or None
+
+
+def _regrouped(source: Lexicon, numbers: Int64s) -> Lexicon:
+    """A table in which class k is `numbers[k]`, or is gone if that is -1."""
+    state, n_classes = source.__getstate__(), int(numbers.max(initial=-1)) + 1
+    entries = state["entries"] or lists.of_cells(state["cells"])
+    lengths, classes, values = entries = lists.regrouped(entries, numbers)
+    cells = np.zeros((source.n_rows, 2, 1 if source.lists else n_classes + 1), np.float32)
+    cells[:, :, 0] = state["cells"][:, :, 0]
+    if source.lists:
+        state["entries"] = entries
+    else:
+        cells[np.repeat(np.arange(source.n_rows), lengths), :, 1 + classes] = values
+    old = np.flatnonzero(numbers >= 0)
+    if state["tags"] is not None:  # tags that merge take the cut of the commonest
+        state["tags"], rising = np.zeros(n_classes, TAG), old[source.sizes[old].argsort()]
+        state["tags"][numbers[rising]] = source.tags[rising]
+    for name in ("sizes", "declared", "masses", "norms"):
+        sums = np.bincount(numbers[old], state[name][old], n_classes)
+        state[name] = sums.astype(state[name].dtype)
+    state["state"]["last_label"] = -1
+    if source.examples:
+        state["examples"] = examples.regrouped(
+            state["examples"], numbers, source.sizes, bool(len(source.tags))
+        )
+    table = object.__new__(Lexicon)
+    table.__setstate__(state | {"cells": cells})
+    return table

@@ -21,7 +21,8 @@ from .._results import Trace
 from .calls import as_lists, doubtful_tags, recalled, score_tags
 from .explaining import TextExplanation, explain_tag
 from .memory import TextMemory
-from .model import TextModel, decision_of, probabilities_of
+from .model import TextModel, probabilities_of
+from .single import decision_of
 from .trust import cuts_for
 
 _CELLS = 2**22  # probabilities at a time, where only the tags are wanted

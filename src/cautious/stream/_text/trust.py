@@ -78,8 +78,14 @@ def checked(decision: Decision) -> Decision:
 
 
 def outcome_of(decision: Decision, labels: Sequence[Any], index: dict[Any, int]) -> Outcome:
-    is_wrong, given = decision.label not in labels, 0.0
-    if is_wrong:
-        given = dict(zip(decision.classes, decision.scores, strict=False)).get(labels[0], 0.0)
-    verdict = decision.uncertainty, is_wrong, not decision.abstain, index.get(decision.label, -1)
-    return Outcome(decision.audit_weight, *verdict, given if 0 <= given <= 1 else 0.0)
+    guess, given = decision.label, 0.0
+    if (is_wrong := guess not in labels) and labels[0] in decision.classes[: len(decision.scores)]:
+        given = decision.scores[decision.classes.index(labels[0])]
+    return Outcome(
+        decision.audit_weight,
+        decision.uncertainty,
+        is_wrong,
+        not decision.abstain,
+        index.get(guess, -1),
+        given if 0 <= given <= 1 else 0.0,
+    )

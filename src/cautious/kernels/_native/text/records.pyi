@@ -1,0 +1,1 @@
+from ..._reference.text.records import record_terms as record_terms
