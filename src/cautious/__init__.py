@@ -16,7 +16,17 @@ if TYPE_CHECKING:
     from ._selective.assessment import Assessment
     from ._selective.decision import Decision
     from ._selective.status import Status
-    from .graph import ICC, KNN, PGCC, Graph, NaiveBayes, NodeClassifier, NodeExplanation, Nodes
+    from .graph import (
+        ICC,
+        KNN,
+        PGCC,
+        Graph,
+        NaiveBayes,
+        NodeClassifier,
+        NodeExplanation,
+        Nodes,
+        NodeScorer,
+    )
     from .stream import AROW, MaxI, PassiveAggressive, Perceptron, TextClassifier, TextExplanation
     from .stream._results import Trace
     from .stream._text.tagger import TextTagger
@@ -33,6 +43,7 @@ __all__ = [
     "NaiveBayes",
     "NodeClassifier",
     "NodeExplanation",
+    "NodeScorer",
     "Nodes",
     "PassiveAggressive",
     "Perceptron",

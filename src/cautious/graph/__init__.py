@@ -4,6 +4,7 @@ from ._collective.bayes import NaiveBayes
 from ._collective.knn import KNN
 from ._collective.models import ICC, PGCC
 from ._graph import Graph, Nodes
+from ._scoring.scorer import NodeScorer
 from ._stack.classifier import NodeClassifier
 from ._stack.explaining import NodeExplanation
 
@@ -15,5 +16,6 @@ __all__ = [
     "NaiveBayes",
     "NodeClassifier",
     "NodeExplanation",
+    "NodeScorer",
     "Nodes",
 ]

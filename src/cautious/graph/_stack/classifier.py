@@ -19,6 +19,7 @@ from ...kernels._cuts import TRUSTED, UNTRAINED
 from ...kernels._structures import Array, Flags, Floats, Int32s, Int64s
 from .._graph import Graph, Nodes, as_nodes
 from .._model import Fitted, GraphModel, Inference, known_labels, node_probabilities
+from .._scoring.scorer import NodeScorer
 from .class_links import class_links
 from .explaining import NodeExplanation, explanations
 from .inference import Stacked, Variant, check_size
@@ -187,6 +188,16 @@ class NodeClassifier(GraphModel):
         labels, z = known_labels(fitted, nodes.graph, known), Targets.of(self).deviations(1)
         found = stacked.inferred(nodes.graph, labels, self._threads(), with_traits=True)
         return shortlists_of(stacked, found, nodes.rows, coverage, z, fitted.names)
+
+    def scorer(self, graph: Graph, known: Any = None) -> NodeScorer:
+        """Do a graph's work once, to then decide on new nodes one at a time.
+
+        `known` is as for `predict_proba`.
+        """
+        self._require_fitted()
+        if not isinstance(graph, Graph) or not len(graph.nodes):
+            raise ValueError(f"scorer takes a Graph that has nodes, not {graph!r:.80}")
+        return NodeScorer(self, graph, known)
 
     @small_products()
     def suggest(self, nodes: Any, n: int, known: Any = None) -> Int64s:

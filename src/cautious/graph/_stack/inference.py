@@ -9,7 +9,7 @@ import numpy as np
 from ..._base.blas import small_products
 from ..._features.encoder import Encoder
 from ..._features.sentences import Sentences
-from ...kernels._structures import Array, Flags, Floats, Int32s
+from ...kernels._structures import Array, Flags, Floats, Int32s, Int64s
 from .._channels import Channel
 from .._graph import Graph
 from .linear import Outcome
@@ -56,6 +56,18 @@ class Inferred(NamedTuple):
     is_known: Flags
     is_cold: Flags
     traits: Array | None
+
+    def of(self, rows: Int64s) -> "Inferred":
+        probabilities, is_known, is_cold, traits = self
+        own = None if traits is None else traits[rows]
+        return Inferred(probabilities[rows], is_known[rows], is_cold[rows], own)
+
+    @classmethod
+    def joined(cls, parts: list["Inferred"]) -> "Inferred":
+        fields = list(zip(*parts, strict=True))
+        probabilities, is_known, is_cold = map(np.concatenate, fields[:3])
+        traits = None if parts[0].traits is None else np.concatenate(fields[3])
+        return cls(probabilities, is_known, is_cold, traits)
 
     def settled(self, labels: Int32s) -> "Inferred":
         """In float64, and with 1 for a known node's own label."""

@@ -10,9 +10,9 @@ from ..._base.warn import warn
 from ..._selective.assessment import shortlists, warn_if_unshown
 from ..._selective.cuts import ENOUGH_ROWS, Evidence, find_cuts
 from ..._selective.records import records
-from ..._selective.targets import Targets
+from ..._selective.targets import Targets, per_class
 from ..._selective.weighing import balancing_weights, differences, has_longer_tail
-from ...kernels._cuts import CHECK, GUESS, NO_EVIDENCE, TRUSTED
+from ...kernels._cuts import CHECK, GUESS, NO_EVIDENCE, TRUSTED, Cuts
 from ...kernels._structures import Array, Flags, Floats, Int64s
 from .inference import Inferred, Stacked, Variant
 from .traits import DEGREE, HAS_GROUNDS, LABELLED, NEARNESS, REACH, is_out_of_reach
@@ -22,15 +22,20 @@ _COMPARED = {DEGREE: "links", LABELLED: "labelled neighbours"}
 _SUREST = 1 - 1e-4  # log odds beyond this tell nothing more
 _NEARNESS = 2.0  # against the log odds, both standardised: it tells an unknown class better
 _IMPROVEMENT = 0.15  # in standard deviations of familiarity: a fold lacks a fifth of the labels
+_RARE = 0.1  # of the traffic: so few nodes hardly move its cuts
 _NONE = np.zeros(0), np.zeros(0)  # traffic that shows no strangers
 
 
-class _Part(NamedTuple):
-    """The unlabelled nodes that one blend guessed, and the evidence on them."""
+class _Stratum(NamedTuple):
+    """Nodes with checks of their own. What holds for each stratum holds for the whole."""
 
-    at: Int64s  # positions among those asked about
-    familiarity: Floats
-    evidence: Evidence
+    is_cold: bool | None  # None for both kinds together
+    checks: Array
+    traits: Array | None
+    compared: list[int]
+
+    def has(self, found: Inferred) -> Flags:
+        return (found.is_cold == self.is_cold) | (self.is_cold is None)
 
 
 def reasons_of(
@@ -39,12 +44,9 @@ def reasons_of(
     """For each of `rows`, whose guesses are `best`, a position in REASONS."""
     is_blank = ~found.is_known & ~_has_grounds(found.traits, len(found.is_known))
     reasons = np.where(is_blank[rows], NO_EVIDENCE, TRUSTED)
-    for at, familiarity, evidence in _parts(stacked, found, rows, needs_grounds=True):
-        probabilities, cuts = found.probabilities[rows[at]], find_cuts(evidence, targets, names)
-        warn_if_unshown(cuts, names)
-        columns = {"uncertainty": 1 - probabilities.max(axis=1), "familiarity": familiarity}
-        guesses = records(GUESS, len(at), guess=best[at], **columns)
-        reasons[at] = cuts.reasons(guesses, probabilities)
+    for at, evidence, scale in _parts(stacked, found, rows, needs_grounds=True):
+        warn_if_unshown(cuts := find_cuts(evidence, targets, names), names)
+        reasons[at] = _reasons(cuts, scale, found.of(rows[at]), best[at])
     return reasons
 
 
@@ -53,52 +55,99 @@ def shortlists_of(
 ) -> list[list[Any]]:
     probabilities = found.probabilities[rows]
     lists = [[names[best]] for best in probabilities.argmax(axis=1).tolist()]
-    for at, _, evidence in _parts(stacked, found, rows, needs_grounds=False):
+    for at, evidence, _ in _parts(stacked, found, rows, needs_grounds=False):
         own = shortlists(names, probabilities[at], evidence.checks, coverage, z)
         for position, labels in zip(at.tolist(), own, strict=True):
             lists[position] = labels
     return lists
 
 
+class Judge:
+    """Cuts for single nodes, found beforehand on some unlabelled nodes that stand for the traffic.
+
+    That traffic says nothing of a kind of node that it lacks. So a node out of reach of labels
+    then has the checks of its own kind, and one without links must meet the targets by itself.
+    """
+
+    def __init__(
+        self, stacked: Stacked, traffic: Inferred, targets: Targets, names: list[Any]
+    ) -> None:
+        targets.check_classes(names)
+        self.targets, self._strata = targets, []
+        if not targets.any or len(names) < 2:
+            return
+        traffic = traffic.of(np.flatnonzero(_has_grounds(traffic.traits, len(traffic.is_cold))))
+        is_split = _is_rare(traffic.is_cold)
+        for stratum in _strata(stacked, traffic.is_cold, needs_grounds=True, is_split=is_split):
+            evidence, scale = _evidence(stratum, traffic.of(np.flatnonzero(stratum.has(traffic))))
+            warn_if_unshown(cuts := find_cuts(evidence, targets, names), names)
+            self._strata.append((stratum, cuts, scale))
+        self._unlinked, traits = None, traffic.traits
+        if stacked.channels and traits is not None and _is_rare(traits[:, DEGREE] == 0):
+            self._unlinked = per_class(targets.max_class_error, names).clip(0, targets.max_error)
+
+    def __call__(self, node: Inferred, best: int) -> int:
+        """A position in REASONS."""
+        for stratum, cuts, scale in self._strata:
+            if not _has_grounds(node.traits, 1)[0]:
+                return NO_EVIDENCE
+            if stratum.has(node)[0]:
+                is_unlinked = node.traits is not None and node.traits[0, DEGREE] == 0
+                if self._unlinked is not None and is_unlinked:
+                    most = np.minimum(cuts.uncertainty, self._unlinked[best])
+                    cuts = cuts._replace(uncertainty=most)
+                return int(_reasons(cuts, scale, node, np.array([best]))[0])
+        return TRUSTED
+
+
+def _is_rare(flags: Flags) -> bool:
+    return bool(flags.sum() <= _RARE * len(flags))
+
+
+def _reasons(cuts: Cuts, scale: Floats, found: Inferred, best: Array) -> Array:
+    doubt = 1 - found.probabilities.max(axis=1)
+    familiarity = 0 if found.traits is None else _compared(found)[:, [NEARNESS, -1]] @ scale
+    guesses = records(GUESS, len(best), guess=best, uncertainty=doubt, familiarity=familiarity)
+    return cuts.reasons(guesses, found.probabilities)
+
+
 def _has_grounds(traits: Array | None, n: int) -> Flags:
     return np.ones(n, bool) if traits is None else traits[:, HAS_GROUNDS] > 0
 
 
-def _parts(stacked: Stacked, found: Inferred, rows: Int64s, needs_grounds: bool) -> Iterator[_Part]:
-    """The asked nodes, in parts with their own checks. What holds for each holds for the whole.
+def _parts(
+    stacked: Stacked, found: Inferred, rows: Int64s, needs_grounds: bool
+) -> Iterator[tuple[Int64s, Evidence, Floats]]:
+    """The positions among `rows` of each stratum's open nodes, and `_evidence` on them."""
+    has_grounds = _has_grounds(found.traits, len(found.is_known))
+    is_open = ~found.is_known & (has_grounds | (not needs_grounds))
+    for stratum in _strata(stacked, found.is_cold[_traffic(is_open, rows)], needs_grounds):
+        is_own = is_open & stratum.has(found)
+        if len(at := np.flatnonzero(is_own[rows])):
+            yield at, *_evidence(stratum, found.of(_traffic(is_own, rows)))
 
-    Nodes out of reach of labels are a part of their own where the held-out ones seldom were.
-    """
-    is_open = ~found.is_known & (
-        _has_grounds(found.traits, len(found.is_known)) | (not needs_grounds)
-    )
-    checks, traits = checks_of(stacked.usual), stacked.usual.traits
+
+def _strata(
+    stacked: Stacked, is_cold: Flags, needs_grounds: bool, is_split: bool = False
+) -> list[_Stratum]:
+    """Nodes out of reach of labels are a stratum if the traffic has more than the held-out had."""
+    checks, traits, cold = checks_of(stacked.usual), stacked.usual.traits, stacked.cold
     is_kept = _has_grounds(traits, len(checks)) | (not needs_grounds)
-    parts = [(is_open, checks, traits, is_kept, [DEGREE, LABELLED])]
-    if cold := stacked.cold:
+
+    def stratum(kind: bool | None, own: Array, traits: Array | None, kept: Flags) -> _Stratum:
+        compared = [DEGREE] if kind else [DEGREE, LABELLED]
+        return _Stratum(kind, own[kept], None if traits is None else traits[kept], compared)
+
+    if cold:
         was_cold = np.zeros(len(checks), bool)
         if traits is not None:
             was_cold = is_out_of_reach(traits[:, REACH], stacked.labelled_share)
-        is_cold = found.is_cold[_traffic(is_open, rows)]
-        if traits is None or differences(was_cold[is_kept, None], is_cold[:, None])[0] > 0:
-            parts = [
-                (is_open & ~found.is_cold, checks, traits, is_kept & ~was_cold, [DEGREE, LABELLED]),
-                (is_open & found.is_cold, checks_of(cold), cold.traits, is_kept, [DEGREE]),
-            ]
-        else:
-            checks[was_cold] = checks_of(cold)[was_cold]
-    for is_own, checks, traits, is_kept, compared in parts:
-        if len(at := np.flatnonzero(is_own[rows])):
-            checks, traffic = checks[is_kept], _traffic(is_own, rows)
-            if traits is None or found.traits is None or not len(checks):
-                yield _Part(at, np.zeros(len(at)), Evidence(checks, checks, checks, checks, _NONE))
-                continue
-            checked = np.c_[traits[is_kept], _log_odds(1 - checks["uncertainty"])]
-            asked = np.c_[
-                found.traits[traffic], _log_odds(found.probabilities[traffic].max(axis=1))
-            ]
-            evidence, familiarity = _evidence(checks, checked, asked, compared)
-            yield _Part(at, familiarity[np.searchsorted(traffic, rows[at])], evidence)
+        is_split = is_split or differences(was_cold[is_kept, None], is_cold[:, None])[0] > 0
+        if traits is None or is_split:
+            warm = stratum(False, checks, traits, is_kept & ~was_cold)
+            return [warm, stratum(True, checks_of(cold), cold.traits, is_kept)]
+        checks[was_cold] = checks_of(cold)[was_cold]
+    return [stratum(None, checks, traits, is_kept)]
 
 
 def _traffic(is_open: Flags, rows: Int64s) -> Int64s:
@@ -120,10 +169,18 @@ def _log_odds(confidence: Floats) -> Floats:
     return logit(confidence.clip(1 - _SUREST, _SUREST))
 
 
-def _evidence(
-    checks: Array, checked: Floats, asked: Floats, compared: list[int]
-) -> tuple[Evidence, Floats]:
-    """Also the traffic's familiarity. `checked` and `asked` have traits, and then log odds."""
+def _compared(found: Inferred) -> Floats:
+    """Traits, and then log odds."""
+    return np.c_[found.traits, _log_odds(found.probabilities.max(axis=1).astype(np.float64))]
+
+
+def _evidence(stratum: _Stratum, nodes: Inferred) -> tuple[Evidence, Floats]:
+    """Also the weights of nearness and of log odds in a node's familiarity."""
+    _, checks, traits, compared = stratum
+    if traits is None or not len(checks):
+        return Evidence(checks, checks, checks, checks, _NONE), np.zeros(2)
+    checked = np.c_[traits, _log_odds(1 - checks["uncertainty"])]
+    asked = _compared(nodes) if len(nodes.is_known) else checked
     # Where wrong guesses are the nearer ones, the classes have no centres to be far from.
     is_wrong = checks["is_wrong"] > 0
     is_telling = differences(checked[~is_wrong], checked[is_wrong])[NEARNESS] <= 0
@@ -143,7 +200,7 @@ def _evidence(
         typical["familiarity"], typical["weight"], familiarity
     )
     traffic = (familiarity, np.ones(len(asked))) if is_strange else _NONE
-    return Evidence(checks, typical, checks, checks, traffic, _IMPROVEMENT), familiarity
+    return Evidence(checks, typical, checks, checks, traffic, _IMPROVEMENT), scale
 
 
 def _warn_if_unlike(gaps: Floats, compared: list[int]) -> None:
