@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ..kernels._structures import Array
+
 from ..kernels import _checks
 
 
@@ -56,3 +58,19 @@ def canonical_copy(matrix: sparse.csr_array) -> sparse.csr_array:
     if matrix.dtype == bool:  # repeats of True are still True
         result.data[:] = 1
     return result
+
+
+def from_dense(array: Array) -> sparse.csr_array:
+    """As ``csr_array(array)``, in a fifth of the time. NaN is stored."""
+    is_stored, index = array != 0, np.int32 if array.size < 2**31 else np.int64
+    indptr = np.zeros(len(array) + 1, index)
+    np.cumsum(np.count_nonzero(is_stored, axis=1), out=indptr[1:])
+    columns = np.broadcast_to(np.arange(array.shape[1], dtype=index), array.shape)
+    return sparse.csr_array((array[is_stored], columns[is_stored], indptr), shape=array.shape)
+
+
+def stacked(parts: list[sparse.csr_array], axis: int) -> sparse.csr_array:
+    """SciPy's `vstack` or `hstack`, which are slow even for one part."""
+    parts = [part for part in parts if part.shape[axis]] or parts[:1]
+    stack = sparse.hstack if axis else sparse.vstack
+    return parts[0] if len(parts) == 1 else stack(parts, format="csr")

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from scipy import sparse
 
+from .._base.matrices import from_dense
 from .._base.values import object_array
 from .._storage import schema
 from .._storage.models import TOKENIZER
@@ -22,6 +23,7 @@ from .texts import words_of
 # A bag of words has many columns, none huge or almost never zero, and is itself largely zero.
 _BAG_COLUMNS, _BAG_VALUE, _WORD_DENSITY, _BAG_DENSITY = 12, 1000, 0.9, 0.65
 _MAX_DEVIATIONS = 1e6
+_DENSE = 2  # where one in so many columns is centred, a block is mostly not zero anyway
 _SHARED_CATEGORY = 20  # rows with one value of a key. Fewer are better read as links alone
 
 Kind: TypeAlias = Literal["flags", "counts", "reals", "category", "text"]
@@ -41,6 +43,11 @@ class Block:
     missing: sparse.csr_array
 
 
+def _zeros(shape: tuple[int, int]) -> sparse.csr_array:
+    parts = np.zeros(0), np.zeros(0, np.int32), np.zeros(shape[0] + 1, np.int32)
+    return sparse.csr_array(parts, shape=shape)
+
+
 def _with_data(matrix: sparse.csr_array, data: Array) -> sparse.csr_array:
     parts = data.astype(np.float64), matrix.indices.copy(), matrix.indptr.copy()
     result = sparse.csr_array(parts, shape=matrix.shape)
@@ -48,8 +55,14 @@ def _with_data(matrix: sparse.csr_array, data: Array) -> sparse.csr_array:
     return result
 
 
+def _is_all(positions: Int64s, n: int) -> bool:
+    return len(positions) == n and bool((positions == np.arange(n)).all())
+
+
 def _take_columns(matrix: sparse.csr_array, columns: Int64s) -> sparse.csr_array:
     """`matrix[:, columns]`, without SciPy's scratch array as wide as a hashed vocabulary."""
+    if _is_all(columns, matrix.shape[1]):
+        return matrix
     if matrix.shape[1] <= matrix.nnz + len(columns):
         return matrix[:, columns]
     used, indices = np.unique(np.concatenate([columns, matrix.indices]), return_inverse=True)
@@ -69,14 +82,17 @@ class Numbers:
     def encode(self, numbers: sparse.csr_array, columns: Int64s) -> Block:
         raw = _take_columns(numbers, columns)
         absent = np.isnan(raw.data)
-        missing = _with_data(raw, absent)
-        values = _with_data(raw, np.where(absent, 0, raw.data))
+        missing = _with_data(raw, absent) if absent.any() else _zeros(raw.shape)
+        low = -_MAX_DEVIATIONS if self.kind == "reals" else 0
+        high = 1 if self.kind == "flags" else _MAX_DEVIATIONS
+        if _DENSE * np.count_nonzero(self.centre) >= len(self.centre):
+            dense = ((raw.toarray() - self.centre) / self.scale).clip(low, high)
+            return Block(self.kind, from_dense(np.where(np.isnan(dense), 0, dense)), missing)
+        values = _with_data(raw, np.where(absent, 0, raw.data)) if absent.any() else raw
         if self.centre.any():
             ones = sparse.csr_array(np.ones((raw.shape[0], 1)))
             centres = ones @ sparse.csr_array(self.centre[None])
             values = sparse.csr_array(values - (centres - centres.multiply(missing)))
-        low = -_MAX_DEVIATIONS if self.kind == "reals" else 0
-        high = 1 if self.kind == "flags" else _MAX_DEVIATIONS
         scaled = np.clip(values.data / self.scale[values.indices], low, high)
         return Block(self.kind, _with_data(values, scaled), missing)
 
@@ -85,11 +101,16 @@ def _column_sums(matrix: sparse.csr_array, terms: Callable[[Floats, Array], list
     """Each term of the stored values and their columns, summed by column, a chunk at a time."""
     width = matrix.shape[1]
     sums: Any = 0.0
-    step = max(2**20, width)
+    step = max(2**16, width)
     for start in range(0, matrix.nnz or 1, step):
-        values, at = matrix.data[start : start + step], matrix.indices[start : start + step]
-        sums = sums + np.array([np.bincount(at, term, width) for term in terms(values, at)])
+        values = matrix.data[start : start + step]
+        at = matrix.indices[start : start + step].astype(np.intp)
+        sums = sums + np.array([_tally(at, term, width) for term in terms(values, at)])
     return sums
+
+
+def _tally(at: Array, term: Array, width: int) -> Array:
+    return np.bincount(at, term, width) if term.any() else np.zeros(width)
 
 
 def _without_outliers(
@@ -121,14 +142,14 @@ def _describe_numbers(attributes: Attributes) -> list[Numbers]:
         columns = np.arange(width, dtype=np.int64)
 
     def tallies(x: Floats, at: Array) -> list[Array]:
-        x, absent = np.nan_to_num(x), np.isnan(x)
+        x = np.where(absent := np.isnan(x), 0, x)
         is_no_count = (x < 0) | (x > _BAG_VALUE)
         return [absent, ~absent, x, ~absent & (x != 1), is_no_count, x != np.floor(x)]
 
     absent, stored, sums, not_one, not_count, fractional = _column_sums(numbers, tallies)
     present = np.maximum(n_rows - absent, 1)
     density, mean = stored / present, sums / present
-    (scatter,) = _column_sums(numbers, lambda x, at: [np.nan_to_num(x - mean[at]) ** 2])
+    (scatter,) = _column_sums(numbers, lambda x, at: [np.fmax((x - mean[at]) ** 2, 0)])
     variance = scatter / present + (1 - density) * mean**2
 
     flags: Flags = not_one == 0
@@ -186,7 +207,7 @@ class _Vocabulary:
         parts = np.ones(len(indices)), np.array(indices, np.int64), indptr
         counts = sparse.csr_array(parts, shape=shape)
         counts.sum_duplicates()
-        return Block(self.kind, counts, sparse.csr_array(shape))
+        return Block(self.kind, counts, _zeros(shape))
 
 
 def _terms(text: Any, tokenizer: int) -> Iterable[str]:
@@ -222,7 +243,8 @@ class Encoder:
     def __call__(self, attributes: Attributes, rows: Int64s) -> list[Block]:
         blocks = []
         if self.width:
-            numbers, positions = attributes.numbers[rows], self._positions(attributes)
+            numbers, positions = attributes.numbers, self._positions(attributes)
+            numbers = numbers if _is_all(rows, attributes.n_rows) else numbers[rows]
             for part in self.numbers:
                 columns = part.columns if positions is None else positions[part.columns]
                 blocks.append(part.encode(numbers, columns))

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from .._base.matrices import canonical_copy, is_read_only_csr, sparse_rows
+from .._base.matrices import canonical_copy, from_dense, is_read_only_csr, sparse_rows
 from .._base.values import as_list, is_missing, object_array, plain
 from ..kernels._checks import MAX_VALUE
 from ..kernels._structures import Array, Floats
@@ -106,7 +106,7 @@ def _read_dense(features: Any) -> sparse.csr_array:
         raise ValueError(f"{wanted}: {error}") from None
     if array.ndim != 2:
         raise ValueError(f"{wanted}, but has shape {array.shape}")
-    return sparse.csr_array(array)
+    return from_dense(array)
 
 
 def _with_none(values: Iterable[Any]) -> Array:

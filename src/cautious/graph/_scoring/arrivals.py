@@ -58,9 +58,7 @@ class Arrivals:
         if not (ids := _ids(links, argument)):
             return {}
         if not types:
-            raise ValueError(
-                f"the graph has keys alone, so {argument} must be empty"
-            )
+            raise ValueError(f"the graph has keys alone, so {argument} must be empty")
         if len(types) > 1:
             raise ValueError(f"the graph has the link types {types}, so {argument} must be a dict")
         return {types[0]: ids}

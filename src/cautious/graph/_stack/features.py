@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import fdtri
 
+from ..._base.matrices import from_dense, stacked
 from ..._features.encoder import Block, Encoder
 from ..._features.sentences import Sentences
 from ..._tables.attributes import Attributes
@@ -17,6 +18,7 @@ from .runs import Runs
 _FEW_COLUMNS = 32  # more than this, and mostly zero, are words
 _CHUNK_ROWS = _SAMPLE_ROWS = 2**15
 _TESTED_ROWS = 2**12
+_TAIL = np.sinh(3)  # in twice a column's spread: all that is further out counts the same
 _BASIS_ROWS, _BASIS_ENTRIES = 2**15, 2**18
 _MIN_DIMENSIONS, _MAX_DIMENSIONS, _VIEW_CELLS = 32, 256, 2**25
 
@@ -53,8 +55,9 @@ class Flags:
         return cls(np.r_[np.arange(block.values.shape[1]), holes], 2 * scale, holes)
 
     def __call__(self, block: Block) -> sparse.csr_array:
-        flags = sparse.hstack([block.values, block.missing[:, self.holes]], format="csr")
-        return flags * self.scale
+        holes = [block.missing[:, self.holes]] if len(self.holes) else []
+        flags = stacked([block.values, *holes], axis=1)
+        return sparse.csr_array((flags.data * self.scale, flags.indices, flags.indptr), flags.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,15 +94,16 @@ class Reals:
         return np.r_[np.arange(len(self.centre)), self.bends, self.holes]
 
     def squashed(self, block: Block) -> Floats:
-        standard = (block.values.toarray() - self.centre) / self.spread
-        values = 3 * np.arcsinh(standard / 2).clip(-3, 3)
-        values[block.missing.nonzero()] = 0
+        standard = (block.values.toarray() - self.centre) / (2 * self.spread)
+        values = 3 * np.arcsinh(standard.clip(-_TAIL, _TAIL).astype(np.float32))
+        if block.missing.nnz:
+            values[block.missing.nonzero()] = 0
         return values
 
     def __call__(self, block: Block) -> sparse.csr_array:
         values = self.squashed(block)
-        parts = values, abs(values[:, self.bends]) / 2, 2 * block.missing[:, self.holes].toarray()
-        return sparse.csr_array(np.hstack(parts) * self.scale)
+        holes = [2 * block.missing.toarray()[:, self.holes]] if len(self.holes) else []
+        return from_dense(np.hstack([values, abs(values[:, self.bends]) / 2, *holes]) * self.scale)
 
 
 #: Each makes columns from a block. Its `sources` are the block's columns that those come from.
@@ -158,14 +162,14 @@ class Features:
     def __call__(self, attributes: Attributes, rows: Int64s | None = None) -> sparse.csr_array:
         rows = np.arange(attributes.n_rows) if rows is None else rows
         chunks = np.split(rows, range(_CHUNK_ROWS, len(rows), _CHUNK_ROWS))
-        return sparse.vstack([self._weighted(attributes, chunk) for chunk in chunks], format="csr")
+        return stacked([self._weighted(attributes, chunk) for chunk in chunks], axis=0)
 
     def _weighted(self, attributes: Attributes, rows: Int64s) -> sparse.csr_array:
         blocks = zip(self.weightings, self.encoder(attributes, rows), strict=True)
         parts = [weighting(block) for weighting, block in blocks]
         if self.sentences:
-            parts += [sparse.csr_array(m(self.sentences, attributes, rows)) for m in self.meanings]
-        whole = sparse.hstack([sparse.csr_array((len(rows), 0)), *parts], format="csr")
+            parts += [from_dense(m(self.sentences, attributes, rows)) for m in self.meanings]
+        whole = stacked(parts or [sparse.csr_array((len(rows), 0))], axis=1)
         narrow = whole.indices.astype(np.int32), whole.indptr.astype(np.int32)
         return sparse.csr_array((whole.data.astype(np.float32), *narrow), shape=whole.shape)
 
