@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 
 from cautious import Graph
 from cautious.graph._stack.features import Basis
-from cautious.graph._stack.ridge import fit_dense, fit_sparse
+from cautious.graph._stack.ridge import Scatter, fit_dense, fit_sparse
 from cautious.graph._stack.runs import Runs
 from cautious.graph._stack.stack import LinkModel
 from cautious.graph._stack.training import Settings, train
@@ -39,7 +39,10 @@ def test_each_run_is_a_ridge_regression_on_its_own_labels(n_known):
     X = (RNG.random((300, 30)) * (RNG.random((300, 30)) < 0.3)).astype(np.float32)
     labels = np.where(np.arange(300) < n_known, np.arange(300) % 3, -1)
     runs = Runs.folded(labels, 3, RNG)
-    dense, iterative = fit_dense(X, runs, 2)(X), fit_sparse(sparse.csr_array(X), runs, 2)(X)
+    dense, iterative = (
+        fit_dense(Scatter(X, runs), 2)(X),
+        fit_sparse(sparse.csr_array(X), runs, 2)(X),
+    )
     mean, alpha = X[:n_known].mean(axis=0), 2 * X[:n_known].var(axis=0).sum()
     for run, shown in enumerate(runs.visible.T):
         targets = runs.one_hot[shown] - runs.one_hot[shown].mean(axis=0)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..kernels._structures import Array
-
 from ..kernels import _checks
+from ..kernels._structures import Array
 
 
 def sparse_rows(matrix: Any, name: str) -> sparse.csr_array:

@@ -30,7 +30,7 @@ class Rows(NamedTuple):
 
     indptr: Int64s
     indices: Int32s
-    weights: Array | None  # positive float32, or None where all are 1
+    weights: Array | None  # float32, or None where all are 1
 
 
 class Forest(NamedTuple):

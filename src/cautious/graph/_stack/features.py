@@ -13,6 +13,7 @@ from ..._features.sentences import Sentences
 from ..._tables.attributes import Attributes
 from ...kernels._structures import Array, Floats, Int32s, Int64s
 from .meanings import Meaning
+from .products import product
 from .runs import Runs
 
 _FEW_COLUMNS = 32  # more than this, and mostly zero, are words
@@ -202,16 +203,19 @@ class Basis:
         n_sampled = min(max(_BASIS_ENTRIES * n // max(X.nnz, 1), 4096), _BASIS_ROWS)
         sample = X[rng.permutation(n)[:n_sampled]]
         directions = rng.standard_normal((width, min(dimensions, width - 1)), np.float32)
+        transposed = sample.T.tocsr()
         for _ in range(3):
-            projected = sample @ directions - mean @ directions
-            directions = sample.T @ projected - np.outer(mean, projected.sum(axis=0))
+            projected = product(sample, directions)
+            projected -= mean @ directions
+            directions = product(transposed, projected)
+            directions -= np.outer(mean, projected.sum(axis=0))
             directions = _orthonormal(directions)
         return cls(mean, directions)
 
-    def __call__(self, X: sparse.csr_array) -> Array:
+    def __call__(self, X: sparse.csr_array, threads: int = 1) -> Array:
         if self.directions is None:
             return X.toarray() - self.mean
-        projected = X @ self.directions
+        projected = product(X, self.directions, threads)
         projected -= self.mean @ self.directions
         return projected
 
@@ -221,8 +225,8 @@ class Basis:
 
 def _orthonormal(columns: Array) -> Array:
     """By Cholesky, which is several times faster than QR. The shift covers a deficient rank."""
-    columns = columns.astype(np.float64)
-    gram = columns.T @ columns
+    wide = columns.astype(np.float64)
+    gram = wide.T @ wide
     gram += (1e-12 * np.trace(gram) + 1e-60) * np.eye(len(gram))
     inverse = linalg.lapack.dtrtri(linalg.cholesky(gram))[0]
-    return np.ascontiguousarray(columns @ inverse, np.float32)
+    return linalg.blas.dtrmm(1, inverse, wide.T, trans_a=1, overwrite_b=1).T.astype(np.float32)

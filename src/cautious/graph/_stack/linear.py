@@ -14,7 +14,15 @@ from .blend import Blend, Role, calibrated, fit_blend
 from .columns import Columns
 from .copies import with_copies_together
 from .features import Basis, Features
-from .ridge import Linear, choose_penalty, fit_dense, fit_discriminant, fit_sparse, self_train
+from .ridge import (
+    Linear,
+    Scatter,
+    choose_penalty,
+    fit_dense,
+    fit_discriminant,
+    fit_sparse,
+    self_train,
+)
 from .runs import Runs
 from .spreading import Spreader, link_moments, part_of
 from .stack import (
@@ -85,7 +93,7 @@ class Trainer:
         structure, roles = structure_of(runs.n_nodes, None), {}
         if X.nnz:
             self.basis = Basis.of(X, self.rng)
-            own = self.views["own"] = self.basis(X)
+            own = self.views["own"] = self.basis(X, self.threads)
             if self.basis.directions is not None:  # a few columns repeat in any table
                 runs = self.runs = with_copies_together(runs, own, self.rng.spawn(1)[0])
             self.columns = Columns.of(self.features, self.basis, X, own)
@@ -211,10 +219,10 @@ class Trainer:
         return float(np.clip((np.trace(moments) + 1) / (_SMOOTH_LABELS * most + 1), 0, 1))
 
     def _fit_view(self, name: str, view: Array, penalty: float) -> None:
-        self._add(name, name, view, fit_dense(view, self.runs, penalty))
+        self._add(name, name, view, fit_dense(scatter := Scatter(view, self.runs), penalty))
         has_enough = len(self.runs.rows) >= max(_LDA_ROWS_A_COLUMN * view.shape[1], _LDA_ROWS)
         if has_enough or self.is_crowded:
-            self._add(f"{name}, LDA", name, view, fit_discriminant(view, self.runs, penalty))
+            self._add(f"{name}, LDA", name, view, fit_discriminant(scatter, penalty))
 
     def _add(self, name: str, source: str, view: Array | sparse.csr_array, model: Linear) -> None:
         self.linear[name], self.blocks[name] = OnView(source, model.last_run()), model(view)

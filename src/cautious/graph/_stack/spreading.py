@@ -16,9 +16,9 @@ from ...kernels._structures import Array, Floats, Int32s, Int64s, Links, Rows
 from ...kernels._threads import in_ranges
 from .._channels import Channel
 from .._keys import Key
+from .products import CALL_ROWS, spread
 
 _HOPS, _RESTART = 10, 0.1
-_CALL_ROWS = 2**14  # short enough for Ctrl-C and for sharing among threads
 _GROUP_LINKS = 3  # two rows that share a value count as one link, and a larger group as up to this
 _COMMON = 100  # rows with a value at which it fades to half. The category reads it from there on
 
@@ -123,7 +123,7 @@ class Spreader:
     def send(self, values: Array, *, again: bool = False) -> Sent:
         """`again` says that these values take the place of the last ones sent."""
         rows = np.ascontiguousarray(values, np.float32).reshape(len(values), -1)
-        return Sent(rows, rows[:0] if self.members is None else self._spread(self.members, rows))
+        return Sent(rows, spread(self.members, rows, self.threads) if self.members else rows[:0])
 
     def sum(
         self,
@@ -132,12 +132,13 @@ class Spreader:
         nodes: Int64s | None = None,
         scale: Array | None = None,
         base: Array | None = None,
+        out: Array | None = None,
     ) -> Array:
         """``scale * sums + base`` as rows, for some nodes or all. `scale` goes by node."""
         if relation.shares is not None:
-            base = self._spread(relation.shares, sent.groups, nodes, scale, None, base)
+            base = spread(relation.shares, sent.groups, self.threads, nodes, scale, None, base)
         links = relation.links or self._no_links
-        return self._spread(links, sent.nodes, nodes, scale, relation.own, base)
+        return spread(links, sent.nodes, self.threads, nodes, scale, relation.own, base, out)
 
     def mean(self, values: Array) -> Array:
         """Over each node's neighbours."""
@@ -163,10 +164,12 @@ class Spreader:
         """Personalised PageRank under D^-1/2 (A + I) D^-1/2, for ten hops."""
         root, keep = np.sqrt(self.degrees + 1)[:, None], (1 - _RESTART) / (self.degrees + 1)
         own = np.ones_like(keep) if self.union.own is None else self.union.own + 1
-        relation, result = self.union._replace(own=own), values.reshape(len(values), -1) / root
-        restart = np.multiply(result, _RESTART, dtype=np.float32, order="C")
+        relation, rows = self.union._replace(own=own), values.reshape(len(values), -1)
+        result = np.divide(rows, root, dtype=np.float32, order="C")
+        restart, spare = result * _RESTART, np.empty_like(result)
         for hop in range(_HOPS):
-            result = self.sum(relation, self.send(result, again=hop > 0), None, keep, restart)
+            sent = self.send(result, again=hop > 0)
+            result, spare = self.sum(relation, sent, None, keep, restart, spare), result
         result *= root
         return result.reshape(values.shape)
 
@@ -187,7 +190,7 @@ class Spreader:
         def fill(start: int, stop: int) -> None:
             _backend.active.summarize(links, sent.nodes, nodes[start:stop], result[start:stop])
 
-        in_ranges(fill, len(nodes), _CALL_ROWS, self.threads)
+        in_ranges(fill, len(nodes), CALL_ROWS, self.threads)
         return result
 
     @cached_property
@@ -202,25 +205,6 @@ class Spreader:
     @cached_property
     def _no_links(self) -> Rows:
         return Rows(np.zeros(len(self.nodes) + 1, np.int64), np.zeros(0, np.int32), None)
-
-    def _spread(
-        self,
-        links: Rows,
-        values: Array,
-        nodes: Int64s | None = None,
-        scale: Array | None = None,
-        own: Array | None = None,
-        base: Array | None = None,
-    ) -> Array:
-        rows = np.arange(len(links.indptr) - 1, dtype=np.int64) if nodes is None else nodes
-        sums = np.empty((len(rows), values.shape[1]), np.float32)
-
-        def fill(start: int, stop: int) -> None:
-            added, out = None if base is None else base[start:stop], sums[start:stop]
-            _backend.active.spread(links, values, rows[start:stop], scale, own, added, out)
-
-        in_ranges(fill, len(rows), _CALL_ROWS, self.threads)
-        return sums
 
 
 def link_moments(spreader: Spreader, scores: Array) -> tuple[Floats, float]:
