@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "../core/simd.h"
+#include "../core/exponential.h"
 #include "arithmetic.h"
 
 #define RIDGE 0.5
@@ -15,23 +15,36 @@ double cts_logistic(double odds) {
     return 1.0 / (1.0 + exp(-cts_clip(odds, CTS_MIN_LOG_ODDS, -CTS_MIN_LOG_ODDS)));
 }
 
-int32_t cts_probabilities(const double *scores, int32_t n, double *probabilities) {
-    int32_t best = -1;
-    double top = -INFINITY, total = 0.0;
-    for (int32_t k = 0; k < n; k++)
-        if (scores[k] > top) top = scores[best = k];
+static CTS_INLINE void exponentiate_gaps(const double *scores, int32_t n, double top,
+                                         double *probabilities) {
     for (int32_t k = 0; k < n; k++) {
         const double gap = scores[k] - top;
-        probabilities[k] =
-            scores[k] > -INFINITY ? exp(gap > CTS_MIN_LOG_ODDS ? gap : CTS_MIN_LOG_ODDS) : 0.0;
-        total += probabilities[k];
+        const double odds = cts_exp(gap > CTS_MIN_LOG_ODDS ? gap : CTS_MIN_LOG_ODDS);
+        probabilities[k] = scores[k] > -INFINITY ? odds : 0.0;
     }
-    for (int32_t k = 0; k < n && best >= 0; k++) probabilities[k] /= total;
+    double total = 0.0;
+    for (int32_t k = 0; k < n; k++) total += probabilities[k];
+    for (int32_t k = 0; k < n && total > 0.0; k++) probabilities[k] /= total;
+}
+
+CTS_AT_EACH_WIDTH(exponentiate,
+                  (const double *scores, int32_t n, double top, double *probabilities),
+                  exponentiate_gaps(scores, n, top, probabilities))
+
+int32_t cts_probabilities(cautious_simd simd, const double *scores, int32_t n,
+                          double *probabilities) {
+    int32_t best = -1;
+    double top = -INFINITY;
+    for (int32_t k = 0; k < n; k++) {
+        best = scores[k] > top ? k : best;
+        top = scores[k] > top ? scores[k] : top;
+    }
+    CTS_WIDEST(simd, exponentiate)(scores, n, top, probabilities);
     return best;
 }
 
-void cts_blend_views(const double *weights, const cts_classes *classes, const float *sums,
-                     int64_t width, double unit, cts_prediction *prediction) {
+void cts_blend_views(cautious_simd simd, const double *weights, const cts_classes *classes,
+                     const float *sums, int64_t width, double unit, cts_prediction *prediction) {
     static const double by_size[CTS_VIEWS] = {0.0, 0.0, 2.0};
     double closest = 0.0;
     for (int32_t k = 0; k < classes->n; k++) {
@@ -51,7 +64,8 @@ void cts_blend_views(const double *weights, const cts_classes *classes, const fl
             classes->sizes[k] > 0.0 ? w[0] * view[0] + w[1] * view[1] + w[2] * view[2] : -INFINITY;
         if (prediction->has_meaning) prediction->scores[k] += w[3] * view[3] + w[4] * view[4];
     }
-    prediction->best = cts_probabilities(prediction->scores, classes->n, prediction->probabilities);
+    prediction->best =
+        cts_probabilities(simd, prediction->scores, classes->n, prediction->probabilities);
 }
 
 void cts_step_blend(double *weights, double *curvature, double *age, int n, const double *slopes,
@@ -102,9 +116,9 @@ void cts_fit_blend(double *weights, double *curvature, double *age, const cts_cl
     else fit_views(CTS_WORD_VIEWS, weights, curvature, age, classes, prediction, labels, n_labels);
 }
 
-int32_t cts_gradient(const cts_classes *classes, cts_prediction *prediction, const int32_t *labels,
-                     int64_t n_labels, double lead, int32_t *moved, float *gradients,
-                     double *square) {
+int32_t cts_gradient(cautious_simd simd, const cts_classes *classes, cts_prediction *prediction,
+                     const int32_t *labels, int64_t n_labels, double lead, int32_t *moved,
+                     float *gradients, double *square) {
     double *const scores = prediction->scores, *const p = prediction->probabilities, own = 0.0;
     for (int32_t k = 0; k < classes->n; k++)
         scores[k] = classes->sizes[k] > 0.0 ? 2.0 * prediction->views[k][0] : -INFINITY;
@@ -113,7 +127,7 @@ int32_t cts_gradient(const cts_classes *classes, cts_prediction *prediction, con
     int32_t n_rivals = -1;
     for (int32_t k = 0; k < classes->n; k++) n_rivals += scores[k] > -INFINITY;
     scores[classes->n] = 0.0;
-    cts_probabilities(scores, classes->n + (n_rivals == 0), p);
+    cts_probabilities(simd, scores, classes->n + (n_rivals == 0), p);
     for (int64_t j = 0; j < n_labels; j++) own += p[labels[j]];
     for (int64_t j = 0; j < n_labels; j++) p[labels[j]] -= p[labels[j]] / own;
 

@@ -2,7 +2,7 @@
 #ifndef CTS_BLEND_H
 #define CTS_BLEND_H
 
-#include <stdint.h>
+#include "../core/simd.h"
 
 #define CTS_WORD_VIEWS 3
 #define CTS_VIEWS 5 /* with a sentence vector */
@@ -36,11 +36,12 @@ static inline double cts_profile_scale(double closest, const cts_prediction *pre
 double cts_logistic(double odds);
 
 /* Set the softmax of scores, of which some may be -infinity. Returns the first best, or -1. */
-int32_t cts_probabilities(const double *scores, int32_t n, double *probabilities);
+int32_t cts_probabilities(cautious_simd simd, const double *scores, int32_t n,
+                          double *probabilities);
 
 /* Form a prediction from the sums of cts_sum_planes. */
-void cts_blend_views(const double *weights, const cts_classes *classes, const float *sums,
-                     int64_t width, double unit, cts_prediction *prediction);
+void cts_blend_views(cautious_simd simd, const double *weights, const cts_classes *classes,
+                     const float *sums, int64_t width, double unit, cts_prediction *prediction);
 
 /* A Newton step, from one document's slopes and curvature (`bends`) of the log likelihood. */
 void cts_step_blend(double *weights, double *curvature, double *age, int n, const double *slopes,
@@ -53,8 +54,8 @@ void cts_fit_blend(double *weights, double *curvature, double *age, const cts_cl
 /* The linear model's gradient, as the classes that it moves and how far; returns how many.
  * `lead` is added to the labels' scores. It overwrites the prediction's scores and probabilities.
  */
-int32_t cts_gradient(const cts_classes *classes, cts_prediction *prediction, const int32_t *labels,
-                     int64_t n_labels, double lead, int32_t *moved, float *gradients,
-                     double *square);
+int32_t cts_gradient(cautious_simd simd, const cts_classes *classes, cts_prediction *prediction,
+                     const int32_t *labels, int64_t n_labels, double lead, int32_t *moved,
+                     float *gradients, double *square);
 
 #endif

@@ -107,8 +107,9 @@ static int64_t place_for(const cts_examples *examples, const cts_classes *classe
     return place;
 }
 
-static CTS_INLINE void step_on(const cts_examples *examples, const cts_classes *classes, int64_t j,
-                               const double *odds, double step) {
+static CTS_INLINE void step_on(cautious_simd simd, const cts_examples *examples,
+                               const cts_classes *classes, int64_t j, const double *odds,
+                               double step) {
     const int64_t length = examples->length;
     const int32_t n = classes->n, *const labels = examples->labels + j * CTS_LABELS_KEPT;
     double *const scores = examples->scratch, *const p = scores + n, own = 0.0;
@@ -117,7 +118,7 @@ static CTS_INLINE void step_on(const cts_examples *examples, const cts_classes *
         if (odds) p[k] = classes->sizes[k] > 0.0 ? cts_logistic(scores[k]) : 0.0;
         else if (!(classes->sizes[k] > 0.0)) scores[k] = -INFINITY;
     }
-    if (!odds) cts_probabilities(scores, n, p);
+    if (!odds) cts_probabilities(simd, scores, n, p);
     for (int i = 0; i < CTS_LABELS_KEPT && labels[i] >= 0; i++) own += p[labels[i]];
     if (!odds && !(own > 0.0)) return;
     for (int i = 0; i < CTS_LABELS_KEPT && labels[i] >= 0; i++)
@@ -130,21 +131,22 @@ static CTS_INLINE void step_on(const cts_examples *examples, const cts_classes *
     }
 }
 
-static CTS_INLINE void train(const cts_examples *examples, const cts_classes *classes,
-                             int64_t place, const double *odds) {
+static CTS_INLINE void train(cautious_simd simd, const cts_examples *examples,
+                             const cts_classes *classes, int64_t place, const double *odds) {
     const cts_example_state *const state = examples->state;
     const int replays = FEWEST_REPLAYS + (int)(MORE_REPLAYS * YOUNG / (YOUNG + state->n_kept));
     const double step = odds ? TAG_STEP : STEP;
     const float kept = (float)exp(-PULL * step * replays / state->n_kept);
     for (int64_t i = 0; i < classes->n * examples->length; i++) examples->linear[i] *= kept;
     for (int turn = 0; turn < replays; turn++)
-        step_on(examples, classes, turn ? drawn(state, turn) : place, odds, step / state->spread);
+        step_on(simd, examples, classes, turn ? drawn(state, turn) : place, odds,
+                step / state->spread);
 }
 
 CTS_AT_EACH_WIDTH(train_on,
-                  (const cts_examples *examples, const cts_classes *classes, int64_t place,
-                   const double *odds),
-                  train(examples, classes, place, odds))
+                  (cautious_simd simd, const cts_examples *examples, const cts_classes *classes,
+                   int64_t place, const double *odds),
+                  train(simd, examples, classes, place, odds))
 
 void cts_learn_vector(cautious_simd simd, const cts_examples *examples, const cts_classes *classes,
                       const int8_t *code, const uint8_t *snippet, const int32_t *labels,
@@ -173,5 +175,5 @@ void cts_learn_vector(cautious_simd simd, const cts_examples *examples, const ct
     const double spread = (1.0 - product(examples->mean, examples->mean, length)) * state->n_kept;
     state->spread =
         state->n_kept > 1.0 ? cts_clip(spread / (state->n_kept - 1.0), LEAST_SPREAD, 1.0) : 1.0;
-    CTS_WIDEST(simd, train_on)(examples, classes, place, odds);
+    CTS_WIDEST(simd, train_on)(simd, examples, classes, place, odds);
 }

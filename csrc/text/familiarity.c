@@ -8,17 +8,16 @@ enum {
     GROUPS = CTS_SKETCHES - 1,
     BUCKETS = 4 * GROUPS,
     FEWEST_BUCKETS = 3,
-    KINDS = 3,
+    NUMBERS = 2 * BUCKETS,
     MARKS = 4096,
     ENDS = 24
 };
 #define EMPTY UINT32_MAX
 
-double cts_familiarity(const cts_lexicon *lexicon, const cts_reading *reading,
-                       const cts_classes *classes, const cts_prediction *prediction) {
-    const int32_t best = prediction->best;
-    if (best < 0 || !prediction->has_evidence || !reading->terms.n) return 0.0;
-    double all[CTS_BLOCK] = {0}, seen[CTS_BLOCK] = {0}, linear = -INFINITY, profile = 0.0;
+/* The share of a document's squared length that a class has seen. */
+static CTS_INLINE void sum_seen(const cts_lexicon *lexicon, const cts_reading *reading,
+                                int32_t best, double *share) {
+    double all[CTS_BLOCK] = {0}, seen[CTS_BLOCK] = {0};
     const int64_t n = reading->n_of_text ? reading->n_of_text : reading->terms.n;
     for (int64_t i = 0; i < n; i += CTS_BLOCK) {
         float own[CTS_BLOCK];
@@ -37,6 +36,20 @@ double cts_familiarity(const cts_lexicon *lexicon, const cts_reading *reading,
             all[j] += square, seen[j] += own[j] > 0.0f ? square : 0.0f;
         }
     }
+    *share = cts_block_total(seen) / cts_block_total(all);
+}
+
+CTS_AT_EACH_WIDTH(share_seen,
+                  (const cts_lexicon *lexicon, const cts_reading *reading, int32_t best,
+                   double *share),
+                  sum_seen(lexicon, reading, best, share))
+
+double cts_familiarity(cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading,
+                       const cts_classes *classes, const cts_prediction *prediction) {
+    const int32_t best = prediction->best;
+    if (best < 0 || !prediction->has_evidence || !reading->terms.n) return 0.0;
+    double share, linear = -INFINITY, profile = 0.0;
+    CTS_WIDEST(simd, share_seen)(lexicon, reading, best, &share);
     for (int32_t k = 0; k < classes->n; k++) {
         const double *const view = prediction->views[k];
         if (k == best || !(classes->sizes[k] > 0.0)) continue;
@@ -44,8 +57,7 @@ double cts_familiarity(const cts_lexicon *lexicon, const cts_reading *reading,
         profile = view[1] > profile ? view[1] : profile;
     }
     const double lead = 0.75 * prediction->views[best][0] - (linear > -INFINITY ? 0.5 * linear : 0);
-    return 4.0 * log(cts_block_total(seen) / cts_block_total(all) + 0.02) + lead -
-           4.0 / 3.0 * profile;
+    return 4.0 * log(share + 0.02) + lead - 4.0 / 3.0 * profile;
 }
 
 /* A sketch without each group and, last, one of all. Those of too few words are 0. */
@@ -77,36 +89,43 @@ static void mark_numbers(const cts_tokens *tokens, uint64_t *marks) {
     }
 }
 
-/* Keep the lowest two of each bucket, as a key above its term's place. There is a set of buckets
- * for each kind of word: known, unseen and number. The words come before all other terms. */
-static void deal_words(const cts_reading *reading, const uint64_t *marks, uint64_t *restrict lowest,
-                       uint64_t *restrict next) {
+/* Keep the lowest two of each bucket, as a key above its term's place. Known words have a set of
+ * buckets, unseen ones another, and numbers one last bucket. The words come before other terms. */
+static CTS_INLINE void deal_words(const cts_reading *reading, const uint64_t *marks,
+                                  uint64_t *restrict lowest, uint64_t *restrict next) {
     const int32_t *const keys = reading->terms.keys, *const rows = reading->rows;
-    int32_t *const buckets = reading->scratch;
+    uint32_t *const buckets = (uint32_t *)reading->scratch;
     int64_t n = 0;
-    for (; n < reading->terms.n && keys[n] >= 0; n++) {
-        const uint32_t key = (uint32_t)keys[n];
-        const uint32_t kind = marks[key % MARKS / 64] >> key % 64 & 1 ? 2 : rows[n] == 0;
-        buckets[n] = (int32_t)(kind * BUCKETS + key % BUCKETS);
-    }
+    for (int64_t step = reading->terms.n; step > 1; step -= step / 2)
+        n += keys[n + step / 2] >= 0 ? step / 2 : 0;
+    n += reading->terms.n && keys[n] >= 0;
+    for (int64_t i = 0; i < cts_whole_blocks(n); i++)
+        buckets[i] = (uint32_t)keys[i] % BUCKETS + (rows[i] ? 0 : BUCKETS);
     for (int64_t i = 0; i < n; i++) {
-        const uint64_t word = (uint64_t)keys[i] << 32 | (uint64_t)i, first = lowest[buckets[i]];
-        const uint64_t higher = word < first ? first : word, second = next[buckets[i]];
-        lowest[buckets[i]] = word < first ? word : first;
-        next[buckets[i]] = higher < second ? higher : second;
+        const uint64_t key = (uint32_t)keys[i], word = key << 32 | (uint64_t)i;
+        const uint32_t b = marks[key % MARKS / 64] >> key % 64 & 1 ? NUMBERS : buckets[i];
+        const uint64_t first = lowest[b], second = next[b], higher = word < first ? first : word;
+        lowest[b] = word < first ? word : first;
+        next[b] = higher < second ? higher : second;
     }
 }
 
-void cts_sketch(const cts_lexicon *lexicon, const cts_reading *reading, const cts_tokens *tokens,
-                int32_t best, const int64_t *learned, int64_t size, cts_sketches *sketches) {
+CTS_AT_EACH_WIDTH(deal,
+                  (const cts_reading *reading, const uint64_t *marks, uint64_t *lowest,
+                   uint64_t *next),
+                  deal_words(reading, marks, lowest, next))
+
+void cts_sketch(cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading,
+                const cts_tokens *tokens, int32_t best, const int64_t *learned, int64_t size,
+                cts_sketches *sketches) {
     int64_t *const own = sketches->own, *const asked = sketches->asked;
     memset(sketches, 0, sizeof *sketches);
     if (!tokens->n) return;
     uint64_t marks[MARKS / 64] = {0};
     mark_numbers(tokens, marks);
-    uint64_t lowest[KINDS * BUCKETS], next[KINDS * BUCKETS];
-    for (int b = 0; b < KINDS * BUCKETS; b++) lowest[b] = next[b] = UINT64_MAX;
-    deal_words(reading, marks, lowest, next);
+    uint64_t lowest[NUMBERS + 1], next[NUMBERS + 1];
+    for (int b = 0; b < NUMBERS + 1; b++) lowest[b] = next[b] = UINT64_MAX;
+    CTS_WIDEST(simd, deal)(reading, marks, lowest, next);
     uint32_t any[BUCKETS], known[BUCKETS];
     float met[BUCKETS];
     int64_t n_missing = 0;

@@ -9,7 +9,7 @@
 #define CTS_SUSPECTS 3
 #define CTS_ASKED ((1 + CTS_SUSPECTS) * CTS_SKETCHES)
 
-double cts_familiarity(const cts_lexicon *lexicon, const cts_reading *reading,
+double cts_familiarity(cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading,
                        const cts_classes *classes, const cts_prediction *prediction);
 
 /* What learning a text leaves in a table of sketches, and what to look for there. 0 is none. */
@@ -18,8 +18,9 @@ typedef struct {
 } cts_sketches;
 
 /* The table `learned` has a size that is a power of two. This starts to fetch from it. */
-void cts_sketch(const cts_lexicon *lexicon, const cts_reading *reading, const cts_tokens *tokens,
-                int32_t best, const int64_t *learned, int64_t size, cts_sketches *sketches);
+void cts_sketch(cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading,
+                const cts_tokens *tokens, int32_t best, const int64_t *learned, int64_t size,
+                cts_sketches *sketches);
 
 int cts_is_near_copy(const cts_sketches *sketches, const int64_t *learned, int64_t size);
 

@@ -95,14 +95,17 @@ static CTS_INLINE int32_t *hash_spellings(cautious_simd simd, const cts_tokens *
     return keys;
 }
 
+static inline int is_negation(int32_t word) {
+    return cts_negations[(uint32_t)word * CTS_NEGATION_MULTIPLIER >> CTS_NEGATION_SHIFT] == word;
+}
+
 /* Write the places of the words that negate, until there are `most`. Returns how many. */
 static int64_t cts_find_negations(const int32_t *words, int64_t n, int64_t most, int32_t *places) {
     int64_t n_found = 0;
-    for (int64_t i = 0; i < n; i++) {
-        const uint32_t slot = (uint32_t)words[i] * CTS_NEGATION_MULTIPLIER >> CTS_NEGATION_SHIFT;
-        if (cts_negations[slot] != words[i]) continue;
+    for (int64_t i = 0; n_found < most; i++) {
+        while (i < n && !is_negation(words[i])) i++;
+        if (i == n) break;
         places[n_found++] = (int32_t)i;
-        if (n_found == most) break;
     }
     return n_found;
 }

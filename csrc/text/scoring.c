@@ -23,10 +23,11 @@ void cts_sum_terms(cautious_simd simd, const cts_text_model *model, cts_reading 
     cts_sum_planes(simd, &model->lexicon, reading, found->sums);
 }
 
-void cts_pick_class(const cts_text_model *model, const cts_reading *reading, cts_findings *found) {
+void cts_pick_class(cautious_simd simd, const cts_text_model *model, const cts_reading *reading,
+                    cts_findings *found) {
     const cts_classes *const classes = &model->classes;
     cts_prediction *const prediction = &found->prediction;
-    cts_blend_views(model->weights, classes, found->sums, model->lexicon.width, *model->unit,
+    cts_blend_views(simd, model->weights, classes, found->sums, model->lexicon.width, *model->unit,
                     prediction);
     const double doubt = cts_uncertainty(model->shifts, classes, prediction);
     const double dissent = cts_dissent(&model->lexicon, reading, prediction->best, *model->unit);
@@ -37,14 +38,15 @@ void cts_pick_class(const cts_text_model *model, const cts_reading *reading, cts
                                  : CAUTIOUS_NO_EVIDENCE;
 }
 
-void cts_recognise(const cts_text_model *model, const cts_reader *reader, cts_findings *found) {
+void cts_recognise(cautious_simd simd, const cts_text_model *model, const cts_reader *reader,
+                   cts_findings *found) {
     const cts_reading *const reading = &reader->reading;
     cts_reading text = *reading;
     if (text.n_of_text) text.terms.n = text.n_of_text;
-    cts_sketch(&model->lexicon, &text, &reader->tokens, found->prediction.best, model->sketches,
-               model->n_sketches, &found->sketches);
+    cts_sketch(simd, &model->lexicon, &text, &reader->tokens, found->prediction.best,
+               model->sketches, model->n_sketches, &found->sketches);
     found->familiarity =
-        cts_familiarity(&model->lexicon, reading, &model->classes, &found->prediction);
+        cts_familiarity(simd, &model->lexicon, reading, &model->classes, &found->prediction);
     const int has_its_fingerprint = reading->terms.n && reading->rows[reading->terms.n - 1];
     found->is_repeat = has_its_fingerprint ||
                        cts_is_near_copy(&found->sketches, model->sketches, model->n_sketches);

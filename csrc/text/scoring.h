@@ -45,10 +45,12 @@ static inline int cts_has_clue(const cts_reading *reading, const cts_prediction 
 }
 
 /* From the sums, pick one class: set the prediction, its uncertainty and what it lacks. */
-void cts_pick_class(const cts_text_model *model, const cts_reading *reading, cts_findings *found);
+void cts_pick_class(cautious_simd simd, const cts_text_model *model, const cts_reading *reading,
+                    cts_findings *found);
 
 /* After a prediction, set the familiarity, the sketches, and whether it is a repeat. */
-void cts_recognise(const cts_text_model *model, const cts_reader *reader, cts_findings *found);
+void cts_recognise(cautious_simd simd, const cts_text_model *model, const cts_reader *reader,
+                   cts_findings *found);
 
 /* Cuts.reasons, for a guess of this uncertainty. It may overwrite the prediction's scores. */
 cautious_reason cts_reason(const cts_cuts *cuts, const cts_classes *classes,

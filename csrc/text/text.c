@@ -29,8 +29,8 @@ static void decide_on_terms(const cautious_text *model, cts_reader *reader, cts_
     const cts_text_model *const table = &model->table;
     cts_add_fingerprint(model->simd, &reader->reading.terms);
     cts_sum_terms(model->simd, table, &reader->reading, found);
-    cts_pick_class(table, &reader->reading, found);
-    cts_recognise(table, reader, found);
+    cts_pick_class(model->simd, table, &reader->reading, found);
+    cts_recognise(model->simd, table, reader, found);
     const cautious_reason reason =
         cts_reason(&model->cuts, &table->classes, found, found->uncertainty);
     const int32_t best = found->prediction.best;

@@ -301,8 +301,9 @@ cdef extern from "text/blend.h" nogil:
         double *weights, double *curvature, double *age, const cts_classes *classes,
         const cts_prediction *prediction, const int32_t *labels, int64_t n_labels)
     int32_t cts_gradient(
-        const cts_classes *classes, cts_prediction *prediction, const int32_t *labels, int64_t n_labels,
-        double lead, int32_t *moved, float *gradients, double *square)
+        cautious_simd simd, const cts_classes *classes, cts_prediction *prediction,
+        const int32_t *labels, int64_t n_labels, double lead, int32_t *moved, float *gradients,
+        double *square)
 
 
 cdef extern from "text/examples.h" nogil:
@@ -419,8 +420,11 @@ cdef extern from "text/scoring.h" nogil:
         cautious_simd simd, const cts_text_model *model, cts_reading *reading, cts_findings *found)
     bint cts_has_clue(const cts_reading *reading, const cts_prediction *prediction)
     void cts_pick_class(
-        const cts_text_model *model, const cts_reading *reading, cts_findings *found)
-    void cts_recognise(const cts_text_model *model, const cts_reader *reader, cts_findings *found)
+        cautious_simd simd, const cts_text_model *model, const cts_reading *reading,
+        cts_findings *found)
+    void cts_recognise(
+        cautious_simd simd, const cts_text_model *model, const cts_reader *reader,
+        cts_findings *found)
     cautious_reason cts_reason(
         const cts_cuts *cuts, const cts_classes *classes, const cts_findings *found,
         double uncertainty)

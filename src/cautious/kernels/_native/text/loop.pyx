@@ -21,7 +21,7 @@ cdef double LONG_STREAK = twin.STREAK, LEAD = twin.LEAD, SELF_TRAINING = twin.SE
 cdef class TextLearner(TermLearner):
     cdef void blend(self) noexcept nogil:
         self.view_vector(NULL)
-        cts_pick_class(&self.model, self.reading, &self.found)
+        cts_pick_class(simd_level(), &self.model, self.reading, &self.found)
 
     cdef void spread(self, double *probabilities) noexcept nogil:
         cts_spread(self.classes, self.prediction, self.found.uncertainty, probabilities)
@@ -85,7 +85,7 @@ cdef class TextLearner(TermLearner):
                 self.model.weights, self.curvature, state + AGE, self.classes,
                 self.prediction, labels, n)
         cdef int32_t n_moved = cts_gradient(
-            self.classes, self.prediction, labels, n, LEAD * in_streak, self.moved,
+            simd_level(), self.classes, self.prediction, labels, n, LEAD * in_streak, self.moved,
             self.gradients, &square)
         if n_moved:
             cts_step(

@@ -174,7 +174,7 @@ cdef class Scorer:
         self.blend()
         if not is_judged:
             return
-        cts_recognise(&self.model, &self.reader.own, &self.found)
+        cts_recognise(simd_level(), &self.model, &self.reader.own, &self.found)
         if self.prediction.has_meaning and self.prediction.best >= 0:
             self.found.familiarity = OF_WORDS * self.found.familiarity + OF_NEAREST * (
                 self.nearest[self.prediction.best] - 1) / self.examples.state.spread
