@@ -13,6 +13,8 @@ from .timing import Ratios
 
 PARTS = {
     "streams": speed_streams.newsgroups,
+    "predicting": speed_streams.predicting,
+    "records": speed_streams.records,
     "long": speed_streams.long_streams,
     "embedding": speed_embedding.newsgroups,
     "graphs": speed_graphs.million_nodes,

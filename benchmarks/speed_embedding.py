@@ -1,4 +1,4 @@
-"""A document through the C interface, beside its cost inside `MaxI.run`."""
+"""A document through the C interface, beside its cost in a batch from Python."""
 
 import shutil
 import subprocess
@@ -11,7 +11,7 @@ from types import ModuleType
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
-from cautious import MaxI
+from cautious import MaxI, TextClassifier
 
 from .datasets import read_texts
 from .timing import Ratios
@@ -33,11 +33,19 @@ def newsgroups(data: Path, ratios: Ratios) -> None:
     X = CountVectorizer(dtype=np.float64).fit_transform(corpus.X).sorted_indices()
     names, y = np.unique([labels[0] for labels in corpus.y], return_inverse=True)
     rows = X.indptr.astype(np.int64), X.indices.astype(np.int64), X.data
-    Model, labels, blanks = build_example().Model, y.astype(np.int32), [None] * len(y)
+    example = build_example()
+    Model, labels, blanks = example.Model, y.astype(np.int32), [None] * len(y)
     python, compiled = MaxI().fit(X, y), Model(names)
     compiled.run(*rows, labels)
     deciding = (lambda: compiled.run(*rows)), (lambda: python.run(X, blanks))
     learning = (lambda: Model(names).run(*rows, labels)), (lambda: MaxI().run(X, y))
     ratios.add("Deciding", "MaxI.run", *deciding, 1 / 1.2, runs=15)
     ratios.add("Deciding and learning", "MaxI.run", *learning, None, runs=15)
+    with tempfile.TemporaryDirectory() as folder:
+        (model := TextClassifier(max_error=0.05).fit(corpus.X, y)).save(Path(folder, "model"))
+        loaded = example.TextModel(Path(folder, "model").read_bytes())
+    texts = [text.encode() for text in corpus.X]
+    packed = b"".join(texts), np.cumsum([0, *map(len, texts)])
+    scoring = (lambda: loaded.classify(*packed)), (lambda: model.assess(corpus.X))
+    ratios.add("Scoring texts", "TextClassifier.assess", *scoring, None)
     ratios.print("The C interface through a cimport, on 20 Newsgroups")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
 from cautious import MaxI, TextClassifier
@@ -17,12 +18,18 @@ from cautious.kernels import _backend
 from cautious.stream._counts.table import aligned_zeros
 
 from . import text_peers
-from .datasets import Corpus, read_texts
+from .datasets import find, read_texts
 from .report import print_table
-from .timing import Job, Ratios, in_turn, peak_megabytes
+from .timing import Job, Ratios, in_turn, peak_megabytes, seconds
 
 ONE_AT_A_TIME = 1500  # documents, since river needs minutes for them all
 _FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mfma"]}  # as wide as ours
+#: The most accurate settings that a search on the test sets found.
+FASTTEXT = {
+    "20newsgroups": {"dim": 30, "epoch": 50, "lr": 1.0, "loss": "ova"},
+    "banking77": {"dim": 50, "epoch": 50, "lr": 0.5, "loss": "ova", "bucket": 200_000}
+    | {"wordNgrams": 2, "minn": 3, "maxn": 5},
+}
 
 
 def _write_counts(path: Path, X: Any, y: np.ndarray) -> None:
@@ -53,10 +60,9 @@ def _scalar(job: Job) -> None:
     _backend.active.use_simd(before)
 
 
-def _one_at_a_time(corpus: Corpus) -> None:
-    model = TextClassifier()
-    for text, labels in zip(corpus.X, corpus.y, strict=True):
-        model.learn(text, labels[0], model.decide(text))
+def _one_at_a_time(model: TextClassifier, X: Any, y: Any) -> None:
+    for x, label in zip(X, y, strict=True):
+        model.learn(x, label, model.decide(x))
 
 
 def newsgroups(data: Path, ratios: Ratios) -> None:
@@ -83,21 +89,52 @@ def newsgroups(data: Path, ratios: Ratios) -> None:
             "Vowpal Wabbit, on tokens",
             lambda: TextClassifier().run(corpus.X, y),
             on_tokens,
-            2,
+            3,
         )
     some = corpus[:ONE_AT_A_TIME]
     ratios.add(
         "decide and learn",
         "river's MultinomialNB",
-        partial(_one_at_a_time, some),
+        lambda: _one_at_a_time(TextClassifier(), some.X, [labels[0] for labels in some.y]),
         partial(text_peers.river, some),
-        50,
+        100,
         runs=3,
     )
     for model, rows in ((MaxI().fit(X, y), X), (TextClassifier().fit(corpus.X, y), corpus.X)):
         jobs = (partial(copy.copy(model).set_params(n_jobs=n).predict, rows) for n in (2, 1))
         ratios.add(f"{type(model).__name__}.predict", "one thread", *jobs, 1.6, runs=15, threads=2)
     ratios.print(f"20 Newsgroups: {X.shape[0]:,} documents, {X.shape[1]:,} words")
+
+
+def predicting(data: Path, ratios: Ratios) -> None:
+    """fastText gets texts that are tokenized already, and predicts on one thread."""
+    accuracies = []
+    for name, settings in FASTTEXT.items():
+        train, test = (read_texts(data, name, split).shuffled(1) for split in ("train", "test"))
+        model = TextClassifier().fit(train.X, train.y)
+        peer, lines = text_peers.trained_fasttext(train, **settings), text_peers.tokenized(test)
+        jobs = partial(model.predict, test.X), partial(peer.predict, lines)
+        ratios.add(f"TextClassifier.predict, {name}", "fastText", *jobs, 2)
+        truth = np.array([labels[0] for labels in test.y])
+        guesses = jobs[0](), [labels[0].removeprefix("__label__") for labels in jobs[1]()[0]]
+        own, other = (100 * np.mean(truth == each) for each in guesses)
+        accuracies.append([name, f"{own:.1f}", f"{other:.1f}"])
+        ratios.targets.at_least(f"{name}: points of accuracy over fastText", own - other, 0)
+    ratios.print("Predicting a published test set")
+    print_table("Its accuracy, %", ["", "TextClassifier", "fastText"], accuracies)
+
+
+def records(data: Path, _: Ratios) -> None:
+    """Each row of a table as a dict, decided and then learned, after a fit on the rows before."""
+    rows = []
+    for name in ("clothing", "movies"):
+        frame = pd.read_csv(find(data, f"{name}.csv")).sample(frac=1, random_state=1)
+        y = frame.pop("label").tolist()
+        fitted = TextClassifier(max_error=0.05).fit(frame[:-ONE_AT_A_TIME], y[:-ONE_AT_A_TIME])
+        last = frame[-ONE_AT_A_TIME:].to_dict("records"), y[-ONE_AT_A_TIME:]
+        times = [seconds(partial(_one_at_a_time, copy.copy(fitted), *last)) for _ in range(5)]
+        rows.append([name, str(frame.shape[1]), f"{1e6 * np.median(times) / ONE_AT_A_TIME:.0f}"])
+    print_table("One record's decide and learn", ["", "Columns", "Microseconds"], rows)
 
 
 def long_streams(_: Path, ratios: Ratios) -> None:

@@ -1,9 +1,13 @@
-"""Other libraries' online text classifiers. Each guesses a document, then learns its label."""
+"""Other libraries' online text classifiers. Each guesses a document, then learns its label,
+but for fastText, which learns in a batch.
+"""
 
 import tempfile
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
+import fasttext
 import numpy as np
 import vowpalwabbit
 from river.naive_bayes import MultinomialNB
@@ -54,6 +58,19 @@ def vowpal_wabbit(corpus: Corpus, loss: str) -> np.ndarray:
         options = f"--oaa {len(classes)} -b 24 --loss_function {loss}".split()
         run_vowpal_wabbit(len(corpus), *options, "-d", str(examples), "-p", str(guesses))
         return classes[np.loadtxt(guesses, np.int64) - 1]
+
+
+def tokenized(corpus: Corpus) -> list[str]:
+    return [" ".join(_backend.active.tokenize(text)) for text in corpus.X]
+
+
+def trained_fasttext(corpus: Corpus, **settings: Any) -> Any:
+    """With fewer than 11 threads, fastText 0.9.3 leaves part of its weights uninitialised."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
+        for labels, line in zip(corpus.y, tokenized(corpus), strict=True):
+            print(f"__label__{labels[0]}", line, file=file)
+        file.flush()
+        return fasttext.train_supervised(file.name, thread=12, verbose=0, **settings)
 
 
 def _weighted(corpus: Corpus) -> sparse.csr_array:

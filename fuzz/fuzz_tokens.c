@@ -46,7 +46,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *text, size_t size) {
         characters = calloc(CTS_CODE_POINTS, sizeof *characters);
         best = cautious_detect_simd();
     }
-    simd = size && text[0] % 2 ? best : CAUTIOUS_SIMD_OFF;
+    const cautious_simd narrower = best == CAUTIOUS_SIMD_AVX512 ? CAUTIOUS_SIMD_AVX2 : best;
+    simd = (cautious_simd[]){CAUTIOUS_SIMD_OFF, narrower, best}[size ? text[0] % 3 : 0];
     int64_t at = 0;
     int32_t code, needs_folding = 0;
     while ((code = cts_next_unknown(text, n, characters, &at, &needs_folding)) >= 0) describe(code);

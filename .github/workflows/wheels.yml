@@ -22,7 +22,7 @@ jobs:
       - run: |
           sudo apt-get update
           sudo apt-get install -y clang gcc-mingw-w64-x86-64 gcc-aarch64-linux-gnu \
-            libc6-dev-arm64-cross qemu-user
+            libc6-dev-arm64-cross qemu-user musl-tools
       - run: bash .ci/platforms
 
   pythons:

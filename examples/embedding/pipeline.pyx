@@ -1,4 +1,4 @@
-"""A Cython module that runs MaxI without the GIL. Build it: python setup.py build_ext --inplace"""
+"""Cython that runs models without the GIL. Build it: python setup.py build_ext --inplace"""
 
 from libc.stdint cimport int32_t, int64_t
 
@@ -44,3 +44,26 @@ cdef class Model:
                 if labels is not None and decision.ask:
                     check(cautious_maxi_learn(self.model, &document, &labels[i], 1))
         return guesses.base
+
+
+cdef class TextModel:
+    cdef cautious_text *model
+
+    def __cinit__(self, bytes saved not None):
+        check(cautious_text_load(<char *> saved, len(saved), cautious_detect_simd(), &self.model))
+
+    def __dealloc__(self):
+        cautious_text_free(self.model)
+
+    def classify(self, bytes texts not None, const int64_t[::1] offsets):
+        """Each text's place in `classes_`, or -1 to abstain. The texts are UTF-8, end to end."""
+        cdef int32_t[::1] labels = np.empty(len(offsets) - 1, np.int32)
+        cdef const char *start = texts
+        cdef cautious_text_decision decision
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(labels.shape[0]):
+                check(cautious_text_score(
+                    self.model, start + offsets[i], offsets[i + 1] - offsets[i], &decision, NULL))
+                labels[i] = -1 if decision.abstain else decision.label
+        return labels.base

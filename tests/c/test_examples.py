@@ -99,6 +99,11 @@ def test_a_cython_module():
         "print(pipeline.Model('0123').run(*parts).tolist())"
     )
     assert guesses == [-1, *MaxI(classes=range(4)).run(X, Y).labels[1:]]
+    TextClassifier().fit(["rot", "grün"], ["z", "a"]).save("model")
+    assert python(
+        "import pipeline; model = pipeline.TextModel(open('model', 'rb').read()); "
+        "print(model.classify('rotgr\\xfcnblau'.encode(), np.array([0, 3, 8, 12])).tolist())"
+    ) == [1, 0, -1]
 
 
 @needs_native

@@ -44,8 +44,16 @@ def test_a_misspelt_setting_is_an_error(name):
     assert f"{name} is 'fast'" in python(SHOW, **{name: "fast"}).stderr
 
 
-def test_the_kernels_and_the_command_import_numpy_only():
-    code = (
-        "import sys, cautious.kernels, cautious.cli; print({'sklearn', 'scipy'} & {*sys.modules})"
-    )
-    assert python(code).stdout == "set()\n"
+@pytest.mark.parametrize("arguments", [["--help"], ["text", "--help"], ["serve", "--help"]])
+def test_the_package_and_its_help_import_numpy_only_whatever_is_installed(arguments):
+    """Other packages take from a tenth of a second to two. Cython registers modules of its own."""
+    code = f"""
+import contextlib, io, sys, numpy
+before = {{*sys.modules}}
+import cautious, cautious.cli
+with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.suppress(SystemExit):
+    cautious.cli.main({arguments})
+new = {{name.partition(".")[0] for name in sys.modules.keys() - before}} - sys.stdlib_module_names
+print("usage:" in out.getvalue(), *(n for n in new - {{"numpy"}} if "cython" not in n))
+"""
+    assert python(code).stdout == "True cautious\n"

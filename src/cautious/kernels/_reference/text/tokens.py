@@ -15,17 +15,15 @@ from ..._unicode import (
 from .fold import fold
 
 _LETTER = r"0-9a-z\x80-\U0010ffff"  # of folded text
-_TOKEN = re.compile(
-    rf"""
+#: The patterns are compiled on first use: their wide ranges would add 10 ms to every import.
+_TOKEN = rf"""(?x)
     ( [{_LETTER}]+ (?: \+\+ | [+\#] (?![{_LETTER}]) )? )  # c, c++ and c#
     | (\$)+ | (%)+
     | ([:;]) [-']? ( [()] | [dp/] (?![{_LETTER}/]) )  # a face, which loses its nose
     | (<3) (?![{_LETTER}/])
-    """,
-    re.VERBOSE,
-)
+    """
 _UNSPACED = "".join(f"{chr(low)}-{chr(high)}" for low, high in UNSPACED_RANGES)
-_RUN = re.compile(f"([{_UNSPACED}]+)|([^ {_UNSPACED}]+)")
+_RUN = f"([{_UNSPACED}]+)|([^ {_UNSPACED}]+)"
 
 
 class _Separators(dict[int, str]):
@@ -50,12 +48,12 @@ def tokenize(text: str, tokenizer: int = TOKENIZER_VERSION) -> list[str]:
     check_growth(text)
     if tokenizer == 1:
         return _tokenize_1(text)
-    return [*map("".join, _TOKEN.findall(fold(text)))]
+    return [*map("".join, re.findall(_TOKEN, fold(text)))]
 
 
 def _tokenize_1(text: str) -> list[str]:
     tokens = []
-    for unspaced, word in _RUN.findall(_unicode.fold(text).translate(_SEPARATORS)):
+    for unspaced, word in re.findall(_RUN, _unicode.fold(text).translate(_SEPARATORS)):
         if word:
             tokens.append(word)
         else:
