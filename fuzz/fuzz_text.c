@@ -9,7 +9,8 @@ static void score(const cautious_text *model, const char *text, size_t size) {
     cautious_text_decision decision;
     const cautious_status status = cautious_text_score(model, text, size, &decision, probabilities);
     if (status == CAUTIOUS_OK) {
-        if (decision.label < 0 ? !decision.abstain : !cautious_text_class_name(model, decision.label))
+        if (decision.label < 0 ? !decision.abstain
+                               : !cautious_text_class_name(model, decision.label))
             abort();
         if (!(decision.uncertainty >= 0 && decision.uncertainty <= 1)) abort();
         for (int32_t k = 0; k < n; k++)
@@ -26,9 +27,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     free(bytes);
     if (status != CAUTIOUS_OK) return 0;
 
-    const char *const texts[] = {"", "one", "red thing0 part0 caf\xC3\xA9 \xE6\x9D\xB1\xE4\xBA\xAC" "0",
+    const char *const texts[] = {"", "one",
+                                 "red thing0 part0 caf\xC3\xA9 \xE6\x9D\xB1\xE4\xBA\xAC"
+                                 "0",
                                  "green blue thing1 thing2 thing3 part1 part4 part9 unheard"};
-    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) score(model, texts[i], strlen(texts[i]));
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        score(model, texts[i], strlen(texts[i]));
     score(model, (const char *)data + size - OWN_TEXT, OWN_TEXT); /* no model is shorter */
     cautious_text_free(model);
     return 0;
