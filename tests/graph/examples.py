@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 from hypothesis import strategies as st
 
 
@@ -114,3 +115,38 @@ def slow_icc(model, n_iter, favor_confident, favor_train_links):
         labels = model.known | {node: probabilities[node].round(11).argmax() for node in kept}
         probabilities = {node: model(node, labels) for node in model.unknown}
     return np.array(list(probabilities.values()))
+
+
+def thresholds(n=2000, seed=0):
+    """A node's class is whether its first column and its neighbours' highest second agree."""
+    rng = np.random.default_rng(seed)
+    links, X = rng.integers(n, size=(2 * n, 2)), rng.normal(size=(n, 3))
+    highest = np.full(n, -9.0)
+    np.maximum.at(highest, links.ravel(), X[links[:, ::-1].ravel(), 1])
+    return links, X, ((X[:, 0] > -0.3) == (highest > 0.9)).astype(int)
+
+
+def mines(side=40):
+    """A grid where half the cells show how many of the eight around them are mines."""
+    rng, cells = np.random.default_rng(0), np.arange(side * side).reshape(side, side)
+    shifts = [np.roll(cells, shift, (0, 1)) for shift in ((0, 1), (1, -1), (1, 0), (1, 1))]
+    links = np.concatenate([np.c_[cells.ravel(), shifted.ravel()] for shifted in shifts])
+    y = (rng.random(cells.size) < 0.2).astype(int)
+    counts = np.bincount(links.ravel(), y[links[:, ::-1].ravel()]).astype(int)
+    return links, np.eye(10)[np.where(rng.random(cells.size) < 0.5, counts, 9)], y
+
+
+def accounts(n=4000):
+    """4% are fraud, and most of those share devices. Households share, and so does an office."""
+    rng = np.random.default_rng(0)
+    is_fraud, home = rng.random(n) < 0.04, rng.integers(n // 2, size=n)
+    device = np.where(rng.random(n) < 0.4, home, n + np.arange(n))
+    device = np.where(is_fraud & (rng.random(n) < 0.85), -1 - rng.integers(20, size=n), device)
+    columns = {
+        "amount": rng.lognormal(3.5 + 0.7 * is_fraud).round(2),
+        "opened": pd.Timestamp("2025-01-01") + pd.to_timedelta(rng.integers(300, size=n), "D"),
+        "email": np.where(rng.random(n) < 0.05 + 0.3 * is_fraud, "throwaway", "usual"),
+        "device": [f"d{value}" for value in device],
+        "address": np.where(rng.random(n) < 0.1, "office", home.astype(str)),
+    }
+    return pd.DataFrame(columns), np.where(is_fraud, "fraud", "ok")

@@ -11,7 +11,7 @@ from .._base.matrices import canonical_copy, from_dense, is_read_only_csr, spars
 from .._base.values import as_list, is_missing, object_array, plain
 from ..kernels._checks import MAX_VALUE
 from ..kernels._structures import Array, Floats
-from .frames import Series, are_texts, as_floats, count_words, read_frame
+from .frames import Frame, Series, are_texts, as_floats, count_words, read_frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +39,12 @@ class Attributes:
     numbers: sparse.csr_array  # canonical, of float64, with NaN where one is missing
     names: tuple[Any, ...] | None  # of its columns, or None for a plain matrix
     others: dict[Any, Column]  # by name; a plain sequence of texts has the name "text"
+    dates: tuple[Any, ...] = ()  # the names of the numbers that are seconds since 1970
 
     @classmethod
-    def of_columns(cls, columns: Iterable[tuple[Any, Floats | Column]], n_rows: int) -> Self:
+    def of_columns(
+        cls, columns: Iterable[tuple[Any, Floats | Column]], n_rows: int, dates: Iterable[Any] = ()
+    ) -> Self:
         names, others = [], {}
         rows, values = [np.zeros(0, np.int64)], [np.zeros(0)]
         for name, column in columns:
@@ -53,7 +56,7 @@ class Attributes:
                 values.append(column[rows[-1]])
         parts = np.concatenate(values), np.concatenate(rows), np.cumsum([len(r) for r in rows])
         numbers = sparse.csc_array(parts, shape=(n_rows, len(names))).tocsr()
-        return cls(numbers, tuple(names), others)
+        return cls(numbers, tuple(names), others, tuple(dates))
 
     @property
     def n_rows(self) -> int:
@@ -115,9 +118,12 @@ def _with_none(values: Iterable[Any]) -> Array:
 
 def _read_frame(table: Any) -> Attributes:
     frame = read_frame(table, "features")
-    return Attributes.of_columns(
-        ((n, read_column(s, n)) for n, s in frame.columns.items()), len(frame)
-    )
+    columns = ((name, read_column(series, name)) for name, series in frame.columns.items())
+    return Attributes.of_columns(columns, len(frame), dates_of(frame))
+
+
+def dates_of(frame: Frame) -> list[Any]:
+    return [name for name, series in frame.columns.items() if series.type == "date"]
 
 
 def read_column(series: Series, name: Any) -> Floats | Column:

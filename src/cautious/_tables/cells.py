@@ -271,4 +271,5 @@ def read_attributes(
             spelt = Classes(column.file, layout.categories[name] if layout else ()).get
             values = [word and spelt(word) for word in column.words()]
             rest[name] = Column(object_array(values), "category")
-    return Attributes.of_columns([*numbers.items(), *rest.items()], n_rows), uses
+    dates = (saved.get(key_of(name), name) for name, kind in uses.items() if kind == "date")
+    return Attributes.of_columns([*numbers.items(), *rest.items()], n_rows, dates), uses

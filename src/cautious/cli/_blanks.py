@@ -12,7 +12,7 @@ from .._tables.results import Guess, Results
 from ..graph import NodeClassifier
 from ..graph._files import Linked
 from ..graph._model import without_training_labels
-from ..graph._stack.explaining import explanations
+from ..graph._stack.classifier import explanations
 from ..kernels._structures import Array, Floats, Int64s
 from . import _why
 from ._rest import rest_of

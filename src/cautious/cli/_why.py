@@ -1,6 +1,5 @@
 """The cells of `--why`."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from .._base.printable import printable
@@ -9,18 +8,19 @@ from ..stream import TextExplanation
 
 TOP = 4  # of each kind of evidence, so that a cell can be read at a glance
 _LEAST = 0.005  # less would be written as zero
+_SHARE = 0.1  # of a node's strongest reason. Its reasons are long, so lesser ones are left out
 _LONGEST_EXAMPLE = 80
 
 
 def cells(why: TextExplanation | NodeExplanation, *, shows_nearest: bool = True) -> tuple[Any, str]:
     """The runner-up, and the evidence for the label over it."""
-    evidence: list[Mapping[Any, float]]
     if isinstance(why, TextExplanation):
-        evidence = [why.words_for, why.words_against, {"(meaning)": why.meaning}]
+        terms = [*why.words_for.items(), *why.words_against.items(), ("(meaning)", why.meaning)]
     else:
-        evidence = [why.attributes, {f"link {id}": odds for id, odds in why.neighbors.items()}]
-    terms = [pair for own in evidence for pair in own.items() if abs(pair[1]) >= _LEAST]
-    parts = [f"{name} {odds:+.2f}" for name, odds in terms]
+        terms = [(reason.text, reason.weight) for reason in why.evidence]
+        least = _SHARE * max((abs(weight) for _, weight in terms), default=0)
+        terms = [(text, weight) for text, weight in terms if abs(weight) >= least]
+    parts = [f"{name} {odds:+.2f}" for name, odds in terms if abs(odds) >= _LEAST]
     if shows_nearest and isinstance(why, TextExplanation):
         parts += nearest(why)
     return why.runner_up, "; ".join(parts)

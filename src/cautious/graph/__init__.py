@@ -3,10 +3,10 @@
 from ._collective.bayes import NaiveBayes
 from ._collective.knn import KNN
 from ._collective.models import ICC, PGCC
+from ._explaining.results import NodeEvidence, NodeExplanation
 from ._graph import Graph, Nodes
 from ._scoring.scorer import NodeScorer
 from ._stack.classifier import NodeClassifier
-from ._stack.explaining import NodeExplanation
 
 __all__ = [
     "ICC",
@@ -15,6 +15,7 @@ __all__ = [
     "Graph",
     "NaiveBayes",
     "NodeClassifier",
+    "NodeEvidence",
     "NodeExplanation",
     "NodeScorer",
     "Nodes",

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from .._base.values import plain
-from .._tables.attributes import Attributes, read_attributes, read_column
+from .._tables.attributes import Attributes, dates_of, read_attributes, read_column
 from .._tables.frames import Frame, is_frame, read_frame, read_records
 from .._tables.names import listed
 from ..kernels._structures import Array
@@ -40,7 +40,8 @@ def read_table(table: Any, keys: Any, id: Any) -> Records:
         (name, found[name].column() if name in found else read_column(series, name))
         for name, series in columns.items()
     )
-    return Records(ids, read_attributes(Attributes.of_columns(read, len(frame))), found)
+    attributes = Attributes.of_columns(read, len(frame), dates_of(frame))
+    return Records(ids, read_attributes(attributes), found)
 
 
 def _read_frame(table: Any) -> Frame:

@@ -1,6 +1,6 @@
 """The recommended model for linked records."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, cast
 
@@ -17,11 +17,12 @@ from ..._storage.schema import State, expect
 from ...kernels import _checks
 from ...kernels._cuts import TRUSTED, UNTRAINED
 from ...kernels._structures import Array, Flags, Floats, Int32s, Int64s
+from .._explaining.explainer import Explainer
+from .._explaining.results import NodeExplanation
 from .._graph import Graph, Nodes, as_nodes
 from .._model import Fitted, GraphModel, Inference, known_labels, node_probabilities
 from .._scoring.scorer import NodeScorer
 from .class_links import class_links
-from .explaining import NodeExplanation, explanations
 from .inference import Stacked, Variant, check_size
 from .state import STACKED
 from .suggesting import suggest
@@ -219,9 +220,8 @@ class NodeClassifier(GraphModel):
             suggest(stacked.usual.stack, nodes.graph, labels, rows, probabilities, n, rng)
         ]
 
-    @small_products()
     def explain(self, node: Any, known: Any = None, *, top: int = 10) -> NodeExplanation:
-        """The attributes and neighbours behind one prediction.
+        """The attributes and neighbours behind one prediction. Print the result to read it.
 
         Parameters
         ----------
@@ -230,7 +230,7 @@ class NodeClassifier(GraphModel):
         known
             As for `predict_proba`.
         top : int
-            The most attributes, and the most neighbours, to list.
+            The most to list of each kind of evidence.
         """
         self._require_fitted()
         node, top = as_nodes(node), _checks.whole_number(top, "top", 0)
@@ -311,6 +311,18 @@ class NodeClassifier(GraphModel):
     def _parts(self) -> tuple[Fitted, Stacked]:
         fitted = self._require_fitted()
         return fitted, cast(Stacked, fitted.infer)
+
+
+def explanations(
+    model: NodeClassifier, nodes: Nodes, known: Any, top: int
+) -> Iterator[NodeExplanation]:
+    """`explain` for each node."""
+    (fitted, stacked), graph = model._parts(), nodes.graph
+    labels, last = known_labels(fitted, graph, known), stacked.explainer.value
+    if not last or last.graph is not graph or not np.array_equal(last.labels, labels):
+        last = Explainer(stacked, fitted.names, graph, labels, model._threads())
+        stacked.explainer.value = last
+    return last(nodes.rows, top)
 
 
 def held_out(model: NodeClassifier) -> list[tuple[Any, Any, float]]:

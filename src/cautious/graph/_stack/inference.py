@@ -1,8 +1,8 @@
 """What NodeClassifier keeps from fitting, and how it labels a graph with it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,6 +76,15 @@ class Inferred(NamedTuple):
         return self._replace(probabilities=probabilities)
 
 
+class Memo:
+    """Holds something that can be made again, and so is neither pickled nor copied."""
+
+    value: Any = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Memo, ()
+
+
 @dataclass(frozen=True, eq=False)
 class Stacked:
     """What training found out, and the answer for the fitted graph."""
@@ -93,6 +102,7 @@ class Stacked:
     precisions: Floats | None  # (classes, 2): average precision, likewise
     class_links: Floats  # (channels, class, neighbour's class)
     outgoing: list[bool]  # for each channel
+    explainer: Memo = field(default_factory=Memo)  # the last, as nodes are often asked one by one
 
     @property
     def encoder(self) -> Encoder:

@@ -1,0 +1,1 @@
+"""The attributes and neighbours behind one prediction, in words."""

@@ -1,0 +1,65 @@
+import pickle
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cautious import Graph, NodeClassifier
+
+from .examples import accounts, planted, thresholds
+
+
+def of_kind(why, kind):
+    return [reason for reason in why.evidence if reason.kind == kind]
+
+
+def test_it_names_values_neighbours_labels_and_shared_values():
+    table, y = accounts()
+    table.loc[3999, ["amount", "email", "device", "address"]] = np.nan, "throwaway", "d-1", "office"
+    graph = Graph.from_table(
+        table.assign(id=[f"u{i}" for i in range(4000)]), keys=["device", "address"], id="id"
+    )
+    model = NodeClassifier(random_state=0).fit(graph.nodes[:2000], y[:2000])
+    why = model.explain(graph.select(["u3999"]), top=100)
+    own = {reason.name: reason for reason in of_kind(why, "attribute")}
+    assert why.label == "fraud" and own["email"].text == "email = throwaway"
+    assert own["email"].weight == why.attributes["email=throwaway"] > 0
+    assert own["opened"].value == table.opened[3999] and type(own["opened"].value) is datetime
+    assert own["opened"].text == f"opened = {table.opened[3999].date()}"
+
+    ring = [reason for reason in of_kind(why, "neighbor") if reason.link_type == "device"]
+    assert {r.name for r in ring} == {f"u{i}" for i in table.index[table.device == "d-1"][:-1]}
+    for reason in ring:
+        assert reason.is_known == (int(reason.name[1:]) < 2000) and reason.value == "d-1"
+        status = "known fraud," if reason.is_known else f"guessed {reason.label} ("
+        assert f"is {status}" in reason.text and "shares device = d-1" in reason.text
+    assert why.evidence[0] in ring and str(why).splitlines()[1].endswith(why.evidence[0].text)
+    assert len(pickle.dumps(model)) == len(pickle.dumps(pickle.loads(pickle.dumps(model))))
+
+
+def test_it_covers_what_only_the_trees_know():
+    links, X, y = thresholds()
+    graph = Graph(links, pd.DataFrame(X, columns=["age", "risk", "noise"]), directed=False)
+    model = NodeClassifier(random_state=0).fit(graph.nodes[:1000], y[:1000])
+    found = []
+    for node in range(1000, 1040):
+        why, near = model.explain(graph.nodes[node]), links[:, ::-1][links == node]
+        first = of_kind(why, "neighborhood")[0]
+        found.append((max(why.attributes, key=lambda name: abs(why.attributes[name])), first.name))
+        if first.text.startswith("the highest risk among its neighbours"):
+            assert first.value == X[near[near != node], 1].max()
+            found[-1] += ("highest",)
+    assert found.count(("age", "risk", "highest")) > 20
+
+
+@pytest.mark.parametrize("flip", [False, True])
+def test_it_names_the_type_and_direction_of_a_link_and_prints_safely(flip):
+    links, _, y = planted(n=600)
+    ends = (600, int(np.flatnonzero(y == 0)[0]))
+    graph = Graph({"pays\x1b[2J": [*links.tolist(), ends[::-1] if flip else ends]})
+    why = NodeClassifier(random_state=0).fit(graph.nodes[:600], y).explain(graph.nodes[600])
+    (reason,) = of_kind(why, "neighbor")
+    way = "links to it" if flip else "is linked to"
+    assert reason.text == f"node {ends[1]} is known 0, and {way} by pays\x1b[2J"
+    assert "\x1b" not in str(why)
