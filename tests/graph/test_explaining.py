@@ -34,8 +34,9 @@ def test_it_names_values_neighbours_labels_and_shared_values():
         assert reason.is_known == (int(reason.name[1:]) < 2000) and reason.value == "d-1"
         status = "known fraud," if reason.is_known else f"guessed {reason.label} ("
         assert f"is {status}" in reason.text and "shares device = d-1" in reason.text
-    assert why.evidence[0] in ring and str(why).splitlines()[1].endswith(why.evidence[0].text)
-    assert len(pickle.dumps(model)) == len(pickle.dumps(pickle.loads(pickle.dumps(model))))
+    assert own["amount"].text == "amount is blank" and all(r.weight > 0 for r in ring if r.is_known)
+    assert str(why).splitlines()[1].endswith(why.evidence[0].text)
+    assert b"u3999" not in pickle.dumps(model)  # what it keeps of the graph is left out
 
 
 def test_it_covers_what_only_the_trees_know():
@@ -43,7 +44,7 @@ def test_it_covers_what_only_the_trees_know():
     graph = Graph(links, pd.DataFrame(X, columns=["age", "risk", "noise"]), directed=False)
     model = NodeClassifier(random_state=0).fit(graph.nodes[:1000], y[:1000])
     found = []
-    for node in range(1000, 1040):
+    for node in np.unique(links[links >= 1000])[:40]:
         why, near = model.explain(graph.nodes[node]), links[:, ::-1][links == node]
         first = of_kind(why, "neighborhood")[0]
         found.append((max(why.attributes, key=lambda name: abs(why.attributes[name])), first.name))

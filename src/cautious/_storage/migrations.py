@@ -66,8 +66,8 @@ def _graph_from_1(old: State) -> State:
         variant["of_label"] = np.where(is_right, confidence, missed)
         variant["traits"] = None
     if "usual" in infer:
-        infer |= dict.fromkeys(("centroids", "traits", "precisions"))
-        infer["is_cold"] = np.zeros(len(infer["labels"]), bool)
+        infer |= dict.fromkeys(("centroids", "traits", "precisions", "unlinked"))
+        infer["served_by"] = np.zeros(len(infer["labels"]), np.uint8)
     else:
         infer["encoder"]["tokenizer"] = 1
     return {"classes": old["names"], "inference": infer, "encoder": None}

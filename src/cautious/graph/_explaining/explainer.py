@@ -14,6 +14,7 @@ from ...kernels._structures import Array, Int32s, Int64s
 from .._graph import Graph
 from .._stack.inference import Stacked
 from .._stack.stack import Stack
+from .._stack.traits import UNLINKED
 from .attributes import OwnTerms, Vocabulary
 from .neighbors import Near, Neighbors
 from .results import NodeEvidence, NodeExplanation
@@ -29,22 +30,24 @@ class Explainer:
     ) -> None:
         self.graph, self.labels = graph, labels
         self._names, self._order = names, sorted_order(names)
-        self._found = stacked.inferred(graph, labels, threads, with_traits=False)
-        stacks = [variant.stack for variant in (stacked.usual, stacked.cold) if variant]
-        self._vocabulary = Vocabulary(stacks[0], graph._attributes)
+        self._found = stacked.inferred(graph, labels, threads)
+        variants = enumerate(stacked.variants)
+        stacks = {at: own.stack for at, own in variants if own and at in self._found.served_by}
+        self._vocabulary = Vocabulary(stacked.usual.stack, graph._attributes)
         self._neighbors = Neighbors(stacked, graph, self._found, names)
-        self._own = [OwnTerms(stack, len(self._vocabulary.names)) for stack in stacks]
+        self._own = {at: OwnTerms(own, len(self._vocabulary.names)) for at, own in stacks.items()}
         self._trees = self._tree_terms(stacked, stacks, threads)
 
     def _tree_terms(
-        self, stacked: Stacked, stacks: list[Stack], threads: int
-    ) -> list[TreeTerms | None]:
-        terms: list[TreeTerms | None] = [None] * len(stacks)
-        if any(stack.trees for stack in stacks):
-            usual, runs = stacks[0], stacked.runs(self.labels)
+        self, stacked: Stacked, stacks: dict[int, Stack], threads: int
+    ) -> dict[int, TreeTerms]:
+        terms: dict[int, TreeTerms] = {}
+        if any(stack.trees for stack in stacks.values()):
+            usual, runs = stacked.usual.stack, stacked.runs(self.labels)
             spreader = usual.links(self.graph, threads) if usual.links else None
-            views = usual.views(usual.describe(self.graph._attributes), spreader, for_trees=True)
-            for at, stack in enumerate(stacks):
+            linked = usual.views(usual.describe(self.graph._attributes), spreader, for_trees=True)
+            for at, stack in stacks.items():
+                views = linked.without_links() if at == UNLINKED else linked
                 if stack.trees and views.around:
                     linear = stack.before_trees(views, runs)
                     summaries = stack.summaries(views.around, runs, linear[:, None])
@@ -53,14 +56,14 @@ class Explainer:
 
     def __call__(self, rows: Int64s, top: int) -> Iterator[NodeExplanation]:
         for start in range(0, len(rows), _CHUNK_ROWS):
-            is_cold = self._found.is_cold[chunk := rows[start : start + _CHUNK_ROWS]]
-            each = [self._by_stack(at, chunk[is_cold == at], top) for at in range(len(self._own))]
+            served_by = self._found.served_by[chunk := rows[start : start + _CHUNK_ROWS]]
+            each = {at: self._by_stack(at, chunk[served_by == at], top) for at in self._own}
             with small_products():
-                found = [next(each[at]) for at in is_cold.tolist()]
+                found = [next(each[at]) for at in served_by.tolist()]
             yield from found
 
     def _by_stack(self, at: int, rows: Int64s, top: int) -> Iterator[NodeExplanation]:
-        own, trees = self._own[at], self._trees[at]
+        own, trees = self._own[at], self._trees.get(at)
         features = list(own.features(self.graph._attributes, rows))
         near = list(map(self._neighbors.near, rows.tolist()))
         pairs = [
@@ -105,7 +108,7 @@ class Explainer:
         values: Array,
         credit: Credit | None,
     ) -> Counter[Any]:
-        own, trees, vocabulary = self._own[at], self._trees[at], self._vocabulary
+        own, trees, vocabulary = self._own[at], self._trees.get(at), self._vocabulary
         terms = values * (own.weights[columns, pair[0]] - own.weights[columns, pair[1]])
         totals: Counter[Any] = Counter()
         if trees and credit:

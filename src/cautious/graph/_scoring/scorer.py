@@ -60,7 +60,7 @@ class NodeScorer:
             spreader = Recording(links.channels, parts, links.strengths, model._threads())
         with small_products():
             nodes = stack.describe(graph._attributes)
-            found = stacked.infer(nodes, spreader, labels, self._share, True)
+            found = stacked.infer(nodes, spreader, labels, self._share)
         self._growing = GrowingGraph(len(labels), stacked.channels, relations, parts)
         self._described = Table([*nodes[:-1], nodes.has_attributes[:, None]])
         self._record = Record(spreader.sent, self._growing) if spreader else None
@@ -85,7 +85,7 @@ class NodeScorer:
         row, targets = read_row(self._graph, features), Targets.of(self._model)
         with self._lock, small_products():
             arrival = self._arrivals.read(row, links, incoming)
-            found, *_ = self._infer(row, arrival, -1, with_traits=targets.any)
+            found, *_ = self._infer(row, arrival, -1)
             if targets != self._judge.targets:
                 self._judge = Judge(self._stacked, self._traffic, targets, self._names)
             judge = self._judge
@@ -115,7 +115,7 @@ class NodeScorer:
         with self._lock, small_products():
             id = self._arrivals.new_id(id)
             arrival = self._arrivals.read(row, links, incoming, id)
-            found, nodes, patch, spreader = self._infer(row, arrival, code, with_traits=True)
+            found, nodes, patch, spreader = self._infer(row, arrival, code)
             if code < 0:
                 self._weigh(found)
             self._arrivals.add(id)
@@ -126,7 +126,7 @@ class NodeScorer:
                 self._record.update(patch.near, np.concatenate(spreader.sent, axis=1))
 
     def _infer(
-        self, row: Any, arrival: Arrival, label: int, *, with_traits: bool
+        self, row: Any, arrival: Arrival, label: int
     ) -> tuple[Inferred, Described, Patch, Replay | None]:
         patch, new = self._growing.patch(arrival), self._stacked.usual.stack.describe(row)
         rows = np.vstack([np.hstack([own[0] for own in new]), self._described.take(patch.near)])
@@ -135,7 +135,7 @@ class NodeScorer:
         labels = np.append(np.int32(label), self._labels.rows[patch.near])
         links, record = self._links, self._record
         spreader = Replay(links, patch, record) if links and record else None
-        found = self._stacked.infer(nodes, spreader, labels, self._share, with_traits)
+        found = self._stacked.infer(nodes, spreader, labels, self._share)
         return found.of(np.zeros(1, np.int64)), nodes, patch, spreader
 
     def _weigh(self, found: Inferred) -> None:

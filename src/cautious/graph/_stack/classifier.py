@@ -27,6 +27,7 @@ from .inference import Stacked, Variant, check_size
 from .state import STACKED
 from .suggesting import suggest
 from .training import Settings, train
+from .traits import served_traits
 from .trust import reasons_of, shortlists_of
 
 
@@ -136,18 +137,17 @@ class NodeClassifier(GraphModel):
         with small_products():
             trained = train(graph, labels, len(names), settings)
         linked, alone = Variant.of(trained.linked, trained), Variant.of(trained.alone, trained)
-        probabilities, is_cold = trained.probabilities, trained.is_cold
+        probabilities, served_by = trained.probabilities, trained.served_by
         guesses = np.where(labels >= 0, labels, probabilities.argmax(axis=1))
-        return Stacked(
-            usual=linked if trained.links_help else alone,
-            cold=Variant.of(trained.cold, trained) if trained.cold else None,
+        return Stacked.of(
+            *(own and Variant.of(own, trained, at) for at, own in enumerate(trained.serving)),
             centroids=trained.centroids,
             seed=settings.seed,
             fingerprint=graph._fingerprint,
             labels=labels,
             probabilities=probabilities,
-            is_cold=is_cold,
-            traits=trained.surroundings.traits(np.arange(len(labels)), -1, probabilities),
+            served_by=served_by,
+            traits=served_traits(trained.surroundings, served_by, probabilities),
             accuracies=(1 - float(linked.wrong.mean()), 1 - float(alone.wrong.mean())),
             precisions=np.c_[
                 _average_precisions(trained.linked.held_out, trained.held_labels),
@@ -166,7 +166,7 @@ class NodeClassifier(GraphModel):
         (fitted, stacked), nodes, targets = self._parts(), as_nodes(nodes), Targets.of(self)
         targets.check_classes(fitted.names)
         labels, order = known_labels(fitted, nodes.graph, known), sorted_order(fitted.names)
-        found = stacked.inferred(nodes.graph, labels, self._threads(), with_traits=targets.any)
+        found = stacked.inferred(nodes.graph, labels, self._threads())
         rows = nodes.rows
         probabilities = found.probabilities[rows]
         best = order[probabilities[:, order].argmax(axis=1)]
@@ -187,7 +187,7 @@ class NodeClassifier(GraphModel):
         (fitted, stacked), nodes = self._parts(), as_nodes(nodes)
         coverage = _checks.real_number(coverage, "coverage", 0, 1)
         labels, z = known_labels(fitted, nodes.graph, known), Targets.of(self).deviations(1)
-        found = stacked.inferred(nodes.graph, labels, self._threads(), with_traits=True)
+        found = stacked.inferred(nodes.graph, labels, self._threads())
         return shortlists_of(stacked, found, nodes.rows, coverage, z, fitted.names)
 
     def scorer(self, graph: Graph, known: Any = None) -> NodeScorer:
@@ -255,7 +255,7 @@ class NodeClassifier(GraphModel):
         Links without a type have the name None. It is empty if links are not used.
         """
         links = self._parts()[1].usual.stack.links
-        return {name: round(own, 9) for name, own in links.strengths.items()} if links else {}
+        return dict(links.strengths) if links else {}
 
     @property
     def accuracy_with_links_(self) -> float:
@@ -301,11 +301,7 @@ class NodeClassifier(GraphModel):
             expect(not self.uses_encoder_, "its encoder is missing")
         else:
             sentences = Sentences.from_state(learned["encoder"], self.encoder)
-            usual, cold = (
-                stacked.usual.using(sentences),
-                stacked.cold and stacked.cold.using(sentences),
-            )
-            self._fitted = replace(fitted, infer=replace(stacked, usual=usual, cold=cold))
+            self._fitted = replace(fitted, infer=stacked.using(sentences))
         return reads_texts
 
     def _parts(self) -> tuple[Fitted, Stacked]:

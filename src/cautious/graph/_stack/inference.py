@@ -17,7 +17,7 @@ from .runs import Runs
 from .spreading import Spreader
 from .stack import Described, Stack
 from .training import Trained
-from .traits import REACH, Surroundings, cosines_of, is_out_of_reach
+from .traits import COLD, UNLINKED, USUAL, Surroundings, cosines_of, served_traits
 
 _MAX_CELLS = 2**29
 
@@ -34,15 +34,16 @@ class Variant:
     traits: Array | None
 
     @classmethod
-    def of(cls, outcome: Outcome, trained: Trained) -> "Variant":
+    def of(cls, outcome: Outcome, trained: Trained, which: int = USUAL) -> "Variant":
         held, labels, runs = normalised(outcome.held_out), trained.held_labels, trained.runs
         guesses, of_label = held.argmax(axis=1).astype(np.int32), held[np.arange(len(held)), labels]
-        traits = trained.surroundings.traits(runs.held_rows, runs.fold[runs.is_held], held)
+        traits = trained.surroundings[which].traits(runs.held_rows, runs.fold[runs.is_held], held)
         return cls(outcome.stack, held.max(axis=1), guesses, labels, of_label, traits)
 
-    def using(self, sentences: Sentences) -> "Variant":
-        features = replace(self.stack.features, sentences=sentences)
-        return replace(self, stack=replace(self.stack, features=features))
+    def reading_as(self, other: Stack) -> "Variant":
+        """All the stacks of a model read attributes alike."""
+        shared = {"features": other.features, "basis": other.basis, "columns": other.columns}
+        return replace(self, stack=replace(self.stack, **shared))  # type: ignore[arg-type]
 
     @property
     def wrong(self) -> Flags:
@@ -52,22 +53,22 @@ class Variant:
 class Inferred(NamedTuple):
     """One pass over a graph, for all its nodes."""
 
-    probabilities: Floats
+    probabilities: Array
     is_known: Flags
-    is_cold: Flags
+    served_by: Array
     traits: Array | None
 
     def of(self, rows: Int64s) -> "Inferred":
-        probabilities, is_known, is_cold, traits = self
+        probabilities, is_known, served_by, traits = self
         own = None if traits is None else traits[rows]
-        return Inferred(probabilities[rows], is_known[rows], is_cold[rows], own)
+        return Inferred(probabilities[rows], is_known[rows], served_by[rows], own)
 
     @classmethod
     def joined(cls, parts: list["Inferred"]) -> "Inferred":
         fields = list(zip(*parts, strict=True))
-        probabilities, is_known, is_cold = map(np.concatenate, fields[:3])
+        probabilities, is_known, served_by = map(np.concatenate, fields[:3])
         traits = None if parts[0].traits is None else np.concatenate(fields[3])
-        return cls(probabilities, is_known, is_cold, traits)
+        return cls(probabilities, is_known, served_by, traits)
 
     def settled(self, labels: Int32s) -> "Inferred":
         """In float64, and with 1 for a known node's own label."""
@@ -91,18 +92,34 @@ class Stacked:
 
     usual: Variant
     cold: Variant | None
+    unlinked: Variant | None
     centroids: Array | None
     seed: int
     fingerprint: str
     labels: Int32s
     probabilities: Array
-    is_cold: Flags
+    served_by: Array
     traits: Array | None
     accuracies: tuple[float, float]  # with links, and without
     precisions: Floats | None  # (classes, 2): average precision, likewise
     class_links: Floats  # (channels, class, neighbour's class)
     outgoing: list[bool]  # for each channel
     explainer: Memo = field(default_factory=Memo)  # the last, as nodes are often asked one by one
+
+    @classmethod
+    def of(cls, usual: Any, cold: Any, unlinked: Any, **others: Any) -> "Stacked":
+        cold, unlinked = (own and own.reading_as(usual.stack) for own in (cold, unlinked))
+        return cls(usual, cold, unlinked, **others)
+
+    def using(self, sentences: Sentences) -> "Stacked":
+        stack = self.usual.stack
+        stack = replace(stack, features=replace(stack.features, sentences=sentences))
+        usual, cold, unlinked = (own and own.reading_as(stack) for own in self.variants)
+        return replace(self, usual=usual or self.usual, cold=cold, unlinked=unlinked)
+
+    @property
+    def variants(self) -> list[Variant | None]:
+        return [self.usual, self.cold, self.unlinked]
 
     @property
     def encoder(self) -> Encoder:
@@ -117,22 +134,20 @@ class Stacked:
         return float(np.mean(self.labels >= 0))
 
     def __call__(self, graph: Graph, labels: Int32s, threads: int) -> Floats:
-        return normalised(self._pass(graph, labels, False, threads).probabilities[labels < 0])
+        return normalised(self._pass(graph, labels, threads).probabilities[labels < 0])
 
-    def inferred(
-        self, graph: Graph, labels: Int32s, threads: int, *, with_traits: bool
-    ) -> Inferred:
-        return self._pass(graph, labels, with_traits, threads).settled(labels)
+    def inferred(self, graph: Graph, labels: Int32s, threads: int) -> Inferred:
+        return self._pass(graph, labels, threads).settled(labels)
 
-    def _pass(self, graph: Graph, labels: Int32s, with_traits: bool, threads: int) -> Inferred:
+    def _pass(self, graph: Graph, labels: Int32s, threads: int) -> Inferred:
         if graph._fingerprint == self.fingerprint and np.array_equal(labels, self.labels):
-            return Inferred(self.probabilities, labels >= 0, self.is_cold, self.traits)
+            return Inferred(self.probabilities, labels >= 0, self.served_by, self.traits)
         stack = self.usual.stack
         check_size(labels, len(stack.prior))
         with small_products():
             nodes = stack.describe(graph._attributes)
             spreader = stack.links(graph, threads) if stack.links else None
-            return self.infer(nodes, spreader, labels, float(np.mean(labels >= 0)), with_traits)
+            return self.infer(nodes, spreader, labels, float(np.mean(labels >= 0)))
 
     def infer(
         self,
@@ -140,25 +155,30 @@ class Stacked:
         spreader: Spreader | None,
         labels: Int32s,
         labelled_share: float,
-        with_traits: bool,
     ) -> Inferred:
         """The same calls reach the spreader whatever the nodes are, which a scorer relies on."""
         stack, cold = self.usual.stack, self.cold and self.cold.stack
-        runs, everyone = self.runs(labels), np.arange(len(labels))
-        threads, is_cold = spreader.threads if spreader else 1, np.zeros(len(labels), bool)
+        runs, threads = self.runs(labels), spreader.threads if spreader else 1
         views = stack.views(nodes, spreader, for_trees=bool(stack.trees or (cold and cold.trees)))
-        probabilities, around = stack(views, runs, everyone, threads), None
-        if self.traits is not None and (with_traits or cold):
+        served_by, surroundings = np.full(len(labels), USUAL, np.uint8), []
+        if self.traits is None:  # a model of format 1 chooses for the whole graph
+            served_by[:] = COLD if cold and 4 * labelled_share < self.labelled_share else USUAL
+        else:
             cosines = None if self.centroids is None else cosines_of(nodes.own, self.centroids)
-            around = Surroundings.of(cosines, nodes.has_attributes, spreader, runs)
-        if cold:
-            if around:
-                is_cold = is_out_of_reach(around.others[:, 0, REACH], self.labelled_share)
-            else:  # a model of format 1 chooses for the whole graph
-                is_cold[:] = 4 * labelled_share < self.labelled_share
-            probabilities[is_cold] = cold(views, runs, np.flatnonzero(is_cold), threads)
-        traits = around.traits(everyone, 0, probabilities) if around else None
-        return Inferred(probabilities, labels >= 0, is_cold, traits)
+            around, bare = (
+                Surroundings.of(cosines, nodes.has_attributes, own, runs)
+                for own in (spreader, None)
+            )
+            surroundings = [around, around, bare]
+            served_by = around.served_by(self.labelled_share if cold else None, bool(self.unlinked))
+        probabilities = np.empty((len(labels), len(stack.prior)), np.float32)
+        for which, variant in enumerate(self.variants):
+            rows = np.flatnonzero(served_by == which)
+            if variant and (len(rows) or which != UNLINKED):
+                own = views.without_links() if which == UNLINKED else views
+                probabilities[rows] = variant.stack(own, runs, rows, threads)
+        traits = served_traits(surroundings, served_by, probabilities) if surroundings else None
+        return Inferred(probabilities, labels >= 0, served_by, traits)
 
     def runs(self, labels: Int32s) -> Runs:
         stack = self.usual.stack

@@ -109,7 +109,8 @@ class Spreader:
                 others = np.append(others, part.sizes - 1)
                 self.channels.append(Relation.of(None, _shares(codes[-1:], None), others))
             else:
-                types.setdefault(name, []).append(part)
+                if strengths[name]:
+                    types.setdefault(name, []).append(part)
                 self.channels.append(Relation.of(part))
         #: The channels, from the strongest.
         self.ranking = sorted(range(len(parts)), key=lambda c: -strengths[channels[c].link_type])

@@ -111,12 +111,15 @@ class Described(NamedTuple):
 
 
 class Views(NamedTuple):
-    """What no label enters, and so serves both the usual stack and the cold one."""
+    """What no label enters, and so serves all the stacks of a model."""
 
     blocks: dict[str, Array]
     table: Array
     around: Around | None
     spreader: Spreader | None
+
+    def without_links(self) -> "Views":
+        return Views(self.blocks, self.table, Around(self.table, None), None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,7 @@
 """The saved form of a fitted NodeClassifier. An axis of length 1 is the one run that is kept."""
 
+from typing import Any
+
 import numpy as np
 
 from ..._features.encoder import ENCODER
@@ -9,6 +11,7 @@ from ..._storage.schema import (
     POSITIONS,
     SEED,
     VALUE,
+    Part,
     array,
     checked,
     kind,
@@ -33,7 +36,7 @@ from .meanings import Meaning
 from .positives import Rest
 from .ridge import Linear
 from .stack import LinkModel, OnView, Round, Stack
-from .traits import N_TRAITS
+from .traits import N_TRAITS, UNLINKED
 from .trees import Trees
 
 _BY_COLUMN, _BY_CLASS = array(np.float64, "columns"), array(np.float32, 1, "classes")
@@ -85,43 +88,58 @@ _FOREST = record(
     classes=array(np.int32, "trees", low=0, high="classes"),
 )
 _SHARE = checked(_checks.real_number, 1e-12, 1)
-_STACK = record(
-    Stack,
-    prior=array(np.float32, "classes"),
-    features=record(
+_HELD = array(np.int32, "held", low=0, high="classes")
+_READING = {
+    "features": record(
         Features, encoder=ENCODER, weightings=listed(_WEIGHTING), meanings=listed(_MEANING)
     ),
-    basis=optional(_BASIS),
-    columns=optional(
+    "basis": optional(_BASIS),
+    "columns": optional(
         record(Columns, components=optional(array(np.float32, None, None)), plain=POSITIONS)
     ),
-    links=optional(_LINKS),
-    linear=mapped(record(OnView, view=VALUE, model=_LINEAR)),
-    blend=_BLEND,
-    rounds=listed(_ROUND),
-    trees=optional(record(Trees, width=size("columns"), forest=_FOREST, blend=_BLEND)),
-    rest=optional(record(Rest, label=position("classes"), drawn=_SHARE, labelled=_SHARE)),
-)
-_HELD = array(np.int32, "held", low=0, high="classes")
-_VARIANT = record(
-    Variant,
-    stack=_STACK,
-    confidence=array(np.float64, "held", low=0, high=1),
-    guesses=_HELD,
-    labels=_HELD,
-    of_label=array(np.float64, "held", low=0, high=1),
-    traits=optional(array(np.float32, "held", N_TRAITS)),
-)
+}
+
+
+def _stack(**fields: Any) -> Stack:
+    unread: dict[str, Any] = dict.fromkeys(_READING)
+    return Stack(**unread | fields)
+
+
+def _variant(**reading: Part) -> Part:
+    """How attributes are read is saved once, with the usual stack."""
+    stack = record(
+        _stack,
+        prior=array(np.float32, "classes"),
+        **reading,
+        links=optional(_LINKS),
+        linear=mapped(record(OnView, view=VALUE, model=_LINEAR)),
+        blend=_BLEND,
+        rounds=listed(_ROUND),
+        trees=optional(record(Trees, width=size("columns"), forest=_FOREST, blend=_BLEND)),
+        rest=optional(record(Rest, label=position("classes"), drawn=_SHARE, labelled=_SHARE)),
+    )
+    return record(
+        Variant,
+        stack=stack,
+        confidence=array(np.float64, "held", low=0, high=1),
+        guesses=_HELD,
+        labels=_HELD,
+        of_label=array(np.float64, "held", low=0, high=1),
+        traits=optional(array(np.float32, "held", N_TRAITS)),
+    )
+
+
 STACKED = record(
-    Stacked,
-    usual=_VARIANT,
-    cold=optional(_VARIANT),
+    Stacked.of,
+    usual=_variant(**_READING),
+    cold=optional(_variant()),
+    unlinked=optional(_variant()),
     centroids=optional(array(np.float32, "classes", None)),
     seed=SEED,
     fingerprint=VALUE,
     labels=array(np.int32, "nodes", low=-1, high="classes"),
     probabilities=array(np.float32, "nodes", "classes", low=0),
-    is_cold=array(np.bool_, "nodes"),
+    served_by=array(np.uint8, "nodes", low=0, high=UNLINKED),
     traits=optional(array(np.float32, "nodes", N_TRAITS)),
     accuracies=listed(NUMBER, 2, tuple),
     precisions=optional(array(np.float64, "classes", 2, low=0, high=1)),

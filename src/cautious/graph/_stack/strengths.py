@@ -28,8 +28,9 @@ def link_strengths(
         spreader = Spreader([channels[c] for c in at], [parts[c] for c in at], {name: 1}, threads)
         # A key is also an attribute, so guesses agree across it whether or not they are right.
         direct = 0 if isinstance(parts[at[0]], Groups) else _agreement(spreader, guesses)
-        strengths[name] = max(direct, _reach(spreader, runs), 0) + 1e-12
-    return {name: value / max(strengths.values()) for name, value in strengths.items()}
+        strengths[name] = max(direct, _reach(spreader, runs), 0)
+    best = max(strengths.values())
+    return {name: value / best if best else 1.0 for name, value in strengths.items()}
 
 
 def _agreement(spreader: Spreader, guesses: Array) -> float:

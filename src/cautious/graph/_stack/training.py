@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._features.sentences import Sentences
-from ...kernels._structures import Array, Flags, Int32s
+from ...kernels._structures import Array, Int32s
 from .._graph import Graph
 from . import pilot
 from .features import Features
@@ -15,7 +15,7 @@ from .meanings import Meaning
 from .positives import Rest, with_drawn
 from .runs import Runs
 from .summaries import Around
-from .traits import REACH, Surroundings, is_out_of_reach
+from .traits import COLD, UNLINKED, USUAL, Surroundings
 from .trees import fit_trees
 
 #: Links must gain this many standard errors. On a smooth graph the bar falls below zero.
@@ -31,6 +31,7 @@ _TREES_BAR = 1.5  # standard errors. Stopping on the held-out labels flatters th
 #: all the rest, for half a point at most.
 _LITTLE_LEFT = 0.5
 _RIVAL = 0.7  # of the loss without links. If links leave more, trees without them may yet win
+_ENOUGH_UNLINKED = 100  # held-out nodes without links, to tell which stack serves those better
 _PURPOSES = {
     "linked": "on the attributes and the links",
     "cold": "for nodes with no label nearby",
@@ -51,13 +52,12 @@ class Settings:
 class Trained:
     alone: Outcome
     linked: Outcome
-    cold: Outcome | None  # for nodes with few labels around, where training had many
-    links_help: bool
-    probabilities: Array  # every node's, by the stack that serves it
-    is_cold: Flags
+    serving: list[Outcome | None]  # by USUAL, COLD and UNLINKED
+    served_by: Array  # one of those, for every node
+    probabilities: Array
     runs: Runs
     centroids: Array | None  # (classes, columns of the own view)
-    surroundings: Surroundings
+    surroundings: list[Surroundings]  # as each of `serving` sees them
 
     @property
     def held_labels(self) -> Int32s:
@@ -140,31 +140,49 @@ class _Attempt:
 
     def trained(self, labels: Int32s) -> Trained:
         self.settings.tell("scoring the nodes")
-        trainer, runs, links_help = self.trainer, self.runs, self._links_help()
+        trainer, runs, names = self.trainer, self.runs, self._serving()
         outcomes = {name: self._with_rest(outcome) for name, outcome in self.outcomes.items()}
-        spreader = trainer.spreader if links_help else None
+        spreader = trainer.spreader if names[USUAL] == "linked" else None
         around = Surroundings.of(trainer.cosines, trainer.is_described, spreader, runs)
+        bare = Surroundings.of(trainer.cosines, trainer.is_described, None, runs)
+        share = float(np.mean(labels >= 0)) if names[COLD] else None
+        served_by = around.served_by(share, bool(names[UNLINKED]))
+        probabilities = np.empty((runs.n_nodes, runs.n_classes), np.float32)
+        for which, name in enumerate(names):
+            if name and len(nodes := np.flatnonzero(served_by == which)):
+                stack, linear = outcomes[name].stack, outcomes[name].probabilities
+                own = self._around(name) if stack.trees else None
+                probabilities[nodes] = stack.finish(
+                    own, runs.last(), linear, nodes, trainer.threads
+                )
+        return Trained(
+            alone=outcomes["alone"],
+            linked=outcomes.get("linked", outcomes["alone"]),
+            serving=[outcomes[name] if name else None for name in names],
+            served_by=served_by,
+            probabilities=probabilities,
+            runs=runs,
+            centroids=trainer.centroids,
+            surroundings=[around, around, bare],
+        )
 
-        def scores(name: str, nodes: Array) -> Array:
-            stack, linear = outcomes[name].stack, outcomes[name].probabilities
-            summaries = self._around(name) if stack.trees else None
-            return stack.finish(summaries, runs.last(), linear, nodes, trainer.threads)
-
-        probabilities = scores("linked" if links_help else "alone", np.arange(runs.n_nodes))
-        cold, is_cold = outcomes.get("cold") if links_help else None, np.zeros(len(labels), bool)
-        if cold:
-            is_cold = is_out_of_reach(around.others[:, -1, REACH], float(np.mean(labels >= 0)))
-            probabilities[is_cold] = scores("cold", np.flatnonzero(is_cold))
-        stacks = outcomes["alone"], outcomes.get("linked", outcomes["alone"]), cold
-        return Trained(*stacks, links_help, probabilities, is_cold, runs, trainer.centroids, around)
+    def _serving(self) -> list[str | None]:
+        """A blend that seldom met a node without links trusts its attributes as a region's."""
+        trainer, outcomes = self.trainer, self.outcomes
+        if trainer.spreader is None or not self._links_help():
+            return ["alone", None, None]
+        at = np.flatnonzero(trainer.spreader.degrees[self.runs.held_rows] == 0)
+        truth = at, self.runs.labels[self.runs.is_held][at]
+        gain = np.log(outcomes["linked"].held_out[truth] / outcomes["alone"].held_out[truth]).sum()
+        knows_them = len(at) >= _ENOUGH_UNLINKED and gain > 0
+        unlinked = "alone" if trainer.basis and not knows_them else None
+        return ["linked", "cold" if "cold" in outcomes else None, unlinked]
 
     def _links_help(self) -> bool:
         """A few labels cannot settle it, so the agreement of guesses across links shifts the bar.
 
         The balanced gain sees a rare class; the plain one sees through a mere shift towards it.
         """
-        if "linked" not in self.outcomes:
-            return False
         held_out = self.outcomes["linked"].held_out, self.outcomes["alone"].held_out
         gains = [self.runs.gain(*held_out, balanced) for balanced in (True, False)]
         return all(gain > error * (_BAR - _BAR_FALL * self.smoothness) for gain, error in gains)

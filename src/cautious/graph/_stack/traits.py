@@ -16,12 +16,15 @@ N_TRAITS = 5
 #: its region; and whether any attribute or label reaches it.
 NEARNESS, DEGREE, LABELLED, REACH, HAS_GROUNDS = range(N_TRAITS)
 _OWN_SHARE = 0.25  # beside the region's cosine, which says little where unlike classes link
-_COLD = 1 / 8  # of the share labelled in training. Chance seldom leaves a region with so few
+#: Which of a model's stacks serves a node: the usual one; the one for a node with few labels
+#: around, where training had many; and that of attributes alone, for a node without links.
+USUAL, COLD, UNLINKED = range(3)
+_FEW_LABELS = 1 / 8  # of the share labelled in training. Chance seldom leaves a region with so few
 
 
 def is_out_of_reach(reach: Array, trained_share: float) -> Flags:
     """A blend that learned to lean on neighbours' labels is wrong for a node without them."""
-    return reach < _COLD * trained_share
+    return reach < _FEW_LABELS * trained_share
 
 
 def unit(vectors: Array) -> Array:
@@ -52,14 +55,13 @@ class Surroundings:
     """Every node's traits in every run, whatever is guessed."""
 
     nearness: Array  # (nodes, classes)
-    others: Array  # (nodes, runs, the other traits)
+    others: Array  # (nodes, runs, the other traits). Without links, one run stands for all
 
     @classmethod
     def of(
         cls, cosines: Array | None, is_described: Flags, spreader: Spreader | None, runs: Runs
     ) -> "Surroundings":
-        shape = runs.n_nodes, runs.n_runs
-        others = np.zeros((*shape, N_TRAITS), np.float32)
+        others = np.zeros((runs.n_nodes, runs.n_runs if spreader else 1, N_TRAITS), np.float32)
         others[..., HAS_GROUNDS] = is_described[:, None]
         if spreader is not None:
             # No node counts its own label, so in a random split the held-out are like the rest.
@@ -80,8 +82,28 @@ class Surroundings:
             cosines = np.broadcast_to(np.float32(0), (runs.n_nodes, runs.n_classes))
         return cls(cosines, others)
 
+    def served_by(self, trained_share: float | None, has_unlinked: bool) -> Array:
+        """`trained_share` is the share labelled in training, if there is a cold stack."""
+        traits, which = self.others[:, -1], np.full(len(self.others), USUAL, np.uint8)
+        if trained_share is not None:
+            which[is_out_of_reach(traits[:, REACH], trained_share)] = COLD
+        if has_unlinked:
+            which[traits[:, DEGREE] == 0] = UNLINKED
+        return which
+
     def traits(self, rows: Array, run: Array | int, probabilities: Array) -> Array:
         """(rows, traits), given those rows' probabilities in that run."""
-        traits = self.others[rows, run]
+        traits = self.others[rows, run if self.others.shape[1] > 1 else 0]
         traits[:, NEARNESS] = self.nearness[rows, probabilities.argmax(axis=1)]
         return traits
+
+
+def served_traits(
+    surroundings: list[Surroundings], served_by: Array, probabilities: Array
+) -> Array:
+    """Every node's traits in the last run, as the stack that serves it sees them."""
+    traits = np.empty((len(served_by), N_TRAITS), np.float32)
+    for which, own in enumerate(surroundings):
+        if len(rows := np.flatnonzero(served_by == which)):
+            traits[rows] = own.traits(rows, -1, probabilities[rows])
+    return traits

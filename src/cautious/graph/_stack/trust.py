@@ -10,12 +10,22 @@ from ..._base.warn import warn
 from ..._selective.assessment import shortlists, warn_if_unshown
 from ..._selective.cuts import ENOUGH_ROWS, Evidence, find_cuts
 from ..._selective.records import records
-from ..._selective.targets import Targets, per_class
+from ..._selective.targets import Targets
 from ..._selective.weighing import balancing_weights, differences, has_longer_tail
 from ...kernels._cuts import CHECK, GUESS, NO_EVIDENCE, TRUSTED, Cuts
 from ...kernels._structures import Array, Flags, Floats, Int64s
 from .inference import Inferred, Stacked, Variant
-from .traits import DEGREE, HAS_GROUNDS, LABELLED, NEARNESS, REACH, is_out_of_reach
+from .traits import (
+    COLD,
+    DEGREE,
+    HAS_GROUNDS,
+    LABELLED,
+    NEARNESS,
+    REACH,
+    UNLINKED,
+    USUAL,
+    is_out_of_reach,
+)
 
 _UNLIKE = 0.5  # standard deviations that no weighing removes: Cohen's medium difference
 _COMPARED = {DEGREE: "links", LABELLED: "labelled neighbours"}
@@ -29,13 +39,13 @@ _NONE = np.zeros(0), np.zeros(0)  # traffic that shows no strangers
 class _Stratum(NamedTuple):
     """Nodes with checks of their own. What holds for each stratum holds for the whole."""
 
-    is_cold: bool | None  # None for both kinds together
+    served_by: list[int]
     checks: Array
     traits: Array | None
     compared: list[int]
 
     def has(self, found: Inferred) -> Flags:
-        return (found.is_cold == self.is_cold) | (self.is_cold is None)
+        return (found.served_by[:, None] == self.served_by).any(axis=1)
 
 
 def reasons_of(
@@ -65,8 +75,7 @@ def shortlists_of(
 class Judge:
     """Cuts for single nodes, found beforehand on some unlabelled nodes that stand for the traffic.
 
-    That traffic says nothing of a kind of node that it lacks. So a node out of reach of labels
-    then has the checks of its own kind, and one without links must meet the targets by itself.
+    That traffic says nothing of a kind of node that it lacks, which then has checks of its own.
     """
 
     def __init__(
@@ -76,15 +85,15 @@ class Judge:
         self.targets, self._strata = targets, []
         if not targets.any or len(names) < 2:
             return
-        traffic = traffic.of(np.flatnonzero(_has_grounds(traffic.traits, len(traffic.is_cold))))
-        is_split = _is_rare(traffic.is_cold)
-        for stratum in _strata(stacked, traffic.is_cold, needs_grounds=True, is_split=is_split):
-            evidence, scale = _evidence(stratum, traffic.of(np.flatnonzero(stratum.has(traffic))))
+        has_grounds = _has_grounds(traffic.traits, len(traffic.is_known))
+        served_by = traffic.served_by[has_grounds]
+        is_split = np.count_nonzero(served_by == COLD) <= _RARE * len(served_by)
+        for stratum in _strata(stacked, served_by, needs_grounds=True, is_split=bool(is_split)):
+            rows = np.flatnonzero(has_grounds & stratum.has(traffic))
+            rows = rows if len(rows) >= ENOUGH_ROWS else rows[:0]
+            evidence, scale = _evidence(stratum, traffic.of(rows))
             warn_if_unshown(cuts := find_cuts(evidence, targets, names), names)
             self._strata.append((stratum, cuts, scale))
-        self._unlinked, traits = None, traffic.traits
-        if stacked.channels and traits is not None and _is_rare(traits[:, DEGREE] == 0):
-            self._unlinked = per_class(targets.max_class_error, names).clip(0, targets.max_error)
 
     def __call__(self, node: Inferred, best: int) -> int:
         """A position in REASONS."""
@@ -92,16 +101,8 @@ class Judge:
             if not _has_grounds(node.traits, 1)[0]:
                 return NO_EVIDENCE
             if stratum.has(node)[0]:
-                is_unlinked = node.traits is not None and node.traits[0, DEGREE] == 0
-                if self._unlinked is not None and is_unlinked:
-                    most = np.minimum(cuts.uncertainty, self._unlinked[best])
-                    cuts = cuts._replace(uncertainty=most)
                 return int(_reasons(cuts, scale, node, np.array([best]))[0])
         return TRUSTED
-
-
-def _is_rare(flags: Flags) -> bool:
-    return bool(flags.sum() <= _RARE * len(flags))
 
 
 def _reasons(cuts: Cuts, scale: Floats, found: Inferred, best: Array) -> Array:
@@ -121,33 +122,44 @@ def _parts(
     """The positions among `rows` of each stratum's open nodes, and `_evidence` on them."""
     has_grounds = _has_grounds(found.traits, len(found.is_known))
     is_open = ~found.is_known & (has_grounds | (not needs_grounds))
-    for stratum in _strata(stacked, found.is_cold[_traffic(is_open, rows)], needs_grounds):
+    for stratum in _strata(stacked, found.served_by[_traffic(is_open, rows)], needs_grounds):
         is_own = is_open & stratum.has(found)
         if len(at := np.flatnonzero(is_own[rows])):
             yield at, *_evidence(stratum, found.of(_traffic(is_own, rows)))
 
 
 def _strata(
-    stacked: Stacked, is_cold: Flags, needs_grounds: bool, is_split: bool = False
+    stacked: Stacked, served_by: Array, needs_grounds: bool, is_split: bool = False
 ) -> list[_Stratum]:
-    """Nodes out of reach of labels are a stratum if the traffic has more than the held-out had."""
+    """Each stack is judged by its own checks, but for the cold one in traffic like the labelled.
+
+    `served_by` is that of the traffic.
+    """
     checks, traits, cold = checks_of(stacked.usual), stacked.usual.traits, stacked.cold
     is_kept = _has_grounds(traits, len(checks)) | (not needs_grounds)
+    was_cold, is_linked, strata = np.zeros(len(checks), bool), is_kept, []
 
-    def stratum(kind: bool | None, own: Array, traits: Array | None, kept: Flags) -> _Stratum:
-        compared = [DEGREE] if kind else [DEGREE, LABELLED]
-        return _Stratum(kind, own[kept], None if traits is None else traits[kept], compared)
+    def add(served_by: list[int], own: Array, traits: Array | None, kept: Flags) -> None:
+        compared = [DEGREE, LABELLED] if USUAL in served_by else [DEGREE]
+        strata.append(
+            _Stratum(served_by, own[kept], traits if traits is None else traits[kept], compared)
+        )
 
+    if (unlinked := stacked.unlinked) and traits is not None:
+        is_described = _has_grounds(unlinked.traits, len(checks)) | (not needs_grounds)
+        add([UNLINKED], checks_of(unlinked), unlinked.traits, is_described)
+        is_linked = is_kept & (traits[:, DEGREE] > 0)
     if cold:
-        was_cold = np.zeros(len(checks), bool)
         if traits is not None:
             was_cold = is_out_of_reach(traits[:, REACH], stacked.labelled_share)
-        is_split = is_split or differences(was_cold[is_kept, None], is_cold[:, None])[0] > 0
-        if traits is None or is_split:
-            warm = stratum(False, checks, traits, is_kept & ~was_cold)
-            return [warm, stratum(True, checks_of(cold), cold.traits, is_kept)]
+        is_cold = served_by[served_by != UNLINKED, None] == COLD
+        if is_split or traits is None or differences(was_cold[is_linked, None], is_cold)[0] > 0:
+            add([USUAL], checks, traits, is_linked & ~was_cold)
+            add([COLD], checks_of(cold), cold.traits, is_linked)
+            return strata
         checks[was_cold] = checks_of(cold)[was_cold]
-    return [stratum(None, checks, traits, is_kept)]
+    add([USUAL, COLD], checks, traits, is_linked)
+    return strata
 
 
 def _traffic(is_open: Flags, rows: Int64s) -> Int64s:
