@@ -41,7 +41,7 @@ def test_each_run_is_a_ridge_regression_on_its_own_labels(n_known):
     runs = Runs.folded(labels, 3, RNG)
     dense, iterative = (
         fit_dense(Scatter(X, runs), 2)(X),
-        fit_sparse(sparse.csr_array(X), runs, 2)(X),
+        fit_sparse(sparse.csr_array(X[:n_known]), runs, 2)(X),
     )
     mean, alpha = X[:n_known].mean(axis=0), 2 * X[:n_known].var(axis=0).sum()
     for run, shown in enumerate(runs.visible.T):
@@ -53,7 +53,7 @@ def test_each_run_is_a_ridge_regression_on_its_own_labels(n_known):
 
 def test_the_basis_keeps_the_leading_directions():
     X = (RNG.normal(size=(500, 20)) @ RNG.normal(size=(20, 400)) + 3).astype(np.float32)
-    projected = Basis.of(sparse.csr_array(X), RNG)(sparse.csr_array(X))
+    projected = Basis.of(sparse.csr_array(X), 500, RNG)(sparse.csr_array(X))
     assert (projected**2).sum() == pytest.approx(X.var(axis=0).sum() * 500, rel=1e-3)
 
 

@@ -103,7 +103,7 @@ def _column_sums(matrix: sparse.csr_array, terms: Callable[[Floats, Array], list
     sums: Any = 0.0
     step = max(2**16, width)
     for start in range(0, matrix.nnz or 1, step):
-        values = matrix.data[start : start + step]
+        values = matrix.data[start : start + step].astype(np.float64, copy=False)
         at = matrix.indices[start : start + step].astype(np.intp)
         sums = sums + np.array([_tally(at, term, width) for term in terms(values, at)])
     return sums
@@ -118,7 +118,7 @@ def _without_outliers(
 ) -> tuple[Floats, Floats]:
     """A mean and spread that a few wild values, such as 9999 for "missing", do not decide."""
     rows = np.arange(0, numbers.shape[0], 1 + numbers.shape[0] * len(columns) // 2**22)
-    sample = _take_columns(numbers[rows], columns).toarray()
+    sample = _take_columns(numbers[rows], columns).toarray().astype(np.float64, copy=False)
     sample.sort(axis=0)  # NaN comes last
     present, rank = (~np.isnan(sample)).sum(axis=0), np.arange(len(sample))[:, None]
     tail = -(-present // 200)

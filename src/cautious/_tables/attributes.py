@@ -36,7 +36,7 @@ class Column:
 class Attributes:
     """A graph's features as they were given. A model's `Encoder` decides what they mean."""
 
-    numbers: sparse.csr_array  # canonical, of float64, with NaN where one is missing
+    numbers: sparse.csr_array  # canonical, of float64 with NaN where one is missing, or of bytes
     names: tuple[Any, ...] | None  # of its columns, or None for a plain matrix
     others: dict[Any, Column]  # by name; a plain sequence of texts has the name "text"
     dates: tuple[Any, ...] = ()  # the names of the numbers that are seconds since 1970
@@ -84,7 +84,7 @@ def read_attributes(features: Any) -> Attributes:
         matrix = sparse_rows(features, "features")
         shared = matrix.dtype == np.float64 and is_read_only_csr(features)
         shared = shared and matrix.has_canonical_format and matrix.data.all()
-        attributes = Attributes(matrix if shared else canonical_copy(matrix), None, {})
+        attributes = Attributes(matrix if shared else _compact_copy(matrix), None, {})
     elif getattr(features, "ndim", 1) != 1:
         attributes = Attributes(_read_dense(features), None, {})
     else:
@@ -94,6 +94,16 @@ def read_attributes(features: Any) -> Attributes:
         attributes = Attributes(_read_dense(rows), None, {})
     _check_finite(attributes)
     return attributes
+
+
+def _compact_copy(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Counts of words are the bulk of a large graph, and each fits in a byte."""
+    data = matrix.data
+    if matrix.has_canonical_format and data.min(initial=1) >= 1 and data.max(initial=1) <= 255:
+        parts = data.astype(np.uint8), matrix.indices.copy(), matrix.indptr.copy()
+        if (parts[0] == data).all():
+            return sparse.csr_array(parts, matrix.shape)
+    return canonical_copy(matrix)
 
 
 def _read_dense(features: Any) -> sparse.csr_array:
@@ -135,6 +145,8 @@ def read_column(series: Series, name: Any) -> Floats | Column:
 
 def _check_finite(attributes: Attributes) -> None:
     numbers = attributes.numbers
+    if numbers.dtype == np.uint8:
+        return
     beyond = np.flatnonzero((numbers.data > MAX_VALUE) | (numbers.data < -MAX_VALUE))
     if len(beyond):
         value, column = numbers.data[beyond[0]], int(numbers.indices[beyond[0]])

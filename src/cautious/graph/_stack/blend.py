@@ -7,12 +7,13 @@ import numpy as np
 from scipy import optimize
 
 from ...kernels._structures import Array, Floats
-from .runs import Runs, per_run, softmax
+from .runs import AMPLE_FOLD, Block, Runs, chunks, per_run, softmax
 
 # Precisions of the Gaussian priors. With few labels, the blend stays near where it starts.
 _WEIGHT_PENALTY, _BIAS_PENALTY, _MATRIX_PENALTY = 15, 50, 100
 _FEW_ROWS = 400  # with fewer held-out nodes, terms for single classes are held still tighter
 _SCALE_PENALTY = 10
+_CACHED_CELLS, _FEWEST_CHUNK_ROWS = 2**17, 256
 _MAX_MATRIX_CLASSES = 64
 _SAFE_ROWS = 150  # with this many held-out nodes for each number that it learns, none overfits
 
@@ -36,14 +37,18 @@ class Blend:
     structure: Array  # from a node's own numbers, such as its degrees, to classes
     bias: Array
 
-    def __call__(self, blocks: Mapping[str, Array], structure: Array) -> Array:
-        scores = np.tensordot(structure, self.structure, (1, 1))
-        scores += self.bias
-        for name, weight in self.weights.items():
-            scores += blocks[name] * weight[:, None]
-        for name, matrix in self.matrices.items():
-            scores += per_run(blocks[name], matrix)
-        return softmax(scores)
+    def __call__(self, blocks: Mapping[str, Block], structure: Array) -> Array:
+        result = np.empty((len(structure), *self.bias.shape), np.float32)
+        for rows in chunks(len(result), max(_CACHED_CELLS // self.bias.size, _FEWEST_CHUNK_ROWS)):
+            scores = np.tensordot(structure[rows], self.structure, (1, 1))
+            scores += self.bias
+            for name, weight in self.weights.items():
+                block = blocks[name][rows]
+                scores += block * np.repeat(weight, scores.shape[2]).reshape(self.bias.shape)
+                if name in self.matrices:
+                    scores += per_run(block, self.matrices[name])
+            result[rows] = softmax(scores)
+        return result
 
     def mapped(self, change: Callable[[Array], Array]) -> "Blend":
         weights = {name: change(array) for name, array in self.weights.items()}
@@ -55,7 +60,7 @@ class Blend:
 
 
 def fit_blend(
-    blocks: Mapping[str, Array], roles: Mapping[str, Role], structure: Array, runs: Runs
+    blocks: Mapping[str, Block], roles: Mapping[str, Role], structure: Array, runs: Runs
 ) -> Blend:
     """Fit on held-out scores. Unless they are many, a run's blend leaves out its own fold too."""
     n, n_classes, names = int(runs.is_held.sum()), runs.n_classes, list(blocks)
@@ -66,7 +71,9 @@ def fit_blend(
     held -= held.mean(axis=2, keepdims=True)
     spreads = np.sqrt((held**2).mean(axis=(1, 2))).clip(1e-3, 2)  # log odds keep their scale
     if not runs.is_fair.any():  # then held-out scores are all but flat, and no guide to the scale
-        spreads = np.array([blocks[name][:, -1].std(axis=1).max() for name in names]).clip(1e-3, 2)
+        spreads = np.array([blocks[name][:][:, -1].std(axis=1).max() for name in names]).clip(
+            1e-3, 2
+        )
     held /= spreads[:, None, None]
     full = [i for i, name in enumerate(names) if roles[name].matrix]
     full = full if n_classes <= _MAX_MATRIX_CLASSES else []
@@ -74,6 +81,7 @@ def fit_blend(
     means = inputs.mean(axis=0)
 
     nested = n < _SAFE_ROWS * (len(names) + (inputs.shape[1] + 1) * (n_classes - 1))
+    nested &= runs.n_runs > 2 or n < AMPLE_FOLD // 2
     uses = runs.visible[runs.is_held].T if nested else np.ones((1, n), bool)
     wanted = [roles[name].start for name in names]
     starts = np.array([s if w is None else w for w, s in zip(wanted, spreads, strict=True)])
@@ -95,7 +103,7 @@ def fit_blend(
     )
 
 
-def calibrated(blend: Blend, blocks: Mapping[str, Array], structure: Array, runs: Runs) -> Blend:
+def calibrated(blend: Blend, blocks: Mapping[str, Block], structure: Array, runs: Runs) -> Blend:
     """Rescale a blend's evidence by one number, which its priors would otherwise leave timid."""
     rows, labels = runs.rows[runs.is_held], runs.labels[runs.is_held]
     everything = blend({name: blocks[name][rows] for name in blend.weights}, structure[rows])

@@ -22,10 +22,12 @@ class Columns:
     plain: Int64s
 
     @classmethod
-    def of(cls, features: Features, basis: Basis, X: sparse.csr_array, own: Array) -> "Columns":
+    def of(cls, features: Features, basis: Basis, X: sparse.csr_array, n_nodes: int) -> "Columns":
+        """`X` has the features of all the nodes, or of a sample."""
         if basis.directions is None:
             return cls(None, np.zeros(0, np.int64))
-        leading = own[:: 1 + len(own) // _SAMPLE_ROWS, :_SEARCHED].astype(np.float64)
+        first = Basis(basis.mean, basis.directions[:, :_SEARCHED])
+        leading = first(X[:: 1 + X.shape[0] // _SAMPLE_ROWS]).astype(np.float64)
         components = np.linalg.eigh(leading.T @ leading)[1][:, ::-1][:, :_COMPONENTS]
         components *= np.sign(components.sum(axis=0))  # which LAPACK leaves open
         kinds = [type(weighting) for weighting in features.weightings]
@@ -37,11 +39,14 @@ class Columns:
         if len(flags):
             counts = np.bincount(X.indices, minlength=X.shape[1])[flags]
             flags = flags[np.argsort(-counts, kind="stable")[:_MOST_FLAGS]]
-        room = min(max(_CELLS // X.shape[0], _FEWEST_COLUMNS), _MOST_COLUMNS)
+        room = min(max(_CELLS // n_nodes, _FEWEST_COLUMNS), _MOST_COLUMNS)
         return cls(components.astype(np.float32), np.r_[reals, flags][:room])
 
-    def __call__(self, X: sparse.csr_array, own: Array) -> Array:
+    def kept(self, X: sparse.csr_array) -> Array:
+        return X[:, self.plain].toarray() if len(self.plain) else np.zeros((X.shape[0], 0), "f4")
+
+    def __call__(self, own: Array, kept: Array) -> Array:
         if self.components is None:
             return own
         leading = own[:, : len(self.components)] @ self.components
-        return np.hstack([leading, X[:, self.plain].toarray()]) if len(self.plain) else leading
+        return np.hstack([leading, kept]) if len(self.plain) else leading

@@ -193,10 +193,11 @@ class Basis:
     directions: Array | None
 
     @classmethod
-    def of(cls, X: sparse.csr_array, rng: np.random.Generator) -> "Basis":
+    def of(cls, X: sparse.csr_array, n_nodes: int, rng: np.random.Generator) -> "Basis":
+        """`X` has the features of all the nodes, or of a sample."""
         n, width = X.shape
         mean = (np.ones(n, np.float32) @ X / n).astype(np.float32)
-        dimensions = min(max(_VIEW_CELLS // n, _MIN_DIMENSIONS), _MAX_DIMENSIONS)
+        dimensions = min(max(_VIEW_CELLS // n_nodes, _MIN_DIMENSIONS), _MAX_DIMENSIONS)
         if width <= min(dimensions, _FEW_COLUMNS * 2):
             return cls(mean, None)
         # Subspace iteration on a sample of the rows (Halko, Martinsson and Tropp 2011).

@@ -21,6 +21,15 @@ _SETTINGS = {
     "early_stopping": True,
     "n_iter_no_change": 8,
 }
+#: Few rows are cheap to learn from and easy to overfit, so their steps are smaller and more random.
+_FEW_ROWS = 1000
+_FOR_FEW_ROWS = {
+    "learning_rate": 0.06,
+    "max_features": 0.1,
+    "min_samples_leaf": 5,
+    "l2_regularization": 2,
+    "n_iter_no_change": 15,
+}
 
 
 def grow(rows: Array, labels: Int32s, is_hidden: Array, n_classes: int, seed: int) -> Forest:
@@ -33,7 +42,8 @@ def grow(rows: Array, labels: Int32s, is_hidden: Array, n_classes: int, seed: in
     # One made-up row of each class, so that no class is missing.
     X = np.concatenate([rows[~is_hidden], np.tile(rows.mean(axis=0), (n_classes, 1))])
     y = np.concatenate([labels[~is_hidden], np.arange(n_classes)])
-    model = HistGradientBoostingClassifier(**_SETTINGS, random_state=seed)
+    settings = _SETTINGS | (_FOR_FEW_ROWS if len(rows) < _FEW_ROWS else {})
+    model = HistGradientBoostingClassifier(**settings, random_state=seed)
     with threadpool_limits(1, "openmp"):  # a child that is forked after OpenMP's threads would hang
         model.fit(X, y, X_val=rows[is_hidden], y_val=labels[is_hidden])
     return forest_of(model, int(np.argmax(model.validation_score_)))

@@ -13,6 +13,7 @@ from .beliefs import Beliefs
 from .blend import Blend, Role, calibrated, fit_blend
 from .columns import Columns
 from .copies import with_copies_together
+from .encoded import KEPT_ROWS, Encoded
 from .features import Basis, Features
 from .ridge import (
     Linear,
@@ -23,7 +24,7 @@ from .ridge import (
     fit_sparse,
     self_train,
 )
-from .runs import Runs
+from .runs import Block, ByRows, Runs
 from .spreading import Spreader, link_moments, part_of
 from .stack import (
     LinkModel,
@@ -83,33 +84,38 @@ class Trainer:
         self.table = np.zeros((runs.n_nodes, 0), np.float32)
         self.guesses = self.table  # with links, in every run
         self.is_described = np.zeros(runs.n_nodes, bool)
-        self.views: dict[str, Array] = {}  # large, so each is dropped after its last use
+        self.own: Array | None = None
         self.linear: dict[str, OnView] = {}
-        self.blocks: dict[str, Array] = {}
+        self.blocks: dict[str, Block] = {}
 
     def on_attributes(self, rows: Int64s | None = None) -> Outcome:
         """`rows` are the nodes that the labels are of, if those are not the whole graph's."""
-        X, runs = self.features(self.graph._attributes, rows), self.runs
+        encoded, runs = Encoded(self.features, self.graph._attributes, rows), self.runs
         structure, roles = structure_of(runs.n_nodes, None), {}
-        if X.nnz:
-            self.basis = Basis.of(X, self.rng)
-            own = self.views["own"] = self.basis(X, self.threads)
+        if (X := encoded.sample(self.rng)).nnz:
+            basis = self.basis = Basis.of(X, runs.n_nodes, self.rng)
+            columns = self.columns = Columns.of(self.features, basis, X, runs.n_nodes)
+
+            def describe(X: sparse.csr_array) -> tuple[Array, Array, Array]:
+                own = basis(X, self.threads)
+                return own, columns.kept(X), has_attributes(self.features, X)
+
+            own, self.table, self.is_described = encoded.each(describe)
+            self.own = own
             if self.basis.directions is not None:  # a few columns repeat in any table
                 runs = self.runs = with_copies_together(runs, own, self.rng.spawn(1)[0])
-            self.columns = Columns.of(self.features, self.basis, X, own)
-            self.table = self.columns(X, own)
-            self.centroids, self.cosines = fit_centroids(own, runs)
-            self.is_described = has_attributes(self.features, X)
             self.is_crowded = runs.n_classes > own.shape[1]
             self.self_trains &= not self.is_crowded
             penalty = choose_penalty(own, runs, self.rng)
             if own.shape[1] < min(X.shape[1], len(runs.rows)):
-                self._add("all words", "all", X, fit_sparse(X, runs, penalty))
+                model = fit_sparse(encoded[runs.rows], runs, penalty)
+                (self.blocks["all words"],) = encoded.each(lambda X: [model(X)])
+                self.linear["all words"] = OnView("all", model.last_run())
             self._fit_view("own", own, penalty)
             roles["own"] = Role(1, positive=True, matrix=True)
             if "own, LDA" in self.blocks:  # its scores are log odds already
                 roles = {"own": Role(0, True, True), "own, LDA": Role(None, positive=True)}
-        del X
+        del X, encoded
         blend = fit_blend(self.blocks, roles, structure, runs)
         if self.basis and self.self_trains:
             self._add(
@@ -131,7 +137,7 @@ class Trainer:
         spreader = self.spreader = Spreader(channels, parts, strengths, self.threads)
         smooth = self._smoothness(spreader)
         blend, probabilities = self._blend_views(model, spreader, smooth)
-        self.blocks.clear()
+        self.condense()
 
         runs, rounds = self.runs, []
         beliefs = Beliefs.of(self.table, spreader, runs, self.rng.spawn(1)[0])
@@ -145,24 +151,32 @@ class Trainer:
         self.guesses = probabilities
         return self._outcome(model, blend, rounds, probabilities), smooth
 
+    def condense(self) -> None:
+        """Drop the views, which are large, and keep what the later steps need of the own one."""
+        self.blocks.clear()
+        own, self.own = self.own, None
+        if own is not None and self.columns:
+            self.table = self.columns(own, self.table)
+            self.centroids, self.cosines = fit_centroids(own, self.runs)
+
     def _blend_views(
         self, model: LinkModel, spreader: Spreader, smooth: float
     ) -> tuple[Blend, Array]:
-        runs, own = self.runs, self.views.pop("own", None)
+        runs, own = self.runs, self.own
         structure = structure_of(runs.n_nodes, spreader)
         roles = {"labels": Role(smooth * (_LABELS_START if self.basis else 1), positive=True)}
+        view = None if own is None else view_of("far", own, spreader)  # needs the most room
         self.blocks["labels"] = propagate_labels(spreader, runs, self.prior)
-        if own is not None:
+        if own is not None and view is not None:
             roles["own"] = Role(1 - _OWN_YIELDS * smooth, positive=True, matrix=True)
             roles |= {"near": Role(positive=True, matrix=True), "far": Role(smooth, positive=True)}
-            for name in ("near", "far"):
-                view = view_of(name, own, spreader)
-                self._fit_view(name, view, choose_penalty(view, runs, self.rng))
+            for name, each in ("near", view_of("near", own, spreader)), ("far", view):
+                self._fit_view(name, each, choose_penalty(each, runs, self.rng))
             if self.is_crowded:
                 roles |= {"own": Role(0, True, True), "own, LDA": Role(1, positive=True)}
                 roles |= {"far": Role(positive=True), "far, LDA": Role(smooth / 2, positive=True)}
         blend = fit_blend(self.blocks, roles, structure, runs)
-        if "far" in self.blocks and self.self_trains:
+        if view is not None and self.self_trains:
             self._add(
                 "far, refit", "far", view, self_train(view, runs, blend(self.blocks, structure))
             )
@@ -192,10 +206,11 @@ class Trainer:
         blocks = messages(spreader, own, guesses, self.runs.priors) | told
         affinities = []
         for channel in range(len(spreader.channels)):
-            moments = blocks[f"channel {channel}"].transpose(1, 2, 0) @ own.transpose(1, 0, 2)
+            moments = blocks[f"channel {channel}"][:].transpose(1, 2, 0) @ own.transpose(1, 0, 2)
             moments /= np.sqrt(self.runs.priors)[:, :, None] * self.runs.priors[:, None]
             size = np.sqrt((moments**2).sum(axis=(1, 2), keepdims=True) / len(self.prior))
             affinities.append(moments / (size + 1e-12))
+        del own
         add_affinities(blocks, affinities)
         structure = structure_of(len(guesses), None)
         roles = {name: Role(matrix=name.startswith("channel")) for name in blocks}
@@ -207,7 +222,7 @@ class Trainer:
         """From 0 to 1: how far linked nodes look alike, before any blend has learned it."""
         runs = self.runs
         if self.basis:  # guesses from attributes speak for every link, however few the labels
-            scores = self.blocks["own"][:, -1].copy()
+            scores = self.blocks["own"][:][:, -1].copy()
             scores[runs.rows[runs.is_held]] = runs.held_out(self.blocks["own"])
             scores -= scores.mean(axis=0)
             agreement = (scores * spreader.mean(scores)).sum()
@@ -224,8 +239,11 @@ class Trainer:
         if has_enough or self.is_crowded:
             self._add(f"{name}, LDA", name, view, fit_discriminant(scatter, penalty))
 
-    def _add(self, name: str, source: str, view: Array | sparse.csr_array, model: Linear) -> None:
-        self.linear[name], self.blocks[name] = OnView(source, model.last_run()), model(view)
+    def _add(self, name: str, source: str, view: Array, model: Linear) -> None:
+        self.linear[name] = OnView(source, model.last_run())
+        self.blocks[name] = (
+            ByRows(lambda rows: model(view[rows])) if len(view) > KEPT_ROWS else model(view)
+        )
 
     def _outcome(
         self, links: LinkModel | None, blend: Blend, rounds: list[Round], probabilities: Array

@@ -4,11 +4,11 @@ import numpy as np
 
 from ...kernels._structures import Array, Int32s, Int64s
 
-_FEWEST_ROWS, _MOST_CELLS = 200, 24_000  # rows times classes
+_FEWEST_ROWS, _MOST_CELLS = 200, 32_000  # rows times classes
 _MOST_CLASSES = 32  # each gets boosted trees of its own
 #: The bar, in standard errors, is low, since a false alarm only costs time. It rises with that
 #: cost, which is by the class, as far as the linear models leave little to gain.
-_BAR, _BAR_A_CLASS = 1.0, 0.45
+_BAR, _BAR_A_CLASS = 1.0, 0.3
 _TREES = 24
 _SETTINGS = {"max_depth": 6, "max_features": 0.25, "min_samples_leaf": 10}
 

@@ -129,10 +129,9 @@ def _solve(gram: Array, right: Array) -> Array:
         return np.linalg.lstsq(gram, right, rcond=1e-6)[0]
 
 
-def fit_sparse(X: sparse.csr_array, runs: Runs, penalty: float) -> Linear:
-    """On every feature, by preconditioned conjugate gradients."""
-    rows, n = X[runs.rows], len(runs.rows)
-    columns = rows.T.tocsr()
+def fit_sparse(rows: sparse.csr_array, runs: Runs, penalty: float) -> Linear:
+    """On every feature of the labelled nodes, by preconditioned conjugate gradients."""
+    n, columns = len(runs.rows), rows.T.tocsr()
     mean = np.ones(n, np.float32) @ rows / np.float32(n)
     scatter = np.maximum(np.ones(n, np.float32) @ rows.power(2) - n * mean**2, 0)
     ridge = np.float32(penalty * scatter.sum() / n + 1e-12)

@@ -1,14 +1,34 @@
 """Which labels each run may see, and arithmetic on arrays of (nodes, runs, classes)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
 from ...kernels._structures import Array, Flags, Floats, Int32s, Int64s
 
 _FOLDS = 5
+AMPLE_FOLD = 15_000  # labels: enough to fit a blend and to check it too, where memory is short
 _ENOUGH_HELD_OUT, _LARGEST_FOLD, _MAX_CELLS = 5000, 20_000, 2**24
+
+
+@dataclass(frozen=True)
+class ByRows:
+    """An array too large to keep, whose rows are made when they are asked for."""
+
+    make: Callable[[Any], Array]  # from a slice, or positions
+
+    def __getitem__(self, rows: Any) -> Array:
+        return self.make(rows)
+
+
+Block = Array | ByRows
+
+
+def chunks(n: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, n or 1, size)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +66,9 @@ class Runs:
         fold = np.empty(n, np.int64)
         fold[np.lexsort((rng.random(n), labels[rows]))] = np.arange(n) % n_folds
         wanted = -(-enough * n_folds // n)
-        n_hidden = min(max(min(wanted, _MAX_CELLS // (len(labels) * n_classes)), 2), n_folds)
+        room = _MAX_CELLS // (len(labels) * n_classes)
+        fewest = 1 if room < 2 and n // n_folds >= AMPLE_FOLD else 2
+        n_hidden = min(max(min(wanted, room), fewest), n_folds)
         fold[fold >= n_hidden] = -1
         return cls(len(labels), n_classes, n_hidden + 1, rows, labels[rows], fold)
 
@@ -104,9 +126,9 @@ class Runs:
         """For each hidden node, whether its class has another label that could lead to it."""
         return np.bincount(self.labels)[self.labels[self.is_held]] > 1
 
-    def held_out(self, scores: Array) -> Array:
+    def held_out(self, scores: Block) -> Array:
         """The scores of each hidden node, from the run that hid it."""
-        return scores[self.held_rows, self.fold[self.is_held]]
+        return scores[self.held_rows][np.arange(len(self.held_rows)), self.fold[self.is_held]]
 
     def clamp(self, probabilities: Array) -> Array:
         """Put each run's visible labels in place of its guesses, in place."""

@@ -161,12 +161,12 @@ class Spreader:
             for own, fade in zip(self.channels, self.fades, strict=True)
         ]
 
-    def diffuse(self, values: Array) -> Array:
+    def diffuse(self, values: Array, *, overwrite: bool = False) -> Array:
         """Personalised PageRank under D^-1/2 (A + I) D^-1/2, for ten hops."""
         root, keep = np.sqrt(self.degrees + 1)[:, None], (1 - _RESTART) / (self.degrees + 1)
         own = np.ones_like(keep) if self.union.own is None else self.union.own + 1
         relation, rows = self.union._replace(own=own), values.reshape(len(values), -1)
-        result = np.divide(rows, root, dtype=np.float32, order="C")
+        result = np.divide(rows, root, rows if overwrite else None, dtype=np.float32, order="C")
         restart, spare = result * _RESTART, np.empty_like(result)
         for hop in range(_HOPS):
             sent = self.send(result, again=hop > 0)

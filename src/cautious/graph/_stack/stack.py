@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..._tables.attributes import Attributes
 from ...kernels._structures import Array, Int64s
@@ -12,10 +13,12 @@ from .._graph import Graph
 from .beliefs import Beliefs
 from .blend import Blend
 from .columns import Columns
+from .encoded import Encoded
 from .features import Basis, Features
 from .positives import Rest
+from .products import CALL_ROWS
 from .ridge import Linear
-from .runs import Runs, class_sums, per_run
+from .runs import Block, ByRows, Runs, chunks, class_sums, per_run
 from .spreading import Spreader, part_of
 from .summaries import Around, Labels, Summaries
 from .traits import has_attributes
@@ -55,32 +58,39 @@ def structure_of(n_nodes: int, spreader: Spreader | None) -> Array:
 
 def propagate_labels(spreader: Spreader, runs: Runs, prior: Array) -> Array:
     """Each class's share of the labels that diffuse to a node, less its prior."""
-    reached = spreader.diffuse(runs.labelled())
+    reached = spreader.diffuse(runs.labelled(), overwrite=True)
     totals = class_sums(reached)
     reached /= totals + 1e-4
-    reached -= totals / (totals + 1e-4) * prior
+    totals /= totals + 1e-4
+    for rows in chunks(len(reached), CALL_ROWS):
+        reached[rows] -= totals[rows] * prior
     return reached
 
 
 def messages(
     spreader: Spreader, guesses: Array, probabilities: Array, prior: Array
-) -> dict[str, Array]:
+) -> dict[str, Block]:
     """The soft form of ICC's relational features: neighbours' labels or guesses, by channel.
 
     `guesses` are the probabilities with visible labels put in, less their centre.
     """
-    blocks = {f"channel {c}": block for c, block in enumerate(spreader.along(guesses))}
-    blocks["two hops"] = spreader.two_hops(guesses)
-    odds = probabilities / prior
-    odds += 1e-6
-    blocks["previous"] = np.log(odds, out=odds)
+    two_hops = spreader.two_hops(guesses)
+    blocks: dict[str, Block] = {
+        f"channel {c}": own for c, own in enumerate(spreader.along(guesses))
+    }
+    blocks["two hops"] = two_hops
+    blocks["previous"] = ByRows(lambda rows: np.log(probabilities[rows] / prior + 1e-6))
     return blocks
 
 
-def add_affinities(blocks: dict[str, Array], affinities: list[Array]) -> None:
+def add_affinities(blocks: dict[str, Block], affinities: list[Array]) -> None:
     """What each channel's neighbours imply, given which classes link to which."""
     for channel, affinity in enumerate(affinities):
-        blocks[f"affinity {channel}"] = per_run(blocks[f"channel {channel}"], affinity)
+        blocks[f"affinity {channel}"] = _times(blocks[f"channel {channel}"], affinity)
+
+
+def _times(block: Block, matrices: Array) -> ByRows:
+    return ByRows(lambda rows: per_run(block[rows], matrices))
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,15 +148,17 @@ class Stack:
     rest: Rest | None = None
 
     def describe(self, attributes: Attributes) -> Described:
-        X = self.features(attributes)
-        own = table = words = np.zeros((X.shape[0], 0), np.float32)
-        if self.basis is None:
-            return Described(own, table, words, np.zeros(len(own), bool))
-        own = self.basis(X)
-        for source, model in self.linear.values():
-            words = model(X)[:, 0] if source == "all" else words
-        table = self.columns(X, own) if self.columns else table
-        return Described(own, table, words, has_attributes(self.features, X))
+        def part(X: sparse.csr_array) -> Described:
+            own = table = words = np.zeros((X.shape[0], 0), np.float32)
+            if self.basis is None:
+                return Described(own, table, words, np.zeros(len(own), bool))
+            own = self.basis(X)
+            for source, model in self.linear.values():
+                words = model(X)[:, 0] if source == "all" else words
+            table = self.columns(own, self.columns.kept(X)) if self.columns else table
+            return Described(own, table, words, has_attributes(self.features, X))
+
+        return Described(*Encoded(self.features, attributes).each(part))
 
     def views(self, nodes: Described, spreader: Spreader | None, *, for_trees: bool) -> Views:
         blocks: dict[str, Array] = {}
@@ -166,7 +178,8 @@ class Stack:
 
     def before_trees(self, views: Views, runs: Runs) -> Array:
         """Every node's probabilities by the linear models."""
-        blocks, spreader = dict(views.blocks), views.spreader
+        blocks: dict[str, Block] = dict(views.blocks)
+        spreader = views.spreader
         structure = structure_of(runs.n_nodes, spreader)
         if spreader is None:
             return self.blend(blocks, structure)[:, 0]

@@ -100,6 +100,7 @@ class _Attempt:
         if _has_links(trainer.graph):
             settings.tell("learning from the links")
             self.outcomes["linked"], self.smoothness = trainer.with_links(self.outcomes["alone"])
+        trainer.condense()
         if trainer.cold:
             self.outcomes["cold"] = trainer.cold
         self.runs = trainer.runs

@@ -70,7 +70,8 @@ class Surroundings:
             near = spreader.mean(known := marks[:, -3:-1])
             if spreader.members is None:  # by two keys, a little of its own would come back
                 near += spreader.two_hops(known)
-            region = spreader.diffuse(marks if cosines is None else np.hstack([marks, cosines]))
+            marks = marks if cosines is None else np.hstack([marks, cosines])
+            region = spreader.diffuse(marks, overwrite=cosines is not None)
             reach, whole, described, nearness = np.hsplit(region, runs.n_runs + np.arange(3))
             others[..., DEGREE] = np.log1p(spreader.degrees)[:, None]
             others[..., LABELLED] = near[:, :1] / np.maximum(near[:, 1:], 1)
