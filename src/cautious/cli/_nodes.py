@@ -98,7 +98,7 @@ def run(options: Namespace) -> None:
     if is_default:
         set_targets(model, options, classes)
     if not options.load:
-        with progress("learning"):
+        with progress("fitting"):
             model.fit(graph.nodes, labels)
     with progress("checking its accuracy"):
         checks, links = _held_out(model) if is_default else ([], [])
