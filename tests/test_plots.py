@@ -57,3 +57,13 @@ def test_links_between_classes_follow_direction_and_weight(ax):
 def test_bad_input(ax, confidence, right, message):
     with pytest.raises(ValueError, match=message):
         plots.calibration(confidence, right, ax=ax)
+
+
+def test_ranking_is_the_share_found_against_the_share_of_others_reviewed():
+    ax = plots.ranking(
+        [4, 3, 2, 2, 1], [True, False, True, False, False], ax=Figure().add_subplot()
+    )
+    points = [[0, 0], [0, 1 / 2], [1 / 3, 1 / 2], [2 / 3, 1], [1, 1]]
+    np.testing.assert_allclose(ax.lines[0].get_xydata(), points)
+    with pytest.raises(ValueError, match="some of both"):
+        plots.ranking([1, 2], [True, True], ax=ax)

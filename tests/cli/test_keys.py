@@ -204,3 +204,11 @@ def test_evaluate_counts_blanks_as_the_rest_and_says_so(run):
     suspects = list(csv.DictReader(Path("s").read_text().splitlines()))
     assert suspects[0]["id"] == "u7" and float(suspects[0]["confidence"]) > 0.5
     assert {row["label"] for row in suspects} == {"fraud"}
+
+
+def test_reasons_in_a_ranked_list_are_for_its_class_and_name_rows_as_it_does(run):
+    line = "nodes t --key device --ignore email --rank fraud --why"
+    rows = {row["id"]: row for row in run(line, t=rings(ids=False)).rows}
+    assert re.search(r"row 2 is known fraud, and shares device = d0 \+", rows["1"]["evidence"])
+    assert re.search(r"row 8 is known ok, and shares device = d1 -", rows["7"]["evidence"])
+    assert (rows["7"]["label"], rows["7"]["runner_up"]) == ("ok", "fraud")

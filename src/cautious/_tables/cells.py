@@ -26,6 +26,7 @@ from .typed import Typed, trimmed
 MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
 NEVER_VALUES = MISSING - {"na", "none"}  # those two may be a country or a plan
 
+_PLAIN = re.compile(r"-?[0-9]+(?:\.([0-9]+))?")
 _DRESSING = re.compile(r"^([+-]?)[$€£¥₹]\s*|\s*[$€£¥₹%]$")
 _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 _PLAIN_FORMS = {0x2212: "-", 0x2019: "'", 0xA0: " ", 0x2009: " ", 0x202F: " "} | _FULL_WIDTH
@@ -46,6 +47,11 @@ def number_in(cell: str, mark: str) -> float | None:
         return float(cell.value)
     if len(cell) > LONGEST_NAME:
         return None
+    if plain := _PLAIN.fullmatch(cell):  # as nearly all are
+        if mark == "." or not plain[1]:
+            return float(cell)
+        if len(plain[1]) != 3:  # or the point may mark thousands
+            return None
     if cell.casefold() in MISSING:
         return math.nan
     if cell.casefold() in ("false", "true"):

@@ -1,6 +1,7 @@
 """A model's guesses for the blank rows of a file of nodes, in the file's order or ranked."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import repeat
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from .._base.values import object_array
 from .._tables.names import quoted
 from .._tables.results import Guess, Results
-from ..graph import NodeClassifier
+from ..graph import NodeClassifier, NodeExplanation
 from ..graph._files import Linked
 from ..graph._model import without_training_labels
 from ..graph._stack.classifier import explanations
@@ -54,7 +55,7 @@ class Blanks:
         order = np.argsort(-self._chances(name), kind="stable")
         chosen = order[:top]
         results.begin()
-        guesses = self._guesses(chosen, results, explains=explains)
+        guesses = self._guesses(chosen, results, name, explains=explains)
         for row, guess in zip(self._rows[chosen].tolist(), guesses, strict=True):
             results.guessed(self._linked.ids[row], guess, self._cells(row))
         results.left_out(len(self._known), self._reasons[order[len(chosen) :]].tolist())
@@ -76,13 +77,35 @@ class Blanks:
         names, rows = self._linked.names, self._linked.rows
         return dict(zip(names, rows[row], strict=True)) if rows else {}
 
-    def _guesses(self, chosen: Int64s, results: Results, *, explains: bool) -> Iterator[Guess]:
+    def _guesses(
+        self, chosen: Int64s, results: Results, ranked: Any = None, *, explains: bool
+    ) -> Iterator[Guess]:
         whys: Iterator[tuple[Any, ...]] = repeat(())
         if explains:
             nodes = self._nodes[chosen]
-            whys = map(_why.cells, explanations(self._model, nodes, self._known, _why.TOP))
+            found = explanations(self._model, nodes, self._known, _why.TOP)
+            found = found if self._linked.has_ids else map(_by_row_number, found)
+            whys = (_why.cells(_in_favor_of(ranked, why)) for why in found)
         columns = {name: self._classes.index(name) for name in results.classes}
         rows = self._labels[chosen].tolist(), self._probabilities[chosen], self._reasons[chosen]
         for label, own, reason, why in zip(*rows, whys, strict=False):
             scores = {name: own[column] for name, column in columns.items()}
             yield Guess(label, own.max(), reason is not None, scores, reason, *why)
+
+
+def _by_row_number(why: NodeExplanation) -> NodeExplanation:
+    """The graph counts rows from 0, and the results from 1."""
+    evidence = (
+        replace(own, text=f"row {own.name + 1}{own.text.removeprefix(f'node {own.name}')}")
+        if own.kind == "neighbor"
+        else own
+        for own in why.evidence
+    )
+    return replace(why, evidence=tuple(evidence))
+
+
+def _in_favor_of(ranked: Any, why: NodeExplanation) -> NodeExplanation:
+    """Down a ranked list, + goes on meaning "for that class" once it is only the runner-up."""
+    if ranked is None or why.runner_up != ranked:
+        return why
+    return replace(why, evidence=tuple(replace(e, weight=-e.weight) for e in why.evidence[::-1]))
