@@ -137,13 +137,15 @@ def test_a_full_disk_refuses_a_whole_batch_and_recovers(monkeypatch):
 
 
 def test_a_save_that_fails_loses_nothing(monkeypatch):
+    original = snapshots.Snapshots.write_draft
+
     def fail(*_):
         raise OSError(28, "No space left on device")
 
     with pytest.warns(UserWarning, match="saving the model failed"), serving() as client:
         client.label(TICKETS[:20])
-        (patch := pytest.MonkeyPatch()).setattr(snapshots.Snapshots, "write_draft", fail)
-    patch.undo()
+        monkeypatch.setattr(snapshots.Snapshots, "write_draft", fail)
+    monkeypatch.setattr(snapshots.Snapshots, "write_draft", original)
     with serving() as client:
         assert client.n_learned == 20
 

@@ -1,0 +1,186 @@
+"""`cautious serve` on Banking77, as a process on the loopback. It needs Linux.
+
+python -m benchmarks.serve --data FOLDER [rates] [saving] [kills] [flood]
+"""
+
+import json
+import selectors
+import socket
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+from cautious import TextClassifier
+from tests.serve.processes import RESTLESS, Ledger, Running, running
+
+from .datasets import read_texts
+from .report import Targets, print_table, run_parts
+
+N_CLIENTS, BATCH = 8, 100
+#: The command, with a bare FastAPI application beside it in the same server.
+WITH_EMPTY = """
+import sys, time, fastapi, cautious.cli, cautious.cli._serve as command
+bare, app_of = fastapi.FastAPI(), command.app_of
+
+@bare.post("/bare/empty")
+async def empty():
+    return {}
+
+@bare.get("/bare/clock")
+async def clock():
+    return time.process_time()
+
+def both(*parts):
+    own = app_of(*parts)
+    async def app(scope, receive, send):
+        await (bare if scope.get("path", "").startswith("/bare") else own)(scope, receive, send)
+    return app
+
+command.app_of = both
+sys.exit(cautious.cli.main())
+"""
+WITHOUT_SPEEDUPS = "import sys; sys.modules.update(httptools=None, uvloop=None)"
+
+
+def banking77(data: Path, split: str) -> list[tuple[str, str]]:
+    corpus = read_texts(data, "banking77", split).shuffled(0)
+    return [(text, labels[0]) for text, labels in zip(corpus.X, corpus.y, strict=True)]
+
+
+@contextmanager
+def fitted(rows: Sequence[tuple[str, str]]) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        model = TextClassifier(max_error=0.05, random_state=0).fit(*zip(*rows, strict=True))
+        model.save(path := Path(folder, "model"))
+        yield path
+
+
+def posts(path: str, contents: Sequence[object]) -> Iterator[bytes]:
+    head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+    bodies = map(json.dumps, contents)
+    return cycle([f"{head}Content-Length: {len(own)}\r\n\r\n{own}".encode() for own in bodies])
+
+
+def decisions(data: Path, batch: int = 1, path: str = "/decide") -> Iterator[bytes]:
+    items = [{"text": text} for text, _ in banking77(data, "test")]
+    batches = [items[start : start + batch] for start in range(0, len(items) - batch, batch)]
+    return posts(path, batches if batch > 1 else items)
+
+
+def load(service: Running, requests: Iterator[bytes], n: int) -> list[float]:
+    """Each request's seconds. A client of Python's own would be slower than the server."""
+    took: list[float] = []
+
+    def send(client: socket.socket) -> None:
+        sent[client] = time.perf_counter(), bytearray()
+        client.sendall(next(requests))
+
+    with ExitStack() as stack:
+        selector, sent = stack.enter_context(selectors.DefaultSelector()), {}
+        for _ in range(N_CLIENTS):
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", service.port)))
+            selector.register(client, selectors.EVENT_READ)
+            send(client)
+        while len(took) < n:
+            for key, _ in selector.select():
+                start, response = sent[key.fileobj]
+                response += key.fileobj.recv(2**16)
+                if not response.startswith(b"HTTP/1.1 200"):
+                    raise RuntimeError(f"the service said {response!r}")
+                head, _, body = response.partition(b"\r\n\r\n")
+                if body and b"content-length: %d\r\n" % len(body) in head + b"\r\n":
+                    took.append(time.perf_counter() - start)
+                    if len(took) + N_CLIENTS <= n:
+                        send(key.fileobj)
+    return took
+
+
+def rates(data: Path, targets: Targets) -> None:
+    """Texts for each second of the server's processor time, and of the clock's."""
+    jobs = [
+        (decisions(data, path="/bare/empty"), 3000, 1),
+        (decisions(data), 3000, 1),
+        (decisions(data, BATCH), 200, BATCH),
+    ]
+    servers, rows = {"uvicorn": WITHOUT_SPEEDUPS + WITH_EMPTY}, []
+    if find_spec("httptools") and find_spec("uvloop"):
+        servers["with httptools and uvloop"] = WITH_EMPTY
+    for name, script in servers.items():
+        with fitted(banking77(data, "train")) as path, running(path, script=script) as service:
+
+            def clocks() -> np.ndarray:
+                return np.array([service.call("GET", "/bare/clock"), time.perf_counter()])
+
+            def rate(requests: Iterator[bytes], n: int, size: int) -> np.ndarray:
+                start = clocks()
+                load(service, requests, n)
+                return n * size / (clocks() - start)
+
+            rounds = np.array([[rate(*job) for job in jobs] for _ in range(8)])[1:]
+        for at, clock in enumerate(("processor", "clock")):
+            empty, single, batch = rounds[:, :, at].T
+            ratios = np.median(single / empty), np.median(batch / single)
+            speeds = (f"{np.median(own):,.0f}" for own in (empty, single, batch))
+            rows.append([name, clock, *speeds, *(f"{own:.2f}" for own in ratios)])
+            if clock == "processor":
+                targets.at_least(f"{name}: single over empty", ratios[0], 0.7)
+                targets.at_least(f"{name}: batch over single", ratios[1], 10)
+    header = ["", "Time", "Empty", "Single", "Batch", "Single / empty", "Batch / single"]
+    print_table("Texts a second", header, rows)
+
+
+def saving(data: Path, targets: Targets) -> None:
+    """One request in ten is a label, so it is saved every thousand of those."""
+    train, rows = banking77(data, "train"), []
+    labels = posts("/labels", [{"text": text, "label": label} for text, label in train])
+    texts = decisions(data)
+    mixed = (next(labels if i % 10 == 0 else texts) for i in range(10**9))
+    with fitted(train) as path, running(path) as service:
+        saves, took = {path.stat().st_mtime_ns}, []
+        for _ in range(100):
+            took += load(service, mixed, 1000)
+            saves.add(path.stat().st_mtime_ns)
+    rows.append([len(took), len(saves) - 1, *(1e3 * np.quantile(took, [0.5, 0.99, 1])).round(1)])
+    print_table("Latency, in ms", ["Requests", "Saves", "Median", "99%", "Slowest"], rows)
+    targets.at_most("slowest request, in ms", 1e3 * max(took), 100)
+    targets.at_least("saves meanwhile", len(saves) - 1, 3)
+
+
+def kills(data: Path, targets: Targets) -> None:
+    train = banking77(data, "train")
+    ledger = Ledger(train[2000:])
+    with fitted(train[:2000]) as path:
+        for n_left in range(50, -1, -1):
+            with running(path, script=RESTLESS) as service:
+                ledger.audit(service, n_before=2000)
+                if n_left:
+                    ledger.kill_under_load(service, N_CLIENTS, longest=1)
+    row = [50, ledger.n_acknowledged, ledger.n_lost, ledger.n_doubled]
+    print_table("Kills", ["Kills", "Labels acknowledged", "Lost", "Doubled"], [row])
+    targets.at_most("labels lost or doubled", ledger.n_lost + ledger.n_doubled, 0)
+
+
+def flood(data: Path, targets: Targets) -> None:
+    """A million decisions, and no label."""
+    requests, sizes = decisions(data, BATCH), []
+    with fitted(banking77(data, "train")) as path, running(path) as service:
+        for _ in range(10):
+            load(service, requests, 100_000 // BATCH)
+            status = Path(f"/proc/{service.process.pid}/status").read_text()
+            memory = int(status.partition("VmRSS:")[2].split()[0]) * 1024
+            sizes.append([memory, sum(own.stat().st_size for own in path.parent.glob("*.sqlite*"))])
+        assert service.call("GET", "/status")["n_decided"] == 10**6
+    rows = [[f"{(i + 1) * 100_000:,}", *np.round(np.array(sizes[i]) / 1e6, 1)] for i in (0, 4, 9)]
+    print_table("Megabytes", ["Decisions", "Memory", "Database"], rows)
+    for name, growth in zip(("memory", "database"), np.divide(sizes[-1], sizes[0]), strict=True):
+        targets.at_most(f"{name}, at a million over at 100,000", growth, 1.1)
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, rates, saving, kills, flood)

@@ -1,0 +1,200 @@
+"""The page, in the system's Chromium."""
+
+import csv
+import shutil
+import threading
+from contextlib import contextmanager
+
+import pytest
+import uvicorn
+
+from cautious import TextClassifier, TextTagger
+from cautious._serve.server import listening
+from cautious.cli._arguments import parse
+from cautious.cli._serve import opened
+
+from .conftest import DESK, TAGGED, TICKETS, bare, columns
+from .processes import Running
+from .test_overview import CANCELLING
+
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+expect.set_options(timeout=30_000)
+PHONE = {"viewport": {"width": 360, "height": 720}, "has_touch": True, "is_mobile": True}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    with playwright.sync_playwright() as driver:
+        yield (browser := driver.chromium.launch(executable_path=path))
+        browser.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """No page may throw, break its policy, open a dialog, or load anything from elsewhere."""
+    contexts, faults = [], []
+
+    def open_page(service, **device):
+        contexts.append(browser.new_context(**device))
+        page, home = contexts[-1].new_page(), f"http://127.0.0.1:{service.port}/"
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("console", lambda own: "Policy" in own.text and faults.append(own.text))
+        page.on("request", lambda own: home in own.url or faults.append(own.url))
+        page.goto(home)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+@contextmanager
+def served(line="m"):
+    """In a thread, which starts sooner than a process. Playwright has this one's event loop."""
+    ready = threading.Event()
+
+    def run():
+        try:
+            with opened(parse(["serve", *line.split()])) as app:
+                servers.append(uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none")))
+                ready.set()
+                servers[0].run([listener])
+        finally:
+            ready.set()
+
+    with listening("127.0.0.1", 0) as listener:
+        servers, port = [], listener.getsockname()[1]
+        (thread := threading.Thread(target=run)).start()
+        ready.wait()
+        try:
+            yield Running(None, port)
+        finally:
+            servers[0].should_exit = True
+            thread.join()
+
+
+def shown(page):
+    """The id of the question, once the page is ready for a key."""
+    expect(page.locator("#review[aria-busy=false]")).to_be_visible()
+    return page.locator("#text").get_attribute("data-id")
+
+
+def press(page, *keys):
+    for key in keys:
+        shown(page)
+        page.keyboard.press(key)
+    return shown(page)
+
+
+def labels(page):
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Overview").click()
+        page.get_by_text("Labels as CSV").click()
+    with open(download.value.path(), encoding="utf-8") as file:
+        return {row["id"]: row["label"] for row in csv.DictReader(file)}
+
+
+def test_reviewing_by_keyboard(visit):
+    TextClassifier().fit(*columns(TICKETS[:100])).save("m")
+    with served() as service:
+        service.call("POST", "/decide", bare(TICKETS[100:106]))
+        first = shown(page := visit(service))
+        expect(page.locator("#text mark").first).to_be_visible()
+        runner_up = page.locator(".choice .name").nth(1).inner_text()
+        second = press(page, "1")
+        assert press(page, "u") == first
+        assert press(page, "2") == second
+        third = press(page, "s")
+        fourth = press(page, "/", *"LIV", "Enter")
+        fifth = press(page, "n", *"bil", "Enter")
+        sixth = press(page, *"gin", "Escape", *"logi", "Enter")
+        press(page, "s")
+        expect(page.locator("#counts")).to_have_text("104 learned · 2 waiting")
+        page.get_by_text("Show the 2 that you skipped").press("Enter")
+        expect(page.locator("#question")).to_be_visible()
+        assert shown(page) in (second, sixth)
+        assert labels(page) == {first: runner_up, third: "delivery", fourth: "bil", fifth: "login"}
+
+
+def test_two_reviewers_start_a_pool_of_records_from_nothing_one_on_a_phone(visit):
+    with open("pile.csv", "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([[*bare(DESK)[0]], *(own.values() for own in bare(DESK))])
+    with served("m --pool pile.csv --text subject,body --use all") as service:
+        desktop, phone = visit(service), visit(service, **PHONE)
+        ids = [shown(desktop), shown(phone)]
+        ids.append(press(desktop, *"bug", "Enter"))
+        phone.locator("#search").fill("billing")
+        phone.locator(".choice").tap()
+        expect(phone.locator(".choice")).to_have_count(2)
+        ids.append(shown(phone))
+        phone.get_by_role("option", name="bug").tap()
+        assert len({*ids, shown(phone)}) == 5
+        expect(phone.locator("#text dt").first).to_have_text("subject")
+        expect(phone.locator("#undo")).to_be_in_viewport()
+        assert labels(phone) == labels(desktop)
+        assert [*labels(phone).values()] == ["bug", "billing", "bug"]
+        assert phone.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_tags(visit):
+    TextTagger().fit(*columns(TAGGED)).save("m")
+    with served() as service:
+        id = service.call("POST", "/decide", {"text": "My card was charged twice"})["id"]
+        shown(page := visit(service))
+        expect(page.locator("[aria-selected=true] .name")).to_have_text(["billing"])
+        second = page.locator(".choice .name").nth(1).inner_text()
+        press(page, "1", "2", "n", *"zoo", "Enter", "Enter")
+        assert labels(page) == {id: f"{second}|zoo"}
+
+
+def test_the_token_is_asked_for(visit, monkeypatch):
+    monkeypatch.setenv("CAUTIOUS_TOKEN", "s3cret")
+    with served("m --pool tickets.csv") as service:
+        page = visit(service)
+        for token, then in ("wrong", "#token-wrong"), ("s3cret", "#question"):
+            expect(page.locator("#token")).to_be_focused()
+            page.keyboard.type(f"{token}\n")
+            expect(page.locator(then)).to_be_visible()
+        page.reload()
+        assert shown(page) and len(labels(page)) == 320 and "s3cret" not in page.url
+
+
+def test_markup_stays_text_and_a_failure_keeps_the_question(visit):
+    markup = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
+    with served() as service:
+        service.call("POST", "/labels", [{"text": markup, "label": markup}, TICKETS[0]])
+        service.call("POST", "/decide", {"text": f"{markup}\0\ud800"})
+        id = shown(page := visit(service))
+        expect(page.locator("#text")).to_have_text(markup + r"\u0000\ud800")
+        page.route("**/labels", lambda route: route.abort(), times=1)
+        assert press(page, "1") == id
+        expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+        press(page, "1")
+        assert labels(page)[id] == markup
+        expect(page.locator("#classes")).to_contain_text(markup)
+        expect(page.locator("main img, main script")).to_have_count(0)
+
+
+def test_the_overview_mends_a_label_and_names_a_new_class(visit):
+    wrong = {"id": "w", "text": "My invoice was charged twice", "label": "login"}
+    with served("m --max-error 0.1") as service:
+        service.call("POST", "/labels", [*TICKETS[:250], wrong])
+        service.call("POST", "/decide", bare(TICKETS[250:]) + [{"text": t} for t in CANCELLING])
+        (page := visit(service)).get_by_role("link", name="Overview").click()
+        expect(page.locator("#coverage-chart svg")).to_be_visible()
+        expect(page.locator("#error-now")).to_contain_text("target 10.0%")
+        suspect = page.locator("#suspects .item", has_text=wrong["text"]).first
+        suspect.get_by_text("Change to").click()
+        expect(page.locator("#suspects")).to_contain_text("Changed to billing")
+        page.locator("summary", has_text="membership").click()
+        page.locator("details[open] .member").first.click()
+        page.locator("details[open] form input").fill("leaving")
+        page.keyboard.press("Enter")
+        expect(page.locator("#classes")).to_contain_text("leaving")
+        found = labels(page)
+    assert (found["w"], [*found.values()].count("leaving")) == ("billing", 8)
