@@ -137,10 +137,11 @@ def test_questions_are_ranked_by_the_doubt_of_now():
         assert client.read("/questions?limit=3") == found[:3]
 
 
-def test_people_who_answer_only_the_head_of_the_queue_still_earn_the_model_trust():
+def test_people_who_answer_only_the_head_of_the_queue_still_earn_the_model_trust(monkeypatch):
+    monkeypatch.setattr(decisions, "_now", lambda: 10**15)  # the draws depend on the ids
     truth, rng = {row["text"]: row["label"] for row in TICKETS}, np.random.default_rng(0)
     with serving("m --max-error 0.1") as client:
-        for _ in range(16):
+        for _ in range(26):
             client.decide(bare(rng.choice(TICKETS, 120)))
             head = client.read("/questions?limit=10")
             client.label([{"id": own["id"], "label": truth[own["text"]]} for own in head])

@@ -10,7 +10,7 @@ from contextlib import suppress
 from json.encoder import encode_basestring_ascii
 from typing import Any, NamedTuple
 
-from ..stream import Decision
+from ..stream._text.serving import Brief
 from .database import Database
 from .verdicts import Names, Verdict
 
@@ -102,7 +102,7 @@ class Decisions:
         #: Ids that do not expire, since people are looking at them.
         self.spared: Collection[str] = ()
 
-    def add(self, X: Sequence[Any], decisions: Sequence[Decision]) -> range:
+    def add(self, X: Sequence[Any], decisions: Sequence[Brief]) -> range:
         """Store them, and return their numbers."""
         first = max(self._last + 1, _now())
         numbers, self._last = range(first, first + len(X)), first + len(X) - 1
@@ -110,7 +110,7 @@ class Decisions:
         for number, x, decision in zip(numbers, X, decisions, strict=True):
             text = encode_basestring_ascii(x) if type(x) is str else json.dumps(x)
             if decision.ask:
-                asked.append((number, min(decision.uncertainty, 1), text, *verdict_of(decision)))
+                asked.append((number, decision.uncertainty, text, *verdict_of(decision)))
             else:
                 others.append((number, text))
         with self._database.transaction() as connection:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels._structures import Floats
-from ..stream import Decision, TextTagger
+from ..stream import TextTagger
+from ..stream._text.serving import Brief
 from ..stream._text.teaching import class_sizes
 
 N_KEYS = 9  # a shortlist goes on the number keys
@@ -48,17 +49,24 @@ def shortlist_of(ranked: Sequence[tuple[Any, float]], rule: tuple[float, float])
     return listed
 
 
-def shortlist_for(decision: Decision, rule: tuple[float, float]) -> list[Any]:
+def shortlist_for(decision: Brief, rule: tuple[float, float]) -> list[Any]:
     """A tagger's has the tags that it gives or doubts."""
     label, classes, scores = decision.label, decision.classes, decision.scores
     if type(label) is tuple:
         share_of = dict(zip(classes, scores, strict=True))
         calls = dict.fromkeys(label + decision.doubtful)
         return sorted(calls, key=lambda tag: -share_of.get(tag, 0))
-    if decision.uncertainty < rule[0] and 1 - decision.uncertainty >= rule[1]:
-        return [label]
-    order = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)[:N_KEYS]
-    return shortlist_of([(classes[k], scores[k]) for k in order], rule)
+    if label is None:
+        return []
+    least, total = rule
+    if 1 - decision.uncertainty >= total:  # so only the first rule can list another
+        if decision.uncertainty < least:
+            return [label]
+        order = [k for k, share in enumerate(scores) if share >= least]
+    else:
+        order = [*range(len(scores))]
+    order.sort(key=scores.__getitem__, reverse=True)
+    return shortlist_of([(classes[k], scores[k]) for k in order[:N_KEYS]], rule) or [label]
 
 
 def spelt(label: Any) -> Any:

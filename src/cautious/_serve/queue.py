@@ -16,6 +16,7 @@ from .service import Service
 #: model then never earns any trust. So in a longer one than this, two in five come at random.
 SHORT = 100
 _IS_DRAWN = False, False, True, False, True
+_LATEST = 200  # questions, among which it draws: older ones would check an older model
 _RESCORED = 200  # of the most doubtful, at least: the model has learned since it asked
 READ = 2000  # characters of a text, which are enough to rank it
 
@@ -55,7 +56,8 @@ async def most_useful(service: Service, n: int, without: Collection[str] = ()) -
     def fetched(numbers: list[int], asked: str) -> list[Waiting]:
         return [own for number in numbers if (own := fetch(service, id_of(number), asked))]
 
-    drawn = fetched(heapq.nsmallest(n, doubts, key=_lot_of), "drawn") if is_long else []
+    latest = [*doubts][-max(n, _LATEST) :] if is_long else []
+    drawn = fetched(heapq.nsmallest(n, latest, key=_lot_of), "drawn")
     picked = fetched(heapq.nlargest(max(n, _RESCORED), doubts, key=doubts.__getitem__), "picked")
     now = {
         own.id: (1 - guess.confidence) * has_words(text_of(own.x))

@@ -8,11 +8,11 @@ from typing import Any
 from .._base.labels import MAX_CLASSES, sort_key
 from .._tables.names import clean_label, quoted
 from ..stream import TextTagger
-from ..stream._text.serving import check_room, rule_of_shortlists
+from ..stream._text.serving import check_room, decide_each, rule_of_shortlists
 from ..stream._text.teaching import class_sizes
 from .bodies import Given
 from .database import Database
-from .decisions import Decided, Decisions, Limits
+from .decisions import Decided, Decisions, Limits, id_of
 from .guesses import guesses_of, shortlist_for
 from .keeper import Keeper
 from .lessons import Lesson, Lessons, Source
@@ -54,14 +54,14 @@ class Service:
 
     def decide(self, X: Sequence[Any]) -> list[dict[str, Any]]:
         keeper, rule = self.keeper, self.rule
-        decisions = [*map(keeper.live.decide, map(keeper.form.shaped, X))]
+        decisions = decide_each(keeper.live, [*map(keeper.form.shaped, X)])
         keeper.note_decisions(len(X))
         return [
             {
-                "id": f"d{number:014x}",
+                "id": id_of(number),
                 "label": decision.label,
-                "confidence": max(1 - decision.uncertainty, 0.0),
-                "abstain": decision.abstain,
+                "confidence": 1 - decision.uncertainty,
+                "abstain": decision.reason is not None,
                 "reason": decision.reason,
                 "ask": decision.ask,
                 "shortlist": shortlist_for(decision, rule),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..stream import Decision
+from ..stream._text.serving import Brief
 from .database import Database
 
 
@@ -44,15 +45,15 @@ class Names:
         if new := [name for name in classes if name not in self._numbers]:
             self._store(self._names + new)
         places = {self._numbers[name]: at for at, name in enumerate(classes)}
-        self._classes = classes
         self._places = None
         if [*classes] != self._names:
             self._places = [places.get(k, -1) for k in range(len(self._names))]
 
-    def verdict_of(self, decision: Decision) -> tuple[Any, ...]:
+    def verdict_of(self, decision: Brief) -> tuple[Any, ...]:
         """Call it outside a transaction: it may store new names."""
-        if decision.classes != self._classes:
+        if decision.classes is not self._classes and decision.classes != self._classes:
             self._follow(decision.classes)
+        self._classes = decision.classes
         scores, numbers, label = decision.scores, self._numbers, decision.label
         if self._places:
             scores = (*map((*scores, 0.0).__getitem__, self._places),)

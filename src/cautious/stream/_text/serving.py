@@ -4,15 +4,17 @@ It rebuilds a model from a log of labels, without the decisions that came betwee
 to stand in for those: they move the model's clocks, and make up its record of the traffic.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._selective.assessment import shortlist_rule
 from ..._selective.monitor import Monitor
 from ..._selective.risk import MARGIN
+from ...kernels._cuts import REASONS
 from ...kernels._tables import SEEN
 from .._locks import changing, lock_of, reading
 from .likeness import Likeness
@@ -20,6 +22,37 @@ from .model import TextModel
 from .suggesting import _likeness
 
 _OF_THE_BUDGET = "latest", "n_ranked", "n_asked", "credit"
+_SHORT = 2**14  # characters of a text that no normalizing can take over the limit
+
+
+class Brief(NamedTuple):
+    """The parts of a `Decision` that a service uses. Some scores may be 0."""
+
+    label: Any
+    doubtful: tuple[Any, ...]
+    reason: str | None
+    ask: bool
+    uncertainty: float
+    audit_weight: float
+    classes: tuple[Any, ...]
+    scores: tuple[float, ...]
+
+
+_brief_of = attrgetter(*Brief._fields)
+
+
+def decide_each(model: TextModel, X: Sequence[Any]) -> list[Brief]:
+    """`decide` on each in turn. For short texts, its checks and locks are half of its time."""
+    are_plain = len(X) > 1 and all(type(x) is str and len(x) <= _SHORT for x in X)
+    if not are_plain or model._of_tags or model.encoder is not None:
+        return [Brief._make(_brief_of(model.decide(x))) for x in X]
+    with lock_of(model), changing(model):
+        _, learner, classes, first = model._decide(X[0])
+        found, labels = [first, *[learner.decide([x]) for x in X[1:]]], (*classes, None)
+    return [
+        Brief(labels[best], (), REASONS[reason], ask, uncertainty, weight, classes, scores)
+        for best, reason, ask, uncertainty, _, weight, scores in found
+    ]
 
 
 def pass_decisions(model: TextModel, n: int) -> None:
