@@ -17,6 +17,7 @@ nav:
       - trust.md
       - command-line.md
       - labelling.md
+      - serving.md
       - files.md
       - text.md
       - tables.md

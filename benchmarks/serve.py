@@ -1,6 +1,6 @@
 """`cautious serve` on Banking77, as a process on the loopback. It needs Linux.
 
-python -m benchmarks.serve --data FOLDER [rates] [saving] [kills] [flood]
+python -m benchmarks.serve --data FOLDER [rates] [saving] [corrections] [kills] [flood]
 """
 
 import json
@@ -21,6 +21,7 @@ from tests.serve.processes import RESTLESS, Ledger, Running, running
 
 from .datasets import read_texts
 from .report import Targets, print_table, run_parts
+from .timing import in_turn
 
 N_CLIENTS, BATCH = 8, 100
 #: The command, with a bare FastAPI application beside it in the same server.
@@ -48,8 +49,8 @@ sys.exit(cautious.cli.main())
 WITHOUT_SPEEDUPS = "import sys; sys.modules.update(httptools=None, uvloop=None)"
 
 
-def banking77(data: Path, split: str) -> list[tuple[str, str]]:
-    corpus = read_texts(data, "banking77", split).shuffled(0)
+def labelled(data: Path, split: str, name: str = "banking77") -> list[tuple[str, str]]:
+    corpus = read_texts(data, name, split).shuffled(0)
     return [(text, labels[0]) for text, labels in zip(corpus.X, corpus.y, strict=True)]
 
 
@@ -68,7 +69,7 @@ def posts(path: str, contents: Sequence[object]) -> Iterator[bytes]:
 
 
 def decisions(data: Path, batch: int = 1, path: str = "/decide") -> Iterator[bytes]:
-    items = [{"text": text} for text, _ in banking77(data, "test")]
+    items = [{"text": text} for text, _ in labelled(data, "test")]
     batches = [items[start : start + batch] for start in range(0, len(items) - batch, batch)]
     return posts(path, batches if batch > 1 else items)
 
@@ -112,7 +113,7 @@ def rates(data: Path, targets: Targets) -> None:
     if find_spec("httptools") and find_spec("uvloop"):
         servers["with httptools and uvloop"] = WITH_EMPTY
     for name, script in servers.items():
-        with fitted(banking77(data, "train")) as path, running(path, script=script) as service:
+        with fitted(labelled(data, "train")) as path, running(path, script=script) as service:
 
             def clocks() -> np.ndarray:
                 return np.array([service.call("GET", "/bare/clock"), time.perf_counter()])
@@ -137,23 +138,43 @@ def rates(data: Path, targets: Targets) -> None:
 
 def saving(data: Path, targets: Targets) -> None:
     """One request in ten is a label, so it is saved every thousand of those."""
-    train, rows = banking77(data, "train"), []
-    labels = posts("/labels", [{"text": text, "label": label} for text, label in train])
-    texts = decisions(data)
-    mixed = (next(labels if i % 10 == 0 else texts) for i in range(10**9))
-    with fitted(train) as path, running(path) as service:
-        saves, took = {path.stat().st_mtime_ns}, []
-        for _ in range(100):
-            took += load(service, mixed, 1000)
-            saves.add(path.stat().st_mtime_ns)
-    rows.append([len(took), len(saves) - 1, *(1e3 * np.quantile(took, [0.5, 0.99, 1])).round(1)])
-    print_table("Latency, in ms", ["Requests", "Saves", "Median", "99%", "Slowest"], rows)
-    targets.at_most("slowest request, in ms", 1e3 * max(took), 100)
-    targets.at_least("saves meanwhile", len(saves) - 1, 3)
+    rows = []
+    for name in "banking77", "20newsgroups":
+        train = labelled(data, "train", name)
+        labels = posts("/labels", [{"text": text, "label": label} for text, label in train])
+        texts = decisions(data)
+        mixed = (next(labels if i % 10 == 0 else texts) for i in range(10**9))
+        with fitted(train) as path, running(path) as service:
+            saves, took = {path.stat().st_mtime_ns}, []
+            for _ in range(60):
+                took += load(service, mixed, 1000)
+                saves.add(path.stat().st_mtime_ns)
+            figures = [round(path.stat().st_size / 1e6), len(took), len(saves) - 1]
+        rows.append([name, *figures, *(1e3 * np.quantile(took, [0.5, 0.99, 1])).round(1)])
+        if name == "banking77":
+            targets.at_most("slowest request, in ms", 1e3 * max(took), 100)
+            targets.at_least("saves meanwhile", len(saves) - 1, 3)
+    header = ["", "File, MB", "Requests", "Saves", "Median", "99%", "Slowest"]
+    print_table("Latency, in ms", header, rows)
+
+
+def corrections(data: Path, targets: Targets) -> None:
+    """From the request until the model has relearned."""
+    items = [{"text": text, "label": label} for text, label in labelled(data, "train")]
+    with tempfile.TemporaryDirectory() as folder, running(Path(folder, "model")) as service:
+        parts = (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+        ids = [own["id"] for part in parts for own in service.call("POST", "/labels", part)]
+        time.sleep(2)  # for it to settle
+        times = in_turn(
+            lambda: service.call("DELETE", f"/labels/{ids.pop()}"),
+            lambda: service.call("DELETE", f"/labels/{ids.pop(0)}"),
+            runs=5,
+        )
+    print_table("Seconds to take a label back", ["The latest", "The first"], [np.round(times, 2)])
 
 
 def kills(data: Path, targets: Targets) -> None:
-    train = banking77(data, "train")
+    train = labelled(data, "train")
     ledger = Ledger(train[2000:])
     with fitted(train[:2000]) as path:
         for n_left in range(50, -1, -1):
@@ -169,7 +190,7 @@ def kills(data: Path, targets: Targets) -> None:
 def flood(data: Path, targets: Targets) -> None:
     """A million decisions, and no label."""
     requests, sizes = decisions(data, BATCH), []
-    with fitted(banking77(data, "train")) as path, running(path) as service:
+    with fitted(labelled(data, "train")) as path, running(path) as service:
         for _ in range(10):
             load(service, requests, 100_000 // BATCH)
             status = Path(f"/proc/{service.process.pid}/status").read_text()
@@ -183,4 +204,4 @@ def flood(data: Path, targets: Targets) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, rates, saving, kills, flood)
+    run_parts(__doc__, rates, saving, corrections, kills, flood)

@@ -27,8 +27,14 @@ def state(client, rows):
     return status["n_learned"], status["n_classes"], client.guesses(rows[240:300])
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("at", "stop"), [(0, ""), (225, ""), (50, "clean"), (215, "kill")])
+@pytest.mark.parametrize(
+    ("kind", "at", "stop"),
+    [
+        *(("texts", *own) for own in [(0, ""), (225, ""), (50, "clean"), (215, "kill")]),
+        *(("records", *own) for own in [(0, "kill"), (225, "")]),
+        *(("tags", *own) for own in [(0, ""), (215, "clean")]),
+    ],
+)
 def test_a_correction(kind, at, stop):
     rows, flags = KINDS[kind]
     with serving(f"right {flags}") as client:

@@ -114,7 +114,7 @@ def test_reviewing_by_keyboard(visit):
         fifth = press(page, "n", *"bil", "Enter")
         sixth = press(page, *"gin", "Escape", *"logi", "Enter")
         press(page, "s")
-        expect(page.locator("#counts")).to_have_text("104 learned · 2 waiting")
+        expect(page.locator("#counts")).to_have_text("104 learned 2 waiting")
         page.get_by_text("Show the 2 that you skipped").press("Enter")
         expect(page.locator("#question")).to_be_visible()
         assert shown(page) in (second, sixth)
@@ -189,7 +189,7 @@ def test_the_overview_mends_a_label_and_names_a_new_class(visit):
         expect(page.locator("#coverage-chart svg")).to_be_visible()
         expect(page.locator("#error-now")).to_contain_text("target 10.0%")
         suspect = page.locator("#suspects .item", has_text=wrong["text"]).first
-        suspect.get_by_text("Change to").click()
+        suspect.get_by_role("button", name="Change").click()
         expect(page.locator("#suspects")).to_contain_text("Changed to billing")
         page.locator("summary", has_text="membership").click()
         page.locator("details[open] .member").first.click()

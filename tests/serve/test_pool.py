@@ -7,11 +7,13 @@ from pathlib import Path
 import pytest
 
 from cautious import TextClassifier, load
-from cautious._labelling.log import read_log
+from cautious._labelling.log import read_log, write_log
+from cautious._serve.pile import id_of
 from cautious.cli import main
 
 from .conftest import DESK, TICKETS, bare, columns, crash, serving
 
+FLAGS = "--text subject,body --use plan,seats,opened"
 TRUTH = {row["text"]: row["label"] for row in TICKETS}
 
 
@@ -51,7 +53,7 @@ def test_it_asks_what_the_terminal_would_and_stops_when_sure(monkeypatch):
     assert len(rows) == len(TICKETS) and len(guessed) > 50
     assert sum(row["label"] != TRUTH[row["text"]] for row in guessed) <= 0.05 * len(guessed)
     at_the_terminal(monkeypatch, "t", [TRUTH[own["text"]] for own in asked[:30]])
-    assert [own | {"served": True} for own in read_log("t")] == read_log("m")[:30]
+    assert [own | {"served": own["label"]} for own in read_log("t")] == read_log("m")[:30]
 
 
 def test_the_terminal_and_the_browser_take_turns(monkeypatch):
@@ -62,6 +64,22 @@ def test_the_terminal_and_the_browser_take_turns(monkeypatch):
             answer(client, 8)
             assert client.n_learned == 10 * turn == len(table(client, ""))
     assert len({entry["text"] for entry in read_log("m")}) == 20
+
+
+def test_the_log_and_the_database_mend_each_other():
+    write(bare(TICKETS))
+    with serving("m --pool pile.csv") as client:
+        asked = answer(client, 6)
+    with serving() as client:  # which leaves the log behind
+        client.undo(asked[0]["id"])
+        client.label({"id": asked[1]["id"], "label": "corrected"})
+    write_log("m", [*(log := read_log("m"))[:5], log[5] | {"label": "edited"}])
+    for _ in range(2):
+        with serving("m --pool pile.csv") as client:
+            labels = [row["label"] for row in table(client, "")]
+        assert labels == ["corrected", *(entry["label"] for entry in log[2:5]), "edited"]
+        assert labels == [entry["label"] for entry in read_log("m")]
+        Path("m.sqlite").unlink()
 
 
 def test_undo_and_a_kill():
@@ -85,6 +103,10 @@ def test_the_files_labels_are_learned_once_and_follow_the_file():
         with serving("m --pool pile.csv") as client:
             assert client.n_learned == 51
         assert ("oops" in load("m").classes_) == (first == "oops")
+    with serving("m --pool pile.csv") as client:
+        client.label({"id": id_of(rows[30]["text"]), "label": "corrected"})
+    with serving("m --pool pile.csv") as client:
+        assert table(client, "rows=pool")[30]["label"] == "corrected"
 
 
 @pytest.mark.parametrize("is_fitted", [False, True])
@@ -99,6 +121,3 @@ def test_a_pool_of_records(is_fitted):
         Path("labels.csv").write_text(client.get("/export").text)
     assert load("m").columns_["opened"] == "date"
     assert main(["evaluate", "labels.csv", "--load", "m"]) == 0
-
-
-FLAGS = "--text subject,body --use plan,seats,opened"

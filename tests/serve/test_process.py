@@ -34,7 +34,7 @@ def test_a_signal_stops_it_with_all_saved(name, folder):
     with running("m") as service:
         service.call("POST", "/labels", TICKETS[:5])
         service.process.send_signal(getattr(signal, name))
-        assert service.process.communicate()[1] == ""
+        assert service.process.communicate()[1] == "" and service.process.returncode == 0
     assert load("m").n_learned_ == 5
     assert not [*folder.glob(".m*"), *folder.glob("*-wal")]
 

@@ -189,3 +189,14 @@ def test_files_that_it_cannot_serve(capsys):
         "tickets.csv": "not a model saved by cautious",
     }.items():
         assert problem in refusal(capsys, line)
+
+
+def test_a_target_may_wait_for_its_class(capsys):
+    for _ in range(2):
+        with (
+            pytest.warns(UserWarning, match="names 'fraud'"),
+            serving("m --max-miss fraud=0.1") as client,
+        ):
+            client.label(TICKETS[:20])
+            assert client.decide(bare(TICKETS)[0])["abstain"]
+    assert "'fraud'" in refusal(capsys, "m --pool tickets.csv")

@@ -16,7 +16,7 @@ _MEMORY = 3600.0  # and for which its skips are remembered
 _MOST_REVIEWERS, _MOST_SKIPS = 1000, 1000
 _ROUND, _ROUND_TIME = 5, 30.0  # questions that are chosen at once, and for how long they stand
 SHOWN = 20_000  # characters of a text
-_WORDS = 6  # for the guess, and as many against
+_WORDS = 4  # for the guess, and as many against
 
 
 class _Reviewer:
@@ -102,6 +102,7 @@ async def card_of(service: Service, waiting: Waiting) -> dict[str, Any]:
     card = waiting._asdict() | {
         "x": opening_of(shown, SHOWN),
         "is_cut": opening_of(shown, SHOWN) != shown,
+        "columns": service.keeper.form.columns or {},
         "choices": [(str(label), share) for label, share in guess.ranked],
         "tags": [*map(str, guess.label)] if service.are_tags else None,
         "why": None,

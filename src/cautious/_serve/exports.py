@@ -18,6 +18,7 @@ from .._tables.tags import tags_cell
 from .._tables.typed import as_cell
 from .bodies import MOST_FIELDS
 from .lessons import Lesson
+from .pile import id_of
 from .pool import Pool
 from .service import Service
 
@@ -47,7 +48,7 @@ async def labels_as(format: str, service: Service) -> AsyncIterator[bytes]:
         for lesson in page:
             label = tags_cell(lesson.label) if type(lesson.label) is list else lesson.label
             time = datetime.fromtimestamp(lesson.time, UTC).isoformat(timespec="seconds")
-            id, cells = lesson.note["id"] if lesson.note else lesson.id, _fields_of(lesson)
+            id, cells = (lesson.note or {}).get("id", lesson.id), _fields_of(lesson)
             writer.write([id, label, time, lesson.source], [as_cell(cells.get(k)) for k in fields])
         yield file.getvalue()
         file.seek(0)
@@ -59,8 +60,17 @@ async def labels_as(format: str, service: Service) -> AsyncIterator[bytes]:
 async def pool_as(format: str, service: Service, pool: Pool) -> bytes:
     """What `cautious label --keep -o` writes."""
     pile, answers = pool.pile, {identity_of(own["text"]): own["label"] for own in pool.log}
+    corrected: dict[str, tuple[Any]] = {}  # of the file's own labels
+    for page in service.lessons.pages():
+        changed = (own for own in page if (own.note or {}).get("given", own.label) != own.label)
+        corrected |= {own.id.partition("-")[0]: (own.label,) for own in changed}
+        await asyncio.sleep(0)
+    documents = [
+        own._replace(labels=corrected.get(id_of(own.text), own.labels)) if own.labels else own
+        for own in pile.documents
+    ]
     student: Any = SimpleNamespace(model=await service.keeper.twin(), read=pile.read)
     results = Results(FORMATS[format][0](file := io.BytesIO(), ""), file)
     results.keep(pile.columns, pile.roles)
-    await asyncio.to_thread(write_pile, results, student, pile.rows, pile.documents, answers)
+    await asyncio.to_thread(write_pile, results, student, pile.rows, documents, answers)
     return file.getvalue()

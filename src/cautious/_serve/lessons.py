@@ -1,6 +1,7 @@
 """The log of labels, in the order in which they are learned. A correction keeps its place."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -30,6 +31,10 @@ class Lesson(NamedTuple):
     @property
     def labels(self) -> set[Any]:
         return as_set(self.label)
+
+
+def blank_lesson(id: str, x: Any, source: Source, note: Any = None) -> Lesson:
+    return Lesson(None, id, time.time(), source, False, 0, None, None, note, x, None)
 
 
 def as_set(label: Any) -> set[Any]:
@@ -89,16 +94,23 @@ class Lessons:
         """The position before those of the last n lessons that were given since some time."""
         query = "SELECT position, time FROM labels ORDER BY position DESC LIMIT ?"
         rows = self._database.execute(query, (n,))
-        return min((position - 1 for position, time in rows if time >= since), default=self.end)
+        return min((position - 1 for position, given in rows if given >= since), default=self.end)
 
     def put(self, lessons: Iterable[Lesson]) -> None:
         """One that has a position replaces what is there."""
         query = f"REPLACE INTO labels VALUES ({','.join('?' * 15)})"
         self._database.executemany(query, map(_row_of, lessons))
 
+    @property
+    def undone(self) -> set[str]:
+        """The ids of a pool's labels that were removed, which a file must not bring back."""
+        return {*(self._database.setting("undone") or ())}
+
     def remove(self, lesson: Lesson) -> int:
         """Its decisions go to the next lesson. Returns their number if there is none."""
         self._database.execute("DELETE FROM labels WHERE position = ?", (lesson.position,))
+        if lesson.note:
+            self._database.set("undone", sorted(self.undone | {lesson.id}))
         moved = self._database.execute(
             "UPDATE labels SET n_decided = n_decided + ? "
             "WHERE position = (SELECT min(position) FROM labels WHERE position > ?)",

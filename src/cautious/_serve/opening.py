@@ -13,6 +13,7 @@ from sklearn.base import clone
 from .._labelling.log import database_of
 from .._labelling.renames import checksum_of
 from .._loading import load_as
+from .._selective.targets import Targets
 from .._tables.names import quoted
 from ..stream._hashing import check_reads_text
 from ..stream._text.model import TextModel
@@ -22,7 +23,8 @@ from .database import Database
 from .decisions import Limits
 from .forms import has_learned
 from .lessons import Lessons
-from .pool import Pile, Pool, take_in
+from .pile import Pile, take_in
+from .pool import Pool
 from .service import Service
 from .snapshots import Snapshots, model_from
 
@@ -61,6 +63,8 @@ class Files:
         position = snapshots.position_of(self._checksum)
         service = Service(model, position, database, snapshots, limits)
         asyncio.run(service.keeper.start())
+        if pile:  # whose texts are judged by the targets
+            Targets.of(model).check_classes(class_sizes(service.model))
         return service, pile and Pool(service, pile, name, seed)
 
 

@@ -1,5 +1,6 @@
 """Listening, until told to stop."""
 
+import gc
 import signal
 import socket
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from collections.abc import Callable
 import uvicorn
 from starlette.types import ASGIApp
 
+_STOPS = "SIGINT", "SIGTERM", "SIGHUP"
 _GRACE = 10  # seconds for the requests in hand, at a stop
 
 
@@ -35,8 +37,11 @@ def serve(app: ASGIApp, listener: socket.socket, on_start: Callable[[], object])
         timeout_graceful_shutdown=_GRACE,
     )
     server = uvicorn.Server(config)
-    for own in signal.Signals:  # uvicorn itself knows nothing of a terminal that closes
-        if own.name == "SIGHUP" and signal.getsignal(own) != signal.SIG_IGN:
+    # uvicorn knows nothing of SIGHUP, and raises the others again once it has stopped.
+    for own in signal.Signals:
+        if own.name in _STOPS and signal.getsignal(own) != signal.SIG_IGN:
             signal.signal(own, lambda *_: setattr(server, "should_exit", True))
+    gc.collect()
+    gc.freeze()  # or each full collection would hold up the requests to search the libraries
     on_start()
     server.run([listener])

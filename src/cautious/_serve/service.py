@@ -1,7 +1,6 @@
 """Deciding, and taking labels. A label is checked, then committed, and only then learned."""
 
 import secrets
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from .database import Database
 from .decisions import Decided, Decisions, Limits, id_of
 from .guesses import guesses_of, shortlist_for
 from .keeper import Keeper
-from .lessons import Lesson, Lessons, Source
+from .lessons import Lesson, Lessons, Source, blank_lesson
 from .refusals import Refusal
 from .snapshots import Snapshots
 from .verdicts import Names
@@ -161,7 +160,3 @@ class Service:
             self._snapshots.outdate(lesson.position)
         self.keeper.n_decided += n_decided
         self.keeper.note_change(lesson.position)
-
-
-def blank_lesson(id: str, x: Any, source: Source, note: Any = None) -> Lesson:
-    return Lesson(None, id, time.time(), source, False, 0, None, None, note, x, None)

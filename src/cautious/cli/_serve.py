@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from .._base.warn import warn
 from .._labelling.log import database_of
+from .._tables.classes import Classes
+from .._tables.names import clean_label, listed
 from .._tables.outputs import check_outputs
 from ..stream import TextClassifier, TextTagger
 from ..stream._text.teaching import class_sizes
@@ -22,7 +25,8 @@ try:
     from .._serve.decisions import Limits
     from .._serve.guard import Access, is_loopback
     from .._serve.opening import Files, owning
-    from .._serve.pool import Pile, Pool
+    from .._serve.pile import Pile
+    from .._serve.pool import Pool
     from .._serve.server import listening, serve
     from .._serve.service import Service
 except ModuleNotFoundError as error:
@@ -94,8 +98,19 @@ def _configured(model: Any, options: Namespace) -> Any:
             raise ValueError(f"{flag} names columns of --pool; a request brings its own fields")
     set_memory(model, options)
     set_encoder(model, options)
-    set_targets(model, options, [*class_sizes(model)] or None)
+    classes = [*class_sizes(model)]
+    set_targets(model, options, classes + _awaited(options, classes))
     return model if options.budget is None else model.set_params(budget=options.budget)
+
+
+def _awaited(options: Namespace, classes: list[Any]) -> list[Any]:
+    """The classes that have a target, but have yet to come."""
+    pairs = [*(options.max_class_error or ()), *(options.max_miss or ())]
+    spelling = Classes(options.model, classes)
+    named = {spelling.get(clean_label(name)) for name, _ in pairs if name is not None}
+    if awaited := sorted(named - {*classes}):
+        warn(f"a target names {listed(awaited)}, which {options.model} has not learned yet")
+    return awaited
 
 
 def _pile(model: Any, options: Namespace) -> Pile:

@@ -1,6 +1,6 @@
 // Talking to the service. Addresses are relative, so that a proxy may put it under any path.
 
-import { $, count } from "./dom.js";
+import { $, count, element } from "./dom.js";
 
 export class Failure extends Error {
   constructor(message, status) {
@@ -45,5 +45,5 @@ export function typed(label, areIntegers) {
 
 export function showCounts({ n_learned, queue, pool }) {
   const waiting = `${count(queue)} ${pool ? "in doubt" : "waiting"}`;
-  $("counts").textContent = `${count(n_learned)} learned · ${waiting}`;
+  $("counts").replaceChildren(element("span", {}, `${count(n_learned)} learned`), " ", element("span", {}, waiting));
 }

@@ -7,7 +7,7 @@ const REASONS = {
   no_evidence: "The model knew none of these words",
   unfamiliar: "Unlike what the model has learned",
 };
-const FAINT = 0.15; // of the strongest word's evidence: less is not shown
+const FAINT = 0.25; // of the strongest word's evidence: less is not shown
 const WORDS = /([\p{L}\p{N}\p{M}]+(?:['’][\p{L}]+)?)/u;
 
 function whyAsked({ asked, sought, reason, choices, why }) {
@@ -26,11 +26,11 @@ function marked(text, evidence, prefix = "") {
   });
 }
 
-function body(x, evidence) {
+function body({ x, columns }, evidence) {
   if (typeof x === "string") return element("p", { dir: "auto" }, ...marked(x, evidence));
   const fields = Object.entries(x).filter(([, value]) => value !== null && value !== "");
   return element("dl", {}, ...fields.map(([key, value]) => {
-    const isLong = typeof value === "string" && (/\s/.test(value) || value.length > 24);
+    const isLong = Object.hasOwn(columns, key) ? columns[key] === "text" : String(value).length > 24;
     return element("div", { className: isLong ? "long" : "" },
       element("dt", {}, visible(key)),
       element("dd", { dir: "auto" }, ...marked(value, evidence, `${key}: `)));
@@ -38,16 +38,17 @@ function body(x, evidence) {
 }
 
 function side(words, className, ...title) {
-  const chips = words.map(([word]) => element("mark", { className, dir: "auto" }, visible(word)));
+  const bare = words.map(([word]) => word.replace(/^[^=]*: (?=\S+$)/, "")); // the text shows its place
+  const chips = [...new Set(bare)].map((word) => element("mark", { className, dir: "auto" }, visible(word)));
   return chips.length > 0 && element("p", {}, element("span", { className: "quiet" }, ...title), ...chips);
 }
 
 export function showCard(question) {
-  const { x, why } = question;
+  const { why } = question;
   const strongest = Math.max(0, ...(why?.words ?? []).map(([, odds]) => Math.abs(odds)));
   const words = (why?.words ?? []).filter(([, odds]) => Math.abs(odds) >= FAINT * strongest);
   $("why-asked").replaceChildren(...whyAsked(question));
-  $("text").replaceChildren(body(x, new Map(words.map(([word, odds]) => [folded(word), odds]))));
+  $("text").replaceChildren(body(question, new Map(words.map(([word, odds]) => [folded(word), odds]))));
   if (question.is_cut) $("text").append(element("p", { className: "quiet" }, "The rest is not shown."));
   $("text").scrollTop = 0;
   $("text").dataset.id = question.id;

@@ -33,7 +33,7 @@ export function drawChart(box, points, { title, target = null, top = null }) {
     chart.append(shape("polygon", { class: "band", points: `${path("high")} ${path("low", [...points].reverse())}` }));
   }
   if (target !== null) {
-    chart.append(rule(target, "target"), shape("text", { class: "target", x: LEFT + 6, y: y(target) - 5 }, "target"));
+    chart.append(rule(target, "target"), shape("text", { class: "target", x: width - RIGHT, y: y(target) - 5, "text-anchor": "end" }, "target"));
   }
   chart.append(
     shape("polyline", { class: "value", points: path("value") }),

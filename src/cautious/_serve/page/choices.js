@@ -2,7 +2,7 @@
 
 import { $, element, folded, name, percent } from "./dom.js";
 
-const MOST_MATCHES = 50;
+const MOST_LISTED = 200;
 const spaced = (text) => folded(text).replace(/[_\s-]+/g, " ").trim();
 
 export class Choices {
@@ -10,6 +10,10 @@ export class Choices {
     this.onChoose = onChoose;
     this.reset([], [], null);
     $("search").addEventListener("input", () => this.search());
+    $("search").addEventListener("focus", () => {
+      this.isSearching = true;
+      this.search();
+    });
   }
 
   // `tags` are those that are switched on, or null for a model of one label.
@@ -24,7 +28,7 @@ export class Choices {
   clear() {
     $("search").value = "";
     $("search").blur();
-    this.wantsNew = false;
+    this.wantsNew = this.isSearching = false;
     this.search();
   }
 
@@ -37,17 +41,19 @@ export class Choices {
   search() {
     const text = $("search").value.trim(), query = spaced(text);
     $("search").placeholder = this.wantsNew ? "Name the new class" : "Search, or name a new class";
-    this.options = this.keyed.map((label) => ({ label }));
+    const listed = new Set([...this.keyed, ...(this.isSearching ? this.classes : [])]);
+    this.options = [...listed].slice(0, MOST_LISTED).map((label) => ({ label }));
     this.active = -1;
     if (text) {
       const rank = (label) => {
         const own = spaced(label);
         return 8 * (label === text) + 4 * (own === query) + 2 * own.startsWith(query) + (this.shares.get(label) ?? 0);
       };
-      const matches = this.classes
-        .filter((label) => query.split(" ").every((part) => spaced(label).includes(part)))
+      const holding = (start) => this.classes
+        .filter((label) => query.split(" ").every((part) => ` ${spaced(label)}`.includes(start + part)))
         .sort((a, b) => rank(b) - rank(a));
-      this.options = matches.slice(0, MOST_MATCHES).map((label) => ({ label }));
+      const byStart = holding(" "), matches = byStart.length ? byStart : holding("");
+      this.options = matches.slice(0, MOST_LISTED).map((label) => ({ label }));
       if (!matches.includes(text)) {
         const isFirst = this.wantsNew && !matches.some((label) => spaced(label) === query);
         this.options[isFirst ? "unshift" : "push"]({ label: text, isNew: true });
@@ -74,11 +80,13 @@ export class Choices {
   }
 
   draw() {
-    const hasKeys = !$("search").value.trim();
+    const hasKeys = document.activeElement !== $("search");
+    // A double click would answer the next question too.
+    const onClick = (i) => (event) => (event.detail < 2 || event.pointerType !== "mouse" || this.tags) && this.choose(i);
     const rows = this.options.map(({ label, isNew }, i) => {
       const share = this.classes.length > 1 || this.tags ? this.shares.get(label) : undefined;
       const row = element("button",
-        { id: `choice-${i}`, className: "choice", role: "option", onclick: () => this.choose(i) },
+        { id: `choice-${i}`, className: "choice", role: "option", onclick: onClick(i) },
         hasKeys && i < 9 && element("kbd", {}, i + 1),
         this.tags && element("span", { className: "tick" }),
         element("span", { className: "label" }, isNew && element("span", { className: "quiet" }, "New class "), name(label)),

@@ -5,7 +5,8 @@ import { drawChart } from "./chart.js";
 import { $, count, element, line, name, names, percent } from "./dom.js";
 
 const REFRESH = 5000; // milliseconds
-const COLUMNS = { label: "Class", n_labels: "Labels", n_checks: "Checks", precision: "Right when guessed", recall: "Found" };
+const NO_TAGS = "-";
+const COLUMNS = { label: "Class", n_labels: "Labels", n_checks: "Checks", precision: "Precision", recall: "Recall" };
 const quiet = (...parts) => element("span", { className: "quiet" }, ...parts);
 let figures = null, order = { key: "n_labels", sign: -1 };
 
@@ -70,34 +71,41 @@ function done(item, words, takeBack) {
   undo.focus();
 }
 
+// A form that takes a class, or tags between bars.
+function labelling(value, action, onLabel) {
+  const field = element("input", { value, required: true, placeholder: "Class", ariaLabel: "Class", autocapitalize: "none" });
+  field.setAttribute("list", "class-names");
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const text = field.value.trim();
+    attempt(() => onLabel(figures.are_tags ? text.split("|").filter((tag) => tag !== NO_TAGS) : text));
+  };
+  return element("form", { className: "row", onsubmit }, field, element("button", {}, action));
+}
+
 function group({ size, words, texts }) {
   const boxes = texts.map(() => element("input", { type: "checkbox", checked: true }));
-  const field = element("input", { required: true, placeholder: "Class", ariaLabel: "Class", autocapitalize: "none" });
-  field.setAttribute("list", "class-names");
-  const label = () => attempt(async () => {
-    const ids = texts.filter((_, i) => boxes[i].checked).map(({ id }) => id), text = field.value.trim();
-    await give(ids, figures.are_tags ? text.split("|") : text);
-    done(item, [`${count(ids.length)} labelled `, name(text)], async () => {
-      await Promise.all(ids.map((id) => call("DELETE", `labels/${id}`)));
-      await refresh();
-    });
-  });
   const item = element("details", { className: "item" },
     element("summary", {}, name(words.join(", ")), " ", quiet(`${count(size)} texts`)),
     ...texts.map(({ x }, i) => element("label", { className: "member" }, boxes[i], element("bdi", {}, line(x)))),
-    element("form", { className: "row", onsubmit: (event) => (event.preventDefault(), label()) },
-      field, element("button", { className: "primary" }, "Label the ticked")));
+    labelling("", "Label the ticked", async (label) => {
+      const ids = texts.filter((_, i) => boxes[i].checked).map(({ id }) => id);
+      await give(ids, label);
+      done(item, [`${count(ids.length)} labelled `, name(names(label))], async () => {
+        await Promise.all(ids.map((id) => call("DELETE", `labels/${id}`)));
+        await refresh();
+      });
+    }));
   return item;
 }
 
 function suspect({ id, x, label, guess }) {
-  const change = () => attempt(async () => {
-    await give([id], guess);
-    done(item, ["Changed to ", name(names(guess))], () => give([id], label));
-  });
   const item = element("div", { className: "item" }, element("p", { dir: "auto" }, line(x)),
-    element("div", { className: "row" }, quiet("Labelled ", name(names(label))),
-      guess !== null && names(guess) !== names(label) && element("button", { onclick: change }, "Change to ", name(names(guess)))));
+    quiet("Labelled ", name(names(label))),
+    labelling(figures.are_tags ? guess.join("|") || NO_TAGS : guess ?? "", "Change", async (other) => {
+      await give([id], other);
+      done(item, ["Changed to ", name(names(other))], () => give([id], label));
+    }));
   return item;
 }
 
