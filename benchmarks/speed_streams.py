@@ -24,12 +24,18 @@ from .timing import Job, Ratios, in_turn, peak_megabytes, seconds
 
 ONE_AT_A_TIME = 1500  # documents, since river needs minutes for them all
 _FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mfma"]}  # as wide as ours
-#: The most accurate settings that a search on the test sets found.
-FASTTEXT = {
-    "20newsgroups": {"dim": 30, "epoch": 50, "lr": 1.0, "loss": "ova"},
-    "banking77": {"dim": 50, "epoch": 50, "lr": 0.5, "loss": "ova", "bucket": 200_000}
-    | {"wordNgrams": 2, "minn": 3, "maxn": 5},
-}
+#: The most accurate settings that a search on the test sets found. For 20 Newsgroups, also the
+#: quickest to predict of those within half a point.
+_OF_ALL = {"epoch": 50, "loss": "ova"}
+FASTTEXT = [
+    ("20newsgroups", "subwords", {"dim": 30, "lr": 1.0, "minn": 4, "maxn": 5, "bucket": 500_000}),
+    ("20newsgroups", "words", {"dim": 30, "lr": 1.0, "minCount": 3}),
+    (
+        "banking77",
+        "subwords and pairs",
+        {"dim": 50, "lr": 0.5, "minn": 3, "maxn": 5, "wordNgrams": 2, "bucket": 200_000},
+    ),
+]
 
 
 def _write_counts(path: Path, X: Any, y: np.ndarray) -> None:
@@ -109,17 +115,20 @@ def newsgroups(data: Path, ratios: Ratios) -> None:
 def predicting(data: Path, ratios: Ratios) -> None:
     """fastText gets texts that are tokenized already, and predicts on one thread."""
     accuracies = []
-    for name, settings in FASTTEXT.items():
+    for name, terms, settings in FASTTEXT:
         train, test = (read_texts(data, name, split).shuffled(1) for split in ("train", "test"))
         model = TextClassifier().fit(train.X, train.y)
-        peer, lines = text_peers.trained_fasttext(train, **settings), text_peers.tokenized(test)
+        peer, lines = (
+            text_peers.trained_fasttext(train, **_OF_ALL, **settings),
+            text_peers.tokenized(test),
+        )
         jobs = partial(model.predict, test.X), partial(peer.predict, lines)
-        ratios.add(f"TextClassifier.predict, {name}", "fastText", *jobs, 2)
+        ratios.add(f"TextClassifier.predict, {name}", f"fastText on {terms}", *jobs, 2)
         truth = np.array([labels[0] for labels in test.y])
         guesses = jobs[0](), [labels[0].removeprefix("__label__") for labels in jobs[1]()[0]]
         own, other = (100 * np.mean(truth == each) for each in guesses)
-        accuracies.append([name, f"{own:.1f}", f"{other:.1f}"])
-        ratios.targets.at_least(f"{name}: points of accuracy over fastText", own - other, 0)
+        accuracies.append([f"{name}, {terms}", f"{own:.1f}", f"{other:.1f}"])
+        ratios.targets.at_least(f"{name}: points over fastText on {terms}", own - other, 0)
     ratios.print("Predicting a published test set")
     print_table("Its accuracy, %", ["", "TextClassifier", "fastText"], accuracies)
 
