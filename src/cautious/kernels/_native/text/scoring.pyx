@@ -55,8 +55,9 @@ cdef class Scorer:
 
     cdef int rebind(self) except -1:
         table, self.bound = self.table, None
+        index = table.slots  # read once: another thread that only reads may be building it too
         bound = (
-            table.free_slots() if table.slots is None else table.slots, table.lists, table.cells,
+            table.free_slots() if index is None else index, table.lists, table.cells,
             table.keys, table.sizes, table.masses, table.norms, table.counters,
             table.declared.view(np.uint8), table.state.reshape(1).view(np.float64),
             table.examples)
@@ -88,7 +89,7 @@ cdef class Scorer:
         self.moved = <int32_t *> (self.gradients + width)
         if bound[10] is not None:
             self.bind_examples(bound[10])
-        if table.slots is None:
+        if index is None:
             with nogil:
                 cts_index_rows(self.lexicon, self.counters[<int> ROWS])
             table.slots = bound[0]
