@@ -1,5 +1,6 @@
 """Dask, on a real cluster of two processes on loopback."""
 
+import copy
 import os
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from scipy import sparse
 
 from cautious import AROW, MaxI, TextClassifier, TextTagger
 from cautious.integrations.dask import assess, fit, predict
+from cautious.stream._text.lexicon import Lexicon
+from cautious.stream._text.partitions import unlocked
 
 from ..backends import assert_same
 from ..stream.examples import texts, topics
@@ -136,6 +139,7 @@ def test_a_worker_killed_midway_changes_no_result(client, tmp_path):
         (lambda: assess(TextClassifier(), partitioned(TRAFFIC, 2)), "not fitted"),
         (lambda: assess(text_model("texts"), partitioned(TRAFFIC, 2)), "with on="),
         (lambda: predict(text_model("texts"), partitioned(TRAFFIC, 2), on="body"), "'body'"),
+        (lambda: assess(text_model("texts"), partitioned(TRAFFIC, 2), keep=["label"]), "rename"),
     ],
 )
 def test_bad_input(call, message):
@@ -258,20 +262,33 @@ def test_empty_partitions_and_every_form_of_answer(kind):
     assert_same(found, model.predict_proba(rows))
 
 
-def test_a_bag_of_texts_is_assessed():
+def test_a_bag_of_texts_and_a_series_with_a_repeating_index_are_assessed():
     model, rows = text_model("texts"), TRAFFIC["text"].tolist()
-    found = assess(model, db.from_sequence(rows, npartitions=4)).compute(scheduler="sync")
-    assert_assessed(found, model, rows)
+    series = partitioned(pd.Series(rows, np.arange(600) // 7), 4)
+    for collection in (db.from_sequence(rows, npartitions=4), series):
+        assert_assessed(assess(model, collection).compute(scheduler="sync"), model, rows)
+
+
+def test_a_thread_that_is_overtaken_while_it_indexes_the_model_still_finds_the_words(monkeypatch):
+    def overtaken(table):
+        monkeypatch.undo()
+        unlocked(model).predict(rows)
+        return table.free_slots()
+
+    model, rows = copy.copy(text_model("texts")), WORDS[900:1000]
+    monkeypatch.setattr(Lexicon, "free_slots", overtaken)
+    assert_same(unlocked(model).predict_proba(rows), text_model("texts").predict_proba(rows))
 
 
 def test_a_parquet_folder_is_scored_into_another_with_one_model_a_worker(client, tmp_path):
     partitioned(TRAFFIC, 12).to_parquet(tmp_path / "in")
     model = CountedText(max_error=0.05).fit(WORDS[:900], TOPICS[:900].astype(str))
     model.folder = tmp_path
-    found = assess(model, tmp_path / "in", on="text")
+    found = assess(model, tmp_path / "in", on="text", keep=["size"])
     found.to_parquet(tmp_path / "out", compute_kwargs={"scheduler": client})
     written = pd.read_parquet(tmp_path / "out").sort_index()
     assert_assessed(written, model, TRAFFIC["text"])
+    assert written["size"].equals(TRAFFIC["size"]) and "text" not in written
     arrivals = [tmp_path / str(pid) for pid in client.run(os.getpid).values()]
     assert {path.read_text() for path in arrivals if path.exists()} == {"x"}
 

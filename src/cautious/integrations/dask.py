@@ -16,7 +16,7 @@ Examples
 
 import copy
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from .._base.labels import check_classes
-from .._base.values import object_array
+from .._base.values import as_list, object_array
 from ..stream import MaxI
 from ..stream._model import StreamModel, learned_classes
 from ..stream._text import partitions
@@ -33,6 +33,8 @@ from ..stream._text.model import TextModel
 try:
     import dask
     import dask.array
+    import dask.dataframe
+    import pandas
 except ImportError as error:
     raise ImportError(
         'this module needs Dask; install it, or the extra: pip install ".[dask]" in a clone'
@@ -74,8 +76,8 @@ def predict(model: StreamModel[Any], X: Any, *, method: str = "predict", on: Any
         raise ValueError(f"model must be a stream model of cautious, not {type(model).__name__}")
     if method not in methods or not hasattr(model, method):
         raise ValueError(f"{type(model).__name__} cannot answer with {method!r}")
-    snapshot, X = copy.copy(model), _rows(model, X, on)
-    empty, shared, parts = _answer(snapshot, method, []), _once(snapshot), _partitions(X, "X")
+    snapshot, (X, parts, _) = copy.copy(model), _rows(model, X, on, [])
+    empty, shared = _answer(snapshot, method, []), _once(snapshot)
     if method == "abstains" and isinstance(snapshot, TextModel):
         answers = [columns["abstain"] for columns in _judged(snapshot, shared, parts)]
     else:
@@ -88,45 +90,54 @@ def predict(model: StreamModel[Any], X: Any, *, method: str = "predict", on: Any
     return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
 
 
-def assess(model: TextModel, X: Any, *, on: Any = None) -> Any:
+def assess(model: TextModel, X: Any, *, on: Any = None, keep: Sequence[Any] = ()) -> Any:
     """A lazy Dask DataFrame of what a text model's own `assess` says of all the rows together.
 
     Its columns are ``label``, ``confidence``, ``abstain`` and ``reason``, and for a `TextTagger`
-    the ``doubtful`` tags. The rows of a table keep their index. `on` is as for `predict`.
+    the ``doubtful`` tags. A table's rows keep their index, and the columns in `keep`, such as an
+    id. `on` is as for `predict`.
     """
-    from dask import dataframe
-
     if not isinstance(model, TextModel):
         name = type(model).__name__
         raise ValueError(f"model must be a TextClassifier or a TextTagger, not {name}")
-    snapshot, X = copy.copy(model), _rows(model, X, on)
-    is_table = isinstance(X, dataframe.DataFrame | dataframe.Series)
+    snapshot, keep = copy.copy(model), as_list(keep, "keep")
     none = partitions.judge_part(snapshot, partitions.score_part(snapshot, []), None)
-    meta = _as_frame(none, dataframe.utils.make_meta(X).index if is_table else None)
-    parts = _partitions(X, "X")
+    if taken := [name for name in keep if name in none]:
+        raise ValueError(f"the result has its own column {taken[0]!r}; rename the one in X")
+    X, parts, whole = _rows(model, X, on, keep)
+    is_table = isinstance(X, dask.dataframe.DataFrame)
     frames = [
-        dask.delayed(_as_frame)(columns, part.index if is_table else None)
-        for columns, part in zip(_judged(snapshot, _once(snapshot), parts), parts, strict=True)
+        dask.delayed(_as_frame)(columns, part[keep] if is_table else None)
+        for columns, part in zip(_judged(snapshot, _once(snapshot), parts), whole, strict=True)
     ]
-    with dask.config.set({"dataframe.convert-string": False}):  # or labels would become strings
-        return dataframe.from_delayed(frames, meta, X.divisions if is_table else None)
+    meta = _as_frame(none, dask.dataframe.utils.make_meta(X)[keep] if is_table else None)
+    with dask.config.set({"dataframe.convert-string": False}):  # or lists would become strings
+        return dask.dataframe.from_delayed(frames, meta, X.divisions if is_table else None)
 
 
-def _rows(model: StreamModel[Any], X: Any, on: Any) -> Any:
-    """Only the columns that the model reads, so that no others leave a Parquet file."""
+def _rows(
+    model: StreamModel[Any], X: Any, on: Any, keep: list[Any]
+) -> tuple[Any, list[Any], list[Any]]:
+    """The collection, what the model reads of each partition, and the whole partitions.
+
+    A table is cut down to the columns that are needed, so that no others leave a Parquet file.
+    """
     if isinstance(X, str | os.PathLike):
-        from dask import dataframe
-
-        X = dataframe.read_parquet(os.fspath(X))
-    names = [*getattr(X, "columns", ())]
-    if on is not None and on not in names:
-        raise ValueError(f"on names {on!r}, but the columns of X are {names}")
-    if on is not None:
-        return X[on]
-    read = [name for name in names if name in getattr(model, "columns_", ())]
-    if not read and len(names) > 1 and partitions.reads_plain_texts(model):
+        X = dask.dataframe.read_parquet(os.fspath(X))
+    if isinstance(X, dask.dataframe.Series):
+        X, on = X.to_frame("text"), "text"
+    names = [*X.columns] if isinstance(X, dask.dataframe.DataFrame) else []
+    for name in keep if on is None else [on, *keep]:
+        if name not in names:
+            raise ValueError(f"X has no column {name!r}; its columns are {names}")
+    if not names:
+        return X, (parts := _partitions(X, "X")), parts
+    read = [name for name in names if name in getattr(model, "columns_", ())] or names
+    if on is None and len(read) > 1 and partitions.reads_plain_texts(model):
         raise ValueError(f"the model reads plain texts; name one of the columns {names} with on=")
-    return X[read] if read else X
+    X = X[[*dict.fromkeys([*(read if on is None else [on]), *keep])]].optimize()
+    whole = _partitions(X, "X")
+    return X, [part[read if on is None else on] for part in whole], whole
 
 
 def _answer(model: StreamModel[Any], method: str, X: Any) -> Any:
@@ -146,15 +157,13 @@ def _judged(model: TextModel, shared: Any, parts: list[Any]) -> list[Any]:
     return [dask.delayed(partitions.judge_part)(shared, own, cuts) for own in scored]
 
 
-def _as_frame(columns: dict[str, Any], index: Any) -> Any:
+def _as_frame(columns: dict[str, Any], kept: Any) -> Any:
     """With the same types in every partition, whatever it holds."""
-    import pandas
-
-    def series(name: str, values: Any) -> Any:
+    frame = pandas.DataFrame(index=range(len(columns["label"]))) if kept is None else kept.copy()
+    for name, values in columns.items():
         is_text = name == "reason" or values.dtype.kind == "U"
-        return pandas.Series(values, index, "string" if is_text else values.dtype)
-
-    return pandas.DataFrame({name: series(name, values) for name, values in columns.items()})
+        frame[name] = pandas.Series(values, frame.index, "string" if is_text else values.dtype)
+    return frame
 
 
 def _reduced(combine: Callable[..., Any], parts: list[Any]) -> Any:
