@@ -6,7 +6,6 @@ A split of a share with a seed has the first rows of `default_rng(seed).permutat
 is scored on the others. Figures are means over the seeds 1, 2 and 3.
 """
 
-import re
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -16,16 +15,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.metrics import average_precision_score
 
 from cautious import Graph, NodeClassifier
-from cautious._base.synthetic import citations, topic_counts
 
 from .datasets import find
-from .graphs import Labelled, published_splits, random_split, read_graph
+from .graphs import Labelled, large, published_splits, random_split, read_graph
 from .nodes import SEEDS, cells
 from .report import Targets, print_table, run_parts
+from .timing import gigabytes
 from .tree_peers import table_trees
 
 MOVIE_KEYS = "director", "actor_1", "actor_2", "actor_3"
@@ -165,14 +163,6 @@ def positives(folder: Path, targets: Targets) -> None:
     targets.at_least("Tolokers from positives alone", np.mean(scores), 82)
 
 
-def generated_graph(n: int) -> Labelled:
-    """As in `large_graph`: ten links and 50 of 20,000 words a node, in ten classes."""
-    rng = np.random.default_rng(0)
-    y = rng.integers(10, size=n)
-    parts = (topic_counts(rng, own, 20_000, np.full(len(own), 50), 0.1) for own in np.split(y, 20))
-    return Labelled(citations(rng, y, 10 * n, 0.3), sparse.vstack(list(parts), format="csr"), y)
-
-
 def arrivals_by_links(data: Labelled, share: float) -> list[float]:
     """Some nodes are taken out of the graph before the fit, and come back one by one."""
     order = np.random.default_rng(1).permutation(len(data.y))
@@ -213,9 +203,7 @@ def arrivals(folder: Path, targets: Targets) -> None:
         "PubMed, half known": lambda: arrivals_by_links(
             read_graph(folder, "planetoid-pubmed"), 0.5
         ),
-        f"{MILLION:,} nodes, a tenth known": lambda: arrivals_by_links(
-            generated_graph(MILLION), 0.1
-        ),
+        f"{MILLION:,} nodes, a tenth known": lambda: arrivals_by_links(large(MILLION), 0.1),
         f"{MILLION:,} accounts, a tenth known": lambda: arrivals_by_keys(
             generated_accounts(MILLION)
         ),
@@ -227,12 +215,6 @@ def arrivals(folder: Path, targets: Targets) -> None:
         targets.at_least(f"{name}: % with the whole graph's label", figures[3], 97)
     header = ["", "Seconds to set up", "Median ms", "99th percentile", "% as in the whole graph"]
     print_table(f"{N_ARRIVALS} new nodes, one at a time", header, rows)
-
-
-def gigabytes(field: str) -> float:
-    """Of this process, on Linux. The peak of `getrusage` would start at its parent's."""
-    status = Path("/proc/self/status").read_text("utf-8")
-    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e9
 
 
 def cost(n: int) -> list[float]:

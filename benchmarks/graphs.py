@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from cautious import Graph
-from cautious._base.synthetic import topic_counts
+from cautious._base.synthetic import citations, topic_counts
 
 from .datasets import UNIVERSITIES, find, read_linqs
 
@@ -114,3 +114,13 @@ def generated(n: int = 4000, seed: int = 0) -> dict[str, Labelled]:
         "no attributes": Labelled(mixed_links(rng, y, 5 * n, 0.65), None, y),
         "told by degree": Labelled(popular(rng, y, 8 * n), reals, y, True),
     }
+
+
+def large(n: int) -> Labelled:
+    """Ten links and 50 of 20,000 words a node, in ten classes."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(10, size=n)
+    parts = (topic_counts(rng, own, 20_000, np.full(len(own), 50), 0.1) for own in np.split(y, 20))
+    words = sparse.vstack(list(parts), format="csr")
+    words.indices, words.indptr = words.indices.astype(np.int32), words.indptr.astype(np.int32)
+    return Labelled(citations(rng, y, 10 * n, 0.3), words, y)

@@ -185,7 +185,7 @@ def speed(folder: Path, targets: Targets) -> None:
             peer = seconds(partial(gcn, data, known))
             [own] = in_turn(partial(ours, data, known), runs=5)
             rows.append([f"{name}, {label}", *cells(np.array([own, peer]), 2), f"{peer / own:.1f}"])
-            targets.at_least(f"{name}, {label}: times faster than GCN", peer / own, 10)
+            targets.at_least(f"{name}, {label}: times faster than GCN", peer / own, 20)
     print_table("Seconds to fit and predict", ["", *NAMES[:2], "Ratio"], rows)
 
 

@@ -1,8 +1,10 @@
 """Timing things side by side."""
 
+import re
 import time
 import tracemalloc
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,12 @@ def peak_megabytes(job: Job) -> float:
         return tracemalloc.get_traced_memory()[1] / 1e6
     finally:
         tracemalloc.stop()
+
+
+def gigabytes(field: str) -> float:
+    """Of this process, on Linux. The peak of `getrusage` would start at its parent's."""
+    status = Path("/proc/self/status").read_text("utf-8")
+    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e9
 
 
 class Ratios:

@@ -248,7 +248,7 @@ def test_a_missing_extra_is_named(tiny_encoder):
         "sys.modules['huggingface_hub'] = None; sentences.vectors([])"
     )
     result = subprocess.run([sys.executable, "-c", script, tiny_encoder], capture_output=True)
-    assert result.stderr.strip().endswith(b"pip install 'cautious[encoder]'")
+    assert result.stderr.strip().endswith(b'pip install ".[encoder]" in a clone')
 
 
 class Hub(BaseHTTPRequestHandler):

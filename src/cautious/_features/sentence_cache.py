@@ -109,7 +109,7 @@ def open_named(name: str) -> Cached:
         except ImportError as error:
             raise ImportError(
                 f"the encoder {name} needs {error.name}, which the extra 'encoder' installs: "
-                "pip install 'cautious[encoder]'"
+                'pip install ".[encoder]" in a clone'
             ) from error
         folder = files.folder_of(name)
         if (cached := _opened.get(key := (folder, files.stamps(folder)))) is None:

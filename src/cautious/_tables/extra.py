@@ -10,5 +10,5 @@ def library(module: str, file: str) -> Any:
     except ImportError as error:
         raise ImportError(
             f"{file} needs {module.partition('.')[0]}, which the extra 'tables' installs: "
-            "pip install 'cautious[tables]'"
+            'pip install ".[tables]" in a clone'
         ) from error

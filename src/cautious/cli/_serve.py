@@ -31,7 +31,8 @@ try:
     from .._serve.service import Service
 except ModuleNotFoundError as error:
     raise ImportError(
-        f"serve needs {error.name}, which the extra 'serve' installs: pip install 'cautious[serve]'"
+        f"serve needs {error.name}, which the extra 'serve' installs: "
+        'pip install ".[serve]" in a clone'
     ) from error
 
 TOKEN = "CAUTIOUS_TOKEN"
