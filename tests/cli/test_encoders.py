@@ -65,7 +65,7 @@ def test_nodes_keep_their_encoder_which_may_move_but_not_change(run):
     files = {"n": "\n".join(["id,title,label", *rows]), "l": "source,target\n0,1\n"}
     first = run("nodes n l --encoder tiny --why --save m", **files)
     assert [row["label"] for row in first.rows] == [*"abc" * 20]
-    assert first.rows[-1]["evidence"].startswith("meaning of title +")
+    assert first.rows[-1]["evidence"].startswith("the meaning of title +")
     assert "The encoder helped" in first.err
     assert f"Encoder: {Path('tiny').resolve()}, 64 dimensions, checksum " in run("model m").out
     assert "Accuracy: 100.0%" in run("evaluate n l --encoder tiny").out

@@ -18,13 +18,15 @@ def test_folds_keep_small_groups_whole_beside_a_value_that_all_share():
         assert set(np.bincount(GROUP[test]).tolist()) == {0, 6}
 
 
-def test_a_positive_that_is_unlike_the_others_is_the_first_suspect():
+def test_positives_that_share_a_key_with_no_other_are_the_first_suspects():
     y = POSITIVES.copy()
     y[7] = "fraud"
     suspects = suspect_labels(
         NodeClassifier(rest="ok", max_miss={"ok": 0.5}, random_state=0), NODES, y
     )
-    assert suspects[0] == 7 and set(y[suspects]) == {"fraud"}
+    is_alone = (y == "fraud") & (np.bincount(GROUP, y == "fraud")[GROUP] == 1)
+    assert is_alone[7] and is_alone[suspects[: is_alone.sum()]].all()
+    assert set(y[suspects]) == {"fraud"}
 
 
 @pytest.mark.filterwarnings("ignore:the labelled nodes are unlike")

@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score, roc_auc_score
 
@@ -41,6 +42,17 @@ def test_the_arrays_predict_as_scikit_learn_does(n_classes):
     at_roots = np.bincount(forest.classes, forest.values[forest.roots])
     credited = forests.credits(forest, X, signs).sum(axis=1)
     np.testing.assert_allclose(credited, ((scores - at_roots) * signs).sum(axis=1), atol=1e-4)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_few_rows_give_log_odds_and_nothing_of_the_hidden_ones(n_classes):
+    X = np.random.default_rng(0).normal(size=(900, 4)).astype(np.float32)
+    y, is_hidden = (2 * (X[:, 0] > 0) + (X[:, 1] > 0)) % n_classes, np.arange(900) >= 600
+    forest = forests.grow(X, y, is_hidden, n_classes, 0)
+    scores = kernels._backend.active.forest_scores(forest, X[600:], n_classes)
+    assert softmax(scores, axis=1)[np.arange(300), y[600:]].mean() > 0.9
+    other = forests.grow(X, np.where(is_hidden, 0, y), is_hidden, n_classes, 0)
+    np.testing.assert_equal(other, forest)
 
 
 def test_trees_learn_an_interaction_with_the_neighbours(fitted):
