@@ -13,9 +13,9 @@ import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
 from cautious import MaxI, TextClassifier
+from cautious._base.matrices import aligned_zeros
 from cautious._base.synthetic import topic_counts
 from cautious.kernels import _backend
-from cautious.stream._counts.table import aligned_zeros
 
 from . import text_peers
 from .datasets import find, read_texts

@@ -19,7 +19,7 @@ from benchmarks.report import calibration_error
 from cautious import Graph, NodeClassifier
 from cautious._base.synthetic import topic_counts
 from cautious.graph._model import without_training_labels
-from cautious.graph._stack import blend, encoded, linear, runs
+from cautious.graph._stack import blend, encoded, linear, runs, spreading, stack
 
 from .examples import accuracy, held_out, planted
 
@@ -289,7 +289,7 @@ def test_a_graph_too_large_to_keep_its_features_is_learned_in_parts(monkeypatch)
     words = topic_counts(np.random.default_rng(0), Y, 500, np.full(len(Y), 20), 0.1)
     graph = Graph(LINKS, words, directed=False)
     whole = accuracy(model(), graph, Y)
-    for module in (encoded, linear):
+    for module in (encoded, linear, spreading, stack):
         monkeypatch.setattr(module, "KEPT_ROWS", 100)
     monkeypatch.setattr(encoded, "_PART_ROWS", 1100)
     monkeypatch.setattr(runs, "_MAX_CELLS", 1)

@@ -12,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from cautious import Graph, NodeClassifier, kernels, load
-from cautious.graph._stack import forests, products, trees
+from cautious.graph._stack import forests, pilot, products, trees
 from cautious.graph._stack.stack import LinkModel
 
 from .examples import accounts, mines, planted, thresholds
@@ -53,6 +53,17 @@ def test_few_rows_give_log_odds_and_nothing_of_the_hidden_ones(n_classes):
     assert softmax(scores, axis=1)[np.arange(300), y[600:]].mean() > 0.9
     other = forests.grow(X, np.where(is_hidden, 0, y), is_hidden, n_classes, 0)
     np.testing.assert_equal(other, forest)
+
+
+@pytest.mark.parametrize(
+    ("strength", "n_nodes", "expected"),
+    [(0.04, 10**4, True), (0.04, 10**7, False), (0.3, 10**7, True)],
+)
+def test_a_slight_pattern_is_worth_trees_only_where_they_are_cheap(strength, n_nodes, expected):
+    rng, prior = np.random.default_rng(0), np.full(2, 0.5)
+    X = rng.normal(size=(16_000, 4)).astype(np.float32)
+    y = (rng.random(len(X)) < 0.5 + strength * np.sign(X[:, 0])).astype(np.int32)
+    assert pilot.is_promising(X, np.tile(prior, (len(X), 1)), y, prior, n_nodes, rng) is expected
 
 
 def test_trees_learn_an_interaction_with_the_neighbours(fitted):

@@ -1,5 +1,6 @@
-"""Users' sparse matrices, checked before SciPy's own compiled code trusts their indices."""
+"""Making matrices. Users' sparse ones are checked before SciPy's compiled code trusts them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -73,3 +74,10 @@ def stacked(parts: list[sparse.csr_array], axis: int) -> sparse.csr_array:
     parts = [part for part in parts if part.shape[axis]] or parts[:1]
     stack = sparse.hstack if axis else sparse.vstack
     return parts[0] if len(parts) == 1 else stack(parts, format="csr")
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    """Zeros that start a cache line, so that a row which is fetched at random spans the fewest."""
+    memory = np.zeros((size := math.prod(shape)) + 64, dtype)
+    start = -memory.ctypes.data % 64 // memory.itemsize
+    return memory[start : start + size].reshape(shape)

@@ -36,14 +36,6 @@ class GrowingTable(Table, ABC):
         """Check what `to_state` gave, and take it up."""
 
 
-def aligned_zeros(shape: tuple[int, int, int], dtype: Any = np.float64) -> Array:
-    """Zeros that start a cache line."""
-    size = shape[0] * shape[1] * shape[2]
-    memory = np.zeros(size + 16, dtype)
-    start = -memory.ctypes.data % 64 // memory.itemsize
-    return memory[start : start + size].reshape(shape)
-
-
 def packed(state: dict[str, Any]) -> dict[str, Any]:
     """Most cells are zero, so a bit for each says which are stored."""
     is_stored = state["cells"] != 0

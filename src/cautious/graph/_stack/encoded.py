@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse
 
+from ..._base.matrices import aligned_zeros
 from ..._tables.attributes import Attributes
 from ...kernels._structures import Array, Int64s
 from .features import Features
-from .runs import chunks
+from .runs import KEPT_ROWS, chunks
 
-KEPT_ROWS, _PART_ROWS = 2**18, 2**15
+_PART_ROWS = 2**15
 
 
 class Encoded:
@@ -40,7 +41,7 @@ class Encoded:
         n, results = len(self._rows), list[Array]()
         for rows in chunks(n, _PART_ROWS):
             parts = job(self[rows])
-            results = results or [np.empty((n, *own.shape[1:]), own.dtype) for own in parts]
+            results = results or [aligned_zeros((n, *own.shape[1:]), own.dtype) for own in parts]
             for result, own in zip(results, parts, strict=True):
                 result[rows] = own
         return results

@@ -13,7 +13,7 @@ from .beliefs import Beliefs
 from .blend import Blend, Role, calibrated, fit_blend
 from .columns import Columns
 from .copies import with_copies_together
-from .encoded import KEPT_ROWS, Encoded
+from .encoded import Encoded
 from .features import Basis, Features
 from .ridge import (
     Linear,
@@ -24,7 +24,7 @@ from .ridge import (
     fit_sparse,
     self_train,
 )
-from .runs import Block, ByRows, Runs
+from .runs import KEPT_ROWS, Block, ByRows, Runs
 from .spreading import Spreader, link_moments, part_of
 from .stack import (
     LinkModel,
@@ -33,6 +33,7 @@ from .stack import (
     Stack,
     add_affinities,
     messages,
+    near_view,
     propagate_labels,
     structure_of,
     view_of,
@@ -165,12 +166,12 @@ class Trainer:
         runs, own = self.runs, self.own
         structure = structure_of(runs.n_nodes, spreader)
         roles = {"labels": Role(smooth * (_LABELS_START if self.basis else 1), positive=True)}
-        view = None if own is None else view_of("far", own, spreader)  # needs the most room
         self.blocks["labels"] = propagate_labels(spreader, runs, self.prior)
+        view = None if own is None else view_of("far", own, spreader)
         if own is not None and view is not None:
             roles["own"] = Role(1 - _OWN_YIELDS * smooth, positive=True, matrix=True)
             roles |= {"near": Role(positive=True, matrix=True), "far": Role(smooth, positive=True)}
-            for name, each in ("near", view_of("near", own, spreader)), ("far", view):
+            for name, each in ("near", near_view(own, spreader)), ("far", view):
                 self._fit_view(name, each, choose_penalty(each, runs, self.rng))
             if self.is_crowded:
                 roles |= {"own": Role(0, True, True), "own, LDA": Role(1, positive=True)}
@@ -233,16 +234,16 @@ class Trainer:
         moments, most = link_moments(spreader, scores)
         return float(np.clip((np.trace(moments) + 1) / (_SMOOTH_LABELS * most + 1), 0, 1))
 
-    def _fit_view(self, name: str, view: Array, penalty: float) -> None:
+    def _fit_view(self, name: str, view: Block, penalty: float) -> None:
         self._add(name, name, view, fit_dense(scatter := Scatter(view, self.runs), penalty))
-        has_enough = len(self.runs.rows) >= max(_LDA_ROWS_A_COLUMN * view.shape[1], _LDA_ROWS)
-        if has_enough or self.is_crowded:
+        n_rows, width = scatter.rows.shape
+        if n_rows >= max(_LDA_ROWS_A_COLUMN * width, _LDA_ROWS) or self.is_crowded:
             self._add(f"{name}, LDA", name, view, fit_discriminant(scatter, penalty))
 
-    def _add(self, name: str, source: str, view: Array, model: Linear) -> None:
+    def _add(self, name: str, source: str, view: Block, model: Linear) -> None:
         self.linear[name] = OnView(source, model.last_run())
         self.blocks[name] = (
-            ByRows(lambda rows: model(view[rows])) if len(view) > KEPT_ROWS else model(view)
+            ByRows(lambda rows: model(view[rows])) if self.runs.n_nodes > KEPT_ROWS else model(view)
         )
 
     def _outcome(

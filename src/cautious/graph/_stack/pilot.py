@@ -9,6 +9,9 @@ _MOST_CLASSES = 32  # each gets boosted trees of its own
 #: The bar, in standard errors, is low, since a false alarm only costs time. It rises with that
 #: cost, which is by the class, as far as the linear models leave little to gain.
 _BAR, _BAR_A_CLASS = 1.0, 0.3
+#: On a large graph a slight pattern passes that bar, and trees would triple the time for a tenth of
+#: a point. So they must also foretell a share of the squared errors, which rises with their cost.
+_MOST_SHARE, _COSTLY_CELLS = 0.01, 4_000_000  # nodes times classes
 _TREES = 24
 _SETTINGS = {"max_depth": 6, "max_features": 0.25, "min_samples_leaf": 10}
 
@@ -26,7 +29,12 @@ def explained(probabilities: Array, labels: Int32s, prior: Array) -> float:
 
 
 def is_promising(
-    rows: Array, probabilities: Array, labels: Int32s, prior: Array, rng: np.random.Generator
+    rows: Array,
+    probabilities: Array,
+    labels: Int32s,
+    prior: Array,
+    n_nodes: int,
+    rng: np.random.Generator,
 ) -> bool:
     """Whether a few randomised trees foretell the errors of the rows that they did not draw."""
     from sklearn.tree import ExtraTreeRegressor  # slow to import
@@ -40,6 +48,10 @@ def is_promising(
         tree.fit(rows[drawn], errors[drawn], check_input=False)
         foretold[left] += tree.predict(rows[left], check_input=False).reshape(len(left), -1)
         times[left] += 1
-    products = (foretold / np.maximum(times, 1) * errors).sum(axis=1)
+    foretold /= np.maximum(times, 1)
+    products = (foretold * errors).sum(axis=1)
+    share = _MOST_SHARE * min(n_nodes * (len(prior) - 1) / _COSTLY_CELLS, 1)
+    if products.sum() ** 2 < share * (foretold**2).sum() * (errors**2).sum():
+        return False
     bar = _BAR + _BAR_A_CLASS * (len(prior) - 1) * explained(probabilities, labels, prior)
     return bool(products.sum() > bar * np.linalg.norm(products))

@@ -6,6 +6,7 @@ from scipy import sparse
 from ...kernels import _backend
 from ...kernels._structures import Array, Int64s, Rows
 from ...kernels._threads import in_ranges
+from .runs import Block
 
 CALL_ROWS = 2**14  # short enough for Ctrl-C and for sharing among threads
 
@@ -17,7 +18,7 @@ def spread(
     nodes: Int64s | None = None,
     scale: Array | None = None,
     own: Array | None = None,
-    base: Array | None = None,
+    base: Block | None = None,
     out: Array | None = None,
 ) -> Array:
     """``scale * (links @ values + own * values) + base``, for some nodes or all."""

@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 
 from ...kernels._structures import Array
 from .products import product
-from .runs import Runs, softmax
+from .runs import Block, Runs, softmax
 
 #: Multiples of a row's mean squared length.
 _PENALTIES = np.array([0.3, 1, 3, 10, 30])
@@ -37,7 +37,7 @@ class Linear:
         return Linear(self.weights[:, -1:].copy(), self.offset[-1:].copy())
 
 
-def choose_penalty(view: Array, runs: Runs, rng: np.random.Generator) -> float:
+def choose_penalty(view: Block, runs: Runs, rng: np.random.Generator) -> float:
     """By closed-form leave-one-out error, balanced over the classes."""
     sample = rng.permutation(len(runs.rows))[:_TUNING_ROWS]
     rows, targets = view[runs.rows[sample]], runs.one_hot[sample]
@@ -61,7 +61,7 @@ def choose_penalty(view: Array, runs: Runs, rng: np.random.Generator) -> float:
 class Scatter:
     """The labelled rows of a view, centred, and their Gram matrix in each run."""
 
-    def __init__(self, view: Array, runs: Runs) -> None:
+    def __init__(self, view: Block, runs: Runs) -> None:
         self.runs, self.rows = runs, view[runs.rows]
         self.mean = self.rows.mean(axis=0, dtype=np.float64)
         self.rows -= self.mean.astype(np.float32)

@@ -25,6 +25,7 @@ class ByRows:
 
 
 Block = Array | ByRows
+KEPT_ROWS = 2**18  # a larger graph makes some arrays again, and does not keep them
 
 
 def chunks(n: int, size: int) -> list[slice]:

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..._base.matrices import aligned_zeros
 from ...kernels import _backend
 from ...kernels._structures import Array, Floats, Int32s, Int64s, Links, Rows
 from ...kernels._threads import in_ranges
 from .._channels import Channel
 from .._keys import Key
 from .products import CALL_ROWS, spread
+from .runs import KEPT_ROWS, Block, ByRows
 
 _HOPS, _RESTART = 10, 0.1
 _GROUP_LINKS = 3  # two rows that share a value count as one link, and a larger group as up to this
@@ -132,7 +134,7 @@ class Spreader:
         sent: Sent,
         nodes: Int64s | None = None,
         scale: Array | None = None,
-        base: Array | None = None,
+        base: Block | None = None,
         out: Array | None = None,
     ) -> Array:
         """``scale * sums + base`` as rows, for some nodes or all. `scale` goes by node."""
@@ -166,8 +168,14 @@ class Spreader:
         root, keep = np.sqrt(self.degrees + 1)[:, None], (1 - _RESTART) / (self.degrees + 1)
         own = np.ones_like(keep) if self.union.own is None else self.union.own + 1
         relation, rows = self.union._replace(own=own), values.reshape(len(values), -1)
-        result = np.divide(rows, root, rows if overwrite else None, dtype=np.float32, order="C")
-        restart, spare = result * _RESTART, np.empty_like(result)
+        result = rows if overwrite else aligned_zeros(rows.shape, np.float32)
+        np.divide(rows, root, result, dtype=np.float32)
+        restart: Block
+        if overwrite or len(rows) <= KEPT_ROWS:
+            restart = result * _RESTART
+        else:
+            restart = ByRows(lambda at: np.divide(rows[at], root[at], dtype=np.float32) * _RESTART)
+        spare = aligned_zeros(rows.shape, np.float32)
         for hop in range(_HOPS):
             sent = self.send(result, again=hop > 0)
             result, spare = self.sum(relation, sent, None, keep, restart, spare), result

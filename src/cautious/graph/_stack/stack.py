@@ -1,6 +1,7 @@
 """A trained stack, and the steps that training and inference share."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from .features import Basis, Features
 from .positives import Rest
 from .products import CALL_ROWS
 from .ridge import Linear
-from .runs import Block, ByRows, Runs, chunks, class_sums, per_run
+from .runs import KEPT_ROWS, Block, ByRows, Runs, chunks, class_sums, per_run
 from .spreading import Spreader, part_of
 from .summaries import Around, Labels, Summaries
 from .traits import has_attributes
@@ -44,7 +45,17 @@ def view_of(name: str, own: Array, spreader: Spreader | None) -> Array:
     """A node's own attributes, its neighbours' mean, or those of its whole region."""
     if spreader is None or name == "own":
         return own
-    view = spreader.mean(own) if name == "near" else spreader.diffuse(own)
+    return _to_unit_rows(spreader.mean(own) if name == "near" else spreader.diffuse(own))
+
+
+def near_view(own: Array, spreader: Spreader) -> Block:
+    if len(own) <= KEPT_ROWS:
+        return view_of("near", own, spreader)
+    sums = partial(spreader.sum, spreader.union, spreader.send(own), scale=spreader.inverse)
+    return ByRows(lambda rows: _to_unit_rows(sums(spreader.nodes[rows])))
+
+
+def _to_unit_rows(view: Array) -> Array:
     if view.shape[1] >= _UNIT_ROWS_FROM:
         view /= np.maximum(np.sqrt(np.einsum("ij,ij->i", view, view)), 1e-9)[:, None]
     return view

@@ -117,8 +117,8 @@ class _Attempt:
         }
 
         def passes(name: str) -> bool:
-            linear = outcomes[name].held_out[at]
-            return pilot.is_promising(self._rows(name, at), linear, labels, runs.prior, rng)
+            rows, linear = self._rows(name, at), outcomes[name].held_out[at]
+            return pilot.is_promising(rows, linear, labels, runs.prior, runs.n_nodes, rng)
 
         if "linked" not in outcomes:
             return ["alone"] * passes("alone")
@@ -142,6 +142,7 @@ class _Attempt:
     def trained(self, labels: Int32s) -> Trained:
         self.settings.tell("scoring the nodes")
         trainer, runs, names = self.trainer, self.runs, self._serving()
+        del trainer.guesses  # only the trees learn from them, and they are large
         outcomes = {name: self._with_rest(outcome) for name, outcome in self.outcomes.items()}
         spreader = trainer.spreader if names[USUAL] == "linked" else None
         around = Surroundings.of(trainer.cosines, trainer.is_described, spreader, runs)

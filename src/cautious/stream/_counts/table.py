@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._base.matrices import aligned_zeros
 from ..._features.counts import MAX_COLUMNS
 from ..._storage import schema
 from ...kernels._tables import SEEN, WordArrays
-from .._table import GrowingTable, aligned_zeros, packed, unpacked
+from .._table import GrowingTable, packed, unpacked
 
 MAX_BYTES = 2**34
 LANES = 8  # CTS_LINE of csrc/stream/table.h

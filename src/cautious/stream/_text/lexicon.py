@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._base.matrices import aligned_zeros
 from ...kernels._reference.text.lists import room_for
 from ...kernels._reference.text.tags import FIRST_WEIGHTS
 from ...kernels._structures import Array, Floats, Int64s
 from ...kernels._tables import HELD, STATE, TAG, USED, Lists, TermArrays
-from .._table import GrowingTable, aligned_zeros
+from .._table import GrowingTable
 from . import examples, lists, saved_table
 from .capacity import FEWEST_ROWS, GAPS, Capacity, capacity, needs_lists, width_for
 from .examples import Examples
