@@ -71,20 +71,25 @@ class Labels:
     """The columns of the neighbours' labels and guesses, in every run."""
 
     def __init__(self, spreader: Spreader, runs: Runs, probabilities: Array, prior: Array) -> None:
-        self.spreader, self.prior = spreader, prior
+        self.spreader, self.prior, self.shape = spreader, prior, probabilities.shape[1:]
         guesses = runs.clamp(probabilities.copy())
         self.labels, self.guesses = spreader.send(runs.labelled()), spreader.send(guesses)
-        self.two_hops = spreader.two_hops(guesses)
+        self.means = spreader.send(
+            spreader.sum(spreader.union, self.guesses, scale=spreader.inverse)
+        )
 
     def blocks(self, nodes: Int64s, run: Array | int) -> Iterator[Block]:
         def chosen(rows: Array) -> Array:
-            return rows.reshape(len(rows), *self.two_hops.shape[1:])[np.arange(len(rows)), run]
+            return rows.reshape(len(rows), *self.shape)[np.arange(len(rows)), run]
 
-        yield Block("guesses", "two hops", None, each_class(self.two_hops[nodes, run]))
-        for channel, relation in relations(self.spreader):
-            counts = chosen(self.spreader.sum(relation, self.labels, nodes)).clip(0)
+        spreader = self.spreader
+        two_hops = spreader.sum(spreader.union, self.means, nodes, spreader.inverse)
+        two_hops -= spreader.echo[nodes, None] * self.guesses.nodes[nodes]
+        yield Block("guesses", "two hops", None, each_class(chosen(two_hops)))
+        for channel, relation in relations(spreader):
+            counts = chosen(spreader.sum(relation, self.labels, nodes)).clip(0)
             shares = (counts + self.prior) / (class_sums(counts) + 1)
-            guesses = chosen(_mean(self.spreader, relation, self.guesses, nodes))
+            guesses = chosen(_mean(spreader, relation, self.guesses, nodes))
             yield Block("labels", "count", channel, np.log1p(counts))
             yield Block("labels", "share", channel, each_class(shares))
             yield Block("guesses", "mean", channel, each_class(guesses))
