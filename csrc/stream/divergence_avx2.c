@@ -32,23 +32,29 @@ CTS_AVX2 static inline __m256d add_gains(__m256d total, __m256d mass, __m256d sh
     return _mm256_fmadd_pd(s, log_growth(s, p), _mm256_fmadd_pd(p, log_growth(p, s), total));
 }
 
-CTS_AVX2 static double total_gain(const double *mass, int64_t stride, const cts_words *words) {
-    const int32_t *rows = words->rows;
-    __m256d total = _mm256_setzero_pd();
-    for (int64_t i = 0; i < words->n; i += 4) { /* plain loads: a gather is often slower */
-        const __m256d s = _mm256_setr_pd(mass[rows[i] * stride], mass[rows[i + 1] * stride],
-                                         mass[rows[i + 2] * stride], mass[rows[i + 3] * stride]);
-        total = add_gains(total, s, _mm256_loadu_pd(words->values + i));
-    }
+/* Plain loads: a gather is often slower. */
+CTS_AVX2 static inline __m256d four_masses(const double *mass, int64_t stride,
+                                           const int32_t *rows) {
+    return _mm256_setr_pd(mass[rows[0] * stride], mass[rows[1] * stride], mass[rows[2] * stride],
+                          mass[rows[3] * stride]);
+}
+
+CTS_AVX2 static inline double total_of(__m256d lanes) {
     double s[4];
-    _mm256_storeu_pd(s, total);
+    _mm256_storeu_pd(s, lanes);
     return (s[0] + s[1]) + (s[2] + s[3]);
 }
 
 CTS_AVX2 void cts_total_gains_avx2(const cts_table *table, const cts_words *words, int32_t j,
                                    int32_t k, double *totals) {
-    totals[0] = total_gain(table->cells + j, table->stride, words);
-    totals[1] = j == k ? totals[0] : total_gain(table->cells + k, table->stride, words);
+    __m256d one = _mm256_setzero_pd(), other = one;
+    for (int64_t i = 0; i < words->n; i += 4) {
+        const __m256d shares = _mm256_loadu_pd(words->values + i);
+        one = add_gains(one, four_masses(table->cells + j, table->stride, words->rows + i), shares);
+        other =
+            add_gains(other, four_masses(table->cells + k, table->stride, words->rows + i), shares);
+    }
+    totals[0] = total_of(one), totals[1] = total_of(other);
 }
 
 #undef ALL
