@@ -66,14 +66,14 @@ def test_the_history_stays_small_and_spans_all_time(folder, monkeypatch):
     assert max(b - a for a, b in pairwise(times)) < 30
 
 
-def test_a_new_topic_forms_a_group():
+def test_a_new_topic_forms_the_first_group():
     TextClassifier().fit(*columns(TICKETS[:250])).save("m")
     with serving() as client:
         assert client.read("/review/groups") == []
         client.decide(bare(TICKETS[250:]) + [{"text": text} for text in CANCELLING])
-        [group] = client.read("/review/groups")
+        group, *others = client.read("/review/groups")
     assert {own["x"] for own in group["texts"]} <= {*CANCELLING} and group["size"] >= 6
-    assert {"cancel", "membership"} <= {*group["words"]}
+    assert {"cancel", "membership"} <= {*group["words"]} and len(others) <= 1
 
 
 @pytest.mark.parametrize(("rows", "flags"), [(TICKETS, ""), (DESK, ""), (TAGGED, "--tags")])

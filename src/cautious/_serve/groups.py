@@ -17,18 +17,17 @@ from .queue import READ, fetch
 from .service import Service
 from .suspects import SHOWN
 
-_COMPARED = 1000  # the latest open questions
-#: A group's texts are more like each other than like anything learned: far more, unless they have
-#: under this share of the usual likeness to that.
-_FAR_MORE, _STRANGE = 2.0, 0.85
+_COMPARED, _LATEST = 1000, 4000  # the most doubtful, of so many open questions
+_CLEARLY = 0.8  # the least strength of a group
 #: The least mean similarity within a group, by words and by sentence vectors.
-_ALIKE, _ALIKE_IN_MEANING = 0.15, 0.55
+_ALIKE, _ALIKE_IN_MEANING = 0.2, 0.55
 _SMALLEST_GROUP, _MOST_GROUPS, _MOST_MEMBERS, _KEYWORDS = 4, 6, 20, 4
 
 
 async def groups_of(service: Service, pool: Pool | None) -> list[dict[str, Any]]:
-    """The least familiar first."""
-    numbers = heapq.nlargest(_COMPARED, service.decisions.open_doubts())
+    """The clearest first."""
+    doubts = service.decisions.open_doubts()
+    numbers = heapq.nlargest(_COMPARED, heapq.nlargest(_LATEST, doubts), key=doubts.__getitem__)
     found = filter(None, (fetch(service, id_of(number), "picked") for number in numbers))
     texts = {own.id: opening_of(own.x, READ) for own in found}
     if pool:
@@ -50,13 +49,15 @@ def _groups(model: Any, texts: dict[str, Any]) -> list[dict[str, Any]]:
     holding, groups = Counter(word for own in words for word in own), []
     for cluster in np.flatnonzero(np.bincount(clusters) >= _SMALLEST_GROUP):
         at = np.flatnonzero(clusters == cluster)
-        likeness = (similarity[np.ix_(at, at)].sum(axis=1) - 1) / (len(at) - 1)
-        known, is_strange = covered[at].mean(), covered[at].mean() < _STRANGE * np.median(covered)
-        if likeness.mean() > known * (1 if is_strange else _FAR_MORE):
+        within, known = similarity[np.ix_(at, at)], covered[at].mean()
+        likeness = (within.sum(axis=1) - 1) / (len(at) - 1)
+        # Texts of a known class are about as near to something learned as to their nearest fellow.
+        strength = (np.sort(within)[:, -2].mean() - known) * np.sqrt(len(at))
+        if likeness.mean() > known and strength > _CLEARLY:
             shown = [ids[i] for i in at[np.argsort(-likeness)[:_MOST_MEMBERS]]]
             counts = Counter(word for i in at for word in words[i] if word.isalnum())
             keywords = sorted(counts, key=lambda own: (-(counts[own] ** 2) / holding[own], own))
             members = [{"id": id, "x": opening_of(texts[id], SHOWN)} for id in shown]
             group = {"size": len(at), "words": keywords[:_KEYWORDS], "texts": members}
-            groups.append(((known, -len(at)), group))
+            groups.append((-strength, group))
     return [group for _, group in sorted(groups, key=lambda own: own[0])[:_MOST_GROUPS]]

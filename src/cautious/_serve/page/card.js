@@ -21,7 +21,8 @@ function whyAsked({ asked, sought, reason, choices, why }) {
 // A record's words are like "subject: refund", and its other values like "plan = pro".
 function marked(text, evidence, prefix = "") {
   return visible(text).split(WORDS).map((part, i) => {
-    const odds = i % 2 && evidence.get(folded(prefix + part));
+    const of = (word) => evidence.get(folded(prefix + word));
+    const odds = i % 2 && (of(part) ?? of(part.split(/['’]/)[0]));
     return odds ? element("mark", { className: odds > 0 ? "for" : "against" }, part) : part;
   });
 }
