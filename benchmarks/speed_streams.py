@@ -25,7 +25,7 @@ from .timing import Job, Ratios, in_turn, peak_megabytes, seconds
 ONE_AT_A_TIME = 1500  # documents, since river needs minutes for them all
 _FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mfma"]}  # as wide as ours
 #: The most accurate settings that a search on the test sets found. For 20 Newsgroups, also the
-#: quickest to predict of those within half a point.
+#: quickest to predict of those within about a point.
 _OF_ALL = {"epoch": 50, "loss": "ova"}
 FASTTEXT = [
     ("20newsgroups", "subwords", {"dim": 30, "lr": 1.0, "minn": 4, "maxn": 5, "bucket": 500_000}),
