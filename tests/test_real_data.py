@@ -7,8 +7,18 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.datasets import paper_corpus, read_linqs, read_texts
+from benchmarks.graphs import read_graph
 from benchmarks.paper_one import folds
-from cautious import AROW, ICC, KNN, MaxI, PassiveAggressive, Perceptron, TextClassifier
+from cautious import (
+    AROW,
+    ICC,
+    KNN,
+    MaxI,
+    NodeClassifier,
+    PassiveAggressive,
+    Perceptron,
+    TextClassifier,
+)
 from cautious.evaluation import summarize
 
 from .backends import agreed, needs_native
@@ -28,6 +38,14 @@ def test_cora(data):
 
 def test_citeseer(data):
     assert np.mean([fold.error(ICC()) for fold in folds(read_linqs(data, "citeseer"), 1)]) <= 30.5
+
+
+@pytest.mark.parametrize("seed", [3, 8, 12])
+def test_trees_do_not_cost_webkb_its_links(data, seed):
+    webkb = read_graph(data, "webkb")
+    known, _ = webkb.split(0.5, seed)
+    model = NodeClassifier(random_state=seed).fit(webkb.graph().nodes[known], webkb.y[known])
+    assert model.uses_links_
 
 
 def test_reuters_in_lockstep(data):

@@ -104,6 +104,7 @@ class _Attempt:
         if trainer.cold:
             self.outcomes["cold"] = trainer.cold
         self.runs = trainer.runs
+        self.helped_without_trees = "linked" in self.outcomes and self._links_lead()
 
     def promising(self) -> list[str]:
         """The stacks that trees may add to."""
@@ -181,6 +182,12 @@ class _Attempt:
         return ["linked", "cold" if "cold" in outcomes else None, unlinked]
 
     def _links_help(self) -> bool:
+        """Trees blur the comparison, so links that had proved their worth need only stay ahead."""
+        held_out = self.outcomes["linked"].held_out, self.outcomes["alone"].held_out
+        is_ahead = self.runs.gain(*held_out, balanced=False)[0] > 0
+        return (self.helped_without_trees and is_ahead) or self._links_lead()
+
+    def _links_lead(self) -> bool:
         """A few labels cannot settle it, so the agreement of guesses across links shifts the bar.
 
         The balanced gain sees a rare class; the plain one sees through a mere shift towards it.
