@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import sparse
 from sklearn.base import clone
 
 import cautious
 from cautious import ICC, KNN, PGCC, Graph, NodeClassifier, TextClassifier
-from cautious.integrations.river import RiverClassifier
 
 from .examples import COUNTS, ROWS, TEXTS, Y
 
@@ -81,6 +81,13 @@ def is_hashed(model, kind):
     return kind == "texts" and not isinstance(model, TextClassifier)
 
 
+def _adapted(model):
+    pytest.importorskip("river")  # a wheel is tested without it
+    from cautious.integrations.river import RiverClassifier
+
+    return RiverClassifier(model)
+
+
 def fitted(name):
     model, kind = name.split("-")
     if model in GRAPH_MODELS:
@@ -90,7 +97,7 @@ def fitted(name):
     model = clone(STREAM_MODELS[model])
     if not is_hashed(model, kind):
         return model.fit(DOCUMENTS[kind][:N_KNOWN], Y[:N_KNOWN].tolist())
-    adapter = RiverClassifier(model)
+    adapter = _adapted(model)
     for text, label in zip(TEXTS[:N_KNOWN], Y.tolist(), strict=False):
         adapter.learn_one(text, label)
     return adapter.model_
@@ -103,7 +110,7 @@ def predictions(name, model):
         nodes, knowns = graph(kind).nodes[N_KNOWN:70], (None, {89: "blue"})
         facts = [f(nodes, known) for known in knowns for f in (model.predict, model.predict_proba)]
     elif is_hashed(model, kind):
-        facts = [[*map(RiverClassifier(model).predict_one, TEXTS[N_KNOWN:70])]]
+        facts = [[*map(_adapted(model).predict_one, TEXTS[N_KNOWN:70])]]
     else:
         score = getattr(model, "predict_proba", None) or model.decision_function
         facts = [f(DOCUMENTS[kind][N_KNOWN:70]) for f in (model.predict, score)]
