@@ -31,7 +31,7 @@ _TREES_BAR = 1.5  # standard errors. Stopping on the held-out labels flatters th
 #: all the rest, for half a point at most.
 _LITTLE_LEFT = 0.5
 _RIVAL = 0.7  # of the loss without links. If links leave more, trees without them may yet win
-_ENOUGH_UNLINKED = 100  # held-out nodes without links, to tell which stack serves those better
+_ENOUGH_UNLINKED = 30  # held-out nodes without links, to tell which stack serves those better
 _PURPOSES = {
     "linked": "on the attributes and the links",
     "cold": "for nodes with no label nearby",
