@@ -1,5 +1,5 @@
 site_name: cautious
-site_description: Classify linked records and text streams, and say when unsure.
+site_description: Classify texts and linked records, and abstain when unsure.
 use_directory_urls: false # so that the built pages also open from a folder
 
 theme:
@@ -8,38 +8,22 @@ theme:
 
 nav:
   - index.md
-  - installing.md
-  - Tutorials:
-      - Sort texts from a spreadsheet: tutorial-text.md
-      - Classify linked records: tutorial-graph.md
-      - Find fraud in a table of accounts: tutorial-fraud.md
   - Guides:
-      - trust.md
-      - command-line.md
-      - labelling.md
-      - serving.md
-      - files.md
       - text.md
-      - tables.md
-      - tags.md
-      - few-labels.md
-      - words.md
-      - encoders.md
-      - streams.md
+      - labelling.md
       - graphs.md
-      - node-classifier.md
+      - fraud.md
+      - error-targets.md
+      - serving.md
       - evaluation.md
-      - saving.md
-      - integrations.md
-      - kernels.md
+      - papers.md
       - embedding.md
   - Reference:
-      - glossary.md
       - api.md
-  - Results:
-      - performance.md
-      - papers.md
-      - data.md
+      - command-line.md
+      - files.md
+      - saving.md
+  - results.md
   - development.md
 
 # --strict fails only on warnings, and by default these are mere notes.
