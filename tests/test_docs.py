@@ -69,10 +69,19 @@ def test_the_api_reference_names_all_that_is_public_and_nothing_else():
     assert set(re.findall(r"^::: (\S+)", PAGES["api.md"], re.MULTILINE)) == public
 
 
-def test_the_readme_links_to_files_that_exist():
-    """MkDocs checks the manual's links, but does not read the README."""
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", PAGES["README.md"])
-    assert targets and [target for target in targets if not (ROOT / target).exists()] == []
+@pytest.mark.parametrize("name", ["README.md", "CHANGELOG.md", "examples/README.md"])
+def test_links_outside_the_manual_lead_to_files_and_headings_that_exist(name):
+    """MkDocs checks the manual's links, but does not read these files."""
+    page = ROOT / name
+    links = re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", page.read_text("utf-8"))
+    assert links
+    for target, anchor in links:
+        path = page.parent / target
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", path.read_text("utf-8"), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+            assert anchor in anchors, f"{target}#{anchor}"
 
 
 def test_the_example_files_are_what_their_generator_writes():
