@@ -1,1 +1,1 @@
-"""Measurements on public data. docs/papers.md and docs/performance.md say how to run them."""
+"""Measurements on public data. docs/results.md and docs/results.md say how to run them."""

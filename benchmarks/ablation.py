@@ -7,9 +7,9 @@ from unittest.mock import patch
 import numpy as np
 
 from cautious import Graph
-from cautious.graph._stack import linear, training
+from cautious._nodes import linear_training, training
 
-_add, _messages = linear.Trainer._add, linear.messages
+_add, _messages = linear_training.Trainer._add, linear_training.messages
 
 
 def _silenced(*words: str) -> AbstractContextManager:
@@ -20,7 +20,7 @@ def _silenced(*words: str) -> AbstractContextManager:
         if any(word in name for word in words):
             self.blocks[name] = np.zeros_like(self.blocks[name])
 
-    return patch.object(linear.Trainer, "_add", add)
+    return patch.object(linear_training.Trainer, "_add", add)
 
 
 def _no_labels(spreader: Any, runs: Any, prior: np.ndarray) -> np.ndarray:
@@ -33,17 +33,19 @@ def _one_hop(*arguments: Any) -> dict[str, np.ndarray]:
 
 #: Under each of these, `training.train` lacks that part.
 WITHOUT: dict[str, AbstractContextManager] = {
-    "self-training": patch.object(linear, "_SCARCE_PER_CLASS", 0),
+    "self-training": patch.object(linear_training, "_SCARCE_PER_CLASS", 0),
     "far view": _silenced("far"),
     "near view": _silenced("near"),
-    "label propagation": patch.object(linear, "propagate_labels", _no_labels),
-    "rounds": patch.object(linear, "_MAX_ROUNDS", 0),
-    "affinities": patch.object(linear, "add_affinities", lambda *_: None),
-    "two hops": patch.object(linear, "messages", _one_hop),
+    "label propagation": patch.object(linear_training, "propagate_labels", _no_labels),
+    "rounds": patch.object(linear_training, "_MAX_ROUNDS", 0),
+    "affinities": patch.object(linear_training, "add_affinities", lambda *_: None),
+    "two hops": patch.object(linear_training, "messages", _one_hop),
     "all words": _silenced("all words"),
     "discriminants": _silenced("LDA"),
-    "degrees": patch.object(linear, "structure_of", lambda n, _: np.zeros((n, 0), np.float32)),
-    "beliefs": patch.object(linear.Beliefs, "of", lambda *_: None),
+    "degrees": patch.object(
+        linear_training, "structure_of", lambda n, _: np.zeros((n, 0), np.float32)
+    ),
+    "beliefs": patch.object(linear_training.Beliefs, "of", lambda *_: None),
     "trees": patch.object(training._Attempt, "promising", lambda _: []),
     "fallback": patch.object(training._Attempt, "_links_help", lambda _: True),
 }

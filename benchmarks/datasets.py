@@ -1,4 +1,4 @@
-"""The public data sets, read from the folder that docs/data.md describes."""
+"""The public data sets, read from the folder that docs/results.md describes."""
 
 import argparse
 import gzip
@@ -24,7 +24,7 @@ def add_data_option(parser: argparse.ArgumentParser) -> None:
         type=Path,
         default=default,
         required=not default,
-        help="the folder of data sets (default: $CAUTIOUS_DATA); see docs/data.md",
+        help="the folder of data sets (default: $CAUTIOUS_DATA); see docs/results.md",
     )
 
 
@@ -33,7 +33,7 @@ def find(folder: Path, name: str) -> Path:
     for path in sorted([*folder.rglob(name), *folder.rglob(f"{name}.gz")]):
         if path.parent.name != "splits" or name.startswith("splits/"):  # named as their graphs are
             return path
-    raise FileNotFoundError(f"{name} is not under {folder}; docs/data.md says where to get it")
+    raise FileNotFoundError(f"{name} is not under {folder}; docs/results.md says where to get it")
 
 
 def open_text(path: Path) -> TextIO:

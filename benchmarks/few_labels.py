@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from cautious import TextClassifier, TextTagger
-from cautious._features.sentences import Sentences
+from cautious._features.sentence_encoder import SentenceEncoder
 
 from .report import Targets, print_table, run_parts
 from .tables import f1s, tagged
@@ -20,9 +20,9 @@ SEEDS = 1, 2, 3
 
 
 @cache
-def sentences() -> Sentences:
+def sentences() -> SentenceEncoder:
     """While it is open, all models share its vectors, so that each text is encoded once."""
-    return Sentences(ENCODER)
+    return SentenceEncoder(ENCODER)
 
 
 def in_scope(folder: Path, name: str) -> Split:

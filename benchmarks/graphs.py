@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from cautious import Graph
-from cautious._base.synthetic import citations, topic_counts
+from cautious._utils.synthetic import citations, topic_counts
 
 from .datasets import UNIVERSITIES, find, read_linqs
 

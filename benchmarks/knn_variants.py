@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.parallel import Parallel, delayed
 
 from cautious import ICC, Graph
-from cautious.graph._collective.training import BaseClassifier, Training, to_shares
+from cautious._collective.local_classifier import BaseClassifier, Training, to_shares
 
 from .datasets import Linked, add_data_option, best_words, read_linqs
 from .paper_one import SEEDS, Fold, folds

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from cautious import TextClassifier
-from cautious._labelling.loop import Loop, entry_for, teach
-from cautious._labelling.session import Session
-from cautious._tables.documents import Document
+from cautious._active.loop import Loop, entry_for, teach
+from cautious._active.session import Session
+from cautious._io.documents import Document
 from examples.generate import TICKETS, ticket
 
 from .datasets import Corpus, read_texts

@@ -11,7 +11,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from cautious import NodeClassifier
-from cautious._base.synthetic import citations
+from cautious._utils.synthetic import citations
 
 from .graphs import Labelled, large
 from .report import Targets, print_table

@@ -10,7 +10,7 @@ from scipy import sparse
 from sknetwork.classification import Propagation
 
 from cautious import ICC, PGCC, Graph, kernels
-from cautious._base.synthetic import citations
+from cautious._utils.synthetic import citations
 from cautious.kernels import _backend, _reference
 
 from .datasets import read_linqs

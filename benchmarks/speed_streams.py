@@ -13,8 +13,8 @@ import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
 from cautious import MaxI, TextClassifier
-from cautious._base.matrices import aligned_zeros
-from cautious._base.synthetic import topic_counts
+from cautious._utils.matrices import aligned_zeros
+from cautious._utils.synthetic import topic_counts
 from cautious.kernels import _backend
 
 from . import text_peers

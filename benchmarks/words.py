@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
 from cautious import TextClassifier
+from cautious._online import fitted_state
 from cautious.kernels import _backend
-from cautious.stream import _memory
 
 from . import text_peers
 from .datasets import Corpus, read_texts
@@ -34,7 +34,7 @@ CHUNK = 200  # texts, whose terms stay in the cache as they do in a model's loop
 
 def with_tokenizer(tokenizer: int, method: str, corpus: Corpus) -> Any:
     """Call a new model's method. Only a saved model has tokenizer 1 otherwise."""
-    with mock.patch.object(_memory, "TOKENIZER_VERSION", tokenizer):
+    with mock.patch.object(fitted_state, "TOKENIZER_VERSION", tokenizer):
         return getattr(TextClassifier(random_state=1), method)(corpus.X, corpus.y)
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import atheris
 
-from cautious.graph import NodeClassifier  # with scikit-learn, which is not ours to instrument
+from cautious._nodes.classifier import NodeClassifier
 
 with atheris.instrument_imports(include=["cautious"]):
-    from cautious._tables.documents import Documents
+    from cautious._io.documents import Documents
     from cautious.cli._arguments import parse
+    from cautious.cli._graph_files import read_graph
     from cautious.cli._models import graph_files
     from cautious.cli._reading import text_file
-    from cautious.graph._files import read_graph
 
 SEEDS = [
     b'\0Title\nid;Text;label\n1;"a\n""b""";x\n2;c;\n',

@@ -23,7 +23,7 @@ class WordEncoder:
         self.calls, self.texts = 0, []
 
     def encode(self, texts):
-        from cautious._features.sentence_cache import PROBE
+        from cautious._features.sentence_encoder import PROBE
 
         if texts != [PROBE]:
             self.calls += 1

@@ -54,7 +54,7 @@ def slow_stream(n=20_000):
 
 
 def assert_whole(model):
-    table = model._memory.table
+    table = model._fitted.table
     np.testing.assert_allclose(table.cells[:, 0].sum(axis=0), table.sizes)
     assert table.sizes.sum() == model.n_learned_
 
@@ -74,7 +74,7 @@ def test_ctrl_c_stops_inference(backend, model):
 @posix
 def test_ctrl_c_stops_a_stream_between_documents(backend):
     model, X, y = slow_stream()
-    interrupt(lambda: model.run(X, y), lambda: model._memory.table.sizes.sum() > 4000)
+    interrupt(lambda: model.run(X, y), lambda: model._fitted.table.sizes.sum() > 4000)
     assert 4000 < model.n_learned_ < 24_000
     assert_whole(model)
     interrupt(lambda: model.predict(X))
@@ -183,7 +183,7 @@ def test_a_fork_during_threaded_work_gets_a_whole_model(backend):
 
 
 def assert_whole_text(model):
-    table = model._memory.table
+    table = model._fitted.table
     roots = cells_of(table, np.arange(table.n_rows))[:, 1]
     squares = np.einsum("rk,rk->k", roots, roots, dtype=float)
     np.testing.assert_allclose(squares, table.norms[: table.n_classes], rtol=1e-3)

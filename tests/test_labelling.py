@@ -8,11 +8,11 @@ import pytest
 from benchmarks.datasets import Corpus
 from benchmarks.labelling import Student, by_loop, documents_of
 from cautious import TextClassifier
-from cautious._labelling.log import Question, read_log
-from cautious._labelling.loop import Loop, entry_for, teach
-from cautious._labelling.renames import save_changed
-from cautious._labelling.session import Session
-from cautious._tables.documents import Document
+from cautious._active.log import Question, read_log
+from cautious._active.loop import Loop, entry_for, teach
+from cautious._active.renames import save_changed
+from cautious._active.session import Session
+from cautious._io.documents import Document
 
 from .encoders import WordEncoder
 from .stream.examples import texts
@@ -90,9 +90,9 @@ def test_only_a_random_draw_is_a_check_and_every_answer_counts_in_full(asked):
     model, fitted = (TextClassifier().fit(X[:90], y[:90]) for _ in range(2))
     for each in model, fitted:
         each.run(X[90:100], [None] * 10)  # labels that come after this may be complaints
-    before = len(model._memory.monitor.up_to_date().checks)
+    before = len(model._fitted.monitor.up_to_date().samples)
     teach(model, X[100], y[100], {"asked": asked})
-    assert len(model._memory.monitor.up_to_date().checks) == before + (asked == "drawn")
+    assert len(model._fitted.monitor.up_to_date().samples) == before + (asked == "drawn")
     assert np.allclose(
         model.predict_proba(X), fitted.partial_fit(X[100:], y[100:]).predict_proba(X)
     )

@@ -12,19 +12,23 @@ PACKAGE, CSRC = ROOT / "src" / "cautious", ROOT / "csrc"
 #: From the top. Parts on one line may not import each other, apart from those on the first.
 LAYERS = [
     {"__main__", "cli", "_serve", "integrations", "plots", "_install"},
-    {"evaluation", "_labelling"},
+    {"evaluation", "_active"},
     {"_loading"},
-    {"graph", "stream"},
-    {"_selective"},
+    {"_text", "_nodes", "_selective_classifier"},
+    {"_collective", "_online"},
+    {"_graph"},
+    {"_cross_validation"},
+    {"_protocol"},
+    {"selective"},
     {"_features"},
-    {"_tables"},
-    {"_storage"},
-    {"_base"},
+    {"_io"},
+    {"_persistence"},
+    {"_utils"},
     {"kernels"},
     {"_version"},
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
-THIN = "cli", "_serve", "integrations", "plots"
+MODEL_USERS = "cli", "_serve", "integrations", "plots", "_active"
 
 
 def name_of(path):
@@ -81,7 +85,7 @@ def test_imports_point_down():
         return DEPTH[part] == 0 or DEPTH.get(other, 0) > DEPTH[part]
 
     assert [edge for edge in EDGES if not is_allowed(*map(part_of, edge))] == []
-    assert ("cautious.graph._model", "cautious._storage.models") in EDGES
+    assert ("cautious._collective.base", "cautious._persistence.models") in EDGES
     assert any(all("._native." in module for module in edge) for edge in EDGES)
 
 
@@ -104,15 +108,33 @@ def private_names(tree):
             ):
                 is_tuples = name in ("_fields", "_replace", "_asdict", "_make")  # these are public
                 if name == "__dict__" or (re.match(r"_(?!_.*__$)", name) and not is_tuples):
-                    yield f"line {node.lineno}: {name}"
+                    yield name
 
 
-def test_the_thin_layer_reads_no_private_attribute():
+def declared_members(path, *class_names):
+    classes = [node for node in tree_of(path).body if getattr(node, "name", "") in class_names]
+    assert len(classes) == len(class_names)
+    return {
+        node.name for each in classes for node in each.body if isinstance(node, ast.FunctionDef)
+    }
+
+
+def test_the_users_of_models_keep_to_the_protocol():
     sample = "self.model._a; getattr(model, '_b', 0); self._own; model.classes_; model.__doc__"
-    assert [*private_names(ast.parse(sample))] == ["line 1: _a", "line 1: _b"]
-    paths = [path for path in SOURCES if part_of(name_of(path)) in THIN]
-    found = [(name_of(path), name) for path in paths for name in private_names(tree_of(path))]
-    assert paths and found == []
+    assert [*private_names(ast.parse(sample))] == ["_a", "_b"]
+    protocols = "Classifier", "OnlineClassifier", "GraphClassifier"
+    allowed = declared_members(PACKAGE / "_protocol.py", *protocols)
+    allowed |= {"_checked_thresholds", "_shortlist_rule"}  # of the controller that a model gives
+    paths = [path for path in SOURCES if part_of(name_of(path)) in MODEL_USERS]
+    found = {(name_of(path), name) for path in paths for name in private_names(tree_of(path))}
+    assert found and {(module, name) for module, name in found if name not in allowed} == set()
+
+
+def test_only_the_controller_finds_thresholds():
+    rules = {"cautious.selective._bounds", "cautious.selective._out_of_scope"}
+    assert {part_of(module) for module, other in EDGES if other in rules} == {"selective"}
+    users = {name_of(path) for path in SOURCES if "find_thresholds(" in path.read_text("utf-8")}
+    assert users == {"cautious.selective._rules", "cautious.selective._controller"}
 
 
 def included_by(path):

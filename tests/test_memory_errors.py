@@ -42,7 +42,7 @@ for job in jobs:
         assert len(sizes) == 3 and sizes[2] <= sizes[1] + 2**20, sizes
 assert small.n_learned_ == 2 and small.decide("red").label == 0
 for model, documents in ((growing, texts), (maxi, counts)):
-    assert model._memory.table.sizes.sum() == model.n_learned_ > 0
+    assert model._fitted.table.sizes.sum() == model.n_learned_ > 0
     assert model.predict(documents[:1]) == 0
 print("whole")
 """

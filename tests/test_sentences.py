@@ -21,8 +21,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto
 
-from cautious._features import sentence_cache
-from cautious._features.sentences import Sentences
+from cautious._features import sentence_encoder
+from cautious._features.sentence_encoder import SentenceEncoder
 
 from .encoders import WordEncoder, build_tiny
 
@@ -40,7 +40,7 @@ def write(path, settings):
 
 def refusal(encoder, kind=ValueError):
     with pytest.raises(kind) as caught:
-        Sentences(encoder).vectors(["a text"])
+        SentenceEncoder(encoder).vectors(["a text"])
     assert "\n" not in str(caught.value)
     return str(caught.value)
 
@@ -61,7 +61,7 @@ def test_pooling_follows_the_models_files(tmp_path, settings, pool):
     texts = ["Late parcel", "bill", "wrong late bill", "wrong bill"]
     tokens = [["[CLS]", *text.lower().split(), "[SEP]"] for text in texts]
     expected = [unit(pool(np.array([table[token] for token in own]))) for own in tokens]
-    assert_allclose(Sentences(tmp_path).vectors(texts), expected, atol=1e-6)
+    assert_allclose(SentenceEncoder(tmp_path).vectors(texts), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_pooling_follows_the_models_files(tmp_path, settings, pool):
 def test_length_follows_the_models_files(tmp_path, file, settings):
     build_tiny(tmp_path, WORDS)
     write(tmp_path / file, settings)
-    one, two, three = Sentences(tmp_path).vectors(["late", "late bill", "late bill parcel"])
+    one, two, three = SentenceEncoder(tmp_path).vectors(["late", "late bill", "late bill parcel"])
     assert_array_equal(two, three)
     assert not np.allclose(one, two)
 
@@ -84,22 +84,22 @@ def test_inputs_follow_the_network(tmp_path):
     inputs = dict.fromkeys(["token_type_ids", "input_ids", "position_ids"], TensorProto.INT32)
     build_tiny(tmp_path / "a", inputs=inputs)
     build_tiny(tmp_path / "b")
-    assert_array_equal(*(Sentences(tmp_path / name).vectors(["so late"]) for name in "ab"))
+    assert_array_equal(*(SentenceEncoder(tmp_path / name).vectors(["so late"]) for name in "ab"))
 
 
 def test_any_text_has_a_vector(tiny_encoder):
     texts = ["", " \n", "a\ud800b", "\0", "x " * 3_000_000, " " * 20_000 + "late", "late"]
-    vectors = Sentences(tiny_encoder).vectors(texts)
+    vectors = SentenceEncoder(tiny_encoder).vectors(texts)
     assert vectors.dtype == np.float32
     assert_allclose(np.linalg.norm(vectors, axis=1), [0, 0, 1, 1, 1, 1, 1], atol=1e-6)
     assert_array_equal(vectors[-1], vectors[-2])
-    assert Sentences(tiny_encoder).vectors([]).shape == (0, 64)
+    assert SentenceEncoder(tiny_encoder).vectors([]).shape == (0, 64)
 
 
 def test_no_text_is_encoded_twice_even_by_copies_and_threads():
-    sentences = Sentences(encoder := WordEncoder())
+    sentences = SentenceEncoder(encoder := WordEncoder())
     texts = [f"text {i}" for i in range(300)] + ["long " * 100 + end for end in "ab"]
-    users = [sentences, copy.deepcopy(sentences), Sentences(encoder), sentences]
+    users = [sentences, copy.deepcopy(sentences), SentenceEncoder(encoder), sentences]
     with ThreadPoolExecutor(4) as pool:
         first, *others = pool.map(lambda user: user.vectors([*texts, "", *texts]), users)
     assert sorted(encoder.texts) == sorted(texts) and encoder.calls == 2
@@ -109,8 +109,8 @@ def test_no_text_is_encoded_twice_even_by_copies_and_threads():
 
 
 def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(sentence_cache, "CACHED_TEXTS", 3)
-    sentences = Sentences(encoder := WordEncoder())
+    monkeypatch.setattr(sentence_encoder, "CACHED_TEXTS", 3)
+    sentences = SentenceEncoder(encoder := WordEncoder())
     vectors = sentences.vectors([*"abcde"])
     assert_array_equal(sentences.vectors([*"abcde"]), vectors)
     assert encoder.texts == [*"abcdeab"]
@@ -118,14 +118,14 @@ def test_the_cache_is_bounded(monkeypatch):
 
 def test_progress_is_logged_for_long_jobs_only(caplog):
     caplog.set_level(logging.INFO, "cautious.encoder")
-    sentences = Sentences(WordEncoder())
+    sentences = SentenceEncoder(WordEncoder())
     sentences.vectors(["short"])
     sentences.vectors([str(i) for i in range(300)])
     assert caplog.messages == ["encoded 256 of 300 texts", "encoded 300 of 300 texts"]
 
 
 def test_a_pickle_holds_no_session_and_no_text(tiny_encoder):
-    vectors = (sentences := Sentences(tiny_encoder)).vectors(["a secret"])
+    vectors = (sentences := SentenceEncoder(tiny_encoder)).vectors(["a secret"])
     saved = pickle.dumps(sentences)
     assert len(saved) < 1000 and b"secret" not in saved
     assert_array_equal(pickle.loads(saved).vectors(["a secret"]), vectors)
@@ -144,9 +144,9 @@ def test_a_child_can_encode_though_its_parent_was_encoding(tiny_encoder):
     def child():
         assert sentences.vectors(["new", "to the child"]).any(axis=1).all()
 
-    (sentences := Sentences(tiny_encoder)).vectors(["one", "two words"])
+    (sentences := SentenceEncoder(tiny_encoder)).vectors(["one", "two words"])
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(Sentences(SimpleNamespace(encode=encode)).vectors, ["a"])
+        pool.submit(SentenceEncoder(SimpleNamespace(encode=encode)).vectors, ["a"])
         busy.wait()
         (process := multiprocessing.get_context("fork").Process(target=child, daemon=True)).start()
         done.set()
@@ -157,7 +157,7 @@ def test_a_child_can_encode_though_its_parent_was_encoding(tiny_encoder):
 @pytest.mark.parametrize("encoder", [None, "", 3, b"name", ["name"], WordEncoder])
 def test_what_is_no_encoder_is_refused_at_once(encoder):
     with pytest.raises(ValueError, match="encoder must be"):
-        Sentences(encoder)
+        SentenceEncoder(encoder)
 
 
 @pytest.mark.parametrize(
@@ -178,44 +178,46 @@ def test_an_object_must_keep_its_dimensions_and_may_have_any_scale():
     growing = SimpleNamespace(encode=lambda texts: np.ones((1, len(texts[0]))))
     assert "but gave shape (1, 6)" in refusal(growing)
     huge = SimpleNamespace(encode=lambda texts: [[3e200, 4e200]])
-    assert_allclose(Sentences(huge).vectors(["a"]), [[0.6, 0.8]])
+    assert_allclose(SentenceEncoder(huge).vectors(["a"]), [[0.6, 0.8]])
 
 
 def test_an_object_is_known_by_its_vector_of_the_probe():
-    (sentences := Sentences(encoder := WordEncoder())).vectors(["a"])
+    (sentences := SentenceEncoder(encoder := WordEncoder())).vectors(["a"])
     state = sentences.to_state()
     assert (state["name"], state["checksum"], state["dimensions"]) == (None, None, 32)
     rounded = SimpleNamespace(encode=lambda texts: encoder.encode(texts).astype(np.float16))
-    assert Sentences.from_state(state, rounded).vectors(["a"]).any()
+    assert SentenceEncoder.from_state(state, rounded).vectors(["a"]).any()
     for other in WordEncoder(seed=1), WordEncoder(dimensions=8):
         with pytest.raises(ValueError, match="other weights"):
-            Sentences.from_state(state, other).vectors(["a"])
-    missing = Sentences.from_state(state, None)
+            SentenceEncoder.from_state(state, other).vectors(["a"])
+    missing = SentenceEncoder.from_state(state, None)
     assert missing.dimensions == 32
     with pytest.raises(ValueError, match=r"load\(path, encoder="):
         missing.vectors(["a"])
 
 
 def test_an_object_that_is_trained_further_gives_no_old_vectors():
-    before = (first := Sentences(encoder := WordEncoder())).vectors(["a"])
+    before = (first := SentenceEncoder(encoder := WordEncoder())).vectors(["a"])
     encoder.seed = 1
-    assert not np.allclose(Sentences(encoder).vectors(["a"]), before) and first.dimensions == 32
+    assert (
+        not np.allclose(SentenceEncoder(encoder).vectors(["a"]), before) and first.dimensions == 32
+    )
 
 
 @pytest.mark.parametrize("change", ["weights", "pooling"])
 def test_a_folder_may_move_but_not_change(tmp_path, change):
     build_tiny(old := tmp_path / "old")
-    vectors = (sentences := Sentences(old)).vectors(["late"])
+    vectors = (sentences := SentenceEncoder(old)).vectors(["late"])
     state, new = sentences.to_state(), old.rename(tmp_path / "new")
     with pytest.raises(ValueError, match="if it has moved"):
-        Sentences.from_state(state, None).vectors(["late"])
-    assert_array_equal(Sentences.from_state(state, new).vectors(["late"]), vectors)
+        SentenceEncoder.from_state(state, None).vectors(["late"])
+    assert_array_equal(SentenceEncoder.from_state(state, new).vectors(["late"]), vectors)
     if change == "weights":
         build_tiny(new, ["word"])  # the probe would not show this
     else:
         write(new / "1_Pooling" / "config.json", {"pooling_mode": "cls"})
     with pytest.raises(ValueError, match="other weights"):
-        Sentences.from_state(state, new).vectors(["late"])
+        SentenceEncoder.from_state(state, new).vectors(["late"])
 
 
 @pytest.mark.parametrize(
@@ -242,8 +244,8 @@ def test_a_folder_that_is_no_encoder_gets_one_line(tmp_path, capfd, spoil, probl
 
 def test_a_missing_extra_is_named(tiny_encoder):
     script = (
-        "import sys; from cautious._features.sentences import Sentences\n"
-        "sentences = Sentences(sys.argv[1]); sentences.to_state()\n"
+        "import sys; from cautious._features.sentence_encoder import SentenceEncoder\n"
+        "sentences = SentenceEncoder(sys.argv[1]); sentences.to_state()\n"
         "assert not {'onnxruntime', 'tokenizers', 'huggingface_hub'} & {*sys.modules}\n"
         "sys.modules['huggingface_hub'] = None; sentences.vectors([])"
     )
@@ -295,20 +297,20 @@ def test_without_a_network_only_a_cached_model_opens(hub_at, tmp_path):
         build_tiny(tmp_path / "models--our--tiny" / "snapshots" / ("a" * 40))
         (refs := tmp_path / "models--our--tiny" / "refs").mkdir()
         (refs / "main").write_text("a" * 40)
-        assert Sentences("our/tiny").vectors(["late"]).any()
+        assert SentenceEncoder("our/tiny").vectors(["late"]).any()
 
 
 def test_the_real_model_gives_its_published_similarities(minilm):
     """They are in the quickstart of sentence-transformers."""
     texts = ["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."]
-    vectors = Sentences(minilm).vectors(texts)
+    vectors = SentenceEncoder(minilm).vectors(texts)
     assert_allclose(
         (vectors @ vectors.T)[[0, 0, 1], [1, 2, 2]], [0.6660, 0.1046, 0.1411], atol=2e-4
     )
 
 
 def test_the_real_models_vectors_do_not_depend_on_the_batch(minilm):
-    network = sentence_cache.open_named(minilm).encoder
+    network = sentence_encoder.open_named(minilm).encoder
     texts = [f"card {word}{' again' * n}" for word in WORDS for n in (0, 1, 30)]
     alone = [network.encode([text])[0] for text in texts]
     assert_allclose(network.encode(texts), alone, atol=1e-6)

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from cautious import AROW, ICC, KNN, PGCC, Graph, MaxI, TextClassifier
-from cautious._base.synthetic import citations
+from cautious._utils.synthetic import citations
 from cautious.kernels._threads import over_ranges
 
 from .backends import needs_native, use

@@ -4,7 +4,7 @@
 
 #include "../cautious.h"
 
-enum { CTS_FORMAT = 2 };
+enum { CTS_FORMAT = 3 };
 
 typedef struct {
     const uint8_t *bytes;

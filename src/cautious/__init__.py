@@ -1,7 +1,7 @@
 """Classify linked records and text streams, and say when unsure.
 
-The public interface is the names here, and those of `cautious.kernels`, `cautious.evaluation`,
-`cautious.plots` and `cautious.integrations`.
+The public interface is the names here, and those of `cautious.selective`, `cautious.evaluation`,
+`cautious.kernels`, `cautious.plots` and `cautious.integrations`.
 """
 
 from importlib import import_module
@@ -12,25 +12,22 @@ from ._install import backend, get_include, get_library, get_sources, show_confi
 from ._version import __version__
 
 if TYPE_CHECKING:
+    from ._collective.inference import ICC, PGCC
+    from ._collective.knn import KNN
+    from ._collective.naive_bayes import NaiveBayes
+    from ._graph.graph import Graph, Nodes
     from ._loading import load
-    from ._selective.assessment import Assessment
-    from ._selective.decision import Decision
-    from ._selective.status import Status
-    from .graph import (
-        ICC,
-        KNN,
-        PGCC,
-        Graph,
-        NaiveBayes,
-        NodeClassifier,
-        NodeEvidence,
-        NodeExplanation,
-        Nodes,
-        NodeScorer,
-    )
-    from .stream import AROW, MaxI, PassiveAggressive, Perceptron, TextClassifier, TextExplanation
-    from .stream._results import Trace
-    from .stream._text.tagger import TextTagger
+    from ._nodes.classifier import NodeClassifier
+    from ._nodes.explanations import NodeEvidence, NodeExplanation
+    from ._nodes.scorer import NodeScorer
+    from ._online.base import Trace
+    from ._online.linear import AROW, PassiveAggressive, Perceptron
+    from ._online.maxi import MaxI
+    from ._selective_classifier import SelectiveClassifier
+    from ._text.classifier import TextClassifier
+    from ._text.explanations import TextExplanation
+    from ._text.tagger import TextTagger
+    from .selective._results import Assessment, Decision, Status
 
 __all__ = [
     "AROW",
@@ -49,6 +46,7 @@ __all__ = [
     "Nodes",
     "PassiveAggressive",
     "Perceptron",
+    "SelectiveClassifier",
     "Status",
     "TextClassifier",
     "TextExplanation",
@@ -65,18 +63,35 @@ __all__ = [
 ]
 
 
+#: Where each name is defined. The models import scikit-learn, which takes a second that the
+#: kernels' users need not pay, so each is imported on first use.
+_HOMES = {
+    "_collective.inference": ("ICC", "PGCC"),
+    "_collective.knn": ("KNN",),
+    "_collective.naive_bayes": ("NaiveBayes",),
+    "_graph.graph": ("Graph", "Nodes"),
+    "_loading": ("load",),
+    "_nodes.classifier": ("NodeClassifier",),
+    "_nodes.explanations": ("NodeEvidence", "NodeExplanation"),
+    "_nodes.scorer": ("NodeScorer",),
+    "_online.base": ("Trace",),
+    "_online.linear": ("AROW", "PassiveAggressive", "Perceptron"),
+    "_online.maxi": ("MaxI",),
+    "_selective_classifier": ("SelectiveClassifier",),
+    "_text.classifier": ("TextClassifier",),
+    "_text.explanations": ("TextExplanation",),
+    "_text.tagger": ("TextTagger",),
+    "selective._results": ("Assessment", "Decision", "Status"),
+}
+
+
 def __getattr__(name: str) -> Any:
-    # The models import scikit-learn, which takes a second that the kernels' users need not pay.
-    if name in ("evaluation", "integrations", "plots"):
+    if name in ("evaluation", "integrations", "plots", "selective"):
         return import_module(f".{name}", __name__)
-    if name == "load":
-        return import_module("._loading", __name__).load
-    if name in __all__:
-        for layer in ("stream", "graph"):
-            module = import_module(f".{layer}", __name__)
-            if name in module.__all__:
-                globals()[name] = getattr(module, name)
-                return globals()[name]
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f".{module}", __name__), name)
+            return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

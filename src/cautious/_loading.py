@@ -1,15 +1,33 @@
 """Opening a saved model of any kind."""
 
 import os
+from collections.abc import Collection
 from typing import Any
 
-from . import graph, stream
-from ._base.encoders import encoder_name
-from ._storage.models import SavedModel, read_state
-from ._storage.schema import State
+from ._collective.inference import ICC, PGCC
+from ._nodes.classifier import NodeClassifier
+from ._online.linear import AROW, PassiveAggressive, Perceptron
+from ._online.maxi import MaxI
+from ._persistence.models import SavedModel, read_state
+from ._persistence.schema import State
+from ._protocol import as_classifier
+from ._text.classifier import TextClassifier
+from ._text.tagger import TextTagger
+from ._utils.parameters import encoder_name
+from .selective import RiskController
 
-_PUBLIC = {name: getattr(layer, name) for layer in (graph, stream) for name in layer.__all__}
-_MODELS = {name: kind for name, kind in _PUBLIC.items() if issubclass(kind, SavedModel)}
+_MODELS: dict[str, type[SavedModel]] = {
+    "AROW": AROW,
+    "ICC": ICC,
+    "MaxI": MaxI,
+    "NodeClassifier": NodeClassifier,
+    "PGCC": PGCC,
+    "PassiveAggressive": PassiveAggressive,
+    "Perceptron": Perceptron,
+    "RiskController": RiskController,
+    "TextClassifier": TextClassifier,
+    "TextTagger": TextTagger,
+}
 
 
 def load(path: str | os.PathLike[str], encoder: Any = None) -> Any:
@@ -53,9 +71,9 @@ def _with_encoder(state: State, encoder: Any) -> State:
     return state | {"parameters": parameters | {"encoder": encoder}}
 
 
-def load_as(path: str, kind: type, wanted: str, encoder: Any = None) -> Any:
-    """A model of one family."""
+def load_as(path: str, takes: Collection[str], wanted: str, encoder: Any = None) -> Any:
+    """Return a saved model whose `Capabilities.takes` is in `takes`. `wanted` describes one."""
     model = load(path, encoder)
-    if not isinstance(model, kind):
+    if as_classifier(model)._capabilities.takes not in takes:
         raise ValueError(f"{path} holds {type(model).__name__}, which is not {wanted}")
     return model

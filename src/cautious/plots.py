@@ -21,12 +21,11 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_curve
 
-from ._base.labels import Labels, read_labels, sorted_order
-from ._base.printable import printable
-from ._base.values import as_list
+from ._graph.graph import Graph, link_matrices
+from ._utils.labels import Labels, read_labels, sorted_order
+from ._utils.messages import printable
+from ._utils.values import as_list
 from .evaluation import Report
-from .graph import Graph
-from .graph._graph import link_matrices
 from .kernels import _checks
 from .kernels._structures import Array, Floats
 

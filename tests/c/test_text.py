@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import cautious
 from cautious import TextClassifier
-from cautious._storage import archive
+from cautious._persistence import archive
 from cautious.kernels import _backend
-from cautious.kernels._cuts import REASONS
+from cautious.kernels._thresholds import REASONS
 
 from ..backends import needs_native
 from ..stream.examples import texts

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cautious._tables.descriptions import read_descriptions
+from cautious._io.labels import read_descriptions
 
 from ..encoders import build_tiny
 

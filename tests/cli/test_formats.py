@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from cautious._tables.documents import Documents, TextFile
+from cautious._io.documents import Documents, TextFile
 
 from .test_nodes import BOTH, PAPERS
 from .test_nodes import HEADER as PAPER_HEADER

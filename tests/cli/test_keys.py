@@ -9,7 +9,7 @@ import pytest
 
 import cautious
 from cautious import Graph, NodeClassifier
-from cautious.graph._files import GraphFiles, read_graph
+from cautious.cli._graph_files import GraphFiles, read_graph
 
 
 def rings(n=240, *, ids=True, known=("fraud", "ok")):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import cautious
-from cautious._storage import atomic
+from cautious._persistence import atomic
 
 from .conftest import EXAMPLES
 

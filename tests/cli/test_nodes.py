@@ -8,7 +8,7 @@ import pytest
 
 import cautious
 from benchmarks.datasets import read_linqs
-from cautious._tables.classes import Classes
+from cautious._io.labels import Classes
 
 from .conftest import EXAMPLES
 from .test_text import table

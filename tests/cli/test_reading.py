@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cautious._tables.cells import Cells, Style, seconds_in
+from cautious._io.cells import Cells, Style, seconds_in
 
 from .test_nodes import BOTH, LINKS, SMALL, with_column
 from .test_text import GOOD, table

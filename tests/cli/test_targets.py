@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import cautious
+from cautious._nodes.inference import Stacked
 from cautious.cli import _spool
-from cautious.graph._stack.inference import Stacked
 
 from ..stream.examples import texts
 from .test_evaluate import documents

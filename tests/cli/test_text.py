@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import cautious
-from cautious.stream._hashing import hashed_words
 
 from ..stream.examples import texts
 from .conftest import EXAMPLES
@@ -329,5 +328,5 @@ def test_only_probabilities_get_a_calibration_plot(run, option, is_drawn):
 
 
 def test_words_that_share_a_column_add_up():
-    counts = hashed_words(" ".join(f"w{i}" for i in range(8000)), cautious.MaxI())
+    counts = cautious.MaxI()._document(" ".join(f"w{i}" for i in range(8000)))
     assert len(counts) < sum(counts.values()) == 8000

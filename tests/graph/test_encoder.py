@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cautious
 from cautious import Graph, NodeClassifier
-from cautious.graph._stack import training
+from cautious._nodes import training
 
 from ..encoders import WordEncoder, build_tiny
 

@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from cautious import ICC, PGCC, Graph
-from cautious.graph._collective import foreign as _foreign
+from cautious._collective import local_classifier as _foreign
 
 from ..backends import agreed
 from .examples import SlowModel, accuracy, held_out, planted, slow_icc

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 from cautious import ICC, Graph
-from cautious.graph._channels import to_matrix
+from cautious._graph.links import to_matrix
 
 from ..forms import FORMS, SPARSE_FORMS, contents, memory_mapped, read_only
 from .examples import held_out, planted

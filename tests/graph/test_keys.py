@@ -10,9 +10,9 @@ from scipy import sparse
 
 import cautious
 from cautious import ICC, PGCC, Graph
-from cautious._features.encoder import Encoder
-from cautious.graph._channels import Channel, to_matrix
-from cautious.graph._rows import read_row
+from cautious._features.attributes import AttributeEncoder
+from cautious._graph.links import Channel, to_matrix
+from cautious._graph.rows import read_row
 
 pd = pytest.importorskip("pandas")
 
@@ -116,7 +116,10 @@ def test_listed_links_are_cliques_until_groups_are_large():
 def test_only_values_that_many_rows_share_are_categories():
     frame = pd.DataFrame({"shop": [1] * 20 + [2] * 19, "site": "all"})
     attributes = Graph.from_table(frame, keys=["shop", "site"])._attributes
-    assert Encoder.of(attributes, np.arange(39)).layout.categories == {"shop": [1], "site": []}
+    assert AttributeEncoder.of(attributes, np.arange(39)).layout.categories == {
+        "shop": [1],
+        "site": [],
+    }
 
 
 @pytest.mark.parametrize("model", [ICC(), PGCC(random_state=0)])

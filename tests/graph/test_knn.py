@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from cautious import ICC, KNN, PGCC, Graph
-from cautious.graph._collective import knn as _knn
+from cautious._collective import knn as _knn
 
 from ..backends import agreed
 from .examples import SlowModel, accuracy, held_out, planted, slow_icc, small_graphs

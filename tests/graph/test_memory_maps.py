@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from cautious import ICC, Graph
-from cautious._base.synthetic import citations
+from cautious._utils.synthetic import citations
 from cautious.kernels import _backend
 from cautious.kernels._structures import Links
 

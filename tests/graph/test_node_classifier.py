@@ -17,9 +17,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from benchmarks.graphs import generated, mixed_links
 from benchmarks.report import calibration_error
 from cautious import Graph, NodeClassifier
-from cautious._base.synthetic import topic_counts
-from cautious.graph._model import without_training_labels
-from cautious.graph._stack import blend, encoded, linear, runs, spreading, stack
+from cautious._nodes import blend, features, folds, linear_training, propagation, stack
+from cautious._utils.synthetic import topic_counts
 
 from .examples import accuracy, held_out, planted
 
@@ -289,16 +288,16 @@ def test_a_graph_too_large_to_keep_its_features_is_learned_in_parts(monkeypatch)
     words = topic_counts(np.random.default_rng(0), Y, 500, np.full(len(Y), 20), 0.1)
     graph = Graph(LINKS, words, directed=False)
     whole = accuracy(model(), graph, Y)
-    for module in (encoded, linear, spreading, stack):
+    for module in (features, linear_training, propagation, stack):
         monkeypatch.setattr(module, "KEPT_ROWS", 100)
-    monkeypatch.setattr(encoded, "_PART_ROWS", 1100)
-    monkeypatch.setattr(runs, "_MAX_CELLS", 1)
-    for module in (runs, blend):
+    monkeypatch.setattr(features, "_PART_ROWS", 1100)
+    monkeypatch.setattr(folds, "_MAX_CELLS", 1)
+    for module in (folds, blend):
         monkeypatch.setattr(module, "AMPLE_FOLD", 200)
     fitted = model().fit(graph.nodes[:1500], Y[:1500])
     score = fitted.score(graph.nodes[1500:], Y[1500:])
     assert score > whole - 0.01 and fitted.estimated_accuracy_ == pytest.approx(score, abs=0.04)
-    again = without_training_labels(fitted).predict_proba(
+    again = fitted._without_training_labels().predict_proba(
         graph.nodes, fitted.known_ | {2999: Y[-1]}
     )
     assert np.quantile(abs(again - fitted.predict_proba(graph.nodes)), 0.9) < 1e-3

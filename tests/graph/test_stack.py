@@ -6,11 +6,11 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from cautious import Graph
-from cautious.graph._stack.features import Basis
-from cautious.graph._stack.ridge import Scatter, fit_dense, fit_sparse
-from cautious.graph._stack.runs import Runs
-from cautious.graph._stack.stack import LinkModel
-from cautious.graph._stack.training import Settings, train
+from cautious._nodes.features import Basis
+from cautious._nodes.folds import Runs
+from cautious._nodes.ridge import Scatter, fit_dense, fit_sparse
+from cautious._nodes.stack import LinkModel
+from cautious._nodes.training import Settings, train
 
 from .examples import planted
 

@@ -12,8 +12,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from cautious import Graph, NodeClassifier, kernels, load
-from cautious.graph._stack import forests, pilot, products, trees
-from cautious.graph._stack.stack import LinkModel
+from cautious._nodes import propagation, trees
+from cautious._nodes.stack import LinkModel
 
 from .examples import accounts, mines, planted, thresholds
 
@@ -32,15 +32,15 @@ def test_the_arrays_predict_as_scikit_learn_does(n_classes):
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(600, 4)) * [1, 1, 1e-3, 1e6]).astype(np.float32)
     y = (2 * X[:, 0] * X[:, 1] + 1e3 * X[:, 2] + 1e-6 * X[:, 3]).astype(int) % n_classes
-    peer = HistGradientBoostingClassifier(max_iter=12, max_depth=forests.MAX_DEPTH).fit(X, y)
-    forest = forests.forest_of(peer, 12)
+    peer = HistGradientBoostingClassifier(max_iter=12, max_depth=trees.MAX_DEPTH).fit(X, y)
+    forest = trees.forest_of(peer, 12)
     scores = kernels._backend.active.forest_scores(forest, X, n_classes)
     gaps = scores[:, n_classes == 2 :] - peer.decision_function(X).reshape(600, -1)
     assert scores.std() > 0.1 and np.ptp(gaps, axis=0).max() < 1e-5  # all but the baseline
 
     signs = rng.normal(size=(600, n_classes))
     at_roots = np.bincount(forest.classes, forest.values[forest.roots])
-    credited = forests.credits(forest, X, signs).sum(axis=1)
+    credited = trees.credits(forest, X, signs).sum(axis=1)
     np.testing.assert_allclose(credited, ((scores - at_roots) * signs).sum(axis=1), atol=1e-4)
 
 
@@ -48,10 +48,10 @@ def test_the_arrays_predict_as_scikit_learn_does(n_classes):
 def test_few_rows_give_log_odds_and_nothing_of_the_hidden_ones(n_classes):
     X = np.random.default_rng(0).normal(size=(900, 4)).astype(np.float32)
     y, is_hidden = (2 * (X[:, 0] > 0) + (X[:, 1] > 0)) % n_classes, np.arange(900) >= 600
-    forest = forests.grow(X, y, is_hidden, n_classes, 0)
+    forest = trees.grow(X, y, is_hidden, n_classes, 0)
     scores = kernels._backend.active.forest_scores(forest, X[600:], n_classes)
     assert softmax(scores, axis=1)[np.arange(300), y[600:]].mean() > 0.9
-    other = forests.grow(X, np.where(is_hidden, 0, y), is_hidden, n_classes, 0)
+    other = trees.grow(X, np.where(is_hidden, 0, y), is_hidden, n_classes, 0)
     np.testing.assert_equal(other, forest)
 
 
@@ -63,7 +63,7 @@ def test_a_slight_pattern_is_worth_trees_only_where_they_are_cheap(strength, n_n
     rng, prior = np.random.default_rng(0), np.full(2, 0.5)
     X = rng.normal(size=(16_000, 4)).astype(np.float32)
     y = (rng.random(len(X)) < 0.5 + strength * np.sign(X[:, 0])).astype(np.int32)
-    assert pilot.is_promising(X, np.tile(prior, (len(X), 1)), y, prior, n_nodes, rng) is expected
+    assert trees.is_promising(X, np.tile(prior, (len(X), 1)), y, prior, n_nodes, rng) is expected
 
 
 def test_trees_learn_an_interaction_with_the_neighbours(fitted):
@@ -112,7 +112,7 @@ def test_a_damaged_forest_is_refused(fitted, field):
 
 def test_threads_change_no_result_and_steps_are_shown(fitted, monkeypatch, capsys, caplog):
     model, graph, y = fitted
-    monkeypatch.setattr(products, "CALL_ROWS", 300)
+    monkeypatch.setattr(propagation, "CALL_ROWS", 300)
     with caplog.at_level(logging.INFO, "cautious"):
         other = NodeClassifier(n_jobs=3, verbose=True, random_state=0)
         other.fit(graph.nodes[:1000], y[:1000])
@@ -124,7 +124,7 @@ def test_threads_change_no_result_and_steps_are_shown(fitted, monkeypatch, capsy
 
 def _grow():
     X = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
-    forests.grow(X, (X[:, 0] > 0).astype(np.int32), np.arange(300) < 60, 2, 0)
+    trees.grow(X, (X[:, 0] > 0).astype(np.int32), np.arange(300) < 60, 2, 0)
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork")

@@ -13,10 +13,10 @@ from sklearn.metrics import average_precision_score
 import cautious
 from benchmarks.graphs import mixed_links
 from cautious import ICC, Graph, NodeClassifier
-from cautious._base.synthetic import topic_counts
-from cautious._selective.weighing import balancing_weights
-from cautious.graph._stack.classifier import _average_precisions, held_out_precisions
-from cautious.graph._stack.stack import Stack
+from cautious._nodes.classifier import _average_precisions
+from cautious._nodes.stack import Stack
+from cautious._utils.synthetic import topic_counts
+from cautious.selective._shift import balancing_weights
 
 from ..saving import examples
 
@@ -108,7 +108,7 @@ def test_targets_survive_saving_and_name_only_classes(fits, tmp_path):
     model.save(tmp_path / "model")
     loaded = cautious.load(tmp_path / "model")
     assert loaded.assess(nodes).reasons.tolist() == found.reasons.tolist()
-    assert held_out_precisions(loaded) == held_out_precisions(model)
+    assert loaded._held_out().precisions == model._held_out().precisions
     with pytest.raises(ValueError, match="max_miss names 'fraud'"):
         loaded.set_params(max_miss={"fraud": 0.1}).assess(nodes)
     with pytest.raises(ValueError, match="max_class_error names 7"):
@@ -118,7 +118,7 @@ def test_targets_survive_saving_and_name_only_classes(fits, tmp_path):
 def test_a_model_of_format_1_takes_every_target():
     model = cautious.load(Path(examples.__file__).parent / "format-1" / "NodeClassifier.cautious")
     nodes = examples.graph().nodes[60:]
-    assert not model.abstains(nodes).all() and held_out_precisions(model) == {}
+    assert not model.abstains(nodes).all() and model._held_out().precisions == {}
     assert len(model.shortlist(nodes, 0.8)) == 30
     with pytest.warns(UserWarning, match="too few labels of 'red'"):
         found = model.set_params(max_miss={"red": 0.01}).assess(nodes)
@@ -228,7 +228,7 @@ def test_more_unlinked_rows_change_no_other_answer():
 def test_average_precision_shows_what_links_do_for_a_rare_class():
     links, points, y = world(0, (0.98, 0.02), signal=0.5, inside=0.9)
     model = fit(Graph(links, points, directed=False), y, slice(2000))
-    linked, alone = held_out_precisions(model)[1]
+    linked, alone = model._held_out().precisions[1]
     assert linked > 5 * alone
     scores = points[:, :2].round(1)
     expected = [average_precision_score(y == k, scores[:, k]) for k in range(2)]

@@ -16,9 +16,8 @@ from distributed import Client, LocalCluster
 from scipy import sparse
 
 from cautious import AROW, MaxI, TextClassifier, TextTagger
+from cautious._text.term_table import TermTable
 from cautious.integrations.dask import assess, fit, predict
-from cautious.stream._text.lexicon import Lexicon
-from cautious.stream._text.partitions import unlocked
 
 from ..backends import assert_same
 from ..stream.examples import texts, topics
@@ -272,12 +271,12 @@ def test_a_bag_of_texts_and_a_series_with_a_repeating_index_are_assessed():
 def test_a_thread_that_is_overtaken_while_it_indexes_the_model_still_finds_the_words(monkeypatch):
     def overtaken(table):
         monkeypatch.undo()
-        unlocked(model).predict(rows)
+        model._snapshot().predict(rows)
         return table.free_slots()
 
     model, rows = copy.copy(text_model("texts")), WORDS[900:1000]
-    monkeypatch.setattr(Lexicon, "free_slots", overtaken)
-    assert_same(unlocked(model).predict_proba(rows), text_model("texts").predict_proba(rows))
+    monkeypatch.setattr(TermTable, "free_slots", overtaken)
+    assert_same(model._snapshot().predict_proba(rows), text_model("texts").predict_proba(rows))
 
 
 def test_a_parquet_folder_is_scored_into_another_with_one_model_a_worker(client, tmp_path):

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cautious.kernels._structures import Documents, Verdicts
+from cautious._online.count_model import WordTable
+from cautious.kernels._structures import DecisionArrays, Documents
 from cautious.kernels._tables import CLASSES, ROWS
-from cautious.stream._counts.table import WordTable
 
 from ..backends import COMPILED, needs_native, use
 
@@ -26,7 +26,7 @@ def decide(name, mass, sizes, values, screened):
         (n_words + 1, n_classes),
     )
     documents = Documents(np.array([0, n_words]), np.arange(n_words, dtype=np.int32), values)
-    verdicts, scores = Verdicts.empty(1), None if screened else np.empty((1, n_classes))
+    verdicts, scores = DecisionArrays.empty(1), None if screened else np.empty((1, n_classes))
     with use(name) as backend:
         learner = backend.MaxILearner(table, 0, False, False)
         backend.run_stream(learner, documents, None, verdicts, scores)

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cautious
-from cautious._storage import archive, models
+from cautious._persistence import archive, models
 
 from .examples import behaviour
 from .test_models import KEPT, MODELS

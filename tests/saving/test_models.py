@@ -18,8 +18,8 @@ from sklearn.linear_model import LogisticRegression
 
 import cautious
 from cautious import ICC, Graph, MaxI, NodeClassifier, TextClassifier
-from cautious._storage import archive
-from cautious._storage.models import read_state
+from cautious._persistence import archive
+from cautious._persistence.models import read_state
 
 from ..backends import BACKENDS, assert_same, use
 from ..stream.examples import columns, texts

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cautious import TextClassifier, load
-from cautious._labelling.log import read_log, write_log
+from cautious._active.log import read_log, write_log
 from cautious._serve.pile import id_of
 from cautious.cli import main
 

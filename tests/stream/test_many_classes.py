@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cautious import TextClassifier, TextTagger
+from cautious._text import term_table
 from cautious.kernels._reference.text.lists import cells_of
-from cautious.stream._text import capacity
 
 from ..backends import agreed, needs_native
 from .examples import columns, texts
@@ -33,7 +33,7 @@ LETTERS = str.maketrans("0123456789", "ghijklmnop")
 
 
 def every_cell(model):
-    table = model._memory.table
+    table = model._fitted.table
     return cells_of(table, np.arange(table.n_rows))
 
 
@@ -56,11 +56,11 @@ def test_the_backends_agree_and_a_restart_changes_nothing(seed, kind, max_memory
         first.run(X[:40], y[:40])
         second = kind.from_state(first.to_state())
         np.testing.assert_array_equal(second.run(X[40:], y[40:]).uncertainty, expected[40:])
-        assert whole._memory.table.lists
+        assert whole._fitted.table.lists
         return expected, every_cell(whole)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(capacity, "_MANY_CLASSES", 8)
+        patch.setattr(term_table, "_MANY_CLASSES", 8)
         agreed(both_ways)
 
 
@@ -68,12 +68,12 @@ def test_lists_hold_the_dense_tables_profiles_and_predict_as_it_did(backend, mon
     X, y = catalogue(150, 60)
     dense = TextClassifier().fit(X, y)
     before, cells = dense.predict_proba(X[:20]), every_cell(dense)
-    monkeypatch.setattr(capacity, "_MANY_CLASSES", 8)
+    monkeypatch.setattr(term_table, "_MANY_CLASSES", 8)
     listed = TextClassifier().fit(X, y)
-    assert listed._memory.table.lists.spans[:, 1].max() >= 32
+    assert listed._fitted.table.lists.spans[:, 1].max() >= 32
     np.testing.assert_array_equal(every_cell(listed)[:, 1], cells[:, 1])
     dense.set_params(max_memory=2**29).partial_fit([], [])
-    assert dense._memory.table.lists
+    assert dense._fitted.table.lists
     np.testing.assert_array_equal(dense.predict_proba(X[:20]), before)
 
 
@@ -118,7 +118,7 @@ def test_renaming_changes_names_alone():
 @needs_native
 @pytest.mark.parametrize("has_lists", [False, True])
 def test_merged_and_dropped_classes_are_as_good_as_a_fresh_fit(has_lists, monkeypatch):
-    monkeypatch.setattr(capacity, "_MANY_CLASSES", 8 if has_lists else 256)
+    monkeypatch.setattr(term_table, "_MANY_CLASSES", 8 if has_lists else 256)
     (X, y), (test, truth) = texts(4000, 10), texts(2000, 10, seed=1)
     test, truth = test[truth != 9], np.maximum(truth[truth != 9], 2)
     model = TextClassifier(max_error=0.05).fit(X, y).rename({0: 2, 1: 2}).drop(9)

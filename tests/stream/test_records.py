@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 from cautious import TextClassifier, evaluation
-from cautious._features.relevance import weight_of
+from cautious._features.records import weight_of
 from cautious.kernels import _backend
 from cautious.kernels._structures import Documents, Records
-from cautious.stream._text.classifier import labels_learned
 
 from ..backends import agreed, needs_native
 from .examples import columns, one_at_a_time, texts
@@ -220,7 +219,7 @@ def test_a_key_counts_once_however_often_a_record_has_it(picks):
 
     def probabilities(keys):
         own = Documents(np.array([0, len(keys)]), np.array(keys, np.int32), np.ones(len(keys)))
-        model._learner(model._memory).score(Records(["a"], own), found := np.empty((1, 2)))
+        model._learner(model._fitted).score(Records(["a"], own), found := np.empty((1, 2)))
         return found
 
     in_text = set(_backend.active.count_terms(["a"]).columns.tolist())
@@ -257,7 +256,7 @@ def test_a_useless_date_costs_nothing_on_later_rows():
 def test_an_explanation_names_columns_and_adds_up():
     y = [row["plan"] == "pro" for row in ROWS]
     model, row = TextClassifier().fit(ROWS, y), tickets(1, 5)[0][0] | {"plan": "pro"}
-    model._memory.table.state["calibration_shifts"] = 0
+    model._fitted.table.state["calibration_shifts"] = 0
     why = model.explain(row, top=100)
     words = why.words_for | why.words_against
     assert next(iter(words)) == "plan = pro" and f"opened = {row['opened']}" in words
@@ -288,7 +287,7 @@ def test_a_record_is_known_again_after_its_columns_are_revised():
     model = TextClassifier()
     model.run(ROWS, Y)
     others = [row | {"seats": row["seats"] + 1} for row in ROWS]
-    assert labels_learned(model, ROWS + others) == [{label} for label in Y] + [set()] * 150
+    assert model._labels_learned(ROWS + others) == [{label} for label in Y] + [set()] * 150
 
 
 def test_river_passes_records_on():

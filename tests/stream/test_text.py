@@ -293,7 +293,7 @@ def test_what_has_faded_is_dropped(name):
 
 def test_an_explanation_adds_up_to_the_log_odds(backend):
     model = TextClassifier().fit(X, Y)
-    model._memory.table.state["calibration_shifts"] = 0
+    model._fitted.table.state["calibration_shifts"] = 0
     for text in [*texts(5, length=40, seed=1)[0], "", "unheard of"]:
         why, scores = model.explain(text, top=100), np.log(model.predict_proba([text])[0])
         assert why.label == scores.argmax() and why.probability == model.predict_proba([text]).max()

@@ -8,15 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cautious import TextClassifier
-from cautious.kernels._cuts import GUESS
+from cautious.kernels._thresholds import PREDICTION
 
 from ..backends import agreed
 from .examples import WORDS
 
 
 def described(model, asked):
-    guesses = np.empty(len(asked), GUESS)
-    model._learner(model._memory).score(model._read(asked).documents, None, guesses)
+    guesses = np.empty(len(asked), PREDICTION)
+    model._learner(model._fitted).score(model._read(asked).documents, None, guesses)
     return guesses
 
 
@@ -31,7 +31,7 @@ def test_every_backend_describes_edited_texts_alike(seed, length, is_small):
     def job():
         model = TextClassifier(max_memory=2**17 if is_small else 2**24).fit(X[:10] + X[:4], y)
         guesses = described(model, X)
-        return [guesses[name] for name in GUESS.names], model._memory.table.sketches
+        return [guesses[name] for name in PREDICTION.names], model._fitted.table.sketches
 
     agreed(job)
 
@@ -39,13 +39,13 @@ def test_every_backend_describes_edited_texts_alike(seed, length, is_small):
 def test_familiarity_is_its_definition(backend):
     """Three columns that are equally rare weigh the same, and the guessed class has seen two."""
     model = TextClassifier().fit([{0: 1, 1: 1}, {2: 1, 3: 1}], ["a", "b"])
-    table = model._memory.table
+    table = model._fitted.table
     weights, roots = table.cells[np.isin(table.keys, [0, 1, 2]), :, 1:3].sum(axis=0) / math.sqrt(3)
     cosines = roots / np.sqrt(table.norms[:2])
     lead = 3 * weights[0] - 2 * weights[1] - 4 * cosines[1] / cosines[0]
     (guess,) = described(model, [{0: 1, 1: 1, 2: 1}])
-    assert guess["guess"] == 0
-    assert guess["familiarity"] == pytest.approx(4 * math.log(2 / 3 + 0.02) + lead, abs=1e-4)
+    assert guess["predicted"] == 0
+    assert guess["ood_score"] == pytest.approx(4 * math.log(2 / 3 + 0.02) + lead, abs=1e-4)
 
 
 def test_near_copies_are_the_texts_that_were_made_so(backend):

@@ -61,7 +61,7 @@ def test_run_is_the_loop_and_survives_a_restart_on_every_backend(seed, kind, dim
         return (
             expected,
             whole.predict_proba(X[:4]),
-            whole._memory.monitor.up_to_date().checks["familiarity"],
+            whole._fitted.monitor.up_to_date().samples["ood_score"],
         )
 
     agreed(three_ways)
@@ -173,7 +173,7 @@ def test_a_full_store_keeps_a_rare_class_and_follows_changes_of_class():
     model = TextClassifier(encoder=encoder(), max_memory=2**21)
     model.partial_fit(["refund invoice"], [9]).partial_fit(X, y)
     assert (
-        model._memory.examples.n_kept < 400 and model.explain("money invoice").examples[0][1] == 9
+        model._fitted.examples.n_kept < 400 and model.explain("money invoice").examples[0][1] == 9
     )
     model = pickle.loads(pickle.dumps(model.rename({0: 1}).drop(2, 9)))
     assert {label for x in X[:30] for _, label, _ in model.explain(x).examples} == {1, 3}

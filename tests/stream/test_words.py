@@ -8,8 +8,7 @@ import pytest
 
 import cautious
 from cautious import ICC, Graph, MaxI, TextClassifier
-from cautious.stream import _memory
-from cautious.stream._hashing import hashed_record, hashed_words, note_hashing
+from cautious._online import fitted_state
 
 FORMAT_1 = Path(__file__).parents[1] / "saving" / "format-1"
 OTHERS = ["where is my parcel", "the app crashes", "please cancel the plan"]
@@ -110,15 +109,15 @@ def test_a_saved_model_learns_on_with_tokenizer_1_until_it_is_fitted_anew():
 def test_hashed_words_follow_the_model_and_only_like_models_merge(monkeypatch):
     def taught():
         model = MaxI()
-        model.learn(hashed_words("c", model), "a")
-        note_hashing(model)
+        model.learn(model._document("c"), "a")
+        model._note_reads_text()
         return model
 
     new = taught()
-    monkeypatch.setattr(_memory, "TOKENIZER_VERSION", 1)
+    monkeypatch.setattr(fitted_state, "TOKENIZER_VERSION", 1)
     old = taught()
-    for hashed in hashed_words, lambda text, model: hashed_record({"body": text}, model):
-        assert hashed("c++", old) == hashed("c", old)
-        assert hashed("c++", new) != hashed("c", new)
+    for form in str, lambda text: {"body": text}:
+        assert old._document(form("c++")) == old._document(form("c"))
+        assert new._document(form("c++")) != new._document(form("c"))
     with pytest.raises(ValueError, match="read words differently"):
         new.merge(old)

@@ -1,22 +1,139 @@
 """Records as a text and terms of their own, in the same way for any later record."""
 
+import math
 import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, get_args
 
 import numpy as np
 
-from .._base.labels import Labels
-from .._storage import schema
-from .._tables.frames import Frame, Kind, Series, are_texts, count_words
+from .._io.cells import number_in, seconds_in
+from .._io.frames import Frame, Kind, Series, are_texts, as_floats, count_words
+from .._persistence import schema
+from .._utils.labels import Labels
 from ..kernels import _backend, _checks
-from ..kernels._reference.text.records import keys_of, mixed, parts
-from ..kernels._structures import Array, Column, Int64s, Records
-from . import fields
-from .fields import N_PARTS, Field
-from .relevance import weight_of
+from ..kernels._reference.text.records import RESOLUTIONS, keys_of, mixed, parts
+from ..kernels._structures import Array, Coding, Column, Flags, Floats, Int64s, Records
+
+_OCTAVE = 52  # the bits of a float's fraction
+N_PARTS = {"text": 0, "category": 1, "number": RESOLUTIONS, "date": 7, None: 0}
+#: In words. Without labels to tell, a column is taken to say more than one word does, unless
+#: it is a date, with its many parts.
+_USUAL_WEIGHT, _USUAL_DATE_WEIGHT = 2.0, 0.25
+
+
+@dataclass(frozen=True)
+class Field:
+    """How a column is read.
+
+    A number's terms are bins of its float's bits, which are even on a scale close to the logarithm.
+    A bin is named by its place and width, so what was learned stays true when `level` changes.
+    """
+
+    kind: Kind | None = None  # None until the column has had a value
+    is_open: bool = False  # strings, which more rows may show to be texts or categories
+    length: float = 0.0  # in words
+    level: int = _OCTAVE  # the widest bins hold 2**level floats
+    low: float = -1e308  # a number beyond those met counts as the nearest of them
+    high: float = 1e308
+    weights: tuple[float, ...] = ()  # of its parts, or none for the usual
+
+    @cached_property
+    def coding(self) -> Coding:
+        """Its counts are those that the model damps to the weights."""
+        usual = _USUAL_DATE_WEIGHT if self.kind == "date" else _USUAL_WEIGHT
+        weights = self.weights or [usual] * N_PARTS[self.kind]
+        counts = tuple((1 + weight % 1) * 2.0 ** (weight // 1) - 1 for weight in weights)
+        return Coding(self.kind, self.level, self.low, self.high, counts)
+
+
+def salt_of(name: Any) -> int:
+    return zlib.crc32(f"{name}\0".encode(errors="surrogatepass"))
+
+
+def spelt(value: Any) -> str:
+    """So that 12, 12.0 and "12" are one value."""
+    if type(value) is str:
+        return value
+    if value is None or value != value:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def strings(series: Series) -> list[str]:
+    cells = series.values.tolist()
+    return [cell or "" for cell in cells] if series.type == "strings" else [*map(spelt, cells)]
+
+
+def categories(series: Series) -> Floats:
+    """A hash of each value, or NaN for a blank."""
+    cells = series.values.tolist()
+    return _backend.active.hash_cells(cells if series.type == "strings" else [*map(spelt, cells)])
+
+
+def parsed(value: Any, kind: Kind) -> float | None:
+    """A cell of any type as a number or as seconds: NaN if it is missing, None if it is neither."""
+    cell = spelt(value).strip()
+    try:
+        number = seconds_in(cell) if kind == "date" else number_in(cell, ".")
+    except (ValueError, OverflowError):
+        return None
+    return None if number is None or math.isinf(number) else number
+
+
+def quantities(series: Series, kind: Kind, name: Any) -> tuple[Floats, Flags | None]:
+    """Numbers or seconds, and which cells, if any, hold something else."""
+    if series.type in ("number", "date", None):
+        return as_floats(series, name), None
+    cells = series.values.tolist()
+    found = {cell: math.inf if (x := parsed(cell, kind)) is None else x for cell in {*cells}}
+    values = np.fromiter(map(found.__getitem__, cells), np.float64, len(cells))
+    is_stray = np.isinf(values)
+    return np.where(is_stray, np.nan, values), is_stray if is_stray.any() else None
+
+
+def scale_of(values: Floats) -> dict[str, Any]:
+    """A number field's level and range, from a sample."""
+    values = np.sort(values[~np.isnan(values)])
+    bits = np.sort(abs(values[values != 0])).view(np.int64)
+    if not len(bits) or values[0] == values[-1]:
+        return {}
+    spread = int(bits[len(bits) * 9 // 10] - bits[len(bits) // 10]) or int(np.ptp(bits))
+    level = spread.bit_length() - 1 if spread else _OCTAVE
+    return {"level": level, "low": float(values[0]), "high": float(values[-1])}
+
+
+#: In words. A useless column at the weight of a useful one would drown a short text.
+_HEAVIEST, _SCALE = 4.0, 5.0
+_PRIME = 2**42 - 11  # which leaves a code room for a class beside it
+_STEPS = 8  # to a word, so that no machine's rounding changes a weight
+
+
+def weight_of(codes: Int64s, classes: Int64s, doubt: float = 1.0, lightest: float = 0.5) -> float:
+    """It follows the correlation ratio of each class with the codes, less what chance would give.
+
+    `doubt` standard deviations are added: with few labels a column has the benefit of the doubt.
+    """
+    n, totals = len(codes), np.bincount(classes)
+    pairs = np.sort((codes + 1) % _PRIME * len(totals) + classes)
+    starts = np.flatnonzero(np.diff(pairs, prepend=-1))
+    counts, (values, own) = np.diff(starts, append=n), np.divmod(pairs[starts], len(totals))
+    groups = np.cumsum(np.diff(values, prepend=values[0]) > 0)
+    sizes, is_told = np.bincount(groups, counts), (totals > 1) & (totals < n)
+    if len(sizes) == n or not is_told.any():
+        return lightest
+    squares, totals = np.bincount(own, counts**2 / sizes[groups])[is_told], totals[is_told]
+    ratio, chance = (
+        np.mean((n * squares / totals - totals) / (n - totals)),
+        (len(sizes) - 1) / (n - 1),
+    )
+    deviation = np.sqrt(2 * chance / (n - len(sizes)) / max(len(totals) - 1, 1))
+    told = max((ratio - chance) / (1 - chance) + doubt * deviation, 0)
+    return round(_STEPS * min(max(_SCALE * told**0.5, lightest), _HEAVIEST)) / _STEPS
+
 
 KINDS = get_args(Kind)
 _SAMPLE = 4096  # labelled rows, which know a column's weight to a few percent
@@ -140,12 +257,12 @@ class Columns:
     def _column(self, name: Any, series: Series) -> Column:
         field, strays = self.fields[name], None
         if field.kind == "number" or field.kind == "date":
-            values, is_stray = fields.quantities(series, field.kind, name)
+            values, is_stray = quantities(series, field.kind, name)
             if is_stray is not None:
-                strays = np.where(is_stray, fields.categories(series), np.nan)
+                strays = np.where(is_stray, categories(series), np.nan)
         else:
-            values = fields.categories(series)
-        return fields.salt_of(name), field.coding, values, strays
+            values = categories(series)
+        return salt_of(name), field.coding, values, strays
 
     def _columns(self, frame: Frame) -> dict[Any, Column]:
         given = frame.columns
@@ -161,7 +278,7 @@ class Columns:
         """
         texts, columns = self.texts(frame), [*self._columns(frame).values()]
         worded = [
-            (fields.salt_of(name), cells)
+            (salt_of(name), cells)
             for name, cells in [*self.phrases(frame).items(), *[*texts.items()][:-1]]
         ]
         own = _backend.active.record_terms(len(frame), columns, worded, tokenizer)
@@ -170,7 +287,7 @@ class Columns:
 
 def in_column(name: Any, keys: Array) -> Array:
     """The keys of words as pieces of one column."""
-    return ~mixed(fields.salt_of(name), keys)
+    return ~mixed(salt_of(name), keys)
 
 
 def _joined(texts: dict[Any, list[str]], n_rows: int) -> list[str]:
@@ -180,18 +297,18 @@ def _joined(texts: dict[Any, list[str]], n_rows: int) -> list[str]:
 def _strings(frame: Frame, name: Any) -> list[str]:
     if name not in frame.columns:
         return [""] * len(frame)
-    return fields.strings(frame.columns[name])
+    return strings(frame.columns[name])
 
 
 def _lengths(cells: list[Any]) -> list[int]:
-    return count_words([fields.spelt(cell)[:_OPENING] for cell in cells])
+    return count_words([spelt(cell)[:_OPENING] for cell in cells])
 
 
 def _are_mostly(kind: Kind, cells: list[Any]) -> bool:
     """Nine in ten of those that are not missing."""
     n_read = n_strays = 0
     for cell in cells:
-        value = fields.parsed(cell, kind)
+        value = parsed(cell, kind)
         n_read, n_strays = (
             n_read + (value is not None and value == value),
             n_strays + (value is None),
@@ -214,7 +331,7 @@ def _first_field(series: Series, n_values: int) -> Field:
     if _are_mostly("date", cells):
         return Field("date")
     if len(cells) >= _FEWEST and _are_mostly("number", cells):
-        has_codes = any(_CODE.fullmatch(fields.spelt(cell)) for cell in cells)
+        has_codes = any(_CODE.fullmatch(spelt(cell)) for cell in cells)
         return Field("category" if has_codes else "number")
     length = float(np.mean(_lengths(cells[:_FEWEST])))
     return Field("text" if length > 1 else "category", is_open=True, length=length)
@@ -231,7 +348,7 @@ def _revised(field: Field, sample: Array, classes: Int64s, is_early: bool) -> Fi
         if is_early:
             field = replace(field, length=length)
     if field.kind == "number":
-        field = replace(field, **fields.scale_of(values))
+        field = replace(field, **scale_of(values))
         if len(classes) < _FEWEST:
             field = replace(field, low=Field.low, high=Field.high)
     if len(classes) < _FEWEST or not N_PARTS[field.kind] or np.isnan(values).all():

@@ -5,9 +5,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from .._labelling.renames import Changes, steps_to
-from ..stream._text.classifier import labels_learned
-from ..stream._text.teaching import class_sizes
+from .._active.renames import Changes, steps_to
 from .database import Database
 from .forms import Form, has_learned
 from .lessons import Lesson, Lessons
@@ -46,7 +44,7 @@ def adopt(model: Any, checksum: str, database: Database, snapshots: Snapshots, n
 def learned_by(model: Any, lessons: Sequence[Lesson]) -> list[set[Any]]:
     """The labels under which the model has learned each one's very text."""
     form = Form.of(model)
-    return labels_learned(model, [form.shaped(lesson.x) for lesson in lessons]) if lessons else []
+    return model._labels_learned([form.shaped(lesson.x) for lesson in lessons]) if lessons else []
 
 
 def _start_from(model: Any, database: Database, name: str) -> int:
@@ -62,7 +60,7 @@ def _start_from(model: Any, database: Database, name: str) -> int:
         database.set("kind", kind)
     for table in "questions", "labels":  # another model's decisions are no check of this one
         database.execute(f"UPDATE {table} SET weight = 0 WHERE weight > 0")
-    n_lacking, classes = 0, {*class_sizes(model)}
+    n_lacking, classes = 0, {*model._class_sizes()}
     for page in lessons.pages():
         found = learned_by(model, page)
         for lesson, learned in zip(page, found, strict=True):
@@ -77,7 +75,7 @@ def _start_from(model: Any, database: Database, name: str) -> int:
 
 def _follow(changes: Changes, model: Any, base: Any, database: Database) -> Any:
     """Change the classes of all that is stored, as `cautious model` did. Returns the base."""
-    spelt = {str(label): label for label in class_sizes(model)}
+    spelt = {str(label): label for label in model._class_sizes()}
 
     def renamed(label: Any) -> Any:
         new = changes.get(str(label), label)
@@ -91,7 +89,7 @@ def _follow(changes: Changes, model: Any, base: Any, database: Database) -> Any:
                 lessons.remove(lesson)
             else:
                 lessons.put([lesson._replace(label=label, guess=_each(renamed, lesson.guess))])
-    names = {label: renamed(label) for label in class_sizes(base)} if has_learned(base) else {}
+    names = {label: renamed(label) for label in base._class_sizes()} if has_learned(base) else {}
     if not (kept := {old: new for old, new in names.items() if new is not None}):
         return clone(model)
     return base.drop(*names.keys() - kept.keys()).rename(kept)

@@ -11,7 +11,6 @@ from fastapi.security import HTTPBearer
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .._version import __version__
-from ..stream._text.teaching import class_sizes
 from . import exports, schema
 from .bodies import MOST_ITEMS, each, read_given, read_id, read_x
 from .desk import Desk, card_of
@@ -19,7 +18,6 @@ from .figures import metrics_of, overview_of, status_of
 from .forms import text_of
 from .groups import groups_of
 from .guard import Access, Guard, failure_of
-from .guesses import shortlist_of
 from .pool import Pool
 from .queue import judge, most_useful
 from .refusals import Refusal
@@ -125,7 +123,7 @@ def _api(service: Service, pool: Pool | None, upkeep: Upkeep) -> APIRouter:
                     "confidence": guess.confidence,
                     "reason": own.reason,
                     "asked": own.asked,
-                    "shortlist": shortlist_of(guess.ranked, service.rule),
+                    "shortlist": guess.shortlist,
                 }
                 for own, guess in zip(waiting, await judge(service, waiting), strict=True)
             ]
@@ -163,7 +161,7 @@ def _reviewing(service: Service, pool: Pool | None) -> APIRouter:
     router, desk, slow_job = APIRouter(prefix="/review"), Desk(service, pool), asyncio.Lock()
 
     def kind_of_labels() -> dict[str, bool]:
-        are_integers = {*map(type, class_sizes(service.model))} == {int}
+        are_integers = {*map(type, service.model._class_sizes())} == {int}
         return {"are_tags": service.are_tags, "are_integers": are_integers}
 
     @router.post("/seat/{reviewer}")
@@ -175,7 +173,7 @@ def _reviewing(service: Service, pool: Pool | None) -> APIRouter:
         return Json(
             {
                 "question": waiting and await card_of(service, waiting),
-                "classes": [*map(str, class_sizes(service.model))],
+                "classes": [*map(str, service.model._class_sizes())],
                 "n_skipped": desk.n_skipped(name),
                 "status": status_of(service, pool),
             }

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
-from .._tables.names import LONGEST_NAME, clean_label, quoted
+from .._io.table import LONGEST_NAME, clean_label, quoted
 from ..kernels._checks import MAX_VALUE
 from .forms import Form
 from .refusals import Refusal

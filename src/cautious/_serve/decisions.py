@@ -10,7 +10,7 @@ from contextlib import suppress
 from json.encoder import encode_basestring_ascii
 from typing import Any, NamedTuple
 
-from ..stream._text.serving import Brief
+from ..selective._results import BriefDecision
 from .database import Database
 from .verdicts import Names, Verdict
 
@@ -102,7 +102,7 @@ class Decisions:
         #: Ids that do not expire, since people are looking at them.
         self.spared: Collection[str] = ()
 
-    def add(self, X: Sequence[Any], decisions: Sequence[Brief]) -> range:
+    def add(self, X: Sequence[Any], decisions: Sequence[BriefDecision]) -> range:
         """Store them, and return their numbers."""
         first = max(self._last + 1, _now())
         numbers, self._last = range(first, first + len(X)), first + len(X) - 1

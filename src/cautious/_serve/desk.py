@@ -4,7 +4,6 @@ import time
 from collections import deque
 from typing import Any
 
-from ..stream._text.teaching import class_sizes
 from .forms import opening_of
 from .guesses import guesses_of, spelt
 from .pool import Pool
@@ -98,7 +97,7 @@ async def card_of(service: Service, waiting: Waiting) -> dict[str, Any]:
     """The question, the likeliest classes, and the words that swayed the guess."""
     await service.keeper.encode([waiting.x])
     model, x, shown = service.model, service.keeper.form.shaped(waiting.x), waiting.x
-    [guess] = guesses_of(model, [x])
+    [guess] = guesses_of(model, [x], service.rule)
     card = waiting._asdict() | {
         "x": opening_of(shown, SHOWN),
         "is_cut": opening_of(shown, SHOWN) != shown,
@@ -107,7 +106,7 @@ async def card_of(service: Service, waiting: Waiting) -> dict[str, Any]:
         "tags": [*map(str, guess.label)] if service.are_tags else None,
         "why": None,
     }
-    if sum(size > 0 for size in class_sizes(model).values()) > (not service.are_tags):
+    if sum(size > 0 for size in model._class_sizes().values()) > (not service.are_tags):
         why = model.explain(opening_of(x, SHOWN), top=_WORDS)
         card["why"] = {
             "label": str(why.label),

@@ -7,15 +7,13 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
 
-from .._labelling.log import identity_of
-from .._labelling.pile import write_pile
-from .._tables.delimited import CsvWriter
-from .._tables.json_lines import JsonLinesWriter
-from .._tables.names import key_of
-from .._tables.outputs import Writer
-from .._tables.results import Results
-from .._tables.tags import tags_cell
-from .._tables.typed import as_cell
+from .._active.log import identity_of
+from .._active.pile import write_pile
+from .._io.delimited import CsvWriter
+from .._io.json_lines import JsonLinesWriter
+from .._io.labels import tags_cell
+from .._io.outputs import Results, Writer
+from .._io.table import as_cell, key_of
 from .bodies import MOST_FIELDS
 from .lessons import Lesson
 from .pile import id_of

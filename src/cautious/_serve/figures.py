@@ -5,9 +5,8 @@ import time
 from collections import Counter
 from typing import Any
 
-from .._labelling.loop import target_of
-from .._selective.status import wilson
-from ..stream._text.teaching import class_sizes
+from .._active.loop import target_of
+from ..selective._results import wilson
 from .lessons import as_set
 from .pool import Pool
 from .service import Service
@@ -41,7 +40,7 @@ def status_of(service: Service, pool: Pool | None) -> dict[str, Any]:
         "n_decided": status.n_decided,
         "n_answered": status.n_answered,
         "n_asked": status.n_asked,
-        "n_classes": len(class_sizes(model)),
+        "n_classes": len(model._class_sizes()),
         "coverage": _known(status.coverage),
         "error": _known(status.error),
         "error_interval": status.error_interval,
@@ -105,7 +104,7 @@ def _by_class(service: Service) -> list[dict[str, Any]]:
             "precision": right[label] / guessed[label] if guessed[label] else None,
             "recall": right[label] / true[label] if true[label] else None,
         }
-        for label, size in class_sizes(service.model).items()
+        for label, size in service.model._class_sizes().items()
     ]
 
 

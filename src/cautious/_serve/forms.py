@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, Self
 
-from .._tables.names import listed
+from .._io.table import listed
 from .refusals import Refusal
 
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.cluster import AgglomerativeClustering
 
-from .._features.texts import words_of
-from ..stream._text.serving import likeness_of
+from .._features.hashing import words_of
 from .decisions import id_of
 from .forms import Form, opening_of, text_of
 from .pool import Pool
@@ -40,7 +39,7 @@ async def groups_of(service: Service, pool: Pool | None) -> list[dict[str, Any]]
 
 def _groups(model: Any, texts: dict[str, Any]) -> list[dict[str, Any]]:
     """A model may be sure of a stranger, so its likeness to what is learned tells more."""
-    similarity, covered, _ = likeness_of(model, [*map(Form.of(model).shaped, texts.values())])
+    similarity, covered, _ = model._similarities([*map(Form.of(model).shaped, texts.values())])
     least = _ALIKE if model.encoder is None else _ALIKE_IN_MEANING
     clusters = AgglomerativeClustering(
         None, metric="precomputed", linkage="average", distance_threshold=1 - least

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from .._base.warn import warn
-from .._tables.names import quoted
+from .._io.table import quoted
+from .._utils.messages import warn
 from .refusals import Refusal
 from .wire import Json
 

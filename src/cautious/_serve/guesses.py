@@ -6,23 +6,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels._structures import Floats
-from ..stream import TextTagger
-from ..stream._text.serving import Brief
-from ..stream._text.teaching import class_sizes
+from ..selective._results import BriefDecision
+from ..selective._rules import ShortlistRule
 
-N_KEYS = 9  # a shortlist goes on the number keys
+N_KEYS = 9  # the page offers the likeliest classes on the number keys
 
 
 class Guess(NamedTuple):
     label: Any  # None before anything is learned, and a list for a tagger
     confidence: float
     ranked: list[tuple[Any, float]]  # the likeliest classes, with their probabilities
+    shortlist: list[Any]
 
 
-def guesses_of(model: Any, X: Sequence[Any]) -> list[Guess]:
-    are_tags = isinstance(model, TextTagger)
-    if not X or not (classes := [*class_sizes(model)]):
-        return [Guess([] if are_tags else None, 0.0, []) for _ in X]
+def guesses_of(model: Any, X: Sequence[Any], rule: ShortlistRule) -> list[Guess]:
+    are_tags = model._capabilities.is_multilabel
+    if not X or not (classes := [*model._class_sizes()]):
+        return [Guess([] if are_tags else None, 0.0, [], []) for _ in X]
     probabilities: Floats = model.predict_proba(X)
     order = np.argsort(-probabilities, axis=1, kind="stable")[:, :N_KEYS]
     shares = np.take_along_axis(probabilities, order, axis=1).tolist()
@@ -30,43 +30,41 @@ def guesses_of(model: Any, X: Sequence[Any]) -> list[Guess]:
         [(classes[k], share) for k, share in zip(*row, strict=True)]
         for row in zip(order.tolist(), shares, strict=True)
     ]
+    shortlists = rule.apply(probabilities, classes)
     if not are_tags:
-        return [Guess(*own[0], own) for own in ranked]
+        return [Guess(*own[0], own, listed) for own, listed in zip(ranked, shortlists, strict=True)]
     yeses = probabilities >= model.cuts_
     confidence = np.where(yeses, probabilities, 1 - probabilities).prod(axis=1).tolist()
     tags = [[classes[k] for k in np.flatnonzero(row)] for row in yeses]
-    return [*map(Guess, tags, confidence, ranked)]
+    return [*map(Guess, tags, confidence, ranked, shortlists)]
 
 
-def shortlist_of(ranked: Sequence[tuple[Any, float]], rule: tuple[float, float]) -> list[Any]:
-    """By a `shortlist_rule`."""
-    (least, total), listed, before = rule, list[Any](), 0.0
-    for label, share in ranked:
-        if listed and (not share or (share < least and before >= total)):
-            break
-        listed.append(label)
-        before += share
-    return listed
+def shortlists_for(decisions: Sequence[BriefDecision], rule: ShortlistRule) -> list[list[Any]]:
+    """Return a shortlist for each of one model's decisions, which all have the same classes."""
+    shortlists: list[list[Any]] = []
+    longer = []
+    for position, decision in enumerate(decisions):
+        if type(decision.label) is tuple:
+            shortlists.append(_given_or_doubted(decision))
+        elif decision.label is None:
+            shortlists.append([])
+        else:
+            shortlists.append([decision.label])
+            if not rule.lists_one(1 - decision.uncertainty):
+                longer.append(position)
+    if longer:
+        probabilities = np.array([decisions[position].scores for position in longer])
+        listed = rule.apply(probabilities, decisions[longer[0]].classes)
+        for position, labels in zip(longer, listed, strict=True):
+            shortlists[position] = labels
+    return shortlists
 
 
-def shortlist_for(decision: Brief, rule: tuple[float, float]) -> list[Any]:
-    """A tagger's has the tags that it gives or doubts."""
-    label, classes, scores = decision.label, decision.classes, decision.scores
-    if type(label) is tuple:
-        share_of = dict(zip(classes, scores, strict=True))
-        calls = dict.fromkeys(label + decision.doubtful)
-        return sorted(calls, key=lambda tag: -share_of.get(tag, 0))
-    if label is None:
-        return []
-    least, total = rule
-    if 1 - decision.uncertainty >= total:  # so only the first rule can list another
-        if decision.uncertainty < least:
-            return [label]
-        order = [k for k, share in enumerate(scores) if share >= least]
-    else:
-        order = [*range(len(scores))]
-    order.sort(key=scores.__getitem__, reverse=True)
-    return shortlist_of([(classes[k], scores[k]) for k in order[:N_KEYS]], rule) or [label]
+def _given_or_doubted(decision: BriefDecision) -> list[Any]:
+    """Return a tagger's shortlist, the likeliest tag first."""
+    probability_of = dict(zip(decision.classes, decision.scores, strict=True))
+    tags = dict.fromkeys(decision.label + decision.doubtful)
+    return sorted(tags, key=lambda tag: -probability_of.get(tag, 0))
 
 
 def spelt(label: Any) -> Any:

@@ -12,10 +12,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from .._labelling.loop import teach
-from ..stream import Decision
-from ..stream._text.serving import carry_traffic, pass_decisions
-from ..stream._text.teaching import encode_ahead
+from .._active.loop import teach
+from ..selective._results import Decision
 from .forms import Form, has_learned
 from .lessons import Lesson, Lessons
 from .snapshots import Snapshots, model_from
@@ -65,7 +63,7 @@ class Keeper:
             if lesson.in_base:
                 continue
             if is_replay and lesson.n_decided and not is_new:
-                pass_decisions(model, lesson.n_decided)
+                model._pass_decisions(lesson.n_decided)
             x = lesson.x if form.is_open else form.shaped(lesson.x)
             if lesson.source == "asked" and lesson.verdict:
                 model.learn(x, lesson.label, self._names.decision_of(lesson.verdict))
@@ -92,13 +90,13 @@ class Keeper:
             self._put_in_service(model)
 
     def _put_in_service(self, model: Any) -> None:
-        carry_traffic(self.live, model)
+        model._adopt_traffic(self.live)
         self.live, self.form = model, Form.of(model)
 
     async def encode(self, X: Sequence[Any]) -> None:
         """Do an encoder's slow work in a thread, so that the model then finds it done."""
         if self.live.encoder is not None and X:
-            await asyncio.to_thread(encode_ahead, self.live, [*map(self.form.shaped, X)])
+            await asyncio.to_thread(self.live._encode_ahead, [*map(self.form.shaped, X)])
 
     async def _replay(self, model: Any, position: int, *until: int) -> int:
         """Requests are served between pages. None is between the last page and the return."""
@@ -130,7 +128,7 @@ class Keeper:
         model = await asyncio.to_thread(copy.copy, self._settled)
         position = await self._replay(model, self._settled_position)
         if has_learned(model):
-            pass_decisions(model, self.n_decided)
+            model._pass_decisions(self.n_decided)
         return model, position
 
     async def twin(self) -> Any:
@@ -138,7 +136,7 @@ class Keeper:
         await self.relearn()
         async with self._turn:
             model, _ = await self._twin()
-            carry_traffic(self.live, model)
+            model._adopt_traffic(self.live)
             return model
 
     async def relearn(self) -> None:
@@ -167,7 +165,7 @@ class Keeper:
             n_unsaved = self._settled_position - self._saved_position
             is_due = waited >= SAVING_PERIOD or n_unsaved >= _UNSAVED
             if is_due and waited >= _REST * self._save_took and not self._is_saved:
-                carry_traffic(self.live, self._settled)
+                self._settled._adopt_traffic(self.live)
                 await self._save(self._settled, self._settled_position)
 
     async def save(self) -> None:

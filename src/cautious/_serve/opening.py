@@ -10,14 +10,11 @@ from typing import Any
 import filelock
 from sklearn.base import clone
 
-from .._labelling.log import database_of
-from .._labelling.renames import checksum_of
+from .._active.log import database_of
+from .._active.renames import checksum_of
+from .._io.table import quoted
 from .._loading import load_as
-from .._selective.targets import Targets
-from .._tables.names import quoted
-from ..stream._hashing import check_reads_text
-from ..stream._text.model import TextModel
-from ..stream._text.teaching import class_sizes
+from ..selective._targets import Targets
 from .adopting import adopt
 from .database import Database
 from .decisions import Limits
@@ -40,13 +37,13 @@ class Files:
     def stored_model(self, encoder: Any = None) -> Any:
         """That of the file, or if it is missing the one that the stored labels were taught to."""
         if self._checksum:
-            model = load_as(self._name, TextModel, "a TextClassifier or a TextTagger", encoder)
+            model = load_as(self._name, ["texts"], "a TextClassifier or a TextTagger", encoder)
         elif len(Lessons(self._database)):
             model = model_from([*self._snapshots.base_parts()], encoder)
         else:
             return None
-        check_reads_text(model, self._name)
-        for name in [*class_sizes(model), *getattr(model, "columns_", ())]:
+        model._check_reads_text(self._name)
+        for name in [*model._class_sizes(), *getattr(model, "columns_", ())]:
             if not isinstance(name, str | int | float):
                 raise ValueError(f"{self._name} has the class or column {quoted(name)}, not JSON")
         return model if has_learned(model) else clone(model)
@@ -64,7 +61,7 @@ class Files:
         service = Service(model, position, database, snapshots, limits)
         asyncio.run(service.keeper.start())
         if pile:  # whose texts are judged by the targets
-            Targets.of(model).check_classes(class_sizes(service.model))
+            Targets.of(model).check_classes(service.model._class_sizes())
         return service, pile and Pool(service, pile, name, seed)
 
 

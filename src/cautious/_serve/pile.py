@@ -6,11 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
-from .._labelling.log import document_of, has_words, identity_of, read_log
-from .._labelling.renames import following, settle
-from .._tables.classes import Classes
-from .._tables.documents import Document
-from ..stream._text.teaching import class_sizes
+from .._active.log import document_of, has_words, identity_of, read_log
+from .._active.renames import following, settle
+from .._io.documents import Document
+from .._io.labels import Classes
 from .adopting import learned_by
 from .database import Database
 from .lessons import Lesson, Lessons, blank_lesson
@@ -48,7 +47,7 @@ def take_in(pile: Pile, model: Any, name: str, database: Database, snapshots: Sn
 
     Returns the pile with its labels as the model now names them.
     """
-    lessons, classes = Lessons(database), class_sizes(model)
+    lessons, classes = Lessons(database), model._class_sizes()
     gone = {old: new for old, new in settle(name).items() if old not in map(str, classes)}
     pile = pile._replace(documents=following(gone, pile.name, pile.documents))
     new, undone = [], lessons.undone

@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from .._labelling.log import Entry, Question, entry_of, has_words, read_log, write_log
-from .._labelling.loop import Loop
-from .._tables.documents import Document
+from .._active.log import Entry, Question, entry_of, has_words, read_log, write_log
+from .._active.loop import Loop
+from .._io.documents import Document
 from .lessons import Lesson, blank_lesson
 from .pile import Pile, id_of
 from .queue import Waiting

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from .._labelling.log import has_words
+from .._active.log import has_words
 from .decisions import id_of, number_of
 from .forms import opening_of, text_of
 from .guesses import Guess, guesses_of
@@ -38,7 +38,7 @@ def _lot_of(number: int) -> int:
 async def judge(service: Service, waiting: Sequence[Waiting]) -> list[Guess]:
     X = [opening_of(own.x, READ) for own in waiting]
     await service.keeper.encode(X)
-    return guesses_of(service.model, [*map(service.keeper.form.shaped, X)])
+    return guesses_of(service.model, [*map(service.keeper.form.shaped, X)], service.rule)
 
 
 def fetch(service: Service, id: str, asked: str) -> Waiting | None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..kernels._cuts import REASONS
+from ..kernels._thresholds import REASONS
 from .bodies import LONGEST_ID, MOST_FIELDS, MOST_ITEMS
 
 

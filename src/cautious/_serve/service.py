@@ -4,15 +4,13 @@ import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._base.labels import MAX_CLASSES, sort_key
-from .._tables.names import clean_label, quoted
-from ..stream import TextTagger
-from ..stream._text.serving import check_room, decide_each, rule_of_shortlists
-from ..stream._text.teaching import class_sizes
+from .._io.table import clean_label, quoted
+from .._utils.labels import MAX_CLASSES, sort_key
+from ..selective._rules import ShortlistRule
 from .bodies import Given
 from .database import Database
 from .decisions import Decided, Decisions, Limits, id_of
-from .guesses import guesses_of, shortlist_for
+from .guesses import guesses_of, shortlists_for
 from .keeper import Keeper
 from .lessons import Lesson, Lessons, Source, blank_lesson
 from .refusals import Refusal
@@ -37,8 +35,8 @@ class Service:
         self.database, self._snapshots, names = database, snapshots, Names(database)
         self.decisions, self.lessons = Decisions(database, names, limits), Lessons(database)
         self.keeper = Keeper(model, position, self.lessons, snapshots, names)
-        self.are_tags = isinstance(model, TextTagger)
-        self._rule: tuple[float, float] | None = None
+        self.are_tags = model._capabilities.is_multilabel
+        self._rule: ShortlistRule | None = None
         self._rule_age = 0
 
     @property
@@ -46,15 +44,17 @@ class Service:
         return self.keeper.live
 
     @property
-    def rule(self) -> tuple[float, float]:
+    def rule(self) -> ShortlistRule:
         if not self._rule or self._rule_age >= _RULE_AGE:
-            self._rule, self._rule_age = rule_of_shortlists(self.model, COVERAGE), 0
+            self._rule, self._rule_age = self.model._controller()._shortlist_rule(COVERAGE), 0
         return self._rule
 
     def decide(self, X: Sequence[Any]) -> list[dict[str, Any]]:
         keeper, rule = self.keeper, self.rule
-        decisions = decide_each(keeper.live, [*map(keeper.form.shaped, X)])
+        decisions = keeper.live._decide_each([*map(keeper.form.shaped, X)])
         keeper.note_decisions(len(X))
+        numbers = self.decisions.add(X, decisions)
+        shortlists = shortlists_for(decisions, rule)
         return [
             {
                 "id": id_of(number),
@@ -63,16 +63,16 @@ class Service:
                 "abstain": decision.reason is not None,
                 "reason": decision.reason,
                 "ask": decision.ask,
-                "shortlist": shortlist_for(decision, rule),
+                "shortlist": shortlist,
             }
-            for number, decision in zip(self.decisions.add(X, decisions), decisions, strict=True)
+            for number, decision, shortlist in zip(numbers, decisions, shortlists, strict=True)
         ]
 
     def prepare(
         self, labels: Sequence[Given], elsewhere: Callable[[str], Lesson | None]
     ) -> list[Lesson]:
         """A lesson for each label. `elsewhere` has the blank ones of a pool."""
-        spelt = {str(label): label for label in class_sizes(self.model)}
+        spelt = {str(label): label for label in self.model._class_sizes()}
         spelt |= {str(own).lower(): own for own in spelt.values() if type(own) is bool}
 
         def named(label: Any) -> Any:
@@ -94,10 +94,10 @@ class Service:
                 label = named(given.label)
             lessons.append(lesson._replace(label=label))
             latest[id] = lessons[-1]
-        if len(classes := {*spelt.values()}) > max(MAX_CLASSES, len(class_sizes(self.model))):
+        if len(classes := {*spelt.values()}) > max(MAX_CLASSES, len(self.model._class_sizes())):
             raise Refusal(f"that makes over {MAX_CLASSES:,} classes; are the labels ids?")
         try:
-            check_room(self.model, classes)
+            self.model._check_room(classes)
         except ValueError as error:
             raise Refusal(str(error)) from None
         return lessons
@@ -144,7 +144,9 @@ class Service:
         return results
 
     def _with_guesses(self, lessons: list[Lesson]) -> list[Lesson]:
-        guesses = guesses_of(self.model, [self.keeper.form.shaped(own.x) for own in lessons])
+        guesses = guesses_of(
+            self.model, [self.keeper.form.shaped(own.x) for own in lessons], self.rule
+        )
         return [
             own._replace(guess=guess.label, n_decided=0 if i else self.keeper.n_decided)
             for i, (own, guess) in enumerate(zip(lessons, guesses, strict=True))

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .._base.warn import warn
-from .._labelling.renames import checksum_of
+from .._active.renames import checksum_of
+from .._io.sources import naming
 from .._loading import load
-from .._tables.lines import naming
+from .._utils.messages import warn
 from .database import Database
 
 _REMEMBERED = 10_000  # checksums, so that a file from a backup is known too

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..evaluation._crossing import N_FOLDS
-from ..evaluation._guesses import read_rows
-from ..evaluation._suspects import out_of_fold, ranked
+from .._cross_validation import N_FOLDS, cross_validate
+from ..evaluation._folds import copy_groups
+from ..evaluation._label_issues import out_of_fold, rank_suspects
+from ..evaluation._predictions import read_rows
+from ..evaluation._tags import tag_splits
 from .forms import opening_of
 from .guesses import spelt
 from .lessons import Lesson
@@ -48,18 +50,18 @@ def _of_classes(model: Any, X: Any, y: Sequence[Any]) -> list[tuple[int, Any]]:
     """As `suspect_labels`, with the guesses."""
     X, truth = read_rows(model, X, y)
     guesses = out_of_fold(model, X, truth, 0)
-    return [(i, guesses.labels[i]) for i in ranked(X, guesses, truth).tolist()]
+    return [(i, guesses.labels[i]) for i in rank_suspects(copy_groups(X), guesses, truth).tolist()]
 
 
 def _of_tags(model: Any, X: Sequence[Any], y: Sequence[Any]) -> list[tuple[int, Any]]:
     found: list[tuple[float, int, Any]] = []
-    for fold in range(N_FOLDS):
-        train = [i for i in range(len(X)) if i % N_FOLDS != fold]
-        trial = clone(model).partial_fit([X[i] for i in train], [y[i] for i in train])
-        if not trial.__sklearn_is_fitted__():
-            continue
-        test, tags = X[fold::N_FOLDS], trial.classes_.tolist()
-        given = np.array([[tag in own for tag in tags] for own in y[fold::N_FOLDS]])
-        against = abs(trial.predict_proba(test) - given).max(axis=1)
-        found += zip(-against, range(fold, len(X), N_FOLDS), trial.predict(test), strict=True)
+
+    def predict(trial: Any, rows: Any) -> Any:
+        return trial.classes_.tolist(), trial.predict_proba(rows), trial.predict(rows)
+
+    splits = tag_splits(y, np.arange(len(y)) % N_FOLDS)
+    for test, (tags, probabilities, predicted) in cross_validate(model, X, y, splits, predict):
+        given = np.array([[tag in y[row] for tag in tags] for row in test])
+        against = abs(probabilities - given).max(axis=1)
+        found += zip(-against, test.tolist(), predicted, strict=True)
     return [(i, guess) for odds, i, guess in sorted(found) if -odds >= _CONTRADICTED]

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
-from .._base.warn import warn
+from .._utils.messages import warn
 from .figures import note_history, status_of
 from .pool import Pool
 from .service import Service

@@ -5,8 +5,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..stream import Decision
-from ..stream._text.serving import Brief
+from ..selective._results import BriefDecision, Decision
 from .database import Database
 
 
@@ -49,7 +48,7 @@ class Names:
         if [*classes] != self._names:
             self._places = [places.get(k, -1) for k in range(len(self._names))]
 
-    def verdict_of(self, decision: Brief) -> tuple[Any, ...]:
+    def verdict_of(self, decision: BriefDecision) -> tuple[Any, ...]:
         """Call it outside a transaction: it may store new names."""
         if decision.classes is not self._classes and decision.classes != self._classes:
             self._follow(decision.classes)

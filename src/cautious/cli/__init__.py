@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from .._tables.lines import STANDARD_OUTPUT
+from .._io.sources import STANDARD_OUTPUT
 from ._arguments import parse
 from ._signals import stoppable
 from ._terminal import say, silence

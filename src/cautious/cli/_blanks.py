@@ -7,35 +7,35 @@ from typing import Any
 
 import numpy as np
 
-from .._base.values import object_array
-from .._tables.names import quoted
-from .._tables.results import Guess, Results
-from ..graph import NodeClassifier, NodeExplanation
-from ..graph._files import Linked
-from ..graph._model import without_training_labels
-from ..graph._stack.classifier import explanations
+from .._io.outputs import ResultRow, Results
+from .._io.table import quoted
+from .._nodes.explanations import NodeExplanation
+from .._protocol import targets_of
+from .._utils.values import object_array
 from ..kernels._structures import Array, Floats, Int64s
+from ..selective import RiskController
 from . import _why
+from ._graph_files import Linked
 from ._rest import rest_of
+
+_LEAST_SHARE = 0.1  # of a node's strongest reason
 
 
 class Blanks:
     """The blank rows are judged together, whichever of them are written."""
 
-    def __init__(self, model: Any, linked: Linked, known: dict[Any, Any], cut: float) -> None:
-        """`cut` is for a model that cannot abstain by itself."""
-        self._model, self._linked, self._known = without_training_labels(model), linked, known
+    def __init__(
+        self, model: Any, linked: Linked, known: dict[Any, Any], controller: RiskController | None
+    ) -> None:
+        """`controller` is for a model that has no targets of its own."""
+        self._model, self._linked, self._known = model._without_training_labels(), linked, known
         self._rows = np.flatnonzero([label is None for label in linked.labels])
         self._nodes, self._classes = linked.graph.nodes[self._rows], model.classes_.tolist()
-        if isinstance(model, NodeClassifier):
-            found = self._model.assess(self._nodes, known)
-            self._labels, self._probabilities = found.labels, found.probabilities
-            self._reasons = found.reasons
-        else:
-            self._probabilities = self._model.predict_proba(self._nodes, known)
-            self._labels = model.classes_[self._probabilities.argmax(axis=1)]
-            is_unsure = 1 - self._probabilities.max(axis=1) > cut
-            self._reasons = np.where(is_unsure, np.array("unsure", object), np.array(None))
+        [found] = self._model._assess_under(self._nodes, [targets_of(model)], known)
+        if controller:
+            found = controller.assess(found.probabilities)
+        self._labels, self._probabilities = found.labels, found.probabilities
+        self._reasons = found.reasons
 
     def all_labels(self) -> Array:
         """Each row's, given or guessed."""
@@ -79,18 +79,18 @@ class Blanks:
 
     def _guesses(
         self, chosen: Int64s, results: Results, ranked: Any = None, *, explains: bool
-    ) -> Iterator[Guess]:
+    ) -> Iterator[ResultRow]:
         whys: Iterator[tuple[Any, ...]] = repeat(())
         if explains:
             nodes = self._nodes[chosen]
-            found = explanations(self._model, nodes, self._known, _why.TOP)
+            found = self._model._explain_each(nodes, self._known, _why.TOP)
             found = found if self._linked.has_ids else map(_by_row_number, found)
-            whys = (_why.cells(_in_favor_of(ranked, why)) for why in found)
+            whys = (_why.cells(_in_favor_of(ranked, _strongest(why))) for why in found)
         columns = {name: self._classes.index(name) for name in results.classes}
         rows = self._labels[chosen].tolist(), self._probabilities[chosen], self._reasons[chosen]
         for label, own, reason, why in zip(*rows, whys, strict=False):
             scores = {name: own[column] for name, column in columns.items()}
-            yield Guess(label, own.max(), reason is not None, scores, reason, *why)
+            yield ResultRow(label, own.max(), reason is not None, scores, reason, *why)
 
 
 def _by_row_number(why: NodeExplanation) -> NodeExplanation:
@@ -102,6 +102,12 @@ def _by_row_number(why: NodeExplanation) -> NodeExplanation:
         for own in why.evidence
     )
     return replace(why, evidence=tuple(evidence))
+
+
+def _strongest(why: NodeExplanation) -> NodeExplanation:
+    """A node's reasons are long, so the lesser ones are left out."""
+    least = _LEAST_SHARE * max((abs(reason.weight) for reason in why.evidence), default=0)
+    return replace(why, evidence=tuple(e for e in why.evidence if abs(e.weight) >= least))
 
 
 def _in_favor_of(ranked: Any, why: NodeExplanation) -> NodeExplanation:

@@ -4,11 +4,12 @@ from argparse import Namespace
 
 import numpy as np
 
-from .._base.synthetic import citations, topic_counts
+from .._collective.inference import ICC, PGCC
+from .._graph.graph import Graph
 from .._install import backend
-from .._tables.outputs import show
-from ..graph import ICC, PGCC, Graph
-from ..stream import MaxI
+from .._io.outputs import show
+from .._online.maxi import MaxI
+from .._utils.synthetic import citations, topic_counts
 
 
 def run(options: Namespace) -> None:

@@ -4,10 +4,10 @@ import os
 from argparse import Namespace
 from typing import Any
 
-from .._base.warn import warn
-from .._features.sentences import Sentences
-from .._storage.schema import State
-from .._tables.descriptions import read_descriptions
+from .._features.sentence_encoder import SentenceEncoder
+from .._io.labels import read_descriptions
+from .._persistence.schema import State
+from .._utils.messages import warn
 from ._terminal import progress
 
 
@@ -31,7 +31,9 @@ def set_encoder(model: Any, options: Namespace) -> None:
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
         with progress("opening the encoder"):  # so that a wrong one fails before a file is read
             saved = _saved(model)
-            (Sentences.from_state(saved, encoder) if saved else Sentences(encoder)).vectors([])
+            (
+                SentenceEncoder.from_state(saved, encoder) if saved else SentenceEncoder(encoder)
+            ).vectors([])
 
 
 def _saved(model: Any) -> State | None:

@@ -9,28 +9,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.labels import Labels
-from .._base.warn import warn
-from .._loading import load
-from .._tables.classes import Classes, check_enough
-from .._tables.documents import Document
-from .._tables.lines import name_of
-from .._tables.names import quoted
-from .._tables.outputs import Writer, check_library, check_outputs, show, writing_table
+from .._cross_validation import N_FOLDS
+from .._io.documents import Document
+from .._io.labels import Classes, check_enough
+from .._io.outputs import Writer, check_library, check_outputs, show, writing_table
+from .._io.sources import name_of
+from .._io.table import quoted
+from .._loading import load_as
+from .._nodes.classifier import NodeClassifier
+from .._text.classifier import TextClassifier
+from .._text.tagger import TextTagger
+from .._utils.labels import Labels
+from .._utils.messages import warn
 from ..evaluation import Report
-from ..evaluation._crossing import N_FOLDS, copies, cross_guess, deal
 from ..evaluation._evaluate import examine, warn_if_learned
-from ..evaluation._guesses import Guesses, read_rows
-from ..evaluation._scoring import score
-from ..evaluation._suspects import out_of_fold, ranked
+from ..evaluation._folds import copy_groups, stratified_folds
+from ..evaluation._label_issues import out_of_fold, rank_suspects
+from ..evaluation._predictions import RowPredictions, predict_out_of_fold, read_rows
+from ..evaluation._report import score
 from ..evaluation._tags import cross_validate_tags, evaluate_tags
-from ..graph import NodeClassifier
-from ..graph._files import LINK_OPTIONS, Linked, is_fitted_graph, read_graph
-from ..graph._model import GraphModel
-from ..stream import TextClassifier, TextTagger
-from ..stream._hashing import check_reads_text, hashed_words
-from ..stream._text.classifier import labels_learned
 from ._encoders import set_encoder
+from ._graph_files import LINK_OPTIONS, Linked, read_graph
 from ._models import check_report, fitted, graph_files, set_memory, settle_tags
 from ._reading import documents_for, records_for, sample_of
 from ._relations import describe_weights
@@ -59,11 +58,11 @@ def run(options: Namespace) -> None:
     set_encoder(model, options)
     set_rest(model, options)
     with progress("reading"):
-        rows = (_nodes if isinstance(model, GraphModel) else _texts)(options, model)
+        rows = (_nodes if model._capabilities.takes == "nodes" else _texts)(options, model)
     if not (truth := Labels.of_rows(rows.labels)).names:
         raise ValueError(f"{name}: no row has a label to score against")
     classes = model.classes_.tolist() if options.load else truth.names
-    if not options.load and isinstance(model, GraphModel):
+    if not options.load and model._capabilities.takes == "nodes":
         classes = classes_to_learn(name, classes, model)
     elif not options.load:
         check_enough(name, classes, are_tags=options.tags)
@@ -82,8 +81,8 @@ def run(options: Namespace) -> None:
         notes = [f"Scored {options.load} as saved, on {name}", *_strangers(model, report)]
     else:
         with progress("cross-validating"):
-            folds = deal(truth, groups := copies(rows.X), options.seed)
-            guesses = cross_guess(model, rows.X, truth, folds, with_targets=True)
+            folds = stratified_folds(truth, groups := copy_groups(rows.X), options.seed)
+            guesses = predict_out_of_fold(model, rows.X, truth, folds, compares_targets=True)
         truth = Labels.of_rows(rows.labels)
         report, notes = score(guesses, truth), [_method(name, groups[truth.counts > 0])]
     if is_presumed:
@@ -118,13 +117,15 @@ def _score_tags(options: Namespace, model: Any, rows: _Rows, truth: Labels) -> N
                 evaluate_tags(model, rows.X, y),
                 f"Scored {options.load} as saved, on {name}",
             )
-            learned = labels_learned(model, [*compress(rows.X, is_labelled)])
+            learned = model._labels_learned([*compress(rows.X, is_labelled)])
             warn_if_learned(sum(map(bool, learned)), report.n_rows, "the very texts")
         else:
-            groups = copies(
+            groups = copy_groups(
                 [own.text if own.text.strip() else f"row{own.line}" for own in rows.documents]
             )
-            report = cross_validate_tags(model, rows.X, y, deal(truth, groups, options.seed))
+            report = cross_validate_tags(
+                model, rows.X, y, stratified_folds(truth, groups, options.seed)
+            )
             note = _method(name, groups[is_labelled])
     show(json.dumps(report.to_dict(), indent=2) if options.json else str(report))
     say(note, *describe_targets(model), *rows.notes)
@@ -162,13 +163,14 @@ def _model(options: Namespace) -> Any:
         _check_kind(options, is_graph=is_graph)
         kind = NodeClassifier if is_graph else TextTagger if options.tags else TextClassifier
         return kind(random_state=options.seed)
-    model = fitted(load(options.load, options.encoder), options.load)
-    if is_graph and not isinstance(model, GraphModel):
+    model = load_as(options.load, ["texts", "counts", "nodes"], "a classifier", options.encoder)
+    model = fitted(model, options.load)
+    if is_graph and model._capabilities.takes != "nodes":
         raise ValueError(f"{options.load} holds a model of text, so leave out LINKS and --key")
-    _check_kind(options, is_graph=isinstance(model, GraphModel))
-    if not isinstance(model, GraphModel):
-        check_reads_text(model, options.load)
-    if not hasattr(model, "assess") and (flags := flags_given(options)):
+    _check_kind(options, is_graph=model._capabilities.takes == "nodes")
+    if model._capabilities.takes != "nodes":
+        model._check_reads_text(options.load)
+    if not model._capabilities.has_targets and (flags := flags_given(options)):
         raise ValueError(f"{flags[0]} needs the default model: {type(model).__name__} takes none")
     return model
 
@@ -187,7 +189,7 @@ def _texts(options: Namespace, model: Any) -> _Rows:
             f"{name_of(options.file)}: no row has any words; is --text the right column?"
         )
     X = [*map(records, documents)]
-    X = X if hasattr(model, "assess") else [hashed_words(text, model) for text in X]
+    X = X if model._capabilities.has_targets else [model._document(text) for text in X]
     ids, lines = [own.id for own in documents], [own.line for own in documents]
     notes = describe_columns(uses) if (uses := records.uses()) else []
     return _Rows(X, labels, ids, lines, texts, None, notes, documents)
@@ -213,7 +215,7 @@ def _training_labels(options: Namespace, linked: Linked, model: Any) -> dict[Any
     given = {id: k for id, k in zip(ids, linked.labels, strict=True) if k is not None}
     if linked.has_ids:
         trained = {str(id): label for id, label in trained.items()}
-    elif not is_fitted_graph(model, linked.graph) and not trained.items() <= given.items():
+    elif not model._was_fitted_on(linked.graph) and not trained.items() <= given.items():
         return {}  # rows are told apart by their places, which mean nothing in another table
     if given and given.keys() <= trained.keys():
         raise ValueError(
@@ -240,7 +242,7 @@ def _draw(
     path: str,
     model: Any,
     report: Report,
-    guesses: Guesses,
+    guesses: RowPredictions,
     rows: _Rows,
     truth: Labels,
     notes: list[str],
@@ -256,8 +258,8 @@ def _draw(
     _report.draw(path, summary, checks, (), max_error, *panels, has_probabilities=has_probabilities)
 
 
-def _write_suspects(writer: Writer, rows: _Rows, guesses: Guesses, truth: Labels) -> int:
-    suspects, confidence = ranked(rows.X, guesses, truth), guesses.confidence
+def _write_suspects(writer: Writer, rows: _Rows, guesses: RowPredictions, truth: Labels) -> int:
+    suspects, confidence = rank_suspects(copy_groups(rows.X), guesses, truth), guesses.confidence
     writer.begin(["id", "line", "label", "guess", "confidence", *["text"] * bool(rows.texts)])
     for row in suspects.tolist():
         labels = "|".join(map(str, rows.labels[row])), str(guesses.labels[row])

@@ -9,15 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._base.printable import printable
-from .._labelling.log import Question, log_of
-from .._labelling.loop import Loop, Progress, target_of
-from .._labelling.pile import write_pile
-from .._labelling.session import Session, model_at
-from .._tables.documents import Document, Documents
-from .._tables.names import clean_label
-from .._tables.outputs import check_library, check_outputs, writing_table
-from .._tables.results import Results
+from .._active.log import Question, log_of
+from .._active.loop import Loop, Progress, target_of
+from .._active.pile import write_pile
+from .._active.session import Session, model_at
+from .._io.documents import Document, Documents
+from .._io.outputs import Results, check_library, check_outputs, writing_table
+from .._io.table import clean_label
+from .._utils.messages import printable
 from ._encoders import set_encoder
 from ._models import set_memory
 from ._reading import documents_for, records_for, sample_of

@@ -7,10 +7,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._selective.targets import Targets
-from .._tables.results import Guess
-from ..stream import Decision
-from ..stream._hashing import hashed_words
+from .._io.outputs import ResultRow
+from .._protocol import targets_of
+from ..selective._results import Decision
 from . import _why
 from ._summary import Check, describe_checks, describe_lessons
 
@@ -19,22 +18,26 @@ _MOST_CHECKS = 5000
 
 class Learner:
     def __init__(self, model: Any, *, explains: bool = False) -> None:
-        self.model, self.is_default = model, hasattr(model, "assess")
+        self.model = model
         self.n_learned, self._n_before = 0, getattr(model, "n_learned_", 0)
         self._latest: deque[Check] = deque(maxlen=_MOST_CHECKS)
         self.curve: list[tuple[int, bool]] = []
         self._stride, self._explains = 1, explains
 
-    def _document(self, x: Any) -> Any:
-        return x if self.is_default else hashed_words(x, self.model)
+    def _read(self, x: Any) -> Any:
+        return self.model._document(x) if isinstance(x, str) else x
 
     def _confidence(self, decision: Decision) -> float:
         """For the papers' algorithms this only ranks: they have no probabilities."""
-        return 1 - decision.uncertainty if self.is_default else 1 / (1 + decision.uncertainty)
+        return (
+            1 - decision.uncertainty
+            if self.model._capabilities.has_targets
+            else 1 / (1 + decision.uncertainty)
+        )
 
     def answer(self, x: Any, labels: list[Any]) -> None:
         """Learn a row of a live stream."""
-        document = self._document(x)
+        document = self._read(x)
         decision = self.model.decide(document)
         self.model.learn(document, labels, decision)
         self._note(
@@ -43,7 +46,7 @@ class Learner:
 
     def study(self, rows: Iterator[tuple[Any, list[Any]]], n_rows: int) -> None:
         """Learn the rows of a file as `fit` would, in batches that grow with what it knows."""
-        if not self.is_default:
+        if not self.model._capabilities.has_targets:
             for x, labels in rows:
                 self.answer(x, labels)
             return
@@ -59,7 +62,7 @@ class Learner:
         """Each row's guess, confidence and abstention. Only `judges` can make it answer."""
         if not (classes := self.classes()):
             return iter([(None, 0.0, True)] * len(X))
-        named = [k for limits in Targets.of(self.model) if isinstance(limits, dict) for k in limits]
+        named = targets_of(self.model).named_classes
         if not judges or not {*named} <= {*classes}:
             return ((classes[p.argmax()], p.max(), True) for p in self.model.predict_proba(X))
         return self._judge(X)
@@ -78,24 +81,26 @@ class Learner:
                 self.curve, self._stride = self.curve[::2], 2 * self._stride
         self.n_learned += 1
 
-    def guess(self, x: Any) -> Guess:
+    def guess(self, x: Any) -> ResultRow:
         """One row, judged by the traffic before it."""
         why = self._why(x)  # first, since a decision may teach the model
-        decision = self.model.decide(self._document(x))
+        decision = self.model.decide(self._read(x))
         scores = dict(zip(decision.classes, decision.scores, strict=True))
         confidence = self._confidence(decision)
-        return Guess(decision.label, confidence, decision.abstain, scores, decision.reason, *why)
+        return ResultRow(
+            decision.label, confidence, decision.abstain, scores, decision.reason, *why
+        )
 
-    def guess_all(self, X: list[Any], classes: Sequence[Any]) -> Iterator[Guess]:
+    def guess_all(self, X: list[Any], classes: Sequence[Any]) -> Iterator[ResultRow]:
         """Rows that are judged together, with the scores of `classes`, which are all or none."""
-        if not self.is_default:
+        if not self.model._capabilities.has_targets:
             yield from map(self.guess, X)
             return
         found = self.model.assess(X)
         for row, (x, label) in enumerate(zip(X, found.labels.tolist(), strict=True)):
             scores = dict(zip(classes, found.probabilities[row], strict=False))
             verdict = found.confidence[row], bool(found.abstained[row]), scores, found.reasons[row]
-            yield Guess(label, *verdict, *self._why(x))
+            yield ResultRow(label, *verdict, *self._why(x))
 
     def _why(self, x: Any) -> tuple[Any, str]:
         if self._explains and self.model.__sklearn_is_fitted__():

@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .._base.printable import printable
-from .._labelling.log import log_of, read_log
-from .._labelling.renames import save_changed
-from .._loading import load
-from .._tables.classes import Classes
-from .._tables.names import clean_label, listed, quoted
-from .._tables.outputs import check_outputs, show
-from ..graph._files import saved_columns
-from ..graph._model import GraphModel
+from .._active.log import log_of, read_log
+from .._active.renames import save_changed
+from .._io.labels import Classes
+from .._io.outputs import check_outputs, show
+from .._io.table import clean_label, listed, quoted
+from .._loading import load_as
+from .._utils.messages import printable
 from ._encoders import describe_encoder
+from ._graph_files import saved_columns
 from ._relations import describe_weights
 from ._rest import rest_of
 from ._signals import unbroken
@@ -25,7 +24,7 @@ from ._terminal import say
 
 
 def run(options: Namespace) -> None:
-    model = load(options.model)
+    model = load_as(options.model, ["texts", "counts", "nodes"], "a classifier")
     if options.rename or options.drop:
         _change(options, model)
     else:
@@ -40,11 +39,11 @@ def _describe(path: str, model: Any) -> list[str]:
     lines = [f"{path}: {type(model).__name__}, {Path(path).stat().st_size:,} bytes"]
     if not model.__sklearn_is_fitted__():
         lines.append("It has learned nothing yet")
-    elif isinstance(model, GraphModel):
+    elif model._capabilities.takes == "nodes":
         lines += [f"Fitted on {len(model.known_):,} labelled nodes"]
         if (rest := rest_of(model)) is not None:
             lines.append(f"Most unlabelled nodes were taken to be {quoted(rest)}")
-        lines += describe_columns(columns := saved_columns(model))
+        lines += describe_columns(columns := saved_columns(model._graph_schema()))
         if weights := getattr(model, "link_weights_", None):
             keys = [name for name in weights if columns.get(str(name)) == "key"]
             lines += describe_weights(weights, dict.fromkeys(keys))

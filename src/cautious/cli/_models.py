@@ -4,11 +4,10 @@ from argparse import Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._tables.lines import naming
-from .._tables.outputs import check_library, check_outputs
-from ..graph._files import GraphFiles
-from ..stream import TextTagger
-from ..stream._text.capacity import MIN_MEMORY
+from .._io.outputs import check_library, check_outputs
+from .._io.sources import naming
+from .._text.term_table import MIN_MEMORY
+from ._graph_files import GraphFiles
 
 
 def check_options(options: Namespace, *inputs: str | None) -> None:
@@ -37,9 +36,9 @@ def fitted(model: Any, path: str) -> Any:
 
 def settle_tags(options: Namespace, model: Any) -> None:
     """A saved tagger needs no --tags."""
-    if options.tags and options.load and not isinstance(model, TextTagger):
+    if options.tags and options.load and not model._capabilities.is_multilabel:
         raise ValueError(f"{options.load} holds {type(model).__name__}, so leave out --tags")
-    options.tags = options.tags or isinstance(model, TextTagger)
+    options.tags = options.tags or model._capabilities.is_multilabel
     if options.tag_separator and not options.tags:
         raise ValueError("--tag-separator needs --tags")
     for name in ("algorithm", "max_class_error", "max_miss", "report", "suspects"):

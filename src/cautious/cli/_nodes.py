@@ -1,38 +1,36 @@
 """`cautious nodes`: learn from the labelled nodes, and fill in the blank ones."""
 
-import warnings
 from argparse import Namespace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
-from .._base.values import object_array
-from .._base.warn import warn
+from .._collective.inference import ICC, PGCC
+from .._collective.knn import KNN
+from .._cross_validation import N_FOLDS, aligned, cross_validate
+from .._graph.graph import Graph
+from .._io.outputs import Results, writing_table
+from .._io.sources import name_of
+from .._io.table import key_of, quoted
 from .._loading import load_as
-from .._selective.records import records
-from .._selective.risk import find_cut
-from .._tables.lines import name_of
-from .._tables.names import key_of, quoted
-from .._tables.outputs import writing_table
-from .._tables.results import Results
-from ..evaluation._held_out import held_out_abstains
-from ..graph import ICC, KNN, PGCC, Graph, NodeClassifier
-from ..graph._files import Linked, read_graph
-from ..graph._model import GraphModel
-from ..graph._stack.classifier import held_out
-from ..kernels._cuts import CHECK
+from .._nodes.classifier import NodeClassifier
+from .._protocol import GraphClassifier
+from .._utils.labels import read_labels
+from .._utils.messages import warn
+from .._utils.values import object_array
+from ..evaluation._predictions import predict_splits
 from ..kernels._structures import Array, Int64s
+from ..selective import RiskController
 from ._blanks import Blanks
 from ._encoders import set_encoder
+from ._graph_files import Linked, read_graph
 from ._models import check_options, draw_report, fitted, graph_files, save
 from ._relations import describe_links, describe_weights, verdict
 from ._rest import classes_to_learn, describe_rest, rarity, rest_of, set_rest
 from ._summary import (
     FEWEST_CHECKS,
     Check,
-    accuracy,
     describe_checks,
     describe_graph,
     describe_reasons,
@@ -41,11 +39,19 @@ from ._summary import (
 from ._targets import class_named, describe_targets, flags_given, set_targets
 from ._terminal import progress, say
 
-_FOLDS, _ENOUGH_CHECKS = 5, 2000
+_ENOUGH_CHECKS = 2000
 _ALONE = (
     "No row has a label, so the keys lead to no known case; add the new rows to the file of old "
     "ones, with its labels"
 )
+
+
+class _Estimate(NamedTuple):
+    """How a model does on labels that it did not see."""
+
+    checks: list[Check]
+    link_lines: list[str]  # whether the links helped
+    controller: RiskController | None = None  # for a model that has no targets of its own
 
 
 def _new_model(options: Namespace) -> Any:
@@ -58,13 +64,13 @@ def _new_model(options: Namespace) -> Any:
 
 def _model(options: Namespace) -> Any:
     if options.load:
-        model = load_as(options.load, GraphModel, "a model of a graph", options.encoder)
+        model = load_as(options.load, ["nodes"], "a model of a graph", options.encoder)
         model = fitted(model, options.load)
     else:
         model = _new_model(options)
     set_encoder(model, options)
     set_rest(model, options)
-    if isinstance(model, NodeClassifier):
+    if model._capabilities.has_targets:
         return model
     kind, flags = type(model).__name__, flags_given(options, "why")
     for flag in flags:
@@ -81,7 +87,7 @@ def run(options: Namespace) -> None:
     check_options(options, options.nodes, options.links)
     if options.top and options.rank is None:
         raise ValueError("--top needs --rank CLASS, which says what comes first")
-    is_default = isinstance(model := _model(options), NodeClassifier)
+    model = _model(options)
     with progress("reading"):
         linked = read_graph(graph_files(options), model, keeps_cells=options.keep)
     graph, labels = linked.graph, object_array(linked.labels)
@@ -95,18 +101,19 @@ def run(options: Namespace) -> None:
     else:
         classes = classes_to_learn(name_of(options.nodes), {*known.values()}, model)
     ranked = None if options.rank is None else class_named(options.rank, "--rank", classes)
-    if is_default:
+    if model._capabilities.has_targets:
         set_targets(model, options, classes)
     if not options.load:
         with progress("fitting"):
             model.fit(graph.nodes, labels)
     with progress("checking its accuracy"):
-        checks, links = _held_out(model) if is_default else ([], [])
-        if not is_default and not options.load:
-            checks, links = _cross_validated(model, linked, labels, rows)
-    classes, cut = model.classes_.tolist(), 1.0 if is_default else _cut(checks, options)
-    if not is_default:
-        checks = [check._replace(abstained=1 - check.confidence > cut) for check in checks]
+        if model._capabilities.has_targets:
+            checks, links, controller = _held_out(model)
+        elif options.load:
+            checks, links, controller = _Estimate([], [])
+        else:
+            checks, links, controller = _cross_validated(model, linked, labels, rows, options)
+    classes = model.classes_.tolist()
 
     with writing_table(options.output) as (writer, file):
         scored = classes if options.scores else [] if ranked is None else [ranked]
@@ -115,7 +122,7 @@ def run(options: Namespace) -> None:
             roles = [key_of(options.id or "id"), key_of(options.label or "label")]
             results.keep(linked.names, roles)
         with progress("filling in", is_quiet=results.on_screen):
-            blanks = Blanks(model, linked, known, cut)
+            blanks = Blanks(model, linked, known, controller)
             if ranked is None:
                 blanks.write_all(results, explains=options.why)
             else:
@@ -164,10 +171,11 @@ def _check_classes(name: str, linked: Linked, model: Any) -> None:
             )
 
 
-def _held_out(model: NodeClassifier) -> tuple[list[Check], list[str]]:
-    pairs = zip(held_out(model), held_out_abstains(model).tolist(), strict=True)
-    checks = [Check((label,), guess, p, abstained) for (label, guess, p), abstained in pairs]
-    return checks, describe_links(model, checks)
+def _held_out(model: GraphClassifier) -> _Estimate:
+    held = model._held_out()
+    labels = [(label,) for label in held.labels]
+    columns = labels, held.predicted, held.confidence.tolist(), held.abstained.tolist()
+    return _Estimate([*map(Check, *columns)], describe_links(model, held))
 
 
 def _encoder_verdict(model: Any) -> list[str]:
@@ -176,49 +184,46 @@ def _encoder_verdict(model: Any) -> list[str]:
     return [f"The encoder {'helped' if model.uses_encoder_ else 'did not help, and is not used'}"]
 
 
-def _test(model: Any, graph: Graph, labels: Array, train: Int64s, test: Int64s) -> list[Check]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # they are about parts of the labels
-        trial = clone(model).fit(graph.nodes[train], labels[train])
-    probabilities = trial.predict_proba(graph.nodes[test])
-    columns = (
-        labels[test],
-        trial.classes_[probabilities.argmax(axis=1)].tolist(),
-        probabilities.max(axis=1),
-    )
-    return [Check((label,), guess, p) for label, guess, p in zip(*columns, strict=True)]
-
-
 def _cross_validated(
-    model: Any, linked: Linked, labels: Array, rows: Int64s
-) -> tuple[list[Check], list[str]]:
-    with_links: list[Check] = []
-    without: list[Check] = []
-    bare = Graph([], linked.attributes)
-    for test in np.array_split(rows, min(_FOLDS, len(rows))):
-        if len(with_links) < _ENOUGH_CHECKS:
-            with_links += _test(model, linked.graph, labels, np.setdiff1d(rows, test), test)
-            without += _test(model, bare, labels, np.setdiff1d(rows, test), test)
-    scores = accuracy(with_links), accuracy(without)
-    return with_links, [verdict(scores[0] > scores[1], *scores)]
+    model: Any, linked: Linked, labels: Array, rows: Int64s, options: Namespace
+) -> _Estimate:
+    """Test on folds of the labelled `rows`, which are shuffled, until enough have been tested."""
+    splits, n_tested = [], 0
+    for test in np.array_split(rows, min(N_FOLDS, len(rows))):
+        if n_tested < _ENOUGH_CHECKS:
+            splits.append((np.setdiff1d(rows, test), test))
+            n_tested += len(test)
+    tested, truth = rows[:n_tested], read_labels(labels, len(labels))
+    with_links = predict_splits(model, linked.graph.nodes, truth, splits)
+    without = predict_splits(model, Graph([], linked.attributes).nodes, truth, splits)
+    accuracies = [float(own.are_right(truth)[tested].mean()) for own in (with_links, without)]
 
-
-def _cut(checks: list[Check], options: Namespace) -> float:
-    if options.max_error is None:
-        return 1
-    confidence, wrong = zip(*((c.confidence, not c.is_right) for c in checks), strict=True)
-    return find_cut(
-        records(CHECK, len(checks), uncertainty=1 - np.array(confidence), is_wrong=wrong),
-        options.max_error,
-    )
+    controller, abstained = None, np.zeros(n_tested, bool)
+    if options.max_error is not None:
+        classes = model.classes_.tolist()
+        probabilities = aligned(with_links.scores[tested], with_links.classes, classes)
+        controller = RiskController(max_error=options.max_error)
+        controller.calibrate(probabilities, labels[tested], classes=classes)
+        abstained = controller.assess(probabilities).abstained
+    checks = [
+        Check((labels[row],), with_links.labels[row], confidence, abstains)
+        for row, confidence, abstains in zip(
+            tested, with_links.confidence[tested], abstained.tolist(), strict=True
+        )
+    ]
+    return _Estimate(checks, [verdict(accuracies[0] > accuracies[1], *accuracies)], controller)
 
 
 def _curve(model: Any, graph: Graph, labels: Array, rows: Int64s) -> list[tuple[int, bool]]:
     """Fit anew on more and more of the labels, and test on a fifth that is held out."""
-    test, train = np.split(rows, [len(rows) // _FOLDS])
-    sizes = {len(train) // part for part in (16, 8, 4, 2, 1)} - {0} if len(test) else set()
+    test, train = np.split(rows, [len(rows) // N_FOLDS])
+    sizes = sorted({len(train) // part for part in (16, 8, 4, 2, 1)} - {0}) if len(test) else []
+    splits = [(train[:size], test[:_ENOUGH_CHECKS]) for size in sizes]
+    results = cross_validate(
+        model, graph.nodes, labels, splits, lambda trial, nodes: trial.predict(nodes).tolist()
+    )
     return [
-        (size, check.is_right)
-        for size in sorted(sizes)
-        for check in _test(model, graph, labels, train[:size], test[:_ENOUGH_CHECKS])
+        (size, predicted == label)
+        for size, (tested, predictions) in zip(sizes, results, strict=True)
+        for predicted, label in zip(predictions, labels[tested], strict=True)
     ]

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from random import Random
 from typing import Any
 
-from .._tables.documents import Document, Documents, TextFile
-from .._tables.records import SAMPLE, Records, with_columns_of
+from .._io.documents import SAMPLE, Document, Documents, RecordReader, TextFile, with_columns_of
 
 
 def text_file(options: Namespace) -> TextFile:
@@ -24,7 +23,7 @@ def _is_plain(model: Any) -> bool:
     has_begun = hasattr(model, "n_learned_")
     if getattr(model, "descriptions", None):  # which are no rows, and so decide nothing
         has_begun = model.n_learned_ > 0
-    return not hasattr(model, "assess") or (has_begun and _saved_columns(model) is None)
+    return not model._capabilities.has_targets or (has_begun and _saved_columns(model) is None)
 
 
 def documents_for(
@@ -33,17 +32,17 @@ def documents_for(
     file = text_file(options)
     if saved := _saved_columns(model):
         file = with_columns_of(file, saved)
-    elif file.use and not hasattr(model, "assess"):
+    elif file.use and not model._capabilities.has_targets:
         raise ValueError(f"--use needs the default model: {type(model).__name__} reads only text")
     elif file.use and _is_plain(model):
         raise ValueError("--use needs a new model: the saved one began with texts alone")
     return Documents(file, needs_labels=needs_labels, on_wait=on_wait)
 
 
-def records_for(model: Any, documents: Documents, sample: Iterable[Document]) -> Records:
+def records_for(model: Any, documents: Documents, sample: Iterable[Document]) -> RecordReader:
     """A new model is told what its columns are."""
     saved = _saved_columns(model)
-    records = Records(documents, sample, saved, is_plain=_is_plain(model))
+    records = RecordReader(documents, sample, saved, is_plain=_is_plain(model))
     if records.kinds and not saved:
         model.set_params(columns=records.kinds)
     return records

@@ -1,16 +1,15 @@
 """What a command says of links and keys: whether they helped, and what each is worth."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from .._base.printable import printable
-from .._tables.names import quoted
-from ..graph import NodeClassifier
-from ..graph._keys import Key
-from ..graph._stack.classifier import held_out_precisions
+from .._graph.keys import Key
+from .._io.table import quoted
+from .._protocol import HeldOut
+from .._utils.messages import printable
 from ._rest import rest_of
-from ._summary import FEWEST_CHECKS, Check
+from ._summary import FEWEST_CHECKS
 
 _CLEAR_GAIN = 0.05  # in a small class's average precision, whose estimate is noisy
 _LONGEST_NAME = 30
@@ -22,11 +21,11 @@ def verdict(helped: bool, with_links: float, without: float) -> str:
     return f"The links {words}: {with_links:.1%} right with them, {without:.1%} without"
 
 
-def describe_links(model: NodeClassifier, checks: Sequence[Check]) -> list[str]:
+def describe_links(model: Any, held: HeldOut) -> list[str]:
     if rest_of(model) is not None:  # its accuracies are against labels that were only presumed
         return [f"The links {'helped' if model.uses_links_ else 'did not help'}"]
     accuracies = model.accuracy_with_links_, model.accuracy_without_links_
-    sizes, precisions = Counter(check.labels[0] for check in checks), held_out_precisions(model)
+    sizes, precisions = Counter(held.labels), held.precisions
     largest = max(sizes.values(), default=0)
     gains = {
         name: with_links - without

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import plots
-from .._base.printable import printable
-from .._tables.outputs import writing
+from .._io.outputs import writing
+from .._utils.messages import printable
 from ._summary import Check
 
 _KINDS = ".html", ".htm", ".png", ".pdf", ".svg"

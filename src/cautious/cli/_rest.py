@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from .._tables.classes import check_enough
-from .._tables.names import clean_label, quoted
-from ..graph import NodeClassifier
+from .._io.labels import check_enough
+from .._io.table import clean_label, quoted
 from ._summary import FEWEST_CHECKS, Check
 
 
@@ -23,7 +22,7 @@ def set_rest(model: Any, options: Namespace) -> None:
         return
     if not (rest := clean_label(options.rest)):
         raise ValueError("--rest needs the name of a class, such as ok")
-    if not isinstance(model, NodeClassifier):
+    if "rest" not in model.get_params():
         raise ValueError(f"--rest needs the default model of nodes, not {type(model).__name__}")
     if not options.load:
         model.set_params(rest=rest)

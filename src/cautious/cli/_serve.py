@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._base.warn import warn
-from .._labelling.log import database_of
-from .._tables.classes import Classes
-from .._tables.names import clean_label, listed
-from .._tables.outputs import check_outputs
-from ..stream import TextClassifier, TextTagger
-from ..stream._text.teaching import class_sizes
+from .._active.log import database_of
+from .._io.labels import Classes
+from .._io.outputs import check_outputs
+from .._io.table import clean_label, listed
+from .._text.classifier import TextClassifier
+from .._text.tagger import TextTagger
+from .._utils.messages import warn
 from ._encoders import set_encoder
 from ._models import set_memory
 from ._reading import documents_for, records_for, sample_of
@@ -63,7 +63,7 @@ def _started(files: Files, options: Namespace) -> tuple[Service, Pool | None]:
     limits = Limits(options.max_questions, options.max_age)
     with progress("catching up with the stored labels"):
         service, pool = files.service(model, pile, limits, options.seed, say)
-    n_learned, n_classes = service.model.status().n_learned, len(class_sizes(service.model))
+    n_learned, n_classes = service.model.status().n_learned, len(service.model._class_sizes())
     say(
         f"{type(model).__name__}: {n_learned:,} labels, {n_classes:,} classes",
         *describe_targets(model),
@@ -85,21 +85,21 @@ def _configured(model: Any, options: Namespace) -> Any:
     """Each option replaces the model's own."""
     if model is None:
         model = (TextTagger if options.tags else TextClassifier)(random_state=options.seed)
-    elif options.tags and not isinstance(model, TextTagger):
+    elif options.tags and not model._capabilities.is_multilabel:
         raise ValueError(f"{options.model} holds {type(model).__name__}, so leave out --tags")
     for flag, value in (
         ("--pool", options.documents),
         ("--max-class-error", options.max_class_error),
         ("--max-miss", options.max_miss),
     ):
-        if value is not None and isinstance(model, TextTagger):
+        if value is not None and model._capabilities.is_multilabel:
             raise ValueError(f"{flag} is not for tags")
     for flag, value in ("--text", options.text), ("--use", options.use):
         if value and not options.documents:
             raise ValueError(f"{flag} names columns of --pool; a request brings its own fields")
     set_memory(model, options)
     set_encoder(model, options)
-    classes = [*class_sizes(model)]
+    classes = [*model._class_sizes()]
     set_targets(model, options, classes + _awaited(options, classes))
     return model if options.budget is None else model.set_params(budget=options.budget)
 

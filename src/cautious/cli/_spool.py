@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 from random import Random
 from typing import Any
 
-from .._tables.documents import Document
-from .._tables.records import SAMPLE
+from .._io.documents import SAMPLE, Document
 
 #: About the bytes of a batch. Tens of thousands of short texts fit, and more show nothing new.
 _BATCH_BYTES = 2**26

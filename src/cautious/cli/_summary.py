@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.labels import Labels
-from .._base.printable import printable
-from .._base.values import object_array
-from .._tables.names import quoted
-from .._tables.results import Results
+from .._io.outputs import Results
+from .._io.table import quoted
+from .._utils.labels import Labels
+from .._utils.messages import printable
+from .._utils.values import object_array
 from ..evaluation import Report
-from ..evaluation._guesses import Guesses
-from ..evaluation._report import answered, baseline, class_table, reason_lines
-from ..evaluation._scoring import score
-from ..graph._files import Linked
+from ..evaluation._predictions import RowPredictions
+from ..evaluation._report import answered, baseline, class_table, reason_lines, score
+from ._graph_files import Linked
 from ._targets import as_option
 
 FEWEST_CHECKS = 10
@@ -73,7 +72,7 @@ def describe_columns(uses: Mapping[str, str], unused: Sequence[str] = ()) -> lis
 def report_of(checks: Sequence[Check]) -> Report:
     labels, guesses, _, abstained = zip(*checks, strict=True)
     reasons = np.where(abstained, np.array("unsure", object), np.array(None))
-    said = Guesses(object_array(guesses), reasons, [], np.zeros((len(checks), 0)))
+    said = RowPredictions(object_array(guesses), reasons, [], np.zeros((len(checks), 0)))
     return score(said, Labels.of_rows(labels))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Any
 
-from .._tables.results import Guess
+from .._io.outputs import ResultRow
 from ..evaluation._tags import f1_line, score_tags, tag_lines
 from . import _why
 from ._learner import Learner
@@ -17,21 +17,21 @@ class TagLearner(Learner):
     def _try(self, X: Sequence[Any], *, judges: bool) -> Iterator[tuple[Any, float, bool]]:
         return self._judge(X) if judges and self.classes() else iter([((), 0.0, True)] * len(X))
 
-    def guess(self, x: Any) -> Guess:
+    def guess(self, x: Any) -> ResultRow:
         decision = self.model.decide(x)
         tags, scores = decision.label, dict(zip(decision.classes, decision.scores, strict=True))
         why = decision.reason, decision.doubtful or None, self._evidence(x, tags, decision.doubtful)
         # Before any lesson there is no guess, which is not a guess of no tags.
         label = tags if decision.classes else None
-        return Guess(label, self._confidence(decision), decision.abstain, scores, *why)
+        return ResultRow(label, self._confidence(decision), decision.abstain, scores, *why)
 
-    def guess_all(self, X: list[Any], classes: Sequence[Any]) -> Iterator[Guess]:
+    def guess_all(self, X: list[Any], classes: Sequence[Any]) -> Iterator[ResultRow]:
         found, names = self.model.assess(X), self.classes()
         for row, (x, tags) in enumerate(zip(X, found.labels, strict=True)):
             scores = dict(zip(classes, found.probabilities[row], strict=False))
             doubtful = [*compress(names, found.doubtful[row])] if self._explains else []
             why = found.reasons[row], doubtful or None, self._evidence(x, tags, doubtful)
-            yield Guess(tags, found.confidence[row], bool(found.abstained[row]), scores, *why)
+            yield ResultRow(tags, found.confidence[row], bool(found.abstained[row]), scores, *why)
 
     def _evidence(self, x: Any, tags: Sequence[Any], doubtful: Sequence[Any]) -> str:
         if not (self._explains and self.model.__sklearn_is_fitted__()):

@@ -5,11 +5,11 @@ from argparse import Namespace
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from .._base.labels import sorted_order
-from .._base.warn import warn
-from .._selective.targets import NAMES, Targets
-from .._tables.classes import Classes
-from .._tables.names import clean_label, quoted
+from .._io.labels import Classes
+from .._io.table import clean_label, quoted
+from .._utils.labels import sorted_order
+from .._utils.messages import warn
+from ..selective._targets import NAMES, Targets
 
 _MOST_LISTED = 8  # classes or targets, in one line
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from .._base.printable import printable
+from .._utils.messages import printable
 
 if sys.platform == "win32":
     import msvcrt

@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+from .._io.documents import Documents, RecordReader
+from .._io.labels import Classes, check_enough
+from .._io.outputs import Results, writing_table
 from .._loading import load_as
-from .._tables.classes import Classes, check_enough
-from .._tables.documents import Documents
-from .._tables.outputs import writing_table
-from .._tables.records import Records
-from .._tables.results import Results
-from ..stream import AROW, MaxI, PassiveAggressive, Perceptron, TextClassifier, TextTagger
-from ..stream._hashing import check_reads_text, note_hashing
-from ..stream._model import StreamModel
+from .._online.linear import AROW, PassiveAggressive, Perceptron
+from .._online.maxi import MaxI
+from .._text.classifier import TextClassifier
+from .._text.tagger import TextTagger
 from ._encoders import set_encoder
 from ._learner import Learner
 from ._models import check_options, draw_report, save, set_memory, settle_tags
@@ -34,8 +33,8 @@ _STREAM_SAMPLE = 1000  # rows that a new model waits for, to decide what the col
 
 def _model(options: Namespace) -> Any:
     if options.load:
-        model = load_as(options.load, StreamModel, "a model of text", options.encoder)
-        check_reads_text(model, options.load)
+        model = load_as(options.load, ["texts", "counts"], "a model of text", options.encoder)
+        model._check_reads_text(options.load)
     elif options.tags:
         model = TextTagger(random_state=options.seed)
     elif options.algorithm in _LINEAR:
@@ -43,7 +42,7 @@ def _model(options: Namespace) -> Any:
     else:
         model = MaxI() if options.algorithm == "maxi" else TextClassifier(random_state=options.seed)
     settle_tags(options, model)
-    if not hasattr(model, "assess") and (flags := flags_given(options, "scores", "why")):
+    if not model._capabilities.has_targets and (flags := flags_given(options, "scores", "why")):
         raise ValueError(
             f"{flags[0]} needs the default model: {type(model).__name__} has no probabilities"
         )
@@ -62,13 +61,13 @@ def run(options: Namespace) -> None:
     if is_stream and options.scores and not learner.classes():
         raise ValueError("--scores on standard input needs --load, to know its columns in advance")
     budget = getattr(model, "budget", None)
-    if learner.is_default:
+    if learner.model._capabilities.has_targets:
         model.set_params(budget=1.0)  # every label in the file is paid for already
 
     def save_model() -> None:
-        if learner.is_default:
+        if learner.model._capabilities.has_targets:
             model.set_params(budget=budget)
-        note_hashing(model)
+        model._note_reads_text()
         save(model, options.save)
 
     @contextmanager
@@ -122,7 +121,7 @@ def _keep(options: Namespace, documents: Documents, results: Results) -> None:
 
 def _stream(
     options: Namespace, learner: Learner, documents: Documents, results: Results
-) -> Records:
+) -> RecordReader:
     """Each row is answered as it comes, from the labels before it."""
     name, rows = documents.name, iter(documents)
     classes = Classes(name, learner.classes())
@@ -156,7 +155,7 @@ def _stream(
 
 def _whole_file(
     options: Namespace, learner: Learner, documents: Documents, results: Results
-) -> Records:
+) -> RecordReader:
     """Check every row, learn the labelled ones in a random order, then fill in the rest."""
     name, file = documents.name, documents.file
     classes, seen = Classes(name, learner.classes()), dict.fromkeys(learner.classes())
@@ -176,7 +175,9 @@ def _whole_file(
             raise ValueError(f"{name}: no labelled row has any words; is --text the right column?")
         results.classes = learner.classes() if options.scores else ()
         _keep(options, documents, results)
-        if options.save and not learner.is_default:  # `decide` would change the saved model
+        if (
+            options.save and not learner.model._capabilities.has_targets
+        ):  # `decide` would change the saved model
             learner = Learner(copy.deepcopy(learner.model))
         batches = ([*map(records, batch)] for batch in spool.blanks(len(seen)))
         guesses = (each for X in batches for each in learner.guess_all(X, results.classes))

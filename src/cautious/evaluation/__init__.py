@@ -2,11 +2,11 @@
 
 from ._evaluate import evaluate
 from ._folds import LinkFolds
+from ._label_issues import suspect_labels
 from ._report import Report
-from ._summary import Scores, Summary, summarize
-from ._suspects import suspect_labels
+from ._stream_scores import Scores, Summary, summarize
 from ._tags import TagReport
-from ._words import information_gain
+from ._word_selection import information_gain
 
 __all__ = [
     "LinkFolds",

@@ -5,17 +5,12 @@ from typing import Any, overload
 
 import numpy as np
 
-from .._base.labels import Labels
-from .._base.warn import warn
-from .._tables.frames import Frame
-from ..graph._graph import Nodes
-from ..graph._model import GraphModel, known_labels
-from ..kernels._structures import Flags
-from ..stream import TextTagger
-from ..stream._text.classifier import TextClassifier, labels_learned
-from ._guesses import Guesses, are_texts, guess, read_rows
-from ._report import Report
-from ._scoring import score
+from .._protocol import Classifier, as_classifier
+from .._text.tagger import TextTagger
+from .._utils.labels import Labels
+from .._utils.messages import warn
+from ._predictions import RowPredictions, predict_rows, read_rows
+from ._report import Report, score
 from ._tags import TagReport, evaluate_tags
 
 #: Any two samples of real texts share a few, and so few move the accuracy by under a point.
@@ -35,11 +30,11 @@ def evaluate(model: Any, X: Any, y: Any, *, known: Any = None) -> Report | TagRe
     Parameters
     ----------
     model
-    X : texts, counts or Nodes
+    X : texts, counts, Nodes, or whatever else the model takes
         They are judged together, as the traffic.
     y : sequence of labels
-        Unlabelled rows are traffic, but are in no figure. A guess is right if it is in a row's
-        list of labels. A label that the model lacks makes any answer wrong.
+        Unlabelled rows are traffic, but are in no figure. A prediction is right if it is in a
+        row's list of labels. A label that the model lacks makes any answer wrong.
     known : mapping from id to label, optional
         For a model of a graph, as in `predict_proba`.
 
@@ -51,34 +46,35 @@ def evaluate(model: Any, X: Any, y: Any, *, known: Any = None) -> Report | TagRe
 
     Examples
     --------
+    >>> from cautious import TextClassifier
     >>> model = TextClassifier().fit(["late parcel", "wrong bill"], ["delivery", "billing"])
     >>> texts = ["my parcel", "this bill", "a bill for a hat", "Guten Tag"]
     >>> report = evaluate(model, texts, ["delivery", "billing", "sales", "sales"])
     >>> report.coverage, round(report.error, 2), report.classes["sales"].missed
     (0.75, 0.33, 0.5)
     """
-    if isinstance(model, TextTagger) and known is None:
+    if as_classifier(model)._capabilities.is_multilabel and known is None:
         return evaluate_tags(model, X, y)
     return examine(model, X, y, known)[0]
 
 
-def examine(model: Any, X: Any, y: Any, known: Any = None) -> tuple[Report, Guesses, Labels]:
-    """The report, and the guesses and labels that it is of."""
+def examine(model: Any, X: Any, y: Any, known: Any = None) -> tuple[Report, RowPredictions, Labels]:
+    """Return the report, and the predictions and labels that it is of."""
     X, truth = read_rows(model, X, y)
     n_labelled = np.count_nonzero(truth.counts)
-    if isinstance(model, GraphModel):
-        truth = _without_known(model, X, truth, known)
-        _warn_if_no_rest(getattr(model, "rest", None), truth)
-        guesses = guess(model, X, known=known)
-    elif known is None:
-        guesses = guess(model, X)
-    else:
+    classifier = as_classifier(model)
+    is_of_graph = classifier._capabilities.takes == "nodes"
+    if known is not None and not is_of_graph:
         raise ValueError(f"known is for models of a graph, not for {type(model).__name__}")
-    report, n_learned = score(guesses, truth), _n_learned(model, X, truth)
-    rows = "nodes with the ids and labels" if isinstance(X, Nodes) else "the very texts"
+    truth = _without_known(classifier, X, truth, known)
+    _warn_if_no_rest(getattr(model, "rest", None), truth)
+    predictions = predict_rows(model, X, known, compares_targets=True)
+    report = score(predictions, truth)
+    n_learned = classifier._count_learned(X, truth)
+    rows = "nodes with the ids and labels" if is_of_graph else "the very texts"
     warn_if_learned(n_learned, report.n_rows, rows)
     n_left_out = int(n_labelled) - report.n_rows
-    return replace(report, n_learned=n_learned, n_left_out=n_left_out), guesses, truth
+    return replace(report, n_learned=n_learned, n_left_out=n_left_out), predictions, truth
 
 
 def warn_if_learned(n_learned: int, n_rows: int, rows: str) -> None:
@@ -98,8 +94,8 @@ def _warn_if_no_rest(rest: Any, truth: Labels) -> None:
         )
 
 
-def _without_known(model: GraphModel, nodes: Nodes, truth: Labels, known: Any) -> Labels:
-    is_known: Flags = known_labels(model._require_fitted(), nodes.graph, known)[nodes.rows] >= 0
+def _without_known(classifier: Classifier, rows: Any, truth: Labels, known: Any) -> Labels:
+    is_known = classifier._is_known(rows, known)
     if not truth.counts[~is_known].any():
         raise ValueError(
             "the model knows the label of every labelled node, so none can be scored; score nodes "
@@ -108,20 +104,3 @@ def _without_known(model: GraphModel, nodes: Nodes, truth: Labels, known: Any) -
     if n := np.count_nonzero(truth.counts * is_known):
         warn(f"left out {n:,} nodes whose own label the model knows")
     return truth.only(~is_known)
-
-
-def _n_learned(model: Any, X: Any, truth: Labels) -> int:
-    """Of the labelled rows. On another graph, a node can only be told by its id and label."""
-    if isinstance(model, GraphModel):
-        trained = model.known_
-        labels = np.fromiter(map(trained.get, X.ids.tolist()), object)
-        is_same = truth.include(truth.code_of(labels))
-        differs = ~is_same & (truth.counts > 0) & np.not_equal(labels, np.array(None))
-        # Positions are ids in any table, and two tables of a rare class mostly agree by them.
-        return 0 if X.graph._ids.values is None and differs.any() else int(is_same.sum())
-    if isinstance(model, TextClassifier) and are_texts(X):
-        texts = [X[row] for row in np.flatnonzero(truth.counts).tolist()]
-        return sum(map(bool, labels_learned(model, texts)))
-    if isinstance(X, Frame):
-        return sum(map(bool, labels_learned(model, X[np.flatnonzero(truth.counts)])))
-    return 0

@@ -1,20 +1,27 @@
-"""Cross-validation folds that keep linked nodes together."""
+"""Folds that keep rows together: linked nodes, and copies of a text."""
 
+import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 
-from .._base.labels import read_labels
-from .._base.seeds import draw_seed
-from ..graph._graph import Graph, as_nodes, link_matrices
+from .._cross_validation import N_FOLDS
+from .._graph.graph import Graph, Nodes, as_nodes, link_matrices
+from .._io.attributes import Column
+from .._io.frames import Frame
+from .._protocol import count_rows
+from .._utils.labels import Labels, read_labels
+from .._utils.parameters import draw_seed
 from ..kernels import _checks
 from ..kernels._structures import Int64s
 
 _SMALL_GROUP = 20  # rows with one value of a key, which are followed however small the graph
+#: What sets no text apart: a ticket or order number, and marks that a word processor changes.
+_NOISE = re.compile(r"\b\d{4,}\b|['\"\u2018-\u201f\u2010-\u2015-]")
 
 
 class LinkFolds(BaseCrossValidator):
@@ -86,3 +93,38 @@ def _grow(graph: Graph, rows: Int64s, classes: Int64s, n_folds: int, seeds: list
                 start, stop = neighbors.indptr[node : node + 2]
                 queue.extend(neighbors.indices[start:stop].tolist())
     return np.array([fold_of[row] for row in rows.tolist()])
+
+
+def copy_groups(X: Any) -> Int64s:
+    """A number for each row, which the copies of a text or of a node share."""
+    keys: Iterable[Any] = range(count_rows(X))
+    if isinstance(X, Nodes):
+        keys = X.rows.tolist()
+    elif isinstance(X, list) and all(isinstance(row, str) for row in X):
+        keys = map(_gist, X)
+    elif isinstance(X, Frame):
+        keys = _record_keys(X)
+    index: dict[Any, int] = {}
+    return np.array([index.setdefault(key, len(index)) for key in keys], np.int64)
+
+
+def _gist(text: Any) -> Any:
+    return " ".join(_NOISE.sub(" # ", text).casefold().split()) if type(text) is str else text
+
+
+def _record_keys(frame: Frame) -> Iterable[Any]:
+    """Records are copies if their texts are. Those without any are each their own."""
+    strings = (own.values for own in frame.columns.values() if own.type == "strings")
+    texts = [v for v in strings if any(v) and Column.of_strings(v).kind == "text"]
+    keys = (tuple(map(_gist, row)) for row in zip(*texts, strict=True))
+    return (key if any(key) else i for i, key in enumerate(keys)) if texts else range(len(frame))
+
+
+def stratified_folds(truth: Labels, groups: Int64s, random_state: Any) -> Int64s:
+    """Each row's fold. Groups stay whole, and each class is spread evenly, as are the blanks."""
+    classes = np.full(groups.max() + 1, -1)
+    classes[groups.repeat(truth.counts)] = truth.codes
+    if np.count_nonzero(classes >= 0) < 2:
+        raise ValueError("cross-validation needs two or more different labelled rows")
+    shuffled = np.random.default_rng(draw_seed(random_state)).permutation(len(classes))
+    return np.argsort(np.lexsort((shuffled, classes)))[groups] % N_FOLDS

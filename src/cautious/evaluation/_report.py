@@ -2,11 +2,20 @@
 
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from .._base.printable import printable
+import numpy as np
+from scipy.stats import binomtest
+from sklearn.metrics import average_precision_score
+
+from .._utils.labels import Labels, sorted_order
+from .._utils.messages import printable
+from .._utils.values import object_array
+from ..kernels._structures import Array, Flags
+from ._predictions import RowPredictions
 
 _NAME_WIDTH = 40  # so that a class's line fits a wide terminal
 
@@ -201,3 +210,72 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], n_names: in
         return f"  {text}{gap}" if place < n_names else f"  {gap}{text}"
 
     return ["".join(padded(*cell) for cell in enumerate(row)) for row in (header, *rows)]
+
+
+_MOST_CONFUSIONS = 10  # as many as a person will look into
+
+
+def score(predictions: RowPredictions, truth: Labels) -> Report:
+    """Over the labelled rows, of which there must be some."""
+    rows = np.flatnonzero(truth.counts)
+    is_right, guessed = predictions.are_right(truth)[rows], predictions.labels[rows]
+    # Of several labels, a row counts under the one that was guessed, or else the first.
+    first = object_array(truth.names)[truth.codes[truth.indptr[rows]]]
+    given, reasons = np.where(is_right, guessed, first), predictions.reasons[rows]
+    is_answer = np.array([reason is None for reason in reasons])
+    classes = _by_class(
+        given, guessed, is_right, is_answer, _average_precisions(predictions, truth)
+    )
+    mistakes = Counter(zip(given[~is_right], guessed[~is_right], strict=True))
+    return Report(
+        n_rows=len(rows),
+        accuracy=float(is_right.mean()),
+        **_answers(is_right, is_answer),
+        classes=classes,
+        confusions=tuple(Confusion(*pair, n) for pair, n in mistakes.most_common(_MOST_CONFUSIONS)),
+        targets=tuple(
+            TargetFigures(target, **_answers(is_right, ~abstained[rows]))
+            for target, abstained in sorted(predictions.abstained_at.items())
+        ),
+        reasons=dict(Counter(reasons[~is_answer]).most_common()),
+    )
+
+
+def _share(part: int, whole: int) -> float:
+    return part / whole if whole else math.nan
+
+
+def _answers(is_right: Flags, is_answer: Flags) -> dict[str, Any]:
+    n, n_wrong = int(is_answer.sum()), int((is_answer & ~is_right).sum())
+    low, high = binomtest(n_wrong, n).proportion_ci(method="wilson") if n else (0, 1)
+    interval = float(low), float(high)
+    return {"coverage": n / len(is_right), "error": _share(n_wrong, n), "error_interval": interval}
+
+
+def _by_class(
+    given: Array, guessed: Array, is_right: Flags, is_answer: Flags, precisions: dict[Any, float]
+) -> dict[Any, ClassFigures]:
+    is_wrong_answer = is_answer & ~is_right
+    sizes, found, missed = map(Counter, (given, given[is_right], given[is_wrong_answer]))
+    named, answers, wrong = map(Counter, (guessed, guessed[is_answer], guessed[is_wrong_answer]))
+    names = [name for name in sizes | named if name is not None]
+    return {
+        name: ClassFigures(
+            count=sizes[name],
+            precision=_share(found[name], named[name]),
+            recall=_share(found[name], sizes[name]),
+            missed=_share(missed[name], sizes[name]),
+            error=_share(wrong[name], answers[name]),
+            average_precision=precisions.get(name, math.nan),
+        )
+        for name in object_array(names)[sorted_order(names)]
+    }
+
+
+def _average_precisions(predictions: RowPredictions, truth: Labels) -> dict[Any, float]:
+    found, is_labelled = {}, truth.counts > 0
+    for column, code in enumerate(truth.code_of(object_array(predictions.classes)).tolist()):
+        if (has_it := truth.include(np.full(len(truth), code))[is_labelled]).any():
+            precision = average_precision_score(has_it, predictions.scores[is_labelled, column])
+            found[predictions.classes[column]] = float(precision)
+    return found

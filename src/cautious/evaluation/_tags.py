@@ -1,18 +1,16 @@
 """A tagger's figures on labelled rows."""
 
 import math
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.metrics import multilabel_confusion_matrix
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from .._base.labels import sorted_order
-from .._base.tags import NO_TAGS, read_tags
+from .._cross_validation import Split, cross_validate, splits_of
+from .._utils.labels import NO_TAGS, read_tags, sorted_order
 from ..kernels._structures import Int64s
 from ._report import name_cell, percent, strict, text_table
 
@@ -85,15 +83,15 @@ def _share(part: float, whole: float) -> float:
     return float(part / whole) if whole else math.nan
 
 
-def score_tags(truth: Tags, guesses: Tags, abstained: Sequence[bool]) -> TagReport:
-    names = [*{tag: None for rows in (truth, guesses) for row in rows for tag in row}]
+def score_tags(truth: Tags, predictions: Tags, abstained: Sequence[bool]) -> TagReport:
+    names = [*{tag: None for rows in (truth, predictions) for row in rows for tag in row}]
     names = [names[i] for i in sorted_order(names)]
     index = {name: i for i, name in enumerate(names)}
     # With fewer than two columns, scikit-learn would not take them for tags.
     binarizer = MultiLabelBinarizer(classes=range(len(names) + 2), sparse_output=True).fit([])
     true, said = (
         binarizer.transform([[index[tag] for tag in row] for row in rows])
-        for rows in (truth, guesses)
+        for rows in (truth, predictions)
     )
     _, extra, missed, hits = multilabel_confusion_matrix(true, said)[:-2].reshape(-1, 4).T
     tags = {
@@ -128,28 +126,36 @@ def evaluate_tags(model: Any, X: Any, y: Any) -> TagReport:
 def cross_validate_tags(
     model: Any, X: Sequence[Any], y: Sequence[Collection[Any] | None], folds: Int64s
 ) -> TagReport:
-    guesses: list[Any] = [()] * len(y)
-    abstained, is_labelled = np.ones(len(y), bool), np.array([own is not None for own in y])
-    for turn, fold in enumerate(np.unique(folds[is_labelled])):
-        test: list[int] = np.flatnonzero(folds == fold).tolist()
-        train: list[int] = np.flatnonzero((folds != fold) & is_labelled).tolist()
-        if not any(y[row] for row in train):
-            continue
-        with warnings.catch_warnings():
-            if turn:  # each fold would say the same
-                warnings.simplefilter("ignore", UserWarning)
-            trial = clone(model).fit([X[row] for row in train], [y[row] for row in train])
-            found = trial.assess([X[row] for row in test])
-        abstained[test] = found.abstained
-        for row, tags in zip(test, found.labels, strict=True):
-            guesses[row] = tags
-    return _of_labelled(y, guesses, abstained.tolist())
+    """Score each row by a clone fitted on the other folds. Unlabelled rows are only traffic."""
+    predicted: list[Any] = [()] * len(y)
+    abstained = np.ones(len(y), bool)
+    results = cross_validate(
+        model, X, y, tag_splits(y, folds), lambda trial, rows: trial.assess(rows), warn_in="first"
+    )
+    for test, assessment in results:
+        abstained[test] = assessment.abstained
+        for row, tags in zip(test.tolist(), assessment.labels, strict=True):
+            predicted[row] = tags
+    return _of_labelled(y, predicted, abstained.tolist())
+
+
+def tag_splits(y: Sequence[Collection[Any] | None], folds: Int64s) -> list[Split]:
+    """Return the splits that have a tag to learn, and a labelled row to test."""
+    is_labelled = np.array([tags is not None for tags in y])
+    has_tags = np.array([bool(tags) for tags in y])
+    return [
+        (train, test)
+        for train, test in splits_of(folds, is_labelled)
+        if has_tags[train].any() and is_labelled[test].any()
+    ]
 
 
 def _of_labelled(
-    y: Sequence[Collection[Any] | None], guesses: Tags, abstained: Sequence[bool]
+    y: Sequence[Collection[Any] | None], predictions: Tags, abstained: Sequence[bool]
 ) -> TagReport:
-    if not (rows := [own for own in zip(y, guesses, abstained, strict=True) if own[0] is not None]):
+    if not (
+        rows := [own for own in zip(y, predictions, abstained, strict=True) if own[0] is not None]
+    ):
         raise ValueError("y has no labelled row to score")
     truth, said, doubts = zip(*rows, strict=True)
     return score_tags(truth, said, doubts)

@@ -23,12 +23,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from .._base.labels import check_classes
-from .._base.values import as_list, object_array
-from ..stream import MaxI
-from ..stream._model import StreamModel, learned_classes
-from ..stream._text import partitions
-from ..stream._text.model import TextModel
+from .._online.maxi import MaxI
+from .._protocol import OnlineClassifier, as_classifier, targets_of
+from .._utils.labels import check_classes
+from .._utils.values import as_list, object_array
+from ..kernels._structures import Array
+from ..kernels._thresholds import Thresholds
+from ..selective._monitor import distinct
+from ..selective._results import Predictions
 
 try:
     import dask
@@ -61,24 +63,24 @@ def fit(model: MaxI, X: Any, y: Any, **compute: Any) -> MaxI:
     blank = _once(clone(model))
     shards = [dask.delayed(_learn)(blank, *part) for part in zip(rows, labels, strict=True)]
     fitted = _reduced(_merge, shards).compute(**compute)
-    check_classes(learned_classes(fitted))
+    check_classes([label for label, size in fitted._class_sizes().items() if size])
     return fitted
 
 
-def predict(model: StreamModel[Any], X: Any, *, method: str = "predict", on: Any = None) -> Any:
+def predict(model: OnlineClassifier, X: Any, *, method: str = "predict", on: Any = None) -> Any:
     """A lazy Dask array of the model's answers, as it is now. Each worker gets one copy of it.
 
     `method` may also be ``"predict_proba"``, ``"decision_function"`` or ``"abstains"``. `on` names
     the column of texts in a table, for a model that does not read records.
     """
     methods = "predict", "predict_proba", "decision_function", "abstains"
-    if not isinstance(model, StreamModel):
+    if as_classifier(model)._capabilities.takes not in ("texts", "counts"):
         raise ValueError(f"model must be a stream model of cautious, not {type(model).__name__}")
     if method not in methods or not hasattr(model, method):
         raise ValueError(f"{type(model).__name__} cannot answer with {method!r}")
     snapshot, (X, parts, _) = copy.copy(model), _rows(model, X, on, [])
     empty, shared = _answer(snapshot, method, []), _once(snapshot)
-    if method == "abstains" and isinstance(snapshot, TextModel):
+    if method == "abstains":
         answers = [columns["abstain"] for columns in _judged(snapshot, shared, parts)]
     else:
         answers = [dask.delayed(_answer)(shared, method, part) for part in parts]
@@ -90,18 +92,18 @@ def predict(model: StreamModel[Any], X: Any, *, method: str = "predict", on: Any
     return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
 
 
-def assess(model: TextModel, X: Any, *, on: Any = None, keep: Sequence[Any] = ()) -> Any:
+def assess(model: OnlineClassifier, X: Any, *, on: Any = None, keep: Sequence[Any] = ()) -> Any:
     """A lazy Dask DataFrame of what a text model's own `assess` says of all the rows together.
 
     Its columns are ``label``, ``confidence``, ``abstain`` and ``reason``, and for a `TextTagger`
     the ``doubtful`` tags. A table's rows keep their index, and the columns in `keep`, such as an
     id. `on` is as for `predict`.
     """
-    if not isinstance(model, TextModel):
+    if as_classifier(model)._capabilities.takes != "texts":
         name = type(model).__name__
         raise ValueError(f"model must be a TextClassifier or a TextTagger, not {name}")
     snapshot, keep = copy.copy(model), as_list(keep, "keep")
-    none = partitions.judge_part(snapshot, partitions.score_part(snapshot, []), None)
+    none = _columns(_predict_part(snapshot, []), None)
     if taken := [name for name in keep if name in none]:
         raise ValueError(f"the result has its own column {taken[0]!r}; rename the one in X")
     X, parts, whole = _rows(model, X, on, keep)
@@ -116,7 +118,7 @@ def assess(model: TextModel, X: Any, *, on: Any = None, keep: Sequence[Any] = ()
 
 
 def _rows(
-    model: StreamModel[Any], X: Any, on: Any, keep: list[Any]
+    model: OnlineClassifier, X: Any, on: Any, keep: list[Any]
 ) -> tuple[Any, list[Any], list[Any]]:
     """The collection, what the model reads of each partition, and the whole partitions.
 
@@ -133,28 +135,58 @@ def _rows(
     if not names:
         return X, (parts := _partitions(X, "X")), parts
     read = [name for name in names if name in getattr(model, "columns_", ())] or names
-    if on is None and len(read) > 1 and partitions.reads_plain_texts(model):
+    reads_plain_texts = model._capabilities.takes == "texts" and model._reads_plain_texts
+    if on is None and len(read) > 1 and reads_plain_texts:
         raise ValueError(f"the model reads plain texts; name one of the columns {names} with on=")
     X = X[[*dict.fromkeys([*(read if on is None else [on]), *keep])]].optimize()
     whole = _partitions(X, "X")
     return X, [part[read if on is None else on] for part in whole], whole
 
 
-def _answer(model: StreamModel[Any], method: str, X: Any) -> Any:
+def _answer(model: OnlineClassifier, method: str, X: Any) -> Any:
     """As an array. A tagger gives lists, or an indicator that may be sparse."""
-    answer = getattr(partitions.unlocked(model), method)(X)
+    answer = getattr(model._snapshot(), method)(X)
     if sparse.issparse(answer):
         return answer.toarray()
     return object_array(answer) if isinstance(answer, list) else answer
 
 
-def _judged(model: TextModel, shared: Any, parts: list[Any]) -> list[Any]:
-    """For each partition, its lazy columns."""
-    scored, cuts = [dask.delayed(partitions.score_part)(shared, part) for part in parts], None
-    if partitions.needs_traffic(model):
-        traffic = _reduced(partitions.traffic_of, scored)
-        cuts = dask.delayed(partitions.cuts_of_traffic)(shared, traffic)
-    return [dask.delayed(partitions.judge_part)(shared, own, cuts) for own in scored]
+def _judged(model: OnlineClassifier, shared: Any, parts: list[Any]) -> list[Any]:
+    """Return each partition's lazy columns, under one set of thresholds for all the rows."""
+    predictions = [dask.delayed(_predict_part)(shared, part) for part in parts]
+    thresholds = None
+    if targets_of(model).any:
+        thresholds = dask.delayed(_thresholds_for)(shared, _reduced(_traffic_of, predictions))
+    return [dask.delayed(_columns)(part, thresholds) for part in predictions]
+
+
+def _predict_part(model: OnlineClassifier, X: Any) -> Predictions:
+    """Every part waits for the thresholds, so it keeps its probabilities only if they need them."""
+    predictions = model._snapshot()._predictions(X)
+    return predictions if targets_of(model).max_miss != 1 else predictions.without_probabilities()
+
+
+def _traffic_of(*parts: Predictions | Array) -> Array:
+    """Return the distinct predictions of neighbouring parts, in order. There are at most 2**24."""
+    return distinct(*(part.records if isinstance(part, Predictions) else part for part in parts))
+
+
+def _thresholds_for(model: OnlineClassifier, traffic: Array) -> Thresholds:
+    return model._controller(traffic)._checked_thresholds()
+
+
+def _columns(predictions: Predictions, thresholds: Thresholds | None) -> dict[str, Array]:
+    assessment = predictions.assessment(thresholds or Thresholds())
+    columns = {
+        "label": assessment.labels,
+        "confidence": assessment.confidence,
+        "abstain": assessment.abstained,
+        "reason": assessment.reasons,
+    }
+    if assessment.doubtful is not None:
+        tags = object_array(predictions.classes)[predictions.column_order]
+        columns["doubtful"] = object_array([tags[row].tolist() for row in assessment.doubtful])
+    return columns
 
 
 def _as_frame(columns: dict[str, Any], kept: Any) -> Any:

@@ -4,11 +4,9 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from .._base.values import is_missing
-from ..stream import TextClassifier
-from ..stream._hashing import check_reads_text, hashed_record, hashed_words, note_hashing
-from ..stream._model import StreamModel
-from ..stream._text.model import is_record
+from .._protocol import OnlineClassifier, as_classifier
+from .._text.classifier import TextClassifier
+from .._utils.values import is_missing
 
 try:
     from river import base
@@ -50,13 +48,16 @@ class RiverClassifier(base.Classifier):
     """
 
     def __init__(
-        self, model: StreamModel[Any] | None = None, *, on: Any = None, abstain_as: Any = None
+        self, model: OnlineClassifier | None = None, *, on: Any = None, abstain_as: Any = None
     ) -> None:
         self.model, self.on, self.abstain_as = model, on, abstain_as
         self.model_: Any = TextClassifier(random_state=0) if model is None else copy.deepcopy(model)
-        if not isinstance(self.model_, StreamModel):
-            raise ValueError(f"model must be a stream model of cautious, not {model!r}")
-        if abstain_as is not None and not isinstance(self.model_, TextClassifier):
+        capabilities = as_classifier(self.model_)._capabilities
+        if capabilities.takes not in ("texts", "counts") or capabilities.is_multilabel:
+            raise ValueError(
+                f"model must be a stream model of cautious that gives one label, not {model!r}"
+            )
+        if abstain_as is not None and not capabilities.has_targets:
             raise ValueError("abstain_as needs a TextClassifier")
 
     @property
@@ -68,7 +69,7 @@ class RiverClassifier(base.Classifier):
         document = self._document(x)
         decision = self.model_.decide(document)
         if self.on is not None or isinstance(x, str):
-            note_hashing(self.model_)
+            self.model_._note_reads_text()
         if decision.ask:
             self.model_.learn(document, y, decision)
 
@@ -83,7 +84,7 @@ class RiverClassifier(base.Classifier):
 
     def predict_proba_one(self, x: Any, **_: Any) -> dict[Any, float]:
         """Each class's probability, whether or not the model would abstain."""
-        if not isinstance(self.model_, TextClassifier):
+        if not hasattr(self.model_, "predict_proba"):
             raise NotImplementedError(f"{type(self.model_).__name__} gives no probabilities")
         if not self.model_.__sklearn_is_fitted__():
             return {}
@@ -93,15 +94,6 @@ class RiverClassifier(base.Classifier):
     def _document(self, x: Any) -> Any:
         if self.on is not None:
             x = "" if is_missing(x[self.on]) else str(x[self.on])
-        if isinstance(x, str) and isinstance(self.model_, TextClassifier):
-            return x
-        if isinstance(x, str):
-            check_reads_text(self.model_, f"this {type(self.model_).__name__}")
-            return hashed_words(x, self.model_)
-        if (
-            isinstance(x, Mapping)
-            and isinstance(self.model_, TextClassifier)
-            and is_record(self.model_, x)
-        ):
-            return x
-        return hashed_record(x if isinstance(x, Mapping) else {"": x}, self.model_)
+        if isinstance(x, str) and self.model_._capabilities.takes == "counts":
+            self.model_._check_reads_text(f"this {type(self.model_).__name__}")
+        return self.model_._document(x if isinstance(x, str | Mapping) else {"": x})

@@ -95,7 +95,7 @@ class Answers(NamedTuple):
     admit: Callable[[int], int]  # a code's class in the model, which is added if it is new
 
 
-class Verdicts(NamedTuple):
+class DecisionArrays(NamedTuple):
     """What a stream loop decided for each document."""
 
     best: Int32s  # -1 where no class has been learned
@@ -105,7 +105,7 @@ class Verdicts(NamedTuple):
     ask_probability: Floats
 
     @classmethod
-    def empty(cls, n: int) -> "Verdicts":
+    def empty(cls, n: int) -> "DecisionArrays":
         flags = np.empty(n, np.bool_), np.empty(n, np.bool_)
         return cls(np.empty(n, np.int32), *flags, np.empty(n), np.empty(n))
 

@@ -94,7 +94,7 @@ class ExampleArrays(NamedTuple):
     state: Array  # a 0-d record of EXAMPLES
 
 
-class Table:
+class StreamArrays:
     """Numbers for each word and class. Row 0 of `cells` stays zero: it is every unseen word's."""
 
     cells: Array  # (room for rows, planes, room for classes)
@@ -111,7 +111,7 @@ class Table:
         return int(self.counters[CLASSES])
 
 
-class WordArrays(Table, ABC):
+class WordArrays(StreamArrays, ABC):
     """The table of a model of word counts, in float64. What a plane means is up to the learner."""
 
     row_of: Int32s  # from a document's column to its row, and back
@@ -122,7 +122,7 @@ class WordArrays(Table, ABC):
         """Make room for `needed` more rows, in a batch that can add `at_most`."""
 
 
-class TermArrays(Table, ABC):
+class TermArrays(StreamArrays, ABC):
     """The table of a text model, in float32.
 
     Plane 0 has a term's AdaGrad sum, then its linear weight for each class. Plane 1 has the weight

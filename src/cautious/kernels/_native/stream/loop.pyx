@@ -180,17 +180,17 @@ def score_documents(Learner learner not None, documents, double[:, ::1] scores=N
     return best.base
 
 
-def run_stream(Learner learner not None, documents, answers, verdicts, double[:, ::1] scores=None):
+def run_stream(Learner learner not None, documents, answers, decisions, double[:, ::1] scores=None):
     cdef _Reader reader = _Reader(learner, documents)
     cdef _Teacher teacher = None if answers is None else _Teacher(answers)
-    cdef bint deciding = verdicts is not None
+    cdef bint deciding = decisions is not None
     cdef int32_t[::1] best = None
     cdef uint8_t[::1] abstained = None, asked = None
     cdef double[::1] uncertainty = None, ask_probability = None
     if deciding:
-        best, uncertainty = verdicts.best, verdicts.uncertainty
-        abstained, asked = verdicts.abstained.view(np.uint8), verdicts.asked.view(np.uint8)
-        ask_probability = verdicts.ask_probability
+        best, uncertainty = decisions.best, decisions.uncertainty
+        abstained, asked = decisions.abstained.view(np.uint8), decisions.asked.view(np.uint8)
+        ask_probability = decisions.ask_probability
     cdef int64_t *counters = &learner.counters[0]
     cdef Verdict verdict
     cdef int64_t i

@@ -9,7 +9,7 @@ from .scoring cimport at
 
 import numpy as np
 
-from ... import _cuts, _tables
+from ... import _thresholds, _tables
 from ..._reference.text import budget, calibration, learning as twin
 
 cdef int AGE = at("blend_age"), COUNTS = at("calibration_counts"), N_KNOTS = len(calibration.KNOTS)
@@ -18,9 +18,9 @@ cdef int N_RANKED = at("n_ranked"), N_ASKED = at("n_asked"), CREDIT = at("credit
 cdef int UNIT = at("unit"), TOTAL = at("total"), BACKLOG = at("backlog")
 cdef int ALLOWED = at("allowance"), ANSWERS = at("answers"), NEW_ANSWERS = at("new_answers")
 cdef int COMPLAINTS = at("complaints")
-cdef int N_GUESSES = _cuts.N_GUESSES, N_CHECKS = _cuts.N_CHECKS
-cdef int COUNTDOWN = _cuts.COUNTDOWN, COST_OF_CHECK = _cuts.COST_OF_CHECK
-cdef int DOUBT = _cuts.DOUBT, MISTAKES = _cuts.MISTAKES, STRANGENESS = _cuts.STRANGENESS
+cdef int N_PREDICTIONS = _thresholds.N_PREDICTIONS, N_SAMPLES = _thresholds.N_SAMPLES
+cdef int COUNTDOWN = _thresholds.COUNTDOWN, COST_OF_SAMPLE = _thresholds.COST_OF_SAMPLE
+cdef int UNCERTAINTY = _thresholds.UNCERTAINTY, MISTAKES = _thresholds.MISTAKES, OUT_OF_SCOPE = _thresholds.OUT_OF_SCOPE
 cdef int CUSUM_CORRECTIONS = at("cusum_corrections"), CORRECTIONS = at("corrections")
 
 cdef double LARGEST_UNIT = _tables.LARGEST_UNIT, ALARM = calibration.ALARM
@@ -54,21 +54,21 @@ cdef class TermLearner(Scorer):
     cdef int bind_journal(self) except -1:
         journal, self.clock = self.journal, None
         cdef const double[::1] uncertainty, familiarity, by_class, ceilings
-        self.cut_arrays = journal.cuts
+        self.cut_arrays = journal.thresholds
         uncertainty, familiarity, by_class, ceilings = self.cut_arrays
         self.cuts = cts_cuts(
             &uncertainty[0], &familiarity[0], &by_class[0], NULL, by_class.shape[0], 0)
         if ceilings.shape[0]:
             self.cuts.ceilings, self.cuts.n_ceilings = &ceilings[0], ceilings.shape[0]
-        self.guesses = journal.guesses[:, None].view(np.float32)
-        self.checks = journal.checks[:, None].view(np.float32)
+        self.guesses = journal.predictions[:, None].view(np.float32)
+        self.checks = journal.samples[:, None].view(np.float32)
         self.alarms, self.clock = journal.alarms, journal.counters
         return 0
 
     cdef float *note(self, double uncertainty) noexcept nogil:
-        cdef float *guess = &self.guesses[<int64_t> self.clock[N_GUESSES], 0]
+        cdef float *guess = &self.guesses[<int64_t> self.clock[N_PREDICTIONS], 0]
         self.describe(guess, uncertainty)
-        self.clock[N_GUESSES] += 1
+        self.clock[N_PREDICTIONS] += 1
         return guess
 
     cdef int decide_on(self, float *guess, double uncertainty) noexcept nogil:
@@ -77,9 +77,9 @@ cdef class TermLearner(Scorer):
         guess[4], guess[7] = reason == 0, True
         self.clock[COUNTDOWN] -= 1
         if reason == 0:
-            self.watch(DOUBT, guess[0])
+            self.watch(UNCERTAINTY, guess[0])
         if not self.found.lacks:
-            self.watch(STRANGENESS, guess[1] < self.cuts.familiarity[1])
+            self.watch(OUT_OF_SCOPE, guess[1] < self.cuts.familiarity[1])
         return reason
 
     cdef void watch(self, int which, double amount) noexcept nogil:
@@ -90,15 +90,15 @@ cdef class TermLearner(Scorer):
 
     cdef void check(self, const Outcome *outcome, int32_t label, bint is_change) noexcept nogil:
         """Write a record of CHECK."""
-        cdef float *check = &self.checks[<int64_t> self.clock[N_CHECKS], 0]
+        cdef float *check = &self.checks[<int64_t> self.clock[N_SAMPLES], 0]
         check[0], check[1] = outcome.uncertainty, self.found.familiarity
         check[2] = self.found.is_repeat
         check[3], check[4], check[5] = outcome.guess, outcome.is_answered, outcome.weight
         check[6], check[7] = outcome.is_wrong, is_change
         check[8] = label if outcome.is_wrong else outcome.guess
         check[9] = outcome.probability if outcome.is_wrong else 1 - outcome.uncertainty
-        self.clock[N_CHECKS] += 1
-        self.clock[COUNTDOWN] = 0 if is_change else self.clock[COUNTDOWN] - self.clock[COST_OF_CHECK]
+        self.clock[N_SAMPLES] += 1
+        self.clock[COUNTDOWN] = 0 if is_change else self.clock[COUNTDOWN] - self.clock[COST_OF_SAMPLE]
         if outcome.is_answered:
             self.watch(MISTAKES, outcome.is_wrong)
 
@@ -298,18 +298,18 @@ cdef class TermLearner(Scorer):
     def volunteer(self, source, list classes not None, bint calibrates, double weight):
         self.teach(self.take_with(source, classes), len(classes), NULL, False, calibrates, weight)
 
-    def run(self, source, answers, verdicts):
+    def run(self, source, answers, decisions):
         cdef const int64_t[::1] indptr = answers.indptr
         cdef const int32_t[::1] codes = answers.codes
         cdef int32_t[::1] class_of = np.full(answers.n_codes, -1, np.int32)
         cdef int32_t[::1] labels = np.empty(answers.n_codes + 1, np.int32)
-        cdef bint deciding = verdicts is not None, is_new
+        cdef bint deciding = decisions is not None, is_new
         cdef int32_t[::1] best = None
         cdef uint8_t[::1] abstained = None, asked = None
         cdef double[::1] uncertainty = None
         if deciding:
-            best, uncertainty = verdicts.best, verdicts.uncertainty
-            abstained, asked = verdicts.abstained.view(np.uint8), verdicts.asked.view(np.uint8)
+            best, uncertainty = decisions.best, decisions.uncertainty
+            abstained, asked = decisions.abstained.view(np.uint8), decisions.asked.view(np.uint8)
         cdef Verdict verdict
         cdef Outcome outcome
         cdef int64_t i, j, n

@@ -13,11 +13,11 @@ from .tokens cimport Buffer
 
 import numpy as np
 
-from ... import _cuts
+from ... import _thresholds
 from ..._reference.text import tags as twin
 
 cdef int AGE = at("blend_age"), UNIT = at("unit"), TOTAL = at("total")
-cdef int KEY_STEP = _cuts.KEY_STEP
+cdef int KEY_STEP = _thresholds.KEY_STEP
 cdef double RATE = twin.RATE
 
 
@@ -159,7 +159,7 @@ cdef class TagLearner(TermLearner):
             self.learn_vector(labels, n, self.priors())
 
     def last_calls(self):
-        return np.frombuffer((<char *> self.calls)[:self.n_calls * sizeof(cts_call)], _cuts.CALL)
+        return np.frombuffer((<char *> self.calls)[:self.n_calls * sizeof(cts_call)], _thresholds.TAG_DECISION)
 
     def recall(self, calls):
         cdef bytes data = calls.tobytes()

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._structures import Answers, Documents, Floats, Int32s, Verdicts
-from ..._tables import LEARNED, ROWS, SEEN, Table, WordArrays
+from ..._structures import Answers, DecisionArrays, Documents, Floats, Int32s
+from ..._tables import LEARNED, ROWS, SEEN, StreamArrays, WordArrays
 
 #: Scores this close, relative to their size, are tied, so that rounding picks no winner.
 TIE = 1e-12
@@ -66,7 +66,7 @@ def _rank(learner: Learner, rows: Int32s, values: Floats) -> tuple[Floats, int, 
     return scores, best, margin if margin > tie else 0.0
 
 
-def is_ready(table: Table) -> bool:
+def is_ready(table: StreamArrays) -> bool:
     """Whether two classes, and all the declared ones, are learned."""
     return bool(np.count_nonzero(table.sizes) >= 2 and table.sizes[table.declared].all())
 
@@ -85,7 +85,7 @@ def run_stream(
     learner: Learner,
     documents: Documents,
     answers: Answers | None,
-    verdicts: Verdicts | None,
+    decisions: DecisionArrays | None,
     scores: Floats | None = None,
 ) -> None:
     """For each document: decide, then learn its labels if the decision asks for them.
@@ -95,16 +95,16 @@ def run_stream(
     """
     table = learner.table
     for i, (columns, rows, values) in enumerate(_read(learner, documents)):
-        if verdicts is not None:
-            row, verdicts.best[i], margin = _rank(learner, rows, values)
+        if decisions is not None:
+            row, decisions.best[i], margin = _rank(learner, rows, values)
             if scores is not None:
                 scores[i] = row
             table.counters[SEEN] = max(table.counters[SEEN], table.counters[LEARNED]) + 1
             has_grounds = is_ready(table) and rows.any()
             verdict = learner.judge(margin) if has_grounds else (True, True, math.inf, 1.0)
-            for column, value in zip(verdicts[1:], verdict, strict=True):
+            for column, value in zip(decisions[1:], verdict, strict=True):
                 column[i] = value
-            if not verdicts.asked[i]:
+            if not decisions.asked[i]:
                 continue
         if answers is None or answers.indptr[i] == answers.indptr[i + 1]:
             continue

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ... import _cuts
-from ..._cuts import COST_OF_CHECK, COUNTDOWN, N_CHECKS, N_GUESSES, Journal
-from ..._structures import Answers, Array, Int32s, Outcome, TextSettings, Verdicts
+from ... import _thresholds
+from ..._structures import Answers, Array, DecisionArrays, Int32s, Outcome, TextSettings
 from ..._tables import LARGEST_UNIT, LEARNED, SEEN, TermArrays
+from ..._thresholds import COST_OF_SAMPLE, COUNTDOWN, N_PREDICTIONS, N_SAMPLES, Journal
 from ..sampling import uniforms
 from . import budget, calibration
 from .examples import place_for
@@ -85,38 +85,40 @@ class TermLearner(Scorer):
         self._predict(source, 0)
         self._teach(classes, None, False, calibrates, weight)
 
-    def run(self, source: Source, answers: Answers, verdicts: Verdicts | None) -> None:
+    def run(self, source: Source, answers: Answers, decisions: DecisionArrays | None) -> None:
         """Decide on each document and learn it if asked, or with no `verdicts` learn them all."""
         for i in range(n_documents(texts_of(source))):
             codes = answers.codes[answers.indptr[i] : answers.indptr[i + 1]].tolist()
-            if not codes and verdicts is None:
+            if not codes and decisions is None:
                 continue
             self._predict(source, i)
             guess, uncertainty = self.prediction.best, self.uncertainty
-            reason, weight = _cuts.UNTRAINED, float(not self.lacks)
-            if verdicts is None:
+            reason, weight = _thresholds.UNTRAINED, float(not self.lacks)
+            if decisions is None:
                 self._commit(False)
             else:
                 reason, ask, _, _, weight = self._judge()
                 self._report(i)
-                verdicts.best[i], verdicts.uncertainty[i] = guess, uncertainty
-                verdicts.abstained[i], verdicts.asked[i] = reason != _cuts.TRUSTED, ask
+                decisions.best[i], decisions.uncertainty[i] = guess, uncertainty
+                decisions.abstained[i], decisions.asked[i] = reason != _thresholds.TRUSTED, ask
                 if not codes or not ask:
                     continue
             n_classes = self.table.n_classes
             labels = [answers.admit(code) for code in codes if code >= 0]
             if self.table.n_classes > n_classes:  # the table may have moved, and dropped terms
                 self._predict(source, i)
-            outcome = self._outcome(weight, uncertainty, guess, labels, reason == _cuts.TRUSTED)
-            self._teach(labels, outcome, was_asked=verdicts is not None)
+            outcome = self._outcome(
+                weight, uncertainty, guess, labels, reason == _thresholds.TRUSTED
+            )
+            self._teach(labels, outcome, was_asked=decisions is not None)
 
     def _review_if_due(self) -> None:
         if self.journal.counters[COUNTDOWN] <= 0:
             self.journal.review()
 
     def _note(self, guess: Array) -> None:
-        self.journal.guesses[int(self.journal.counters[N_GUESSES])] = guess[0]
-        self.journal.counters[N_GUESSES] += 1
+        self.journal.predictions[int(self.journal.counters[N_PREDICTIONS])] = guess[0]
+        self.journal.counters[N_PREDICTIONS] += 1
 
     def _watch(self, which: int, amount: float) -> None:
         alarm = self.journal.alarms[which]
@@ -127,16 +129,16 @@ class TermLearner(Scorer):
     def _decide_on(self, guess: Array) -> int:
         """Note a decision, and return any reason not to trust it."""
         self._review_if_due()
-        cuts = self.journal.cuts
+        cuts = self.journal.thresholds
         reason = int(cuts.reasons(guess, self._probabilities()[None])[0])
-        guess["is_answered"], guess["is_decision"] = reason == _cuts.TRUSTED, True
+        guess["is_answered"], guess["is_decision"] = reason == _thresholds.TRUSTED, True
         with self._whole(self.reading.rows[:0]):
             self._note(guess)
             self.journal.counters[COUNTDOWN] -= 1
-            if reason == _cuts.TRUSTED:
-                self._watch(_cuts.DOUBT, guess["uncertainty"].item())
+            if reason == _thresholds.TRUSTED:
+                self._watch(_thresholds.UNCERTAINTY, guess["uncertainty"].item())
             if not self.lacks:
-                self._watch(_cuts.STRANGENESS, guess["familiarity"].item() < cuts.familiarity[1])
+                self._watch(_thresholds.OUT_OF_SCOPE, guess["ood_score"].item() < cuts.ood_score[1])
         return reason
 
     def _check(self, outcome: Outcome, label: int, is_change: bool) -> None:
@@ -145,11 +147,11 @@ class TermLearner(Scorer):
         shared = uncertainty, self.familiarity, self.is_repeat, guess
         truth = (label, probability) if is_wrong else (guess, 1 - uncertainty)
         check = *shared, is_answered, weight, is_wrong, is_change, *truth
-        self.journal.checks[int(counters[N_CHECKS])] = check
-        counters[N_CHECKS] += 1
-        counters[COUNTDOWN] = 0 if is_change else counters[COUNTDOWN] - counters[COST_OF_CHECK]
+        self.journal.samples[int(counters[N_SAMPLES])] = check
+        counters[N_SAMPLES] += 1
+        counters[COUNTDOWN] = 0 if is_change else counters[COUNTDOWN] - counters[COST_OF_SAMPLE]
         if is_answered:
-            self._watch(_cuts.MISTAKES, is_wrong)
+            self._watch(_thresholds.MISTAKES, is_wrong)
 
     def _judge(self) -> tuple[int, bool, float, float, float]:
         reason = self._commit(True)

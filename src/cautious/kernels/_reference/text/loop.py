@@ -1,6 +1,6 @@
 """The loop of TextClassifier, which picks one class."""
 
-from ... import _cuts
+from ... import _thresholds
 from ..._structures import Floats, Outcome
 from ..._tables import LEARNED
 from ..stream.loop import is_ready
@@ -25,7 +25,11 @@ class TextLearner(TermLearner):
         own = calibration.uncertainty_of(table.state, self.prediction)
         self.uncertainty = max(own, dissent(self.reading, self.prediction.best))
         has_evidence = self._has_clue and self.prediction.has_evidence
-        self.lacks = _cuts.NO_EVIDENCE * (not has_evidence) if is_ready(table) else _cuts.UNTRAINED
+        self.lacks = (
+            _thresholds.NO_EVIDENCE * (not has_evidence)
+            if is_ready(table)
+            else _thresholds.UNTRAINED
+        )
 
     def _probabilities(self) -> Floats:
         return calibration.spread(self.prediction, self.uncertainty)

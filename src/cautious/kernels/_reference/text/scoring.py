@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..._cuts import GUESS
 from ..._structures import Array, Documents, Encoded, Floats, Int32s, Records
 from ..._tables import TermArrays
+from ..._thresholds import PREDICTION
 from .blend import Prediction
 from .examples import OF_NEAREST, OF_WORDS, learn_vector, meaning_of
 from .familiarity import familiarity, near_copy
@@ -116,4 +116,4 @@ class Scorer(ABC):
         """The document in hand, as an array of one record. A float32 holds 24 bits of its key."""
         key = int(self.reading.keys[-1:].sum()) % 2**23 * 2 + self.is_repeat
         shared = uncertainty, self.familiarity, self.is_repeat, self.prediction.best
-        return np.array([(*shared, False, self.lacks, key, False)], GUESS)
+        return np.array([(*shared, False, self.lacks, key, False)], PREDICTION)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ... import _cuts
+from ... import _thresholds
 from ..._structures import Array, Flags, Floats, Outcome
 from ..._tables import LEARNED
 from . import tags
@@ -13,8 +13,8 @@ from .terms import Float32s
 def guesses_of(documents: Array, calls: Array) -> Array:
     """Calls as records of GUESS, from those of their documents."""
     guesses = documents.copy()
-    guesses["uncertainty"], guesses["guess"] = calls["uncertainty"], calls["tag"]
-    keys = guesses["key"].astype(np.int64) + calls["tag"].astype(np.int64) * _cuts.KEY_STEP
+    guesses["uncertainty"], guesses["predicted"] = calls["uncertainty"], calls["tag"]
+    keys = guesses["key"].astype(np.int64) + calls["tag"].astype(np.int64) * _thresholds.KEY_STEP
     guesses["key"] = keys % 2**24
     return guesses
 
@@ -22,7 +22,7 @@ def guesses_of(documents: Array, calls: Array) -> Array:
 class TagLearner(TermLearner):
     """Its journal has an entry for each call, and none for a document."""
 
-    calls = np.zeros(0, _cuts.CALL)
+    calls = np.zeros(0, _thresholds.TAG_DECISION)
     yeses: Flags | None = None
 
     def last_calls(self) -> Array:
@@ -46,8 +46,8 @@ class TagLearner(TermLearner):
         self.uncertainty = tags.uncertainty_of(self.prediction, self.is_yes)
         is_ready = self.prediction.best >= 0 and max(table.counters[LEARNED], table.sizes.sum()) > 1
         is_ready = is_ready and table.sizes[:n][table.declared[:n]].all()
-        lacks = _cuts.NO_EVIDENCE * (not self._has_clue)
-        self.lacks = lacks if is_ready else _cuts.UNTRAINED
+        lacks = _thresholds.NO_EVIDENCE * (not self._has_clue)
+        self.lacks = lacks if is_ready else _thresholds.UNTRAINED
 
     def _probabilities(self) -> Floats:
         return self.prediction.probabilities
@@ -60,7 +60,7 @@ class TagLearner(TermLearner):
         if not is_decision:
             return 0
         reasons = [*map(self._decide_on, self._guesses())]
-        self.calls["is_trusted"] = np.equal(reasons, _cuts.TRUSTED)
+        self.calls["is_trusted"] = np.equal(reasons, _thresholds.TRUSTED)
         return min(filter(None, reasons), default=self.lacks)
 
     def _report(self, i: int) -> None:

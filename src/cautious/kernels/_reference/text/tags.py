@@ -16,9 +16,9 @@ import math
 
 import numpy as np
 
-from ..._cuts import CALL
 from ..._structures import Array, Floats, Int64s
 from ..._tables import LEARNED, TermArrays
+from ..._thresholds import TAG_DECISION
 from .blend import (
     MIN_GRADIENT,
     Prediction,
@@ -88,7 +88,7 @@ def calls_of(probabilities: Floats, is_yes: Array) -> tuple[Int64s, Array]:
     if probabilities.any():
         is_call[np.arange(len(is_call)), probabilities.argmax(axis=1)] = True
     rows, tags = is_call.nonzero()
-    calls, p = np.zeros(len(rows), CALL), probabilities[rows, tags]
+    calls, p = np.zeros(len(rows), TAG_DECISION), probabilities[rows, tags]
     calls["tag"], calls["is_yes"] = tags, is_yes[rows, tags]
     calls["uncertainty"] = np.where(is_yes[rows, tags], 1 - p, p)
     return rows, calls

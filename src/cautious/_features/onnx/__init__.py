@@ -1,1 +1,0 @@
-"""Sentence encoders that ONNX Runtime runs. Importing this needs the extra `encoder`."""

@@ -1,0 +1,1 @@
+"""Graphs as data: nodes, ids, links and keys. It knows no model."""

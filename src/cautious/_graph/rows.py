@@ -1,0 +1,110 @@
+"""One new node's features, read just as a graph's own were."""
+
+from collections.abc import Mapping
+from datetime import date, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from .._io.attributes import Attributes, Column, read_attributes
+from .._io.frames import is_frame, seconds_of
+from .._io.table import listed
+from .._utils.messages import warn
+from .._utils.values import is_missing, object_array, plain
+from .graph import Graph
+from .keys import key_value
+
+
+def read_row(graph: Graph, features: Any) -> Attributes:
+    """Attributes of one row, with the graph's columns."""
+    own = graph._attributes
+    if own.names is None:
+        return _matrix_row(features, own)
+    if (record := _as_record(features)) is not None:
+        return _table_row(record, graph)
+    if own.names and not own.others and np.ndim(features):
+        return _matrix_row(features, own)
+    is_text = not own.names and [column.kind for column in own.others.values()] == ["text"]
+    if is_text and (isinstance(features, str) or is_missing(features)):
+        return _table_row(dict.fromkeys(own.others, features), graph)
+    if names := [*own.names, *own.others]:
+        wanted = "a text" if is_text else f"a dict or a table's row, of {listed(names)}"
+        raise ValueError(f"features must be {wanted}, not {type(features).__name__}")
+    if features is not None:
+        raise ValueError("the graph has no features, so features must be None")
+    return _table_row({}, graph)
+
+
+def _as_record(features: Any) -> Mapping[Any, Any] | None:
+    if isinstance(features, Mapping) and not sparse.issparse(features):
+        return features
+    if isinstance(features, tuple) and hasattr(features, "_asdict"):
+        record = features._asdict()
+        if type(features).__name__ == "Pandas":  # from itertuples
+            record.pop("Index", None)
+        return record
+    if is_frame(features):
+        frame = nw.from_native(features, eager_only=True)
+        if len(frame) != 1:
+            raise ValueError(f"features must be one row, but has {len(frame):,}")
+        return next(frame.iter_rows(named=True))
+    return dict(features.items()) if hasattr(features, "loc") else None
+
+
+def _matrix_row(features: Any, own: Attributes) -> Attributes:
+    width = own.numbers.shape[1]
+    wanted = f"features must be one row of {width:,} numbers"
+    if not sparse.issparse(features):
+        if isinstance(features, Mapping | str) or not hasattr(features, "__len__"):
+            raise ValueError(f"{wanted}, not {type(features).__name__}")
+        features = np.asanyarray(features, None if hasattr(features, "dtype") else object)
+    if features.shape not in ((width,), (1, width)):
+        raise ValueError(f"{wanted}, but has shape {features.shape}")
+    return Attributes(read_attributes(features.reshape(1, width)).numbers, own.names, {})
+
+
+def _table_row(record: Mapping[Any, Any], graph: Graph) -> Attributes:
+    own = graph._attributes
+    names = own.names or ()
+    known = {*names, *own.others, graph._id_column}
+    if new := [name for name in record if name not in known]:
+        warn(f"ignoring the columns {listed(new)}, which the graph does not have")
+    values = np.array([_number(record.get(name), name, own) for name in names], np.float64)
+    at = np.flatnonzero(values)
+    numbers = sparse.csr_array((values[at], at, [0, len(at)]), shape=(1, len(names)))
+    others = {
+        name: Column(object_array([_other(record.get(name), name, column)]), column.kind)
+        for name, column in own.others.items()
+    }
+    return read_attributes(Attributes(numbers, names, others))
+
+
+def _number(cell: Any, name: Any, own: Attributes) -> float:
+    if is_missing(cell):
+        return np.nan
+    if isinstance(cell, np.timedelta64):
+        return float(cell / np.timedelta64(1, "s"))
+    if isinstance(cell := plain(cell), Real | Decimal):
+        try:
+            return float(cell)
+        except OverflowError:
+            raise ValueError(f"column {name!r} holds a number too large for a float") from None
+    if isinstance(cell, date | timedelta | np.datetime64):
+        return seconds_of(cell)
+    column = own.numbers[:, [(own.names or ()).index(name)]]
+    if np.isnan(column.data).sum() == own.n_rows:  # wholly blank, so of no type and of no use
+        return np.nan
+    raise ValueError(f"column {name!r} holds numbers or dates in the graph, but {cell!r} here")
+
+
+def _other(cell: Any, name: Any, column: Column) -> Any:
+    try:
+        hash(cell)
+    except TypeError:
+        advice = "a value is a real number, a date, a category or a text"
+        raise ValueError(f"column {name!r} holds {type(cell).__name__}; {advice}") from None
+    return key_value(cell) if column.kind == "key" else None if is_missing(cell) else plain(cell)

@@ -1,0 +1,307 @@
+"""A `NodeClassifier`'s calibration samples: its held-out labels, weighted to match the traffic.
+
+Nodes are divided into strata by the stack that serves them. Each stratum has samples of its own and
+its own `RiskController`, and a target that holds in each stratum holds for the whole.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from .._utils.messages import warn
+from ..kernels._structures import Array, Flags, Floats, Int64s
+from ..kernels._thresholds import NO_EVIDENCE, PREDICTION, SAMPLE, TRUSTED, Thresholds
+from ..selective import RiskController
+from ..selective._heuristics import HEURISTICS
+from ..selective._samples import Calibration, Scope, records
+from ..selective._shift import balancing_weights, differences, has_longer_tail
+from ..selective._targets import Targets
+from .covariates import COLD, DEGREE, HAS_GROUNDS, LABELLED, NEARNESS, REACH, UNLINKED, USUAL
+from .inference import Inferred, Stacked, Variant
+
+_UNLIKE = 0.5  # standard deviations that no weighting removes: Cohen's medium difference
+_COVARIATE_NAMES = {DEGREE: "links", LABELLED: "labelled neighbours"}
+_SUREST = 1 - 1e-4  # log odds beyond this tell nothing more
+_LOG_ODDS = -1  # their column, after the covariates
+_OOD_COLUMNS = [NEARNESS, _LOG_ODDS]  # an OOD score is a weighted sum of these
+_NEARNESS_WEIGHT = 2.0  # against the log odds, both standardised: it tells an unknown class better
+_IMPROVEMENT = 0.15  # in standard deviations of the OOD score: a fold lacks a fifth of the labels
+_RARE = 0.1  # of the traffic: so few nodes hardly move its thresholds
+
+
+class _Stratum(NamedTuple):
+    """Nodes that have calibration samples of their own."""
+
+    served_by: list[int]
+    samples: Array  # of SAMPLE
+    covariates: Array  # (samples, covariates)
+
+    @property
+    def balanced(self) -> list[int]:
+        """The covariates in which the samples are weighted to match the traffic."""
+        return [DEGREE, LABELLED] if USUAL in self.served_by else [DEGREE]
+
+    def has(self, nodes: Inferred) -> Flags:
+        return (nodes.served_by[:, None] == self.served_by).any(axis=1)
+
+
+class _Weighted(NamedTuple):
+    """A stratum's samples, weighted for some traffic."""
+
+    calibration: Calibration
+    ood_weights: Floats  # of `_OOD_COLUMNS`
+
+    def controller(self, classes: list[Any], targets: Targets) -> RiskController:
+        return RiskController._from_calibration(self.calibration, classes, targets)
+
+    def reasons(self, thresholds: Thresholds, nodes: Inferred, predicted: Array) -> Array:
+        """Return a position in `REASONS` for each of some nodes of the stratum."""
+        predictions = records(
+            PREDICTION,
+            len(predicted),
+            predicted=predicted,
+            uncertainty=1 - nodes.probabilities.max(axis=1),
+            ood_score=_description(nodes)[:, _OOD_COLUMNS] @ self.ood_weights,
+        )
+        return thresholds.reasons(predictions, nodes.probabilities)
+
+
+def batch_reasons(
+    stacked: Stacked,
+    inferred: Inferred,
+    rows: Int64s,
+    predicted: Array,
+    classes: list[Any],
+    all_targets: Sequence[Targets],
+) -> list[Array]:
+    """Under each of `all_targets`, return a position in `REASONS` for each of `rows`.
+
+    `inferred` is of the whole graph, and `predicted` has the class numbers of `rows`, which are
+    their own traffic.
+    """
+    all_reasons = [np.full(len(rows), TRUSTED) for _ in all_targets]
+    if not any(targets.any for targets in all_targets):
+        return all_reasons
+    lacks_grounds = ~inferred.is_known & ~_has_grounds(inferred.covariates)
+    strata = list(_weighted_strata(stacked, inferred, rows, needs_grounds=True))
+    for targets, reasons in zip(all_targets, all_reasons, strict=True):
+        if not targets.any:
+            continue
+        reasons[lacks_grounds[rows]] = NO_EVIDENCE
+        for at, weighted in strata:
+            thresholds = weighted.controller(classes, targets)._checked_thresholds()
+            reasons[at] = weighted.reasons(thresholds, inferred.of(rows[at]), predicted[at])
+    return all_reasons
+
+
+def batch_shortlists(
+    stacked: Stacked,
+    inferred: Inferred,
+    rows: Int64s,
+    coverage: float,
+    classes: list[Any],
+    targets: Targets,
+) -> list[list[Any]]:
+    """Return a shortlist for each of `rows`. A known node's has only its own label."""
+    probabilities = inferred.probabilities[rows]
+    shortlists = [[classes[best]] for best in probabilities.argmax(axis=1).tolist()]
+    for at, weighted in _weighted_strata(stacked, inferred, rows, needs_grounds=False):
+        of_stratum = weighted.controller(classes, targets).shortlist(probabilities[at], coverage)
+        for position, labels in zip(at.tolist(), of_stratum, strict=True):
+            shortlists[position] = labels
+    return shortlists
+
+
+def held_out_abstains(stacked: Stacked, classes: list[Any], targets: Targets) -> Flags:
+    """Return whether each held-out label's node abstains, in traffic like the labelled nodes.
+
+    Only the probabilities of the prediction and of the label were kept. So where a third class's
+    `max_miss` would reject a prediction, it counts as answered, which can only overstate misses.
+    """
+    held = stacked.usual
+    samples, n = samples_of(held), len(held.labels)
+    controller = RiskController._from_calibration(Calibration(samples), classes, targets)
+    probabilities = np.zeros((n, len(classes)))
+    probabilities[np.arange(n), held.labels] = samples["probability"]
+    if len(classes) == 2:
+        probabilities[np.arange(n), 1 - held.predicted] = samples["uncertainty"]
+    predictions = records(PREDICTION, n, uncertainty=1 - held.confidence, predicted=held.predicted)
+    return controller.thresholds_.reasons(predictions, probabilities) != TRUSTED
+
+
+class NodeThresholds:
+    """Thresholds for single nodes, found beforehand on unlabelled nodes that stand for the traffic.
+
+    That traffic says nothing of a kind of node that it lacks, which then has samples of its own.
+    """
+
+    def __init__(
+        self, stacked: Stacked, traffic: Inferred, targets: Targets, classes: list[Any]
+    ) -> None:
+        targets.check_classes(classes)
+        self.targets = targets
+        self._strata: list[tuple[_Stratum, _Weighted, Thresholds]] = []
+        if not targets.any or len(classes) < 2:
+            return
+        has_grounds = _has_grounds(traffic.covariates)
+        served_by = traffic.served_by[has_grounds]
+        is_cold_rare = bool(np.count_nonzero(served_by == COLD) <= _RARE * len(served_by))
+        for stratum in _strata(stacked, served_by, needs_grounds=True, splits_cold=is_cold_rare):
+            rows = np.flatnonzero(has_grounds & stratum.has(traffic))
+            if len(rows) < HEURISTICS.min_traffic_rows:
+                rows = rows[:0]
+            weighted = _weighted(stratum, traffic.of(rows))
+            thresholds = weighted.controller(classes, targets)._checked_thresholds()
+            self._strata.append((stratum, weighted, thresholds))
+
+    def reason(self, node: Inferred, predicted: int) -> int:
+        """Return a position in `REASONS` for one node."""
+        if self._strata and not _has_grounds(node.covariates)[0]:
+            return NO_EVIDENCE
+        for stratum, weighted, thresholds in self._strata:
+            if stratum.has(node)[0]:
+                return int(weighted.reasons(thresholds, node, np.array([predicted]))[0])
+        return TRUSTED
+
+
+def samples_of(held: Variant) -> Array:
+    """Return a stack's held-out predictions as records of `SAMPLE`."""
+    rest = held.stack.rest
+    return records(
+        SAMPLE,
+        len(held.labels),
+        uncertainty=1 - held.confidence,
+        predicted=held.predicted,
+        weight=rest.weights(held.labels) if rest else 1,
+        is_wrong=held.wrong,
+        label=held.labels,
+        probability=held.of_label,
+    )
+
+
+def _has_grounds(covariates: Array) -> Flags:
+    return covariates[:, HAS_GROUNDS] > 0
+
+
+def _weighted_strata(
+    stacked: Stacked, inferred: Inferred, rows: Int64s, *, needs_grounds: bool
+) -> Iterator[tuple[Int64s, _Weighted]]:
+    """Yield the positions among `rows` of each stratum's unlabelled nodes, and its samples."""
+    is_open = ~inferred.is_known
+    if needs_grounds:
+        is_open &= _has_grounds(inferred.covariates)
+    served_by = inferred.served_by[_traffic(is_open, rows)]
+    for stratum in _strata(stacked, served_by, needs_grounds=needs_grounds):
+        is_in_stratum = is_open & stratum.has(inferred)
+        if len(at := np.flatnonzero(is_in_stratum[rows])):
+            yield at, _weighted(stratum, inferred.of(_traffic(is_in_stratum, rows)))
+
+
+def _traffic(is_open: Flags, rows: Int64s) -> Int64s:
+    """Return the distinct open nodes that are asked about, or all if those are too few to tell."""
+    asked = np.unique(rows[is_open[rows]])
+    return asked if len(asked) >= HEURISTICS.min_traffic_rows else np.flatnonzero(is_open)
+
+
+def _strata(
+    stacked: Stacked, served_by: Array, *, needs_grounds: bool, splits_cold: bool = False
+) -> list[_Stratum]:
+    """Return the strata for traffic whose nodes are `served_by` these stacks.
+
+    Each stack has its own samples. But where cold nodes are no commoner in the traffic than among
+    the labelled nodes, they share a stratum with the usual ones, unless `splits_cold`.
+    """
+
+    def is_eligible(variant: Variant) -> Flags:
+        return _has_grounds(variant.covariates) | (not needs_grounds)
+
+    def stratum(stacks: list[int], variant: Variant, is_kept: Flags) -> _Stratum:
+        return _Stratum(stacks, samples_of(variant)[is_kept], variant.covariates[is_kept])
+
+    usual, cold, unlinked = stacked.usual, stacked.cold, stacked.unlinked
+    strata = []
+    is_linked = is_eligible(usual)
+    if unlinked:
+        strata.append(stratum([UNLINKED], unlinked, is_eligible(unlinked)))
+        is_linked &= usual.covariates[:, DEGREE] > 0
+    if not cold:
+        return [*strata, stratum([USUAL, COLD], usual, is_linked)]
+
+    was_cold = stacked.cold_rule.is_out_of_reach(usual.covariates[:, REACH], stacked.labelled_share)
+    is_cold = served_by[served_by != UNLINKED] == COLD
+    if splits_cold or differences(was_cold[is_linked, None], is_cold[:, None])[0] > 0:
+        return [
+            *strata,
+            stratum([USUAL], usual, is_linked & ~was_cold),
+            stratum([COLD], cold, is_linked),
+        ]
+    shared = stratum([USUAL, COLD], usual, is_linked)
+    shared.samples[was_cold[is_linked]] = samples_of(cold)[is_linked & was_cold]
+    return [*strata, shared]
+
+
+def _log_odds(confidence: Floats) -> Floats:
+    return logit(confidence.clip(1 - _SUREST, _SUREST))
+
+
+def _description(nodes: Inferred) -> Floats:
+    """Return each node's covariates, and then the log odds of its prediction."""
+    confidence = nodes.probabilities.max(axis=1).astype(np.float64)
+    return np.c_[nodes.covariates, _log_odds(confidence)]
+
+
+def _weighted(stratum: _Stratum, traffic: Inferred) -> _Weighted:
+    """Weight a stratum's samples to match its traffic, and look for nodes that are out of scope."""
+    samples = stratum.samples.copy()
+    if not len(samples):
+        return _Weighted(Calibration(samples), np.zeros(len(_OOD_COLUMNS)))
+    sampled = np.c_[stratum.covariates, _log_odds(1 - samples["uncertainty"])]
+    asked = _description(traffic) if len(traffic.is_known) else sampled
+    ood_weights = _ood_weights(sampled, samples["is_wrong"] > 0)
+    samples["ood_score"] = sampled[:, _OOD_COLUMNS] @ ood_weights
+    scope = _scope(samples, sampled, asked, asked[:, _OOD_COLUMNS] @ ood_weights)
+
+    columns = stratum.balanced
+    # Held-out predictions saw fewer labels, so surer traffic is usual, and no ground for boldness.
+    if differences(sampled, asked)[_LOG_ODDS] < 0:
+        columns = [*columns, _LOG_ODDS]
+    samples["weight"] *= balancing_weights(sampled[:, columns], asked[:, columns])
+    _warn_if_unlike(differences(sampled, asked, samples["weight"]), stratum.balanced)
+    return _Weighted(Calibration(samples, scope=scope), ood_weights)
+
+
+def _ood_weights(sampled: Floats, is_wrong: Flags) -> Floats:
+    # Where wrong predictions are the nearer ones, the classes have no centres to be far from.
+    is_nearness_telling = differences(sampled[~is_wrong], sampled[is_wrong])[NEARNESS] <= 0
+    importance = np.array([_NEARNESS_WEIGHT if is_nearness_telling else 0, 1])
+    return importance / (sampled[:, _OOD_COLUMNS].std(axis=0) + 1e-3)
+
+
+def _scope(samples: Array, sampled: Floats, asked: Floats, ood_scores: Floats) -> Scope:
+    """Compare the traffic's OOD scores with those of samples of like degree.
+
+    Out-of-scope nodes have few labelled neighbours and low odds, so weighting by those would
+    explain them away.
+    """
+    typical = samples.copy()
+    typical["weight"] *= balancing_weights(sampled[:, [DEGREE]], asked[:, [DEGREE]])
+    is_alike = abs(differences(sampled, asked, typical["weight"])[DEGREE]) <= _UNLIKE
+    if not (is_alike and has_longer_tail(typical["ood_score"], typical["weight"], ood_scores)):
+        ood_scores = ood_scores[:0]
+    return Scope(typical, ood_scores, np.ones(len(ood_scores)), _IMPROVEMENT)
+
+
+def _warn_if_unlike(gaps: Floats, balanced: list[int]) -> None:
+    ways = [
+        f"{'more' if gaps[column] > 0 else 'fewer'} {_COVARIATE_NAMES[column]}"
+        for column in balanced
+        if abs(gaps[column]) > _UNLIKE
+    ]
+    if ways:
+        warn(
+            f"the labelled nodes are unlike those asked about, which have {' and '.join(ways)}. "
+            "Too few labels are comparable to show that the targets hold; label a random sample "
+            "of the nodes asked about, and fit again"
+        )

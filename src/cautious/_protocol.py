@@ -1,0 +1,265 @@
+"""What the command, evaluation and the service may ask of a model.
+
+They reach a model through its public methods and the members of `Classifier`, and never ask for its
+class. A member starts with an underscore because it is no part of the public interface.
+`OnlineClassifier` and `GraphClassifier` add what only one family of models can do.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from ._io.attributes import Layout
+from ._io.frames import Frame
+from ._utils.labels import Labels
+from ._utils.values import as_frame
+from .kernels._structures import Array, Flags, Floats
+from .selective import RiskController
+from .selective._queries import Similarities
+from .selective._results import Assessment, BriefDecision, Decision, Predictions
+from .selective._targets import Targets
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """What kind of model this is.
+
+    Attributes
+    ----------
+    takes : str
+        "texts" for raw texts and records, "counts" for word counts alone, "nodes" for the nodes of
+        a graph, and "features" for whatever a scikit-learn estimator takes.
+    has_targets : bool
+        Whether it has error targets, and so `assess`.
+    is_multilabel : bool
+        Whether it gives a row any number of tags.
+    """
+
+    takes: Literal["texts", "counts", "nodes", "features"]
+    has_targets: bool = False
+    is_multilabel: bool = False
+
+
+class Classifier(Protocol):
+    """Any model of this library."""
+
+    @property
+    def _capabilities(self) -> Capabilities: ...
+
+    @property
+    def classes_(self) -> Array: ...
+
+    def _as_rows(self, X: Any, y: Any) -> Any:
+        """Return `X` in a form that can be read again, and indexed by `take_rows`."""
+
+    def _assess_under(
+        self, X: Any, targets: Sequence[Targets], known: Any = None
+    ) -> list[Assessment]:
+        """Return an assessment under each of `targets`, from one pass. Nothing is changed.
+
+        A model that has no targets answers every row, and its scores may only rank.
+        """
+
+    def _is_known(self, rows: Any, known: Any) -> Flags:
+        """Return whether the model is told each row's label, as for a known node of a graph."""
+
+    def _count_learned(self, rows: Any, truth: Labels) -> int:
+        """Return how many of the labelled rows the model seems to have been fitted on."""
+
+
+class OnlineClassifier(Classifier, Protocol):
+    """A model that decides and learns one row at a time."""
+
+    def decide(self, x: Any) -> Decision: ...
+
+    def learn(self, x: Any, label: Any, decision: Decision | None = None) -> None: ...
+
+    def _class_sizes(self) -> dict[Any, int]:
+        """Return each class's number of labels and descriptions, in the order of `classes_`."""
+
+    def _check_reads_text(self, name: str) -> None:
+        """Raise a ValueError, about `name`, if the model began with a user's own word counts."""
+
+    def _document(self, x: str | Mapping[Any, Any]) -> Any:
+        """Return a text or named values in the form that `decide` takes."""
+
+    def _note_reads_text(self) -> None:
+        """Record that the model learned texts through `_document`, so that it can when loaded."""
+
+    def _snapshot(self) -> Self:
+        """Return the same model under a lock of its own, so that readers do not queue.
+
+        Nothing may change either of them afterwards.
+        """
+
+    # The rest are only for a model that takes "texts".
+
+    def _labels_learned(self, X: Any) -> list[set[Any]]:
+        """Return the labels that each of these very rows was learned under."""
+
+    def _learn_picked(self, x: Any, label: Any) -> None:
+        """Learn a row that was chosen by its content: in full, but as no calibration sample."""
+
+    def _check_room(self, labels: Collection[Any]) -> None:
+        """Raise what learning these labels would, if the model cannot hold their classes."""
+
+    def _encode_ahead(self, X: Iterable[Any]) -> object:
+        """Fill the cache of the sentence encoder, if any. It lasts while the result is kept."""
+
+    def _similarities(self, X: Any) -> Similarities:
+        """Return how like each other these rows are, and how like what the model has learned."""
+
+    def _decide_each(self, X: Sequence[Any]) -> list[BriefDecision]:
+        """Do what `decide` would on each row in turn."""
+
+    def _pass_decisions(self, n: int) -> None:
+        """Move the model's clocks as `n` decisions would, for a replay of its labels alone."""
+
+    def _adopt_traffic(self, source: Self) -> None:
+        """Take over another model's record of its decisions, and what is left of its budget."""
+
+    def _predictions(self, X: Any) -> Predictions:
+        """Return all that is found of these rows before any threshold. Nothing is changed."""
+
+    def _controller(self, traffic: Array | None = None) -> RiskController:
+        """Return the controller for the latest decisions, or for `Predictions.records`."""
+
+    @property
+    def _reads_plain_texts(self) -> bool:
+        """Whether the model began with texts, and so takes no records."""
+
+
+class GraphSchema(NamedTuple):
+    """What a fitted model expects of a graph."""
+
+    classes: list[Any]
+    layout: Layout  # of the attributes
+    width: int  # the number of columns, for attributes that have no names
+    channels: Sequence[tuple[Any, str]]  # each link type or key, with its direction
+    is_weighted: bool
+
+
+class HeldOut(NamedTuple):
+    """A model's predictions on the training labels that it held out, one entry for each."""
+
+    labels: list[Any]
+    predicted: list[Any]
+    confidence: Floats
+    abstained: Flags  # where the traffic is like the labelled nodes
+    #: Each class's average precision with links and without, where it was measured.
+    precisions: dict[Any, tuple[float, float]]
+
+
+class GraphClassifier(Classifier, Protocol):
+    """A model of linked records."""
+
+    def _graph_schema(self) -> GraphSchema | None:
+        """Return what the model expects of a graph, or None if it is not fitted."""
+
+    def _was_fitted_on(self, graph: Any) -> bool: ...
+
+    def _without_training_labels(self) -> Self:
+        """Return a copy that knows only the labels that it is told, even on the fitted graph."""
+
+    # The rest are only for a model that has targets.
+
+    def _held_out(self) -> HeldOut: ...
+
+    def _explain_each(self, nodes: Any, known: Any, top: int) -> Iterator["Explanation"]:
+        """Do what `explain` would for each node, from one pass over the graph."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """One reason for a label over the runner-up, or against it if its weight is negative."""
+
+    text: str
+    weight: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """What the results of every model's `explain` share."""
+
+    label: Any
+    runner_up: Any
+    probability: float
+
+    if TYPE_CHECKING:  # a subclass has each as a field or as a property
+
+        @property
+        def evidence(self) -> tuple[Evidence, ...]:
+            """The reasons for the label over the runner-up, and those against it."""
+
+        @property
+        def examples(self) -> tuple[tuple[str, Any, float], ...]:
+            """The nearest training texts that the model keeps, with labels and similarities."""
+
+
+class ClassifierDefaults:
+    """The members of `Classifier` for a model that has no targets, and is told no labels."""
+
+    _capabilities = Capabilities(takes="features")
+
+    def _as_rows(self, X: Any, y: Any) -> Any:
+        if isinstance(X, Frame):
+            return X
+        if sparse.issparse(X := as_frame(X)):
+            return sparse.csr_array(X)
+        if isinstance(X, str | bytes | Mapping | set) or not isinstance(X, Iterable):
+            raise ValueError(f"X must be a sequence of rows, not {type(X).__name__}")
+        return X if len(getattr(X, "shape", ())) > 1 else list(X)
+
+    def _assess_under(
+        self: Any, X: Any, targets: Sequence[Targets], known: Any = None
+    ) -> list[Assessment]:
+        arguments = {} if known is None else {"known": known}
+        if hasattr(self, "predict_proba"):
+            scores = self.predict_proba(X, **arguments)
+        else:
+            margins = np.nan_to_num(self.decision_function(X), posinf=1e30, neginf=-1e30)
+            if margins.ndim == 1:
+                margins = np.c_[np.zeros(len(margins)), margins]
+            scores = softmax(margins, axis=1)
+        answers = Assessment(
+            labels=self.predict(X, **arguments),
+            confidence=scores.max(axis=1),
+            probabilities=scores,
+            abstained=np.zeros(len(scores), bool),
+            reasons=np.full(len(scores), None),
+        )
+        return [answers] * len(targets)
+
+    def _is_known(self, rows: Any, known: Any) -> Flags:
+        return np.zeros(count_rows(rows), bool)
+
+    def _count_learned(self, rows: Any, truth: Labels) -> int:
+        return 0
+
+
+class _Foreign(ClassifierDefaults):
+    """Another library's classifier."""
+
+    def __init__(self, estimator: Any) -> None:
+        self._estimator = estimator
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._estimator, name)
+
+
+def as_classifier(model: Any) -> Classifier:
+    """Return a model of this library as it is, and any other behind an adapter."""
+    return model if isinstance(model, ClassifierDefaults) else _Foreign(model)  # type: ignore[return-value]
+
+
+def targets_of(model: Classifier) -> Targets:
+    """Return a model's error targets. One that cannot have any has none."""
+    return Targets.of(model) if model._capabilities.has_targets else Targets()
+
+
+def count_rows(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)

@@ -1,0 +1,268 @@
+"""The recommended model for text."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._features.documents import Batch
+from .._online.locks import changing, lock_of, reading
+from .._persistence.models import as_c_strings
+from .._persistence.schema import State
+from .._protocol import Capabilities
+from .._utils.labels import Labels, check_classes, labels_of
+from .._utils.parameters import draw_seed
+from .._utils.values import object_array
+from ..kernels import _backend, _checks
+from ..kernels._structures import Flags, Int64s, Outcome
+from ..kernels._thresholds import PREDICTION, REASONS
+from ..selective._results import Assessment, BriefDecision, Decision, Predictions
+from ..selective._targets import Targets
+from .explanations import TextExplanation, explain
+from .fitted_state import LONGEST_KEPT_TEXT, TextState
+from .model import TextModel, decision_of, probabilities_of
+from .suggestions import suggest
+
+
+class TextClassifier(TextModel):
+    """Classify raw text or a table's rows, learn as labels come, and abstain or ask when unsure.
+
+    It needs no vocabulary and no list of classes. It blends a linear model with a profile of each
+    class, and learns the blend from its own guesses, which calibrates its probabilities.
+
+    Parameters
+    ----------
+    max_error : float, optional
+        Abstain as needed so that about this share of the answers is wrong. Without it, the model
+        abstains only where it has nothing to go on.
+    max_class_error : float or dict, optional
+        The same for the answers of each class, or of the classes named.
+    max_miss : dict or float, optional
+        From a class to the share of its texts that may be answered, with trust, as another.
+    assurance : float, optional
+        The chance that the targets hold in a single fit, such as 0.9. Without it they hold on
+        average.
+    budget : float
+        Ask for the labels of at most this share of the documents, plus 20.
+    half_life : float, optional
+        Halve the weight of what was learned after this many more labels, for a stream that drifts.
+    max_memory : int
+        The most bytes that the model's tables take. A full model drops its rarest words.
+    columns : dict, optional
+        From a column's name to "text", "category", "number", "date" or "ignore", where the model
+        should not decide. With it, even a table of numbers alone is records, and not word counts.
+    encoder : str, path or object, optional
+        A sentence encoder, which makes few labels go much further: the hub name or folder of an
+        ONNX model, or any object with ``encode(texts)``. The model then keeps the first 160 bytes
+        of the texts that it learns.
+    descriptions : dict, optional
+        From a class to a few words about it. With them the model guesses before it has any label.
+    random_state : int, Generator or RandomState, optional
+        Seeds the asking, where `budget` is below 1.
+    n_jobs : int, optional
+        Threads for `predict` and `predict_proba`; -1 is all. It changes no result.
+
+    Attributes
+    ----------
+    classes_ : array
+    columns_ : dict
+        For a model of records, how each column is read.
+    n_learned_, n_seen_ : int
+
+    Examples
+    --------
+    >>> texts = ["I was charged twice", "The app crashes", "Refund my charge", "Crash on login"]
+    >>> model = TextClassifier().fit(texts, ["billing", "bug", "billing", "bug"])
+    >>> model.predict(["Why this charge?", "It crashed again"]).tolist()
+    ['billing', 'bug']
+    >>> model.decide("Bonjour").abstain
+    True
+    """
+
+    _capabilities = Capabilities(takes="texts", has_targets=True)
+
+    def __init__(
+        self,
+        *,
+        max_error: float | None = None,
+        max_class_error: float | Mapping[Any, float] | None = None,
+        max_miss: float | Mapping[Any, float] | None = None,
+        assurance: float | None = None,
+        budget: float = 1.0,
+        half_life: float | None = None,
+        max_memory: int = 2**30,
+        columns: Mapping[Any, str] | None = None,
+        encoder: Any = None,
+        descriptions: Mapping[Any, str] | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_error = max_error
+        self.max_class_error = max_class_error
+        self.max_miss = max_miss
+        self.assurance = assurance
+        self.budget = budget
+        self.half_life = half_life
+        self.max_memory = max_memory
+        self.columns = columns
+        self.encoder = encoder
+        self.descriptions = descriptions
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def decide(self, x: Any) -> Decision:
+        with lock_of(self), changing(self):
+            _, _, labels, found = self._decide(x)
+        return decision_of(labels, found, labels[found[0]] if found[0] >= 0 else None)
+
+    def learn(self, x: Any, label: Any, decision: Decision | None = None) -> None:
+        labels = (label,) if type(label) in (str, int) else labels_of(label)
+        self._learn_one(x, labels or None, decision)
+
+    def assess(self, X: Any) -> Assessment:
+        """Each row's label, its probabilities, and whether and why it abstains, in one pass.
+
+        Unlike `decide`, it changes nothing. The rows are judged together, as the traffic, so a
+        doubtful row may be trusted among easy ones and not among hard or unfamiliar ones.
+
+        Examples
+        --------
+        >>> model = TextClassifier().fit(["late parcel", "wrong bill"], ["delivery", "billing"])
+        >>> found = model.assess(["my parcel", "Guten Tag"])
+        >>> found.labels[0].item(), found.reasons.tolist()
+        ('delivery', [None, 'no_evidence'])
+        """
+        return self._assess_under(X, [Targets.of(self)])[0]
+
+    def abstains(self, X: Any) -> Flags:
+        """True where `predict` is not to be trusted, as in `assess`."""
+        with lock_of(self):
+            predictions = self._predictions(X, keeps_probabilities=self.max_miss is not None)
+            return self._assessment(predictions, Targets.of(self)).abstained
+
+    def shortlist(self, X: Any, coverage: float = 0.95) -> list[list[Any]]:
+        """For each row, a few labels, the likeliest first, to offer a person.
+
+        For the share `coverage` of the rows that are like the labelled ones, the true label is
+        among them.
+        """
+        with lock_of(self):
+            probabilities = self._read_only(X, probabilities_of)
+            return self._controller().shortlist(probabilities, coverage)
+
+    def explain(self, text: Any, *, top: int = 10) -> TextExplanation:
+        """Up to `top` words for the text's label over the runner-up, and as many against it.
+
+        Examples
+        --------
+        >>> model = TextClassifier().fit(["late parcel", "wrong bill"], ["delivery", "billing"])
+        >>> why = model.explain("My parcel is late, and so is the bill")
+        >>> why.label, sorted(why.words_for), list(why.words_against)
+        ('delivery', ['late', 'parcel'], ['bill'])
+        """
+        batch, top = self._read_one(text), _checks.whole_number(top, "top", 0)
+        with lock_of(self):
+            fitted = self._learned()
+            fitted.check_columns(batch, type(self).__name__)
+            return explain(fitted, batch, top)
+
+    def suggest(self, texts: Any, n: int) -> Int64s:
+        """Positions of up to `n` texts, the most useful to label first. It needs no labels yet.
+
+        While classes have few labels, they are typical of the pile, and unlike each other and what
+        is learned. Later most lie between two classes. Leave out the texts that are labelled.
+
+        Examples
+        --------
+        >>> pile = ["late parcel", "late parcel again", "", "wrong bill"]
+        >>> sorted(TextClassifier().suggest(pile, 2).tolist())
+        [0, 3]
+        """
+        batch, n = self._read(texts), _checks.whole_number(n, "n", 0)
+        with lock_of(self), reading(self):
+            fitted = self._learned() if self.__sklearn_is_fitted__() else None
+            if fitted:
+                fitted.check_columns(batch, type(self).__name__)
+            if not n or not batch.n_rows:
+                return np.empty(0, np.int64)
+            if not fitted:
+                return suggest(batch, n, np.zeros(0), self._seed(), None, self._batch_similarities)
+
+            def predict(rows: Batch) -> Predictions:
+                return self._predict_batch(fitted, self._learner(fitted), fitted.encoded(rows))
+
+            sizes = fitted.table.sizes[fitted.table.sizes > 0]
+            return suggest(batch, n, sizes, self._seed(), predict, self._batch_similarities)
+
+    def _seed(self) -> int:
+        if self.random_state is None:
+            return 0
+        return self._fitted.seed if self._fitted else draw_seed(self.random_state)
+
+    def _predict_batch(
+        self, fitted: TextState, learner: Any, batch: Batch, keeps_probabilities: bool = True
+    ) -> Predictions:
+        records = np.empty(batch.n_rows, PREDICTION)
+        probabilities = np.empty((batch.n_rows, len(fitted.index) if keeps_probabilities else 0))
+        learner.score(batch.documents, probabilities if keeps_probabilities else None, records)
+        return Predictions.of(fitted.labels, fitted.order, records, probabilities)
+
+    def _decide_each(self, X: Sequence[Any]) -> list[BriefDecision]:
+        """For short texts, the checks and locks of `decide` are half of its time."""
+        are_plain = all(type(x) is str and len(x) <= LONGEST_KEPT_TEXT for x in X)
+        if len(X) < 2 or not are_plain or self.encoder is not None:
+            return super()._decide_each(X)
+        with lock_of(self), changing(self):
+            _, learner, classes, first = self._decide(X[0])
+            results = [first, *[learner.decide([x]) for x in X[1:]]]
+        labels = (*classes, None)  # -1 is no prediction
+        return [
+            BriefDecision(
+                labels[best], (), REASONS[reason], ask, uncertainty, weight, classes, scores
+            )
+            for best, reason, ask, uncertainty, _, weight, scores in results
+        ]
+
+    def _loop(self) -> Any:
+        return _backend.active.TextLearner
+
+    def _dump_state(self, fitted: TextState) -> State:
+        """With a few more arrays if C can serve the model, so that it needs no JSON or policy."""
+        state, order = super()._dump_state(fitted), fitted.order
+        if fitted.sentences or self._wants_records() or fitted.has_begun > fitted.takes_texts:
+            return state | {"for_c": None}
+        thresholds = fitted.monitor.next_thresholds(self._policy(), fitted.index)
+        for_c = {
+            "tokenizer": np.array(fitted.tokenizer, np.int32),
+            "class_names": as_c_strings(object_array(fitted.labels)[order]),
+            "class_order": order.astype(np.int32),
+            "sketch_room": np.array(len(fitted.table.sketches), np.int64),
+            "cut_uncertainty": np.array(thresholds.uncertainty, np.float64),
+            "cut_familiarity": np.array(thresholds.ood_score, np.float64),
+            "cut_by_class": np.array(thresholds.by_class, np.float64),
+            "cut_ceilings": np.array(thresholds.miss_probability, np.float64),
+        }
+        return state | {"for_c": for_c}
+
+    def _outcome(
+        self, fitted: TextState, learner: Any, decision: Decision, labels: Sequence[Any]
+    ) -> Outcome:
+        is_wrong = decision.label not in labels
+        probability = 0.0  # that which a wrong decision gave the true class
+        if is_wrong and labels[0] in decision.classes[: len(decision.scores)]:
+            probability = decision.scores[decision.classes.index(labels[0])]
+        return Outcome(
+            decision.audit_weight,
+            decision.uncertainty,
+            is_wrong,
+            not decision.abstain,
+            fitted.index.get(decision.label, -1),
+            probability if 0 <= probability <= 1 else 0.0,
+        )
+
+    def _begin_fit(self, fitted: TextState, y: Any, labels: Labels) -> None:
+        if labels.names:
+            Targets.of(self).check_classes({*fitted.index, *labels.names})
+
+    def _end_fit(self, fitted: TextState, labels: Labels) -> None:
+        check_classes(fitted.learned_labels or labels.names)

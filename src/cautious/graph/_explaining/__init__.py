@@ -1,1 +1,0 @@
-"""The attributes and neighbours behind one prediction, in words."""

@@ -1,0 +1,152 @@
+"""Calibration samples: what a model hands to the controller, and their saved form."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._persistence import schema
+from ..kernels._structures import Array, Flags, Floats
+from ..kernels._thresholds import NO_EVIDENCE, PREDICTION, SAMPLE
+
+
+class RecentPredictions(NamedTuple):
+    """The latest predictions of a model that is still learning, with weights that fade with age."""
+
+    uncertainty: Array
+    predicted: Array
+    weights: Array
+    #: The share of its latest labels that were repeats. They raise its confidence in new rows
+    #: without teaching it much, so that rise is not believed.
+    repeat_share: float = 0.0
+
+    def only(self, is_kept: Flags) -> "RecentPredictions":
+        return RecentPredictions(
+            self.uncertainty[is_kept],
+            self.predicted[is_kept],
+            self.weights[is_kept],
+            self.repeat_share,
+        )
+
+
+class StreamSamples(NamedTuple):
+    """What a model that is still learning adds to its samples. Arrays are records of `SAMPLE`."""
+
+    repeats: Array  # samples of near copies of training rows, which are easier than new rows
+    by_prediction: Array  # the samples that speak for each predicted class, rare ones included
+    by_label: Array  # and those for each true class
+    recent: RecentPredictions  # on new rows
+    recent_repeats: RecentPredictions
+
+
+class Scope(NamedTuple):
+    """What shows whether some of the traffic is out of scope."""
+
+    samples: Array  # the records of `SAMPLE` that are most like the rows in scope today
+    ood_scores: Array  # of distinct new rows of the traffic; none if it looks ordinary
+    weights: Array  # of those rows
+    #: How much higher rows in scope should score than the samples, in standard deviations, since
+    #: the model has learned more labels than it had when the samples were taken.
+    improvement: float = 0.0
+
+
+class Calibration(NamedTuple):
+    """All that a `RiskController` knows of a model's predictions.
+
+    Attributes
+    ----------
+    samples : array of SAMPLE
+        Of rows that were new to the model, with weights under which they resemble the traffic.
+    probabilities : array of shape (samples, classes), optional
+        The samples' probabilities, if they were kept.
+    states_error : bool
+        Whether an uncertainty is the model's calibrated chance of being wrong. If not, it only
+        ranks the predictions.
+    scope : Scope, optional
+        For a model that gives OOD scores.
+    stream : StreamSamples, optional
+        For a model that is still learning.
+    """
+
+    samples: Array
+    probabilities: Floats | None = None
+    states_error: bool = True
+    scope: Scope | None = None
+    stream: StreamSamples | None = None
+
+
+def records(dtype: np.dtype[Any], n: int, **columns: Any) -> Array:
+    """Return `n` records with these fields. Any other field is 0, but a weight is 1."""
+    rows = np.zeros(n, dtype)
+    if "weight" in (dtype.names or ()):
+        rows["weight"] = 1
+    for name, values in columns.items():
+        rows[name] = values
+    return rows
+
+
+def joined(*parts: Array) -> Array:
+    """Concatenate records of float32, which NumPy would do slowly, field by field."""
+    return np.concatenate([part.view(np.float32) for part in parts]).view(parts[0].dtype)
+
+
+#: The names that fields have in a file, where they differ.
+_SAVED_NAMES = {"ood_score": "familiarity", "predicted": "guess", "forced_reason": "lacks"}
+#: Every other field lies between 0 and 1.
+_RANGES: dict[str, tuple[float, float | str]] = {
+    "ood_score": (-1e30, 1e30),
+    "weight": (1e-30, 1e30),
+    "predicted": (-1, "classes"),
+    "label": (-1, "classes"),
+    "forced_reason": (0, NO_EVIDENCE),
+    "key": (0, 2**24),
+}
+
+
+def _saved_form(dtype: np.dtype[Any]) -> schema.Part:
+    """Records are saved as one array for each field."""
+    fields = {}
+    for name in dtype.names or ():
+        low, high = _RANGES.get(name, (0, 1))
+        column = schema.array(np.float32, "rows", low=low, high=high)
+        fields[_SAVED_NAMES.get(name, name)] = column.at(name)
+
+    def from_columns(**columns: Array) -> Array:
+        return records(dtype, len(columns["predicted"]), **columns)
+
+    part = schema.record(from_columns, **fields)
+    return schema.Part(
+        part.load, lambda rows: part.dump({name: rows[name] for name in dtype.names or ()})
+    )
+
+
+SAMPLES = _saved_form(SAMPLE)
+PREDICTIONS = _saved_form(PREDICTION)
+
+_KEY_BITS = 24
+#: The fields that take one bit each, above the key. The class matters only where there are two.
+_PACKED_FLAGS = "is_repeat", "is_decision", "predicted"
+
+
+def packed(predictions: Array, room: int) -> Array:
+    """Return distinct predictions in 12 bytes each, followed by zeros up to `room` rows."""
+    words = np.zeros((room, 3), np.uint32)
+    used = words[: len(predictions)]
+    used[:, :2] = np.c_[predictions["uncertainty"], predictions["ood_score"]].view(np.uint32)
+    used[:, 2] = predictions["key"]
+    for bit, name in enumerate(_PACKED_FLAGS, _KEY_BITS):
+        used[:, 2] |= (predictions[name] > 0).astype(np.uint32) << bit
+    return words
+
+
+def unpacked(words: Array) -> Array:
+    """Return the records of `PREDICTION` that `packed` took."""
+    numbers = words.view(np.float32)
+    flags = {name: words[:, 2] >> bit & 1 for bit, name in enumerate(_PACKED_FLAGS, _KEY_BITS)}
+    return records(
+        PREDICTION,
+        len(words),
+        uncertainty=numbers[:, 0],
+        ood_score=numbers[:, 1],
+        key=words[:, 2] % 2**_KEY_BITS,
+        **flags,
+    )

@@ -1,1 +1,0 @@
-"""MaxI and its linear rivals, from Slonim, Yom-Tov and Crammer. They take word counts."""
