@@ -141,7 +141,7 @@ class Spreader:
         for (name, _), part, fade in zip(channels, parts, self.fades, strict=True):
             if isinstance(part, Groups):
                 codes.append(np.where(part.codes < 0, -1, part.codes + len(others)))
-                fade[:] = np.append(pair_weights(part.sizes), 1)[part.codes]
+                fade[:] = np.append(pair_weights(part.sizes), np.float32(1))[part.codes]
                 weights.append(fade * np.float32(strengths[name]))
                 others = np.append(others, part.sizes - 1)
                 self.channels.append(Relation.of(None, _shares(codes[-1:], None), others))

@@ -148,7 +148,7 @@ class GrowingGraph:
         ]
         groups = []
         for channel, key in self.shared.items():
-            own = np.append(codes[channel], key.codes.rows[near])
+            own = np.append(np.int64(codes[channel]), key.codes.rows[near])
             present = np.unique(own[own >= 0])
             sizes = key.sizes.rows[present] + (present == own[0])
             present, sizes = present[sizes > 1], sizes[sizes > 1]
