@@ -64,7 +64,7 @@ def test_console_examples(page):
 
 
 def test_the_api_reference_names_all_that_is_public_and_nothing_else():
-    modules = {"evaluation", "plots", "integrations.river", "integrations.dask"}
+    modules = {"selective", "evaluation", "plots", "integrations.river", "integrations.dask"}
     public = {f"cautious.{name}" for name in {*cautious.__all__, *modules} - {"__version__"}}
     assert set(re.findall(r"^::: (\S+)", PAGES["api.md"], re.MULTILINE)) == public
 

@@ -14,7 +14,7 @@ from .._utils.messages import warn
 from .._utils.values import as_list, plain
 from ..kernels import _checks
 from ..kernels._structures import Array, Floats, Int64s
-from ..kernels._thresholds import NOTHING, PREDICTION, SAMPLE, UNTRAINED, Thresholds
+from ..kernels._thresholds import NOTHING, SAMPLE, UNTRAINED, Thresholds
 from ._results import Assessment, Predictions
 from ._rules import ShortlistRule, find_thresholds
 from ._samples import Calibration, records
@@ -23,7 +23,15 @@ from ._targets import Targets, listing
 #: Enough for probabilities that were computed in float16, or written with a few decimals.
 _SUM_TOLERANCE = 2e-3
 #: An overconfident model's ratios are too small for the float32 records of the compiled loops.
-_WIDE_PREDICTION = np.dtype([(name, "f8") for name in PREDICTION.names or ()])
+_WIDE_PREDICTION = np.dtype(
+    [
+        ("uncertainty", "f8"),
+        ("predicted", "i4"),
+        ("ood_score", "i1"),
+        ("is_repeat", "i1"),
+        ("forced_reason", "i2"),
+    ]
+)
 _WIDE_SAMPLE = np.dtype([(name, "f8") for name in SAMPLE.names or ()])
 _SAVED_FORM = schema.record(
     dict,
@@ -259,11 +267,15 @@ def _ranked(probabilities: Floats) -> tuple[Int64s, Floats]:
     The order of those ratios is the same at any temperature. One minus the first probability
     would instead round to 0 for most rows of an overconfident model.
     """
+    if probabilities.shape[1] == 2:  # NumPy is slow to reduce such short rows
+        first, second = probabilities.T
+        ratios = np.minimum(first, second) / np.maximum(first, second)
+        return (second > first).astype(np.int64), ratios
     rows = np.arange(len(probabilities))
     predicted = probabilities.argmax(axis=1)
     others = probabilities.copy()
     others[rows, predicted] = 0
-    return predicted, others.max(axis=1) / probabilities[rows, predicted]
+    return predicted, others[rows, others.argmax(axis=1)] / probabilities[rows, predicted]
 
 
 def calibration_of(probabilities: Floats, labels: Array, weights: Array | None) -> Calibration:
@@ -363,7 +375,7 @@ def _check_column_names(given: Any, classes: Sequence[Any] | None) -> None:
 
 def _check_values(matrix: Floats) -> None:
     with np.errstate(invalid="ignore", over="ignore"):
-        sums = matrix.sum(axis=1)
+        sums = np.einsum("ij->i", matrix)
     if (abs(sums - 1) <= _SUM_TOLERANCE).all() and matrix.min(initial=0) >= 0:
         return
     faults = [

@@ -1,4 +1,6 @@
-"""Choosing a varied handful of doubtful items to label.
+"""Query strategies for active learning: a varied handful of uncertain rows to label next.
+
+A row's *cover* is its similarity to the nearest row that is labelled or already picked.
 
 References
 ----------
@@ -12,46 +14,50 @@ import numpy as np
 
 from ..kernels._structures import Array, Flags, Int64s
 
-_MAX_CANDIDATES, _MAX_PICKS = 3000, 1000
-#: With fewer labels than this to a class, the model's doubts say little, and classes may be unseen.
+_MAX_CANDIDATES = 3000  # they are compared in pairs
+_MAX_PICKS = 1000  # beyond these, uncertainty alone chooses as well
+#: With fewer labels than this to a class, uncertainty says little, and classes may be unseen.
 _THIN_CLASS = 5.0
 _LEAST_COVERING = 0.2  # of the picks, in case a class is still to be found
 
 
 class Similarities(NamedTuple):
-    """Similarities are at most 1."""
+    """How like each other some rows are. Similarities are at most 1."""
 
-    similarity: Array  # (documents, documents)
-    covered: Array  # each one's similarity to the nearest that is learned
-    is_blank: Flags
-
-
-def candidates(doubt: Array, rng: np.random.Generator, most: int = _MAX_CANDIDATES) -> Int64s:
-    """As many items as `pick` can compare, drawn in proportion to their doubt."""
-    return np.sort(np.argsort(rng.exponential(size=len(doubt)) / (doubt + 1e-9))[:most])
+    similarity: Array  # (rows, rows)
+    covered: Array  # (rows,): the cover that labelled rows give
+    is_blank: Flags  # (rows,): whether the row has nothing to compare
 
 
-def pick(doubt: Array, chosen: Int64s, similarity: Array, covered: Array, n: int) -> Int64s:
-    """Positions of n items, best first.
+def candidates(uncertainty: Array, rng: np.random.Generator, most: int = _MAX_CANDIDATES) -> Int64s:
+    """Return the positions of up to `most` rows, drawn in proportion to their uncertainty."""
+    waiting_times = rng.exponential(size=len(uncertainty)) / (uncertainty + 1e-9)
+    return np.sort(np.argsort(waiting_times)[:most])
 
-    Each pick is the candidate that most raises how well the doubtful candidates are covered, an
-    item's cover being its similarity to the nearest that is labelled or picked. Once that is
-    spent, the rest follow in order of doubt.
+
+def pick(uncertainty: Array, chosen: Int64s, similarity: Array, covered: Array, n: int) -> Int64s:
+    """Return the positions of `n` rows: those of `covering`, and then the most uncertain.
 
     Parameters
     ----------
-    doubt : (items,)
-    chosen : (candidates,) their positions among the items
-    similarity : (candidates, candidates)
-    covered : (candidates,) the cover that labelled items already give
+    uncertainty : array of shape (rows,)
+    chosen : array of shape (candidates,)
+        The candidates' positions among the rows.
+    similarity : array of shape (candidates, candidates)
+    covered : array of shape (candidates,)
     """
-    return completed(chosen[covering(doubt[chosen], similarity, covered, n)], doubt, n)
+    picks = covering(uncertainty[chosen], similarity, covered, n)
+    return completed(chosen[picks], uncertainty, n)
 
 
 def covering(weights: Array, similarity: Array, covered: Array, n: int) -> list[int]:
-    """Up to n candidates, by greedy facility location: the picks of `pick` that add any cover."""
-    weights, picks = weights.astype(np.float32), []
+    """Return up to `n` candidates, each of which most raises the weighted sum of the covers.
+
+    This is lazy greedy facility location. It stops once no candidate adds any cover.
+    """
+    weights = weights.astype(np.float32)
     gains = np.maximum(similarity - covered, 0) @ weights
+    picks = []
     for _ in range(min(n, len(weights), _MAX_PICKS)):
         while True:  # gains only fall, so one that is still the best when refreshed is the best
             best = int(gains.argmax())
@@ -61,38 +67,43 @@ def covering(weights: Array, similarity: Array, covered: Array, n: int) -> list[
         if gains[best] <= 0:
             break
         picks.append(best)
-        covered, gains[best] = np.maximum(covered, similarity[best]), 0
+        covered = np.maximum(covered, similarity[best])
+        gains[best] = 0
     return picks
 
 
-def n_covering(n: int, sizes: Array, rng: np.random.Generator) -> int:
-    """How many of n picks should cover the pool, given each class's number of labels."""
-    if len(sizes) < 2:
+def n_covering(n: int, class_sizes: Array, rng: np.random.Generator) -> int:
+    """Return how many of `n` picks should cover the pool, given each class's number of labels."""
+    if len(class_sizes) < 2:
         return n
-    share = min(_THIN_CLASS / sizes.mean(), 1) ** 2
+    share = min(_THIN_CLASS / class_sizes.mean(), 1) ** 2
     return int(n * max(share, _LEAST_COVERING) + rng.random())
 
 
 def contested(
-    rivalry: Array, similarity: Array, covered: Array, picks: list[int], n: int
+    runner_up_odds: Array, similarity: Array, covered: Array, picks: list[int], n: int
 ) -> list[int]:
-    """`picks`, and up to n in all of the candidates that lie most between two classes.
+    """Return `picks`, filled up to `n` with the candidates that have the smallest margins.
 
-    `rivalry` is the runner-up's probability over the best. It counts for less in a candidate that
-    is like one that is labelled or picked.
+    `runner_up_odds` is the second probability over the first. It counts for less in a candidate
+    that is already covered.
     """
-    picks, rivalry = [*picks], rivalry.copy()
-    covered, rivalry[picks] = np.maximum(covered, similarity[picks].max(axis=0, initial=0)), 0
+    picks = list(picks)
+    odds = runner_up_odds.copy()
+    odds[picks] = 0
+    covered = np.maximum(covered, similarity[picks].max(axis=0, initial=0))
     while len(picks) < min(n, _MAX_PICKS):
-        best = int((worth := rivalry * (1 - covered)).argmax())
+        worth = odds * (1 - covered)
+        best = int(worth.argmax())
         if worth[best] <= 0:
             break
         picks.append(best)
-        covered, rivalry[best] = np.maximum(covered, similarity[best]), 0
+        covered = np.maximum(covered, similarity[best])
+        odds[best] = 0
     return picks
 
 
-def completed(picks: Int64s, doubt: Array, n: int) -> Int64s:
-    """The picks, and then the other items in order of doubt, up to n."""
-    rest = np.argsort(-doubt, kind="stable")
-    return np.r_[picks, rest[~np.isin(rest, picks)]][:n]
+def completed(picks: Int64s, uncertainty: Array, n: int) -> Int64s:
+    """Return `picks`, filled up to `n` with the most uncertain of the other rows."""
+    others = np.argsort(-uncertainty, kind="stable")
+    return np.r_[picks, others[~np.isin(others, picks)]][:n]

@@ -1,7 +1,8 @@
-"""Weights under which the checked rows resemble the traffic, where they differ beyond chance.
+"""Importance weights under which calibration samples resemble the traffic, under covariate shift.
 
-The weights are exponential in the rows' traits, and match the traffic's means: entropy balancing.
-A penalty on their slopes keeps enough checks in play, so some difference may be left.
+The weights are exponential in the rows' covariates, and match the traffic's means: entropy
+balancing. A penalty on their slopes keeps enough samples in play, so some difference may be left.
+Arrays called `sampled` and `traffic` have the shape (rows, covariates) unless stated.
 
 References
 ----------
@@ -15,59 +16,70 @@ from ..kernels._structures import Array, Floats
 
 _CHANCE = 3.0  # standard errors, which a random sample passes three times in a thousand
 _SLIGHT = 0.1  # standard deviations: the usual bar for balance in observational studies
-#: The weights leave the worth of this share of the checks, or of so many if that is fewer.
-_KEPT_SHARE, _KEPT_CHECKS = 1 / 3, 600
-_PENALTIES = 4.0 ** np.arange(3, -4, -1)  # from hardly any weighing to nearly full balance
-_TAIL = 0.15  # of the checks: most strangers rank among so many of the lowest
-_HINT = 2.0  # standard errors. A false alarm here costs only a little coverage
+#: The weights leave an effective sample size of this share of the samples, or of so many if fewer.
+_KEPT_SHARE = 1 / 3
+_KEPT_SAMPLES = 600
+_PENALTIES = 4.0 ** np.arange(3, -4, -1)  # from hardly any weighting to nearly full balance
 _NEWTON_STEPS = 4  # each penalty starts from the last one's answer
+_STEP_SIZES = np.array([1, 1 / 4, 1 / 16, 0])  # a rare covariate makes a whole step overshoot
+_TAIL = 0.15  # of the samples: most out-of-scope rows rank among so many of the lowest
+_TAIL_CHANCE = 2.0  # standard errors. A false alarm here costs only a little coverage
 
 
-def differences(checked: Array, traffic: Array, weights: Array | None = None) -> Floats:
-    """Each trait's mean in the traffic less the checks', standardised; 0 if within chance."""
-    if not len(checked) or not len(traffic):
-        return np.zeros(checked.shape[1])
-    gaps = traffic.mean(axis=0) - np.average(checked, axis=0, weights=weights)
-    gaps = gaps / _spread(checked, traffic)
-    chance = _CHANCE * np.sqrt(1 / len(checked) + 1 / len(traffic))
+def differences(sampled: Array, traffic: Array, weights: Array | None = None) -> Floats:
+    """Return each covariate's standardised mean difference, or 0 where it is within chance.
+
+    It is positive where the traffic's mean is the higher. `weights` are those of `sampled`.
+    """
+    if not len(sampled) or not len(traffic):
+        return np.zeros(sampled.shape[1])
+    gaps = traffic.mean(axis=0) - np.average(sampled, axis=0, weights=weights)
+    gaps = gaps / _spread(sampled, traffic)
+    chance = _CHANCE * np.sqrt(1 / len(sampled) + 1 / len(traffic))
     return np.where(abs(gaps) > max(chance, _SLIGHT), gaps, 0)
 
 
-def balancing_weights(checked: Array, traffic: Array) -> Floats:
-    """A weight for each checked row, with a mean of 1. The arguments are (rows, traits)."""
-    n, differs = len(checked), differences(checked, traffic) != 0
+def balancing_weights(sampled: Array, traffic: Array) -> Floats:
+    """Return a weight for each sample, with a mean of 1. All are 1 if nothing differs."""
+    n = len(sampled)
     weights = np.ones(n)
+    differs = differences(sampled, traffic) != 0
     if not differs.any():
         return weights
-    gaps = ((checked - traffic.mean(axis=0)) / _spread(checked, traffic))[:, differs]
+    gaps = ((sampled - traffic.mean(axis=0)) / _spread(sampled, traffic))[:, differs]
     slopes = np.zeros(gaps.shape[1])
     for penalty in _PENALTIES:
         for _ in range(_NEWTON_STEPS):
             slopes = _newton_step(gaps, slopes, penalty)
         shares = softmax(gaps @ slopes)
-        if 1 / (shares @ shares) < min(_KEPT_SHARE * n, _KEPT_CHECKS):
+        n_effective = 1 / (shares @ shares)
+        if n_effective < min(_KEPT_SHARE * n, _KEPT_SAMPLES):
             break
         weights = np.maximum(n * shares, 1e-6)
     return weights
 
 
-def has_longer_tail(checked: Array, weights: Array, traffic: Array) -> bool:
-    """Whether more of the traffic is as low as the lowest checks than chance easily gives."""
-    order = np.argsort(checked)
-    low = checked[order[np.searchsorted(weights[order].cumsum(), _TAIL * weights.sum())]]
+def has_longer_tail(sampled: Array, weights: Array, traffic: Array) -> bool:
+    """Return whether more of the traffic scores as low as the lowest samples than chance explains.
+
+    `sampled` and `traffic` have one OOD score for each row.
+    """
+    order = np.argsort(sampled)
+    low = sampled[order[np.searchsorted(weights[order].cumsum(), _TAIL * weights.sum())]]
     variance = _TAIL * (1 - _TAIL) * (weights @ weights / weights.sum() ** 2 + 1 / len(traffic))
-    return bool(np.mean(traffic < low) > _TAIL + _HINT * np.sqrt(variance))
+    return bool(np.mean(traffic < low) > _TAIL + _TAIL_CHANCE * np.sqrt(variance))
 
 
-def _spread(checked: Array, traffic: Array) -> Floats:
-    return np.concatenate([checked, traffic]).std(axis=0) + 1e-4  # less than that is rounding
+def _spread(sampled: Array, traffic: Array) -> Floats:
+    return np.concatenate([sampled, traffic]).std(axis=0) + 1e-4  # less than that is rounding
 
 
 def _newton_step(gaps: Floats, slopes: Floats, penalty: float) -> Floats:
-    """Towards the least of the dual problem. A rare trait makes a whole step overshoot."""
+    """Return slopes that are nearer the minimum of the penalised dual problem."""
     shares = softmax(gaps @ slopes)
     mean = shares @ gaps
     curvature = (gaps.T * shares) @ gaps - np.outer(mean, mean) + penalty * np.eye(len(slopes))
     step = np.linalg.solve(curvature, mean + penalty * slopes)
-    tries = slopes - np.array([1, 1 / 4, 1 / 16, 0])[:, None] * step
-    return tries[np.argmin(logsumexp(tries @ gaps.T, axis=1) + penalty * (tries**2).sum(1) / 2)]
+    trials = slopes - _STEP_SIZES[:, None] * step
+    losses = logsumexp(trials @ gaps.T, axis=1) + penalty * (trials**2).sum(1) / 2
+    return trials[np.argmin(losses)]
