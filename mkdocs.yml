@@ -14,6 +14,7 @@ nav:
       - graphs.md
       - fraud.md
       - error-targets.md
+      - own-model.md
       - serving.md
       - evaluation.md
       - papers.md
