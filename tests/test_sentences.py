@@ -21,6 +21,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto
 
+import cautious
+from cautious import Graph, NodeClassifier, TextClassifier
 from cautious._features import sentence_encoder
 from cautious._features.sentence_encoder import SentenceEncoder
 
@@ -38,7 +40,7 @@ def write(path, settings):
     path.write_text(json.dumps(settings))
 
 
-def refusal(encoder, kind=ValueError):
+def error_message(encoder, kind=ValueError):
     with pytest.raises(kind) as caught:
         SentenceEncoder(encoder).vectors(["a text"])
     assert "\n" not in str(caught.value)
@@ -60,7 +62,7 @@ def test_pooling_follows_the_models_files(tmp_path, settings, pool):
         write(tmp_path / "1_Pooling" / "config.json", settings)
     texts = ["Late parcel", "bill", "wrong late bill", "wrong bill"]
     tokens = [["[CLS]", *text.lower().split(), "[SEP]"] for text in texts]
-    expected = [unit(pool(np.array([table[token] for token in own]))) for own in tokens]
+    expected = [unit(pool(np.array([table[token] for token in row]))) for row in tokens]
     assert_allclose(SentenceEncoder(tmp_path).vectors(texts), expected, atol=1e-6)
 
 
@@ -78,6 +80,19 @@ def test_length_follows_the_models_files(tmp_path, file, settings):
     one, two, three = SentenceEncoder(tmp_path).vectors(["late", "late bill", "late bill parcel"])
     assert_array_equal(two, three)
     assert not np.allclose(one, two)
+
+
+def test_the_tokenizers_padding_and_truncation_are_replaced(tmp_path):
+    table = build_tiny(tmp_path, WORDS)
+    padding = {"strategy": {"Fixed": 9}, "direction": "Right", "pad_to_multiple_of": None}
+    padding |= {"pad_id": 0, "pad_type_id": 0, "pad_token": "[UNK]"}
+    truncation = {"max_length": 4, "direction": "Left", "strategy": "LongestFirst", "stride": 0}
+    settings = json.loads((tmp_path / "tokenizer.json").read_text())
+    write(tmp_path / "tokenizer.json", settings | {"padding": padding, "truncation": truncation})
+    vectors = SentenceEncoder(tmp_path).vectors(["late", "wrong bill late parcel"])
+    tokens = [["[CLS]", "late", "[SEP]"], ["[CLS]", "wrong", "bill", "[SEP]"]]
+    expected = [unit(np.mean([table[token] for token in row], axis=0)) for row in tokens]
+    assert_allclose(vectors, expected, atol=1e-6)
 
 
 def test_inputs_follow_the_network(tmp_path):
@@ -171,12 +186,12 @@ def test_what_is_no_encoder_is_refused_at_once(encoder):
     ],
 )
 def test_an_objects_output_is_checked(output, problem):
-    assert problem in refusal(SimpleNamespace(encode=lambda texts: output))
+    assert problem in error_message(SimpleNamespace(encode=lambda texts: output))
 
 
 def test_an_object_must_keep_its_dimensions_and_may_have_any_scale():
     growing = SimpleNamespace(encode=lambda texts: np.ones((1, len(texts[0]))))
-    assert "but gave shape (1, 6)" in refusal(growing)
+    assert "but gave shape (1, 6)" in error_message(growing)
     huge = SimpleNamespace(encode=lambda texts: [[3e200, 4e200]])
     assert_allclose(SentenceEncoder(huge).vectors(["a"]), [[0.6, 0.8]])
 
@@ -238,7 +253,7 @@ def test_a_folder_may_move_but_not_change(tmp_path, change):
 def test_a_folder_that_is_no_encoder_gets_one_line(tmp_path, capfd, spoil, problem):
     build_tiny(tmp_path)
     spoil(tmp_path)
-    assert problem in refusal(tmp_path)
+    assert problem in error_message(tmp_path)
     assert capfd.readouterr() == ("", "")
 
 
@@ -251,6 +266,17 @@ def test_a_missing_extra_is_named(tiny_encoder):
     )
     result = subprocess.run([sys.executable, "-c", script, tiny_encoder], capture_output=True)
     assert result.stderr.strip().endswith(b'pip install ".[encoder]" in a clone')
+
+
+def test_telemetry_is_switched_off_before_onnx_runtime_is_imported():
+    script = (
+        "import os, sys\n"
+        "os.environ.pop('ORT_DISABLE_TELEMETRY', None); sys.modules['onnxruntime'] = None\n"
+        "try: import cautious._features.onnx_encoder\n"
+        "except ImportError: print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout == "1\n"
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -283,17 +309,17 @@ def test_a_name_that_the_hub_cannot_serve_gets_one_line(hub_at):
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
         hub_at(server.server_port)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        messages = [*map(refusal, ["our/typo", "not/even/a name", "our/torch"])]
+        messages = [*map(error_message, ["our/typo", "not/even/a name", "our/torch"])]
         server.shutdown()
-    assert ["check the name" in each for each in messages] == [True, True, False]
+    assert ["check the name" in message for message in messages] == [True, True, False]
     assert "no ONNX file" in messages[2]
 
 
 def test_without_a_network_only_a_cached_model_opens(hub_at, tmp_path):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        hub_at(deaf.getsockname()[1])
-        assert "check the network" in refusal("our/tiny", ConnectionError)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        hub_at(not_listening.getsockname()[1])
+        assert "check the network" in error_message("our/tiny", ConnectionError)
         build_tiny(tmp_path / "models--our--tiny" / "snapshots" / ("a" * 40))
         (refs := tmp_path / "models--our--tiny" / "refs").mkdir()
         (refs / "main").write_text("a" * 40)
@@ -314,3 +340,42 @@ def test_the_real_models_vectors_do_not_depend_on_the_batch(minilm):
     texts = [f"card {word}{' again' * n}" for word in WORDS for n in (0, 1, 30)]
     alone = [network.encode([text])[0] for text in texts]
     assert_allclose(network.encode(texts), alone, atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def sentence_transformer(minilm):
+    """The model that `minilm` was exported from, as a user's object."""
+    package = pytest.importorskip("sentence_transformers")
+    return package.SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+
+
+def test_a_sentence_transformer_and_its_onnx_export_agree(sentence_transformer, minilm):
+    texts = ["My parcel is late", "", "caf\u00e9 \u6771\u4eac", "wrong bill " * 40]
+    from_object = SentenceEncoder(sentence_transformer).vectors(texts)
+    assert_allclose(from_object, SentenceEncoder(minilm).vectors(texts), atol=1e-5)
+
+
+@pytest.mark.parametrize("model_class", [TextClassifier, NodeClassifier])
+def test_a_sentence_transformer_is_an_encoder_also_after_loading(
+    sentence_transformer, model_class, tmp_path
+):
+    animals = "dog cat horse cow sheep goat pig rabbit mouse lion tiger bear wolf fox deer monkey"
+    vehicles = "car bus truck van taxi tram train bicycle scooter tractor jeep sedan lorry minivan"
+    vehicles += " motorbike limousine"
+    # Each word comes once, so only the encoder can classify the last eight.
+    pairs = zip(animals.split(), vehicles.split(), strict=True)
+    texts = [f"we saw a {word}" for pair in pairs for word in pair]
+    y = ["animal", "vehicle"] * 16
+    rows = texts if model_class is TextClassifier else Graph([], texts).nodes
+    model = model_class(encoder=sentence_transformer, random_state=0).fit(rows[:24], y[:24])
+    assert model.predict(rows[24:]).tolist() == y[24:]
+
+    model.save(path := tmp_path / "model")
+    new, known = ["we saw a zebra", "we saw a motorcycle"], {}
+    if model_class is NodeClassifier:
+        new, known = Graph([], new), {"known": {}}
+    loaded = cautious.load(path, encoder=sentence_transformer)
+    assert_array_equal(loaded.predict_proba(new, **known), model.predict_proba(new, **known))
+    assert loaded.predict(new, **known).tolist() == ["animal", "vehicle"]
+    with pytest.raises(ValueError, match=r"load\(path, encoder="):
+        cautious.load(path).predict(new, **known)

@@ -116,8 +116,8 @@ def open_named(name: str) -> Cached:
                 'pip install ".[encoder]" in a clone'
             ) from error
         folder = onnx_encoder.folder_of(name)
-        if (cached := _opened.get(key := (folder, onnx_encoder.stamps(folder)))) is None:
-            opened = onnx_encoder.Network(name, folder)
+        if (cached := _opened.get(key := (folder, onnx_encoder.file_stamps(folder)))) is None:
+            opened = onnx_encoder.OnnxEncoder(name, folder)
             cached = _opened[key] = Cached(opened, opened.checksum)
         _latest.append(cached)
         return cached
