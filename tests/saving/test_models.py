@@ -23,11 +23,22 @@ from cautious._persistence.models import read_state
 
 from ..backends import BACKENDS, assert_same, use
 from ..stream.examples import columns, texts
-from . import examples, features, vectors
+from . import controller, examples, features, resaved, vectors
 from .examples import COUNTS, Y, behaviour, fitted, graph
 
 MODELS = fitted()
-KEPT = sorted(Path(__file__).parent.glob("format-*/*.cautious"))
+HERE = Path(__file__).parent
+KEPT = sorted(HERE.glob("format-*/*.cautious"))
+RESAVED = HERE / "format-2" / "resaved" / "NodeClassifier.cautious"
+
+
+def field_paths(state, path=""):
+    """Yield the path of every field of a state. The items of a list share one."""
+    items = state.items() if isinstance(state, dict) else [("[]", item) for item in state]
+    for key, item in items:
+        yield f"{path}/{key}"
+        if isinstance(item, dict | list):
+            yield from field_paths(item, f"{path}/{key}")
 
 
 def reloaded(model, folder):
@@ -53,7 +64,7 @@ def test_the_files_of_every_release_still_open(path, backend):
 
 @pytest.mark.parametrize("name", features.NAMES)
 def test_every_kind_of_feature_predicts_as_in_every_release_and_when_saved_again(name, tmp_path):
-    paths = sorted(Path(__file__).parent.glob(f"format-*/features/{name}.cautious"))
+    paths = sorted(HERE.glob(f"format-*/features/{name}.cautious"))
     assert paths
     for path in paths:
         loaded = cautious.load(path)
@@ -63,19 +74,65 @@ def test_every_kind_of_feature_predicts_as_in_every_release_and_when_saved_again
 
 @pytest.mark.parametrize("name", vectors.KINDS)
 def test_a_model_with_an_encoder_predicts_as_in_every_release(name, backend):
-    paths = sorted(Path(__file__).parent.glob(f"format-*/vectors/{name}.cautious"))
+    paths = sorted(HERE.glob(f"format-*/vectors/{name}.cautious"))
     assert paths
     for path in paths:
         assert_as_recorded(vectors.predictions(cautious.load(path, vectors.Letters())), path)
 
 
+def test_a_risk_controller_decides_as_in_every_release_and_keeps_its_schema(tmp_path):
+    paths = sorted(HERE.glob("format-*/controller/RiskController.cautious"))
+    assert paths
+    for path in paths:
+        loaded = cautious.load(path)
+        for model in (loaded, reloaded(loaded, tmp_path)):
+            assert_as_recorded(controller.decisions(model), path)
+    _, kept = read_state(HERE / f"format-{archive.VERSION}/controller/RiskController.cautious")
+    assert {*field_paths(controller.calibrated().to_state())} == {*field_paths(kept)}
+
+
+def test_a_node_classifier_of_format_1_that_was_saved_again_predicts_as_in_that_release(
+    backend, tmp_path
+):
+    assert archive.read(RESAVED)[0] == 2
+    loaded = cautious.load(RESAVED)
+    for model in (loaded, reloaded(loaded, tmp_path)):
+        assert_as_recorded(resaved.predictions(model), RESAVED)
+
+
+def test_with_few_known_labels_such_a_model_serves_the_whole_graph_by_its_cold_stack():
+    model = cautious.load(RESAVED)
+
+    def predict_by_rule(graph_share):
+        state = model.to_state()
+        state["learned"]["inference"]["cold_rule"] = {"region": 0.0, "graph": graph_share}
+        return NodeClassifier.from_state(state).predict_proba(graph(80), resaved.FEW_KNOWN)
+
+    probabilities = model.predict_proba(graph(80), resaved.FEW_KNOWN)
+    always_cold, never_cold = predict_by_rule(1.0), predict_by_rule(0.0)
+    np.testing.assert_array_equal(probabilities, always_cold)
+    assert abs(probabilities - never_cold).max() > 0.1
+
+
+@pytest.mark.filterwarnings("ignore:the labelled nodes are unlike")
+@pytest.mark.parametrize("known", [resaved.MANY_KNOWN, resaved.FEW_KNOWN], ids=["many", "few"])
+@pytest.mark.parametrize(("max_error", "abstains"), [(0.2, False), (0.001, True)])
+def test_such_a_model_abstains_only_under_a_target_that_its_labels_cannot_show(
+    known, max_error, abstains
+):
+    model, new = cautious.load(RESAVED).set_params(max_error=max_error), graph(80)
+    assert model.assess(new.nodes[61:72], known).abstained.tolist() == [abstains] * 11
+    decision = model.scorer(new, known).decide(resaved.NEW_NODE, resaved.NEW_LINKS)
+    assert decision.abstain == abstains
+
+
 def assert_as_recorded(facts, path):
     expected = json.loads(path.with_name("expected.json").read_text())[path.stem]
-    for got, wanted in zip(facts, expected, strict=True):
-        if np.asarray(wanted).dtype.kind == "f":  # NodeClassifier works in float32, through BLAS
-            np.testing.assert_allclose(got, wanted, atol=1e-4 if "Node" in path.stem else 1e-7)
+    for actual, recorded in zip(facts, expected, strict=True):
+        if np.asarray(recorded).dtype.kind == "f":  # NodeClassifier works in float32, through BLAS
+            np.testing.assert_allclose(actual, recorded, atol=1e-4 if "Node" in path.stem else 1e-7)
         else:
-            assert got == wanted
+            assert actual == recorded
 
 
 def test_every_kind_of_model_is_among_the_kept_files():
@@ -108,16 +165,8 @@ def test_no_field_is_left_out_of_the_schema(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_schema_is_that_of_the_kept_file(name):
     """So no field is added, dropped or renamed without a new format."""
-
-    def fields(state, path=""):
-        items = state.items() if isinstance(state, dict) else [("[]", item) for item in state]
-        for key, item in items:
-            yield f"{path}/{key}"
-            if isinstance(item, dict | list):
-                yield from fields(item, f"{path}/{key}")
-
-    _, kept = read_state(Path(__file__).parent / f"format-{archive.VERSION}" / f"{name}.cautious")
-    assert {*fields(MODELS[name].to_state())} == {*fields(kept)}
+    _, kept = read_state(HERE / f"format-{archive.VERSION}" / f"{name}.cautious")
+    assert {*field_paths(MODELS[name].to_state())} == {*field_paths(kept)}
 
 
 def test_a_stream_saved_again_and_again_decides_as_an_unbroken_one(backend, tmp_path):
@@ -184,7 +233,7 @@ class Colour(enum.StrEnum):
     RED, BLUE = "red", "blue"
 
 
-class Own(MaxI):
+class UsersSubclass(MaxI):
     pass
 
 
@@ -196,7 +245,7 @@ class Own(MaxI):
             ICC(LogisticRegression()).fit(graph().nodes[:60], Y[:60]).set_params(classifier=None)
         ),
         lambda: MaxI().fit(np.eye(2), list(Colour)),
-        Own,
+        UsersSubclass,
     ],
 )
 def test_what_has_no_saved_form_points_to_pickle_and_writes_nothing(make, tmp_path):
