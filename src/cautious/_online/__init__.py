@@ -1,1 +1,1 @@
-"""MaxI and the linear online learners of Slonim, Yom-Tov and Crammer, on word counts."""
+"""The base of the stream models, with MaxI and the linear learners of Slonim et al."""

@@ -1,4 +1,4 @@
-"""The base class of every stream model."""
+"""The base class of every model that decides and learns one document at a time."""
 
 import copy
 from abc import abstractmethod
@@ -15,16 +15,23 @@ from .._features.hashing import record_columns, word_columns
 from .._persistence.models import SavedModel
 from .._persistence.schema import State
 from .._protocol import ClassifierDefaults
-from .._utils.labels import Labels, check_classes, label_array, labels_of, read_labels
+from .._utils.labels import Labels, label_array, labels_of, read_labels
 from .._utils.parameters import draw_seed
 from .._utils.values import as_list, object_array
 from ..kernels import _checks
-from ..kernels._structures import Answers, Array, DecisionArrays, Flags, Floats, Int32s
+from ..kernels._structures import Array, DecisionArrays, Flags, Floats, Int32s
 from ..kernels._tables import LEARNED, SEEN
 from ..kernels._threads import n_threads, over_ranges
 from ..selective._results import Decision
 from .fitted_state import StreamState
 from .locks import changing, lock_of, reading
+
+#: A thread takes a range of rows with about this many scores, so that it is worth handing over.
+_SCORES_PER_RANGE = 2**14
+_MIN_CLASSES_OF_WORK = 16  # with fewer classes, a document costs about the same
+_MIN_ROWS_PER_RANGE = 16
+
+StateT = TypeVar("StateT", bound=StreamState[Any])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,7 +41,7 @@ class Trace:
     Attributes
     ----------
     labels : array of object
-        The best guesses, each made before that document's label was learned.
+        The predictions, each made before that document's label was learned.
     abstained, asked : array of bool
     uncertainty : array of float
 
@@ -51,72 +58,39 @@ class Trace:
     uncertainty: Floats
 
     def __post_init__(self) -> None:
-        types = {"labels": object, "abstained": bool, "asked": bool, "uncertainty": float}
-        vars(self).update({name: np.asarray(getattr(self, name), types[name]) for name in types})
+        dtypes = {"labels": object, "abstained": bool, "asked": bool, "uncertainty": float}
+        for name, dtype in dtypes.items():
+            object.__setattr__(self, name, np.asarray(getattr(self, name), dtype))
         _checks.same_length(**vars(self))
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    @classmethod
+    def _of(cls, labels: Array, decisions: DecisionArrays) -> Self:
+        return cls(
+            labels=labels,
+            abstained=decisions.abstained,
+            asked=decisions.asked,
+            uncertainty=decisions.uncertainty,
+        )
 
-M = TypeVar("M", bound=StreamState[Any])
-_WORK_A_RANGE = 2**14  # documents times classes
 
+class StreamModel(ClassifierDefaults, ClassifierMixin, SavedModel, Generic[StateT]):
+    """Validation, labels and locking around a backend's stream loop.
 
-class StreamModel(ClassifierDefaults, ClassifierMixin, SavedModel, Generic[M]):
-    """Validation, labels and locking around the backend's stream loop."""
+    A model holds its parameters and, in `_fitted`, all that it has learned. To do any work it binds
+    the two into a *learner*: the backend's object that runs the loop over the state's arrays.
+    """
 
     n_jobs: int | None
-    _fitted: M | None = None
+    _fitted: StateT | None = None
     #: Whether `_document` gives a text at unit length, and not as its plain counts.
     _DAMPS_COUNTS = True
 
     @abstractmethod
-    def _new_state(self, seed: int) -> M:
-        """An empty memory of the kind that the model learns in."""
-
-    @abstractmethod
-    def _learner(self, fitted: M) -> Any:
-        """Check the parameters, and bind the backend's algorithm to a memory."""
-
-    @abstractmethod
-    def _read(self, X: Any) -> Batch:
-        """Check a user's documents."""
-
-    @abstractmethod
-    def _run(
-        self, learner: Any, batch: Batch, answers: Answers, decisions: DecisionArrays | None
-    ) -> None:
-        """The backend's loop. With no `verdicts` it decides nothing, and learns every label."""
-
-    @abstractmethod
-    def _score(self, learner: Any, batch: Batch, scores: Floats | None) -> Int32s:
-        """Each document's best class, and its scores if asked."""
-
-    def _labels(self, y: Any, n_rows: int) -> Labels:
-        return read_labels(y, n_rows)
-
-    def _feed(
-        self,
-        fitted: M,
-        learner: Any,
-        batch: Batch,
-        labels: Labels,
-        decisions: DecisionArrays | None,
-    ) -> None:
-        """Take a batch through `_run`."""
-        self._run(learner, batch, fitted.answers(labels), decisions)
-
-    def _make_room(self, fitted: M, labels: Sequence[Any]) -> None:
-        """The last check before a model changes."""
-        fitted.check_room(labels)
-
-    def _check_fit(self, labels: Labels) -> None:
-        """Warn of these labels, or refuse them, before a fit takes effect."""
-
-    @abstractmethod
     def decide(self, x: Any) -> Decision:
-        """Guess one document's label, and say whether to trust it and to ask for the true one.
+        """Predict one document's label, and say whether to trust it and to ask for the true one.
 
         This counts the document as seen, so it changes the model; `predict` does not.
 
@@ -135,8 +109,8 @@ class StreamModel(ClassifierDefaults, ClassifierMixin, SavedModel, Generic[M]):
         label
             A list or set is several labels. None teaches nothing.
         decision : Decision, optional
-            The decision that this answers. Only `TextClassifier` uses it, and needs it to measure
-            its error.
+            The decision that this answers. Only the text models use it, and they need it to
+            measure their error.
         """
 
     def run(self, X: Any, y: Any) -> Trace:
@@ -149,25 +123,17 @@ class StreamModel(ClassifierDefaults, ClassifierMixin, SavedModel, Generic[M]):
             A label that the model does not ask for has no effect on it.
         """
         batch = self._read(X)
-        labels, decisions = read_labels(y, batch.n_rows), DecisionArrays.empty(batch.n_rows)
+        labels = self._read_labels(y, batch.n_rows)
+        decisions = DecisionArrays.empty(batch.n_rows)
         with lock_of(self), changing(self):
             fitted, learner = self._resume(batch, labels.names)
             self._feed(fitted, learner, batch, labels, decisions)
-            guesses = object_array([*fitted.index, None])[decisions.best]  # -1 is no guess
-        _, abstained, asked, uncertainty, _ = decisions
-        return Trace(labels=guesses, abstained=abstained, asked=asked, uncertainty=uncertainty)
+            predicted = object_array([*fitted.index, None])[decisions.best]  # -1 is no prediction
+        return Trace._of(predicted, decisions)
 
+    @abstractmethod
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, then learn every labelled row."""
-        batch = self._read(X)
-        labels = read_labels(y, batch.n_rows)
-        fitted, learner = self._open(None, batch, labels.names, ())
-        self._run(learner, batch, fitted.answers(labels), None)
-        check_classes(fitted.learned_labels or labels.names)
-        self._check_fit(labels)
-        with lock_of(self):
-            self._fitted = fitted
-        return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn every labelled row.
@@ -176,80 +142,177 @@ class StreamModel(ClassifierDefaults, ClassifierMixin, SavedModel, Generic[M]):
         has learned each of them, and still takes others.
         """
         batch = self._read(X)
-        self._learn(batch, self._labels(y, batch.n_rows), declared_classes(classes))
+        self._learn_batch(batch, self._read_labels(y, batch.n_rows), declared_classes(classes))
         return self
 
     def predict(self, X: Any) -> Array:
-        """The best guess for each row. It never abstains, and never changes the model."""
+        """Return the best label for each row. It never abstains, and never changes the model."""
 
-        def guess(fitted: M, learner: Any, batch: Batch) -> Array:
-            return label_array(fitted.labels)[self._score(learner, batch, None)]
+        def best_labels(fitted: StateT, learner: Any, batch: Batch) -> Array:
+            return label_array(fitted.labels)[self._best_classes(learner, batch)]
 
-        return self._read_only(X, guess)
+        return self._infer(X, best_labels)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy over the labelled rows. A guess is right if it is among a row's labels."""
-        guesses = self.predict(X)
-        return read_labels(y, len(guesses)).accuracy(guesses, sample_weight)
-
-    def _dump(self, parameters: State) -> State | None:
-        if parameters.get("classes") is not None:
-            parameters["classes"] = list(declared_classes(parameters["classes"]))
-        with lock_of(self):
-            return self._dump_state(self._fitted) if self._fitted else None
-
-    def _dump_state(self, fitted: M) -> State:
-        self._learner(fitted)  # checks the parameters
-        return fitted.to_state()
-
-    def _restore(self, learned: State) -> bool:
-        fitted = self._fitted = self._new_state(0)
-        fitted.restore(learned)
-        self._learner(fitted)
-        return fitted.takes_texts or fitted.hashes_words
-
-    @property
-    def _tokenizer(self) -> int:
-        return self._fitted.tokenizer if self._fitted else super()._tokenizer
+        """Return the accuracy on the labelled rows. Any of a row's labels counts as right."""
+        predicted = self.predict(X)
+        return read_labels(y, len(predicted)).accuracy(predicted, sample_weight)
 
     @property
     def classes_(self) -> Array:
         """The classes learned or declared, sorted."""
         with lock_of(self):
-            fitted = self._started()
+            fitted = self._require_state()
             return label_array(fitted.labels)[fitted.order]
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns. A model that began with dicts or texts has none."""
-        if (n_columns := self._started().n_columns) is None:
+        n_columns = self._require_state().n_columns
+        if n_columns is None:
             raise AttributeError("a model that began with dicts or texts has no n_features_in_")
         return n_columns
 
     @property
     def feature_names_in_(self) -> Array:
         """The columns' names, for a model that began with a DataFrame."""
-        if (names := self._started().column_names) is None:
+        names = self._require_state().column_names
+        if names is None:
             raise AttributeError("only a model that began with a DataFrame has feature_names_in_")
         return object_array(names)
 
     @property
     def n_learned_(self) -> int:
         """How many documents have been learned."""
-        return int(self._started().table.counters[LEARNED])
+        return int(self._require_state().table.counters[LEARNED])
 
     @property
     def n_seen_(self) -> int:
         """How many documents have been decided on. It is never less than `n_learned_`."""
-        return int(self._started().table.counters[[SEEN, LEARNED]].max())
+        return int(self._require_state().table.counters[[SEEN, LEARNED]].max())
+
+    # What a subclass supplies.
+
+    @abstractmethod
+    def _new_state(self, seed: int) -> StateT:
+        """Return an empty fitted state."""
+
+    @abstractmethod
+    def _learner(self, fitted: StateT) -> Any:
+        """Validate the parameters, and bind the backend's algorithm to a fitted state."""
+
+    @abstractmethod
+    def _read(self, X: Any) -> Batch:
+        """Validate a user's documents."""
+
+    def _read_labels(self, y: Any, n_rows: int) -> Labels:
+        """Validate a user's labels."""
+        return read_labels(y, n_rows)
+
+    @abstractmethod
+    def _feed(
+        self,
+        fitted: StateT,
+        learner: Any,
+        batch: Batch,
+        labels: Labels,
+        decisions: DecisionArrays | None,
+    ) -> None:
+        """Run the loop over a batch and fill `decisions`. Without them, learn every label."""
+
+    @abstractmethod
+    def _best_classes(self, learner: Any, batch: Batch) -> Int32s:
+        """Return the number of each document's best class."""
+
+    def _make_room(self, fitted: StateT, labels: Sequence[Any]) -> None:
+        """Raise a ValueError if these labels cannot be held. Nothing may fail after this step."""
+        fitted.check_room(labels)
+
+    # Changing and reading the fitted state.
+
+    def _learn_batch(self, batch: Batch, labels: Labels, declared: Sequence[Any] = ()) -> None:
+        with lock_of(self), changing(self):
+            fitted, learner = self._resume(batch, labels.names, declared)
+            self._feed(fitted, learner, batch, labels, None)
+
+    def _resume(
+        self, batch: Batch, labels: Sequence[Any] = (), declared: Sequence[Any] = ()
+    ) -> tuple[StateT, Any]:
+        """Do what `_prepare` does to the model's own state, which is created if need be."""
+        self._fitted, learner = self._prepare(self._fitted, batch, labels, declared)
+        return self._fitted, learner
+
+    def _prepare(
+        self, fitted: StateT | None, batch: Batch, labels: Sequence[Any], declared: Sequence[Any]
+    ) -> tuple[StateT, Any]:
+        """Return a state that is ready for a batch, and its learner. None starts a new state.
+
+        All validation comes first, so that bad input leaves the state as it was.
+        """
+        if fitted is None:
+            fitted = self._new_state(draw_seed(getattr(self, "random_state", 0)))
+        declared = [*declared_classes(getattr(self, "classes", None)), *declared]
+        learner = self._learner(fitted)
+        fitted.check_columns(batch, type(self).__name__)
+        self._make_room(fitted, list({*declared, *labels}))
+
+        fitted.begin(batch)
+        fitted.declare(declared)
+        if labels:
+            fitted.table.cover(batch.n_columns)
+        return fitted, learner
+
+    def _infer(
+        self, X: Any, job: Callable[[StateT, Any, Batch], Any], *, by_row: bool = True
+    ) -> Any:
+        """Return ``job(fitted, learner, batch)`` for the rows of `X`. It must change nothing.
+
+        `by_row` says that the job returns an array with an independent entry for each row, so
+        that the rows can be shared among `n_jobs` threads.
+        """
+        with lock_of(self), reading(self):
+            fitted = self._require_learned()
+            batch = self._read(X)
+            fitted.check_columns(batch, type(self).__name__)
+            batch = fitted.encoded(batch)
+            learner = self._learner(fitted)
+
+            threads = n_threads(self.n_jobs)
+            work_per_row = max(len(fitted.index), _MIN_CLASSES_OF_WORK)
+            rows_per_range = max(_SCORES_PER_RANGE // work_per_row, _MIN_ROWS_PER_RANGE)
+            if threads == 1 or not by_row or batch.n_rows <= rows_per_range:
+                return job(fitted, learner, batch)
+
+            def run_range(start: int, stop: int) -> Array:
+                return job(fitted, self._learner(fitted), batch.part(start, stop))
+
+            job(fitted, learner, batch.part(0, 1))  # which builds any index that the threads share
+            with over_ranges(threads) as run:
+                return np.concatenate(run(run_range, batch.n_rows, rows_per_range))
+
+    def _require_state(self) -> StateT:
+        """Return the fitted state, which may not have learned anything yet."""
+        if self._fitted is None:
+            name = type(self).__name__
+            raise NotFittedError(f"this {name} is not fitted yet; call fit, learn or run first")
+        return self._fitted
+
+    def _require_learned(self) -> StateT:
+        """Return a fitted state that can predict."""
+        fitted = self._require_state()
+        if not fitted.has_learned:
+            raise NotFittedError(f"this {type(self).__name__} has learned no words yet")
+        return fitted
+
+    # The members of `OnlineClassifier`, which documents them.
 
     def _class_sizes(self) -> dict[Any, int]:
         with lock_of(self):
             if not self.__sklearn_is_fitted__():
                 return {}
-            fitted = self._learned()
-            labels, sizes = fitted.labels, fitted.table.sizes
-            return {labels[k]: int(sizes[k]) for k in fitted.order}
+            fitted = self._require_learned()
+            labels = fitted.labels
+            return {labels[number]: int(fitted.table.sizes[number]) for number in fitted.order}
 
     def _check_reads_text(self, name: str) -> None:
         fitted = self._fitted
@@ -270,79 +333,45 @@ class StreamModel(ClassifierDefaults, ClassifierMixin, SavedModel, Generic[M]):
         vars(alias).update(vars(self))
         return alias
 
-    def _learn(self, batch: Batch, labels: Labels, declared: Sequence[Any] = ()) -> None:
-        with lock_of(self), changing(self):
-            fitted, learner = self._resume(batch, labels.names, declared)
-            self._feed(fitted, learner, batch, labels, None)
+    # Saving, pickling and scikit-learn.
 
-    def _resume(
-        self, batch: Batch, labels: Sequence[Any] = (), declared: Sequence[Any] = ()
-    ) -> tuple[M, Any]:
-        self._fitted, learner = self._open(self._fitted, batch, labels, declared)
-        return self._fitted, learner
+    def _dump(self, parameters: State) -> State | None:
+        if parameters.get("classes") is not None:
+            parameters["classes"] = list(declared_classes(parameters["classes"]))
+        with lock_of(self):
+            return self._dump_state(self._fitted) if self._fitted else None
 
-    def _open(
-        self, fitted: M | None, batch: Batch, labels: Sequence[Any], declared: Sequence[Any]
-    ) -> tuple[M, Any]:
-        """Make every check that can fail, and only then ready a memory for the batch."""
-        if fitted is None:
-            fitted = self._new_state(draw_seed(getattr(self, "random_state", 0)))
-        declared = [*declared_classes(getattr(self, "classes", None)), *declared]
-        learner = self._learner(fitted)
-        fitted.check_columns(batch, type(self).__name__)
-        self._make_room(fitted, list({*declared, *labels}))
-        fitted.begin(batch)
-        fitted.declare(declared)
-        if labels:
-            fitted.table.cover(batch.n_columns)
-        return fitted, learner
+    def _dump_state(self, fitted: StateT) -> State:
+        self._learner(fitted)  # validates the parameters
+        return fitted.to_state()
 
-    def _read_only(
-        self, X: Any, job: Callable[[M, Any, Batch], Any], *, by_row: bool = True
-    ) -> Any:
-        """A job that answers each row by itself is shared among the threads."""
-        with lock_of(self), reading(self):
-            fitted, batch = self._learned(), self._read(X)
-            fitted.check_columns(batch, type(self).__name__)
-            batch = fitted.encoded(batch)
-            learner, threads = self._learner(fitted), n_threads(self.n_jobs)
-            size = max(_WORK_A_RANGE // max(len(fitted.index), 16), 16)
-            if threads == 1 or not by_row or batch.n_rows <= size:
-                return job(fitted, learner, batch)
-            job(fitted, learner, batch.part(0, 1))  # which builds any index that the threads share
+    def _restore(self, learned: State) -> bool:
+        fitted = self._fitted = self._new_state(0)
+        fitted.restore(learned)
+        self._learner(fitted)  # validates the parameters
+        return fitted.takes_texts or fitted.hashes_words
 
-            def part(start: int, stop: int) -> Array:
-                return job(fitted, self._learner(fitted), batch.part(start, stop))
+    @property
+    def _tokenizer(self) -> int:
+        return self._fitted.tokenizer if self._fitted else super()._tokenizer
 
-            with over_ranges(threads) as run:
-                return np.concatenate(run(part, batch.n_rows, size))
-
-    def _started(self) -> M:
-        if self._fitted is None:
-            name = type(self).__name__
-            raise NotFittedError(f"this {name} is not fitted yet; call fit, learn or run first")
-        return self._fitted
-
-    def _learned(self) -> M:
-        if not (fitted := self._started()).has_learned:
-            raise NotFittedError(f"this {type(self).__name__} has learned no words yet")
-        return fitted
+    def __getstate__(self) -> dict[str, Any]:
+        with lock_of(self):  # pickle reads the arrays later, when another thread may be learning
+            return {**super().__getstate__(), "_fitted": copy.copy(self._fitted)}
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None and self._fitted.has_learned
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.positive_only = True
-        tags.classifier_tags.poor_score = True  # the checks score on points that are not counts
+        tags.input_tags.sparse = True
+        tags.input_tags.positive_only = True
+        tags.classifier_tags.poor_score = True  # scikit-learn scores on points that are not counts
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        with lock_of(self):  # pickle reads the arrays later, when another thread may be learning
-            return {**super().__getstate__(), "_fitted": copy.copy(self._fitted)}
 
 
 def declared_classes(classes: Any) -> tuple[Any, ...]:
+    """Validate a `classes` argument, and return its distinct labels."""
     if classes is None:
         return ()
     if isinstance(classes, set | frozenset):

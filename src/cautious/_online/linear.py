@@ -10,18 +10,18 @@ from .._utils.messages import warn
 from ..kernels import _backend, _checks
 from ..kernels._reference import Learner
 from ..kernels._reference.stream import linear
-from .count_model import CountModel, WordTable
+from .count_model import CountModel, CountState, WordTable
 from .fitted_state import StreamState
 
-
-def _positive(value: Any, name: str) -> float:
-    number = _checks.real_number(value, name, 0)
-    if number == 0:
-        raise ValueError(f"{name} must be above 0")
-    return min(max(number, 1 / _checks.MAX_VALUE), _checks.MAX_VALUE)
+#: A fit warns of rows that are sorted by class only if it has this many, in all and for each change
+#: of class. Fewer are too few for the early classes to be forgotten.
+_MIN_SORTED_ROWS = 200
+_MIN_ROWS_PER_CHANGE = 20
 
 
-class _Linear(CountModel):
+class _LinearModel(CountModel):
+    """One weight for each word and class. A subclass chooses the update rule."""
+
     def __init__(
         self,
         *,
@@ -37,34 +37,43 @@ class _Linear(CountModel):
 
     @abstractmethod
     def _rule(self) -> tuple[int, float]:
-        """The update rule, and its checked trade-off parameter."""
+        """Return the kernel's code for the update rule, and its validated trade-off parameter."""
 
-    def _check_fit(self, labels: Labels) -> None:
-        changes = int(np.count_nonzero(np.diff(labels.codes)))
-        if 0 < changes < len(labels.names) and len(labels.codes) >= max(200, 20 * changes):
+    def _warn_of_order(self, labels: Labels) -> None:
+        n_changes = int(np.count_nonzero(np.diff(labels.codes)))
+        is_sorted = 0 < n_changes < len(labels.names)
+        is_long = len(labels.codes) >= max(_MIN_SORTED_ROWS, _MIN_ROWS_PER_CHANGE * n_changes)
+        if is_sorted and is_long:
             warn(
                 f"y is sorted by class, so {type(self).__name__} has mostly forgotten the early "
                 "ones; shuffle the rows, or use MaxI, which does not depend on their order"
             )
 
     def _n_planes(self) -> int:
-        return 1 + (self._rule()[0] == linear.AROW) + _checks.switch(self.average, "average")
+        """Return how many numbers a word has for each class. csrc/stream/linear.h lists them."""
+        rule, _ = self._rule()
+        n_planes = 2 if rule == linear.AROW else 1
+        if _checks.switch(self.average, "average"):
+            n_planes += 1
+        return n_planes
 
-    def _new_state(self, seed: int) -> StreamState[WordTable]:
+    def _new_state(self, seed: int) -> CountState:
         return StreamState(WordTable(self._n_planes()), seed)
 
-    def _learner(self, fitted: StreamState[WordTable]) -> Learner:
+    def _learner(self, fitted: CountState) -> Learner:
         if fitted.table.cells.shape[1] != self._n_planes():
             raise ValueError("average cannot change once a model has begun; set it back, or fit")
-        b = 0.0 if self.b is None else _positive(self.b, "b")
-        table, (rule, trade_off) = fitted.table, self._rule()
-        return _backend.active.LinearLearner(table, rule, trade_off, self.average, b, fitted.seed)
+        b = 0.0 if self.b is None else _positive(self.b, "b")  # to the kernel, 0 is "always ask"
+        rule, trade_off = self._rule()
+        return _backend.active.LinearLearner(
+            fitted.table, rule, trade_off, self.average, b, fitted.seed
+        )
 
 
-class Perceptron(_Linear):
+class Perceptron(_LinearModel):
     """The multi-class, multi-label perceptron.
 
-    Each document sets its lowest-scoring own class against its highest-scoring other class. If
+    Each document sets its lowest-scoring true class against its highest-scoring other class. If
     the first does not lead, the document's counts are added to its weights and taken from the
     other's. `Decision.uncertainty` is one over the best score's lead, and the model abstains
     only while it has nothing to go on, as `MaxI` does.
@@ -76,7 +85,7 @@ class Perceptron(_Linear):
     b : float, optional
         Ask for a label with chance ``b / (b + lead)``, and not always.
     random_state : int, Generator or RandomState, optional
-        Seeds the asking.
+        Seeds the random choice of which labels to ask for.
     n_jobs : int, optional
         Threads for `predict` and `decision_function`; -1 is all. It changes no result.
 
@@ -95,8 +104,8 @@ class Perceptron(_Linear):
         return linear.PERCEPTRON, 1.0
 
 
-class PassiveAggressive(_Linear):
-    """PA-I: the smallest step, up to `C`, that gives a document's own class a lead of 1.
+class PassiveAggressive(_LinearModel):
+    """PA-I: the smallest step, up to `C`, that gives a document's true class a margin of 1.
 
     In all else it is like `Perceptron`.
 
@@ -129,7 +138,7 @@ class PassiveAggressive(_Linear):
         return linear.PASSIVE_AGGRESSIVE, _positive(self.C, "C")
 
 
-class AROW(_Linear):
+class AROW(_LinearModel):
     """Adaptive regularization of weights, with a diagonal covariance.
 
     A weight moves less the more often it has moved. In all else it is like `Perceptron`.
@@ -161,3 +170,11 @@ class AROW(_Linear):
 
     def _rule(self) -> tuple[int, float]:
         return linear.AROW, _positive(self.r, "r")
+
+
+def _positive(value: Any, name: str) -> float:
+    """Validate a parameter that must be above 0, and clip it so that no update overflows."""
+    number = _checks.real_number(value, name, 0)
+    if number == 0:
+        raise ValueError(f"{name} must be above 0")
+    return min(max(number, 1 / _checks.MAX_VALUE), _checks.MAX_VALUE)

@@ -1,4 +1,8 @@
-"""The locks of each model, kept outside it so that cloning and pickling never meet a lock."""
+"""The locks of each model, kept outside it so that cloning and pickling never meet a lock.
+
+A model has two. The reentrant one, `lock_of`, keeps other threads out. It cannot keep out a signal
+handler, which runs on the thread that holds it, so a second lock marks the model as busy.
+"""
 
 from __future__ import annotations
 
@@ -7,48 +11,63 @@ import threading
 import weakref
 from contextlib import AbstractContextManager, nullcontext
 
-#: By the model's id, which is several times as quick to look up as a weak reference.
+#: The thread lock and the busy lock, by the model's id. An id is several times as quick to look up
+#: as a weak reference.
 _locks: dict[int, tuple[threading.RLock, threading.Lock]] = {}
 
 
-def _first_locks(model: object) -> tuple[threading.RLock, threading.Lock]:
-    weakref.finalize(model, _locks.pop, id(model), None).atexit = False
-    return _locks.setdefault(id(model), (threading.RLock(), threading.Lock()))
-
-
 def lock_of(model: object) -> threading.RLock:
-    """Reentrant, so that a signal handler can save the model that it interrupted."""
-    return (_locks.get(id(model)) or _first_locks(model))[0]
+    """Return the lock that keeps other threads out of a model.
+
+    It is reentrant, so that a signal handler can save the model that it interrupted.
+    """
+    thread_lock, _ = _locks.get(id(model)) or _create_locks(model)
+    return thread_lock
 
 
 def reading(model: object) -> AbstractContextManager[object]:
-    """Held inside `lock_of` while a loop reads a model, to keep `changing` out."""
-    return nullcontext() if (guard := _locks[id(model)][1]).locked() else guard
+    """Return what to hold inside `lock_of` while a loop reads a model, to keep `changing` out."""
+    _, busy_lock = _locks[id(model)]
+    return nullcontext() if busy_lock.locked() else busy_lock
 
 
 def changing(model: object) -> threading.Lock:
-    """Held inside `lock_of` while a model changes, since its loop points into its arrays."""
-    if (guard := _locks[id(model)][1]).locked():
+    """Return what to hold inside `lock_of` while a model changes.
+
+    It refuses a model that is busy, because a running loop points into the model's arrays.
+    """
+    _, busy_lock = _locks[id(model)]
+    if busy_lock.locked():
         raise RuntimeError("a signal handler may read or save a busy model, but not change it")
-    return guard
+    return busy_lock
 
 
-class _Fork(threading.local):
+def _create_locks(model: object) -> tuple[threading.RLock, threading.Lock]:
+    finalizer = weakref.finalize(model, _locks.pop, id(model), None)
+    finalizer.atexit = False
+    return _locks.setdefault(id(model), (threading.RLock(), threading.Lock()))
+
+
+class _ForkHooks(threading.local):
     """Holds every lock across a fork, so that the child gets whole models and free locks."""
 
     def __init__(self) -> None:
         self.held: list[threading.RLock] = []
 
-    def hold(self) -> None:
-        for lock, _ in _locks.copy().values():
-            lock.acquire()
-            self.held.append(lock)
+    def acquire_all(self) -> None:
+        for thread_lock, _ in _locks.copy().values():
+            thread_lock.acquire()
+            self.held.append(thread_lock)
 
-    def free(self) -> None:
+    def release_all(self) -> None:
         while self.held:
             self.held.pop().release()
 
 
 if hasattr(os, "register_at_fork"):
-    _fork = _Fork()
-    os.register_at_fork(before=_fork.hold, after_in_parent=_fork.free, after_in_child=_fork.free)
+    _hooks = _ForkHooks()
+    os.register_at_fork(
+        before=_hooks.acquire_all,
+        after_in_parent=_hooks.release_all,
+        after_in_child=_hooks.release_all,
+    )

@@ -1,1 +1,1 @@
-"""`TextClassifier`: its state and its policy. Its loops are in the kernels."""
+"""`TextClassifier` and `TextTagger`: their state and policy. Their loops are in the kernels."""

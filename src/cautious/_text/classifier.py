@@ -1,4 +1,4 @@
-"""The recommended model for text."""
+"""`TextClassifier`, the default model for texts and records that have one label each."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,9 +18,9 @@ from ..kernels._structures import Flags, Int64s, Outcome
 from ..kernels._thresholds import PREDICTION, REASONS
 from ..selective._results import Assessment, BriefDecision, Decision, Predictions
 from ..selective._targets import Targets
-from .explanations import TextExplanation, explain
-from .fitted_state import LONGEST_KEPT_TEXT, TextState
-from .model import TextModel, decision_of, probabilities_of
+from .explanations import Explainer, TextExplanation
+from .fitted_state import MAX_SHORT_TEXT, TextState
+from .model import TextModel, decision_of
 from .suggestions import suggest
 
 
@@ -28,7 +28,7 @@ class TextClassifier(TextModel):
     """Classify raw text or a table's rows, learn as labels come, and abstain or ask when unsure.
 
     It needs no vocabulary and no list of classes. It blends a linear model with a profile of each
-    class, and learns the blend from its own guesses, which calibrates its probabilities.
+    class, and learns the blend from its own predictions, which calibrates its probabilities.
 
     Parameters
     ----------
@@ -38,10 +38,10 @@ class TextClassifier(TextModel):
     max_class_error : float or dict, optional
         The same for the answers of each class, or of the classes named.
     max_miss : dict or float, optional
-        From a class to the share of its texts that may be answered, with trust, as another.
+        From a class to the share of its texts that may be answered as another class.
     assurance : float, optional
-        The chance that the targets hold in a single fit, such as 0.9. Without it they hold on
-        average.
+        The chance that the targets hold in a single fit (a confidence level), such as 0.9. Without
+        it they hold on average.
     budget : float
         Ask for the labels of at most this share of the documents, plus 20.
     half_life : float, optional
@@ -56,9 +56,9 @@ class TextClassifier(TextModel):
         ONNX model, or any object with ``encode(texts)``. The model then keeps the first 160 bytes
         of the texts that it learns.
     descriptions : dict, optional
-        From a class to a few words about it. With them the model guesses before it has any label.
+        From a class to a few words about it. With them the model predicts before any label.
     random_state : int, Generator or RandomState, optional
-        Seeds the asking, where `budget` is below 1.
+        Seeds the random choice of which labels to ask for, where `budget` is below 1.
     n_jobs : int, optional
         Threads for `predict` and `predict_proba`; -1 is all. It changes no result.
 
@@ -112,46 +112,55 @@ class TextClassifier(TextModel):
 
     def decide(self, x: Any) -> Decision:
         with lock_of(self), changing(self):
-            _, _, labels, found = self._decide(x)
-        return decision_of(labels, found, labels[found[0]] if found[0] >= 0 else None)
+            fitted, _, raw_decision = self._decide_one(x)
+            classes = tuple(fitted.index)
+        best = raw_decision[0]
+        return decision_of(raw_decision, classes, classes[best] if best >= 0 else None)
 
     def learn(self, x: Any, label: Any, decision: Decision | None = None) -> None:
-        labels = (label,) if type(label) in (str, int) else labels_of(label)
+        is_plain = type(label) in (str, int)  # the usual case, which needs no validation
+        labels = (label,) if is_plain else labels_of(label)
         self._learn_one(x, labels or None, decision)
 
     def assess(self, X: Any) -> Assessment:
-        """Each row's label, its probabilities, and whether and why it abstains, in one pass.
+        """Return each row's label and probabilities, and whether and why the model abstains.
 
-        Unlike `decide`, it changes nothing. The rows are judged together, as the traffic, so a
-        doubtful row may be trusted among easy ones and not among hard or unfamiliar ones.
+        Unlike `decide`, it changes nothing. The rows are judged together, as the traffic, so an
+        uncertain row may be trusted among easy ones and not among hard or out-of-scope ones.
 
         Examples
         --------
         >>> model = TextClassifier().fit(["late parcel", "wrong bill"], ["delivery", "billing"])
-        >>> found = model.assess(["my parcel", "Guten Tag"])
-        >>> found.labels[0].item(), found.reasons.tolist()
+        >>> assessment = model.assess(["my parcel", "Guten Tag"])
+        >>> assessment.labels[0].item(), assessment.reasons.tolist()
         ('delivery', [None, 'no_evidence'])
         """
         return self._assess_under(X, [Targets.of(self)])[0]
 
     def abstains(self, X: Any) -> Flags:
-        """True where `predict` is not to be trusted, as in `assess`."""
+        """Return True for each row where `predict` is not to be trusted, as `assess` does."""
         with lock_of(self):
             predictions = self._predictions(X, keeps_probabilities=self.max_miss is not None)
             return self._assessment(predictions, Targets.of(self)).abstained
 
     def shortlist(self, X: Any, coverage: float = 0.95) -> list[list[Any]]:
-        """For each row, a few labels, the likeliest first, to offer a person.
+        """Return a few labels for each row, the likeliest first, to offer a person.
 
-        For the share `coverage` of the rows that are like the labelled ones, the true label is
-        among them.
+        These are prediction sets: for the share `coverage` of the rows that are like the labelled
+        ones, the true label is among them.
+
+        Examples
+        --------
+        >>> model = TextClassifier().fit(["red", "green"] * 50, ["stop", "go"] * 50)
+        >>> model.shortlist(["red"])[0][0]
+        'stop'
         """
         with lock_of(self):
-            probabilities = self._read_only(X, probabilities_of)
+            probabilities = self._infer(X, TextState.probabilities)
             return self._controller().shortlist(probabilities, coverage)
 
     def explain(self, text: Any, *, top: int = 10) -> TextExplanation:
-        """Up to `top` words for the text's label over the runner-up, and as many against it.
+        """Return up to `top` words for the text's label over the runner-up, and as many against.
 
         Examples
         --------
@@ -160,44 +169,59 @@ class TextClassifier(TextModel):
         >>> why.label, sorted(why.words_for), list(why.words_against)
         ('delivery', ['late', 'parcel'], ['bill'])
         """
-        batch, top = self._read_one(text), _checks.whole_number(top, "top", 0)
+        batch = self._read_one(text)
+        top = _checks.whole_number(top, "top", 0)
         with lock_of(self):
-            fitted = self._learned()
+            fitted = self._require_learned()
             fitted.check_columns(batch, type(self).__name__)
-            return explain(fitted, batch, top)
+            return Explainer(fitted, batch).explain_label(top)
 
     def suggest(self, texts: Any, n: int) -> Int64s:
-        """Positions of up to `n` texts, the most useful to label first. It needs no labels yet.
+        """Return the positions of up to `n` texts of a pool, the most useful to label first.
 
-        While classes have few labels, they are typical of the pile, and unlike each other and what
-        is learned. Later most lie between two classes. Leave out the texts that are labelled.
+        It needs no labels yet. While classes have few labels, the texts are typical of the pool,
+        and unlike each other and what is learned. Later most lie between two classes. Leave out
+        the texts that are labelled.
 
         Examples
         --------
-        >>> pile = ["late parcel", "late parcel again", "", "wrong bill"]
-        >>> sorted(TextClassifier().suggest(pile, 2).tolist())
+        >>> pool = ["late parcel", "late parcel again", "", "wrong bill"]
+        >>> sorted(TextClassifier().suggest(pool, 2).tolist())
         [0, 3]
         """
-        batch, n = self._read(texts), _checks.whole_number(n, "n", 0)
+        batch = self._read(texts)
+        n = _checks.whole_number(n, "n", 0)
         with lock_of(self), reading(self):
-            fitted = self._learned() if self.__sklearn_is_fitted__() else None
+            fitted = self._require_learned() if self.__sklearn_is_fitted__() else None
             if fitted:
                 fitted.check_columns(batch, type(self).__name__)
             if not n or not batch.n_rows:
                 return np.empty(0, np.int64)
+            seed = self._suggestion_seed()
             if not fitted:
-                return suggest(batch, n, np.zeros(0), self._seed(), None, self._batch_similarities)
+                return suggest(batch, n, np.zeros(0), seed, None, self._batch_similarities)
 
             def predict(rows: Batch) -> Predictions:
                 return self._predict_batch(fitted, self._learner(fitted), fitted.encoded(rows))
 
-            sizes = fitted.table.sizes[fitted.table.sizes > 0]
-            return suggest(batch, n, sizes, self._seed(), predict, self._batch_similarities)
+            class_sizes = fitted.table.sizes[fitted.table.sizes > 0]
+            return suggest(batch, n, class_sizes, seed, predict, self._batch_similarities)
 
-    def _seed(self) -> int:
+    def _suggestion_seed(self) -> int:
+        """Return a seed that is fixed even without `random_state`, so that suggestions repeat."""
         if self.random_state is None:
             return 0
         return self._fitted.seed if self._fitted else draw_seed(self.random_state)
+
+    def _learner_class(self) -> Any:
+        return _backend.active.TextLearner
+
+    def _begin_fit(self, fitted: TextState, y: Any, labels: Labels) -> None:
+        if labels.names:
+            Targets.of(self).check_classes({*fitted.index, *labels.names})
+
+    def _end_fit(self, fitted: TextState, labels: Labels) -> None:
+        check_classes(fitted.learned_labels or labels.names)
 
     def _predict_batch(
         self, fitted: TextState, learner: Any, batch: Batch, keeps_probabilities: bool = True
@@ -207,32 +231,55 @@ class TextClassifier(TextModel):
         learner.score(batch.documents, probabilities if keeps_probabilities else None, records)
         return Predictions.of(fitted.labels, fitted.order, records, probabilities)
 
+    def _outcome(
+        self, fitted: TextState, learner: Any, decision: Decision, labels: Sequence[Any]
+    ) -> Outcome:
+        is_wrong = decision.label not in labels
+        true_probability = 0.0  # that which a wrong decision gave the true class
+        if is_wrong and labels[0] in decision.classes[: len(decision.scores)]:
+            score = decision.scores[decision.classes.index(labels[0])]
+            if 0 <= score <= 1:  # the scores of another kind of model are no probabilities
+                true_probability = score
+        is_answered = not decision.abstain
+        predicted = fitted.index.get(decision.label, -1)
+        return Outcome(
+            decision.audit_weight,
+            decision.uncertainty,
+            is_wrong,
+            is_answered,
+            predicted,
+            true_probability,
+        )
+
     def _decide_each(self, X: Sequence[Any]) -> list[BriefDecision]:
-        """For short texts, the checks and locks of `decide` are half of its time."""
-        are_plain = all(type(x) is str and len(x) <= LONGEST_KEPT_TEXT for x in X)
-        if len(X) < 2 or not are_plain or self.encoder is not None:
+        """Validate and lock only once for short texts, where that is half the time of `decide`."""
+        are_short_texts = all(type(x) is str and len(x) <= MAX_SHORT_TEXT for x in X)
+        if len(X) < 2 or not are_short_texts or self.encoder is not None:
             return super()._decide_each(X)
         with lock_of(self), changing(self):
-            _, learner, classes, first = self._decide(X[0])
-            results = [first, *[learner.decide([x]) for x in X[1:]]]
+            fitted, learner, first = self._decide_one(X[0])
+            classes = tuple(fitted.index)
+            raw_decisions = [first, *[learner.decide([x]) for x in X[1:]]]
         labels = (*classes, None)  # -1 is no prediction
         return [
             BriefDecision(
-                labels[best], (), REASONS[reason], ask, uncertainty, weight, classes, scores
+                labels[best], (), REASONS[reason], ask, uncertainty, audit_weight, classes, scores
             )
-            for best, reason, ask, uncertainty, _, weight, scores in results
+            for best, reason, ask, uncertainty, _, audit_weight, scores in raw_decisions
         ]
 
-    def _loop(self) -> Any:
-        return _backend.active.TextLearner
-
     def _dump_state(self, fitted: TextState) -> State:
-        """With a few more arrays if C can serve the model, so that it needs no JSON or policy."""
-        state, order = super()._dump_state(fitted), fitted.order
-        if fitted.sentences or self._wants_records() or fitted.has_begun > fitted.takes_texts:
+        state = super()._dump_state(fitted)
+        takes_counts = fitted.has_begun and not fitted.takes_texts
+        if fitted.sentence_encoder or self._expects_records() or takes_counts:
             return state | {"for_c": None}
+        return state | {"for_c": self._arrays_for_c(fitted)}
+
+    def _arrays_for_c(self, fitted: TextState) -> State:
+        """Return what C needs to serve a model of plain texts with no JSON parser or policy."""
+        order = fitted.order
         thresholds = fitted.monitor.next_thresholds(self._policy(), fitted.index)
-        for_c = {
+        return {
             "tokenizer": np.array(fitted.tokenizer, np.int32),
             "class_names": as_c_strings(object_array(fitted.labels)[order]),
             "class_order": order.astype(np.int32),
@@ -242,27 +289,3 @@ class TextClassifier(TextModel):
             "cut_by_class": np.array(thresholds.by_class, np.float64),
             "cut_ceilings": np.array(thresholds.miss_probability, np.float64),
         }
-        return state | {"for_c": for_c}
-
-    def _outcome(
-        self, fitted: TextState, learner: Any, decision: Decision, labels: Sequence[Any]
-    ) -> Outcome:
-        is_wrong = decision.label not in labels
-        probability = 0.0  # that which a wrong decision gave the true class
-        if is_wrong and labels[0] in decision.classes[: len(decision.scores)]:
-            probability = decision.scores[decision.classes.index(labels[0])]
-        return Outcome(
-            decision.audit_weight,
-            decision.uncertainty,
-            is_wrong,
-            not decision.abstain,
-            fitted.index.get(decision.label, -1),
-            probability if 0 <= probability <= 1 else 0.0,
-        )
-
-    def _begin_fit(self, fitted: TextState, y: Any, labels: Labels) -> None:
-        if labels.names:
-            Targets.of(self).check_classes({*fitted.index, *labels.names})
-
-    def _end_fit(self, fitted: TextState, labels: Labels) -> None:
-        check_classes(fitted.learned_labels or labels.names)

@@ -1,121 +1,179 @@
-"""The fitted state of a text model, and how its classes are renamed, merged and dropped."""
+"""`TextState`: all that a text model has learned, and every way in which that changes."""
 
 import copy
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from .._features import records
-from .._features.documents import Batch
-from .._features.records import Columns
+from .._features.documents import Batch, read_text, take
+from .._features.records import COLUMNS, Columns, quantities
 from .._features.sentence_encoder import SentenceEncoder
+from .._io.frames import Frame
 from .._online.fitted_state import StreamState
-from .._utils.labels import labels_of
+from .._persistence import schema
+from .._utils.labels import Labels, labels_of, tag_rows
 from .._utils.messages import warn
-from ..kernels._structures import Encoded, Int64s, Records
-from ..kernels._tables import TAG
-from ..selective._monitor import Monitor
-from . import examples, sparse_table
-from .examples import Examples, encoded
+from ..kernels import _backend, _checks
+from ..kernels._reference.text.lexicon import rows_of
+from ..kernels._reference.text.lists import cells_of
+from ..kernels._reference.text.tags import priors_of
+from ..kernels._reference.text.terms import with_fingerprint
+from ..kernels._structures import DecisionArrays, Encoded, Flags, Floats, Int32s, Int64s, Records
+from ..kernels._tables import LEARNED, SEEN
+from ..selective._monitor import Monitor, Policy
+from ..selective._results import Status, status_of
+from .examples import Examples, with_embeddings
 from .term_table import TermTable
 
-# Complaints are the oddest documents, and would skew the scores that the cuts were found on.
-_HALVING_COMPLAINTS = 2.0  # once they outnumber answers by this many, each counts half
+#: A learner's buffers are as large as its longest text, so it is cached only after short ones.
+MAX_SHORT_TEXT = 2**14
+
+# A complaint is a label that nobody asked for, among decisions that mostly get none. Complaints are
+# the oddest documents, and would skew the scores that the thresholds were found on.
+_HALVING_COMPLAINTS = 2.0  # once they outnumber the other labels by this many, each counts half
 _MIN_COMPLAINT_WEIGHT = 0.03  # so that enough of them still win
-_SETTLED_CLASS = 20  # a class with fewer labels needs all that it can get
-_MOST_WARNINGS = 64  # in case every record brings a new column
-_MOST_LOST = 0.02  # of the words that recur. Less than that costs no accuracy that shows
-LONGEST_KEPT_TEXT = 2**14  # a learner's buffers are as large as its longest text
+_SETTLED_CLASS_SIZE = 20  # a class with fewer labels needs all that it can get
+
+_MAX_WARNINGS = 64  # in case every record brings a new column
+_MAX_NAMES_SHOWN = 8  # in one message
+_MAX_LOST_SHARE = 0.02  # of the words that recur. Less than that costs no accuracy that shows
+
+#: The fields of a table's state that track the label budget.
+_BUDGET_FIELDS = "latest", "n_ranked", "n_asked", "credit"
+_SCHEMA = schema.record(
+    dict,
+    columns=schema.optional(COLUMNS),
+    indicator=schema.optional(schema.checked(_checks.choice, "dense", "sparse")),
+)
 
 
 class TextState(StreamState[TermTable]):
-    def __init__(self, table: TermTable, seed: int) -> None:
+    """A table of terms, with the monitor of its errors and the way that it reads rows.
+
+    It knows none of the model's parameters, and takes no lock. A method that runs the loop is given
+    a `learner` that the model has bound to this state. A `source` is one row as a learner takes it.
+    """
+
+    def __init__(self, table: TermTable, seed: int, column_kinds: dict[Any, str]) -> None:
         super().__init__(table, seed)
         self.monitor = Monitor()
+        self.sentence_encoder: SentenceEncoder | None = None
         self.columns: Columns | None = None  # of a model that began with records
-        self.kinds: dict[Any, str] = {}  # the model's `columns`, for use before it begins
-        self.sentences: SentenceEncoder | None = None
-        self.warned: frozenset[Any] = frozenset()  # each is said once, and not saved
         #: For a tagger, whether its first y was a "dense" or a "sparse" indicator.
         self.indicator: str | None = None
-        self.spare: Any = None  # a learner that is bound to the table, for the model to reuse
-        self.settings: Any = None  # those that it was made for
+
+        # The rest is not saved.
+        self.column_kinds = column_kinds  # the model's `columns`, for use before it begins
+        self.warned_topics: frozenset[Any] = frozenset()
+        self.cached_learner: Any = None  # bound to the table, for the model to reuse
+        self.cached_parameters: Any = None  # those that it was made for
 
     def __copy__(self) -> Self:
         snapshot = super().__copy__()
-        snapshot.monitor, snapshot.spare = copy.copy(self.monitor), None
-        snapshot.settings = None
+        snapshot.monitor = copy.copy(self.monitor)
+        snapshot.cached_learner = None
+        snapshot.cached_parameters = None
         return snapshot
 
     @property
-    def order(self) -> Any:
+    def order(self) -> Int64s:
+        """The class numbers in the order of `classes_`. An indicator's columns keep theirs."""
         return np.arange(len(self.index)) if self.indicator else super().order
-
-    def warn_once(self, topic: Any, message: str) -> None:
-        if topic not in self.warned and len(self.warned) < _MOST_WARNINGS:
-            warn(message)
-            self.warned |= {topic}
-
-    def warn_of_lost_terms(self) -> None:
-        if self.table.lost > _MOST_LOST:
-            self.warn_once(
-                "max_memory",
-                f"max_memory={self.table.max_memory:,} is full, and the model has dropped words "
-                "that it meets again and again, which may cost accuracy; raise max_memory",
-            )
-
-    def check_columns(self, batch: Batch, model: str) -> None:
-        if (
-            not batch.is_text
-            and batch.n_rows
-            and (self.sentences or self.has_learned > self.has_begun)
-        ):
-            raise ValueError(f"a {model} with an encoder or descriptions cannot take counts")
-        if self.has_begun and batch.n_rows and batch.has_columns != bool(self.columns):
-            plain = "texts" if (batch.is_text if self.columns else self.takes_texts) else "counts"
-            if not self.columns:
-                problem = f"this {model} began with {plain}, so it cannot take records"
-                advice = "pass strings" if self.takes_texts else "count words with CountVectorizer"
-                raise ValueError(f"{problem}; {advice}, or fit it anew")
-            names = ", ".join(map(repr, [*self.columns.fields][:8]))
-            problem = f"this {model} began with records, so it cannot take {plain}"
-            raise ValueError(f"{problem}; give a table or dicts, with columns such as {names}")
-        super().check_columns(batch, model)
-        if self.columns and batch.has_columns:
-            self._check_frame(batch.documents, self.columns)
-
-    def _check_frame(self, frame: Any, columns: Columns) -> None:
-        known = {*columns.fields, *columns.ignored}
-        if new := [name for name in frame.columns if name not in known]:
-            names = ", ".join(map(repr, new[:8])) + ", ..." * (len(new) > 8)
-            if len(new) == len(frame.columns):
-                wanted = ", ".join(map(repr, [*columns.fields][:8]))
-                raise ValueError(f"the model reads none of {names}; it began with {wanted}")
-            self.warn_once(tuple(new), f"ignoring {names}: the model began without such a column")
-        for name, series in frame.columns.items():
-            kind = columns.fields[name].kind if name in columns.fields else None
-            if (
-                kind in ("number", "date")
-                and series.type != kind
-                and (name, kind) not in self.warned
-            ):
-                is_stray = records.quantities(series, kind, name)[1]
-                for cell in () if is_stray is None else series.values[is_stray][:1]:
-                    problem = f"column {name!r} is read as {kind}s, but holds {cell!r:.50}"
-                    self.warn_once((name, kind), f"{problem}; such a value counts as a category")
 
     @property
     def examples(self) -> Examples | None:
         return self.table.examples
 
+    @property
+    def has_only_descriptions(self) -> bool:
+        return not self.has_begun and self.has_learned
+
+    def use_encoder(self, sentence_encoder: SentenceEncoder) -> None:
+        """Give a new state a sentence encoder, and room for the embeddings of what it learns."""
+        self.sentence_encoder = sentence_encoder
+        self.table.examples = Examples.empty(
+            sentence_encoder.dimensions,
+            self.table.max_memory,
+            len(self.table.sizes),
+            is_multilabel=self.table.is_multilabel,
+        )
+
+    def make_room(self, labels: Sequence[Any], max_memory: int, policy: Policy) -> None:
+        """Take up the model's present limits, or raise a ValueError if the labels would not fit."""
+        self.table.check_room(len({*self.index, *labels}), max_memory)
+        self.cached_learner = None  # it would hold on to the table's arrays after they move
+        self.monitor.follow(policy, self.index)
+        if max_memory != self.table.max_memory:
+            self.table.set_max_memory(max_memory)
+
+    # Reading rows.
+
+    def check_columns(self, batch: Batch, model_name: str) -> None:
+        if batch.n_rows:
+            if not batch.is_text and (self.sentence_encoder or self.has_only_descriptions):
+                raise ValueError(
+                    f"a {model_name} with an encoder or descriptions cannot take counts"
+                )
+            if self.has_begun and batch.has_columns != bool(self.columns):
+                raise ValueError(self._wrong_form_message(batch, model_name))
+        super().check_columns(batch, model_name)
+        if self.columns and batch.has_columns:
+            self._check_column_names(batch.documents, self.columns)
+            self._warn_of_stray_values(batch.documents, self.columns)
+
+    def _wrong_form_message(self, batch: Batch, model_name: str) -> str:
+        """Return the error for records given to a model that began without, or the reverse."""
+        if self.columns:
+            given = "texts" if batch.is_text else "counts"
+            return (
+                f"this {model_name} began with records, so it cannot take {given}; give a table "
+                f"or dicts, with columns such as {_first_names(self.columns.fields)}"
+            )
+        began = "texts" if self.takes_texts else "counts"
+        advice = "pass strings" if self.takes_texts else "count words with CountVectorizer"
+        return (
+            f"this {model_name} began with {began}, so it cannot take records; {advice}, "
+            "or fit it anew"
+        )
+
+    def _check_column_names(self, frame: Frame, columns: Columns) -> None:
+        """Warn of columns that the model began without, and refuse a frame that has no other."""
+        known = {*columns.fields, *columns.ignored}
+        unknown = [name for name in frame.columns if name not in known]
+        if not unknown:
+            return
+        names = _abridged_names(unknown)
+        if len(unknown) == len(frame.columns):
+            expected = _first_names(columns.fields)
+            raise ValueError(f"the model reads none of {names}; it began with {expected}")
+        self._warn_once(tuple(unknown), f"ignoring {names}: the model began without such a column")
+
+    def _warn_of_stray_values(self, frame: Frame, columns: Columns) -> None:
+        """Warn of a column of numbers or dates that holds something else."""
+        for name, series in frame.columns.items():
+            kind = columns.fields[name].kind if name in columns.fields else None
+            if kind not in ("number", "date") or series.type == kind:
+                continue
+            topic = name, kind
+            if topic in self.warned_topics:
+                continue
+            _, is_stray = quantities(series, kind, name)
+            if is_stray is not None:
+                first_stray = series.values[is_stray][0]
+                self._warn_once(
+                    topic,
+                    f"column {name!r} is read as {kind}s, but holds {first_stray!r:.50}; such a "
+                    "value counts as a category",
+                )
+
     def columns_for(self, batch: Batch) -> Columns:
-        """A model that has only descriptions reads a table as it comes."""
-        frame = batch.documents
-        return self.columns or Columns.of(frame, self.kinds).meeting(frame, looks_ahead=True)
+        """Return how to read some records. With only descriptions, they are read as they come."""
+        return self.columns or provisional_columns(batch.documents, self.column_kinds)
 
     def with_terms(self, batch: Batch) -> Batch:
-        """As `encoded`, but without any vectors."""
+        """Return a batch with any records turned into their texts and terms."""
         if not batch.has_columns:
             return batch
         records = self.columns_for(batch).encode(batch.documents, self.tokenizer)
@@ -123,111 +181,355 @@ class TextState(StreamState[TermTable]):
 
     def encoded(self, batch: Batch) -> Batch:
         batch = self.with_terms(batch)
-        if not self.sentences:
+        if not self.sentence_encoder:
             return batch
         documents = batch.documents if batch.n_rows else []
         texts = documents.texts if isinstance(documents, Records) else documents
-        return batch._replace(documents=encoded(documents, texts, self.sentences.vectors(texts)))
+        embeddings = self.sentence_encoder.vectors(texts)
+        return batch._replace(documents=with_embeddings(documents, texts, embeddings))
 
-    def keep(self, learner: Any, source: Any) -> None:
+    # Queries, which change nothing that was learned.
+
+    def probabilities(self, learner: Any, batch: Batch) -> Floats:
+        """Return an encoded batch's probabilities, shaped (rows, classes) by class number."""
+        probabilities = np.empty((batch.n_rows, len(self.index)))
+        learner.score(batch.documents, probabilities)
+        return probabilities
+
+    def status(self, recent: bool) -> Status:
+        n_asked = int(self.table.state["n_asked"])
+        n_learned = int(self.table.counters[LEARNED])
+        return status_of(self.monitor.up_to_date().tallies, recent, n_asked, n_learned)
+
+    def labels_learned(self, batch: Batch) -> list[set[Any]]:
+        """Return the labels that each of these very texts or records was learned under.
+
+        A row's fingerprint is a term, so it is in the profile of each class that learned the row.
+        """
+        fingerprints = self._fingerprints(batch)
+        rows = np.where(fingerprints < 0, rows_of(self.table, fingerprints), 0)
+        labels = self.labels
+        learned = []
+        for row in rows[:, None]:  # one at a time, as a dense row may be long
+            profile_weights = cells_of(self.table, row)[0, 1]
+            learned.append({labels[number] for number in np.flatnonzero(profile_weights)})
+        return learned
+
+    def _fingerprints(self, batch: Batch) -> Int32s:
+        """Return the key of each row's last term. A fingerprint is negative, and comes last."""
+        documents = self.with_terms(batch).documents
+        if isinstance(documents, Records):
+            _, terms = documents
+            return terms.columns[terms.indptr[1:] - 1]
+        fingerprints = np.zeros(batch.n_rows, np.int32)
+        for row, text in enumerate(documents):
+            _, keys, counts = _backend.active.count_terms([text], self.tokenizer)
+            keys, _ = with_fingerprint(keys, counts.astype(np.float32))
+            if len(keys):
+                fingerprints[row] = keys[-1]
+        return fingerprints
+
+    # Learning batches.
+
+    def learn_descriptions(self, learner: Any, descriptions: dict[Any, str]) -> None:
+        """Learn each description as a document of its class, which counts as no label."""
+        if self.sentence_encoder:
+            self.sentence_encoder.vectors(list(descriptions.values()))  # caches them in one batch
+        table = self.table
+        for label, text in descriptions.items():
+            number = self.admit(label)
+            source = self.encoded(read_text(text)).documents
+            calibrates, weight = False, 1.0
+            learner.volunteer(source, [number], calibrates, weight)
+            if not table.sizes[number]:
+                raise ValueError(f"the description of {label!r} has no words: {text!r:.50}")
+        table.counters[LEARNED] = 0
+        if table.is_multilabel:  # one description of each says nothing of how rare the tags are
+            table.tags["shift"][: table.n_classes] = -priors_of(table).clip(max=0)
+
+    def fit_columns(self, frame: Frame, labels: Labels, column_kinds: dict[Any, str]) -> None:
+        """Decide how to read each column, from all the rows of a fit."""
+        for name, kind in column_kinds.items():
+            if name not in frame.columns and kind != "ignore":
+                raise ValueError(f"columns names {name!r}, but X has no such column")
+        self.columns = Columns.of(frame, column_kinds).fitted(frame, labels)
+
+    def learn_batch(
+        self,
+        learner: Any,
+        batch: Batch,
+        labels: Labels,
+        *,
+        may_shuffle: bool,
+        revises_columns: bool = True,
+    ) -> None:
+        """Learn every labelled row, and decide on none.
+
+        `may_shuffle` says that the order of the rows means nothing. `revises_columns` is False
+        after `fit_columns`, which has seen them all.
+        """
+        is_costly_to_encode = self.sentence_encoder or batch.has_columns
+        if is_costly_to_encode and not labels.counts.all():
+            labelled = np.flatnonzero(labels.counts)
+            batch, labels = take(batch, labelled), labels.take(labelled)
+        if may_shuffle and _is_clumped(labels):
+            order = np.random.default_rng(0).permutation(batch.n_rows)
+            batch, labels = take(batch, order), labels.take(order)
+
+        self.monitor.is_after_fit = True
+        if batch.has_columns and revises_columns:
+            self._feed_records(learner, batch, labels)
+        else:
+            self._feed(learner, batch, labels)
+        self.warn_of_lost_terms()
+
+    def run_batch(
+        self,
+        learner: Any,
+        batch: Batch,
+        labels: Labels,
+        decisions: DecisionArrays,
+        is_tagged: Flags | None = None,
+    ) -> None:
+        """Decide on each row in turn, and learn its label if the decision asks.
+
+        This fills `decisions` and, for a tagger, `is_tagged`, which is shaped (rows, room for every
+        tag that may come).
+        """
+        if self.monitor.is_after_fit and batch.n_rows:
+            self.monitor.meet_traffic()
+        if batch.has_columns:
+            self._feed_records(learner, batch, labels, decisions, is_tagged)
+        else:
+            self._feed(learner, batch, labels, decisions, is_tagged)
+        self.warn_of_lost_terms()
+
+    def _feed(
+        self,
+        learner: Any,
+        batch: Batch,
+        labels: Labels,
+        decisions: DecisionArrays | None = None,
+        is_tagged: Flags | None = None,
+    ) -> None:
+        """Run the loop once, with the columns as they are."""
+        documents = self.encoded(batch).documents
+        if is_tagged is not None:
+            learner.report_to(is_tagged)
+        learner.run(documents, self.answers(labels), decisions)
+
+    def _feed_records(
+        self,
+        learner: Any,
+        batch: Batch,
+        labels: Labels,
+        decisions: DecisionArrays | None = None,
+        is_tagged: Flags | None = None,
+    ) -> None:
+        """Run the loop from each revision of the columns to the next."""
+        start = 0
+        while self.columns and start < batch.n_rows:
+            columns = self.columns.up_to_date()
+            stop = start + _rows_before_revision(columns, batch.n_rows - start)
+            part = batch.part(start, stop)
+            part_labels = labels.take(np.arange(start, stop))
+            part_decisions = None
+            if decisions is not None:
+                part_decisions = DecisionArrays._make(array[start:stop] for array in decisions)
+            part_is_tagged = None if is_tagged is None else is_tagged[start:stop]
+
+            self.columns = columns = columns.meeting(part.documents)
+            self._feed(learner, part, part_labels, part_decisions, part_is_tagged)
+
+            is_learned = part_labels.counts > 0
+            if part_decisions is not None:
+                is_learned &= part_decisions.asked
+            learned = np.flatnonzero(is_learned)
+            columns = columns.noting(part.documents[learned], part_labels.take(learned))
+            self.columns = columns.after(stop - start)
+            start = stop
+
+    # Learning one row.
+
+    def meet_record(self, frame: Frame, *, is_new: bool) -> None:
+        """Ready the columns, if there are any, for one record. A new one counts toward revision."""
+        if self.columns:
+            columns = self.columns.up_to_date().after(1) if is_new else self.columns
+            self.columns = columns.meeting(frame)
+
+    def note_labelled_record(self, frame: Frame, labels: Sequence[Any]) -> None:
+        """Add one record to the sample from which the columns are revised, if they still are."""
+        if self.columns and self.columns.due:
+            self.columns = self.columns.noting(frame, tag_rows([labels]))
+
+    def learn_picked(self, learner: Any, source: Any, classes: list[int]) -> None:
+        """Learn a row that was chosen by its content. It teaches in full, and is no complaint."""
+        calibrates, weight = True, 1.0
+        learner.volunteer(source, classes, calibrates, weight)
+
+    def learn_volunteered(self, learner: Any, source: Any, classes: list[int]) -> None:
+        """Learn a label that no decision asked for.
+
+        Such labels are a fair sample, and so calibrate the probabilities, only if they are all the
+        labels that there are, and miss no decision.
+        """
+        state = self.table.state
+        misses_decisions = state["backlog"].item() >= 2
+        has_other_labels = state["answers"].item() > 0
+        is_complaint = misses_decisions and has_other_labels
+        calibrates = not (misses_decisions or has_other_labels)
+        if is_complaint and (self.table.sizes[classes] >= _SETTLED_CLASS_SIZE).all():
+            weight = _HALVING_COMPLAINTS / (_HALVING_COMPLAINTS + state["complaints"].item())
+            learner.volunteer(source, classes, calibrates, max(weight, _MIN_COMPLAINT_WEIGHT))
+            self.table.state["complaints"] += 1  # the loop may have replaced `state`
+        else:
+            learner.volunteer(source, classes, calibrates, 1.0)
+
+    def cache_learner(self, learner: Any, source: Any) -> None:
+        """Keep a learner for the next row, if the one that it has just read was a short text."""
         if type(source) is Encoded:
             source = source.documents
         if type(source) is Records:
             source = source.texts
-        if type(source) is list and len(source[0]) <= LONGEST_KEPT_TEXT:
-            self.spare = learner
+        if type(source) is list and len(source[0]) <= MAX_SHORT_TEXT:
+            self.cached_learner = learner
 
-    def volunteer(self, learner: Any, source: Any, classes: list[int]) -> None:
-        """Such labels are a fair sample only if they are all there is, and miss no decision."""
-        state = self.table.state
-        is_chosen, has_answers = state["backlog"].item() >= 2, state["answers"].item() > 0
-        if is_chosen and has_answers and (self.table.sizes[classes] >= _SETTLED_CLASS).all():
-            weight = _HALVING_COMPLAINTS / (_HALVING_COMPLAINTS + state["complaints"].item())
-            learner.volunteer(source, classes, False, max(weight, _MIN_COMPLAINT_WEIGHT))
-            self.table.state["complaints"] += 1
-        else:
-            learner.volunteer(source, classes, not (is_chosen or has_answers), 1.0)
+    # Taking over from another model.
+
+    def pass_decisions(self, n_decisions: int) -> None:
+        """Move the clocks as so many decisions would."""
+        self.table.state["backlog"] += n_decisions
+        n_left = n_decisions
+        while n_left and self.columns:
+            columns = self.columns.up_to_date()
+            step = _rows_before_revision(columns, n_left)
+            self.columns = columns.after(step)
+            n_left -= step
+
+    def adopt_traffic(self, other: Self) -> None:
+        """Take over another state's record of its decisions, and what is left of its budget."""
+        new_numbers = self._numbers_of(other.index)
+        self.monitor = self.monitor.with_traffic_of(other.monitor.regrouped(new_numbers))
+        self.cached_learner = None  # it is bound to the old monitor
+        for name in _BUDGET_FIELDS:
+            self.table.state[name] = other.table.state[name]
+        self.table.counters[SEEN] = other.table.counters[SEEN]
+
+    # Renaming, merging and dropping classes.
+
+    def names_after_renaming(self, changes: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Validate a user's renames, and return the new name of every class."""
+        new_names = {label: label for label in self.index}
+        for old, new in changes.items():
+            self._check_has_class(old)
+            if isinstance(new, list | tuple | set) or len(labels_of(new)) != 1:
+                raise ValueError(f"{old!r} needs one new name, not {new!r}; `drop` removes a class")
+            new_names[old] = labels_of(new)[0]
+        return new_names
+
+    def names_after_dropping(self, dropped: Iterable[Any]) -> dict[Any, Any]:
+        """Validate the labels to drop, and return the new name of every class: None for those."""
+        new_names = {label: label for label in self.index}
+        for label in dropped:
+            self._check_has_class(label)
+            new_names[label] = None
+        if new_names and all(name is None for name in new_names.values()):
+            raise ValueError("that would leave the model no class")
+        return new_names
+
+    def renamed(self, new_names: dict[Any, Any]) -> Self:
+        """Return a state with a new name for every class, given in the order of their numbers.
+
+        Classes that get the same name merge, and one that gets None is dropped. This state is not
+        changed, but shares its arrays with the result, so only one of the two may be used.
+        """
+        kept_names = dict.fromkeys(name for name in new_names.values() if name is not None)
+        renamed = object.__new__(type(self))
+        vars(renamed).update(vars(self))
+        renamed.index = {name: number for number, name in enumerate(kept_names)}
+        renamed.cached_learner = None
+        if len(kept_names) < len(new_names):
+            new_numbers = renamed._numbers_of(new_names.values())
+            renamed.table = self.table.regrouped(new_numbers)
+            renamed.monitor = self.monitor.regrouped(new_numbers)
+        return renamed
+
+    def _check_has_class(self, label: Any) -> None:
+        if label not in self.index:
+            classes = _abridged_names(self.labels)
+            raise ValueError(f"there is no class {label!r}; the classes are {classes}")
+
+    def _numbers_of(self, labels: Iterable[Any]) -> Int64s:
+        """Return each label's class number, or -1 where there is no such class."""
+        return np.array([self.index.get(label, -1) for label in labels], np.int64)
+
+    # Warnings.
+
+    def warn_of_lost_terms(self) -> None:
+        if self.table.lost_share > _MAX_LOST_SHARE:
+            self._warn_once(
+                "max_memory",
+                f"max_memory={self.table.max_memory:,} is full, and the model has dropped words "
+                "that it meets again and again, which may cost accuracy; raise max_memory",
+            )
+
+    def _warn_once(self, topic: Any, message: str) -> None:
+        if topic not in self.warned_topics and len(self.warned_topics) < _MAX_WARNINGS:
+            warn(message)
+            self.warned_topics |= {topic}
+
+    # The saved form.
+
+    def dump_text_fields(self, policy: Policy) -> schema.State:
+        """Return the fields that a text model saves beyond those of `to_state`."""
+        monitor = self.monitor.to_state(policy)
+        encoder = self.sentence_encoder.to_state() if self.sentence_encoder else None
+        return _SCHEMA.dump(self) | {"monitor": monitor, "encoder": encoder}
+
+    def restore_text_fields(self, saved: schema.State, policy: Policy, encoder: Any) -> None:
+        """Validate what `dump_text_fields` gave, and take it up, after `restore`.
+
+        `encoder` is the model's parameter of that name.
+        """
+        self.monitor = Monitor.from_state(saved["monitor"], policy, len(self.index))
+        vars(self).update(_SCHEMA.load(saved, {}))
+        if saved["encoder"] is not None:
+            self.sentence_encoder = SentenceEncoder.from_state(saved["encoder"], encoder)
+        has_both_or_neither = bool(self.sentence_encoder) == bool(self.examples)
+        schema.expect(has_both_or_neither, "an encoder has no examples")
 
 
-def checked(changes: Mapping[Any, Any], fitted: TextState, *, drops: bool) -> dict[Any, Any]:
-    """Every class's new name, with None for one that goes."""
-    names = {label: label for label in fitted.index}
-    for old, new in changes.items():
-        if old not in names:
-            listed = ", ".join(map(repr, fitted.labels[:8])) + ", ..." * (len(names) > 8)
-            raise ValueError(f"there is no class {old!r}; the classes are {listed}")
-        if not drops and (isinstance(new, list | tuple | set) or len(labels_of(new)) != 1):
-            raise ValueError(f"{old!r} needs one new name, not {new!r}; `drop` removes a class")
-        names[old] = None if drops else labels_of(new)[0]
-    if names and all(new is None for new in names.values()):
-        raise ValueError("that would leave the model no class")
-    return names
+def provisional_columns(frame: Frame, column_kinds: dict[Any, str]) -> Columns:
+    """Return a way to read a frame from its values alone, for a model that has learned no rows."""
+    return Columns.of(frame, column_kinds).meeting(frame, looks_ahead=True)
 
 
-def renamed(fitted: TextState, names: dict[Any, Any]) -> TextState:
-    kept = dict.fromkeys(new for new in names.values() if new is not None)
-    changed = object.__new__(TextState)
-    vars(changed).update(vars(fitted), index={name: k for k, name in enumerate(kept)}, spare=None)
-    if len(kept) < len(names):
-        numbers = np.array([changed.index.get(new, -1) for new in names.values()], np.int64)
-        changed.table = _regrouped(fitted.table, numbers)
-        changed.monitor = fitted.monitor.regrouped(numbers)
-    return changed
+def _rows_before_revision(columns: Columns, n_rows: int) -> int:
+    """Return how many of the next `n_rows` can be read before the columns are due for revision."""
+    return min(columns.due - columns.n_met, n_rows) if columns.due else n_rows
 
 
-def renamed_limits(limits: Any, names: dict[Any, Any]) -> Any:
-    """Targets by class follow their classes, and of two that merge the stricter stays."""
-    if not isinstance(limits, Mapping):
-        return limits
-    loosest_first = sorted(limits.items(), key=lambda pair: -pair[1])
-    changed = {names.get(label, label): limit for label, limit in loosest_first}
-    return {label: limit for label, limit in changed.items() if label is not None} or None
+def _is_clumped(labels: Labels) -> bool:
+    """Return whether neighbouring rows share a label more often than a shuffle would explain.
+
+    That is by more than three standard deviations. A row counts under its first label.
+    """
+    starts = labels.indptr[:-1][labels.counts > 0]
+    first_labels = labels.codes[starts] + 1  # a tagger's code for "no tags" is -1
+    n_rows = len(first_labels)
+    if n_rows < 2:
+        return False
+    chance = float(np.square(np.bincount(first_labels) / n_rows).sum())
+    n_repeats = np.count_nonzero(first_labels[1:] == first_labels[:-1])
+    tolerance = 3 * math.sqrt(chance * n_rows) * (1 - chance)
+    return bool(n_repeats - chance * n_rows > tolerance > 0)
 
 
-def checked_descriptions(given: Any) -> dict[Any, str]:
-    """A blank description is the class's name, with its underscores as spaces."""
-    if given is not None and not isinstance(given, Mapping):
-        raise ValueError(f"descriptions must be a dict from a label to a text, not {given!r:.50}")
-    described = {}
-    for label, text in (given or {}).items():
-        if isinstance(label, tuple | frozenset) or len(labels_of(label)) != 1:
-            raise ValueError(f"descriptions has the key {label!r:.50}, which is no single label")
-        if not isinstance(text, str | None):
-            raise ValueError(f"descriptions[{label!r}] must be a text, not {text!r:.50}")
-        described[labels_of(label)[0]] = (text or "").strip() or str(label).replace("_", " ")
-    return described
+def _first_names(names: Iterable[Any]) -> str:
+    return ", ".join(map(repr, list(names)[:_MAX_NAMES_SHOWN]))
 
 
-def renamed_descriptions(descriptions: Mapping[Any, str], names: dict[Any, Any]) -> Any:
-    changed: dict[Any, list[str]] = {}
-    for label, text in checked_descriptions(descriptions).items():
-        changed.setdefault(names.get(label, label), []).append(text)
-    return {label: "; ".join(own) for label, own in changed.items() if label is not None} or None
-
-
-def _regrouped(source: TermTable, numbers: Int64s) -> TermTable:
-    """A table in which class k is `numbers[k]`, or is gone if that is -1."""
-    state, n_classes = source.__getstate__(), int(numbers.max(initial=-1)) + 1
-    entries = state["entries"] or sparse_table.of_cells(state["cells"])
-    lengths, classes, values = entries = sparse_table.regrouped(entries, numbers)
-    cells = np.zeros((source.n_rows, 2, 1 if source.lists else n_classes + 1), np.float32)
-    cells[:, :, 0] = state["cells"][:, :, 0]
-    if source.lists:
-        state["entries"] = entries
-    else:
-        cells[np.repeat(np.arange(source.n_rows), lengths), :, 1 + classes] = values
-    old = np.flatnonzero(numbers >= 0)
-    if state["tags"] is not None:  # tags that merge take the cut of the commonest
-        state["tags"], rising = np.zeros(n_classes, TAG), old[source.sizes[old].argsort()]
-        state["tags"][numbers[rising]] = source.tags[rising]
-    for name in ("sizes", "declared", "masses", "norms"):
-        sums = np.bincount(numbers[old], state[name][old], n_classes)
-        state[name] = sums.astype(state[name].dtype)
-    state["state"]["last_label"] = -1
-    if source.examples:
-        state["examples"] = examples.regrouped(
-            state["examples"], numbers, source.sizes, bool(len(source.tags))
-        )
-    table = object.__new__(TermTable)
-    table.__setstate__(state | {"cells": cells})
-    return table
+def _abridged_names(names: Sequence[Any]) -> str:
+    """Return the first few names, with an ellipsis if there are more."""
+    shown = _first_names(names)
+    return f"{shown}, ..." if len(names) > _MAX_NAMES_SHOWN else shown

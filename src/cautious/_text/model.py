@@ -1,37 +1,31 @@
-"""What `TextClassifier` and `TextTagger` share."""
+"""`TextModel`, the base of `TextClassifier` and `TextTagger`.
+
+It validates the parameters, takes the locks and applies the error targets. All that is learned is
+in its `TextState`.
+"""
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from .._features.documents import Batch, as_texts, read_text, read_texts, take
-from .._features.records import COLUMNS, Columns, checked_kinds
+from .._features.documents import Batch, as_texts, read_text, read_texts
+from .._features.records import Columns, checked_kinds
 from .._features.sentence_encoder import SentenceEncoder
 from .._io.frames import Frame, is_frame
 from .._online.base import StreamModel
 from .._online.locks import changing, lock_of, reading
-from .._persistence import schema
-from .._utils.labels import Labels, labels_of, tag_rows
+from .._persistence.schema import State
+from .._utils.labels import Labels, labels_of
 from .._utils.parameters import draw_seed
 from ..kernels import _backend, _checks
-from ..kernels._reference.text.tags import priors_of
-from ..kernels._structures import (
-    Answers,
-    Array,
-    DecisionArrays,
-    Floats,
-    Int32s,
-    Outcome,
-    TextSettings,
-)
-from ..kernels._tables import LEARNED, SEEN
+from ..kernels._structures import Array, DecisionArrays, Floats, Int32s, Outcome, TextSettings
 from ..kernels._thresholds import REASONS, TRUSTED, Thresholds
 from ..selective import RiskController
-from ..selective._monitor import Monitor, Policy
+from ..selective._monitor import Policy
 from ..selective._queries import Similarities
 from ..selective._results import (
     Assessment,
@@ -40,36 +34,35 @@ from ..selective._results import (
     Predictions,
     Status,
     check_decision,
-    status_of,
 )
 from ..selective._targets import Targets
-from . import fitted_state
-from .examples import Examples
-from .explanations import learned_under
-from .fitted_state import LONGEST_KEPT_TEXT, TextState, checked_descriptions
+from .fitted_state import MAX_SHORT_TEXT, TextState, provisional_columns
 from .suggestions import similarities_of
 from .term_table import MIN_MEMORY, TermTable
 
 #: Counts are float32, and would stop growing in an endless stream if nothing ever faded.
 _LONGEST_HALF_LIFE = 2**21
+#: The share of the label budget that is spent at random. A target needs more calibration samples.
+_RANDOM_SHARE = 0.1
+_RANDOM_SHARE_WITH_TARGETS = 0.3
 #: Calibration samples to keep: enough to know a 5% error to half a point, and few enough to follow
 #: the learning. A small `max_memory` keeps fewer.
 _MAX_SAMPLES = 2000
 _MIN_SAMPLES = 128
-_BYTES_A_SAMPLE = 1024
-#: And older ones, so that each class has its own.
+_MEMORY_PER_SAMPLE = 1024
+#: Older samples to keep as well, so that every class has some.
 _MAX_OLDER_SAMPLES = 9000
-_BYTES_AN_OLDER_SAMPLE = 8192
+_MEMORY_PER_OLDER_SAMPLE = 8192
 #: Entries of the journal between reviews. A review takes as long as about a hundred short texts.
 _MAX_ENTRIES = 4096
 _MIN_ENTRIES = 128
-#: The fields of a table's state that track the label budget.
-_BUDGET_FIELDS = "latest", "n_ranked", "n_asked", "credit"
-_EXTRAS = schema.record(
-    dict,
-    columns=schema.optional(COLUMNS),
-    indicator=schema.optional(schema.checked(_checks.choice, "dense", "sparse")),
-)
+_MEMORY_PER_ENTRY = 8192
+_MAX_AUDIT_WEIGHT = 1e30  # a calibration sample holds its weight as a float32
+
+#: What a learner's `decide` returns: the best class's number or -1, a position in `REASONS`,
+#: whether it asks, the uncertainty, the chance of asking, the audit weight, and the probabilities.
+#: It stays a plain tuple, because one is made for each document.
+RawDecision: TypeAlias = tuple[int, int, bool, float, float, float, tuple[float, ...]]
 
 
 class TextModel(StreamModel[TextState]):
@@ -82,167 +75,55 @@ class TextModel(StreamModel[TextState]):
     budget: float
     half_life: float | None
     max_memory: int
+    columns: Mapping[Any, str] | None
+    encoder: Any
+    descriptions: Mapping[Any, str] | None
     random_state: Any
-    columns: Mapping[Any, str] | None = None
-    encoder: Any = None
-    descriptions: Mapping[Any, str] | None = None
-
-    # From the parameters to a fitted state, a learner and a saved form.
-
-    @abstractmethod
-    def _loop(self) -> Any:
-        """The backend's class of learner."""
-
-    def _max_memory(self) -> int:
-        return _checks.whole_number(self.max_memory, "max_memory", MIN_MEMORY)
-
-    def _new_state(self, seed: int) -> TextState:
-        fitted = TextState(
-            TermTable(self._max_memory(), of_tags=self._capabilities.is_multilabel), seed
-        )
-        fitted.kinds = checked_kinds(self.columns)
-        return fitted
-
-    def _first_state(self) -> TextState:
-        """One that has its encoder, and has read the descriptions."""
-        described = checked_descriptions(self.descriptions)
-        fitted = self._new_state(draw_seed(self.random_state))
-        if self.encoder is not None:
-            fitted.sentences, table = SentenceEncoder(self.encoder), fitted.table
-            room = table.max_memory, len(table.sizes)
-            table.examples = Examples.empty(
-                fitted.sentences.dimensions, *room, self._capabilities.is_multilabel
-            )
-        if described:
-            self._make_room(fitted, [*described])
-            read_descriptions(fitted, self._learner(fitted), described)
-        return fitted
-
-    def _started(self) -> TextState:
-        if self._fitted is None and self.descriptions:
-            with lock_of(self):
-                self._fitted = self._fitted or self._first_state()
-        return super()._started()
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return super().__sklearn_is_fitted__() or bool(self._fitted is None and self.descriptions)
-
-    def _budget(self) -> tuple[float, float]:
-        """The budget, and the part of it that is spent at random: a target needs more checks."""
-        budget = _checks.real_number(self.budget, "budget", 0, 1)
-        return budget, 0.3 if Targets.of(self).any else 0.1
-
-    def _policy(self) -> Policy:
-        budget, audited_share = self._budget()
-        room = self._max_memory()
-        return Policy(
-            targets=Targets.of(self),
-            audit_rate=budget * audited_share if budget < 1 else 1.0,
-            n_samples=min(max(room // _BYTES_A_SAMPLE, _MIN_SAMPLES), _MAX_SAMPLES),
-            n_older=min(room // _BYTES_AN_OLDER_SAMPLE, _MAX_OLDER_SAMPLES),
-            n_entries=min(max(room // _BYTES_AN_OLDER_SAMPLE, _MIN_ENTRIES), _MAX_ENTRIES),
-        )
-
-    def _learner(self, fitted: TextState) -> Any:
-        half_life = math.inf if self.half_life is None else self.half_life
-        growth = 2 ** (1 / min(_checks.real_number(half_life, "half_life", 1), _LONGEST_HALF_LIFE))
-        if fitted.examples:
-            fitted.examples.follow(half_life)
-        settings = TextSettings(*self._budget(), growth, fitted.seed, fitted.tokenizer)
-        return self._loop()(fitted.table, fitted.monitor, settings)
-
-    def _dump(self, parameters: schema.State) -> schema.State | None:
-        if self.columns is not None:
-            parameters["columns"] = checked_kinds(self.columns)
-        if self.descriptions is not None:
-            parameters["descriptions"] = checked_descriptions(self.descriptions)
-        return super()._dump(parameters)
-
-    def _dump_state(self, fitted: TextState) -> schema.State:
-        monitor = fitted.monitor.to_state(self._policy())
-        others = {"monitor": monitor, "encoder": fitted.sentences and fitted.sentences.to_state()}
-        return super()._dump_state(fitted) | _EXTRAS.dump(fitted) | others
-
-    def _restore(self, learned: schema.State) -> bool:
-        reads_texts = super()._restore(learned)
-        fitted = self._started()
-        fitted.monitor = Monitor.from_state(learned["monitor"], self._policy(), len(fitted.index))
-        vars(fitted).update(_EXTRAS.load(learned, {}))
-        if learned["encoder"] is not None:
-            fitted.sentences = SentenceEncoder.from_state(learned["encoder"], self.encoder)
-        schema.expect(bool(fitted.sentences) == bool(fitted.examples), "an encoder has no examples")
-        return reads_texts or fitted.has_learned > fitted.has_begun
-
-    def _make_room(self, fitted: TextState, labels: Sequence[Any]) -> None:
-        max_memory, policy = self._max_memory(), self._policy()
-        fitted.table.check_room(len({*fitted.index, *labels}), max_memory)
-        fitted.spare = None  # it would hold on to the table's arrays after they move
-        fitted.monitor.follow(policy, fitted.index)
-        if max_memory != fitted.table.max_memory:
-            fitted.table.limit(max_memory)
-
-    def _open(
-        self,
-        fitted: TextState | None,
-        batch: Batch,
-        labels: Sequence[Any],
-        declared: Sequence[Any],
-    ) -> tuple[TextState, Any]:
-        columns = fitted.columns if fitted else None
-        if batch.has_columns and batch.n_rows and not (fitted and fitted.has_begun):
-            columns = Columns.of(batch.documents, checked_kinds(self.columns))
-        fitted, learner = super()._open(fitted or self._first_state(), batch, labels, declared)
-        fitted.columns = columns
-        return fitted, learner
-
-    def _wants_records(self) -> bool:
-        fitted = self._fitted
-        return bool(fitted.columns) if fitted and fitted.has_begun else self.columns is not None
-
-    def _read(self, X: Any) -> Batch:
-        return self._in_own_form(read_texts(X, self._wants_records()))
-
-    def _read_one(self, x: Any) -> Batch:
-        return self._in_own_form(read_text(x, self._wants_records()))
-
-    def _in_own_form(self, batch: Batch) -> Batch:
-        fitted = self._fitted
-        return as_texts(batch) if fitted and fitted.takes_texts and not fitted.columns else batch
-
-    # Batches, and changes of class.
-
-    @abstractmethod
-    def _begin_fit(self, fitted: TextState, y: Any, labels: Labels) -> None:
-        """Check a new memory's labels, before it learns them."""
 
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, then learn every labelled row."""
-        kinds = checked_kinds(self.columns)
+        column_kinds = checked_kinds(self.columns)
         batch = read_texts(X, self.columns is not None)
-        labels = self._labels(y, batch.n_rows)
-        fitted, learner = self._open(None, batch, labels.names, ())
+        labels = self._read_labels(y, batch.n_rows)
+        fitted, learner = self._prepare(None, batch, labels.names, ())
         self._begin_fit(fitted, y, labels)
         if batch.has_columns:
-            for name in kinds.keys() - batch.documents.columns.keys():
-                if kinds[name] != "ignore":
-                    raise ValueError(f"columns names {name!r}, but X has no such column")
-            fitted.columns = Columns.of(batch.documents, kinds).fitted(batch.documents, labels)
+            fitted.fit_columns(batch.documents, labels, column_kinds)
             fitted.check_columns(batch, type(self).__name__)
-        self._feed(fitted, learner, batch, labels, None, is_fit=True)
+        may_shuffle = self.half_life is None
+        fitted.learn_batch(learner, batch, labels, may_shuffle=may_shuffle, revises_columns=False)
         self._end_fit(fitted, labels)
         with lock_of(self):
             self._fitted = fitted
         return self
 
-    def _end_fit(self, fitted: TextState, labels: Labels) -> None:
-        """Warn of what was learned, or refuse it, before a fit takes effect."""
+    def predict_proba(self, X: Any) -> Floats:
+        """Return calibrated probabilities, shaped (rows, classes) in the order of `classes_`."""
 
-    @property
-    def columns_(self) -> dict[Any, str]:
-        """How each column is read: as a "text", a "category", a "number" or a "date"."""
-        if (columns := self._started().columns) is None:
-            raise AttributeError("only a model that began with a table or records has columns_")
-        return columns.kinds
+        def ordered_probabilities(fitted: TextState, learner: Any, batch: Batch) -> Floats:
+            return fitted.probabilities(learner, batch)[:, fitted.order]
+
+        return self._infer(X, ordered_probabilities)
+
+    def status(self, *, recent: bool = False) -> Status:
+        """Return the coverage, the estimated error with an interval, and the labels used.
+
+        With `recent`, the coverage is that of about the last thousand decisions, and the error
+        that of about the last thousand answers whose labels came. The counts are always those of
+        the whole stream.
+
+        Examples
+        --------
+        >>> from cautious import TextClassifier
+        >>> model = TextClassifier()
+        >>> trace = model.run(["red", "green"] * 50, ["stop", "go"] * 50)
+        >>> status = model.status()
+        >>> status.coverage, status.error, round(status.error_interval[1], 3)
+        (0.98, 0.0, 0.038)
+        """
+        recent = _checks.switch(recent, "recent")
+        with lock_of(self):
+            return self._state_or_empty().status(recent)
 
     def rename(self, names: Mapping[Any, Any]) -> Self:
         """Give classes new names. Those that end with the same name become one class.
@@ -258,56 +139,193 @@ class TextModel(StreamModel[TextState]):
         """
         if not isinstance(names, Mapping):
             raise ValueError(f"names must be a dict from old names to new ones, not {names!r:.50}")
-        return self._regroup(names, drops=False)
-
-    def drop(self, *labels: Any) -> Self:
-        """Forget classes. Their texts become strangers, like those of any class never learned."""
-        return self._regroup(
-            dict.fromkeys(each for label in labels for each in labels_of(label)), drops=True
-        )
-
-    def _regroup(self, changes: Mapping[Any, Any], *, drops: bool) -> Self:
         with lock_of(self), changing(self):
-            names = fitted_state.checked(changes, self._started(), drops=drops)
-            by_class = {"max_class_error", "max_miss"} & vars(self).keys()
-            limits = {
-                name: fitted_state.renamed_limits(getattr(self, name), names) for name in by_class
-            }
-            if self.descriptions:
-                limits["descriptions"] = fitted_state.renamed_descriptions(self.descriptions, names)
-            self.__dict__.update(limits, _fitted=fitted_state.renamed(self._started(), names))
+            self._relabel(self._require_state().names_after_renaming(names))
         return self
 
-    def status(self, *, recent: bool = False) -> Status:
-        """The coverage, the estimated error with an interval, and the labels used.
-
-        With `recent`, coverage weighs about the last thousand decisions, and error the last
-        thousand answers that were checked. The counts are always those of the whole stream.
+    def drop(self, *labels: Any) -> Self:
+        """Forget classes. Their texts become out of scope, like those of a class never learned.
 
         Examples
         --------
         >>> from cautious import TextClassifier
-        >>> model = TextClassifier()
-        >>> trace = model.run(["red", "green"] * 50, ["stop", "go"] * 50)
-        >>> status = model.status()
-        >>> status.coverage, status.error, round(status.error_interval[1], 3)
-        (0.98, 0.0, 0.038)
+        >>> model = TextClassifier().fit(["late", "lost", "overcharged"], ["slow", "gone", "bill"])
+        >>> model.drop("gone").classes_.tolist()
+        ['bill', 'slow']
         """
-        recent = _checks.switch(recent, "recent")
-        with lock_of(self):
-            fitted = self._fitted or self._new_state(0)
-            counts = int(fitted.table.state["n_asked"]), int(fitted.table.counters[LEARNED])
-            return status_of(fitted.monitor.up_to_date().tallies, recent, *counts)
+        dropped = [label for argument in labels for label in labels_of(argument)]
+        with lock_of(self), changing(self):
+            self._relabel(self._require_state().names_after_dropping(dropped))
+        return self
 
-    def _vectors(self, batch: Batch) -> Array | None:
-        """Each row's sentence vector, if the model has an encoder."""
-        fitted = self._fitted or self._new_state(0)
-        if not (sentences := fitted.sentences) and (self._fitted or self.encoder is None):
+    @property
+    def columns_(self) -> dict[Any, str]:
+        """How each column is read: as a "text", a "category", a "number" or a "date"."""
+        columns = self._require_state().columns
+        if columns is None:
+            raise AttributeError("only a model that began with a table or records has columns_")
+        return columns.kinds
+
+    # What a subclass supplies.
+
+    @abstractmethod
+    def _learner_class(self) -> Any:
+        """Return the active backend's class of learner."""
+
+    @abstractmethod
+    def _begin_fit(self, fitted: TextState, y: Any, labels: Labels) -> None:
+        """Validate the labels of a fit, before its new state learns them."""
+
+    def _end_fit(self, fitted: TextState, labels: Labels) -> None:
+        """Warn of what was learned, or refuse it, before a fit takes effect."""
+
+    @abstractmethod
+    def _predict_batch(
+        self, fitted: TextState, learner: Any, batch: Batch, keeps_probabilities: bool
+    ) -> Predictions:
+        """Return the predictions for an encoded batch, as error control takes them."""
+
+    @abstractmethod
+    def _outcome(
+        self, fitted: TextState, learner: Any, decision: Decision, labels: Sequence[Any]
+    ) -> Outcome:
+        """Return what came of a decision that asked, now that its true labels are known."""
+
+    # From the parameters to a fitted state and a learner.
+
+    def _checked_max_memory(self) -> int:
+        return _checks.whole_number(self.max_memory, "max_memory", MIN_MEMORY)
+
+    def _checked_budget(self) -> tuple[float, float]:
+        """Return the label budget, and the share of it that is spent at random."""
+        budget = _checks.real_number(self.budget, "budget", 0, 1)
+        return budget, _RANDOM_SHARE_WITH_TARGETS if Targets.of(self).any else _RANDOM_SHARE
+
+    def _policy(self) -> Policy:
+        """Return the monitor's targets and sizes."""
+        budget, random_share = self._checked_budget()
+        max_memory = self._checked_max_memory()
+        return Policy(
+            targets=Targets.of(self),
+            audit_rate=budget * random_share if budget < 1 else 1.0,
+            n_samples=min(max(max_memory // _MEMORY_PER_SAMPLE, _MIN_SAMPLES), _MAX_SAMPLES),
+            n_older=min(max_memory // _MEMORY_PER_OLDER_SAMPLE, _MAX_OLDER_SAMPLES),
+            n_entries=min(max(max_memory // _MEMORY_PER_ENTRY, _MIN_ENTRIES), _MAX_ENTRIES),
+        )
+
+    def _learner(self, fitted: TextState) -> Any:
+        half_life = math.inf if self.half_life is None else self.half_life
+        doubling_time = min(_checks.real_number(half_life, "half_life", 1), _LONGEST_HALF_LIFE)
+        growth = 2 ** (1 / doubling_time)  # old documents fade because new ones weigh more
+        if fitted.examples:
+            fitted.examples.set_half_life(half_life)
+        budget, random_share = self._checked_budget()
+        settings = TextSettings(budget, random_share, growth, fitted.seed, fitted.tokenizer)
+        return self._learner_class()(fitted.table, fitted.monitor, settings)
+
+    def _new_state(self, seed: int) -> TextState:
+        is_multilabel = self._capabilities.is_multilabel
+        table = TermTable(self._checked_max_memory(), is_multilabel=is_multilabel)
+        return TextState(table, seed, checked_kinds(self.columns))
+
+    def _initial_state(self) -> TextState:
+        """Return a new state that has its encoder, and has learned the descriptions."""
+        descriptions = _checked_descriptions(self.descriptions)
+        fitted = self._new_state(draw_seed(self.random_state))
+        if self.encoder is not None:
+            fitted.use_encoder(SentenceEncoder(self.encoder))
+        if descriptions:
+            self._make_room(fitted, list(descriptions))
+            fitted.learn_descriptions(self._learner(fitted), descriptions)
+        return fitted
+
+    def _state_or_empty(self) -> TextState:
+        """Return the fitted state or, before there is one, an empty one that is not kept."""
+        return self._fitted or self._new_state(0)
+
+    def _require_state(self) -> TextState:
+        if self._fitted is None and self.descriptions:  # with which it predicts before any fit
+            with lock_of(self):
+                self._fitted = self._fitted or self._initial_state()
+        return super()._require_state()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        if self._fitted is None:
+            return bool(self.descriptions)
+        return super().__sklearn_is_fitted__()
+
+    def _relabel(self, new_names: dict[Any, Any]) -> None:
+        """Rename the classes in the state and the parameters. A new name of None drops one."""
+        changed: dict[str, Any] = {}
+        for parameter in ("max_class_error", "max_miss"):
+            limits = getattr(self, parameter)
+            if isinstance(limits, Mapping):
+                changed[parameter] = _renamed_limits(limits, new_names)
+        if self.descriptions:
+            changed["descriptions"] = _renamed_descriptions(self.descriptions, new_names)
+        changed["_fitted"] = self._require_state().renamed(new_names)
+        self.__dict__.update(changed)  # in one step, which Ctrl-C cannot split
+
+    # Reading the input.
+
+    def _read(self, X: Any) -> Batch:
+        return self._in_fitted_form(read_texts(X, self._expects_records()))
+
+    def _read_one(self, x: Any) -> Batch:
+        return self._in_fitted_form(read_text(x, self._expects_records()))
+
+    def _in_fitted_form(self, batch: Batch) -> Batch:
+        return as_texts(batch) if self._reads_plain_texts else batch
+
+    def _expects_records(self) -> bool:
+        fitted = self._fitted
+        if fitted and fitted.has_begun:
+            return bool(fitted.columns)
+        return self.columns is not None
+
+    def _is_record(self, features: Mapping[Any, Any]) -> bool:
+        """Return whether to take named values as they are, and not hashed into counts."""
+        if self._expects_records():
+            return True
+        if self._fitted and self._fitted.has_begun:
+            return False
+        is_named = all(type(name) is str for name in features)
+        return is_named and any(isinstance(value, str | date) for value in features.values())
+
+    def _embeddings(self, batch: Batch) -> Array | None:
+        """Return each row's sentence embedding, or None if the model has no encoder."""
+        fitted = self._state_or_empty()
+        encoder = self._sentence_encoder()
+        if encoder is None:
             return None
-        texts = batch.documents
         if batch.has_columns:
-            texts = fitted.columns_for(batch).joined(texts)
-        return (sentences or SentenceEncoder(self.encoder)).vectors(texts)
+            return encoder.vectors(fitted.columns_for(batch).joined(batch.documents))
+        return encoder.vectors(batch.documents)
+
+    def _sentence_encoder(self) -> SentenceEncoder | None:
+        """Return the encoder that the model uses or, before it has a state, will use."""
+        if self._fitted:
+            return self._fitted.sentence_encoder
+        return None if self.encoder is None else SentenceEncoder(self.encoder)
+
+    # Batches.
+
+    def _prepare(
+        self,
+        fitted: TextState | None,
+        batch: Batch,
+        labels: Sequence[Any],
+        declared: Sequence[Any],
+    ) -> tuple[TextState, Any]:
+        columns = fitted.columns if fitted else None
+        if batch.has_columns and batch.n_rows and not (fitted and fitted.has_begun):
+            columns = Columns.of(batch.documents, checked_kinds(self.columns))
+        fitted, learner = super()._prepare(fitted or self._initial_state(), batch, labels, declared)
+        fitted.columns = columns  # only now, when nothing more can fail
+        return fitted, learner
+
+    def _make_room(self, fitted: TextState, labels: Sequence[Any]) -> None:
+        fitted.make_room(labels, self._checked_max_memory(), self._policy())
 
     def _feed(
         self,
@@ -316,95 +334,44 @@ class TextModel(StreamModel[TextState]):
         batch: Batch,
         labels: Labels,
         decisions: DecisionArrays | None,
-        *,
-        is_fit: bool = False,
-        before: Callable[[int], None] = lambda start: None,
     ) -> None:
-        """`before` is told the first row of each part that the loop is about to take."""
-        if (
-            decisions is None
-            and (fitted.sentences or batch.has_columns)
-            and not labels.counts.all()
-        ):
-            rows = np.flatnonzero(labels.counts)
-            batch, labels = take(batch, rows), labels.take(rows)
-        if decisions is None and self.half_life is None:
-            batch, labels = shuffled_if_clumped(batch, labels)
         if decisions is None:
-            fitted.monitor.is_after_fit = True
-        elif fitted.monitor.is_after_fit and batch.n_rows:
-            fitted.monitor.meet_traffic()
-
-        def run(part: Batch, own: Labels, found: DecisionArrays | None, start: int) -> None:
-            before(start)
-            self._run(learner, part, fitted.answers(own), found)
-
-        if batch.has_columns and not is_fit:
-            feed_records(fitted, batch, labels, decisions, run)
+            fitted.learn_batch(learner, batch, labels, may_shuffle=self.half_life is None)
         else:
-            run(fitted.encoded(batch), labels, decisions, 0)
-        fitted.warn_of_lost_terms()
+            fitted.run_batch(learner, batch, labels, decisions)
 
-    def _run(
-        self, learner: Any, batch: Batch, answers: Answers, decisions: DecisionArrays | None
-    ) -> None:
-        learner.run(batch.documents, answers, decisions)
+    def _best_classes(self, learner: Any, batch: Batch) -> Int32s:
+        return learner.score(batch.documents, None)
 
-    def _score(self, learner: Any, batch: Batch, scores: Floats | None) -> Int32s:
-        return learner.score(batch.documents, scores)
+    def _assessment(self, predictions: Predictions, targets: Targets) -> Assessment:
+        """Apply the thresholds that meet the targets when this batch is the whole traffic."""
+        thresholds = Thresholds()
+        if targets.any:
+            thresholds = self._controller(predictions.records, targets)._checked_thresholds()
+        return predictions.assessment(thresholds)
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Each row's calibrated probabilities, in the order of `classes_`."""
+    def _batch_similarities(self, batch: Batch) -> Similarities:
+        fitted = self._require_learned() if self.__sklearn_is_fitted__() else None
+        embeddings = self._embeddings(batch) if batch.is_text else None
+        column_kinds = checked_kinds(self.columns)
+        if fitted:
+            batch = fitted.with_terms(batch)
+        elif batch.has_columns:
+            columns = provisional_columns(batch.documents, column_kinds)
+            batch = batch._replace(documents=columns.encode(batch.documents, self._tokenizer))
+        table = fitted.table if fitted else None
+        return similarities_of(batch, embeddings, table, self._tokenizer)
 
-        def score(fitted: TextState, learner: Any, batch: Batch) -> Floats:
-            return probabilities_of(fitted, learner, batch)[:, fitted.order]
+    # One row at a time. The cost is as much in Python as in the loop, so measure any change.
 
-        return self._read_only(X, score)
-
-    # One row at a time, where the cost is as much in Python as in the loop.
-
-    @abstractmethod
-    def _outcome(
-        self, fitted: TextState, learner: Any, decision: Decision, labels: Sequence[Any]
-    ) -> Outcome:
-        """Return what came of a decision that asked."""
-
-    def _for_one(
-        self, x: Any, labels: Sequence[Any], is_new: bool = True
-    ) -> tuple[TextState, Any, Any, Any]:
-        """The memory, a learner, its source and any frame, for a row that is new or was decided.
-
-        Checking parameters and binding take longer than a document, so a learner is reused.
-        """
-        fitted, learner, by_class = self._fitted, None, (self.max_class_error, self.max_miss)
-        targets = self.max_error, self.assurance, by_class == (None, None) or repr(by_class)
-        settings = _backend.active, targets, self.budget, self.half_life, self.max_memory
-        if fitted and fitted.settings == settings and all(map(fitted.index.__contains__, labels)):
-            learner = fitted.spare
-            is_plain = type(x) is str and not fitted.columns and not fitted.sentences
-            if learner and is_plain and len(x) <= LONGEST_KEPT_TEXT:  # which needs no check
-                fitted.spare = None
-                return fitted, learner, [x], None
-        batch = self._read_one(x)
-        if fitted and learner:
-            fitted.check_columns(batch, type(self).__name__)
-            fitted.spare = None
-        else:
-            fitted, learner = self._resume(batch, labels)
-            fitted.settings = settings
-        if fitted.columns:
-            columns = fitted.columns.up_to_date().after(1) if is_new else fitted.columns
-            fitted.columns = columns.meeting(batch.documents)
-        return fitted, learner, fitted.encoded(batch).documents, batch.documents
-
-    def _decide(self, x: Any) -> tuple[TextState, Any, tuple[Any, ...], tuple[Any, ...]]:
-        """Under the lock: the memory, the learner, the classes, and what the learner found."""
-        fitted, learner, source, _ = self._for_one(x, ())
+    def _decide_one(self, x: Any) -> tuple[TextState, Any, RawDecision]:
+        """Return the state, the learner and its decision on a row. The caller holds the locks."""
+        fitted, learner, source, _ = self._prepare_one(x, (), is_new=True)
         if fitted.monitor.is_after_fit:
             fitted.monitor.meet_traffic()
-        found = learner.decide(source)
-        fitted.keep(learner, source)
-        return fitted, learner, tuple(fitted.index), found
+        raw_decision = learner.decide(source)
+        fitted.cache_learner(learner, source)
+        return fitted, learner, raw_decision
 
     def _learn_one(
         self,
@@ -414,241 +381,259 @@ class TextModel(StreamModel[TextState]):
         *,
         is_picked: bool = False,
     ) -> None:
+        """Learn one row's labels. With None for them, only validate the row."""
         check_decision(decision)
-        answered = _checked(decision) if decision and decision.ask else None
+        if decision and decision.ask:
+            _check_audit_weight(decision)
         with lock_of(self), changing(self):
             is_new = labels is not None and not decision
-            fitted, learner, source, frame = self._for_one(x, labels or (), is_new)
+            fitted, learner, source, frame = self._prepare_one(x, labels or (), is_new=is_new)
             if labels is not None:
                 classes = [*map(fitted.admit, labels)]
-                if answered:
-                    learner.learn(source, classes, self._outcome(fitted, learner, answered, labels))
-                elif is_picked:  # it teaches in full, and is no complaint
-                    learner.volunteer(source, classes, True, 1.0)
+                if decision and decision.ask:
+                    learner.learn(source, classes, self._outcome(fitted, learner, decision, labels))
+                elif is_picked:
+                    fitted.learn_picked(learner, source, classes)
                 else:
-                    fitted.volunteer(learner, source, classes)
-                if fitted.columns and fitted.columns.due:
-                    fitted.columns = fitted.columns.noting(frame, tag_rows([labels]))
-            fitted.keep(learner, source)
-            if fitted.table.lost:
+                    fitted.learn_volunteered(learner, source, classes)
+                fitted.note_labelled_record(frame, labels)
+            fitted.cache_learner(learner, source)
+            if fitted.table.lost_share:
                 fitted.warn_of_lost_terms()
 
-    # The rest of `OnlineClassifier`.
+    def _prepare_one(
+        self, x: Any, labels: Sequence[Any], *, is_new: bool
+    ) -> tuple[TextState, Any, Any, Any]:
+        """Return the state, a learner, the row as the learner takes it, and a record's frame.
+
+        `is_new` is False for a row that `decide` has already counted.
+
+        Validating the parameters and binding a learner take several times as long as a short text,
+        so the last learner is reused while the parameters are the same and no class is new. It is
+        out of the cache while in use, so that one which an error interrupted is never used again.
+        """
+        max_class_error, max_miss = self.max_class_error, self.max_miss
+        class_targets = None
+        if max_class_error is not None or max_miss is not None:
+            class_targets = repr((max_class_error, max_miss))  # a dict may be changed in place
+        parameters = (
+            _backend.active,
+            self.max_error,
+            class_targets,
+            self.assurance,
+            self.budget,
+            self.half_life,
+            self.max_memory,
+        )
+        fitted = self._fitted
+        if (
+            fitted
+            and fitted.cached_learner
+            and fitted.cached_parameters == parameters
+            and all(map(fitted.index.__contains__, labels))
+        ):
+            learner = fitted.cached_learner
+            is_short_text = type(x) is str and len(x) <= MAX_SHORT_TEXT
+            if is_short_text and not fitted.columns and not fitted.sentence_encoder:
+                fitted.cached_learner = None
+                return fitted, learner, [x], None  # which needs no validation or encoding
+            batch = self._read_one(x)
+            fitted.check_columns(batch, type(self).__name__)
+            fitted.cached_learner = None
+        else:
+            batch = self._read_one(x)
+            fitted, learner = self._resume(batch, labels)
+            fitted.cached_parameters = parameters
+        fitted.meet_record(batch.documents, is_new=is_new)
+        return fitted, learner, fitted.encoded(batch).documents, batch.documents
+
+    # The members of `OnlineClassifier`, which documents them.
 
     def _as_rows(self, X: Any, y: Any) -> Any:
         if isinstance(X, Frame):
             return X
         if not is_frame(X):
             X = super()._as_rows(X, y)
-        if isinstance(X, list):
-            are_records = bool(X) and isinstance(X[0], Mapping)
-            if are_records and (batch := self._read(X)).has_columns:
+        if not isinstance(X, list):
+            batch = self._read(X)
+            return batch.documents if batch.is_text else super()._as_rows(X, y)
+        if X and isinstance(X[0], Mapping):
+            batch = self._read(X)
+            if batch.has_columns:
                 return batch.documents
-            return X
-        batch = self._read(X)
-        return batch.documents if batch.is_text else super()._as_rows(X, y)
-
-    def _predictions(self, X: Any, *, keeps_probabilities: bool = True) -> Predictions:
-        def job(fitted: TextState, learner: Any, batch: Batch) -> Predictions:
-            return self._predict_batch(fitted, learner, batch, keeps_probabilities)
-
-        return self._read_only(X, job, by_row=False)
-
-    @abstractmethod
-    def _predict_batch(
-        self, fitted: TextState, learner: Any, batch: Batch, keeps_probabilities: bool
-    ) -> Predictions: ...
-
-    def _controller(
-        self, traffic: Array | None = None, targets: Targets | None = None
-    ) -> RiskController:
-        with lock_of(self):
-            fitted = self._fitted or self._new_state(0)
-            policy = self._policy()
-            if targets is not None:
-                policy = policy._replace(targets=targets)
-            return fitted.monitor.up_to_date().controller(policy, fitted.labels, traffic)
+        return X
 
     def _assess_under(
         self, X: Any, targets: Sequence[Targets], known: Any = None
     ) -> list[Assessment]:
         with lock_of(self):
             predictions = self._predictions(X)
-            return [self._assessment(predictions, each) for each in targets]
-
-    def _assessment(self, predictions: Predictions, targets: Targets) -> Assessment:
-        """Judge a batch as its own traffic."""
-        thresholds = Thresholds()
-        if targets.any:
-            thresholds = self._controller(predictions.records, targets)._checked_thresholds()
-        return predictions.assessment(thresholds)
+            return [self._assessment(predictions, candidate) for candidate in targets]
 
     def _count_learned(self, rows: Any, truth: Labels) -> int:
-        labelled = np.flatnonzero(truth.counts)
+        positions = np.flatnonzero(truth.counts)
+        labelled: Frame | list[str]
         if isinstance(rows, Frame):
-            return sum(map(bool, self._labels_learned(rows[labelled])))
-        if isinstance(rows, list) and all(isinstance(row, str) for row in rows):
-            return sum(map(bool, self._labels_learned([rows[i] for i in labelled.tolist()])))
-        return 0
+            labelled = rows[positions]
+        elif isinstance(rows, list) and all(isinstance(row, str) for row in rows):
+            labelled = [rows[position] for position in positions.tolist()]
+        else:
+            return 0
+        return sum(1 for labels in self._labels_learned(labelled) if labels)
+
+    def _document(self, x: str | Mapping[Any, Any]) -> Any:
+        if isinstance(x, str) or self._is_record(x):
+            return x
+        return super()._document(x)
 
     def _labels_learned(self, X: Any) -> list[set[Any]]:
         with lock_of(self):
             fitted = self._fitted
             if not fitted or not fitted.has_learned:
                 return [set() for _ in range(len(X))]
-            return learned_under(fitted, fitted.with_terms(self._read(X)))
-
-    def _document(self, x: str | Mapping[Any, Any]) -> Any:
-        return x if isinstance(x, str) or self._is_record(x) else super()._document(x)
-
-    def _is_record(self, features: Mapping[Any, Any]) -> bool:
-        """Return whether to take named values as they are, and not hashed into counts."""
-        if self._wants_records() or (self._fitted and self._fitted.has_begun):
-            return self._wants_records()
-        is_named = all(type(name) is str for name in features)
-        return is_named and any(isinstance(value, str | date) for value in features.values())
-
-    @property
-    def _reads_plain_texts(self) -> bool:
-        return bool(self._fitted and self._fitted.takes_texts and not self._fitted.columns)
+            return fitted.labels_learned(self._read(X))
 
     def _learn_picked(self, x: Any, label: Any) -> None:
         self._learn_one(x, (label,), None, is_picked=True)
 
     def _check_room(self, labels: Collection[Any]) -> None:
         with lock_of(self):
-            fitted = self._fitted or self._new_state(0)
-            if new := set(labels) - fitted.index.keys():
-                fitted.table.check_room(len(fitted.index) + len(new), self._max_memory())
+            fitted = self._state_or_empty()
+            n_new = len(set(labels) - fitted.index.keys())
+            if n_new:
+                fitted.table.check_room(len(fitted.index) + n_new, self._checked_max_memory())
 
     def _encode_ahead(self, X: Iterable[Any]) -> SentenceEncoder | None:
-        if self._fitted:
-            encoder = self._fitted.sentences
-        else:
-            encoder = None if self.encoder is None else SentenceEncoder(self.encoder)
-        if encoder and (rows := list(X)):
+        encoder = self._sentence_encoder()
+        rows = list(X) if encoder else []
+        if encoder and rows:
             encoder.vectors([])  # opens it
-            self._vectors(self._read(rows))
+            self._embeddings(self._read(rows))
         return encoder
 
     def _similarities(self, X: Any) -> Similarities:
         with lock_of(self), reading(self):
             return self._batch_similarities(self._read(X))
 
-    def _batch_similarities(self, batch: Batch) -> Similarities:
-        fitted = self._learned() if self.__sklearn_is_fitted__() else None
-        vectors = self._vectors(batch) if batch.is_text else None
-        return similarities_of(batch, vectors, fitted, checked_kinds(self.columns), self._tokenizer)
-
     def _decide_each(self, X: Sequence[Any]) -> list[BriefDecision]:
         return [BriefDecision.of(self.decide(x)) for x in X]
 
     def _pass_decisions(self, n: int) -> None:
         with lock_of(self), changing(self):
-            if not (fitted := self._fitted):
-                return
-            fitted.table.state["backlog"] += n
-            while n and fitted.columns:
-                columns = fitted.columns.up_to_date()
-                step = min(columns.due - columns.n_met, n) if columns.due else n
-                fitted.columns = columns.after(step)
-                n -= step
+            if self._fitted:
+                self._fitted.pass_decisions(n)
 
     def _adopt_traffic(self, source: Self) -> None:
         with lock_of(source), lock_of(self), changing(self):
-            old, new = source._fitted, self._fitted
-            if not old or not new:
-                return
-            numbers = np.array([new.index.get(label, -1) for label in old.index], np.int64)
-            new.monitor = new.monitor.with_traffic_of(old.monitor.regrouped(numbers))
-            new.spare = None
-            for name in _BUDGET_FIELDS:
-                new.table.state[name] = old.table.state[name]
-            new.table.counters[SEEN] = old.table.counters[SEEN]
+            if self._fitted and source._fitted:
+                self._fitted.adopt_traffic(source._fitted)
+
+    def _predictions(self, X: Any, *, keeps_probabilities: bool = True) -> Predictions:
+        def predict(fitted: TextState, learner: Any, batch: Batch) -> Predictions:
+            return self._predict_batch(fitted, learner, batch, keeps_probabilities)
+
+        return self._infer(X, predict, by_row=False)
+
+    def _controller(
+        self, traffic: Array | None = None, targets: Targets | None = None
+    ) -> RiskController:
+        with lock_of(self):
+            fitted = self._state_or_empty()
+            policy = self._policy()
+            if targets is not None:
+                policy = policy._replace(targets=targets)
+            return fitted.monitor.up_to_date().controller(policy, fitted.labels, traffic)
+
+    @property
+    def _reads_plain_texts(self) -> bool:
+        fitted = self._fitted
+        return bool(fitted and fitted.takes_texts and not fitted.columns)
+
+    # Saving.
+
+    def _dump(self, parameters: State) -> State | None:
+        if self.columns is not None:
+            parameters["columns"] = checked_kinds(self.columns)
+        if self.descriptions is not None:
+            parameters["descriptions"] = _checked_descriptions(self.descriptions)
+        return super()._dump(parameters)
+
+    def _dump_state(self, fitted: TextState) -> State:
+        text_fields = fitted.dump_text_fields(self._policy())
+        return super()._dump_state(fitted) | text_fields
+
+    def _restore(self, learned: State) -> bool:
+        reads_texts = super()._restore(learned)
+        fitted = self._require_state()
+        fitted.restore_text_fields(learned, self._policy(), self.encoder)
+        return reads_texts or fitted.has_only_descriptions
 
 
-def _checked(decision: Decision) -> Decision:
-    weight, uncertainty = decision.audit_weight, decision.uncertainty
-    if weight and not (1 <= weight <= 1e30 and 0 <= uncertainty <= 1):
-        raise ValueError("decision has an audit_weight or uncertainty that no TextClassifier gives")
-    return decision
-
-
-def decision_of(labels: tuple[Any, ...], found: tuple[Any, ...], label: Any) -> Decision:
-    _, reason, ask, uncertainty, chance, weight, scores = found
-    if 0.0 in scores:  # declared, but not yet learned
-        labels = tuple(name for name, p in zip(labels, scores, strict=False) if p)
+def decision_of(
+    raw_decision: RawDecision, classes: tuple[Any, ...], label: Any, doubtful: tuple[Any, ...] = ()
+) -> Decision:
+    """Return a learner's decision as users get it. `classes` has the label of each class number."""
+    _, reason, ask, uncertainty, ask_probability, audit_weight, scores = raw_decision
+    if 0.0 in scores:  # a class is declared, but not yet learned
+        classes = tuple(name for name, score in zip(classes, scores, strict=False) if score)
         scores = tuple(filter(None, scores))
-    decision = object.__new__(Decision)  # a frozen class's own __init__ is slow
-    object.__setattr__(
-        decision,
-        "__dict__",
-        {
-            "label": label,
-            "abstain": reason != TRUSTED,
-            "reason": REASONS[reason],
-            "ask": ask,
-            "uncertainty": uncertainty,
-            "ask_probability": chance,
-            "classes": labels,
-            "scores": scores,
-            "audit_weight": weight,
-        },
-    )
+    fields = {
+        "label": label,
+        "abstain": reason != TRUSTED,
+        "reason": REASONS[reason],
+        "ask": ask,
+        "uncertainty": uncertainty,
+        "ask_probability": ask_probability,
+        "classes": classes,
+        "scores": scores,
+        "audit_weight": audit_weight,
+        "doubtful": doubtful,
+    }
+    # The __init__ of a frozen dataclass would add nearly a fifth to `decide` on a short text.
+    decision = object.__new__(Decision)
+    object.__setattr__(decision, "__dict__", fields)
     return decision
 
 
-def probabilities_of(fitted: TextState, learner: Any, batch: Batch) -> Floats:
-    probabilities = np.empty((batch.n_rows, len(fitted.index)))
-    learner.score(batch.documents, probabilities)
-    return probabilities
+def _check_audit_weight(decision: Decision) -> None:
+    """Refuse a decision whose numbers would corrupt the calibration samples."""
+    weight = decision.audit_weight
+    if weight and not (1 <= weight <= _MAX_AUDIT_WEIGHT and 0 <= decision.uncertainty <= 1):
+        raise ValueError("decision has an audit_weight or uncertainty that no TextClassifier gives")
 
 
-#: It takes some of the rows, their labels and verdicts, and the position of the first.
-Run = Callable[[Batch, Labels, DecisionArrays | None, int], None]
+def _checked_descriptions(given: Any) -> dict[Any, str]:
+    """Validate `descriptions`. A blank one becomes the class's name, with spaces for "_"."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise ValueError(f"descriptions must be a dict from a label to a text, not {given!r:.50}")
+    descriptions = {}
+    for label, text in given.items():
+        if isinstance(label, tuple | frozenset) or len(labels_of(label)) != 1:
+            raise ValueError(f"descriptions has the key {label!r:.50}, which is no single label")
+        if not isinstance(text, str | None):
+            raise ValueError(f"descriptions[{label!r}] must be a text, not {text!r:.50}")
+        descriptions[labels_of(label)[0]] = (text or "").strip() or str(label).replace("_", " ")
+    return descriptions
 
 
-def shuffled_if_clumped(batch: Batch, labels: Labels) -> tuple[Batch, Labels]:
-    """Rows are clumped if neighbours share a label more often than a shuffle would explain."""
-    firsts = labels.codes[labels.indptr[:-1][labels.counts > 0]] + 1
-    if len(firsts) < 2:
-        return batch, labels
-    chance = float(np.square(np.bincount(firsts) / len(firsts)).sum())
-    excess = np.count_nonzero(firsts[1:] == firsts[:-1]) - chance * len(firsts)
-    if not excess > 3 * math.sqrt(chance * len(firsts)) * (1 - chance) > 0:
-        return batch, labels
-    order = np.random.default_rng(0).permutation(batch.n_rows)
-    return take(batch, order), labels.take(order)
+def _renamed_descriptions(
+    descriptions: Mapping[Any, str], new_names: dict[Any, Any]
+) -> dict[Any, str] | None:
+    """Return descriptions that follow their classes. Those of classes that merge are joined."""
+    texts_by_name: dict[Any, list[str]] = {}
+    for label, text in _checked_descriptions(descriptions).items():
+        texts_by_name.setdefault(new_names.get(label, label), []).append(text)
+    texts_by_name.pop(None, None)
+    return {name: "; ".join(texts) for name, texts in texts_by_name.items()} or None
 
 
-def feed_records(
-    fitted: TextState, batch: Batch, labels: Labels, decisions: DecisionArrays | None, run: Run
-) -> None:
-    """Run from each revision of the columns to the next."""
-    start = 0
-    while fitted.columns and start < batch.n_rows:
-        columns = fitted.columns.up_to_date()
-        stop = (
-            min(start + columns.due - columns.n_met, batch.n_rows) if columns.due else batch.n_rows
-        )
-        part, own = batch.part(start, stop), labels.take(np.arange(start, stop))
-        fitted.columns = columns = columns.meeting(part.documents)
-        found = decisions and DecisionArrays(*(array[start:stop] for array in decisions))  # type: ignore[arg-type]
-        run(fitted.encoded(part), own, found, start)
-        learned = np.flatnonzero(own.counts * (found.asked if found else 1))
-        noted = columns.noting(part.documents[learned], own.take(learned))
-        fitted.columns, start = noted.after(stop - start), stop
-
-
-def read_descriptions(fitted: TextState, learner: Any, described: dict[Any, str]) -> None:
-    if fitted.sentences:
-        fitted.sentences.vectors([*described.values()])  # in one batch
-    for label, text in described.items():
-        number = fitted.admit(label)
-        learner.volunteer(fitted.encoded(read_text(text)).documents, [number], False, 1.0)
-        if not fitted.table.sizes[number]:
-            raise ValueError(f"the description of {label!r} has no words: {text!r:.50}")
-    table = fitted.table
-    table.counters[LEARNED] = 0
-    if len(table.tags):  # one description of each says nothing of how rare the tags are
-        table.tags["shift"][: table.n_classes] = -priors_of(table).clip(max=0)
+def _renamed_limits(
+    limits: Mapping[Any, float], new_names: dict[Any, Any]
+) -> dict[Any, float] | None:
+    """Return targets that follow their classes. Of two that merge, the stricter stays."""
+    loosest_first = sorted(limits.items(), key=lambda pair: -pair[1])
+    renamed = {new_names.get(label, label): limit for label, limit in loosest_first}
+    renamed.pop(None, None)
+    return renamed or None

@@ -1,6 +1,7 @@
-"""The default model for texts that have any number of labels."""
+"""`TextTagger`, the default model for texts and records that have any number of labels."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,35 +16,15 @@ from .._utils.values import object_array
 from ..kernels import _backend, _checks
 from ..kernels._reference.text.tagging import guesses_of
 from ..kernels._reference.text.tags import calls_of, cuts_of
-from ..kernels._structures import Array, DecisionArrays, Flags, Outcome
+from ..kernels._structures import Array, DecisionArrays, Flags, Floats, Int64s, Outcome
 from ..kernels._thresholds import PREDICTION
 from ..selective._results import Assessment, Decision, Predictions
 from ..selective._targets import Targets
-from .explanations import TextExplanation, explain_tag
+from .explanations import Explainer, TextExplanation
 from .fitted_state import TextState
-from .model import TextModel, decision_of, probabilities_of
+from .model import TextModel, decision_of
 
-
-def as_lists(fitted: TextState, yeses: Flags) -> list[list[Any]]:
-    """The columns are in the order of `classes_`."""
-    tags = object_array(fitted.labels)[fitted.order][yeses.nonzero()[1]].tolist()
-    ends = np.count_nonzero(yeses, axis=1).cumsum().tolist()
-    return [tags[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-
-
-def recalled(decision: Decision, index: dict[Any, int]) -> Array:
-    """The calls that a decision made, about the tags that the model still has."""
-    numbers = np.array([index.get(tag, -1) for tag in decision.classes], np.intp)
-    probabilities, yeses = np.zeros((1, len(index) + 1)), np.zeros((1, len(index) + 1), np.bool_)
-    probabilities[0, numbers] = np.nan_to_num(decision.scores).clip(0, 1)
-    yeses[0, [index.get(tag, -1) for tag in decision.label]] = True
-    _, calls = calls_of(probabilities[:, :-1], yeses[:, :-1])
-    doubtful = {index.get(tag) for tag in decision.doubtful}
-    calls["is_trusted"] = [k not in doubtful for k in calls["tag"].tolist()]
-    return calls
-
-
-_CELLS = 2**22  # probabilities at a time, where only the tags are wanted
+_PROBABILITIES_PER_BLOCK = 2**22  # held at a time, where only the tags are wanted
 
 
 class TextTagger(TextModel):
@@ -55,9 +36,9 @@ class TextTagger(TextModel):
     Parameters
     ----------
     max_error : float, optional
-        A call is a yes or a no to one tag of one row, other than a no whose probability is below
-        5%. The model doubts calls as needed so that about this share of the others is wrong, and
-        abstains on a row that has a doubtful call.
+        The model decides yes or no for each tag of each row. It marks such decisions as doubtful
+        as needed so that about this share of the others is wrong, and abstains on a row that has
+        a doubtful one. A no whose probability is below 5% is obvious, and does not count.
     assurance, budget, half_life, max_memory, columns, encoder, descriptions, random_state, n_jobs
         As for `TextClassifier`.
 
@@ -76,7 +57,8 @@ class TextTagger(TextModel):
     [['billing', 'urgent'], []]
     """
 
-    max_class_error = max_miss = None
+    max_class_error = None
+    max_miss = None
     _capabilities = Capabilities(takes="texts", has_targets=True, is_multilabel=True)
 
     def __init__(
@@ -105,19 +87,23 @@ class TextTagger(TextModel):
         self.n_jobs = n_jobs
 
     def decide(self, x: Any) -> Decision:
-        """Guess one document's tags, and say whether to trust them and to ask for the true ones.
+        """Predict one document's tags, and say whether to trust them and to ask for the true ones.
 
         The decision's `label` is a tuple of tags, and its `doubtful` has those whose yes or no is
         not trusted.
         """
         with lock_of(self), changing(self):
-            fitted, learner, labels, found = self._decide(x)
-            calls = [(labels[int(k)], *rest) for k, _, *rest in learner.last_calls().tolist()]
+            fitted, learner, raw_decision = self._decide_one(x)
+            classes = tuple(fitted.index)
+            tag_decisions = [
+                (classes[int(number)], is_yes, is_trusted)
+                for number, _, is_yes, is_trusted in learner.last_calls().tolist()
+            ]
         if not fitted.indicator:
-            calls.sort(key=lambda call: sort_key(call[0]))
-        decision = decision_of(labels, found, tuple(tag for tag, is_yes, _ in calls if is_yes))
-        vars(decision)["doubtful"] = tuple(tag for tag, _, is_trusted in calls if not is_trusted)
-        return decision
+            tag_decisions.sort(key=lambda tag_decision: sort_key(tag_decision[0]))
+        tags = tuple(tag for tag, is_yes, _ in tag_decisions if is_yes)
+        doubtful = tuple(tag for tag, _, is_trusted in tag_decisions if not is_trusted)
+        return decision_of(raw_decision, classes, tags, doubtful)
 
     def learn(self, x: Any, label: Any, decision: Decision | None = None) -> None:
         """Learn all of one document's tags. ``[]`` is none, and None teaches nothing."""
@@ -128,136 +114,185 @@ class TextTagger(TextModel):
     def run(self, X: Any, y: Any) -> Trace:
         """For each row in turn, `decide`, then `learn` if it asks. The labels are tuples."""
         batch = self._read(X)
-        labels, decisions = self._labels(y, batch.n_rows), DecisionArrays.empty(batch.n_rows)
+        labels = self._read_labels(y, batch.n_rows)
+        decisions = DecisionArrays.empty(batch.n_rows)
         with lock_of(self), changing(self):
             fitted, learner = self._resume(batch, labels.names)
-            yeses = np.zeros((batch.n_rows, len({*fitted.index, *labels.names}) + 1), np.bool_)
-            self._feed(
-                fitted,
-                learner,
-                batch,
-                labels,
-                decisions,
-                before=lambda start: learner.report_to(yeses[start:]),
-            )
-            tags = object_array([*map(tuple, as_lists(fitted, yeses[:, fitted.order]))])
-        _, abstained, asked, uncertainty, _ = decisions
-        return Trace(labels=tags, abstained=abstained, asked=asked, uncertainty=uncertainty)
+            max_tags = len({*fitted.index, *labels.names})
+            is_tagged = np.zeros((batch.n_rows, max_tags + 1), np.bool_)
+            fitted.run_batch(learner, batch, labels, decisions, is_tagged)
+            order = fitted.order
+            predicted = _tag_lists(is_tagged[:, order], fitted.labels, order)
+        return Trace._of(object_array([tuple(tags) for tags in predicted]), decisions)
 
     def predict(self, X: Any) -> Any:
-        """Each row's tags as a list, or an indicator if `fit` was given one. It never abstains.
+        """Return each row's tags as a list, or an indicator if `fit` was given one.
 
-        A tag is given from its own cut, in `cuts_`.
+        It never abstains. A tag is given where its probability reaches its threshold in `cuts_`.
         """
         with lock_of(self):
-            yeses, fitted = self._yeses(X), self._started()
+            is_tagged = self._predict_indicator(X)
+            fitted = self._require_state()
             if fitted.indicator == "sparse":
-                return sparse.csr_array(yeses, dtype=np.int64)
-            return yeses.astype(np.int64) if fitted.indicator else as_lists(fitted, yeses)
-
-    @property
-    def cuts_(self) -> Any:
-        """The probability from which each tag is given, in the order of `classes_`."""
-        with lock_of(self):
-            return cuts_of((fitted := self._started()).table)[fitted.order]
+                return sparse.csr_array(is_tagged, dtype=np.int64)
+            if fitted.indicator == "dense":
+                return is_tagged.astype(np.int64)
+            return _tag_lists(is_tagged, fitted.labels, fitted.order)
 
     def assess(self, X: Any) -> Assessment:
-        """Each row's tags and probabilities, and which of its calls are doubtful, in one pass.
+        """Return each row's tags and probabilities, and the tags whose yes or no is doubtful.
 
         The `labels` are lists, and `confidence` is the chance that every yes and no is right.
         """
         return self._assess_under(X, [Targets.of(self)])[0]
 
     def abstains(self, X: Any) -> Flags:
-        """True for each row that has a doubtful call, as in `assess`."""
+        """Return True for each row that has a doubtful tag, as `assess` does."""
         return self.assess(X).abstained
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Micro F1 over the labelled rows."""
+        """Return the micro-averaged F1 over the labelled rows."""
         with lock_of(self):
-            yeses, classes = self._yeses(X), self.classes_.tolist()
-        truth = self._labels(y, len(yeses))
-        weights = truth.shares(sample_weight)
-        is_tag, column_of = truth.codes != NO_TAGS, {tag: k for k, tag in enumerate(classes)}
+            is_tagged = self._predict_indicator(X)
+            column_of = {tag: column for column, tag in enumerate(self.classes_.tolist())}
+        truth = self._read_labels(y, len(is_tagged))
+        row_weights = truth.shares(sample_weight)
+
+        # The row and column of each true tag. One that the model lacks has the column -1.
+        is_tag = truth.codes != NO_TAGS
         rows = np.arange(len(truth)).repeat(truth.counts)[is_tag]
-        columns = np.array([column_of.get(tag, -1) for tag in truth.names], np.intp)[
-            truth.codes[is_tag]
-        ]
-        hits, claims = (
-            weights[rows] @ (yeses[rows, columns] & (columns >= 0)),
-            weights[rows].sum() + weights @ yeses.sum(axis=1),
-        )
-        return float(2 * hits / claims) if claims else 1.0
+        column_of_code = np.array([column_of.get(tag, -1) for tag in truth.names], np.intp)
+        columns = column_of_code[truth.codes[is_tag]]
+
+        true_positives = row_weights[rows] @ (is_tagged[rows, columns] & (columns >= 0))
+        n_true = row_weights[rows].sum()
+        n_predicted = row_weights @ is_tagged.sum(axis=1)
+        if not n_true + n_predicted:
+            return 1.0
+        return float(2 * true_positives / (n_true + n_predicted))
 
     def explain(self, text: Any, tag: Any = None, *, top: int = 10) -> TextExplanation:
-        """Up to `top` words for one tag, by default the likeliest, and as many against it."""
-        batch, top = self._read_one(text), _checks.whole_number(top, "top", 0)
+        """Return up to `top` words for one tag, by default the likeliest, and as many against.
+
+        Examples
+        --------
+        >>> model = TextTagger().fit(["refund me", "it crashed"] * 10, [["billing"], ["bug"]] * 10)
+        >>> list(model.explain("a refund", "billing").words_for)
+        ['refund']
+        """
+        batch = self._read_one(text)
+        top = _checks.whole_number(top, "top", 0)
         with lock_of(self):
-            fitted = self._learned()
+            fitted = self._require_learned()
             fitted.check_columns(batch, type(self).__name__)
             if tag is None:
-                tag = fitted.labels[self._learner(fitted).score(fitted.encoded(batch).documents)[0]]
+                (likeliest,) = self._best_classes(self._learner(fitted), fitted.encoded(batch))
+                tag = fitted.labels[likeliest]
             if tag not in fitted.learned_labels:
                 raise ValueError(f"the model has not learned the tag {tag!r}")
-            return explain_tag(fitted, batch, tag, top)
+            return Explainer(fitted, batch).explain_tag(tag, top)
 
-    def _yeses(self, X: Any) -> Flags:
-        def job(fitted: TextState, learner: Any, batch: Batch) -> Flags:
-            cuts, order, size = cuts_of(fitted.table), fitted.order, _CELLS // len(fitted.index)
-            parts = (batch.part(i, i + size) for i in range(0, batch.n_rows or 1, size))
-            return np.concatenate(
-                [(probabilities_of(fitted, learner, p) >= cuts)[:, order] for p in parts]
-            )
+    @property
+    def cuts_(self) -> Floats:
+        """Each tag's decision threshold: the probability from which it is given.
 
-        return self._read_only(X, job)
+        They are in the order of `classes_`.
+        """
+        with lock_of(self):
+            fitted = self._require_state()
+            return cuts_of(fitted.table)[fitted.order]
 
-    def _predict_batch(
-        self, fitted: TextState, learner: Any, batch: Batch, keeps_probabilities: bool = True
-    ) -> Predictions:
-        """To error control, each yes or no that is not obvious is a prediction."""
-        probabilities = np.empty((batch.n_rows, len(fitted.index)))
-        documents = np.empty(batch.n_rows, PREDICTION)
-        learner.score(batch.documents, probabilities, documents)
-        is_yes = probabilities >= cuts_of(fitted.table)
-        rows, tag_decisions = calls_of(probabilities, is_yes)
-        predictions = Predictions(
-            classes=fitted.labels,
-            column_order=fitted.order,
-            labels=object_array(as_lists(fitted, is_yes[:, fitted.order])),
-            confidence=np.where(is_yes, probabilities, 1 - probabilities).prod(axis=1),
-            probabilities=probabilities,
-            records=guesses_of(documents[rows], tag_decisions),
-            rows=rows,
-        )
-        return predictions if keeps_probabilities else predictions.without_probabilities()
+    def _predict_indicator(self, X: Any) -> Flags:
+        """Return whether each row gets each tag, shaped (rows, tags) in the order of `classes_`."""
 
-    def _loop(self) -> Any:
+        def indicator(fitted: TextState, learner: Any, batch: Batch) -> Flags:
+            thresholds = cuts_of(fitted.table)
+            order = fitted.order
+            rows_per_block = _PROBABILITIES_PER_BLOCK // len(fitted.index)
+            blocks = []
+            for start in range(0, max(batch.n_rows, 1), rows_per_block):  # at least one block
+                block = batch.part(start, start + rows_per_block)
+                is_tagged = fitted.probabilities(learner, block) >= thresholds
+                blocks.append(is_tagged[:, order])
+            return np.concatenate(blocks)
+
+        return self._infer(X, indicator)
+
+    def _learner_class(self) -> Any:
         return _backend.active.TagLearner
 
-    def _labels(self, y: Any, n_rows: int) -> Labels:
+    def _read_labels(self, y: Any, n_rows: int) -> Labels:
         return read_tags(y, n_rows)
 
     def _begin_fit(self, fitted: TextState, y: Any, labels: Labels) -> None:
         if not (labels.codes != NO_TAGS).any() and not fitted.has_learned:
             raise ValueError("y has no tag to learn from: every row is None or an empty list")
         fitted.indicator = indicator_form(y)
-        for tag in labels.names if fitted.indicator else ():
+        if not fitted.indicator:
+            return
+        for tag in labels.names:  # so that each column's position is its class number
             fitted.admit(tag)
-        if fitted.indicator and fitted.labels != labels.names:
+        if fitted.labels != labels.names:
             raise ValueError(
                 "with an indicator for y, descriptions must name its first columns, in order"
             )
 
+    def _predict_batch(
+        self, fitted: TextState, learner: Any, batch: Batch, keeps_probabilities: bool = True
+    ) -> Predictions:
+        """To error control, each yes or no that is not obvious is a prediction."""
+        probabilities = np.empty((batch.n_rows, len(fitted.index)))
+        row_records = np.empty(batch.n_rows, PREDICTION)
+        learner.score(batch.documents, probabilities, row_records)
+        is_tagged = probabilities >= cuts_of(fitted.table)
+        rows, tag_decisions = calls_of(probabilities, is_tagged)
+        order = fitted.order
+        predictions = Predictions(
+            classes=fitted.labels,
+            column_order=order,
+            labels=object_array(_tag_lists(is_tagged[:, order], fitted.labels, order)),
+            confidence=np.where(is_tagged, probabilities, 1 - probabilities).prod(axis=1),
+            probabilities=probabilities,
+            records=guesses_of(row_records[rows], tag_decisions),
+            rows=rows,
+        )
+        return predictions if keeps_probabilities else predictions.without_probabilities()
+
     def _outcome(
         self, fitted: TextState, learner: Any, decision: Decision, labels: Sequence[Any]
     ) -> Outcome:
-        learner.recall(recalled(decision, fitted.index))
-        is_wrong = {*decision.label} != {*labels}
-        return Outcome(
-            decision.audit_weight, decision.uncertainty, is_wrong, not decision.abstain, -1, 0
-        )
+        learner.recall(_tag_decisions_of(decision, fitted.index))
+        is_wrong = set(decision.label) != set(labels)
+        is_answered = not decision.abstain
+        # The learner takes each tag's prediction and probability from the recalled decisions.
+        return Outcome(decision.audit_weight, decision.uncertainty, is_wrong, is_answered, -1, 0)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _tag_lists(is_tagged: Flags, labels: list[Any], order: Int64s) -> list[list[Any]]:
+    """Return each row's tags, from an indicator whose column j is the tag ``labels[order[j]]``."""
+    _, columns = is_tagged.nonzero()
+    tags = object_array(labels)[order][columns].tolist()
+    ends = np.count_nonzero(is_tagged, axis=1).cumsum().tolist()
+    return [tags[start:end] for start, end in pairwise([0, *ends])]
+
+
+def _tag_decisions_of(decision: Decision, index: dict[Any, int]) -> Array:
+    """Return a decision's yeses and noes as records of `TAG_DECISION`, for the tags in `index`."""
+    # A tag that the model no longer has goes to a spare last column, which is then left out.
+    shape = 1, len(index) + 1
+    probabilities = np.zeros(shape)
+    scored = np.array([index.get(tag, -1) for tag in decision.classes], np.intp)
+    probabilities[0, scored] = np.nan_to_num(decision.scores).clip(0, 1)
+    is_tagged = np.zeros(shape, np.bool_)
+    is_tagged[0, [index.get(tag, -1) for tag in decision.label]] = True
+    _, tag_decisions = calls_of(probabilities[:, :-1], is_tagged[:, :-1])
+
+    doubtful = {index.get(tag) for tag in decision.doubtful}
+    numbers = tag_decisions["tag"].tolist()
+    tag_decisions["is_trusted"] = [number not in doubtful for number in numbers]
+    return tag_decisions

@@ -1,7 +1,11 @@
-"""The table of a text model's terms, held within `max_memory`, and its saved form."""
+"""The table of a text model's terms, held within `max_memory`, and its saved form.
+
+`TermArrays` says what the arrays hold. Here, the *room* of an array is its present length, and the
+*capacity* of the table is the most that its memory allows.
+"""
 
 import copy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,100 +16,79 @@ from ..kernels import _checks
 from ..kernels._reference.text.lists import room_for
 from ..kernels._reference.text.tags import FIRST_WEIGHTS
 from ..kernels._structures import Array, Floats, Int64s
-from ..kernels._tables import HELD, LARGEST_UNIT, STATE, TAG, USED, Lists, TermArrays
-from . import examples, sparse_table
-from .examples import Examples
+from ..kernels._tables import HELD, LARGEST_UNIT, SEEN, STATE, TAG, USED, Lists, TermArrays
+from . import sparse_table
+from .examples import CLASS_ARRAYS, Examples
+from .sparse_table import MAX_ROOT, MAX_VALUE
 
 MIN_MEMORY = 2**16
-FEWEST_ROWS, _MOST = 64, 2**30
-_FIXED_BYTES = 13_792  # set aside for all that is no row. It decides when a saved model drops terms
+_MIN_ROWS = 64  # a table with fewer could not hold one short text
+_MAX_CAPACITY = 2**30  # rows and entries are numbered with int32
 #: From here on a term lists its classes. A dense row would take over 2 kB, and be nearly all zero.
 _MANY_CLASSES = 256
+
+# What each part takes. These decide when a saved model drops terms, so they cannot change.
+_FIXED_BYTES = 13_792  # set aside for all that is no row
+_CLASS_BYTES = 25  # a class's size, mass, norm and flag
 _INDEX_BYTES = 4 + 32  # a row's key, and its slots in the hash table
-_ENTRY_BYTES = 12
-GAPS = 1.25  # the room of the lists, with the gaps that they leave as they grow, over that without
+_CELL_BYTES = 8  # a dense row's two numbers for one class
+_LIST_BYTES = 16  # a sparse row's own two numbers, and its span
+_ENTRY_BYTES = 12  # a class in a list, with its two numbers
+#: The room of the lists, with the gaps that they leave as they grow, over that without.
+_GAP_FACTOR = 1.25
+
+#: Work on so much at a time, so that no temporary array is as large as the table.
+_BYTES_PER_BLOCK = 2**20
+_ENTRIES_PER_BLOCK = 2**14
+_MAX_SKETCHES = 2**19  # of learned texts, by which near copies are known
+_FADED = 2**-20  # of a new document's weight: a term with less is dropped
+_NEGLIGIBLE = 1e-12  # a number below this is on its way to being subnormal, and so slow
+
+_INITIAL_WEIGHTS = 1.0, 2.5, 0.0  # of the blend's views: profiles are the better guide at first
+_INITIAL_CREDIT = 20  # labels that may be asked for beyond the budget
+#: The arrays that have an entry for each class.
+_CLASS_ARRAYS = "sizes", "declared", "masses", "norms", "tags"
+#: The range of each saved field of `STATE`.
+_STATE_RANGES = dict.fromkeys(STATE.names or (), (0.0, MAX_VALUE)) | {
+    "blend_weights": (-MAX_VALUE, MAX_VALUE),
+    "blend_curvature": (-MAX_VALUE, MAX_VALUE),
+    "calibration_shifts": (-MAX_VALUE, MAX_VALUE),
+    "last_label": (-1.0, MAX_VALUE),
+    "credit": (-1.0, MAX_VALUE),
+    "n_ranked": (0.0, MAX_COUNT),
+    "n_asked": (0.0, MAX_COUNT),
+    "unit": (1.0, 2 * LARGEST_UNIT),
+}
+_UNSIGNED_TAG_FIELDS = "bias_squares", "shift_curvature", "hits", "claims"
 
 
-class Capacity(NamedTuple):
+class _Capacity(NamedTuple):
+    """The most that a table may hold."""
+
     rows: int
     entries: int  # of the lists, or 0 for a dense table
 
+    @classmethod
+    def of(cls, max_memory: int, n_classes: int, *, has_lists: bool) -> Self:
+        class_room = _class_room(n_classes)
+        # The table takes under half of the memory, since it is copied when it moves.
+        n_bytes = max_memory * 9 // 20 - _FIXED_BYTES - _CLASS_BYTES * class_room
+        if has_lists:  # the rows and the entries get half each
+            rows = n_bytes // 2 // (_LIST_BYTES + _INDEX_BYTES)
+            entries = int(n_bytes // 2 / _GAP_FACTOR) // _ENTRY_BYTES
+        else:
+            rows = n_bytes // (_CELL_BYTES * class_room + _INDEX_BYTES)
+            entries = 0
+        return cls(min(rows, _MAX_CAPACITY), min(entries, _MAX_CAPACITY))
 
-def width_for(n_classes: int) -> int:
-    step = max(8, 2 ** (n_classes.bit_length() - 4))
-    return (n_classes // step + 1) * step
+    @property
+    def after_pruning(self) -> "_Capacity":
+        """What a full table is cut back to, so that it is not soon full again."""
+        return _Capacity(self.rows * 3 // 4, self.entries * 3 // 4)
 
-
-def capacity(max_memory: int, n_classes: int, has_lists: bool) -> Capacity:
-    """The table takes under half of the memory, since it is copied when it moves."""
-    width = width_for(n_classes)
-    size = max_memory * 9 // 20 - _FIXED_BYTES - 25 * width
-    if not has_lists:
-        return Capacity(min(size // (8 * width + _INDEX_BYTES), _MOST), 0)
-    rows, entries = size // 2 // (16 + _INDEX_BYTES), int(size // 2 / GAPS) // _ENTRY_BYTES
-    return Capacity(min(rows, _MOST), min(entries, _MOST))
-
-
-def needs_lists(max_memory: int, n_classes: int) -> bool:
-    return n_classes >= _MANY_CLASSES or capacity(max_memory, n_classes, False).rows < FEWEST_ROWS
-
-
-#: What each number of a saved state may be.
-_RANGES = dict.fromkeys(STATE.names or (), (0.0, 1e25)) | {
-    **dict.fromkeys(("blend_weights", "blend_curvature", "calibration_shifts"), (-1e25, 1e25)),
-    **dict.fromkeys(("last_label", "credit"), (-1.0, 1e25)),
-    **dict.fromkeys(("n_ranked", "n_asked"), (0.0, MAX_COUNT)),
-    "unit": (1.0, 2 * LARGEST_UNIT),
-}
-
-
-def dump(state: dict[str, Any]) -> dict[str, Any]:
-    tags = None if state["tags"] is None else state["tags"][:, None].view(np.float64)
-    numbers = {name: state["state"][name] for name in _RANGES}
-    entries = state["entries"] and dict(zip(sparse_table.SAVED, state["entries"], strict=True))
-    return packed(state) | {"state": numbers, "tags": tags, "entries": entries}
-
-
-def load(saved: Any, n_classes: int, *, of_tags: bool) -> dict[str, Any]:
-    """csrc/text/text_load.c holds the numbers that it reads to the same ranges."""
-    has_lists = saved["entries"] is not None
-    state = unpacked(saved, n_classes, (2, 1 if has_lists else n_classes + 1), np.float32, "keys")
-    cells = schema.within(state["cells"], -1e25, 1e25)
-    schema.within(cells[:, :, 0], 0, 1e25)
-    schema.within(cells[:, 1, 1:], 0, 1e15)
-    limit = state["max_memory"] = _checks.whole_number(saved["max_memory"], "limit", MIN_MEMORY)
-    most = capacity(limit, n_classes, has_lists)
-    schema.expect(max(len(cells), FEWEST_ROWS) <= most.rows, "the table is over its limit")
-    state["entries"] = state["tags"] = None
-    state["examples"] = saved["examples"]
-    if has_lists:
-        state["entries"] = sparse_table.restored(saved["entries"], len(cells), n_classes)
-        schema.expect(room_for(state["entries"][0]).sum() <= most.entries, "it has too many lists")
-    if of_tags:
-        tags = schema.array(np.float64, n_classes, 6, low=-1e25, high=1e25).load(saved["tags"], {})
-        schema.within(tags[:, [1, 3, 4, 5]], 0, 1e25)
-        state["tags"] = np.ascontiguousarray(tags).view(TAG)[:, 0]
-    for name in ("masses", "norms"):
-        part = schema.array(np.float64, n_classes, low=0, high=1e30)
-        state[name] = part.load(saved[name], {})
-    state["sketches"] = schema.array(np.int64, None).load(saved["sketches"], {})
-    state["state"] = np.zeros((), STATE)
-    for name, (low, high) in _RANGES.items():
-        part = schema.array(STATE[name].base, *STATE[name].shape, low=low, high=high)
-        state["state"][name] = part.load(saved["state"][name], {})
-    return state
-
-
-_BY_CLASS = ("sizes", "declared", "masses", "norms", "tags")
-_BLOCK_BYTES, _BLOCK_ENTRIES, _MOST_SKETCHES = 2**20, 2**14, 2**19
-_FIRST_WEIGHTS = 1.0, 2.5, 0.0  # profiles are the better guide at first
-
-
-def _sketch_table(sketches: Int64s, max_memory: int) -> Int64s:
-    """A newer sketch takes an older one's place, so the oldest texts are forgotten."""
-    table = np.zeros(min(2 ** (max_memory.bit_length() - 10), _MOST_SKETCHES), np.int64)
-    table[sketches[sketches > 0] % len(table)] = sketches[sketches > 0]
-    return table
+    @property
+    def entries_with_gaps(self) -> int:
+        return int(self.entries * _GAP_FACTOR)
 
 
 class TermTable(TermArrays, GrowingTable):
@@ -114,235 +97,439 @@ class TermTable(TermArrays, GrowingTable):
     Forgetting is done by giving each new document more weight, `unit`, and not by touching what
     is stored. A full table drops its rarest terms. When it does depends only on what was learned,
     never on spare room, so a restored model goes on as the original would.
+
+    A method that moves the arrays builds all the new ones first, and then sets them in one step.
+    So neither Ctrl-C nor a MemoryError can leave the table half changed.
     """
 
     #: Of all meetings with a word that it knew, the share whose words it has dropped. Not saved.
-    lost = 0.0
+    lost_share = 0.0
     examples: Examples | None = None
 
-    def __init__(self, max_memory: int, *, of_tags: bool = False) -> None:
-        self.max_memory, self.lists, self.tags = max_memory, None, np.zeros(8 * of_tags, TAG)
-        self.cells = aligned_zeros((1, 2, 8), np.float32)
-        self.keys, self.slots = np.zeros(1, np.int32), None
-        self.sizes, self.masses, self.norms = np.zeros(8), np.zeros(8), np.zeros(8)
-        self.declared = np.zeros(8, np.bool_)
+    def __init__(self, max_memory: int, *, is_multilabel: bool = False) -> None:
+        class_room = _class_room(0)
+        self.max_memory = max_memory
+        self.cells = aligned_zeros((1, 2, class_room), np.float32)
+        self.lists = None
+        self.keys = np.zeros(1, np.int32)
+        self.slots = None
+        self.sizes = np.zeros(class_room)
+        self.masses = np.zeros(class_room)
+        self.norms = np.zeros(class_room)
+        self.declared = np.zeros(class_room, np.bool_)
+        self.tags = np.zeros(class_room if is_multilabel else 0, TAG)
         self.sketches = _sketch_table(np.zeros(0, np.int64), max_memory)
-        self.counters = np.array([1, 0, 0, 0], np.int64)
+        self.counters = np.array([1, 0, 0, 0], np.int64)  # the one row is that of unseen terms
         self.state = np.zeros((), STATE)
-        self.state["blend_weights"] = FIRST_WEIGHTS if of_tags else _FIRST_WEIGHTS
-        self.state["credit"], self.state["unit"], self.state["last_label"] = 20, 1, -1
+        self.state["blend_weights"] = FIRST_WEIGHTS if is_multilabel else _INITIAL_WEIGHTS
+        self.state["credit"] = _INITIAL_CREDIT
+        self.state["unit"] = 1
+        self.state["last_label"] = -1
 
-    def _capacity(self, max_memory: int, n_classes: int) -> Capacity:
-        """A table that has lists keeps them."""
-        has_lists = self.lists is not None or needs_lists(max_memory, n_classes)
-        return capacity(max_memory, n_classes, has_lists)
+    @property
+    def is_multilabel(self) -> bool:
+        return len(self.tags) > 0
+
+    # Room for classes.
 
     def check_room(self, n_classes: int, max_memory: int | None = None) -> None:
         max_memory = max_memory or self.max_memory
         super().check_room(n_classes)
-        most = self._capacity(max_memory, n_classes)
-        if most.rows < max(FEWEST_ROWS, n_classes * bool(most.entries)):
-            problem = f"max_memory={max_memory:,} leaves no room for words in {n_classes:,} classes"
-            raise ValueError(f"{problem}; raise it. Or is y a column of ids?")
-
-    def limit(self, max_memory: int) -> None:
-        """Hold the table to another size."""
-        self.check_room(self.n_classes, max_memory)
-        self._refit(max_memory, self.n_classes)
+        capacity = self._capacity_for(max_memory, n_classes)
+        min_rows = max(_MIN_ROWS, n_classes) if capacity.entries else _MIN_ROWS
+        if capacity.rows < min_rows:
+            raise ValueError(
+                f"max_memory={max_memory:,} leaves no room for words in {n_classes:,} classes; "
+                "raise it. Or is y a column of ids?"
+            )
 
     def reserve_classes(self, n_classes: int) -> None:
         self.check_room(n_classes)
-        if width_for(n_classes) > len(self.sizes):
-            self._refit(self.max_memory, n_classes)
+        if _class_room(n_classes) > len(self.sizes):
+            self._reshape(self.max_memory, n_classes)
+
+    def set_max_memory(self, max_memory: int) -> None:
+        """Hold the table to another size, dropping terms if need be."""
+        self.check_room(self.n_classes, max_memory)
+        self._reshape(max_memory, self.n_classes)
+
+    def regrouped(self, new_numbers: Int64s) -> Self:
+        """Return a table in which class k is `new_numbers[k]`, or is gone if that is -1."""
+        state = self.__getstate__()
+        n_classes = int(new_numbers.max(initial=-1)) + 1
+
+        entries = state["entries"] or sparse_table.entries_from_cells(state["cells"])
+        entries = sparse_table.regrouped(entries, new_numbers)
+        cells = np.zeros((self.n_rows, 2, 1 if self.lists else n_classes + 1), np.float32)
+        cells[:, :, 0] = state["cells"][:, :, 0]
+        if self.lists:
+            state["entries"] = entries
+        else:
+            rows = np.repeat(np.arange(self.n_rows), entries.lengths)
+            cells[rows, :, 1 + entries.classes] = entries.values
+        state["cells"] = cells
+
+        kept = np.flatnonzero(new_numbers >= 0)
+        for name in ("sizes", "declared", "masses", "norms"):
+            sums = np.bincount(new_numbers[kept], state[name][kept], n_classes)
+            state[name] = sums.astype(state[name].dtype)
+        if self.is_multilabel:  # tags that merge take the threshold of the commonest
+            commonest_last = kept[self.sizes[kept].argsort()]
+            state["tags"] = np.zeros(n_classes, TAG)
+            state["tags"][new_numbers[commonest_last]] = self.tags[commonest_last]
+        state["state"]["last_label"] = -1
+        if self.examples:
+            state["examples"] = self.examples.regrouped_state(
+                new_numbers, self.sizes, is_multilabel=self.is_multilabel
+            )
+
+        table = object.__new__(type(self))
+        table.__setstate__(state)
+        return table
+
+    # What the loop asks for.
 
     def reserve(self, needed: int, growth: float = 1) -> None:
-        """Make room for `needed` more rows, or for at least a quarter of the most there can be.
+        """Make room for `needed` more rows, or for at least a quarter of the capacity.
 
         `growth` is the number of documents in all after this batch, over that so far. Spare room
         costs little until it is used, and copying costs much, so a large table moves once.
         """
-        most, room = self._most(), len(self.keys)
-        if self.n_rows + needed > most.rows:
-            if room < most.rows or self.n_rows > most.rows * 3 // 4:
-                self._move(self._commonest(most.rows * 3 // 4), most.rows)
-        else:
-            roomy = _roomy(room, self.cells.nbytes + 64 * room * bool(self.lists), growth)
-            self._move(None, min(max(self.n_rows + needed, roomy), most.rows))
+        capacity = self._capacity
+        row_room = len(self.keys)
+        if self.n_rows + needed <= capacity.rows:
+            n_bytes = self.cells.nbytes
+            if self.lists:
+                n_bytes += 64 * row_room  # a rough size for a row's list
+            wanted = max(self.n_rows + needed, _grown_room(row_room, n_bytes, growth))
+            self._move(None, min(wanted, capacity.rows))
+        elif row_room < capacity.rows or self.n_rows > capacity.after_pruning.rows:
+            self._move(self._commonest_rows(capacity.after_pruning.rows), capacity.rows)
 
     def reserve_entries(self, needed: int, growth: float = 1) -> None:
         assert self.lists
-        most, held = self._most().entries, int(self.lists.counters[HELD])
-        if held + needed > most:
-            if (
-                held > most * 3 // 4
-                or len(self.lists.classes) < self.lists.counters[USED] + most - held
-            ):
-                self._move(self._commonest(self.n_rows, most * 3 // 4), len(self.keys), most * GAPS)
-        else:
-            size = min(_roomy(held + needed, 12 * held, growth) + 2**10, int(most * GAPS))
-            self.lists = sparse_table.moved(
-                self.lists, slice(self.n_rows), len(self.keys), size, most
+        capacity = self._capacity
+        row_room = len(self.keys)
+        n_held = int(self.lists.counters[HELD])
+        if n_held + needed <= capacity.entries:
+            wanted = _grown_room(n_held + needed, _ENTRY_BYTES * n_held, growth) + 2**10
+            entry_room = min(wanted, capacity.entries_with_gaps)
+            self.lists = sparse_table.compacted(
+                self.lists, slice(self.n_rows), row_room, entry_room, capacity.entries
             )
+            return
+        n_free = len(self.lists.classes) - self.lists.counters[USED]
+        n_allowed = capacity.entries - n_held
+        if n_held > capacity.after_pruning.entries or n_free < n_allowed:
+            kept = self._commonest_rows(self.n_rows, capacity.after_pruning.entries)
+            self._move(kept, row_room, capacity.entries_with_gaps)
 
     def rescale(self) -> None:
         """Make a new document's weight 1 again, and drop what has faded away."""
         unit = float(self.state["unit"])
-        is_kept = self.cells[: self.n_rows, 1, 0] > unit * 2**-20
+        is_kept = self._document_weights > unit * _FADED
         is_kept[0] = True
-        new = self._moved(
-            np.flatnonzero(is_kept), len(self.keys), self.cells.shape[2], self._most()
-        )
-        cells = new["cells"][: int(is_kept.sum())]
+        kept = np.flatnonzero(is_kept)
+        moved = self._moved_arrays(kept, len(self.keys), self.cells.shape[2], self._capacity)
+
+        cells = moved["cells"][: len(kept)]
         factors = np.full(cells.shape[1:], 1 / unit, np.float32)
-        factors[1, 1:] = unit**-0.5
-        _scale(cells, factors)
-        if new["lists"]:
-            _scale(new["lists"].values, np.array([1 / unit, unit**-0.5], np.float32))
-        masses = np.where(self.masses > unit * 1e-12, self.masses / unit, 0)
+        factors[1, 1:] = unit**-0.5  # a profile holds roots
+        _scale_in_place(cells, factors)
+        if moved["lists"]:
+            _scale_in_place(moved["lists"].values, np.array([1 / unit, unit**-0.5], np.float32))
+        masses = np.where(self.masses > unit * _NEGLIGIBLE, self.masses / unit, 0)
+        norms = _profile_norms(cells, moved["lists"], len(self.sizes))
         state = self.state.copy()
         state["total"] /= unit
         state["unit"] = 1
-        norms = _norms(cells, new["lists"], len(self.sizes))
-        vars(self).update(new, masses=masses, norms=norms, state=state)
+        vars(self).update(moved, masses=masses, norms=norms, state=state)
 
-    def _most(self) -> Capacity:
-        return capacity(self.max_memory, self.n_classes, self.lists is not None)
+    # Moving the arrays.
 
-    def _refit(self, max_memory: int, n_classes: int) -> None:
-        most, width = self._capacity(max_memory, n_classes), width_for(n_classes)
-        table = copy.copy(self) if most.entries and not self.lists else self
-        if table is not self:
-            entries = sparse_table.of_cells(table.cells)
-            table.lists = sparse_table.from_entries(entries, table.n_rows, most.entries)
-            table.cells = table.cells[:, :, :1]
-        kept, held = None, table.lists.counters[HELD] if table.lists else 0
-        if self.n_rows > most.rows or held > most.entries:
-            kept = table._commonest(most.rows * 3 // 4, most.entries * 3 // 4)
-        new = table._moved(kept, min(len(self.keys), most.rows), 1 if most.entries else width, most)
-        for name in _BY_CLASS:
-            values = new.get(name, getattr(self, name))
-            new[name] = _padded(values, width) if len(values) else values
+    @property
+    def _capacity(self) -> _Capacity:
+        return _Capacity.of(self.max_memory, self.n_classes, has_lists=self.lists is not None)
+
+    def _capacity_for(self, max_memory: int, n_classes: int) -> _Capacity:
+        """Return the capacity in the layout that these would need. A table keeps any lists."""
+        if self.lists is None and n_classes < _MANY_CLASSES:
+            dense = _Capacity.of(max_memory, n_classes, has_lists=False)
+            if dense.rows >= _MIN_ROWS:
+                return dense
+        return _Capacity.of(max_memory, n_classes, has_lists=True)
+
+    @property
+    def _document_weights(self) -> Array:
+        """For each row, the total weight of the documents that held its term."""
+        return self.cells[: self.n_rows, 1, 0]
+
+    def _commonest_rows(self, max_rows: int, max_entries: int | None = None) -> Int64s | None:
+        """Return row 0 and the rows in most documents, in rising order, or None for all rows.
+
+        Of rows that are equally common, the newer are kept.
+        """
+        commonest_first = 1 + np.argsort(self._document_weights[1:], kind="stable")[::-1]
+        kept = commonest_first[: max_rows - 1]
+        if self.lists and max_entries is not None:
+            kept = kept[room_for(self.lists.spans[kept, 1]).cumsum() <= max_entries]
+        return np.r_[0, np.sort(kept)] if len(kept) + 1 < self.n_rows else None
+
+    def _reshape(self, max_memory: int, n_classes: int) -> None:
+        """Fit the table to a limit and a number of classes, turning it sparse if they need that."""
+        capacity = self._capacity_for(max_memory, n_classes)
+        class_room = _class_room(n_classes)
+        source = self
+        if capacity.entries and not self.lists:
+            source = copy.copy(self)
+            entries = sparse_table.entries_from_cells(source.cells)
+            source.lists = sparse_table.lists_from_entries(entries, source.n_rows, capacity.entries)
+            source.cells = source.cells[:, :, :1]
+
+        kept = None
+        n_held = source.lists.counters[HELD] if source.lists else 0
+        if self.n_rows > capacity.rows or n_held > capacity.entries:
+            kept = source._commonest_rows(*capacity.after_pruning)
+        row_room = min(len(self.keys), capacity.rows)
+        row_width = 1 if capacity.entries else class_room
+        moved = source._moved_arrays(kept, row_room, row_width, capacity)
+
+        for name in _CLASS_ARRAYS:
+            values = moved.get(name, getattr(self, name))
+            moved[name] = _resized(values, class_room) if len(values) else values
         if self.examples:
-            new["examples"] = self.examples._replace(
-                **{name: _padded(getattr(self.examples, name), width) for name in examples.BY_CLASS}
-            )
+            resized = {
+                name: _resized(getattr(self.examples, name), class_room) for name in CLASS_ARRAYS
+            }
+            moved["examples"] = self.examples._replace(**resized)
         if max_memory != self.max_memory:
-            new["sketches"] = _sketch_table(self.sketches, max_memory)
-        vars(self).update(new, max_memory=max_memory)
+            moved["sketches"] = _sketch_table(self.sketches, max_memory)
+        vars(self).update(moved, max_memory=max_memory)
 
-    def _commonest(self, n: int, n_entries: int | None = None) -> Int64s | None:
-        """Row 0 and the rows in most documents, the newer of equals. None is all of them."""
-        order = np.argsort(self.cells[1 : self.n_rows, 1, 0], kind="stable")[::-1][: n - 1] + 1
-        if self.lists and n_entries is not None:
-            order = order[room_for(self.lists.spans[order, 1]).cumsum() <= n_entries]
-        return np.r_[0, np.sort(order)] if len(order) + 1 < self.n_rows else None
+    def _move(self, kept: Int64s | None, row_room: int, entry_room: int = 0) -> None:
+        moved = self._moved_arrays(kept, row_room, self.cells.shape[2], self._capacity, entry_room)
+        vars(self).update(moved)
 
-    def _move(self, kept: Int64s | None, room: int, n_entries: float = 0) -> None:
-        new = self._moved(kept, room, self.cells.shape[2], self._most(), int(n_entries))
-        vars(self).update(new)  # in one step, which Ctrl-C cannot split
-
-    def _moved(
-        self, kept: Int64s | None, room: int, stride: int, most: Capacity, n_entries: int = 0
+    def _moved_arrays(
+        self,
+        kept: Int64s | None,
+        row_room: int,
+        row_width: int,
+        capacity: _Capacity,
+        entry_room: int = 0,
     ) -> dict[str, Any]:
-        """The attributes of a table of another shape, with only the kept rows."""
-        old, n_rows = min(self.cells.shape[2], stride), self.n_rows if kept is None else len(kept)
-        cells, keys = aligned_zeros((room, 2, stride), np.float32), np.zeros(room, np.int32)
+        """Return the attributes that change when the kept rows move to arrays of another shape.
+
+        None keeps every row, and an `entry_room` of 0 leaves the lists the room that they have.
+        """
+        n_rows = self.n_rows if kept is None else len(kept)
+        n_copied = min(self.cells.shape[2], row_width)
+        cells = aligned_zeros((row_room, 2, row_width), np.float32)
+        keys = np.zeros(row_room, np.int32)
         start = 0
         for block in _blocks(cells[:n_rows]):
             stop = start + len(block)
             rows = slice(start, stop) if kept is None else kept[start:stop]
-            block[:, :, :old], keys[start:stop] = self.cells[rows, :, :old], self.keys[rows]
+            block[:, :, :n_copied] = self.cells[rows, :, :n_copied]
+            keys[start:stop] = self.keys[rows]
             start = stop
-        counters, listed = np.r_[n_rows, self.counters[1:]], self.lists
-        if listed and kept is None and not n_entries:
-            usage = np.r_[listed.counters[:2], most.entries]
-            listed = listed._replace(spans=_padded(listed.spans, room), counters=usage)
-        elif listed:
-            size = n_entries or min(len(listed.classes), int(most.entries * GAPS))
-            listed = sparse_table.moved(
-                listed, slice(n_rows) if kept is None else kept, room, size, most.entries
-            )
-        new = {"cells": cells, "keys": keys, "slots": None, "counters": counters, "lists": listed}
-        if kept is not None:
-            again = (self.cells[: self.n_rows, 1, 0] - self.state["unit"]).clip(0)
-            again *= self.keys[: self.n_rows] >= 0
-            new["lost"] = self.lost + 1 - (again[kept].sum() + 1) / (again.sum() + 1)
-            new["norms"] = _norms(cells[:n_rows], listed, len(self.sizes))
-        return new
 
-    def __getstate__(self) -> dict[str, Any]:
+        lists = self._moved_lists(kept, row_room, capacity, entry_room)
+        moved: dict[str, Any] = {
+            "cells": cells,
+            "lists": lists,
+            "keys": keys,
+            "slots": None,  # the backend builds the hash table again
+            "counters": np.r_[n_rows, self.counters[1:]],
+        }
+        if kept is not None:
+            moved["lost_share"] = self._lost_share_after(kept)
+            moved["norms"] = _profile_norms(cells[:n_rows], lists, len(self.sizes))
+        return moved
+
+    def _moved_lists(
+        self, kept: Int64s | None, row_room: int, capacity: _Capacity, entry_room: int
+    ) -> Lists | None:
+        lists = self.lists
+        if lists is None:
+            return None
+        if kept is None and not entry_room:  # the entries can stay where they are
+            counters = np.r_[lists.counters[[USED, HELD]], capacity.entries]
+            return lists._replace(spans=_resized(lists.spans, row_room), counters=counters)
+        rows = slice(self.n_rows) if kept is None else kept
+        entry_room = entry_room or min(len(lists.classes), capacity.entries_with_gaps)
+        return sparse_table.compacted(lists, rows, row_room, entry_room, capacity.entries)
+
+    def _lost_share_after(self, kept: Int64s) -> float:
+        """Return `lost_share` as it will be when only these rows are left."""
+        recurrences = (self._document_weights - self.state["unit"]).clip(0)
+        recurrences[self.keys[: self.n_rows] < 0] = 0  # these terms are not whole words
+        return self.lost_share + 1 - (recurrences[kept].sum() + 1) / (recurrences.sum() + 1)
+
+    # Copying, pickling and saving.
+
+    def __getstate__(self) -> schema.State:
         n_rows, n_classes = self.n_rows, self.n_classes
+        by_class = {name: getattr(self, name)[:n_classes].copy() for name in _CLASS_ARRAYS}
+        if not self.is_multilabel:
+            by_class["tags"] = None
         return {
             "max_memory": self.max_memory,
             "cells": self.cells[:n_rows, :, : n_classes + 1].copy(),
-            "entries": self.lists and sparse_table.to_entries(self.lists, n_rows),
-            "examples": self.examples and self.examples.to_state(n_classes),
+            "entries": sparse_table.entries_from_lists(self.lists, n_rows) if self.lists else None,
+            "examples": self.examples.to_state(n_classes) if self.examples else None,
             "keys": self.keys[:n_rows].copy(),
-            **{name: getattr(self, name)[:n_classes].copy() for name in _BY_CLASS},
-            **({} if len(self.tags) else {"tags": None}),
+            **by_class,
             "sketches": self.sketches[self.sketches > 0],
             "counters": self.counters.copy(),
             "state": self.state.copy(),
         }
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        (n_rows, _, used), n_classes = state["cells"].shape, len(state["sizes"])
-        self.max_memory, self.slots, self.lists = state["max_memory"], None, None
-        width = width_for(n_classes)
+    def __setstate__(self, state: schema.State) -> None:
+        n_rows, _, n_used = state["cells"].shape
+        n_classes = len(state["sizes"])
+        class_room = _class_room(n_classes)
+        self.max_memory = state["max_memory"]
         if state["examples"] is not None:
-            self.examples = Examples.from_state(state["examples"], n_classes, width)
-        if state["entries"]:
-            most = capacity(self.max_memory, n_classes, True).entries
-            self.lists = sparse_table.from_entries(state["entries"], n_rows, most)
-        self.cells = aligned_zeros((n_rows, 2, 1 if self.lists else width), np.float32)
-        self.cells[:, :, :used] = state["cells"]
-        self.keys, self.state = np.array(state["keys"], np.int32), np.array(state["state"], STATE)
+            self.examples = Examples.from_state(state["examples"], n_classes, class_room)
+        self.lists = None
+        if state["entries"] is not None:
+            capacity = _Capacity.of(self.max_memory, n_classes, has_lists=True)
+            self.lists = sparse_table.lists_from_entries(state["entries"], n_rows, capacity.entries)
+        self.cells = aligned_zeros((n_rows, 2, 1 if self.lists else class_room), np.float32)
+        self.cells[:, :, :n_used] = state["cells"]
+        self.keys = np.array(state["keys"], np.int32)
+        self.slots = None
+        self.state = np.array(state["state"], STATE)
         self.sketches = _sketch_table(state["sketches"], self.max_memory)
-        self.counters = np.array([n_rows, n_classes, *state["counters"][2:]], np.int64)
-        for name in _BY_CLASS:
-            is_absent = state[name] is None
-            setattr(self, name, np.zeros(0, TAG) if is_absent else _padded(state[name], width))
+        self.counters = np.array([n_rows, n_classes, *state["counters"][SEEN:]], np.int64)
+        self.tags = np.zeros(0, TAG)
+        for name in _CLASS_ARRAYS:
+            if state[name] is not None:
+                setattr(self, name, _resized(state[name], class_room))
 
-    def to_state(self) -> dict[str, Any]:
-        return dump(self.__getstate__())
+    def to_state(self) -> schema.State:
+        saved = packed(self.__getstate__())
+        saved["state"] = {name: saved["state"][name] for name in _STATE_RANGES}
+        if self.is_multilabel:
+            saved["tags"] = saved["tags"][:, None].view(np.float64)
+        if self.lists:
+            saved["entries"] = sparse_table.dump(saved["entries"])
+        return saved
 
     def restore(self, saved: Any, n_classes: int) -> None:
-        self.__setstate__(load(saved, n_classes, of_tags=bool(len(self.tags))))
+        """Validate what `to_state` gave, and take it up.
+
+        csrc/text/text_load.c holds the numbers that it reads to the same ranges.
+        """
+        has_lists = saved["entries"] is not None
+        row_shape = 2, 1 if has_lists else n_classes + 1
+        state = unpacked(saved, n_classes, row_shape, np.float32, "keys")
+        cells = schema.within(state["cells"], -MAX_VALUE, MAX_VALUE)
+        schema.within(cells[:, :, 0], 0, MAX_VALUE)
+        schema.within(cells[:, 1, 1:], 0, MAX_ROOT)
+
+        state["max_memory"] = _checks.whole_number(saved["max_memory"], "limit", MIN_MEMORY)
+        capacity = _Capacity.of(state["max_memory"], n_classes, has_lists=has_lists)
+        schema.expect(max(len(cells), _MIN_ROWS) <= capacity.rows, "the table is over its limit")
+        state["entries"] = None
+        if has_lists:
+            state["entries"] = sparse_table.load(saved["entries"], len(cells), n_classes)
+            n_held = room_for(state["entries"].lengths).sum()
+            schema.expect(n_held <= capacity.entries, "it has too many lists")
+
+        state["examples"] = saved["examples"]  # which `Examples.from_state` validates
+        state["tags"] = _load_tags(saved["tags"], n_classes) if self.is_multilabel else None
+        for name in ("masses", "norms"):
+            field = schema.array(np.float64, n_classes, low=0, high=1e30)
+            state[name] = field.load(saved[name], {})
+        state["sketches"] = schema.array(np.int64, None).load(saved["sketches"], {})
+        state["state"] = _load_loop_state(saved["state"])
+        self.__setstate__(state)
 
 
-def _blocks(cells: Array) -> list[Array]:
-    """Slices of the rows, so that no temporary array is as large as the table."""
-    size = max(min(_BLOCK_BYTES // cells[0].nbytes, len(cells) // 32), 16)
-    return [cells[start : start + size] for start in range(0, len(cells), size)]
+def _load_tags(saved: Any, n_classes: int) -> Array:
+    """Validate a saved matrix with a row for each tag, and return it as records of `TAG`."""
+    n_fields = TAG.itemsize // 8
+    field = schema.array(np.float64, n_classes, n_fields, low=-MAX_VALUE, high=MAX_VALUE)
+    tags = np.ascontiguousarray(field.load(saved, {})).view(TAG)[:, 0]
+    for name in _UNSIGNED_TAG_FIELDS:
+        schema.within(tags[name], 0, MAX_VALUE)
+    return tags
 
 
-def _roomy(room: int, n_bytes: int, growth: float) -> int:
-    """By Heaps' law, terms grow as a power of the text."""
-    foreseen = min(growth ** (2 / 3), 16) if n_bytes > 2**22 else 1
-    return int(room * max(4 if n_bytes < 2**25 else 2, foreseen))
+def _load_loop_state(saved: Any) -> Array:
+    """Validate the loop's saved numbers, and return them as a record of `STATE`."""
+    state = np.zeros((), STATE)
+    for name, (low, high) in _STATE_RANGES.items():
+        field = schema.array(STATE[name].base, *STATE[name].shape, low=low, high=high)
+        state[name] = field.load(saved[name], {})
+    return state
 
 
-def _padded(values: Array, length: int) -> Array:
-    padded = np.zeros((length, *values.shape[1:]), values.dtype)
-    padded[: len(values)] = values[:length]
-    return padded
+def _class_room(n_classes: int) -> int:
+    """Return the width of a dense row: room for the classes, and for the term's own numbers.
+
+    It rises in steps of 8 or, among many classes, of up to an eighth, so the table seldom moves.
+    """
+    step = max(8, 2 ** (n_classes.bit_length() - 4))
+    return (n_classes // step + 1) * step
 
 
-def _scale(values: Array, factors: Array) -> None:
+def _grown_room(room: int, n_bytes: int, growth: float) -> int:
+    """Return the room for an array of `n_bytes`, in a stream that will grow by `growth` times.
+
+    A small array grows fourfold and a large one twofold. One that is costly to copy grows further
+    if the rest of the batch will need it: by Heaps' law, terms grow as a power of the text.
+    """
+    factor: float = 4 if n_bytes < 2**25 else 2
+    if n_bytes > 2**22:
+        factor = max(factor, min(growth ** (2 / 3), 16))
+    return int(room * factor)
+
+
+def _sketch_table(sketches: Int64s, max_memory: int) -> Int64s:
+    """Return a hash table of the sketches that are not zero, in under 2% of the memory.
+
+    A newer sketch takes an older one's place, so the oldest texts are forgotten.
+    """
+    table = np.zeros(min(2 ** (max_memory.bit_length() - 10), _MAX_SKETCHES), np.int64)
+    sketches = sketches[sketches > 0]
+    table[sketches % len(table)] = sketches
+    return table
+
+
+def _blocks(array: Array) -> list[Array]:
+    """Return views of consecutive rows, each a small part of the array."""
+    size = max(min(_BYTES_PER_BLOCK // array[0].nbytes, len(array) // 32), 16)
+    return [array[start : start + size] for start in range(0, len(array), size)]
+
+
+def _resized(values: Array, length: int) -> Array:
+    """Return a copy whose first axis is truncated, or padded with zeros, to a length."""
+    resized = np.zeros((length, *values.shape[1:]), values.dtype)
+    resized[: len(values)] = values[:length]
+    return resized
+
+
+def _scale_in_place(values: Array, factors: Array) -> None:
     for block in _blocks(values):
         block *= factors
-        block[abs(block) < 1e-12] = 0  # on their way to subnormal, and so slow, numbers
+        block[abs(block) < _NEGLIGIBLE] = 0
 
 
-def _norms(cells: Array, listed: Lists | None, width: int) -> Floats:
-    """Lists are without gaps here, so their spare room holds zeros."""
-    if listed:
-        norms = np.zeros(width)
-        for start in range(0, listed.counters[USED], _BLOCK_ENTRIES):
-            at = slice(start, start + _BLOCK_ENTRIES)
-            norms += np.bincount(
-                listed.classes[at], np.square(listed.values[at, 1], dtype=float), width
-            )
-        return norms
-    squares = (np.square(block[:, 1, 1:], dtype=np.float64).sum(axis=0) for block in _blocks(cells))
-    return np.r_[sum(squares), 0]
+def _profile_norms(cells: Array, lists: Lists | None, class_room: int) -> Floats:
+    """Return the squared length of each class's profile.
+
+    Any lists must have just been compacted, so that their spare room holds zeros.
+    """
+    if lists is None:
+        squares = (np.square(block[:, 1, 1:], dtype=np.float64) for block in _blocks(cells))
+        sums = sum(block.sum(axis=0) for block in squares)
+        return np.r_[sums, 0]  # a row has one place fewer for classes than its width
+    norms = np.zeros(class_room)
+    for start in range(0, lists.counters[USED], _ENTRIES_PER_BLOCK):
+        block = slice(start, start + _ENTRIES_PER_BLOCK)
+        masses = np.square(lists.values[block, 1], dtype=np.float64)
+        norms += np.bincount(lists.classes[block], masses, class_room)
+    return norms
