@@ -82,7 +82,7 @@ def test_ctrl_c_stops_a_stream_between_documents(backend):
 
 
 @posix
-def test_ctrl_c_never_splits_the_twins_update():
+def test_ctrl_c_never_splits_an_update_of_the_reference():
     X, y = topics(n=5000)
     model = MaxI().fit(X[:50], y[:50])
     with use("python"):
@@ -115,8 +115,8 @@ def test_a_signal_handler_may_save_the_model_that_it_interrupted_but_not_change_
         with alarm(handler):
             while len(saved) < 2:
                 model.predict(X)
-    for each in (model, *map(pickle.loads, saved)):
-        (assert_whole_text if kind == "texts" else assert_whole)(each)
+    for version in (model, *map(pickle.loads, saved)):
+        (assert_whole_text if kind == "texts" else assert_whole)(version)
 
 
 @needs_native

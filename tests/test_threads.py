@@ -71,10 +71,10 @@ def test_a_bad_number_of_jobs(n_jobs):
 
 def test_models_on_many_threads_meet_new_characters_together(backend):
     """They share one table of characters, which each fills as it goes."""
-    pile = ["".join(chr(0xA000 + (7 * i + j) % 1100) for j in range(9)) + " x" for i in range(150)]
+    words = ["".join(chr(0xA000 + (7 * i + j) % 1100) for j in range(9)) + " x" for i in range(150)]
 
     def work(_):
-        return TextClassifier().run(pile, np.arange(150) % 3).uncertainty
+        return TextClassifier().run(words, np.arange(150) % 3).uncertainty
 
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(work, range(4)))

@@ -24,9 +24,9 @@ def textbook(model, X, y):
     for x, labels in zip(X, y, strict=True):
         met |= dict.fromkeys(labels)
         scores = {k: round(weights[k] @ x, 11) for k in met}
-        own = min((k for k in met if k in labels), key=scores.get)
+        true_class = min((k for k in met if k in labels), key=scores.get)
         rival = max((k for k in met if k not in labels), key=scores.get, default=None)
-        signs = {own: 1} if rival is None else {own: 1, rival: -1}
+        signs = {true_class: 1} if rival is None else {true_class: 1, rival: -1}
         margin = sum(sign * weights[k] @ x for k, sign in signs.items())
         loss, spread = max(0, 1 - margin), sum(variances[k] @ x**2 for k in signs)
         for k, sign in signs.items():

@@ -125,9 +125,9 @@ def test_merged_and_dropped_classes_are_as_good_as_a_fresh_fit(has_lists, monkey
     fresh = TextClassifier(max_error=0.05).fit(X[y != 9], np.maximum(y[y != 9], 2))
     assert model.classes_.tolist() == fresh.classes_.tolist()
     assert model.score(test, truth) > fresh.score(test, truth) - 0.04
-    found = TextClassifier.from_state(model.to_state()).assess(test)
-    assert np.mean((found.labels != truth)[~found.abstained]) < 0.065
-    assert found.abstained.mean() < fresh.abstains(test).mean() + 0.2
+    assessment = TextClassifier.from_state(model.to_state()).assess(test)
+    assert np.mean((assessment.labels != truth)[~assessment.abstained]) < 0.065
+    assert assessment.abstained.mean() < fresh.abstains(test).mean() + 0.2
     model.learn("a new one", 9)
     assert model.decide("a new one").label == 9
 

@@ -15,7 +15,7 @@ X, Y = topics()
 
 
 @given(streams(), st.integers(0, 40), st.booleans())
-def test_shards_add_up_to_the_whole(stream, cut, as_dicts):
+def test_shards_add_up_to_the_whole(stream, split, as_dicts):
     X, y = stream
     X = [{3 * i: n for i, n in enumerate(x) if n} for x in X.tolist()] if as_dicts else X
 
@@ -25,7 +25,10 @@ def test_shards_add_up_to_the_whole(stream, cut, as_dicts):
         return model.classes_, model.n_learned_, model.n_seen_, scores
 
     def merged():
-        first, second = MaxI().partial_fit(X[:cut], y[:cut]), MaxI().partial_fit(X[cut:], y[cut:])
+        first, second = (
+            MaxI().partial_fit(X[:split], y[:split]),
+            MaxI().partial_fit(X[split:], y[split:]),
+        )
         before = pickle.dumps(second)
         assert first.merge(second) is first and pickle.dumps(second) == before
         return facts(first)
@@ -34,10 +37,10 @@ def test_shards_add_up_to_the_whole(stream, cut, as_dicts):
 
 
 def test_counts_and_declared_classes_add_and_settings_stay():
-    own, other = MaxI(mode="abstain").fit(X[:9], Y[:9]), MaxI(mode="active", classes=["late"])
+    model, other = MaxI(mode="abstain").fit(X[:9], Y[:9]), MaxI(mode="active", classes=["late"])
     other.run(X, [None] * 400)
-    assert (own.merge(other).n_seen_, own.n_learned_, own.mode) == (409, 9, "abstain")
-    assert own.decide(X[0]).uncertainty == np.inf and own.merge(own).n_learned_ == 18
+    assert (model.merge(other).n_seen_, model.n_learned_, model.mode) == (409, 9, "abstain")
+    assert model.decide(X[0]).uncertainty == np.inf and model.merge(model).n_learned_ == 18
 
 
 def test_an_empty_model_takes_a_copy():

@@ -50,12 +50,12 @@ def test_scikit_learns_checks(model):
 
 
 @given(st.sampled_from(list(MODELS.values())), streams(), st.integers(0, 40))
-def test_run_is_the_loop_in_one_call_or_in_chunks(model, stream, cut):
+def test_run_is_the_loop_in_one_call_or_in_chunks(model, stream, split):
     X, y = stream
 
     def three_ways():
         whole, chunked = columns(clone(model).run(X, y)), clone(model)
-        chunks = columns(chunked.run(X[:cut], y[:cut]), chunked.run(X[cut:], y[cut:]))
+        chunks = columns(chunked.run(X[:split], y[:split]), chunked.run(X[split:], y[split:]))
         np.testing.assert_equal(chunks, whole)
         np.testing.assert_equal(columns(one_at_a_time(clone(model), X, y)), whole)
         return whole
@@ -122,13 +122,13 @@ def test_several_labels_in_every_form(model):
 
 
 def test_run_takes_nothing_from_labels_that_it_did_not_ask_for(model, backend):
-    twin = clone(model)
+    duplicate = clone(model)
     trace = model.run(X, Y)
     spoiled = [
         label if asked else f"secret {label}" for label, asked in zip(Y, trace.asked, strict=True)
     ]
-    np.testing.assert_equal(columns(twin.run(X, spoiled)), columns(trace))
-    assert pickle.dumps(twin) == pickle.dumps(model)
+    np.testing.assert_equal(columns(duplicate.run(X, spoiled)), columns(trace))
+    assert pickle.dumps(duplicate) == pickle.dumps(model)
 
 
 def test_fit_learns_every_row_and_starts_afresh(model):
@@ -218,9 +218,9 @@ def test_bad_input_leaves_the_model_as_it_was(method, bad_X, bad_y, message):
 )
 def test_a_bad_document_leaves_the_model_as_it_was(model, x, message):
     before = pickle.dumps(model.fit(X, Y))
-    for call in (model.decide, lambda x: model.learn(x, "new")):
+    for attempt in (model.decide, lambda x: model.learn(x, "new")):
         with pytest.raises(ValueError, match=message):
-            call(x)
+            attempt(x)
     assert pickle.dumps(model) == before
 
 

@@ -135,8 +135,8 @@ def test_large_integer_labels_beside_nulls_stay_as_given():
     ],
 )
 def test_what_a_column_is(cells, kind):
-    rows = [{"text": "a b c d", "own": cell} for cell in cells]
-    assert TextClassifier().fit(rows, [0, 1] * 15).columns_["own"] == kind
+    rows = [{"text": "a b c d", "cell": cell} for cell in cells]
+    assert TextClassifier().fit(rows, [0, 1] * 15).columns_["cell"] == kind
 
 
 def test_a_stray_among_dates_is_a_category_with_one_warning():
@@ -188,24 +188,24 @@ def test_a_bad_record_leaves_the_model_as_it_was(bad, message):
     model = TextClassifier().fit(ROWS[:20], Y[:20])
     model.decide(ROWS[0])
     before = pickle.dumps(model)
-    for call in (lambda: model.learn(bad, "new"), lambda: model.run([bad], ["new"])):
+    for attempt in (lambda: model.learn(bad, "new"), lambda: model.run([bad], ["new"])):
         with pytest.raises(ValueError, match=message):
-            call()
+            attempt()
     assert pickle.dumps(model) == before
 
 
 @settings(max_examples=settings.default.max_examples // 20)
 @given(st.integers(0, 99), st.integers(1, 39), st.sampled_from([0.5, 1]))
-def test_run_is_the_loop_however_it_is_cut_on_every_backend(seed, cut, budget):
+def test_run_is_the_loop_however_it_is_split_on_every_backend(seed, split, budget):
     (X, y), model = tickets(40, seed), TextClassifier(budget=budget, random_state=0)
     y = [None if i % 7 == 3 else label for i, label in enumerate(y)]
     X[seed % 40] |= {"subject": "", "body": None}
 
     def three_ways():
         first = clone(model)
-        expected, head = columns(clone(model).run(X, y)), first.run(X[:cut], y[:cut])
+        expected, head = columns(clone(model).run(X, y)), first.run(X[:split], y[:split])
         second = TextClassifier.from_state(first.to_state())
-        np.testing.assert_equal(columns(head, second.run(X[cut:], y[cut:])), expected)
+        np.testing.assert_equal(columns(head, second.run(X[split:], y[split:])), expected)
         np.testing.assert_equal(columns(one_at_a_time(clone(model), X, y)), expected)
         return expected
 
@@ -218,9 +218,10 @@ def test_a_key_counts_once_however_often_a_record_has_it(picks):
     pool = np.resize(_backend.active.count_terms(["a b c", "c d e"]).columns, 31)
 
     def probabilities(keys):
-        own = Documents(np.array([0, len(keys)]), np.array(keys, np.int32), np.ones(len(keys)))
-        model._learner(model._fitted).score(Records(["a"], own), found := np.empty((1, 2)))
-        return found
+        terms = Documents(np.array([0, len(keys)]), np.array(keys, np.int32), np.ones(len(keys)))
+        scores = np.empty((1, 2))
+        model._learner(model._fitted).score(Records(["a"], terms), scores)
+        return scores
 
     in_text = set(_backend.active.count_terms(["a"]).columns.tolist())
     distinct = [key for key in dict.fromkeys(pool[picks].tolist()) if key not in in_text]
@@ -238,12 +239,14 @@ def test_a_columns_weight_follows_its_correlation_with_the_class():
 
 
 @needs_native
-def test_later_dates_are_no_strangers_and_the_target_holds():
+def test_later_dates_are_not_out_of_scope_and_the_target_holds():
     (train, y), (test, truth) = tickets(2500), tickets(1500, 1)
     model = TextClassifier(max_error=0.02).fit(train, y)
-    found = model.assess([row | {"opened": row["opened"] + timedelta(days=900)} for row in test])
-    assert found.abstained.mean() < model.abstains(test).mean() + 0.05 < 0.5
-    assert np.mean((found.labels != truth)[~found.abstained]) < 0.03
+    assessment = model.assess(
+        [row | {"opened": row["opened"] + timedelta(days=900)} for row in test]
+    )
+    assert assessment.abstained.mean() < model.abstains(test).mean() + 0.05 < 0.5
+    assert np.mean((assessment.labels != truth)[~assessment.abstained]) < 0.03
 
 
 def test_a_useless_date_costs_nothing_on_later_rows():

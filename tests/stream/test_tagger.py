@@ -68,15 +68,15 @@ def summary(*traces):
         }
     ),
 )
-def test_run_is_the_loop_and_survives_a_restart_on_every_backend(seed, cut, options):
+def test_run_is_the_loop_and_survives_a_restart_on_every_backend(seed, split, options):
     (X, y, _), model = tagged(50, seed), TextTagger(**options, random_state=0)
     X[seed % 50], y[seed % 7], y[seed % 11] = "", None, [*"fghijkl"]
 
     def three_ways():
         whole, first, single = clone(model), clone(model), clone(model)
-        expected, head = summary(whole.run(X, y)), first.run(X[:cut], y[:cut])
+        expected, head = summary(whole.run(X, y)), first.run(X[:split], y[:split])
         second = pickle.loads(pickle.dumps(first))
-        np.testing.assert_equal(summary(head, second.run(X[cut:], y[cut:])), expected)
+        np.testing.assert_equal(summary(head, second.run(X[split:], y[split:])), expected)
         for i, text in enumerate(X):
             decision = single.decide(text)
             assert (" ".join(decision.label), decision.abstain) == (expected[0][i], expected[1][i])
@@ -95,33 +95,33 @@ def test_run_is_the_loop_and_survives_a_restart_on_every_backend(seed, cut, opti
 def test_it_is_accurate_and_calibrated_for_common_and_rare_tags():
     model, (test, lists, truth) = TextTagger().fit(*tagged(4000, 1, 0.6)[:2]), tagged(4000, 2, 0.6)
     p = model.predict_proba(test)
-    said = p >= model.cuts_
-    assert model.predict(test) == [model.classes_[row].tolist() for row in said]
+    predicted = p >= model.cuts_
+    assert model.predict(test) == [model.classes_[row].tolist() for row in predicted]
     words, (train, _, y) = CountVectorizer(), tagged(4000, 1, 0.6)
     peer = OneVsRestClassifier(LogisticRegression()).fit(words.fit_transform(train), y)
     best = f1_score(truth, peer.predict_proba(words.transform(test)) > 0.35, average=None)
-    assert (f1_score(truth, said, average=None) > best - 0.08).all()
-    assert model.score(test, lists) == pytest.approx(f1_score(truth, said, average="micro"))
+    assert (f1_score(truth, predicted, average=None) > best - 0.08).all()
+    assert model.score(test, lists) == pytest.approx(f1_score(truth, predicted, average="micro"))
     np.testing.assert_allclose(p.mean(axis=0), SHARES[::-1], rtol=0.25)
     assert abs(np.bincount((p * 10).astype(int).ravel(), (p - truth).ravel())).sum() < 0.02 * p.size
 
 
 @needs_native
 @pytest.mark.parametrize("way", ["assess", "decide"])
-def test_max_error_holds_for_the_calls_that_are_trusted(way):
+def test_max_error_holds_for_the_tag_decisions_that_are_trusted(way):
     model = TextTagger(max_error=0.1).fit(*tagged(4000, 1, 0.5)[:2])
     test, _, truth = tagged(2000, 2, 0.5)
-    found, p = model.assess(test), model.predict_proba(test)
-    doubtful = found.doubtful
-    np.testing.assert_array_equal(found.abstained, doubtful.any(axis=1))
+    assessment, p = model.assess(test), model.predict_proba(test)
+    doubtful = assessment.doubtful
+    np.testing.assert_array_equal(assessment.abstained, doubtful.any(axis=1))
     if way == "decide":
         doubtful = np.array([np.isin(model.classes_, model.decide(x).doubtful) for x in test])
-    is_call, is_wrong = (
+    is_counted, is_wrong = (
         (p >= 0.05) | (p == p.max(axis=1, keepdims=True)),
         (p >= model.cuts_) != truth,
     )
-    assert is_wrong[is_call].mean() > 0.14 and not doubtful[~is_call].any()
-    assert is_wrong[is_call & ~doubtful].mean() < 0.115 and doubtful[is_call].mean() < 0.7
+    assert is_wrong[is_counted].mean() > 0.14 and not doubtful[~is_counted].any()
+    assert is_wrong[is_counted & ~doubtful].mean() < 0.115 and doubtful[is_counted].mean() < 0.7
 
 
 def test_an_empty_list_teaches_and_none_does_not():
@@ -159,9 +159,9 @@ def test_lists_in_any_form_and_records():
     for y in (object_array([*map(np.array, Y)]), pd.Series(Y), pl.Series(Y), [*map(tuple, Y)]):
         np.testing.assert_array_equal(TextTagger().fit(X, y).predict_proba(X), expected)
     rows = [{"text": text, "plan": "ab"[i % 2]} for i, text in enumerate(X)]
-    y = [own + ["vip"] * (i % 2) for i, own in enumerate(Y)]
+    y = [tags + ["vip"] * (i % 2) for i, tags in enumerate(Y)]
     trace = (model := TextTagger()).run(rows, y)
-    assert ["vip" in own for own in trace.labels[-20:]] == [False, True] * 10
+    assert ["vip" in tags for tags in trace.labels[-20:]] == [False, True] * 10
     assert next(iter(model.explain(rows[1], "vip").words_for)) == "plan = b"
 
 
@@ -175,7 +175,7 @@ def test_an_explanation_adds_up_to_the_tags_log_odds():
         model.explain(text, "z")
 
 
-def test_a_cut_is_half_of_f1_and_a_rare_tags_is_the_shared_one():
+def test_a_threshold_is_half_of_f1_and_a_rare_tags_is_the_shared_one():
     table = TextTagger().fit(X[:50], [["a", "b", "c"]] * 50)._fitted.table
     table.tags["hits"][:3], table.tags["claims"][:3] = (4e5, 2e5, 0), (1e6, 1e6, 0)  # F1 0.8, 0.4
     np.testing.assert_allclose(tags.cuts_of(table), [0.35, 0.25, 0.3], atol=1e-4)
@@ -187,7 +187,7 @@ def test_corrections_teach_without_wiping_trust():
         TextTagger(max_error=0.1).fit(*tagged(3000, 1, 0.6)[:2]),
         tagged(900, 2, 0.6),
     )
-    before, said = model.abstains(test).mean(), model.predict(test)
-    wrong = [i for i in range(900) if set(said[i]) != set(y[i])][:20]
+    before, predicted = model.abstains(test).mean(), model.predict(test)
+    wrong = [i for i in range(900) if set(predicted[i]) != set(y[i])][:20]
     model.partial_fit([test[i] for i in wrong], [y[i] for i in wrong])
     assert model.abstains(test).mean() < before + 0.2 < 0.9

@@ -29,7 +29,7 @@ OPTIONS = st.fixed_dictionaries(
 
 @st.composite
 def text_streams(draw):
-    """Streams with empty texts, odd scripts, blank labels, several labels and runs of one."""
+    """Streams with empty texts, odd scripts, blank labels, several labels and streaks of one."""
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     n, n_classes = draw(st.integers(1, 70)), draw(st.sampled_from([1, 2, 7, 8, 30]))
     X, y = texts(n, n_classes, signal=0.7, seed=rng)
@@ -40,14 +40,14 @@ def text_streams(draw):
 
 @settings(max_examples=settings.default.max_examples // 3)
 @given(OPTIONS, text_streams(), st.integers(0, 70))
-def test_run_is_the_loop_and_survives_a_restart_on_every_backend(options, stream, cut):
+def test_run_is_the_loop_and_survives_a_restart_on_every_backend(options, stream, split):
     (X, y), model = stream, TextClassifier(**options, random_state=0)
 
     def three_ways():
         whole, first = clone(model), clone(model)
-        expected, head = columns(whole.run(X, y)), first.run(X[:cut], y[:cut])
+        expected, head = columns(whole.run(X, y)), first.run(X[:split], y[:split])
         second, single = pickle.loads(pickle.dumps(first)), clone(model)
-        np.testing.assert_equal(columns(head, second.run(X[cut:], y[cut:])), expected)
+        np.testing.assert_equal(columns(head, second.run(X[split:], y[split:])), expected)
         np.testing.assert_equal(columns(one_at_a_time(single, X, y)), expected)
         assert repr(whole.status()) == repr(second.status()) == repr(single.status())
         return expected, whole.decide("1e 3f").scores
@@ -121,9 +121,9 @@ def test_every_container_of_texts_gives_the_same_result():
 def test_bad_texts_leave_the_model_as_it_was(bad, message):
     model = TextClassifier().fit(X, Y)
     before = pickle.dumps(model)
-    for call in (model.run, model.partial_fit, lambda X, y: model.predict(X)):
+    for attempt in (model.run, model.partial_fit, lambda X, y: model.predict(X)):
         with pytest.raises(ValueError, match=message):
-            call(bad, ["new", "newer"])
+            attempt(bad, ["new", "newer"])
     assert pickle.dumps(model) == before
 
 
@@ -148,7 +148,7 @@ def test_a_bad_option_is_named_whenever_it_is_set(options):
 
 
 @pytest.mark.parametrize("text", ["", " ?! ", "nothing known here", "\0", "\ud800"])
-def test_a_text_without_known_words_abstains_and_guesses_the_largest_class(backend, text):
+def test_a_text_without_known_words_abstains_and_predicts_the_largest_class(backend, text):
     model = TextClassifier().fit(["b1", "b2", "b3", "a1"], ["big", "big", "big", "small"])
     decision = model.decide(text)
     assert decision.abstain and decision.label == "big" and 0.25 < decision.uncertainty < 0.5
@@ -314,16 +314,16 @@ def test_an_explanation_names_the_telling_words_strongest_first():
         TextClassifier().explain("the bill")
 
 
-def test_suggestions_cover_a_pile_without_labels_and_change_nothing(backend):
+def test_suggestions_cover_a_pool_without_labels_and_change_nothing(backend):
     X, y = texts(300, n_classes=8, signal=1)
-    pile, model = ["", *X, *[X[0]] * 50], TextClassifier()
-    picks = model.suggest(pile, 10)
-    assert len(set(y[picks[picks <= 300] - 1])) >= 7 and len({pile[i] for i in picks} - {""}) == 10
-    assert sorted(model.suggest(pile[:5], 9)) == [0, 1, 2, 3, 4] and not len(model.suggest([], 3))
+    pool, model = ["", *X, *[X[0]] * 50], TextClassifier()
+    picks = model.suggest(pool, 10)
+    assert len(set(y[picks[picks <= 300] - 1])) >= 7 and len({pool[i] for i in picks} - {""}) == 10
+    assert sorted(model.suggest(pool[:5], 9)) == [0, 1, 2, 3, 4] and not len(model.suggest([], 3))
     assert model.status().n_decided == 0
 
 
-def test_suggestions_go_to_what_the_model_doubts():
+def test_suggestions_go_to_where_the_model_is_uncertain():
     X, y = texts(900, n_classes=5, signal=0.8)
     known = np.flatnonzero(y[:500] < 4)
     model = TextClassifier().fit(X[known], y[known])

@@ -1,6 +1,6 @@
 """The text model's blend and calibration, against definitions, SciPy and simulated truth.
 
-The first half calls the Python twins' parts. The second reaches the same steps on every backend,
+The first half calls the reference code's parts. The second reaches those steps on every backend,
 by setting numbers in a model's state.
 """
 
@@ -34,9 +34,9 @@ def prediction_of(scores, views=None):
     return blend.Prediction(views, scores, softmax(scores), int(np.argmax(scores)), True)
 
 
-def doubting(doubt):
+def uncertain_by(uncertainty):
     """Among ten classes, with the first the best."""
-    return prediction_of(np.log([1 - doubt, *[doubt / 9] * 9]))
+    return prediction_of(np.log([1 - uncertainty, *[uncertainty / 9] * 9]))
 
 
 def log_loss(weights, views, y):
@@ -62,7 +62,7 @@ def test_the_views_are_a_linear_score_a_relative_cosine_and_a_log_size(unit):
     norms = (profiles**2).sum(axis=1)
     table = SimpleNamespace(n_classes=4, state=state, sizes=sizes, masses=sizes * unit, norms=norms)
     table.examples, table.blend = None, state
-    found = blend.blend_views(
+    prediction = blend.blend_views(
         table, np.array([unit * coefficients @ document, profiles @ document])
     )
 
@@ -72,9 +72,9 @@ def test_the_views_are_a_linear_score_a_relative_cosine_and_a_log_size(unit):
         for k, n in enumerate(sizes[:3])
     ]
     expected = softmax(np.dot(views, (0.7, 1.9, 0.4)))
-    np.testing.assert_allclose(found.views[:3], views)
-    np.testing.assert_allclose(found.probabilities, [*expected, 0])
-    assert found.best == expected.argmax() and found.has_evidence
+    np.testing.assert_allclose(prediction.views[:3], views)
+    np.testing.assert_allclose(prediction.probabilities, [*expected, 0])
+    assert prediction.best == expected.argmax() and prediction.has_evidence
 
     unknown = blend.blend_views(table, np.zeros((2, 4)))
     assert unknown.best == sizes.argmax() and not unknown.has_evidence
@@ -86,8 +86,10 @@ def test_the_blend_converges_to_the_maximum_likelihood_within_its_bounds(truth):
     views = rng.normal(size=(4000, 5, 3)) + 0.5 * rng.normal(size=(4000, 5, 1))  # they correlate
     y = (views @ truth + rng.gumbel(size=(4000, 5))).argmax(axis=1)
     state = new_state()
-    for own, label in zip(views, y.tolist(), strict=True):
-        blend.fit_blend(state, prediction_of(own @ state["blend_weights"], own), [label])
+    for row_views, label in zip(views, y.tolist(), strict=True):
+        blend.fit_blend(
+            state, prediction_of(row_views @ state["blend_weights"], row_views), [label]
+        )
     np.testing.assert_allclose(state["blend_weights"], best_weights(views, y), atol=0.12)
 
 
@@ -98,19 +100,25 @@ def test_the_blend_converges_to_the_maximum_likelihood_within_its_bounds(truth):
 )
 def test_calibration_finds_the_true_chance_of_an_error(truth):
     rng, state = np.random.default_rng(2), new_state()
-    for doubt in rng.uniform(0.001, 0.7, 12_000):
-        calibration.recalibrate(state, doubting(doubt), rng.random() < truth(doubt))
-    doubts = np.linspace(0.05, 0.6, 12)
-    found = [calibration.uncertainty_of(state, doubting(doubt)) for doubt in doubts]
-    np.testing.assert_allclose(found, truth(doubts), atol=0.05)
+    for uncertainty in rng.uniform(0.001, 0.7, 12_000):
+        calibration.recalibrate(state, uncertain_by(uncertainty), rng.random() < truth(uncertainty))
+    uncertainties = np.linspace(0.05, 0.6, 12)
+    calibrated = [
+        calibration.uncertainty_of(state, uncertain_by(uncertainty))
+        for uncertainty in uncertainties
+    ]
+    np.testing.assert_allclose(calibrated, truth(uncertainties), atol=0.05)
 
 
-def test_the_curve_rises_even_if_the_surest_guesses_are_the_wrong_ones():
-    rng, state, doubts = np.random.default_rng(3), new_state(), np.linspace(0.001, 0.89, 60)
+def test_the_curve_rises_even_if_the_surest_predictions_are_the_wrong_ones():
+    rng, state, uncertainties = np.random.default_rng(3), new_state(), np.linspace(0.001, 0.89, 60)
     for _ in range(10):
-        for doubt in rng.uniform(0.001, 0.89, 300):
-            calibration.recalibrate(state, doubting(doubt), doubt < 0.3)
-        curve = [calibration.uncertainty_of(state, doubting(doubt)) for doubt in doubts]
+        for uncertainty in rng.uniform(0.001, 0.89, 300):
+            calibration.recalibrate(state, uncertain_by(uncertainty), uncertainty < 0.3)
+        curve = [
+            calibration.uncertainty_of(state, uncertain_by(uncertainty))
+            for uncertainty in uncertainties
+        ]
         assert (np.diff(curve) > 0).all() and curve[0] >= 0 and curve[-1] < 0.9
     assert curve[0] > 0.1  # it began at 0
 
@@ -175,13 +183,13 @@ def test_a_model_weighs_its_views_about_as_well_as_hindsight_would(backend):
     model, y = trained(backend), Y[-2000:]
     with use(BACKENDS[-1]):  # only the learning is on trial
         views = views_of(model, X[-2000:])
-    first, own, least = (
+    first, learned, least = (
         log_loss(w, views, y) for w in (POOR_WEIGHTS, weights_of(model), best_weights(views, y))
     )
-    assert own - least < 0.03 and first - least > 0.3
+    assert learned - least < 0.03 and first - least > 0.3
 
 
-def test_a_model_passes_its_doubt_through_the_broken_line(backend):
+def test_a_model_passes_its_uncertainty_through_the_broken_line(backend):
     model, later = trained(backend), X[-100:]
     heights = np.array([0.03, 0.1, 0.2, 0.28, 0.36, 0.45, 0.6, 0.8, 1])
     raw = uncalibrated(model).predict_proba(later)

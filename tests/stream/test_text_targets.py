@@ -13,7 +13,7 @@ from cautious import Decision, MaxI, TextClassifier
 from ..backends import agreed, needs_native, use
 from .examples import WORDS, spelt, texts
 
-pytestmark = needs_native  # the streams are long; the twins are held to these loops at the end
+pytestmark = needs_native  # the streams are long; the last test holds the reference to them
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -29,8 +29,8 @@ def tickets(n, shares, seed, signal=0.35):
     owners = np.where(
         rng.random((n, 12)) < 0.2, rng.integers(len(shares), size=(n, 12)), y[:, None]
     )
-    own = 1000 + 40 * owners + rng.integers(40, size=(n, 12))
-    words = np.where(rng.random((n, 12)) < signal, own, 1000 * rng.random((n, 12)) ** 3)
+    class_words = 1000 + 40 * owners + rng.integers(40, size=(n, 12))
+    words = np.where(rng.random((n, 12)) < signal, class_words, 1000 * rng.random((n, 12)) ** 3)
     return np.array([" ".join(row) for row in WORDS[words.astype(int)]], object), y
 
 
@@ -39,23 +39,23 @@ def both_ways(model, X):
     return model.assess(X), copy.deepcopy(model).run(X, [None] * len(X))
 
 
-def error(found, y):
-    answered = ~found.abstained
-    return (found.labels != y)[answered].sum() / max(answered.sum(), 1)
+def error(assessment, y):
+    answered = ~assessment.abstained
+    return (assessment.labels != y)[answered].sum() / max(answered.sum(), 1)
 
 
-KNOWN, WITH_STRANGERS = [1, 1, 1, 1, 0] * 3, [1] * 15
+KNOWN, WITH_OUT_OF_SCOPE = [1, 1, 1, 1, 0] * 3, [1] * 15
 
 
 def test_the_target_holds_when_a_fifth_of_the_traffic_fits_no_class():
     errors, coverage = [], []
     for seed in range(8):
         model = TextClassifier(max_error=0.05).fit(*tickets(3000, KNOWN, seed))
-        X, y = tickets(2500, WITH_STRANGERS, 100 + seed)
-        is_stranger, ways = y % 5 == 4, both_ways(model, X)
-        errors.append([error(found, y) for found in ways])
-        coverage.append([np.mean(~found.abstained[~is_stranger]) for found in ways])
-        assert np.mean(ways[0].reasons[is_stranger] == "unfamiliar") > 0.7
+        X, y = tickets(2500, WITH_OUT_OF_SCOPE, 100 + seed)
+        is_out_of_scope, ways = y % 5 == 4, both_ways(model, X)
+        errors.append([error(assessment, y) for assessment in ways])
+        coverage.append([np.mean(~assessment.abstained[~is_out_of_scope]) for assessment in ways])
+        assert np.mean(ways[0].reasons[is_out_of_scope] == "unfamiliar") > 0.7
     assert np.max(np.mean(errors, axis=0)) < 0.055 and np.max(errors) < 0.075
     assert np.min(coverage) > 0.55
 
@@ -84,15 +84,15 @@ def test_a_small_batch_is_judged_with_the_recent_traffic_and_a_large_one_alone()
 
 def test_being_asked_the_same_again_is_no_evidence():
     model = TextClassifier(max_error=0.05).fit(*tickets(3000, KNOWN, 0))
-    (X, _), stranger = tickets(400, KNOWN, 1), tickets(1, [0, 0, 0, 0, 1] * 3, 2)[0]
-    once = model.abstains(np.r_[X, stranger])
-    assert (model.abstains(np.r_[X, stranger, X, stranger.repeat(500)])[:401] == once).all()
-    trace = model.run(np.r_[stranger.repeat(1000), X], [None] * 1400)
+    (X, _), out_of_scope = tickets(400, KNOWN, 1), tickets(1, [0, 0, 0, 0, 1] * 3, 2)[0]
+    once = model.abstains(np.r_[X, out_of_scope])
+    assert (model.abstains(np.r_[X, out_of_scope, X, out_of_scope.repeat(500)])[:401] == once).all()
+    trace = model.run(np.r_[out_of_scope.repeat(1000), X], [None] * 1400)
     assert trace.abstained[1000:].mean() < once.mean() + 0.05
 
 
 @pytest.mark.parametrize("change", ["#{:d}: {}", "{1} ref{0}", "{1} {word}"])
-def test_near_copies_among_the_labels_do_not_flatter_the_checks(change):
+def test_near_copies_among_the_labels_do_not_flatter_the_calibration_samples(change):
     errors, coverage = [], []
     for seed in range(4):
         (X, y), rng = tickets(1000, KNOWN, seed, 0.25), np.random.default_rng(seed)
@@ -100,8 +100,8 @@ def test_near_copies_among_the_labels_do_not_flatter_the_checks(change):
         copies = [change.format(m, X[i], word=spelt(m)) for i, m in zip(rows, marks, strict=True)]
         X, y_new = tickets(1500, KNOWN, 100 + seed, 0.25)
         ways = both_ways(TextClassifier(max_error=0.05).fit(copies, y[rows]), X)
-        errors += [error(found, y_new) for found in ways]
-        coverage += [np.mean(~found.abstained) for found in ways]
+        errors += [error(assessment, y_new) for assessment in ways]
+        coverage += [np.mean(~assessment.abstained) for assessment in ways]
     assert np.mean(errors) < 0.055 and np.mean(coverage) > 0.3
 
 
@@ -110,8 +110,8 @@ def test_a_text_with_labels_that_disagree_is_not_trusted():
     for seed in range(5):
         order = np.random.default_rng(seed).permutation(2010)
         rows, labels = np.r_[X, [torn] * 10][order], np.r_[y, [0, 1] * 5][order]
-        found = TextClassifier(max_error=0.05).fit(rows, labels).assess([torn])
-        assert found.abstained[0] and found.probabilities[0, :2].min() > 0.25
+        assessment = TextClassifier(max_error=0.05).fit(rows, labels).assess([torn])
+        assert assessment.abstained[0] and assessment.probabilities[0, :2].min() > 0.25
 
 
 @pytest.mark.parametrize("n", [3000, 20_000])
@@ -139,7 +139,7 @@ def test_max_class_error_holds_for_a_class_that_the_average_hides(limit):
         plain = model.assess(X[5000:])
         ways = both_ways(model.set_params(max_class_error=limit), X[5000:])
         answers = [y[5000:][~f.abstained & (f.labels == 1)] for f in (plain, *ways)]
-        errors.append([[np.sum(own != 1), len(own)] for own in answers])
+        errors.append([[np.sum(truth != 1), len(truth)] for truth in answers])
     wrong, answered = np.sum(errors, axis=0).T
     assert wrong[0] / answered[0] > 0.06 and (wrong / answered)[1:].max() < 0.035
 
@@ -148,9 +148,9 @@ def test_assurance_makes_a_single_fit_safe():
     (X, y), over, coverage = tickets(3000, KNOWN, 999, 0.3), [], []
     for seed in range(30):
         model = TextClassifier(max_error=0.05).fit(*tickets(1500, KNOWN, seed, 0.3))
-        found = [model.set_params(assurance=a).assess(X) for a in (None, 0.9)]
-        over.append(error(found[1], y) > 0.05)
-        coverage.append([np.mean(~each.abstained) for each in found])
+        assessments = [model.set_params(assurance=a).assess(X) for a in (None, 0.9)]
+        over.append(error(assessments[1], y) > 0.05)
+        coverage.append([np.mean(~assessment.abstained) for assessment in assessments])
     usual, assured = np.mean(coverage, axis=0)
     assert sum(over) <= 3 and usual - 0.02 > assured > 0.5
 
@@ -162,8 +162,8 @@ def test_shortlists_hold_the_truth_and_are_short(coverage):
         model = TextClassifier().fit(*tickets(3000, KNOWN, seed, 0.2))
         X, y = tickets(1000, KNOWN, 100 + seed, 0.2)
         lists = model.shortlist(X, coverage=coverage)
-        assert [own[0] for own in lists] == model.predict(X).tolist()
-        held += [label in own for label, own in zip(y, lists, strict=True)]
+        assert [shortlist[0] for shortlist in lists] == model.predict(X).tolist()
+        held += [label in shortlist for label, shortlist in zip(y, lists, strict=True)]
         lengths += map(len, lists)
     assert coverage - 0.005 < np.mean(held) < (1 + coverage) / 2 and 1 < np.mean(lengths) < 6
 
@@ -194,16 +194,16 @@ def test_each_reason():
     (X, y), model = tickets(3000, KNOWN, 0), TextClassifier(max_error=0.05, max_miss={0: 0.02})
     assert model.decide(X[0]).reason == MaxI().decide({0: 1}).reason == "untrained"
     asked = [*tickets(500, [1, 1, 1, 1, 0.1] * 3, 1, 0.3)[0], "", "qqqqq"]
-    found, decisions = model.fit(X, y).assess(asked), [*map(model.decide, asked)]
+    assessment, decisions = model.fit(X, y).assess(asked), [*map(model.decide, asked)]
     every = {None, "no_evidence", "unfamiliar", "unsure", "class_target"}
-    assert {*found.reasons} == {decision.reason for decision in decisions} == every
+    assert {*assessment.reasons} == {decision.reason for decision in decisions} == every
     assert [d.reason is not None for d in decisions] == [d.abstain for d in decisions]
     assert [Decision.from_dict(d.to_dict()).reason for d in decisions] == [
         d.reason for d in decisions
     ]
-    assert (found.abstained == model.abstains(asked)).all() and len(found) == len(asked)
-    np.testing.assert_array_equal(found.probabilities, model.predict_proba(asked))
-    np.testing.assert_array_equal(found.confidence, found.probabilities.max(axis=1))
+    assert (assessment.abstained == model.abstains(asked)).all() and len(assessment) == len(asked)
+    np.testing.assert_array_equal(assessment.probabilities, model.predict_proba(asked))
+    np.testing.assert_array_equal(assessment.confidence, assessment.probabilities.max(axis=1))
     assert len(model.assess([])) == 0 and model.shortlist([]) == []
     assert len(model.shortlist([""])[0]) > 3
 
@@ -224,9 +224,9 @@ def test_a_bad_target_is_named_and_changes_nothing(options):
     X, y = ["red", "green"] * 5, ["x", "y"] * 5
     model = TextClassifier().fit(X, y).set_params(**options)
     before = pickle.dumps(model)
-    for call in (lambda: model.assess(X), lambda: model.fit(X[:4], y[:4])):
+    for attempt in (lambda: model.assess(X), lambda: model.fit(X[:4], y[:4])):
         with pytest.raises(ValueError, match=next(iter(options))):
-            call()
+            attempt()
     assert pickle.dumps(model) == before
 
 
@@ -235,8 +235,8 @@ def test_a_target_on_a_class_that_is_yet_to_come_or_too_small_trusts_no_other():
     model = TextClassifier(max_miss={2: 0.1})
     assert model.run(X[y < 2], y[y < 2]).abstained.all()
     with pytest.warns(UserWarning, match="too few labels of 2"):
-        found = model.fit(X, y).assess(X)
-    assert found.abstained[found.labels != 2].all()
+        assessment = model.fit(X, y).assess(X)
+    assert assessment.abstained[assessment.labels != 2].all()
 
 
 def test_a_model_of_format_1_keeps_its_error_target_and_says_what_it_cannot_show():
@@ -244,7 +244,7 @@ def test_a_model_of_format_1_keeps_its_error_target_and_says_what_it_cannot_show
     asked = ["red thing1 part4", "blue thing2 part9"]
     assert not model.set_params(max_error=0.3).abstains(asked).any()
     with pytest.warns(UserWarning, match="own probabilities"):
-        assert [own[0] for own in model.shortlist(asked)] == ["red", "blue"]
+        assert [shortlist[0] for shortlist in model.shortlist(asked)] == ["red", "blue"]
     with pytest.warns(UserWarning, match="too few labels"):
         assert model.set_params(max_miss={"red": 0.2}).abstains(asked).tolist() == [False, True]
 
@@ -262,8 +262,8 @@ def test_every_backend_gives_the_same_reasons_across_a_restart(tmp_path):
             model.save(tmp_path / "model")
             model = cautious.load(tmp_path / "model")
         reasons += [model.decide(text).reason for text in (*X[290:], *texts(9)[0], f"7 {X[3]}")]
-        checks = model.to_state()["learned"]["monitor"]["history"]["checks"]
-        return [*map(str, reasons)], [*map(str, model.assess(X).reasons)], [*checks.values()]
+        samples = model.to_state()["learned"]["monitor"]["history"]["checks"]
+        return [*map(str, reasons)], [*map(str, model.assess(X).reasons)], [*samples.values()]
 
-    reasons, _, checks = agreed(job, True)
-    assert reasons == job(False)[0] and len({*reasons}) >= 4 and len(checks[0]) < 250
+    reasons, _, samples = agreed(job, True)
+    assert reasons == job(False)[0] and len({*reasons}) >= 4 and len(samples[0]) < 250

@@ -74,14 +74,14 @@ def test_it_matches_logistic_regression_on_words_that_it_never_met():
         texts(500, 8, signal=0.6, seed=1),
         encoder(),
     )
-    vectors = [words.encode([*own]) for own in (X, test)]
+    vectors = [words.encode([*rows]) for rows in (X, test)]
     train, other = (v / np.linalg.norm(v, axis=1, keepdims=True) for v in vectors)
     peer = LogisticRegression(C=30).fit(train, y).score(other, truth)
     model = TextClassifier(encoder=words).fit(X, y)
     assert model.score(reworded(test), truth) > peer - 0.04 > 0.7
     assert TextClassifier().fit(X, y).abstains(reworded(test)).all()
-    found = [own[2] for own in model.explain(test[0]).examples]
-    np.testing.assert_allclose(found, np.sort(train @ other[0])[:-4:-1], atol=0.01)
+    cosines = [cosine for _, _, cosine in model.explain(test[0]).examples]
+    np.testing.assert_allclose(cosines, np.sort(train @ other[0])[:-4:-1], atol=0.01)
 
 
 @needs_native
@@ -91,16 +91,18 @@ def test_an_encoder_that_says_nothing_costs_little():
             return [np.random.default_rng(list(text.encode())).normal(size=32) for text in texts]
 
     (X, y), test = texts(500), texts(1000, seed=1)
-    scores = [TextClassifier(encoder=own).fit(X, y).score(*test) for own in (None, Noise())]
+    scores = [TextClassifier(encoder=option).fit(X, y).score(*test) for option in (None, Noise())]
     assert scores[1] > scores[0] - 0.02
 
 
 @needs_native
-def test_the_target_holds_among_strangers():
+def test_the_target_holds_among_out_of_scope_texts():
     (X, y), (test, truth) = texts(2500, 8, signal=0.7), texts(800, 8, signal=0.7, seed=1)
-    found = TextClassifier(encoder=encoder(), max_error=0.05).fit(X[y < 6], y[y < 6]).assess(test)
-    assert np.mean((found.labels != truth)[~found.abstained]) < 0.065
-    assert found.abstained[truth < 6].mean() < 0.3
+    assessment = (
+        TextClassifier(encoder=encoder(), max_error=0.05).fit(X[y < 6], y[y < 6]).assess(test)
+    )
+    assert np.mean((assessment.labels != truth)[~assessment.abstained]) < 0.065
+    assert assessment.abstained[truth < 6].mean() < 0.3
 
 
 @needs_native
@@ -127,7 +129,7 @@ def test_a_tagger_learns_from_vectors_alone():
     assert why.meaning > 1 and type(why.examples[0][1]) is tuple
 
 
-def test_descriptions_guess_with_no_fit_and_are_not_trusted_until_checked(tmp_path):
+def test_descriptions_predict_with_no_fit_and_are_not_trusted_until_calibrated(tmp_path):
     model, asked = TextClassifier(encoder=encoder(), descriptions=DESCRIPTIONS), [*PLAIN]
     assert model.predict(asked).tolist() == [*DESCRIPTIONS] and model.n_learned_ == 0
     assert (

@@ -83,7 +83,7 @@ class _Capacity(NamedTuple):
 
     @property
     def after_pruning(self) -> "_Capacity":
-        """What a full table is cut back to, so that it is not soon full again."""
+        """What a full table is pruned to, so that it is not soon full again."""
         return _Capacity(self.rows * 3 // 4, self.entries * 3 // 4)
 
     @property

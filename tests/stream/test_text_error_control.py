@@ -17,7 +17,7 @@ from cautious import Decision, MaxI, TextClassifier
 from ..backends import needs_native, use
 from .examples import texts
 
-pytestmark = needs_native  # the streams are long, and test_text.py holds the twins to these loops
+pytestmark = needs_native  # the streams are long; test_text.py holds the reference to these loops
 X, Y = texts(12_000)
 
 
@@ -99,7 +99,7 @@ def test_no_stretch_asks_for_more_than_its_share_plus_20(budget, max_error, seed
     assert asked[0] and model.status().n_asked == asked.sum() >= 0.9 * budget * 600
 
 
-def test_asking_when_in_doubt_beats_asking_at_random():
+def test_asking_when_uncertain_beats_asking_at_random():
     X, y = texts(6000, n_classes=30, signal=0.5)
     asking = TextClassifier(budget=0.1, random_state=0).run(X, y)
     given = np.where(np.random.default_rng(0).random(len(y)) < asking.asked.mean(), y, None)
@@ -263,9 +263,9 @@ def test_abstains_does_not_spend_an_easy_streams_slack_on_a_hard_batch():
     model = TextClassifier(max_error=0.05).fit(*texts(3000, signal=0.7))
     assert model.abstains(texts(1000, signal=0.7, seed=1)[0]).mean() < 0.02
     torn = [f"{0x20 + i % 20:x} {0x40 + i % 19:x} {i % 17:x}" for i in range(1000)]  # two classes
-    doubt = 1 - model.predict_proba(torn).max(axis=1)
-    trusted = doubt[~model.abstains(torn)]
-    assert trusted.sum() <= 0.05 * len(trusted) and doubt.mean() > 0.1
+    uncertainty = 1 - model.predict_proba(torn).max(axis=1)
+    trusted = uncertainty[~model.abstains(torn)]
+    assert trusted.sum() <= 0.05 * len(trusted) and uncertainty.mean() > 0.1
 
 
 def test_complaints_alone_leave_most_of_the_coverage():
