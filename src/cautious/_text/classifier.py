@@ -151,9 +151,10 @@ class TextClassifier(TextModel):
 
         Examples
         --------
-        >>> model = TextClassifier().fit(["red", "green"] * 50, ["stop", "go"] * 50)
-        >>> model.shortlist(["red"])[0][0]
-        'stop'
+        >>> texts = [f"{colour} light {n}" for n in range(100) for colour in ("red", "green")]
+        >>> model = TextClassifier().fit(texts, ["stop", "go"] * 100)
+        >>> model.shortlist(["a red light"], coverage=0.9)
+        [['stop']]
         """
         with lock_of(self):
             probabilities = self._infer(X, TextState.probabilities)
