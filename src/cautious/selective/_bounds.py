@@ -26,10 +26,10 @@ from ..kernels._thresholds import NOTHING
 ROUNDING = 1e-12
 
 # The next three set the order of the tests. They decide the power, and any values would be valid.
-#: The first test is on just enough samples to allow this many mistakes: about 120 at 5%.
-_FIRST_MISTAKES = 2
+#: The first test is on just enough samples to allow this many mistakes: about 90 at 5%.
+_FIRST_MISTAKES = 1
 #: Of the significance level. The rest is shared among the later starts.
-_FIRST_SHARE = 0.5
+_FIRST_SHARE = 0.6
 #: Tests lie one mistake apart, or this share of the mistakes once that is more.
 _FINEST_STEP = 0.01
 
