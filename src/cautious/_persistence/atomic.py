@@ -12,9 +12,9 @@ from typing import BinaryIO
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the path's place once it is whole and on disk. Until then, nothing changes.
+    """Yield a file that takes the path's place once it is complete and on disk.
 
-    A device or a pipe cannot be replaced, so it is written to.
+    Until then, nothing changes. A device or a pipe cannot be replaced, so it is written to.
     """
     if Path(path).exists() and not Path(path).is_file():
         with open(path, "wb") as device:
@@ -41,7 +41,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def _put_in_place(draft: Path, target: Path) -> None:
-    """Windows replaces no file that another program, such as Excel, holds. The work is kept."""
+    """Rename the draft to the target.
+
+    Windows replaces no file that another program, such as Excel, has open. The draft is then kept
+    beside the target, and the error names it.
+    """
     try:
         os.replace(draft, target)
     except PermissionError as error:

@@ -1,4 +1,8 @@
-"""From each older format to the next. A step knows only the two formats, and no class."""
+"""The steps from each older format to the next.
+
+A step knows only the two formats, and no class. Its strings are the saved names of fields, which
+may differ from the names of the attributes that hold them today.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,29 +13,62 @@ from ..kernels._structures import Array
 from .archive import from_json
 from .schema import State, expect, within
 
-_RECORD_FIELDS = (
-    "uncertainty familiarity is_repeat is_answered lacks key is_decision weight is_wrong is_change "
-    "probability"
+#: Format 1 summed a text model's predictions in bins of uncertainty, so many to each halving.
+_N_BINS = 192
+_BINS_PER_OCTAVE = 12
+_MAX_UNBINNED = 1e5  # rows made from one histogram; only a damaged file has more
+_GOLDEN_RATIO = 0.6180339887  # the fractional parts of its multiples are evenly mixed
+#: Of format 2's records of predictions, the fields whose neutral value is 0.
+_ZERO_FIELDS = (
+    "uncertainty",
+    "familiarity",
+    "is_repeat",
+    "is_answered",
+    "lacks",
+    "key",
+    "is_decision",
+    "weight",
+    "is_wrong",
+    "is_change",
+    "probability",
 )
-
+_TALLIES = "decided", "answered", "checked", "wrong", "checked_squares", "wrong_squares"
+#: The scalars of a text model whose name in format 2 does not follow from that in format 1.
+_RENAMED_SCALARS = {
+    "pace.last": "last_label",
+    "budget.peers": "latest",
+    "budget.n_placed": "n_ranked",
+    "audit.worse": "cusum_worse",
+    "audit.better": "cusum_better",
+}
 #: Of a node in format 3: all are 0 but the last, which says that it has grounds for a prediction.
 _NEUTRAL_COVARIATES = np.array([0, 0, 0, 0, 1], np.float32)
 
 
 def migrated(version: int, description: Any, arrays: dict[str, Array]) -> State:
-    """The state, in the current format, of a file's description and arrays."""
-    state = from_json({"record": _as_records(description) if version == 1 else description}, arrays)
+    """Return the state, in the current format, of a file's description and arrays."""
+    if version == 1:
+        description = _retag_format_1(description)
+    state = from_json({"record": description}, arrays)
     for step in _STEPS[version - 1 :]:
         state = step(state, arrays)
     return state
 
 
-def _as_records(description: Any) -> Any:
-    """Format 1 tagged each part of a graph model by its type, and a matrix's parts by place."""
+# From format 1 to format 2
+
+
+def _retag_format_1(description: Any) -> Any:
+    """Return format 1's JSON with the tags of later formats.
+
+    Format 1 tagged each part of a graph model by its type, and listed a matrix's parts in order.
+    """
 
     def convert(saved: Any) -> Any:
+        if isinstance(saved, list):
+            return [convert(item) for item in saved]
         if not isinstance(saved, dict):
-            return [*map(convert, saved)] if isinstance(saved, list) else saved
+            return saved
         ((tag, content),) = saved.items()
         if tag == "csr":
             content = dict(zip(("data", "indices", "indptr", "shape"), content, strict=True))
@@ -54,108 +91,118 @@ def _from_1(state: State, arrays: dict[str, Array]) -> State:
 
 
 def _graph_from_1(old: State) -> State:
-    infer = old["infer"]
-    for variant in filter(None, [infer.get("usual"), infer.get("cold")]):
-        variant["stack"]["features"]["encoder"]["tokenizer"] = 1
-        variant["stack"]["features"]["meanings"] = []
-        variant["stack"] |= dict.fromkeys(("columns", "trees", "rest"))
-        for step in variant["stack"]["rounds"]:
-            step["beliefs"] = None
-        linear = variant["stack"]["linear"]
-        linear |= {name: {"view": view, "model": model} for name, (view, model) in linear.items()}
-        # The probability of a label that was missed is known only between two classes.
-        confidence, is_right = variant["confidence"], variant["guesses"] == variant["labels"]
-        missed = (1 - confidence) * (len(old["names"]) == 2)
-        variant["of_label"] = np.where(is_right, confidence, missed)
-        variant["traits"] = None
-    if "usual" in infer:
-        infer |= dict.fromkeys(("centroids", "traits", "precisions", "unlinked"))
-        infer["served_by"] = np.zeros(len(infer["labels"]), np.uint8)
+    inference = old["infer"]
+    is_node_classifier = "usual" in inference
+    if is_node_classifier:
+        for variant in filter(None, [inference["usual"], inference.get("cold")]):
+            _upgrade_variant(variant, n_classes=len(old["names"]))
+        inference |= dict.fromkeys(("centroids", "traits", "precisions", "unlinked"))
+        inference["served_by"] = np.zeros(len(inference["labels"]), np.uint8)
     else:
-        infer["encoder"]["tokenizer"] = 1
-    return {"classes": old["names"], "inference": infer, "encoder": None}
+        inference["encoder"]["tokenizer"] = 1
+    return {"classes": old["names"], "inference": inference, "encoder": None}
+
+
+def _upgrade_variant(variant: State, n_classes: int) -> None:
+    """Add format 2's fields to one of a `NodeClassifier`'s stacks and its held-out predictions."""
+    stack = variant["stack"]
+    stack["features"]["encoder"]["tokenizer"] = 1
+    stack["features"]["meanings"] = []
+    stack |= dict.fromkeys(("columns", "trees", "rest"))
+    for step in stack["rounds"]:
+        step["beliefs"] = None
+    linear = stack["linear"]
+    linear |= {name: {"view": view, "model": model} for name, (view, model) in linear.items()}
+
+    # The probability of a label that was missed is known only between two classes.
+    confidence = variant["confidence"]
+    of_missed_label = 1 - confidence if n_classes == 2 else np.zeros_like(confidence)
+    is_right = variant["guesses"] == variant["labels"]
+    variant["of_label"] = np.where(is_right, confidence, of_missed_label)
+    variant["traits"] = None
 
 
 def _stream_from_1(old: State, arrays: dict[str, Array]) -> State:
-    new = {"classes": old["labels"], "table": arrays | {"max_memory": old["max_memory"]}}
-    new["tokenizer"] = 1
-    if "pace.unit" not in arrays:
+    table: State = arrays | {"max_memory": old["max_memory"]}
+    new = {"classes": old["labels"], "table": table, "tokenizer": 1}
+    is_text_classifier = "pace.unit" in arrays
+    if not is_text_classifier:
         return new
-    names = {"pace.last": "last_label", "budget.peers": "latest", "budget.n_placed": "n_ranked"}
-    names |= {"audit.worse": "cusum_worse", "audit.better": "cusum_better"}
-    new["table"]["state"] = {
-        names.get(name, name.removeprefix("pace.").removeprefix("budget.").replace(".", "_")): array
-        for name, array in arrays.items()
-    }
-    new["table"]["state"] |= {"cusum_corrections": np.zeros(()), "corrections": np.zeros(())}
-    new["table"] |= {
-        "sketches": np.zeros(0, np.int64),
-        "entries": None,
-        "tags": None,
-        "examples": None,
-    }
-    return new | {
-        "monitor": _monitor_from_1(arrays),
-        "columns": None,
-        "indicator": None,
-        "encoder": None,
-    }
+    table["state"] = {_scalar_name(name): array for name, array in arrays.items()}
+    table["state"] |= {"cusum_corrections": np.zeros(()), "corrections": np.zeros(())}
+    table["sketches"] = np.zeros(0, np.int64)
+    table |= dict.fromkeys(("entries", "tags", "examples"))
+    new["monitor"] = _monitor_from_1(arrays)
+    return new | dict.fromkeys(("columns", "indicator", "encoder"))
+
+
+def _scalar_name(old: str) -> str:
+    regular = old.removeprefix("pace.").removeprefix("budget.").replace(".", "_")
+    return _RENAMED_SCALARS.get(old, regular)
 
 
 def _monitor_from_1(arrays: dict[str, Array]) -> State:
-    """Format 1 summed guesses in 192 bins of uncertainty. Deal them out again, one to a row."""
-    middles = np.array([(1 - (b % 12 + 0.5) / 24) / 2 ** (b // 12) for b in range(192)])
-    checks, guesses = [], []
+    """Turn format 1's histograms of predictions back into records, each at its bin's middle."""
+    middles = np.array([_bin_middle(number) for number in range(_N_BINS)])
+    samples, predictions = [], []
     for is_repeat, kind in enumerate(("new", "repeat")):
-        checked, wrong, squares, latest = (
-            within(arrays[f"audit.{kind}.{name}"], 0, 1e100).reshape(192)
+        labelled, wrong, squares, latest = (
+            within(arrays[f"audit.{kind}.{name}"], 0, 1e100).reshape(_N_BINS)
             for name in ("checked", "wrong", "squares", "latest")
         )
-        weights = np.divide(squares, checked, out=np.ones(192), where=checked * squares > 0)
-        for is_wrong, sums in enumerate((np.maximum(checked - wrong, 0), wrong)):
-            bins = _dealt(sums / weights)
-            checks += [(middles[b], is_repeat, max(weights[b], 1), is_wrong) for b in bins]
-        guesses += [
-            (middles[b], is_repeat, 2 * n + is_repeat, 0) for n, b in enumerate(_dealt(latest))
-        ]
+        weights = np.divide(squares, labelled, out=np.ones(_N_BINS), where=labelled * squares > 0)
+        right = np.maximum(labelled - wrong, 0)
+        for is_wrong, weight_sums in enumerate((right, wrong)):
+            for number in _unbinned(weight_sums / weights):
+                samples.append((middles[number], is_repeat, max(weights[number], 1), is_wrong))
+        for position, number in enumerate(_unbinned(latest)):
+            distinct_key = 2 * position + is_repeat
+            predictions.append((middles[number], is_repeat, distinct_key, 0))
 
-    def columns(rows: list[Any], *names: str) -> State:
-        mixed = np.argsort(np.arange(len(rows)) * 0.6180339887 % 1)  # since age goes by place
-        known = np.array(rows, np.float32).reshape(len(rows), len(names))[mixed].T
-        zeros = np.zeros(len(rows), np.float32)
-        blank = dict.fromkeys(_RECORD_FIELDS.split(), zeros) | {
-            "guess": zeros - 1,
-            "label": zeros - 1,
-        }
-        return blank | dict(zip(names, known, strict=True))
-
-    tally = "decided", "answered", "checked", "wrong", "checked_squares", "wrong_squares"
-    tallies = [[arrays[f"audit.{span}.{name}"] for name in tally] for span in ("ever", "recent")]
+    tallies = [[arrays[f"audit.{span}.{name}"] for name in _TALLIES] for span in ("ever", "recent")]
     history = {
-        "checks": columns(checks, "uncertainty", "is_repeat", "weight", "is_wrong"),
-        "older": columns([]),
-        "guesses": columns(guesses, "uncertainty", "is_repeat", "key", "guess"),
+        "checks": _record_columns(samples, "uncertainty", "is_repeat", "weight", "is_wrong"),
+        "older": _record_columns([]),
+        "guesses": _record_columns(predictions, "uncertainty", "is_repeat", "key", "guess"),
         "tallies": np.array(tallies),
         "cusum": float(arrays["audit.over"]),
-        "n_checked": len(checks),
+        "n_checked": len(samples),
         "n_unchecked": 0,
     }
-    cuts = dict.fromkeys(("uncertainty", "familiarity", "by_class", "ceilings"), np.zeros(2))
-    entries: State = {"guesses": columns([]), "checks": columns([]), "is_after_fit": False}
-    entries["alarms"] = np.zeros((3, 3))
-    return entries | {
+    return {
+        "guesses": _record_columns([]),
+        "checks": _record_columns([]),
+        "is_after_fit": False,
+        "alarms": np.zeros((3, 3)),
         "history": history,
-        "cuts": cuts,
-        "clock": np.array([0, 1, 0.0]),
-    }  # a review is due
+        "cuts": dict.fromkeys(("uncertainty", "familiarity", "by_class", "ceilings"), np.zeros(2)),
+        "clock": np.array([0, 1, 0.0]),  # the thresholds are due to be computed
+    }
 
 
-def _dealt(counts: Array) -> Array:
-    """Each bin, about as many times as its count."""
-    expect(counts.sum() < 1e5, "there are too many guesses")
-    return np.repeat(
-        np.arange(len(counts)), np.diff(counts.cumsum().round(), prepend=0).astype(int)
-    )
+def _bin_middle(number: int) -> float:
+    octave, step = divmod(number, _BINS_PER_OCTAVE)
+    return (1 - (step + 0.5) / (2 * _BINS_PER_OCTAVE)) / 2**octave
+
+
+def _unbinned(counts: Array) -> Array:
+    """Return each bin's number, about as many times as its fractional count."""
+    expect(counts.sum() < _MAX_UNBINNED, "there are too many predictions")
+    whole_counts = np.diff(counts.cumsum().round(), prepend=0).astype(int)
+    return np.repeat(np.arange(len(counts)), whole_counts)
+
+
+def _record_columns(rows: list[Any], *names: str) -> State:
+    """Return records by field, given rows of the fields `names`. The other fields are neutral."""
+    # A record's position is its age, which must not follow its uncertainty.
+    shuffled = np.argsort(np.arange(len(rows)) * _GOLDEN_RATIO % 1)
+    given = np.array(rows, np.float32).reshape(len(rows), len(names))[shuffled].T
+    zeros = np.zeros(len(rows), np.float32)
+    neutral = dict.fromkeys(_ZERO_FIELDS, zeros) | {"guess": zeros - 1, "label": zeros - 1}
+    return neutral | dict(zip(names, given, strict=True))
+
+
+# From format 2 to format 3
 
 
 def _from_2(state: State, arrays: dict[str, Array]) -> State:

@@ -1,4 +1,4 @@
-"""What the state of every model holds, and its way to a file and back."""
+"""The base class of models that can be saved, and the reading of a file's state."""
 
 import copy
 import json
@@ -28,23 +28,29 @@ _MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError
 
 
 class SavedModel(BaseEstimator, ABC):
-    """A model with a written schema."""
+    """A model whose fitted state has a schema, so that it can be saved without pickle."""
 
     @abstractmethod
     def _dump(self, parameters: State) -> State | None:
-        """What the model has learned. It may put its parameters in a plainer form."""
+        """Return the fitted state, or None. It may replace `parameters` by plainer values."""
 
     @abstractmethod
     def _restore(self, learned: State) -> bool:
-        """Check what `_dump` gave, and take it up. Returns whether the model reads texts."""
+        """Validate and adopt what `_dump` returned. Return whether the model reads texts."""
 
     @property
     def _tokenizer(self) -> int:
-        """The version that the model learned with, or will."""
+        """The version of the tokenizer that the model was fitted with, or will be."""
         return TOKENIZER_VERSION
 
     def to_state(self) -> dict[str, Any]:
-        """The model as nested dicts and lists of arrays and plain values, which `save` writes."""
+        """Return the model as nested dicts and lists of arrays and plain values.
+
+        Returns
+        -------
+        dict
+            What `save` writes, and `from_state` takes.
+        """
         if not type(self).__module__.startswith("cautious."):
             name = type(self).__name__
             raise ValueError(
@@ -58,20 +64,29 @@ class SavedModel(BaseEstimator, ABC):
             parameters["encoder"] = learned["encoder"]["name"]
         elif parameters.get("encoder") is not None:
             parameters["encoder"] = encoder_name(parameters["encoder"])
-        versions = {
+        return {
             "written_by": __version__,
             "tokenizer": self._tokenizer,
             "unicode": UNICODE_VERSION if self._tokenizer == 1 else PINNED_UNICODE,
+            "parameters": parameters,
+            "learned": learned,
         }
-        return versions | {"parameters": parameters, "learned": learned}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
-        """The model that `to_state` described. A state that makes no sense is a ValueError."""
+        """Rebuild a model from its state.
+
+        Parameters
+        ----------
+        state : dict
+            As `to_state` returns it. A state that is not valid raises a ValueError.
+        """
         try:
             model = cls._from_parameters(state["parameters"])
-            if state["learned"] is not None and model._restore(state["learned"]):
-                _check_tokenizer(state, model._tokenizer)
+            if state["learned"] is not None:
+                reads_texts = model._restore(state["learned"])
+                if reads_texts:
+                    _check_tokenizer(state, model._tokenizer)
         except _MALFORMED as error:
             raise ValueError(f"it is damaged: {error!r:.200}") from error
         return model
@@ -81,7 +96,14 @@ class SavedModel(BaseEstimator, ABC):
         return cls(**parameters)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file, for `cautious.load`. An older file is replaced in one step."""
+        """Write the model to a file, for `cautious.load`.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. An existing one is replaced in one step, so a failure leaves it whole.
+        """
+        # The description is made last, but has its name and its place in the file reserved.
         arrays = {"kind": as_bytes(type(self).__name__), "description": as_bytes("")}
         description = to_json(self.to_state(), arrays)["record"]
         text = json.dumps(description, allow_nan=False, separators=(",", ":"))
@@ -93,24 +115,27 @@ def as_bytes(text: str) -> Array:
 
 
 def as_c_strings(labels: Iterable[Any]) -> Array:
-    """Each label's `str`, ending in a zero byte."""
+    """Return the labels as one array of bytes: each one's `str`, and then a zero."""
     return as_bytes("".join(str(label).replace("\0", "\\0") + "\0" for label in labels))
 
 
 def read_state(path: str | os.PathLike[str]) -> tuple[str, State]:
-    """The name of a saved model's class, and its state in the current format."""
+    """Return the name of a saved model's class, and its state in the current format."""
     version, arrays = archive.read(path)
     try:
-        kind, text = (arrays.pop(name).tobytes() for name in ("kind", "description"))
-        return kind.decode("latin-1"), migrated(version, json.loads(text), arrays)
+        class_name = arrays.pop("kind").tobytes().decode("latin-1")
+        description = json.loads(arrays.pop("description").tobytes())
+        return class_name, migrated(version, description, arrays)
     except _MALFORMED as error:
         raise ValueError(f"it is damaged: {error!r:.200}") from error
 
 
 def _check_tokenizer(state: Mapping[str, Any], tokenizer: int) -> None:
+    """Warn if tokenizer 1, which follows Python's Unicode tables, now has older ones."""
     expect(state["tokenizer"] == tokenizer, "its tokenizer is unknown")
-    saved, own = ([*map(int, v.split("."))] for v in (state["unicode"], UNICODE_VERSION))
-    if tokenizer == 1 and saved > own:
+    saved = [int(part) for part in state["unicode"].split(".")]
+    current = [int(part) for part in UNICODE_VERSION.split(".")]
+    if tokenizer == 1 and saved > current:
         warn(
             f"the model was saved under Unicode {'.'.join(map(str, saved))}, and this Python has "
             f"{UNICODE_VERSION}, so characters added since then are read as spaces",

@@ -21,25 +21,31 @@ Sizes = dict[str, int]
 
 
 class Part(NamedTuple):
+    """How one field is validated and built when loading, and made plain when saving."""
+
     load: Callable[[Any, Sizes], Any]
     dump: Callable[[Any], Any] = lambda value: value
     attribute: str | None = None  # where its owner keeps it, if not under its saved name
 
     def at(self, attribute: str) -> "Part":
+        """Return this part for an attribute whose name differs from the saved one."""
         return self._replace(attribute=attribute)
 
 
 def expect(holds: Any, problem: str) -> None:
+    """Raise a ValueError unless a condition on a saved state holds."""
     if not holds:
         raise ValueError(problem)
 
 
-def _measure(length: int, wanted: int | str | None, sizes: Sizes) -> None:
-    wanted = sizes.setdefault(wanted, length) if isinstance(wanted, str) else wanted
+def _check_length(length: int, wanted: int | str | None, sizes: Sizes) -> None:
+    if isinstance(wanted, str):
+        wanted = sizes.setdefault(wanted, length)
     expect(wanted in (None, length), "a field has the wrong length")
 
 
 def within(values: Array, low: float, high: float) -> Array:
+    """Return the values, which must lie from `low` to `high`. NaN never does."""
     expect(((low <= values) & (values <= high)).all(), "an array is out of range")
     return values
 
@@ -47,22 +53,27 @@ def within(values: Array, low: float, high: float) -> Array:
 def array(
     dtype: Any, *shape: int | str | None, low: float = -1e308, high: float | str = 1e308
 ) -> Part:
-    """None is any length. A name for `high` is a length that the values stay below."""
+    """An array whose values lie from `low` to `high`.
+
+    Each dimension is a length, the name of one, or None for any. If `high` is the name of a length,
+    the values must stay below that length.
+    """
 
     def load(saved: Any, sizes: Sizes) -> Array:
         has_form = np.can_cast(saved.dtype, dtype) and saved.ndim == len(shape)
         expect(has_form, "an array is malformed")
         for length, wanted in zip(saved.shape, shape, strict=True):
-            _measure(length, wanted, sizes)
+            _check_length(length, wanted, sizes)
         highest = sizes[high] - 1 if isinstance(high, str) else high
-        within(np.array([saved.min(), saved.max()] if saved.size else [], float), low, highest)
+        if saved.size:
+            within(np.array([saved.min(), saved.max()], float), low, highest)
         return saved.astype(dtype)
 
     return Part(load, lambda value: np.array(value, dtype))
 
 
 def checked(check: Callable[..., Any], *limits: Any) -> Part:
-    """A plain value, by one of the checks on users' arguments."""
+    """A plain value, validated by one of the functions that validate users' arguments."""
     return Part(lambda saved, _: check(saved, "a field", *limits))
 
 
@@ -77,6 +88,7 @@ def position(length: str) -> Part:
 
 
 def optional(part: Part) -> Part:
+    """A part, or None."""
     return Part(
         lambda saved, sizes: None if saved is None else part.load(saved, sizes),
         lambda value: None if value is None else part.dump(value),
@@ -84,15 +96,17 @@ def optional(part: Part) -> Part:
 
 
 def listed(part: Part, length: int | str | None = None, kind: type = list) -> Part:
+    """A sequence of one part, which is loaded as the type `kind`."""
+
     def load(saved: Any, sizes: Sizes) -> Any:
-        _measure(len(saved), length, sizes)
+        _check_length(len(saved), length, sizes)
         return kind(part.load(item, sizes) for item in saved)
 
-    return Part(load, lambda items: [*map(part.dump, items)])
+    return Part(load, lambda items: [part.dump(item) for item in items])
 
 
 def mapped(part: Part) -> Part:
-    """A dict from any values."""
+    """A dict from any saved values to one part."""
     return Part(
         lambda saved, sizes: {key: part.load(item, sizes) for key, item in saved.items()},
         lambda items: {key: part.dump(item) for key, item in items.items()},
@@ -105,7 +119,7 @@ def numbered(length: str | None = None) -> Part:
     def load(saved: Any, sizes: Sizes) -> dict[Any, int]:
         index = {value: number for number, value in enumerate(saved)}
         expect(len(index) == len(saved), "a value is repeated")
-        _measure(len(index), length, sizes)
+        _check_length(len(index), length, sizes)
         return index
 
     return Part(load, list)
@@ -116,7 +130,11 @@ def record(build: Callable[..., Any], /, **fields: Part) -> Part:
 
     def load(saved: Any, outer: Sizes) -> Any:
         sizes = outer.copy()
-        return build(**{f.attribute or n: f.load(saved[n], sizes) for n, f in fields.items()})
+        arguments = {
+            field.attribute or name: field.load(saved[name], sizes)
+            for name, field in fields.items()
+        }
+        return build(**arguments)
 
     def dump(value: Any) -> dict[str, Any]:
         get = value.__getitem__ if isinstance(value, dict) else value.__getattribute__
@@ -127,11 +145,17 @@ def record(build: Callable[..., Any], /, **fields: Part) -> Part:
 
 def one_of(**kinds: tuple[type, Part]) -> Part:
     """One of several records, whose name is saved as its field "type"."""
-    names = {kind: name for name, (kind, _) in kinds.items()}
-    return Part(
-        lambda saved, sizes: kinds[saved["type"]][1].load(saved, sizes),
-        lambda value: {"type": (name := names[type(value)]), **kinds[name][1].dump(value)},
-    )
+    names = {cls: name for name, (cls, _) in kinds.items()}
+    parts = {name: part for name, (_, part) in kinds.items()}
+
+    def load(saved: Any, sizes: Sizes) -> Any:
+        return parts[saved["type"]].load(saved, sizes)
+
+    def dump(value: Any) -> dict[str, Any]:
+        name = names[type(value)]
+        return {"type": name, **parts[name].dump(value)}
+
+    return Part(load, dump)
 
 
 def kind(build: type, /, **fields: Part) -> tuple[type, Part]:
@@ -149,10 +173,16 @@ def _matrix(data: Array, indices: Array, indptr: Array, shape: tuple[int, int]) 
 
 
 VALUE = Part(lambda saved, _: saved)  # a user's label, id or name
-FLAG, NUMBER = checked(_checks.switch), checked(_checks.real_number, 0, 1e308)
+FLAG = checked(_checks.switch)
+NUMBER = checked(_checks.real_number, 0, 1e308)
 COUNT = checked(_checks.whole_number, 0, _checks.MAX_INT32)
 SEED = checked(_checks.whole_number, 0, 2**64 - 1)
 CLASSES = Part(_classes, list)
 POSITIONS = array(np.int64, None, low=0, high=_checks.MAX_INT32)
-_DATA, _SHAPE = array(np.float64, None), listed(COUNT, 2, tuple)
-MATRIX = record(_matrix, data=_DATA, indices=POSITIONS, indptr=POSITIONS, shape=_SHAPE)
+MATRIX = record(
+    _matrix,
+    data=array(np.float64, None),
+    indices=POSITIONS,
+    indptr=POSITIONS,
+    shape=listed(COUNT, 2, tuple),
+)

@@ -1,4 +1,4 @@
-"""Settings for work made of many small float32 products."""
+"""BLAS settings for work that is made of many small float32 products."""
 
 import threading
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
 _lock = threading.Lock()
-_limits: list[Any] = []
+_limits: list[Any] = []  # one for each thread that is inside `small_products`
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Making matrices. Users' sparse ones are checked before SciPy's compiled code trusts them."""
+"""Making matrices, and validating users' sparse ones before SciPy's compiled code trusts them."""
 
 import math
 from typing import Any
@@ -9,9 +9,11 @@ from scipy import sparse
 from ..kernels import _checks
 from ..kernels._structures import Array
 
+_CACHE_LINE = 64  # bytes
+
 
 def sparse_rows(matrix: Any, name: str) -> sparse.csr_array:
-    """Any sparse matrix as CSR with sound indices, which may be unsorted or repeated.
+    """Return any sparse matrix as CSR with valid indices, which may be unsorted or repeated.
 
     A CSR input shares its memory with the result, so copy it before any change in place.
     """
@@ -21,17 +23,24 @@ def sparse_rows(matrix: Any, name: str) -> sparse.csr_array:
         raise ValueError(f"{name} has shape {matrix.shape}; the limit is 2**31 - 1 either way")
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {matrix.dtype.name}")
-    if matrix.format not in ("csr", "csc"):
-        if matrix.format == "bsr":
-            matrix = matrix.copy()
-            matrix.check_format(full_check=True)
-        entries = matrix.tocoo()
-        rows = _checks.integers(entries.row, f"{name}.row", 0, matrix.shape[0] - 1)
-        columns = _checks.integers(entries.col, f"{name}.col", 0, matrix.shape[1] - 1)
-        # Converting adds repeats, which would overflow a narrow integer.
-        data = entries.data if matrix.dtype == bool else entries.data.astype(np.float64)
-        return sparse.csr_array((data, (rows, columns)), shape=matrix.shape)
+    if matrix.format in ("csr", "csc"):
+        return _from_compressed(matrix, name)
+    return _from_coordinates(matrix, name)
 
+
+def _from_coordinates(matrix: Any, name: str) -> sparse.csr_array:
+    if matrix.format == "bsr":
+        matrix = matrix.copy()
+        matrix.check_format(full_check=True)
+    entries = matrix.tocoo()
+    rows = _checks.integers(entries.row, f"{name}.row", 0, matrix.shape[0] - 1)
+    columns = _checks.integers(entries.col, f"{name}.col", 0, matrix.shape[1] - 1)
+    # Converting adds up duplicate entries, which would overflow a narrow integer.
+    data = entries.data if matrix.dtype == bool else entries.data.astype(np.float64)
+    return sparse.csr_array((data, (rows, columns)), shape=matrix.shape)
+
+
+def _from_compressed(matrix: Any, name: str) -> sparse.csr_array:
     n_major, n_minor = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
     if len(matrix.indptr) != n_major + 1 or len(matrix.data) != len(matrix.indices):
         raise ValueError(f"{name} is corrupt: the lengths of its indptr, indices and data differ")
@@ -43,41 +52,45 @@ def sparse_rows(matrix: Any, name: str) -> sparse.csr_array:
 
 
 def is_read_only_csr(matrix: Any) -> bool:
-    """Whether a user's matrix is one that, if canonical, needs no copy."""
-    is_csr = sparse.issparse(matrix) and matrix.format == "csr"
-    arrays = (matrix.data, matrix.indices, matrix.indptr) if is_csr else ()
-    return is_csr and not any(array.flags.writeable for array in arrays)
+    """Return whether a user's matrix is one that, if canonical, needs no copy."""
+    if not sparse.issparse(matrix) or matrix.format != "csr":
+        return False
+    return not any(array.flags.writeable for array in (matrix.data, matrix.indices, matrix.indptr))
 
 
 def canonical_copy(matrix: sparse.csr_array) -> sparse.csr_array:
-    """A float64 copy with sorted indices, repeats added and no stored zero."""
+    """Return a float64 copy with sorted indices, duplicates added up and no stored zero."""
     parts = matrix.data.astype(np.float64), matrix.indices.copy(), matrix.indptr.copy()
     result = sparse.csr_array(parts, shape=matrix.shape)
     result.sum_duplicates()
     result.eliminate_zeros()
-    if matrix.dtype == bool:  # repeats of True are still True
+    if matrix.dtype == bool:  # duplicates of True are still True
         result.data[:] = 1
     return result
 
 
 def from_dense(array: Array) -> sparse.csr_array:
-    """As ``csr_array(array)``, in a fifth of the time. NaN is stored."""
-    is_stored, index = array != 0, np.int32 if array.size < 2**31 else np.int64
-    indptr = np.zeros(len(array) + 1, index)
+    """Return ``csr_array(array)``, in a fifth of the time. NaN is stored."""
+    is_stored = array != 0
+    index_type = np.int32 if array.size < 2**31 else np.int64
+    indptr = np.zeros(len(array) + 1, index_type)
     np.cumsum(np.count_nonzero(is_stored, axis=1), out=indptr[1:])
-    columns = np.broadcast_to(np.arange(array.shape[1], dtype=index), array.shape)
+    columns = np.broadcast_to(np.arange(array.shape[1], dtype=index_type), array.shape)
     return sparse.csr_array((array[is_stored], columns[is_stored], indptr), shape=array.shape)
 
 
 def stacked(parts: list[sparse.csr_array], axis: int) -> sparse.csr_array:
-    """SciPy's `vstack` or `hstack`, which are slow even for one part."""
+    """Stack matrices along an axis. SciPy's `vstack` and `hstack` are slow even for one part."""
     parts = [part for part in parts if part.shape[axis]] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
     stack = sparse.hstack if axis else sparse.vstack
-    return parts[0] if len(parts) == 1 else stack(parts, format="csr")
+    return stack(parts, format="csr")
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
-    """Zeros that start a cache line, so that a row which is fetched at random spans the fewest."""
-    memory = np.zeros((size := math.prod(shape)) + 64, dtype)
-    start = -memory.ctypes.data % 64 // memory.itemsize
-    return memory[start : start + size].reshape(shape)
+    """Return zeros that start on a cache line, so that a row fetched at random spans the fewest."""
+    size = math.prod(shape)
+    buffer = np.zeros(size + _CACHE_LINE, dtype)
+    start = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
+    return buffer[start : start + size].reshape(shape)

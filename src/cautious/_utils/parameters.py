@@ -9,7 +9,7 @@ from ..kernels import _checks
 
 
 def draw_seed(random_state: Any) -> int:
-    """A 64-bit seed from None, an integer, or a NumPy Generator or RandomState."""
+    """Return a 64-bit seed from None, an integer, or a NumPy Generator or RandomState."""
     if not isinstance(random_state, np.random.Generator | np.random.RandomState):
         if random_state is not None:
             _checks.whole_number(random_state, "random_state", 0)
@@ -18,12 +18,14 @@ def draw_seed(random_state: Any) -> int:
 
 
 def encoder_name(encoder: Any) -> str | None:
-    """A name on the hub or a folder's absolute path. An object that encodes has no name."""
+    """Return an encoder's name on the hub or its folder's absolute path, or None for an object."""
     if isinstance(encoder, str | os.PathLike):
-        if isinstance(name := os.fspath(encoder), str) and name.strip():
-            is_path = not isinstance(encoder, str) or name.startswith((".", "~"))
-            is_path = is_path or os.path.exists(name)
-            return os.path.abspath(os.path.expanduser(name)) if is_path else name
+        name = os.fspath(encoder)
+        if isinstance(name, str) and name.strip():
+            looks_like_path = not isinstance(encoder, str) or name.startswith((".", "~"))
+            if looks_like_path or os.path.exists(name):
+                return os.path.abspath(os.path.expanduser(name))
+            return name
     elif callable(getattr(encoder, "encode", None)) and not isinstance(encoder, type):
         return None
     raise ValueError(

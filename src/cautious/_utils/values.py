@@ -10,7 +10,7 @@ from ..kernels._structures import Array
 
 
 def is_missing(value: Any) -> bool:
-    """Whether a label, id or attribute is None, NaN, NaT or pandas' NA."""
+    """Return whether a label, id or attribute is None, NaN, NaT or pandas' NA."""
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
     pandas = sys.modules.get("pandas")
@@ -18,34 +18,36 @@ def is_missing(value: Any) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """A NumPy number or string as Python's own."""
+    """Return a NumPy number or string as the built-in type, and anything else as it is."""
     return value.item() if isinstance(value, np.number | np.bool_ | np.character) else value
 
 
 def as_frame(table: Any) -> Any:
-    """A pyarrow table, whose `columns` are no names, as a DataFrame. Anything else as it is."""
+    """Convert a pyarrow table, whose `columns` are not names, to pandas. Leave anything else."""
     if type(table).__module__.startswith("pyarrow") and hasattr(table, "column_names"):
         return table.to_pandas(integer_object_nulls=True)
     return table
 
 
 def as_objects(values: Any) -> Array:
-    """A column or table as an array, with integers beside a missing value still integers."""
+    """Return a column or table as objects, so that integers beside a missing value stay so."""
     if hasattr(values, "null_count") and not hasattr(values, "columns"):  # polars and pyarrow
-        return object_array(
-            values.to_pylist() if hasattr(values, "to_pylist") else values.to_list()
-        )
-    return np.asarray(values.astype(object) if hasattr(values, "isna") else values, dtype=object)
+        items = values.to_pylist() if hasattr(values, "to_pylist") else values.to_list()
+        return object_array(items)
+    if hasattr(values, "isna"):  # pandas
+        values = values.astype(object)
+    return np.asarray(values, dtype=object)
 
 
 def as_list(values: Any, name: str) -> list[Any]:
-    """The items of an ordered sequence."""
+    """Return the items of an ordered sequence. `name` is the argument's, for errors."""
     if isinstance(values, str | bytes):
         raise ValueError(f"{name} must be a sequence, not a single string; put it in a list")
     if hasattr(values, "__array__") and not isinstance(values, np.ndarray):
         values = as_objects(values)
     if isinstance(values, np.ndarray) and values.ndim:
-        return list(values) if values.dtype.kind in "mM" else values.tolist()
+        are_times = values.dtype.kind in "mM"  # which `tolist` may turn into integers
+        return list(values) if are_times else values.tolist()
     has_no_order = isinstance(values, Mapping | set | frozenset | np.ndarray)
     if has_no_order or not isinstance(values, Iterable):
         raise ValueError(f"{name} must be a sequence in row order, not {type(values).__name__}")
@@ -53,5 +55,5 @@ def as_list(values: Any, name: str) -> list[Any]:
 
 
 def object_array(values: Sequence[Any]) -> Array:
-    """A 1-D array of the values, even if they are tuples."""
+    """Return a 1-D array of the values, even if they are tuples."""
     return np.fromiter(values, dtype=object, count=len(values))
