@@ -1,7 +1,6 @@
-"""Texts as numbers, for every model whose loop does not read them itself."""
+"""Texts and records as hashed columns, for the models whose loop does not read text itself."""
 
 import zlib
-from collections import Counter
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -12,7 +11,7 @@ from .._utils.values import is_missing
 from ..kernels import _backend
 from ..kernels._unicode import TOKENIZER_VERSION
 
-N_COLUMNS = 2**22  # of hashed words: few of a large vocabulary collide
+N_COLUMNS = 2**22  # so many that few words of a large vocabulary collide
 
 
 def words_of(text: str, tokenizer: int = TOKENIZER_VERSION) -> list[str]:
@@ -20,25 +19,39 @@ def words_of(text: str, tokenizer: int = TOKENIZER_VERSION) -> list[str]:
 
 
 def word_columns(text: str, tokenizer: int, *, is_damped: bool) -> dict[int, float]:
-    """Each whole word's count, by a column from its key. Damped counts have unit length."""
+    """Return the count of each whole word, by its hashed column.
+
+    Damped counts are ``log(1 + count)``, scaled to unit length.
+    """
     _, keys, counts = _backend.active.count_terms([text], tokenizer)
+    is_word = keys >= 0  # the rest are pieces of words
     columns: dict[int, float] = {}
-    for key, count in zip(keys[keys >= 0].tolist(), counts[keys >= 0].tolist(), strict=True):
-        columns[key % N_COLUMNS] = columns.get(key % N_COLUMNS, 0) + count
+    for key, count in zip(keys[is_word].tolist(), counts[is_word].tolist(), strict=True):
+        column = key % N_COLUMNS
+        columns[column] = columns.get(column, 0) + count
     if not is_damped:
         return columns
-    damped = np.log1p([*columns.values()])
+    damped = np.log1p(list(columns.values()))
     return dict(zip(columns, (damped / np.linalg.norm(damped)).tolist(), strict=True))
 
 
 def record_columns(features: Mapping[Any, Any], tokenizer: int) -> dict[int, float]:
-    """A number counts for its feature and sign, and anything else for its feature and words."""
-    counts: Counter[int] = Counter()
+    """Return named values as counts by hashed column, in the order of the columns.
+
+    A number adds its magnitude to a column for its name and sign. Anything else adds 1 for each of
+    its words, to a column for its name and that word.
+    """
+    counts: dict[int, float] = {}
     for name, value in features.items():
         if is_missing(value):
             continue
-        is_number = isinstance(value, Real | np.bool_)
-        for word in ["-" * bool(value < 0)] if is_number else words_of(str(value), tokenizer):
+        if isinstance(value, Real | np.bool_):
+            words = ["-" if value < 0 else ""]
+            amount = abs(float(value))
+        else:
+            words = words_of(str(value), tokenizer)
+            amount = 1
+        for word in words:
             column = zlib.crc32(f"{name}\0{word}".encode(errors="surrogatepass")) % N_COLUMNS
-            counts[column] += abs(float(value)) if is_number else 1  # type: ignore[assignment]
+            counts[column] = counts.get(column, 0) + amount
     return dict(sorted(counts.items()))

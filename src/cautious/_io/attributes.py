@@ -13,6 +13,8 @@ from ..kernels._checks import MAX_VALUE
 from ..kernels._structures import Array, Floats
 from .frames import Frame, Series, are_texts, as_floats, count_words, read_frame
 
+_N_INSPECTED = 1000  # distinct strings, whose lengths tell texts from categories
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -23,18 +25,17 @@ class Column:
 
     @classmethod
     def of_strings(cls, values: Array) -> "Column":
-        """They are texts if they are long, or have several words and seldom repeat."""
+        """Return strings as a column of texts or of categories, by `are_texts`."""
         present = [value for value in values if value is not None]
         distinct = list(dict.fromkeys(present))
-        is_text = are_texts(
-            float(np.mean(count_words(distinct[:1000]))), len(distinct), len(present)
-        )
+        mean_words = float(np.mean(count_words(distinct[:_N_INSPECTED])))
+        is_text = are_texts(mean_words, len(distinct), len(present))
         return cls(values, "text" if is_text else "category")
 
 
 @dataclass(frozen=True, eq=False)
 class Attributes:
-    """A graph's features as they were given. A model's `Encoder` decides what they mean."""
+    """A graph's features as they were given. An `AttributeEncoder` decides what they mean."""
 
     numbers: sparse.csr_array  # canonical, of float64 with NaN where one is missing, or of bytes
     names: tuple[Any, ...] | None  # of its columns, or None for a plain matrix
@@ -45,8 +46,12 @@ class Attributes:
     def of_columns(
         cls, columns: Iterable[tuple[Any, Floats | Column]], n_rows: int, dates: Iterable[Any] = ()
     ) -> Self:
-        names, others = [], {}
-        rows, values = [np.zeros(0, np.int64)], [np.zeros(0)]
+        """Gather named columns, of which the arrays become one sparse matrix."""
+        names = []
+        others = {}
+        # The empty first pieces give `indptr` its leading zero, and allow for no columns.
+        rows = [np.zeros(0, np.int64)]
+        values = [np.zeros(0)]
         for name, column in columns:
             if isinstance(column, Column):
                 others[name] = column
@@ -54,7 +59,8 @@ class Attributes:
                 names.append(name)
                 rows.append(np.flatnonzero(column))
                 values.append(column[rows[-1]])
-        parts = np.concatenate(values), np.concatenate(rows), np.cumsum([len(r) for r in rows])
+        indptr = np.cumsum([len(piece) for piece in rows])
+        parts = np.concatenate(values), np.concatenate(rows), indptr
         numbers = sparse.csc_array(parts, shape=(n_rows, len(names))).tocsr()
         return cls(numbers, tuple(names), others, tuple(dates))
 
@@ -76,15 +82,13 @@ class Layout(NamedTuple):
 
 
 def read_attributes(features: Any) -> Attributes:
+    """Read a graph's `features`: a DataFrame, a dense or sparse matrix, or a sequence of texts."""
     if isinstance(features, Attributes):
         attributes = features
     elif hasattr(features, "columns"):
         attributes = _read_frame(features)
     elif sparse.issparse(features):
-        matrix = sparse_rows(features, "features")
-        shared = matrix.dtype == np.float64 and is_read_only_csr(features)
-        shared = shared and matrix.has_canonical_format and matrix.data.all()
-        attributes = Attributes(matrix if shared else _compact_copy(matrix), None, {})
+        attributes = Attributes(_read_sparse(features), None, {})
     elif getattr(features, "ndim", 1) != 1:
         attributes = Attributes(_read_dense(features), None, {})
     else:
@@ -96,18 +100,31 @@ def read_attributes(features: Any) -> Attributes:
     return attributes
 
 
+def _read_sparse(features: Any) -> sparse.csr_array:
+    """Return a copy, unless the matrix is read-only and already canonical, as a mapped one is."""
+    matrix = sparse_rows(features, "features")
+    can_share = (
+        matrix.dtype == np.float64
+        and is_read_only_csr(features)
+        and matrix.has_canonical_format
+        and matrix.data.all()
+    )
+    return matrix if can_share else _compact_copy(matrix)
+
+
 def _compact_copy(matrix: sparse.csr_array) -> sparse.csr_array:
-    """Counts of words are the bulk of a large graph, and each fits in a byte."""
+    """Copy a matrix, as bytes if they hold it. Word counts are the bulk of a large graph."""
     data = matrix.data
     if matrix.has_canonical_format and data.min(initial=1) >= 1 and data.max(initial=1) <= 255:
-        parts = data.astype(np.uint8), matrix.indices.copy(), matrix.indptr.copy()
-        if (parts[0] == data).all():
+        as_bytes = data.astype(np.uint8)
+        if (as_bytes == data).all():
+            parts = as_bytes, matrix.indices.copy(), matrix.indptr.copy()
             return sparse.csr_array(parts, matrix.shape)
     return canonical_copy(matrix)
 
 
 def _read_dense(features: Any) -> sparse.csr_array:
-    wanted = "features must be a 2-D matrix of real numbers, a DataFrame or a sequence of texts"
+    expected = "features must be a 2-D matrix of real numbers, a DataFrame or a sequence of texts"
     try:
         array = np.asanyarray(features)
         if array.dtype.kind not in "biufO":
@@ -116,9 +133,9 @@ def _read_dense(features: Any) -> sparse.csr_array:
             array = _with_none(array.ravel().tolist()).reshape(array.shape)
         array = np.ma.filled(array.astype(np.float64, copy=False), np.nan)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{wanted}: {error}") from None
+        raise ValueError(f"{expected}: {error}") from None
     if array.ndim != 2:
-        raise ValueError(f"{wanted}, but has shape {array.shape}")
+        raise ValueError(f"{expected}, but has shape {array.shape}")
     return from_dense(array)
 
 
@@ -137,10 +154,12 @@ def dates_of(frame: Frame) -> list[Any]:
 
 
 def read_column(series: Series, name: Any) -> Floats | Column:
+    """Return numbers and dates as floats, and anything else as a `Column`."""
     if series.type == "strings":
         return Column.of_strings(series.values)
-    is_category = series.type in ("category", "mixed")
-    return Column(series.values, "category") if is_category else as_floats(series, name)
+    if series.type in ("category", "mixed"):
+        return Column(series.values, "category")
+    return as_floats(series, name)
 
 
 def _check_finite(attributes: Attributes) -> None:
@@ -149,7 +168,8 @@ def _check_finite(attributes: Attributes) -> None:
         return
     beyond = np.flatnonzero((numbers.data > MAX_VALUE) | (numbers.data < -MAX_VALUE))
     if len(beyond):
-        value, column = numbers.data[beyond[0]], int(numbers.indices[beyond[0]])
+        value = numbers.data[beyond[0]]
+        column = int(numbers.indices[beyond[0]])
         row = np.searchsorted(numbers.indptr, beyond[0], side="right") - 1
         what = "infinity" if np.isinf(value) else f"{value:g}, beyond the limit of {MAX_VALUE:g},"
         name = column if attributes.names is None else attributes.names[column]

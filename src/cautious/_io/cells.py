@@ -1,4 +1,4 @@
-"""What the cells of a column are: numbers, dates, keys or words, as spreadsheets write them."""
+"""What the cells of a file's column are: numbers, dates, keys or words, as people write them."""
 
 import math
 import re
@@ -18,19 +18,47 @@ from ..kernels._structures import Floats
 from .attributes import Attributes, Column, Layout
 from .frames import Series, seconds_of
 from .labels import Classes, warn_if_alike
-from .table import LONGEST_NAME, Typed, clean_label, key_of, quoted, trimmed
+from .table import LONGEST_NAME, TypedCell, clean_label, key_of, quoted, trimmed
 
-ORDERS = "dmy", "mdy"  # of day, month and year, where the month is a number
+#: What stands for a missing number. In a column of anything else, these are ordinary values.
+_MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
+_ALWAYS_MISSING = _MISSING - {"na", "none"}  # those two may be a country or a plan
+#: A column of numbers or dates may have one cell in so many that is neither.
+_UNPARSED_ONE_IN = 10
 
-_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:end]: n for n, name in enumerate(_NAMES.split(), 1) for end in (3, None)}
-_MONTHS["sept"] = 9
-_PIVOT = 69  # as in POSIX, a year of two digits is from 1969 to 2068
-_LONGEST = 64  # characters of a date
+# Numbers
+_DECIMAL_MARKS = ".", ","
+CODE_PATTERN = re.compile(r"0\d+")  # postcodes have leading zeros, and quantities do not
+_IP_ADDRESS = re.compile(r"((25[0-5]|2[0-4]\d|1?\d?\d)(\.|$)){4}")  # not a grouped number
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.([0-9]+))?")
+_CURRENCY_OR_PERCENT = re.compile(r"^([+-]?)[$€£¥₹]\s*|\s*[$€£¥₹%]$")
+_FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
+_TO_ASCII = {0x2212: "-", 0x2019: "'", 0xA0: " ", 0x2009: " ", 0x202F: " "} | _FULL_WIDTH
+_NUMBER = r"[+-]?(\d+|[1-9]\d{0,2}([GROUP' ]\d\d\d)+|(?=[MARK]\d))([MARK]\d*)?([eE][+-]?\d+)?"
+_NUMBER_BY_MARK = {
+    ".": re.compile(_NUMBER.replace("MARK", ".").replace("GROUP", ","), re.ASCII),
+    ",": re.compile(_NUMBER.replace("MARK", ",").replace("GROUP", "."), re.ASCII),
+}
 
-_ISO = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
+# Dates
+_DATE_ORDERS = "dmy", "mdy"  # of day, month and year, where the month is a number
+_AMBIGUOUS_DATE = (
+    "could start with its day or its month; give --date-order, or write them as 2024-12-31"
+)
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name[:3], name)
+} | {"sept": 9}
+_PIVOT_YEAR = 69  # as in POSIX, a year of two digits is from 1969 to 2068
+_LONGEST_DATE = 64  # characters
+_ISO_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-_DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<year>\d{4}|\d\d)"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
 _TIME = (
     r"(?:(?:,? |t| at )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
     r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?:z|utc|gmt)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?"
@@ -47,95 +75,100 @@ _DATE_FORMS = [
     )
 ]
 
+# Keys
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,30})(\.0+)?")  # pandas writes 7 beside a blank as 7.0
+_ROUNDED = re.compile(r"[1-9][.,][0-9]{1,14}[eE]\+[0-9][0-9]")  # as Excel saves a card's number
+_PERHAPS_MISSING = "na", "none", "unknown"
+
+
+# One cell
+
+
+def number_in(cell: str, mark: str) -> float | None:
+    """Return a cell's value under a decimal mark: NaN if it is missing, None if it is no number."""
+    if isinstance(cell, TypedCell) and isinstance(cell.value, int | float | Decimal):
+        return float(cell.value)
+    if len(cell) > LONGEST_NAME:
+        return None
+    if plain := _PLAIN_NUMBER.fullmatch(cell):  # as nearly all are
+        decimals = plain[1]
+        if mark == "." or not decimals:
+            return float(cell)
+        if len(decimals) != 3:  # or the point may mark thousands
+            return None
+    folded = cell.casefold()
+    if folded in _MISSING:
+        return math.nan
+    if folded in ("false", "true"):
+        return 1.0 if folded == "true" else 0.0
+    text = cell.translate(_TO_ASCII)
+    if text.endswith("-"):
+        text = f"-{text[:-1]}"
+    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
+        text = f"-{text[1:-1]}"
+    text = _CURRENCY_OR_PERCENT.sub(r"\1", text)
+    if text.lstrip("+-").casefold() in ("inf", "infinity"):
+        return math.inf
+    if not _NUMBER_BY_MARK[mark].fullmatch(text):
+        return None
+    ungrouped = re.sub(rf"[^\deE+\-{mark}]", "", text)
+    return float(ungrouped.replace(",", "."))
+
 
 def date_in(cell: str, order: str) -> datetime | None:
-    """The cell's date, or None. The order matters only where day and month are both numbers.
+    """Return a cell's date, or None. The order matters only where day and month are both numbers.
 
     >>> print(date_in("Dec 31, 2025 5:30 PM", "dmy"), date_in("31/12/2025", "mdy"))
     2025-12-31 17:30:00 None
     """
-    if len(cell) > _LONGEST:
+    if len(cell) > _LONGEST_DATE:
         return None
-    if _ISO.match(cell):
+    if _ISO_DATE.match(cell):
         try:
             return datetime.fromisoformat(cell.replace("/", "-"))
         except ValueError:
             pass
     text = " ".join(cell.lower().split())
-    if not (match := next(filter(None, (form.fullmatch(text) for form in _DATE_FORMS)), None)):
-        return None
-    parts = match.groupdict("")
-    day, month = (parts.get("first") or parts["day"]), (parts.get("next") or parts["month"])
-    if "first" in parts and order == "mdy":
-        day, month = month, day
-    year, hour = int(parts["year"]), int(parts["hour"] or 0)
+    for form in _DATE_FORMS:
+        if match := form.fullmatch(text):
+            return _date_from_parts(match.groupdict(""), order)
+    return None
+
+
+def _date_from_parts(parts: dict[str, str], order: str) -> datetime | None:
+    if "first" not in parts:
+        day, month = parts["day"], parts["month"]
+    elif order == "mdy":
+        day, month = parts["next"], parts["first"]
+    else:
+        day, month = parts["first"], parts["next"]
+    year = int(parts["year"])
     if len(parts["year"]) == 2:
-        year += 1900 if year >= _PIVOT else 2000
+        year += 1900 if year >= _PIVOT_YEAR else 2000
+    hour = int(parts["hour"] or 0)
     if parts["half"]:
-        hour = hour % 12 + 12 * (parts["half"] == "p")
-    clock = f"{hour:02}:{parts['minute'] or '00'}:{parts['second'] or '00'}{parts['zone']}"
+        hour = hour % 12 + (12 if parts["half"] == "p" else 0)
+    iso_day = f"{year:04}-{_MONTHS.get(month, month):0>2}-{day:0>2}"
+    iso_time = f"{hour:02}:{parts['minute'] or '00'}:{parts['second'] or '00'}{parts['zone']}"
     try:
-        return datetime.fromisoformat(
-            f"{year:04}-{_MONTHS.get(month, month):0>2}-{day:0>2}T{clock}"
-        )
+        return datetime.fromisoformat(f"{iso_day}T{iso_time}")
     except ValueError:
         return None
 
 
-#: What stands for a missing number. In a column of anything else, these are ordinary values.
-MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
-NEVER_VALUES = MISSING - {"na", "none"}  # those two may be a country or a plan
-
-_PLAIN = re.compile(r"-?[0-9]+(?:\.([0-9]+))?")
-_DRESSING = re.compile(r"^([+-]?)[$€£¥₹]\s*|\s*[$€£¥₹%]$")
-_FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
-_PLAIN_FORMS = {0x2212: "-", 0x2019: "'", 0xA0: " ", 0x2009: " ", 0x202F: " "} | _FULL_WIDTH
-_CODE = re.compile(r"0\d+")  # postcodes have leading zeros, and quantities do not
-_ADDRESS = re.compile(r"((25[0-5]|2[0-4]\d|1?\d?\d)(\.|$)){4}")  # of IP, not a grouped number
-_STRAYS = 10  # a column of numbers or dates may have one cell in so many that is neither
-_AMBIGUOUS = "could start with its day or its month; give --date-order, or write them as 2024-12-31"
-_NUMBER = r"[+-]?(\d+|[1-9]\d{0,2}([GROUP' ]\d\d\d)+|(?=[MARK]\d))([MARK]\d*)?([eE][+-]?\d+)?"
-_FORMS = {
-    mark: re.compile(_NUMBER.replace("MARK", mark).replace("GROUP", group), re.ASCII)
-    for mark, group in (".,", ",.")
-}
-
-
-def number_in(cell: str, mark: str) -> float | None:
-    """The cell's value under a decimal mark: NaN if it is missing, and None if it is no number."""
-    if isinstance(cell, Typed) and isinstance(cell.value, int | float | Decimal):
-        return float(cell.value)
-    if len(cell) > LONGEST_NAME:
-        return None
-    if plain := _PLAIN.fullmatch(cell):  # as nearly all are
-        if mark == "." or not plain[1]:
-            return float(cell)
-        if len(plain[1]) != 3:  # or the point may mark thousands
-            return None
-    if cell.casefold() in MISSING:
-        return math.nan
-    if cell.casefold() in ("false", "true"):
-        return float(cell.casefold() == "true")
-    text = cell.translate(_PLAIN_FORMS)
-    if text.endswith("-"):
-        text = f"-{text[:-1]}"
-    if text.startswith("(") and text.endswith(")"):  # an accountant's minus
-        text = f"-{text[1:-1]}"
-    text = _DRESSING.sub(r"\1", text)
-    if text.lstrip("+-").casefold() in ("inf", "infinity"):
-        return math.inf
-    if not _FORMS[mark].fullmatch(text):
-        return None
-    return float(re.sub(rf"[^\deE+\-{mark}]", "", text).replace(",", "."))
+def _possible_dates(cell: str, orders: Sequence[str] = _DATE_ORDERS) -> set[datetime]:
+    return {moment for order in orders if (moment := date_in(cell, order))}
 
 
 def seconds_in(cell: str) -> float | None:
-    """The moment of a date: NaN if it is missing, and None if it is no date or is ambiguous."""
-    if cell.casefold() in MISSING:
+    """Return a date as seconds: NaN if it is missing, and None if it is no date or is ambiguous."""
+    if cell.casefold() in _MISSING:
         return math.nan
-    moments = {date_in(cell, order) for order in ORDERS}
-    found = [moment for moment in moments if moment]
-    return seconds_of(found[0]) if len(found) == 1 else None
+    moments = _possible_dates(cell)
+    return seconds_of(moments.pop()) if len(moments) == 1 else None
+
+
+# One column
 
 
 class Style(NamedTuple):
@@ -146,160 +179,217 @@ class Style(NamedTuple):
     delimiter: str = ""
 
     def shown_by(self, columns: Sequence["Cells"]) -> "Style":
-        """With what is not known taken from the columns that show it, if they agree."""
-        marks = {c.mark for c in columns if c.is_mostly_numbers} - {None}
-        orders = {c.order for c in columns if c.is_mostly_dates} - {None}
-        mark, order = (own.pop() if len(own) == 1 else None for own in (marks, orders))
-        return Style(self.mark or mark, self.order or order, self.delimiter)
+        """Return this style, with what it lacks taken from the columns that agree on it."""
+        marks = {column.mark for column in columns if column.is_mostly_numbers}
+        orders = {column.order for column in columns if column.is_mostly_dates}
+        return Style(self.mark or _agreed(marks), self.order or _agreed(orders), self.delimiter)
+
+
+def _agreed(choices: set[str | None]) -> str | None:
+    stated = choices - {None}
+    return stated.pop() if len(stated) == 1 else None
 
 
 class Cells:
-    """A column, or a sample of one, with the line of each cell."""
+    """A column of a file, or a sample of one, with the line of each cell."""
 
     def __init__(self, file: str, name: str, cells: Sequence[str], lines: Sequence[int]) -> None:
-        self.file, self.name, self.lines = file, name, lines
-        self.cells = [*map(trimmed, cells)]
+        self.file = file
+        self.name = name
+        self.lines = lines
+        self.cells = list(map(trimmed, cells))
         self.counts = Counter(self.cells)
-        self._present = {c: n for c, n in self.counts.items() if c.casefold() not in MISSING}
-        self._n_present, self._has_warned = sum(self._present.values()), False
+        self._present = {
+            cell: count for cell, count in self.counts.items() if cell.casefold() not in _MISSING
+        }
+        self._n_present = sum(self._present.values())
+        self._has_warned = False
 
-    def about(self, cell: str, line: int | None = None) -> str:
+    def locate(self, cell: str, line: int | None = None) -> str:
+        """Return the start of a message about a cell: by default, about its first occurrence."""
         line = line or self.lines[self.cells.index(cell)]
         return f"{self.file} line {line}: {quoted(cell)} in column {quoted(self.name)}"
 
     def fail(self, cell: str, problem: str, line: int | None = None) -> NoReturn:
-        raise ValueError(f"{self.about(cell, line)} {problem}")
+        raise ValueError(f"{self.locate(cell, line)} {problem}")
 
-    def _stray(self, cell: str, kind: str, line: int | None) -> None:
+    def _warn_of_unparsed(self, cell: str, kind: str, line: int | None) -> None:
         if not self._has_warned:
             self._has_warned = True
-            warn(f"{self.about(cell, line)} is not a {kind}; such cells count as missing")
+            warn(f"{self.locate(cell, line)} is not a {kind}; such cells count as missing")
+
+    def kind(self, style: Style, *, is_category: bool = False) -> str:
+        """Return what a new model takes it for: "empty", "date", "number", "text" or "category"."""
+        if set(map(str.casefold, self.counts)) <= _ALWAYS_MISSING:
+            return "empty"
+        if is_category or self._are_ip_addresses:
+            return self._kind_of_words(is_category=True)
+        if self.is_mostly_dates:
+            cell = self._first_ambiguous_date(style)
+            if cell is None:
+                return "date"
+            return self._kind_of_words(f"{self.locate(cell)} {_AMBIGUOUS_DATE}")
+        if self.is_mostly_numbers:
+            return "number"
+        if 2 * min(self._n_not_numbers.values()) < self._n_present and not self._are_codes:
+            numbers = self._numbers[self.mark or "."]
+            cell = next(cell for cell, value in numbers.items() if value is None)
+            problem = "is not a number, as most cells are; correct it, or give --categorical"
+            return self._kind_of_words(f"{self.locate(cell)} {problem}")
+        return self._kind_of_words()
+
+    def _kind_of_words(self, warning: str = "", *, is_category: bool = False) -> str:
+        """Return "text" or "category". `warning` says why it is read as neither number nor date."""
+        starts = object_array([word and word[:LONGEST_NAME] for word in self.words()])
+        kind = "category" if is_category else Column.of_strings(starts).kind
+        if warning:
+            warn(f"{warning}. The column is read as {kind}")
+        if kind == "category":
+            warn_if_alike(self.file, starts, self.lines)
+        return kind
+
+    def words(self) -> list[str | None]:
+        """Return the cells as texts or categories, with None for a blank."""
+        return [clean_label(cell) or None for cell in self.cells]
+
+    # As numbers
 
     @cached_property
     def _numbers(self) -> dict[str, dict[str, float | None]]:
-        """Each distinct cell's value under each decimal mark."""
-        return {mark: {cell: number_in(cell, mark) for cell in self.counts} for mark in ".,"}
-
-    def _n_unread(self, mark: str) -> int:
-        return sum(self.counts[c] for c, value in self._numbers[mark].items() if value is None)
+        """By decimal mark, the value of each distinct cell."""
+        return {
+            mark: {cell: number_in(cell, mark) for cell in self.counts} for mark in _DECIMAL_MARKS
+        }
 
     @cached_property
-    def _are_addresses(self) -> bool:
-        n_addresses = sum(n for cell, n in self._present.items() if _ADDRESS.fullmatch(cell))
+    def _n_not_numbers(self) -> dict[str, int]:
+        """By decimal mark, the number of cells that it cannot read."""
+        return {
+            mark: sum(self.counts[cell] for cell, value in values.items() if value is None)
+            for mark, values in self._numbers.items()
+        }
+
+    @cached_property
+    def _are_ip_addresses(self) -> bool:
+        n_addresses = sum(n for cell, n in self._present.items() if _IP_ADDRESS.fullmatch(cell))
         return 2 * n_addresses > self._n_present
 
     @cached_property
     def _are_codes(self) -> bool:
-        return any(map(_CODE.fullmatch, self.counts)) or self._are_addresses
+        return any(map(CODE_PATTERN.fullmatch, self.counts)) or self._are_ip_addresses
 
     @cached_property
     def is_mostly_numbers(self) -> bool:
-        n_unread = min(map(self._n_unread, ".,"))
-        return self._n_present >= max(_STRAYS * n_unread, 1) and not self._are_codes
+        return self._mostly_parse(self._n_not_numbers) and not self._are_codes
 
     @cached_property
     def mark(self) -> str | None:
         """The decimal mark, if this column shows it."""
-        point, comma = map(self._n_unread, ".,")
-        return None if point == comma else "." if point < comma else ","
+        return _best_reading(self._n_not_numbers)
 
-    @cached_property
-    def _n_undated(self) -> list[int]:
-        """Under each order. Counting stops once it is clear that these are no dates."""
-        counts = [0] * len(ORDERS)
-        for cell, n in self._present.items():
-            counts = [
-                own + n * (not date_in(cell, o)) for own, o in zip(counts, ORDERS, strict=True)
-            ]
-            if _STRAYS * min(counts) > self._n_present:
-                break
-        return counts
-
-    @property
-    def is_mostly_dates(self) -> bool:
-        return self._n_present >= max(_STRAYS * min(self._n_undated), 1)
-
-    @cached_property
-    def order(self) -> str | None:
-        """The order of day and month, if this column shows it."""
-        counts = self._n_undated
-        return None if min(counts) == max(counts) else ORDERS[counts.index(min(counts))]
+    def _mostly_parse(self, n_unparsed: dict[str, int]) -> bool:
+        return self._n_present >= max(_UNPARSED_ONE_IN * min(n_unparsed.values()), 1)
 
     def number(
         self, cell: str, style: Style, advice: str | None = None, line: int | None = None
     ) -> float:
-        """A cell that is no number is an error if there is `advice` to give, or else missing."""
+        """Return a cell's value. A non-number is an error if there is `advice`, or else NaN."""
         mark = self.mark or style.mark
-        known = self._numbers[mark or "."]
-        value = known[cell] if cell in known else number_in(cell, mark or ".")
-        if not mark and not isinstance(cell, Typed):
-            other = number_in(cell, ",") if "," in cell or "." in cell else value
-            if value is None or other is None:  # only one mark fits
-                value = other if value is None else value
-            elif "," in cell:
-                problem = "could have a decimal comma or a thousands one; give --decimal"
-                self.fail(cell, problem, line)
-            elif "." in cell and style.delimiter == ";":
-                problem = "could have a decimal point or a thousands one; give --decimal"
-                self.fail(cell, problem, line)
-        if value is None and advice:
-            self.fail(cell, f"is not a number; {advice}", line)
+        parsed = self._numbers[mark or "."]
+        value = parsed[cell] if cell in parsed else number_in(cell, mark or ".")
+        if not mark and ("," in cell or "." in cell) and not isinstance(cell, TypedCell):
+            value = self._under_either_mark(cell, value, style, line)
         if value is None:
-            self._stray(cell, "number", line)
+            if advice:
+                self.fail(cell, f"is not a number; {advice}", line)
+            self._warn_of_unparsed(cell, "number", line)
             return math.nan
         if abs(value) > MAX_VALUE:
             self.fail(cell, f"is infinite, or over the limit of {MAX_VALUE:g}", line)
         return value
 
+    def _under_either_mark(
+        self, cell: str, under_point: float | None, style: Style, line: int | None
+    ) -> float | None:
+        """Return a cell's value when the decimal mark is unknown, unless that leaves it open."""
+        under_comma = number_in(cell, ",")
+        if under_point is None:
+            return under_comma
+        if under_comma is not None:
+            if "," in cell:
+                problem = "could have a decimal comma or a thousands one; give --decimal"
+                self.fail(cell, problem, line)
+            if style.delimiter == ";":  # as is usual where the decimal mark is a comma
+                problem = "could have a decimal point or a thousands one; give --decimal"
+                self.fail(cell, problem, line)
+        return under_point
+
     def numbers(self, style: Style, advice: str) -> Floats:
-        for cell in self.counts if not (self.mark or style.mark) else ():
-            if (self._numbers["."][cell] is None) != (self._numbers[","][cell] is None):
-                self.fail(cell, "has another decimal mark than other cells; give --decimal")
+        """Return the value of every cell. `advice` ends the error for one that is no number."""
+        if not (self.mark or style.mark):
+            for cell in self.counts:
+                if (self._numbers["."][cell] is None) != (self._numbers[","][cell] is None):
+                    self.fail(cell, "has another decimal mark than other cells; give --decimal")
         values = {cell: self.number(cell, style, advice) for cell in self.counts}
         return np.array([values[cell] for cell in self.cells], np.float64)
 
+    # As dates
+
+    @cached_property
+    def _n_not_dates(self) -> dict[str, int]:
+        """By order, the cells that it cannot read. Counting stops once these are clearly words."""
+        n_unparsed = dict.fromkeys(_DATE_ORDERS, 0)
+        for cell, count in self._present.items():
+            for order in _DATE_ORDERS:
+                if not date_in(cell, order):
+                    n_unparsed[order] += count
+            if _UNPARSED_ONE_IN * min(n_unparsed.values()) > self._n_present:
+                break
+        return n_unparsed
+
+    @property
+    def is_mostly_dates(self) -> bool:
+        return self._mostly_parse(self._n_not_dates)
+
+    @cached_property
+    def order(self) -> str | None:
+        """The order of day and month, if this column shows it."""
+        return _best_reading(self._n_not_dates)
+
+    def _first_ambiguous_date(self, style: Style) -> str | None:
+        if self.order or style.order:
+            return None
+        return next((cell for cell in self._present if len(_possible_dates(cell)) > 1), None)
+
     def date(self, cell: str, style: Style, line: int | None = None) -> datetime | None:
+        """Return a cell's date, or None if it has none. An ambiguous one is an error."""
         order = self.order or style.order
-        moments = {date_in(cell, own) for own in ([order] if order else ORDERS)} - {None}
+        moments = _possible_dates(cell, [order] if order else _DATE_ORDERS)
         if len(moments) > 1:
-            self.fail(cell, _AMBIGUOUS, line)
-        if not moments and cell.casefold() not in MISSING:
-            self._stray(cell, "date", line)
-        return moments.pop() if moments else None
+            self.fail(cell, _AMBIGUOUS_DATE, line)
+        if moments:
+            return moments.pop()
+        if cell.casefold() not in _MISSING:
+            self._warn_of_unparsed(cell, "date", line)
+        return None
 
     def dates(self, style: Style) -> Floats:
-        moments = {cell: self.date(cell, style) for cell in self.counts}
-        values = {cell: seconds_of(own) if own else math.nan for cell, own in moments.items()}
-        return np.array([values[cell] for cell in self.cells], np.float64)
+        """Return every cell's date as seconds since 1970, or NaN."""
+        seconds = {}
+        for cell in self.counts:
+            moment = self.date(cell, style)
+            seconds[cell] = seconds_of(moment) if moment else math.nan
+        return np.array([seconds[cell] for cell in self.cells], np.float64)
 
-    def words(self) -> list[str | None]:
-        return [clean_label(cell) or None for cell in self.cells]
 
-    def kind(self, style: Style, *, is_category: bool = False) -> str:
-        """What a new model takes it for: "empty", "date", "number", "text" or "category"."""
-        if {*map(str.casefold, self.counts)} <= NEVER_VALUES:
-            return "empty"
-        doubt, is_category = None, is_category or self._are_addresses
-        if is_category:
-            pass
-        elif self.is_mostly_dates:
-            unsettled = () if self.order or style.order else self._present
-            twofold = (c for c in unsettled if len({date_in(c, o) for o in ORDERS} - {None}) > 1)
-            if (cell := next(twofold, None)) is None:
-                return "date"
-            doubt = cell, _AMBIGUOUS
-        elif self.is_mostly_numbers:
-            return "number"
-        elif 2 * min(map(self._n_unread, ".,")) < self._n_present and not self._are_codes:
-            cell = next(c for c, value in self._numbers[self.mark or "."].items() if value is None)
-            doubt = cell, "is not a number, as most cells are; correct it, or give --categorical"
-        starts = object_array([word and word[:LONGEST_NAME] for word in self.words()])
-        kind = "category" if is_category else Column.of_strings(starts).kind
-        if doubt:
-            warn(f"{self.about(doubt[0])} {doubt[1]}. The column is read as {kind}")
-        if kind == "category":
-            warn_if_alike(self.file, starts, self.lines)
-        return kind
+def _best_reading(n_unparsed: dict[str, int]) -> str | None:
+    """Return the one of two ways to read a column that fails on fewer cells, or None for a tie."""
+    if len(set(n_unparsed.values())) == 1:
+        return None
+    return min(n_unparsed, key=n_unparsed.__getitem__)
+
+
+# The columns of a file of nodes
 
 
 def read_attributes(
@@ -309,69 +399,79 @@ def read_attributes(
     style: Style,
     layout: Layout | None,
 ) -> tuple[Attributes, dict[str, str]]:
-    """The attributes, and how each column was used. A loaded model's `layout` decides that."""
-    saved = {key_of(str(name)): name for name in layout.names} if layout else {}
+    """Return a file's columns as attributes, and by name the kind that each was read as.
+
+    A loaded model's `layout` decides the kinds. Without one, the cells do, except for the columns
+    whose keys are in `categorical`.
+    """
+    saved_names = {key_of(str(name)): name for name in layout.names} if layout else {}
     style = style.shown_by(columns)
     numbers: dict[Any, Floats] = {}
-    rest: dict[Any, Column] = {}
-    uses: dict[str, str] = {}
+    others: dict[Any, Column] = {}
+    kinds: dict[str, str] = {}
+    date_names = []
     for column in columns:
         key = key_of(column.name)
-        name = saved.get(key, column.name)
+        name = saved_names.get(key, column.name)
         if not layout:
             kind = column.kind(style, is_category=key in categorical)
-        elif key not in saved and layout.numbers is not None:
+        elif key not in saved_names and layout.numbers is not None:
             kind = "not in the model"
-        elif name in layout.texts or name in layout.categories:
-            kind = "text" if name in layout.texts else "category"
+        elif name in layout.texts:
+            kind = "text"
+        elif name in layout.categories:
+            kind = "category"
         else:
             kind = "date" if key not in categorical and column.is_mostly_dates else "number"
-        uses[column.name] = kind
+        kinds[column.name] = kind
+
         if kind == "date":
             numbers[name] = column.dates(style)
+            date_names.append(name)
         elif kind == "number":
             numbers[name] = column.numbers(style, "correct it, or give --categorical or --ignore")
         elif kind == "text":
-            rest[name] = Column(object_array(column.words()), "text")
+            others[name] = Column(object_array(column.words()), "text")
         elif kind == "category":
-            spelt = Classes(column.file, layout.categories[name] if layout else ()).get
-            values = [word and spelt(word) for word in column.words()]
-            rest[name] = Column(object_array(values), "category")
-    dates = (saved.get(key_of(name), name) for name, kind in uses.items() if kind == "date")
-    return Attributes.of_columns([*numbers.items(), *rest.items()], n_rows, dates), uses
-
-
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,30})(\.0+)?")  # pandas writes 7 beside a blank as 7.0
-_ROUNDED = re.compile(r"[1-9][.,][0-9]{1,14}[eE]\+[0-9][0-9]")  # as Excel saves a card's number
-_DOUBTFUL = "na", "none", "unknown"
+            known = Classes(column.file, layout.categories[name] if layout else ())
+            values = [word and known.get(word) for word in column.words()]
+            others[name] = Column(object_array(values), "category")
+    return Attributes.of_columns([*numbers.items(), *others.items()], n_rows, date_names), kinds
 
 
 def read_key(column: Cells, known: Collection[Any] = ()) -> Series:
-    """`known` are the values that a saved model has.
+    """Return a column whose shared values link its rows. `known` are a saved model's values.
 
     A column of whole numbers gives integers, so that a model from a file suits a DataFrame too.
     """
-    words = {c: clean_label(c) for c in column.counts if c.casefold() not in NEVER_VALUES}
+    words = {
+        cell: clean_label(cell) for cell in column.counts if cell.casefold() not in _ALWAYS_MISSING
+    }
     for cell in words:
-        if column.counts[cell] > 1 and (problem := _problem(cell)):
-            warn(f"{column.about(cell)} {problem}")
+        if column.counts[cell] > 1 and (problem := _problem_as_key(cell)):
+            warn(f"{column.locate(cell)} {problem}")
             break
-    wholes = {cell: match[1] for cell in words if (match := _WHOLE.fullmatch(cell))}
-    values: dict[str, Any] = words | wholes
-    if len(wholes) == len(words):
-        values = {cell: int(whole) for cell, whole in wholes.items()}
+
+    integers = {cell: match[1] for cell in words if (match := _INTEGER.fullmatch(cell))}
+    values: dict[str, Any]
+    if len(integers) == len(words):
+        values = {cell: int(digits) for cell, digits in integers.items()}
     else:
+        values = words | integers
         warn_if_alike(column.file, map(values.get, column.cells), column.lines)
+
     if known:
-        spelt, texts = Classes(column.file, known).get, {*map(str, known)}
+        known_values = Classes(column.file, known)
+        known_texts = set(map(str, known))
         for cell, word in words.items():
-            if text := next((own for own in (word, wholes.get(cell)) if own in texts), None):
-                values[cell] = spelt(text)
-    return Series(object_array([*map(values.get, column.cells)]), "category")
+            text = word if word in known_texts else integers.get(cell)
+            if text and text in known_texts:
+                values[cell] = known_values.get(text)
+    return Series(object_array(list(map(values.get, column.cells))), "category")
 
 
-def _problem(cell: str) -> str | None:
-    if cell.casefold() in _DOUBTFUL:
+def _problem_as_key(cell: str) -> str | None:
+    if cell.casefold() in _PERHAPS_MISSING:
         return "is a value, which relates its rows; if it means that there is none, leave it blank"
     if _ROUNDED.fullmatch(cell):
         return (

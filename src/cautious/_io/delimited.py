@@ -9,23 +9,34 @@ from typing import Any, BinaryIO
 
 from .._utils.messages import printable
 from ..kernels._unicode import MAX_CHARACTERS
-from .table import MOST_BREAKS, OVER_THE_LIMIT, TITLE_ROWS, Need, NoHeaderError, Row, Table, n_met
+from .table import (
+    MAX_BREAKS,
+    MAX_TITLE_ROWS,
+    OVER_THE_LIMIT,
+    Need,
+    NoHeaderError,
+    NumberedRow,
+    Table,
+    meets_needs,
+)
 
-DELIMITERS, _NO_DELIMITER = ",;\t|", "\x1f"
-_WRAPPED_HEADER = 10_000  # characters, past which a header takes no further line
+DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\x1f"  # for a file of one column: a character that no text holds
+_MAX_WRAPPED_HEADER = 10_000  # characters, past which a header takes no further line
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
-_LAYOUT = re.compile(r"(\r?\n|\t)")
+_BREAK_OR_TAB = re.compile(r"(\r?\n|\t)")
 
 
-def guarded(text: str) -> str:
-    """With a ' in front if a spreadsheet would run it, or if `unguarded` would take one away."""
+def escape_formula(text: str) -> str:
+    """Put a ' in front if a spreadsheet would run it, or if reading it back would drop one."""
     return f"'{text}" if _FORMULA.match(text) and not _is_number(text) else text
 
 
-def unguarded(text: str) -> str:
-    is_guarded = text.startswith("'") and _FORMULA.match(text) and not _is_number(text[1:])
-    return text[1:] if is_guarded else text
+def unescape_formula(text: str) -> str:
+    """Undo `escape_formula`."""
+    is_escaped = text.startswith("'") and _FORMULA.match(text) and not _is_number(text[1:])
+    return text[1:] if is_escaped else text
 
 
 def _is_number(text: str) -> bool:
@@ -34,9 +45,13 @@ def _is_number(text: str) -> bool:
 
 def split_rows(
     name: str, lines: Iterator[str], delimiter: str, n_above: int = 0, n_fields: int = 0
-) -> Iterator[Row]:
-    """The rows, but for empty lines. `n_fields` is the header's, where it is known."""
-    number, start, size, n_breaks = n_above, 0, 0, 0
+) -> Iterator[NumberedRow]:
+    """Yield the rows of some lines, leaving out empty lines.
+
+    `n_above` lines came before these, and the header has `n_fields` fields, where that is known.
+    """
+    number = n_above
+    start = size = n_breaks = 0  # the first line, characters and breaks of the row being read
 
     def within_limits() -> Iterator[str]:
         nonlocal number, start, size, n_breaks
@@ -46,8 +61,9 @@ def split_rows(
                 if line.isspace():
                     continue
                 start = number
-            size, n_breaks = size + len(line), n_breaks + line.count(delimiter) + 1
-            if size > MAX_CHARACTERS or n_breaks > MOST_BREAKS:
+            size += len(line)
+            n_breaks += line.count(delimiter) + 1
+            if size > MAX_CHARACTERS or n_breaks > MAX_BREAKS:
                 raise ValueError(f"{name} line {start}: {OVER_THE_LIMIT}")
             yield line
 
@@ -58,7 +74,9 @@ def split_rows(
                 problem = 'a field starts with " and runs over whole rows; put quotes around it'
                 raise ValueError(f"{name} line {start}: {problem}")
             size = n_breaks = 0
-            yield start, [*map(unguarded, row)] if "'" in "".join(row) else row
+            if "'" in "".join(row):
+                row = list(map(unescape_formula, row))
+            yield start, row
     except csv.Error as error:
         raise ValueError(
             f'{name} line {start}: bad quoting ({error}); a field that starts with " must end with '
@@ -71,87 +89,101 @@ def _reader(lines: Any, delimiter: str) -> Iterator[list[str]]:
 
 
 def _hides_rows(cell: str, width: int) -> bool:
-    """Tab-separated files often have no quoting, so a text that opens with a quote can run on."""
+    """Return whether a cell holds just the tabs and line breaks of whole rows.
+
+    Tab-separated files often have no quoting, so a text that opens with a quote can run on.
+    """
     return "\n" in cell and 0 < cell.count("\t") == (width - 1) * cell.count("\n")
 
 
-def first_row(lines: Iterator[str], delimiter: str) -> list[str]:
-    """It is empty if the lines do not start with a row that could be a header."""
+def _first_row(lines: Iterator[str], delimiter: str) -> list[str]:
+    """Return the first row of some lines, or an empty list if it could not be a header."""
 
-    def few() -> Iterator[str]:
+    def header_lines() -> Iterator[str]:
         size = 0
-        while size < _WRAPPED_HEADER and (line := next(lines, "")):
-            if line.count(delimiter) > MOST_BREAKS:
+        while size < _MAX_WRAPPED_HEADER and (line := next(lines, "")):
+            if line.count(delimiter) > MAX_BREAKS:
                 return
             yield line
             size += len(line)
 
     csv.field_size_limit(MAX_CHARACTERS)
     try:
-        return next(_reader(few(), delimiter), [])
+        return next(_reader(header_lines(), delimiter), [])
     except csv.Error:
         return []
 
 
+def split_line(line: str, delimiter: str) -> list[str]:
+    """Return the cells of one line, or an empty list if it is not a whole row."""
+    return _first_row(iter([line]), delimiter)
+
+
 def read_csv(name: str, lines: Iterator[str], needs: Sequence[Need], n_above: int = 0) -> Table:
-    """The header is the first row that holds the needed columns, in any case."""
+    """Open a table. Its header is the first row that has the needed columns, by any delimiter."""
     titles: list[tuple[int, str]] = []
     tried: list[list[str]] = []
     size = 0
-    while len(titles) < TITLE_ROWS and size < MOST_BREAKS and (line := next(lines, "")):
+    while len(titles) < MAX_TITLE_ROWS and size < MAX_BREAKS and (line := next(lines, "")):
         n_above += 1
         if line.isspace():
             continue
-        if max(map(line.count, DELIMITERS)) > MOST_BREAKS:
+        if max(map(line.count, DELIMITERS)) > MAX_BREAKS:
             raise ValueError(f"{name} line {n_above}: {OVER_THE_LIMIT}")
         for delimiter in DELIMITERS:
             lines, trial = itertools.tee(lines)
-            tried.append(header := first_row(itertools.chain([line], trial), delimiter))
-            if n_met(needs, header) == len(needs):
-                # A file of one column has nothing to split, whatever its texts hold.
-                delimiter = delimiter if len(header) > 1 else _NO_DELIMITER
-                width = max(place for place, cell in enumerate(header, 1) if cell.strip())
-                lines = itertools.chain([line], lines)
-                rows = split_rows(name, lines, delimiter, n_above - 1, width)
-                above = [(n, first_row(iter([own]), delimiter)) for n, own in titles]
-                return Table(name, next(rows), rows, needs, above=above, delimiter=delimiter)
+            header = _first_row(itertools.chain([line], trial), delimiter)
+            if not meets_needs(needs, header):
+                tried.append(header)
+                continue
+            if len(header) == 1:  # there is nothing to split, whatever the texts hold
+                delimiter = _NO_DELIMITER
+            width = max(place for place, cell in enumerate(header, 1) if cell.strip())
+            rows = split_rows(name, itertools.chain([line], lines), delimiter, n_above - 1, width)
+            above = [(number, split_line(title, delimiter)) for number, title in titles]
+            return Table(name, next(rows), rows, needs, above=above, delimiter=delimiter)
         titles.append((n_above, line))
         size += len(line)
-    tried += [[line.strip()] for _, line in titles[:1]]  # in case its quotes are bad
+    if titles:
+        _, first_line = titles[0]
+        tried.append([first_line.strip()])  # unsplit, in case its quotes are bad
     raise NoHeaderError(name, tried, needs)
 
 
 class CsvWriter:
-    """UTF-8 that a spreadsheet will not run, nor a terminal obey."""
+    """Writes UTF-8 that a spreadsheet will not run, nor a terminal obey."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
-        self._file, self._line = file, io.StringIO()
+        self._file = file
+        self._line = io.StringIO()
         self._writer = csv.writer(self._line, lineterminator="\n")
 
+    def begin(self, header: Sequence[str]) -> None:
+        self.write(header)
+
     def write(self, row: Sequence[Any], kept: Sequence[str] = ()) -> None:
-        self._writer.writerow([*map(_own_cell, row), *map(_kept_cell, kept)])
+        self._writer.writerow([*map(_result_cell, row), *map(_kept_cell, kept)])
         self._file.write(self._line.getvalue().encode())
         self._line.seek(0)
         self._line.truncate()
 
-    begin = write
-
     def finish(self) -> None:
         pass
 
-    close = finish
+    def close(self) -> None:
+        pass
 
 
-def _own_cell(value: Any) -> str:
+def _result_cell(value: Any) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, float):
         return f"{value:.6g}"
-    return "" if value is None else guarded(printable(value))
+    return "" if value is None else escape_formula(printable(value))
 
 
 def _kept_cell(cell: str) -> str:
-    """It keeps its line breaks and tabs."""
-    parts = _LAYOUT.split(cell)
+    """Return a cell of the input, made safe but with its line breaks and tabs."""
+    parts = _BREAK_OR_TAB.split(cell)
     parts[::2] = map(printable, parts[::2])
-    return guarded("".join(parts))
+    return escape_formula("".join(parts))

@@ -5,18 +5,19 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._utils.messages import warn
 from .cells import Cells, Style
 from .json_lines import read_objects
-from .labels import NO_TAGS, SEPARATORS, labels_in, review
-from .sources import Source, name_of
+from .labels import NO_TAGS_CELLS, TAG_SEPARATORS, labels_in, review
+from .sources import Source, do_nothing, name_of
 from .table import (
+    END_OF_FILE,
     LONGEST_NAME,
-    TITLE_ROWS,
+    MAX_TITLE_ROWS,
     Need,
     NoHeaderError,
     Table,
@@ -26,27 +27,19 @@ from .table import (
     keys_in,
     listed,
     quoted,
-    single,
+    scalar_cell,
     trimmed,
-    typed,
+    typed_cell,
 )
 
-ALL = "all", "*"  # what --use takes for every other column
-_FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)")
-_key_of = lru_cache(1024)(key_of)  # every object repeats its keys
+SAMPLE = 20_000  # rows that decide what the columns are
+_ALL_COLUMNS = "all", "*"  # what --use takes for every other column
+_LISTED_COLUMNS = 12  # in a message
+_MIN_LEAKAGE_ROWS = 10  # with a label and without, to tell that a column differs between them
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+_cached_key_of = lru_cache(1024)(key_of)  # every JSON object repeats its keys
 
-
-class Document(NamedTuple):
-    line: int
-    id: str
-    text: str  # all the text columns
-    labels: tuple[Any, ...]
-    cells: Mapping[str, str] = {}  # by key
-    is_untagged: bool = False  # it is labelled, as having no tags
-
-    @property
-    def is_labelled(self) -> bool:
-        return bool(self.labels) or self.is_untagged
+_KeyedRows: TypeAlias = Iterator[tuple[int, dict[str, str]]]  # a line, and its cells by key
 
 
 class TextFile(NamedTuple):
@@ -68,128 +61,170 @@ class TextFile(NamedTuple):
     keep: bool = False
 
 
+class Document(NamedTuple):
+    """One row of a file of texts."""
+
+    line: int
+    id: str
+    text: str  # all the text columns
+    labels: tuple[Any, ...]
+    cells: Mapping[str, str] = {}  # by key
+    is_untagged: bool = False  # it is labelled, as having no tags
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.labels) or self.is_untagged
+
+
 class Documents:
-    """One for each row that is not blank. Without ids, they are numbered from 1.
+    """A file's documents, one for each row that is not blank. Ids default to 1, 2 and so on.
 
     What is known of the columns grows as it is read, since any line of JSON may bring a new key.
+
+    Attributes
+    ----------
+    names : dict
+        The name of each column, by key.
+    id : str
+        The key of the column of ids.
+    texts, labels : list of str
+        The keys of the text columns, and of those that may hold the label. Of the latter, the first
+        that is filled counts.
+    delimiter, categories
+        As for `Table`.
     """
 
     def __init__(
-        self, file: TextFile, *, needs_labels: bool, on_wait: Callable[[], object] = str
+        self, file: TextFile, *, needs_labels: bool, on_wait: Callable[[], object] = do_nothing
     ) -> None:
-        self.file, self.name, self._on_wait = file, name_of(file.documents), on_wait
-        self._needs_labels = needs_labels
-        self.names: dict[str, str] = {}  # of the columns, by key
-        self.texts: list[str] = []  # the keys of the text columns
-        self.delimiter, self.categories = "", set[str]()
+        self.file = file
+        self.name = name_of(file.documents)
+        self.names: dict[str, str] = {}
         self.id = key_of(file.id or "id")
-        self.labels = [key_of(file.label or "label")]  # the first that is filled counts
-        self.labels += ["labels", *["tags"] * file.tags] * (not file.label)
+        self.texts: list[str] = []
+        self.labels = _label_keys(file)
+        self.delimiter = ""
+        self.categories: set[str] = set()
+        self._needs_labels = needs_labels
+        self._on_wait = on_wait
         self._has_hinted = False
-        texts = (key for own in file.text or ["text"] for key in (key_of(own), *keys_in(own, ())))
-        self._roles = {"given", self.id, *self.labels, *texts}
-
-    def _is_wanted(self, name: str) -> bool:
-        return self.file.keep or bool(self.file.use) or _key_of(name) in self._roles
+        self._role_keys = {"given", self.id, *self.labels}
+        for name in file.text or ["text"]:
+            self._role_keys |= {key_of(name), *keys_in(name, ())}
 
     def __iter__(self) -> Iterator[Document]:
-        file, number, n_guessed, counts = self.file, 0, 0, Counter[str]()
+        file = self.file
+        n_rows = n_predicted = 0
+        label_counts: Counter[str] = Counter()
         with Source(file.documents, file.encoding, file.sheet, self._on_wait) as source:
-            for number, (line, cells) in enumerate(self._rows(source), 1):
+            for n_rows, (line, cells) in enumerate(self._rows(source), 1):
                 try:
-                    document = self._document(line, number, cells)
+                    document = self._document(line, n_rows, cells)
                 except ValueError as error:
                     raise ValueError(f"{self.name} line {line}: {error}") from None
                 for label in document.labels:
-                    counts[label] += 1
-                    if counts[label] == 1 or len(document.labels) > 1:
-                        self._hint(document)
-                if document.is_labelled and "abstain" in cells:
-                    n_guessed += cells.get("given", "").lower() == "false"
+                    label_counts[label] += 1
+                    if label_counts[label] == 1 or len(document.labels) > 1:
+                        self._hint_at_tags(document)
+                is_result = document.is_labelled and "abstain" in cells
+                if is_result and cells.get("given", "").lower() == "false":
+                    n_predicted += 1
                 yield document
-        if n_guessed and "label" in self.labels:
+        if n_predicted and "label" in self.labels:
             warn(
-                f"{self.name} looks like results, so {n_guessed:,} of its labels may be guesses; "
+                f"{self.name} looks like results, so {n_predicted:,} of its labels may be guesses; "
                 "blank those that nobody has checked"
             )
         if file.label and self.labels[0] not in self.names:
             raise ValueError(
                 f"{self.name}: no object has {quoted(file.label)}, which --label names"
             )
-        review(self.name, counts, number, is_delimited=bool(self.delimiter))
+        review(self.name, label_counts, n_rows, is_delimited=bool(self.delimiter))
 
     def _document(self, line: int, number: int, cells: dict[str, str]) -> Document:
-        are_tags, separators = self.file.tags, self.file.tag_separator or SEPARATORS
-        given = (cells.get(key, "") for key in self.labels)
-        found = (labels_in(cell, are_tags=are_tags, separators=separators) for cell in given)
-        labels = next((own for own in found if own is not None), None)
-        id = trimmed(single(cells.get(self.id, str(number)), "the id"))
-        text = "\n".join(single(cells.get(key, ""), "the text") for key in self.texts)
-        return Document(line, id, text, labels or (), cells, labels == ())
+        separators = self.file.tag_separator or TAG_SEPARATORS
+        labels = None
+        for key in self.labels:
+            labels = labels_in(cells.get(key, ""), are_tags=self.file.tags, separators=separators)
+            if labels is not None:
+                break
+        id = trimmed(scalar_cell(cells.get(self.id, str(number)), "the id"))
+        text = "\n".join(scalar_cell(cells.get(key, ""), "the text") for key in self.texts)
+        return Document(line, id, text, labels or (), cells, is_untagged=labels == ())
 
-    def _hint(self, document: Document) -> None:
+    def _hint_at_tags(self, document: Document) -> None:
+        """Warn, once for a file, of labels that an option would read differently."""
         if self._has_hinted:
             return
-        first, place = document.labels[0], f"{self.name} line {document.line}"
+        first = document.labels[0]
         if self.file.tags:
-            odd = [tag for tag in document.labels if "," in tag]
-            if not odd or self.file.tag_separator:
+            with_commas = [tag for tag in document.labels if "," in tag]
+            if not with_commas or self.file.tag_separator:
                 return
-            warn(f"{place}: {quoted(odd[0])} counts as one tag; --tag-separator , would split it")
+            hint = f"{quoted(with_commas[0])} counts as one tag; --tag-separator , would split it"
         elif len(document.labels) > 1:
-            warn(f"{place}: of several labels, any one counts as right; --tags predicts them all")
-        elif {*SEPARATORS} & {*first} or first.startswith(("['", '["')):
-            warn(f"{place}: {quoted(first)} counts as one label; --tags reads it as several")
+            hint = "of several labels, any one counts as right; --tags predicts them all"
+        elif any(mark in first for mark in TAG_SEPARATORS) or first.startswith(("['", '["')):
+            hint = f"{quoted(first)} counts as one label; --tags reads it as several"
         else:
             return
+        warn(f"{self.name} line {document.line}: {hint}")
         self._has_hinted = True
 
-    def _rows(self, source: Source) -> Iterator[tuple[int, dict[str, str]]]:
+    def _is_wanted(self, name: str) -> bool:
+        return self.file.keep or bool(self.file.use) or _cached_key_of(name) in self._role_keys
+
+    def _rows(self, source: Source) -> _KeyedRows:
         if source.format == "jsonl":
-            return self._objects(source)
-        if _FASTTEXT.search(source.first_line):
-            return self._fasttext(source.lines(), source.n_above)
+            return self._json_rows(source)
+        if _FASTTEXT_LABEL.search(source.first_line):
+            return self._fasttext_rows(source.lines(), source.n_above)
         try:
             return self._table_rows(source.table(self._needs(), self._is_wanted))
         except NoHeaderError:
-            head = list(itertools.islice(source.lines(), TITLE_ROWS))
-            if not any(map(_FASTTEXT.search, head)):
+            head = list(itertools.islice(source.lines(), MAX_TITLE_ROWS))
+            if not any(map(_FASTTEXT_LABEL.search, head)):
                 raise
-            return self._fasttext(itertools.chain(head, source.lines()), source.n_above)
+            return self._fasttext_rows(itertools.chain(head, source.lines()), source.n_above)
 
     def _needs(self) -> list[Need]:
         file = self.file
-        needs = [Need("--text", (name,)) for name in file.text or ["text"] * (not file.use)]
-        needs += [Need("--use", (name,)) for name in file.use if name not in ALL]
+        text_names = file.text if file.text or file.use else ["text"]
+        needs = [Need("--text", (name,)) for name in text_names]
+        needs += [Need("--use", (name,)) for name in file.use if name not in _ALL_COLUMNS]
         if self._needs_labels or file.label or not needs:
             needs.append(Need("--label", tuple(self.labels)))
         return needs
 
-    def _table_rows(self, table: Table) -> Iterator[tuple[int, dict[str, str]]]:
+    def _table_rows(self, table: Table) -> _KeyedRows:
         file = self.file
         table.warn_of_rows_above()
-        self.name, self.delimiter, self.categories = table.name, table.delimiter, table.categories
-        self.names, keys = table.names, [*table.names]
-        is_plain = not (self._needs_labels or file.tags)
-        self.labels = [key for key in self.labels[: 1 if is_plain else None] if key in keys][:1]
-        default = ["text"] * ("text" in keys)
-        self.texts = [*dict.fromkeys(table.chosen(file.text or default))]
+        self.name = table.name
+        self.names = table.names
+        self.delimiter = table.delimiter
+        self.categories = table.categories
+        keys = list(self.names)
+
+        # A table has one column of labels. Where labels are optional, only the first name will do.
+        candidates = self.labels if self._needs_labels or file.tags else self.labels[:1]
+        self.labels = [key for key in candidates if key in keys][:1]
+        default_texts = ["text"] if "text" in keys else []
+        self.texts = list(dict.fromkeys(table.chosen(file.text or default_texts)))
         if file.id:
-            table.position(file.id)
-        if {*self.labels} & {*self.texts}:
+            table.position(file.id)  # which raises if there is no such column
+        if set(self.labels) & set(self.texts):
             table.fail("the text and the label cannot be one column")
-        for row in table.rows(may_lack=keys.index(self.labels[0]) if self.labels else None):
+
+        label_position = keys.index(self.labels[0]) if self.labels else None
+        for row in table.rows(may_lack=label_position):
             yield table.line, dict(zip(keys, row, strict=True))
 
-    def _objects(self, source: Source) -> Iterator[tuple[int, dict[str, str]]]:
+    def _json_rows(self, source: Source) -> _KeyedRows:
         file = self.file
         for line, named in read_objects(self.name, source.lines(), source.n_above, self._is_wanted):
-            cells = {_key_of(name): cell for name, cell in named.items()}
+            cells = {_cached_key_of(name): cell for name, cell in named.items()}
             if not cells.keys() <= self.names.keys() or not self.names:
-                self.names |= {key_of(n): n for n in named if key_of(n) not in self.names}
-                default = ["text"] * ("text" in self.names or not file.use)
-                found = (key for own in file.text or default for key in keys_in(own, self.names))
-                self.texts = [*dict.fromkeys(found)]
+                self._add_columns(named)
             # A record may lack some of its columns, but one without any is of another kind.
             if not file.use and not any(key in cells for key in self.texts):
                 raise ValueError(
@@ -199,41 +234,73 @@ class Documents:
                 raise ValueError(f"{self.name} line {line}: the object has no {quoted(self.id)}")
             yield line, cells
 
-    def _fasttext(self, lines: Iterator[str], n_above: int) -> Iterator[tuple[int, dict[str, str]]]:
+    def _add_columns(self, names: Iterable[str]) -> None:
+        self.names |= {key_of(name): name for name in names if key_of(name) not in self.names}
+        default_texts = ["text"] if "text" in self.names or not self.file.use else []
+        text_names = self.file.text or default_texts
+        keys = (key for name in text_names for key in keys_in(name, self.names))
+        self.texts = list(dict.fromkeys(keys))
+
+    def _fasttext_rows(self, lines: Iterator[str], n_above: int) -> _KeyedRows:
         file = self.file
-        if file.use or file.id or file.label or [*file.text] not in ([], ["text"]):
+        if file.use or file.id or file.label or list(file.text) not in ([], ["text"]):
             raise ValueError(f"{self.name} is in fastText's format, which has no columns to name")
-        self.names, self.texts = {"text": "text", "label": "label"}, ["text"]
+        self.names = {"text": "text", "label": "label"}
+        self.texts = ["text"]
         for number, line in enumerate(lines, n_above + 1):
-            if line.strip().strip("\x1a"):
-                try:
-                    check_size([line])
-                except ValueError as error:
-                    raise ValueError(f"{self.name} line {number}: {error}") from None
-                labels = _FASTTEXT.findall(line)
-                tags = [own for own in labels if not (file.tags and own in NO_TAGS)]
-                cell = typed("|".join(labels), tags)
-                yield number, {"text": _FASTTEXT.sub("", line).strip(), "label": cell}
+            if not line.strip().strip(END_OF_FILE):
+                continue
+            try:
+                check_size([line])
+            except ValueError as error:
+                raise ValueError(f"{self.name} line {number}: {error}") from None
+            written = _FASTTEXT_LABEL.findall(line)
+            labels = [label for label in written if not (file.tags and label in NO_TAGS_CELLS)]
+            text = _FASTTEXT_LABEL.sub("", line).strip()
+            yield number, {"text": text, "label": typed_cell("|".join(written), labels)}
 
 
-SAMPLE = 20_000  # rows that decide what the columns are
-_FEWEST_ROWS = 10  # with a label and without, to tell that a column differs between them
+def _label_keys(file: TextFile) -> list[str]:
+    if file.label:
+        return [key_of(file.label)]
+    return ["label", "labels", "tags"] if file.tags else ["label", "labels"]
 
 
 def with_columns_of(file: TextFile, saved: Mapping[Any, str]) -> TextFile:
-    """The options that read a saved model's columns. Those that were given must be among them."""
-    used = {key_of(str(name)): kind for name, kind in saved.items() if kind != "ignore"}
-    for name in (*file.text, *(own for own in file.use if own not in ALL)):
-        for key in keys_in(name, used):
-            if key not in used:
-                columns = listed([*used], 12)
+    """Return the options that read a saved model's columns, whose kinds are given by name.
+
+    Any column that the options already name must be among them.
+    """
+    kinds = {key_of(str(name)): kind for name, kind in saved.items() if kind != "ignore"}
+    named = [*file.text, *(name for name in file.use if name not in _ALL_COLUMNS)]
+    for name in named:
+        for key in keys_in(name, kinds):
+            if key not in kinds:
+                columns = listed(list(kinds), _LISTED_COLUMNS)
                 raise ValueError(f"the model has no column {quoted(key)}; it reads {columns}")
-    texts = [key for key, kind in used.items() if kind == "text"]
-    return file._replace(text=texts, use=[ALL[0]] if texts else [*used])
+    texts = [key for key, kind in kinds.items() if kind == "text"]
+    return file._replace(text=texts, use=["all"] if texts else list(kinds))
 
 
 class RecordReader:
-    """Reads documents for a model. `kinds` is None if that takes plain texts."""
+    """Turns documents into what a model takes: plain texts, or dicts of typed values.
+
+    Parameters
+    ----------
+    documents : Documents
+        The file, read at least as far as its header.
+    sample : iterable of Document
+        The rows that decide the kinds of a new model's columns, and how numbers are written.
+    saved : dict or None
+        The kinds of a saved model's columns, by name.
+    is_plain : bool
+        Whether the model is known to take plain texts.
+
+    Attributes
+    ----------
+    kinds : dict or None
+        The kind of each column, by the model's name for it, or None for plain texts.
+    """
 
     def __init__(
         self,
@@ -243,90 +310,33 @@ class RecordReader:
         *,
         is_plain: bool,
     ) -> None:
-        """A saved model's columns keep their kinds. For a new one, the sample decides them."""
-        self._documents, file = documents, documents.file
+        file = documents.file
+        self.kinds: dict[Any, str] | None = None
+        self._documents = documents
         #: By the model's name for each, its key in the file and a sample of its cells.
         self._columns: dict[Any, tuple[str, Cells]] = {}
-        self._are_labelled: list[bool] = []  # the rows of the sample
-        self.kinds: dict[Any, str] | None = None
-        ignored = self._chosen("--ignore", file.ignore)
-        if read := {*documents.texts, *(key_of(str(name)) for name in saved or ())} & {*ignored}:
-            raise ValueError(f"--ignore names {quoted(min(read))}, which the model reads")
+        self._is_labelled: list[bool] = []  # for each row of the sample
+
+        ignored = self._option_keys("--ignore", file.ignore)
+        read = {*documents.texts, *(key_of(str(name)) for name in saved or ())}
+        if conflicts := read.intersection(ignored):
+            raise ValueError(f"--ignore names {quoted(min(conflicts))}, which the model reads")
         self._uses = dict.fromkeys(documents.texts, "text") | dict.fromkeys(ignored, "ignored")
-        categorical = {*self._chosen("--categorical", file.categorical), *documents.categories}
-        if saved is None and (is_plain or not (file.use or len(documents.texts) > 1)):
-            return
-        if saved is None:
-            names = {key: documents.names.get(key, key) for key in self._used()}
-        else:
+        categorical = {*self._option_keys("--categorical", file.categorical), *documents.categories}
+
+        if saved is not None:
             names = {key_of(str(name)): name for name, kind in saved.items() if kind != "ignore"}
-        self._take(names, sample)
+        elif not is_plain and (file.use or len(documents.texts) > 1):
+            names = {key: documents.names.get(key, key) for key in self._used_keys()}
+        else:
+            return
+        self._read_sample(names, sample)
         columns = [cells for _, cells in self._columns.values()]
         self._style = Style(file.decimal, file.date_order, documents.delimiter).shown_by(columns)
-        for name, (key, cells) in self._columns.items():
-            if saved is not None:
-                self._uses[key] = saved[name]
-            elif key not in documents.texts:
-                self._uses[key] = cells.kind(self._style, is_category=key in categorical)
-                self._warn_if_late(cells)
-        self.kinds = {name: self._uses[key] for name, (key, _) in self._columns.items()}
-        self.kinds = {name: kind for name, kind in self.kinds.items() if kind != "empty"}
-        if not self.kinds:
-            raise ValueError(f"{documents.name}: no column is left to learn from")
-
-    def _chosen(self, option: str, given: Iterable[str]) -> list[str]:
-        names = self._documents.names
-        keys = [key for name in given for key in keys_in(name, names)]
-        for key in keys:
-            if key not in names:
-                raise ValueError(
-                    f"{self._documents.name}: {option} names {quoted(key)}, but the columns are "
-                    f"{listed([*names.values()], 12)}"
-                )
-        return keys
-
-    def _others(self) -> list[str]:
-        """The keys of the named columns that are neither the id nor the label."""
-        documents = self._documents
-        roles = {documents.id, *documents.labels}
-        return [key for key in documents.names if key not in roles and not key.startswith(" ")]
-
-    def _used(self) -> list[str]:
-        documents, use = self._documents, self._documents.file.use
-        named = [name for name in use if name not in ALL or name in documents.names]
-        keys = [*documents.texts, *self._chosen("--use", named)]
-        if {*keys} & {*documents.labels}:
-            raise ValueError(f"{documents.name}: --use cannot take the column of labels")
-        if len(named) < len(use):
-            keys += self._others()
-        return [key for key in dict.fromkeys(keys) if self._uses.get(key) != "ignored"]
-
-    def _take(self, names: Mapping[str, Any], sample: Iterable[Document]) -> None:
-        lines: list[int] = []
-        cells: dict[str, list[str]] = {key: [] for key in names}
-        sampled = [key for key in names if key not in self._documents.texts]
-        for document in sample if sampled else ():
-            lines.append(document.line)
-            self._are_labelled.append(document.is_labelled)
-            for key in sampled:
-                cell = document.cells.get(key, "")
-                cells[key].append(cell if len(cell) <= LONGEST_NAME else cell[:LONGEST_NAME])
-        for key, name in names.items():
-            self._columns[name] = key, Cells(self._documents.name, str(name), cells[key], lines)
-
-    def _warn_if_late(self, column: Cells) -> None:
-        """A column such as "solved by" comes with the label, so the model cannot count on it."""
-        is_filled = np.array(column.cells, object) != ""
-        is_labelled = np.array(self._are_labelled, bool)
-        if min(is_labelled.sum(), (~is_labelled).sum()) < _FEWEST_ROWS:
-            return
-        if is_filled[is_labelled].mean() > 0.5 > 10 * is_filled[~is_labelled].mean():
-            warn(
-                f"{column.file}: column {quoted(column.name)} is filled in where the label is, and "
-                "hardly elsewhere, so the estimates may be too good; leave it out with --ignore"
-            )
+        self.kinds = self._decide_kinds(saved, categorical)
 
     def __call__(self, document: Document) -> Any:
+        """Return a document's text, or its record."""
         if self.kinds is None:
             return document.text
         if not document.cells:  # an answer that was logged for a model of plain texts
@@ -336,7 +346,8 @@ class RecordReader:
 
     def _value(self, name: Any, kind: str, document: Document) -> Any:
         key, column = self._columns[name]
-        if not (cell := trimmed(document.cells.get(key, ""))):
+        cell = trimmed(document.cells.get(key, ""))
+        if not cell:
             return None
         if kind == "number":
             number = column.number(cell, self._style, line=document.line)
@@ -346,28 +357,111 @@ class RecordReader:
         return clean_label(cell) if kind == "category" else str(cell)
 
     def shown(self, document: Document) -> str:
-        """The row for a person to read."""
+        """Return the row for a person to read, with a line for each column that is filled."""
         if self.kinds is None:
             return document.text
-        cells = {name: document.cells.get(self._columns[name][0], "") for name in self.kinds}
-        return "\n".join(f"{name}: {' '.join(own.split())}" for name, own in cells.items() if own)
+        lines = []
+        for name in self.kinds:
+            key, _ = self._columns[name]
+            if cell := document.cells.get(key, ""):
+                lines.append(f"{name}: {' '.join(cell.split())}")
+        return "\n".join(lines)
 
     def reduced(self, document: Document) -> Document:
-        """With only the cells that the model reads, and with all of those in its text."""
+        """Return a document with only the cells that the model reads, all shown in its text."""
         keys = [self._columns[name][0] for name in self.kinds or ()]
         cells = {key: document.cells.get(key, "") for key in keys}
         return document._replace(text=self.shown(document), cells=cells)
 
     def uses(self) -> dict[str, str]:
-        """How each column was read. It is empty for a file that has just its one text.
+        """Return how each column was read, by name, or nothing for a file with just its one text.
 
         Call it once the file is read: it warns of the columns that never came.
         """
         documents = self._documents
-        if lacking := [key for key in self._uses if key not in documents.names and documents.names]:
+        names = documents.names
+        lacking = [key for key in self._uses if key not in names]
+        if lacking and names:
             warn(f"{documents.name} has no column {listed(lacking)}, so that counts as missing")
-        is_saved = self.kinds is not None and ALL[0] in documents.file.use
-        rest = "not in the model" if is_saved else "left out (see --use)"
-        uses = self._uses | {key: rest for key in self._others() if key not in self._uses}
-        named = {documents.names[key]: use for key, use in uses.items() if key in documents.names}
-        return named if self.kinds or len(named) > 1 else {}
+        is_saved = self.kinds is not None and "all" in documents.file.use
+        unused = "not in the model" if is_saved else "left out (see --use)"
+        uses = self._uses | {key: unused for key in self._feature_keys() if key not in self._uses}
+        by_name = {names[key]: use for key, use in uses.items() if key in names}
+        return by_name if self.kinds or len(by_name) > 1 else {}
+
+    # Choosing the columns and their kinds
+
+    def _option_keys(self, option: str, given: Iterable[str]) -> list[str]:
+        """Return the keys of the columns that an option lists, which must exist."""
+        names = self._documents.names
+        keys = [key for name in given for key in keys_in(name, names)]
+        for key in keys:
+            if key not in names:
+                raise ValueError(
+                    f"{self._documents.name}: {option} names {quoted(key)}, but the columns are "
+                    f"{listed(list(names.values()), _LISTED_COLUMNS)}"
+                )
+        return keys
+
+    def _feature_keys(self) -> list[str]:
+        """Return the keys of the named columns that are neither the id nor the label."""
+        documents = self._documents
+        roles = {documents.id, *documents.labels}
+        return [key for key in documents.names if key not in roles and not key.startswith(" ")]
+
+    def _used_keys(self) -> list[str]:
+        """Return the keys of the columns that a new model is to read."""
+        documents = self._documents
+        use = documents.file.use
+        named = [name for name in use if name not in _ALL_COLUMNS or name in documents.names]
+        keys = [*documents.texts, *self._option_keys("--use", named)]
+        if set(keys) & set(documents.labels):
+            raise ValueError(f"{documents.name}: --use cannot take the column of labels")
+        uses_all = len(named) < len(use)
+        if uses_all:
+            keys += self._feature_keys()
+        return [key for key in dict.fromkeys(keys) if self._uses.get(key) != "ignored"]
+
+    def _read_sample(self, names: Mapping[str, Any], sample: Iterable[Document]) -> None:
+        """Collect the columns' cells. Text columns need none, and alone leave the sample unread."""
+        lines: list[int] = []
+        cells: dict[str, list[str]] = {key: [] for key in names}
+        sampled_keys = [key for key in names if key not in self._documents.texts]
+        if sampled_keys:
+            for document in sample:
+                lines.append(document.line)
+                self._is_labelled.append(document.is_labelled)
+                for key in sampled_keys:
+                    cell = document.cells.get(key, "")
+                    # A slice would lose the cell's type.
+                    cells[key].append(cell if len(cell) <= LONGEST_NAME else cell[:LONGEST_NAME])
+        for key, name in names.items():
+            self._columns[name] = key, Cells(self._documents.name, str(name), cells[key], lines)
+
+    def _decide_kinds(
+        self, saved: Mapping[Any, str] | None, categorical: set[str]
+    ) -> dict[Any, str]:
+        kinds = {}
+        for name, (key, cells) in self._columns.items():
+            if saved is not None:
+                self._uses[key] = saved[name]
+            elif key not in self._documents.texts:
+                self._uses[key] = cells.kind(self._style, is_category=key in categorical)
+                self._warn_of_leakage(cells)
+            if self._uses[key] != "empty":
+                kinds[name] = self._uses[key]
+        if not kinds:
+            raise ValueError(f"{self._documents.name}: no column is left to learn from")
+        return kinds
+
+    def _warn_of_leakage(self, column: Cells) -> None:
+        """A column such as "solved by" comes with the label, so the model cannot count on it."""
+        is_filled = np.array(column.cells, object) != ""
+        is_labelled = np.array(self._is_labelled, bool)
+        if min(is_labelled.sum(), (~is_labelled).sum()) < _MIN_LEAKAGE_ROWS:
+            return
+        if is_filled[is_labelled].mean() > 0.5 and is_filled[~is_labelled].mean() < 0.05:
+            warn(
+                f"{column.file}: column {quoted(column.name)} is filled in where the label is, and "
+                "hardly elsewhere, so the estimates may be too good; leave it out with --ignore"
+            )

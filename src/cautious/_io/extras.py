@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import Any
 
 
-def library(module: str, file: str) -> Any:
+def import_extra(module: str, file: str) -> Any:
+    """Import a module, or raise an error that says which file needs it and how to get it."""
     try:
         return import_module(module)
     except ImportError as error:

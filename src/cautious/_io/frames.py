@@ -1,7 +1,6 @@
 """Users' frames and records as named columns, and the one place that says what a column is."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -15,10 +14,11 @@ import numpy as np
 from .._utils.values import is_missing, object_array, plain
 from ..kernels import _backend
 from ..kernels._structures import Array, Floats, Int64s
+from .table import most_repeated
 
 Kind: TypeAlias = Literal["text", "category", "number", "date"]
-_NONE = type(None)
 _FIGURES = re.compile(r"\d[\d.:/-]*")  # an address or a code is one word
+_LONGEST_CATEGORY = 3  # words, on average; longer strings are texts however often they repeat
 
 
 class Series(NamedTuple):
@@ -33,6 +33,8 @@ class Series(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """Columns of one length, by name. Indexing it takes rows."""
+
     columns: dict[Any, Series]
     n_rows: int
 
@@ -41,9 +43,10 @@ class Frame:
 
     def __getitem__(self, rows: slice | Int64s) -> "Frame":
         columns = {
-            name: own._replace(values=own.values[rows]) for name, own in self.columns.items()
+            name: Series(series.values[rows], series.type) for name, series in self.columns.items()
         }
-        return Frame(columns, len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows))
+        taken = range(self.n_rows)[rows] if isinstance(rows, slice) else rows
+        return Frame(columns, len(taken))
 
 
 def is_frame(table: Any) -> bool:
@@ -51,26 +54,29 @@ def is_frame(table: Any) -> bool:
 
 
 def read_frame(table: Any, what: str) -> Frame:
-    """A table of pandas, polars, pyarrow or the like."""
+    """Read a table of pandas, polars, pyarrow or the like. `what` names it in errors."""
     names = table.column_names if hasattr(table, "column_names") else table.columns
-    for name, times in Counter(names).most_common(1):
-        if times > 1:
-            raise ValueError(f"{what} has {times} columns named {name!r}")
+    if repeated := most_repeated(names):
+        name, times = repeated
+        raise ValueError(f"{what} has {times} columns named {name!r}")
     frame = nw.from_native(table, eager_only=True)
-    return Frame({plain(own.name): _read(own, what) for own in frame.iter_columns()}, len(frame))
+    columns = {plain(series.name): _read_series(series, what) for series in frame.iter_columns()}
+    return Frame(columns, len(frame))
 
 
 def read_records(rows: Sequence[Mapping[Any, Any]], what: str) -> Frame:
-    """Dicts from a column's name to its value. One that lacks a column is missing there."""
+    """Read dicts from a column's name to its value. One that lacks a column is missing there."""
     names = dict.fromkeys(name for row in rows for name in row)
-    columns = {name: series_of([row.get(name) for row in rows], name, what) for name in names}
+    columns = {name: _series_of([row.get(name) for row in rows], name, what) for name in names}
     return Frame(columns, len(rows))
 
 
-def _read(series: Any, what: str) -> Series:
+def _read_series(series: Any, what: str) -> Series:
+    """Read a narwhals series, with no loop in Python where its dtype allows."""
     dtype = series.dtype
     if dtype in (nw.Categorical, nw.Enum):
-        return Series(_with_none(series.to_list())[0], "category")
+        values, _ = _with_none(series.to_list())
+        return Series(values, "category")
     if dtype == nw.Datetime and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     # Beside a null, NumPy would round an integer, which may be meant as a category.
@@ -81,42 +87,52 @@ def _read(series: Any, what: str) -> Series:
         if array.dtype.kind in "mM":
             seconds = (array - np.zeros((), array.dtype)) / np.timedelta64(1, "s")
             return Series(seconds, "date" if array.dtype.kind == "M" else "number")
-    if dtype == nw.String and (values := series.to_numpy()).dtype == object:
-        values = (
-            np.where(series.is_null().to_numpy(), np.array(None), values)
-            if series.null_count()
-            else values
-        )
-        if {*map(type, values.tolist())} - {_NONE} == {str}:  # pandas may have others
-            return Series(values.copy(), "strings")
-    return series_of(series.to_list(), series.name, what)
+    if dtype == nw.String:
+        values = series.to_numpy()
+        if values.dtype == object:
+            if series.null_count():
+                values = np.where(series.is_null().to_numpy(), np.array(None), values)
+            if _types_in(values.tolist()) == {str}:  # pandas may have others
+                return Series(values.copy(), "strings")
+    return _series_of(series.to_list(), series.name, what)
+
+
+def _types_in(values: list[Any]) -> set[type]:
+    return set(map(type, values)) - {type(None)}
 
 
 def _with_none(values: list[Any]) -> tuple[Array, set[type]]:
-    """With None for whatever is missing. And the types of the others."""
-    if not (types := {*map(type, values)} - {_NONE}) <= {str}:
-        values = [v if type(v) is str else None if is_missing(v) else plain(v) for v in values]
-        types = {*map(type, values)} - {_NONE}
+    """Return plain values with None for whatever is missing, and the types of the others."""
+    types = _types_in(values)
+    if not types <= {str}:
+        values = [value if type(value) is str else _plain_or_none(value) for value in values]
+        types = _types_in(values)
     return object_array(values), types
 
 
-def series_of(cells: list[Any], name: Any, what: str) -> Series:
+def _plain_or_none(value: Any) -> Any:
+    return None if is_missing(value) else plain(value)
+
+
+def _series_of(cells: list[Any], name: Any, what: str) -> Series:
+    """Return Python values as a column, whose type follows from theirs."""
     values, types = _with_none(cells)
     if types <= {str}:
         return Series(values, "strings" if types else None)
-    if types <= {int, float} or all(issubclass(own, Real | Decimal) for own in types):
+    if types <= {int, float} or all(issubclass(cls, Real | Decimal) for cls in types):
         return Series(values, "number")
-    if all(issubclass(own, date | timedelta | np.datetime64) for own in types):
+    if all(issubclass(cls, date | timedelta | np.datetime64) for cls in types):
         seconds = np.array([np.nan if value is None else seconds_of(value) for value in values])
         return Series(seconds, "number" if types == {timedelta} else "date")
-    for own in types:
-        if own.__hash__ is None or own is complex:
+    for cls in types:
+        if cls.__hash__ is None or cls is complex:
             advice = "a value is a real number, a date, a category or a text"
-            raise ValueError(f"column {name!r} of {what} holds {own.__name__}; {advice}")
+            raise ValueError(f"column {name!r} of {what} holds {cls.__name__}; {advice}")
     return Series(values, "mixed")
 
 
 def seconds_of(value: date | timedelta | np.datetime64) -> float:
+    """Return a duration in seconds, or a moment in seconds since 1970. No time zone means UTC."""
     if isinstance(value, np.datetime64):
         return float((value - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
     if isinstance(value, timedelta):
@@ -133,13 +149,20 @@ def as_floats(series: Series, name: Any) -> Floats:
 
 
 def count_words(values: Sequence[str]) -> list[int]:
-    """By tokenizer 1, which reads no mark as a word, so that a column's type never changes."""
+    """Return the number of words in each string.
+
+    It uses tokenizer 1, which reads no mark as a word, so that a column's type never changes.
+    """
     return [1 if _FIGURES.fullmatch(v) else len(_backend.active.tokenize(v, 1)) for v in values]
 
 
-def are_texts(words: float, n_distinct: int, n_present: int, distinct: float = 0.5) -> bool:
-    """Strings are texts if they are long, or have several words and seldom repeat.
+def are_texts(
+    mean_words: float, n_distinct: int, n_present: int, min_distinct_share: float = 0.5
+) -> bool:
+    """Return whether strings are texts: they are long, or have several words and seldom repeat.
 
-    `words` is the mean over the distinct ones, and `distinct` the share that they must pass.
+    `mean_words` is the mean over the distinct strings.
     """
-    return words > 3 or (words > 1 and n_distinct > distinct * n_present)
+    if mean_words > _LONGEST_CATEGORY:
+        return True
+    return mean_words > 1 and n_distinct > min_distinct_share * n_present

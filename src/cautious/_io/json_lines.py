@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 from .table import (
-    MOST_BREAKS,
+    MAX_BREAKS,
     OVER_THE_LIMIT,
     Need,
     NoHeaderError,
+    NumberedRow,
     Table,
     as_cell,
     check_size,
     key_of,
-    n_met,
-    typed,
+    meets_needs,
+    typed_cell,
     value_of,
 )
 
@@ -25,46 +26,49 @@ _LONGEST_NUMBER = 100  # digits; a longer one is slow to convert, and is surely 
 _UNSAFE = re.compile("[\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 
 
-class _Number(str):
-    """As it was written."""
+class _NumberText(str):
+    """A JSON number, as it was written."""
 
     __slots__ = ()
 
 
-_DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=lambda _: None)
+_DECODER = json.JSONDecoder(
+    parse_int=_NumberText, parse_float=_NumberText, parse_constant=lambda _: None
+)
 
 
-def _typed(value: Any) -> Any:
-    """Numbers stay as they are written, at any depth."""
+def _parse_numbers(value: Any) -> Any:
+    """Convert numbers at any depth. One that Python would spell differently keeps its text."""
     if isinstance(value, list):
-        return [*map(_typed, value)]
+        return [_parse_numbers(item) for item in value]
     if isinstance(value, dict):
-        return {key: _typed(own) for key, own in value.items()}
-    if not isinstance(value, _Number):
+        return {key: _parse_numbers(item) for key, item in value.items()}
+    if not isinstance(value, _NumberText):
         return value
     if len(value) > _LONGEST_NUMBER:
         return str(value)
     number = int(value) if value.lstrip("-").isdecimal() else float(value)
-    return number if repr(number).removesuffix(".0") == value else typed(value, number)
+    return number if repr(number).removesuffix(".0") == value else typed_cell(value, number)
 
 
 def read_objects(
     name: str, lines: Iterator[str], n_above: int, is_wanted: Callable[[str], bool]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each line's number, and its cells by name. Those that are not wanted are blank."""
+    """Yield each line's number, and its cells by name. Those that are not wanted are blank."""
     for number, line in enumerate(lines, n_above + 1):
         if line.isspace():
             continue
         try:
-            if line.count(",") > MOST_BREAKS:
+            if line.count(",") > MAX_BREAKS:
                 raise ValueError(OVER_THE_LIMIT)
-            if not isinstance(record := _DECODER.decode(line), dict):
+            record = _DECODER.decode(line)
+            if not isinstance(record, dict):
                 raise ValueError("not a JSON object")
             cells = {
-                key: as_cell(_typed(value)) if is_wanted(key) else ""
+                key: as_cell(_parse_numbers(value)) if is_wanted(key) else ""
                 for key, value in record.items()
             }
-            check_size([*cells.values()])
+            check_size(list(cells.values()))
         except (json.JSONDecodeError, RecursionError) as error:
             problem = f"not one JSON object ({getattr(error, 'msg', 'too deep')})"
             raise ValueError(f"{name} line {number}: {problem}") from None
@@ -74,18 +78,26 @@ def read_objects(
 
 
 def read_json_lines(name: str, lines: Iterator[str], needs: Sequence[Need], n_above: int) -> Table:
-    """Its columns are the keys of all the objects, so it is held in memory."""
+    """Open a table whose columns are the keys of all the objects, so it is held in memory."""
     objects = list(read_objects(name, lines, n_above, lambda _: True))
-    keys = {own: key_of(own) for own in dict.fromkeys(own for _, cells in objects for own in cells)}
-    names = {key: own for own, key in keys.items()}
-    if n_met(needs, header := [*names.values()]) < len(needs):
+    columns = dict.fromkeys(column for _, cells in objects for column in cells)
+    key_by_column = {column: key_of(column) for column in columns}
+    column_by_key = {key: column for column, key in key_by_column.items()}
+    header = list(column_by_key.values())
+    if not meets_needs(needs, header):
         raise NoHeaderError(name, [header], needs)
-    keyed = ((n, {keys[own]: cell for own, cell in cells.items()}) for n, cells in objects)
-    rows = ((number, [cells.get(key, "") for key in names]) for number, cells in keyed)
-    return Table(name, (n_above + 1, header), rows, needs)
+
+    def rows() -> Iterator[NumberedRow]:
+        for number, cells in objects:
+            by_key = {key_by_column[column]: cell for column, cell in cells.items()}
+            yield number, [by_key.get(key, "") for key in column_by_key]
+
+    return Table(name, (n_above + 1, header), rows(), needs)
 
 
 class JsonLinesWriter:
+    """Writes an object for each row, in which the cells of the input keep their types."""
+
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._file = file
 
@@ -95,15 +107,18 @@ class JsonLinesWriter:
     def write(self, row: Sequence[Any], kept: Sequence[str] = ()) -> None:
         record = dict(zip(self._header, map(_json_value, [*row, *kept]), strict=True))
         line = json.dumps(record, ensure_ascii=False, default=str)
-        self._file.write(_UNSAFE.sub(lambda own: json.dumps(own[0])[1:-1], f"{line}\n").encode())
+        safe_line = _UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1], line)
+        self._file.write(f"{safe_line}\n".encode())
 
     def finish(self) -> None:
         pass
 
-    close = finish
+    def close(self) -> None:
+        pass
 
 
 def _json_value(cell: Any) -> Any:
+    """Return a cell's value if JSON has its type, or else its text, with None for a blank."""
     value = value_of(cell)
     is_native = isinstance(value, int | list | dict | None)
     if is_native or (isinstance(value, float) and math.isfinite(value)):

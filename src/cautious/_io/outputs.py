@@ -12,26 +12,30 @@ from typing import Any, BinaryIO, NamedTuple, Protocol
 from .._persistence.atomic import replacing
 from .._utils.messages import warn
 from .delimited import CsvWriter
-from .extras import library
+from .extras import import_extra
 from .json_lines import JsonLinesWriter
 from .labels import tags_cell
 from .parquet import ParquetWriter
 from .sources import STANDARD_OUTPUT, naming
-from .table import key_of, quoted, typed
+from .table import key_of, quoted, typed_cell
 from .workbooks import WorkbookWriter
+
+_FIRST_COLUMNS = "id", "label", "confidence", "abstain", "given"
 
 
 class Writer(Protocol):
+    """Writes a table in one format. It is made from an open file, and that file's name."""
+
     def begin(self, header: Sequence[str], /) -> None: ...
 
     def write(self, row: Sequence[Any], kept: Sequence[str] = ()) -> None:
-        """`row` has plain values, and `kept` cells of the input."""
+        """Write one row: the plain values of `row`, and then the input's cells in `kept`."""
 
     def finish(self) -> None:
         """Write what is still held."""
 
     def close(self) -> None:
-        """Let go of temporary files, finished or not."""
+        """Release temporary files, finished or not."""
 
 
 _WRITERS: dict[str, Callable[[BinaryIO, str], Writer]] = {
@@ -44,7 +48,7 @@ _LIBRARIES = {".xlsx": "xlsxwriter", ".parquet": "pyarrow.parquet"}
 
 @contextmanager
 def writing(path: str | None) -> Iterator[BinaryIO]:
-    """A file that appears only once it is whole, or standard output."""
+    """Yield a file that appears only once it is complete, or standard output for None or "-"."""
     if path is not None and path != "-":
         with naming(path), replacing(path) as file:
             yield file
@@ -59,28 +63,31 @@ def writing(path: str | None) -> Iterator[BinaryIO]:
 
 
 def show(*lines: str) -> None:
-    """On standard output."""
+    """Write lines to standard output."""
     with writing(None) as out:
         out.write("".join(f"{line}\n" for line in lines).encode(errors="backslashreplace"))
 
 
 @contextmanager
 def writing_table(path: str | None) -> Iterator[tuple[Writer, BinaryIO]]:
-    """It is CSV unless the name ends as another format's does."""
-    kind = _WRITERS.get(Path(path or "").suffix.lower(), CsvWriter)
-    with writing(path) as file, closing(kind(file, path or "")) as writer:
+    """Yield a writer and its file. The format is CSV unless the name ends as another's does."""
+    writer_class = _WRITERS.get(Path(path or "").suffix.lower(), CsvWriter)
+    with writing(path) as file, closing(writer_class(file, path or "")) as writer:
         yield writer, file
         writer.finish()
 
 
 def check_library(path: str | None) -> None:
-    """Before the work, that what writes this table is installed."""
+    """Raise, before any work is done, if the library that writes this table is not installed."""
     if path and (module := _LIBRARIES.get(Path(path).suffix.lower())):
-        library(module, path)
+        import_extra(module, path)
 
 
 def check_outputs(inputs: Sequence[str | None], outputs: Mapping[str, str | None]) -> None:
-    """Before the work, and not after it."""
+    """Raise, before any work is done, if an output cannot be written or would replace a file.
+
+    `outputs` maps each option to its path. None may be an input, or another output.
+    """
     taken = [Path(path) for path in inputs if path not in (None, "-")]
     for option, name in outputs.items():
         if name in (None, "-"):
@@ -88,7 +95,7 @@ def check_outputs(inputs: Sequence[str | None], outputs: Mapping[str, str | None
         path = Path(name)
         if path.is_dir() or not path.resolve().parent.is_dir():
             raise ValueError(f"{name}: {option} needs a file in a folder that exists")
-        if path.exists() and not path.is_file():
+        if path.exists() and not path.is_file():  # a device or a pipe
             continue
         if not os.access(path.resolve().parent, os.W_OK):
             raise ValueError(f"{name}: {option} cannot write to that folder")
@@ -101,23 +108,23 @@ def _is_same(a: Path, b: Path) -> bool:
     return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
 
 
-_USUAL = "id", "label", "confidence", "abstain", "given"
-
-
 class ResultRow(NamedTuple):
-    """What is written of a row that had no label. The last three are the columns of `why`."""
+    """What is written of a row that had no label. The last three are the columns of --why."""
 
     label: Any  # or the tags
     confidence: float
     abstain: bool
     scores: Mapping[Any, float]
     reason: str | None = None
-    runner_up: Any = None  # or the tags that are in doubt
+    runner_up: Any = None  # or the tags that are uncertain
     evidence: str = ""
 
 
 class Results:
-    """With `classes`, each has a column of probabilities."""
+    """The table of results, and counts of its rows for the summary.
+
+    Each of `classes` gets a column of probabilities, and `why` adds the columns of reasons.
+    """
 
     def __init__(
         self,
@@ -128,28 +135,36 @@ class Results:
         why: bool = False,
         are_tags: bool = False,
     ) -> None:
-        self._writer, self.classes, self._are_tags = writer, classes, are_tags
-        self.flush, self.on_screen = file.flush, file.isatty()
+        self.classes = classes
+        self.flush = file.flush
+        self.on_screen = file.isatty()
         self.n_given = self.n_guessed = self.n_abstained = 0
         self.reasons: Counter[str] = Counter()
-        self._why = ("reason", "doubtful" if are_tags else "runner_up", "evidence") * why
-        self._has_begun, self._kept = False, dict[str, str]()
-        self._known: set[str] | None = None
+        self._writer = writer
+        self._why = why
+        self._are_tags = are_tags
+        self._has_begun = False
+        self._kept: dict[str, str] = {}  # the names of the input's columns to write, by key
+        self._input_keys: set[str] | None = None  # until a row has been seen to have others
 
     def keep(self, names: Mapping[str, str], roles: Collection[str]) -> None:
         """Add the input's columns, whose names are given by key.
 
         `roles` are the keys of its id and label, which need no second column of the same name.
         """
-        self._kept = {key: own for key, own in names.items() if key not in {*roles} & {*_USUAL}}
-        self._known = {*names}
+        already_written = set(roles) & set(_FIRST_COLUMNS)
+        self._kept = {key: name for key, name in names.items() if key not in already_written}
+        self._input_keys = set(names)
 
     def begin(self) -> None:
-        """The header waits for the first row, so that an input refused at once leaves nothing."""
+        """Write the header. It waits for a row, so that an input refused at once leaves nothing."""
         if self._has_begun:
             return
-        header = [*_USUAL, *self._why, *(f"p_{label}" for label in self.classes)]
-        taken = {*map(key_of, header)}
+        header = list(_FIRST_COLUMNS)
+        if self._why:
+            header += ["reason", "doubtful" if self._are_tags else "runner_up", "evidence"]
+        header += [f"p_{label}" for label in self.classes]
+        taken = set(map(key_of, header))
         for name in self._kept.values():
             while key_of(name) in taken:
                 name = f"input_{name}"
@@ -159,43 +174,53 @@ class Results:
         self._has_begun = True
 
     def given(self, id: str, labels: Sequence[Any], cells: Mapping[str, str]) -> None:
+        """Write a row that came with its labels."""
         self.n_given += 1
-        names = [*map(str, labels)]
-        label = (
-            labels if self._are_tags else typed("|".join(names), names) if names[1:] else names[0]
-        )
+        label: Any
+        if self._are_tags:
+            label = labels
+        elif len(labels) > 1:
+            names = list(map(str, labels))
+            label = typed_cell("|".join(names), names)
+        else:
+            label = str(labels[0])
         self._write(id, ResultRow(label, 1.0, False, dict.fromkeys(labels, 1.0)), cells, given=True)
 
-    def guessed(self, id: str, guess: ResultRow, cells: Mapping[str, str]) -> None:
+    def guessed(self, id: str, result: ResultRow, cells: Mapping[str, str]) -> None:
+        """Write a row whose label the model has predicted."""
         self.n_guessed += 1
-        self.n_abstained += guess.abstain
-        if guess.reason:
-            self.reasons[guess.reason] += 1
-        self._write(id, guess, cells, given=False)
+        if result.abstain:
+            self.n_abstained += 1
+        if result.reason:
+            self.reasons[result.reason] += 1
+        self._write(id, result, cells, given=False)
 
     def left_out(self, n_given: int, reasons: Sequence[str | None]) -> None:
-        """Count rows that are not written. `reasons` has an entry for each guess among them."""
+        """Count rows that are not written. `reasons` has an entry for each prediction."""
         self.n_given += n_given
         self.n_guessed += len(reasons)
-        self.n_abstained += sum(map(bool, reasons))
-        self.reasons.update(filter(None, reasons))
+        abstentions = [reason for reason in reasons if reason]
+        self.n_abstained += len(abstentions)
+        self.reasons.update(abstentions)
 
-    def _name(self, label: Any) -> str | None:
+    def _label_cell(self, label: Any) -> str | None:
         if label is None or isinstance(label, str):
             return label
         return tags_cell(label) if self._are_tags else str(label)
 
-    def _write(self, id: str, guess: ResultRow, cells: Mapping[str, str], *, given: bool) -> None:
+    def _write(self, id: str, result: ResultRow, cells: Mapping[str, str], *, given: bool) -> None:
         self.begin()
-        if self._known is not None and not cells.keys() <= self._known:
-            new = quoted(min(cells.keys() - self._known))
+        if self._input_keys is not None and not cells.keys() <= self._input_keys:
+            new = quoted(min(cells.keys() - self._input_keys))
             warn(f"--keep leaves out {new}, and any other key that the first row lacks")
-            self._known = None
-        why = (guess.reason, self._name(guess.runner_up), guess.evidence)[: len(self._why)]
-        shares = [_rounded(guess.scores.get(label, 0)) for label in self.classes]
-        verdict = self._name(guess.label), _rounded(guess.confidence), bool(guess.abstain), given
-        self._writer.write([id, *verdict, *why, *shares], [cells.get(k, "") for k in self._kept])
+            self._input_keys = None
+        label = self._label_cell(result.label)
+        row = [id, label, _rounded(result.confidence), bool(result.abstain), given]
+        if self._why:
+            row += [result.reason, self._label_cell(result.runner_up), result.evidence]
+        row += [_rounded(result.scores.get(name, 0)) for name in self.classes]
+        self._writer.write(row, [cells.get(key, "") for key in self._kept])
 
 
-def _rounded(share: float) -> float:
-    return float(f"{share:.6g}")
+def _rounded(probability: float) -> float:
+    return float(f"{probability:.6g}")

@@ -9,7 +9,6 @@ import sys
 import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +17,30 @@ from ..kernels._unicode import MAX_CHARACTERS
 from .delimited import read_csv
 from .json_lines import read_json_lines
 from .parquet import read_parquet
-from .table import TITLE_ROWS, Need, NoHeaderError, Row, Table, listed, n_met, quoted
+from .table import (
+    MAX_TITLE_ROWS,
+    Need,
+    NoHeaderError,
+    NumberedRow,
+    Table,
+    listed,
+    meets_needs,
+    quoted,
+)
 from .workbooks import Workbook
 
 STANDARD_OUTPUT = "standard output"
-#: How a workbook or another zip archive starts, and how Parquet does.
-ZIP, PARQUET = b"PK\x03\x04", re.compile(rb"PAR1[^ -~\s]")
+
+# How the files of each format start.
+_ZIP = b"PK\x03\x04"  # a workbook, or any other zip archive
+_PARQUET = re.compile(rb"PAR1[^ -~\s]")
+_GZIP = b"\x1f\x8b"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 
 
 @contextmanager
 def naming(name: str) -> Iterator[None]:
-    """An error in reading or writing an open file does not say which file it is."""
+    """Put a file's name on an OSError, which has none if it comes from reading or writing."""
     try:
         yield
     except OSError as error:
@@ -38,15 +49,21 @@ def naming(name: str) -> Iterator[None]:
         raise
 
 
+def do_nothing() -> None:
+    """The default for `on_wait`."""
+
+
 def name_of(path: str) -> str:
     return "standard input" if path == "-" else path
 
 
-class _Source(io.RawIOBase):
+class _WaitingReader(io.RawIOBase):
     """Calls `on_wait` before any read that could block, so that results need not wait for input."""
 
     def __init__(self, file: Any, name: str, on_wait: Callable[[], object]) -> None:
-        self.file, self.name, self.on_wait = file, name, on_wait
+        self.file = file
+        self.name = name
+        self.on_wait = on_wait
 
     def readable(self) -> bool:
         return True
@@ -57,24 +74,27 @@ class _Source(io.RawIOBase):
             return self.file.readinto1(buffer)
 
 
-def read_lines(
+def _read_lines(
     path: str, encoding: str, on_wait: Callable[[], object]
 ) -> Generator[str, None, None]:
-    """With their line ends, unzipped, and without a byte-order mark."""
-    name, number = name_of(path), 0
-    if path == "-" and sys.stdin is None:
+    """Yield a text file's lines: unzipped, with their line ends, and with no byte-order mark."""
+    name = name_of(path)
+    is_stdin = path == "-"
+    if is_stdin and sys.stdin is None:
         raise OSError(errno.EBADF, "it is closed", name)
-    with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-        stream: Any = io.BufferedReader(_Source(file, name, on_wait))
-        if stream.peek(2).startswith(b"\x1f\x8b"):
+    with open(sys.stdin.fileno() if is_stdin else path, "rb", closefd=not is_stdin) as file:
+        stream: Any = io.BufferedReader(_WaitingReader(file, name, on_wait))
+        if stream.peek(2).startswith(_GZIP):
             stream = gzip.GzipFile(fileobj=stream)
         elif stream.peek(4).startswith(_OLD_WORKBOOK):
             raise ValueError(f"{name} is an old or a locked workbook; save it as .xlsx or as CSV")
-        elif stream.peek(4).startswith(ZIP) or PARQUET.match(stream.peek(5)):
+        elif stream.peek(4).startswith(_ZIP) or _PARQUET.match(stream.peek(5)):
             raise ValueError(f"{name}: a workbook or Parquet cannot be piped; name its file")
         text = io.TextIOWrapper(stream, encoding, newline="")
+        number = 0
         try:
-            for number, line in enumerate(iter(partial(text.readline, MAX_CHARACTERS), ""), 1):
+            while line := text.readline(MAX_CHARACTERS):
+                number += 1
                 if len(line) == MAX_CHARACTERS:
                     raise ValueError(f"{name} line {number}: over {MAX_CHARACTERS:,} characters")
                 yield line.lstrip("\ufeff") or "\n"
@@ -90,46 +110,81 @@ def read_lines(
 
 
 class Source(ExitStack):
-    """An open file. Its `format` is "xlsx", "parquet", "jsonl" or "text"."""
+    """A file that is open for reading, inside a `with` statement.
+
+    Attributes
+    ----------
+    format : str
+        "xlsx", "parquet", "jsonl" or "text".
+    first_line : str
+        Of a text file or JSON Lines, the first line that is not blank.
+    n_above : int
+        The blank lines before that one.
+    """
 
     def __init__(
-        self, path: str, encoding: str, sheet: str | None, on_wait: Callable[[], object] = str
+        self,
+        path: str,
+        encoding: str,
+        sheet: str | None,
+        on_wait: Callable[[], object] = do_nothing,
     ) -> None:
         super().__init__()
-        self.path, self.name, self._sheet = path, name_of(path), sheet
-        self._reading = path, encoding, on_wait
+        self.path = path
+        self.name = name_of(path)
+        self.first_line = ""
+        self.n_above = 0
+        self._encoding = encoding
+        self._sheet = sheet
+        self._on_wait = on_wait
         self._lines: Iterator[str] = iter(())
-        self.first_line, self.n_above = "", 0  # the first that is not blank, and those before it
 
     def __enter__(self) -> Any:
-        start = b""
-        if self.path != "-" and Path(self.path).is_file():  # a pipe can be read only once
-            with open(self.path, "rb") as file:
-                start = file.read(5)
-        self.format = "xlsx" if start[:4] == ZIP else "parquet" if PARQUET.match(start) else "text"
+        self.format = self._binary_format() or "text"
         if self._sheet is not None and self.format != "xlsx":
             raise ValueError(f"{self.name} is no workbook, so it has no sheet to choose")
         if self.format == "text":
-            self._lines = self.enter_context(closing(read_lines(*self._reading)))
-            filled = ((n, line) for n, line in enumerate(self._lines) if not line.isspace())
-            self.n_above, self.first_line = next(filled, (0, ""))
-            self._lines = itertools.chain(filter(None, [self.first_line]), self._lines)
-            first = self.first_line.lstrip()
-            if first.startswith("[") and first.lstrip("[ \t\r\n")[:1] in ("", "{"):
-                self.close()
-                problem = "a JSON array; write one object on each line"
-                raise ValueError(f"{self.name} line {self.n_above + 1}: {problem}")
-            self.format = "jsonl" if first.startswith("{") else "text"
+            self._open_lines()
         return self
 
+    def _binary_format(self) -> str | None:
+        if self.path == "-" or not Path(self.path).is_file():  # a pipe can be read only once
+            return None
+        with open(self.path, "rb") as file:
+            start = file.read(5)
+        if start.startswith(_ZIP):
+            return "xlsx"
+        return "parquet" if _PARQUET.match(start) else None
+
+    def _open_lines(self) -> None:
+        """Read up to the first line that is not blank, which shows whether this is JSON Lines."""
+        lines = self.enter_context(closing(_read_lines(self.path, self._encoding, self._on_wait)))
+        for n_above, line in enumerate(lines):
+            if not line.isspace():
+                self.n_above = n_above
+                self.first_line = line
+                self._lines = itertools.chain([line], lines)
+                break
+        start = self.first_line.lstrip()
+        if start.startswith("[") and start.lstrip("[ \t\r\n")[:1] in ("", "{"):
+            self.close()
+            problem = "a JSON array; write one object on each line"
+            raise ValueError(f"{self.name} line {self.n_above + 1}: {problem}")
+        if start.startswith("{"):
+            self.format = "jsonl"
+
     def lines(self) -> Iterator[str]:
-        """From the first that is not blank. They can be had again after `NoHeaderError`."""
+        """Return the lines from `first_line` on. They are still there after a `NoHeaderError`."""
         return self._lines
 
     def table(
         self, needs: Sequence[Need], is_wanted: Callable[[str], bool] = lambda _: True
     ) -> Table:
-        """`is_wanted` spares the work on columns that nobody reads, such as long vectors."""
+        """Open the table that has the needed columns.
+
+        `is_wanted` takes a column's name, and spares the work on those that nobody reads, such as
+        long vectors.
+        """
         if self.format == "xlsx":
             return self._sheet_with(needs)
         if self.format == "parquet":
@@ -141,28 +196,30 @@ class Source(ExitStack):
         self._lines = iter(())  # or it would keep every line
         return table
 
-    def sheets(self) -> Iterator[tuple[str, str, Iterator[Row]]]:
-        """The title, the name for messages and the rows of each sheet that may be meant."""
+    def sheets(self) -> Iterator[tuple[str, str, Iterator[NumberedRow]]]:
+        """Return the title, the name for messages and the rows of each sheet that may be meant."""
         book = Workbook(self.path, self)
-        return ((own, book.name_of(own), book.rows(own)) for own in book.sheets(self._sheet))
+        titles = book.sheets(self._sheet)
+        return ((title, book.name_of(title), book.rows(title)) for title in titles)
 
     def _sheet_with(self, needs: Sequence[Need]) -> Table:
-        found: dict[str, Table] = {}
-        tried: list[Row] = []
+        """Return the first sheet that has the needed columns, and warn of any other."""
+        tables: dict[str, Table] = {}
+        tried: list[NumberedRow] = []
         for title, name, rows in self.sheets():
-            above: list[Row] = []
-            for row in itertools.islice(rows, TITLE_ROWS):
-                if n_met(needs, row[1]) == len(needs):
-                    found[title] = Table(name, row, rows, needs, above=above)
+            above: list[NumberedRow] = []
+            for line, cells in itertools.islice(rows, MAX_TITLE_ROWS):
+                if meets_needs(needs, cells):
+                    tables[title] = Table(name, (line, cells), rows, needs, above=above)
                     break
-                above.append(row)
+                above.append((line, cells))
             tried += above
-        if not found:
+        if not tables:
             raise NoHeaderError(self.name, (cells for _, cells in tried), needs)
-        first, *others = found
+        first, *others = tables
         if others:
             warn(
                 f"{self.name}: read the sheet {quoted(first)}, and not {listed(others)}; "
                 "--sheet chooses one"
             )
-        return found[first]
+        return tables[first]

@@ -1,4 +1,8 @@
-"""A header and the rows below it, in whatever format they came."""
+"""A header and the rows below it, in whatever format they came.
+
+Every cell is a string, as CSV would spell it. A column is identified by its key, which is its name
+without the differences of case and spacing between one export and the next.
+"""
 
 import json
 import unicodedata
@@ -13,137 +17,170 @@ from ..kernels._unicode import MAX_CHARACTERS
 
 #: No name is longer, and normalizing a long run of accents takes quadratic time.
 LONGEST_NAME = 1000
-
-
-def key_of(name: str) -> str:
-    """A column's name, without what differs between one export and the next."""
-    start = unicodedata.normalize("NFKC", name[:LONGEST_NAME])
-    return " ".join(start.casefold().split()) + name[LONGEST_NAME:].strip()
-
-
-def quoted(value: object) -> str:
-    return f"'{printable(value, 60)}'"
-
-
-def listed(names: Sequence[object], most: int = 6) -> str:
-    return ", ".join(map(quoted, names[:most])) + ", ..." * (len(names) > most)
-
-
-def clean_label(cell: str) -> str:
-    text = cell.strip()
-    return unicodedata.normalize("NFC", text) if len(text) <= LONGEST_NAME else text
-
-
-class Typed(str):
-    """A cell as CSV would spell it, with the number, date, truth value or list that it was."""
-
-    __slots__ = ("value",)
-    value: Any
-
-
-def typed(text: str, value: Any) -> Typed:
-    cell = Typed(text)
-    cell.value = value
-    return cell
-
-
-def as_cell(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    if isinstance(value, bool):
-        return typed(str(value).lower(), value)
-    if isinstance(value, int | Decimal):
-        return typed(str(value), value)
-    if isinstance(value, float):  # pandas holds whole numbers beside a blank as floats
-        return typed(repr(value).removesuffix(".0"), value) if value == value else ""
-    if isinstance(value, date):
-        is_day = isinstance(value, datetime) and not value.tzinfo and value.time() == time()
-        return typed(str(value.date() if is_day else value), value)  # type: ignore[attr-defined]
-    if isinstance(value, list | dict):
-        return typed(json.dumps(value_of(value), ensure_ascii=False, default=str), value)
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-def value_of(cell: Any) -> Any:
-    """What a cell was in its file, as plain Python values."""
-    value = cell.value if isinstance(cell, Typed) else cell
-    if isinstance(value, dict):
-        return {key: value_of(own) for key, own in value.items()}
-    return [*map(value_of, value)] if isinstance(value, list) else value
-
-
-def trimmed(cell: str) -> str:
-    return cell if isinstance(cell, Typed) else cell.strip()
-
-
-def single(cell: str, what: str) -> str:
-    if isinstance(cell, Typed) and isinstance(cell.value, list | dict):
-        raise ValueError(f"{what} is a list or an object, not a string or a number")
-    return cell
-
-
-TITLE_ROWS = 100  # that may stand above a header
+MAX_TITLE_ROWS = 100  # that may stand above a header
 #: Delimiters and line breaks in one row. Each field takes 60 bytes before it can be counted.
-MOST_BREAKS = 2_000_000
+MAX_BREAKS = 2_000_000
 OVER_THE_LIMIT = (
-    f"the row is over the limit of {MAX_CHARACTERS:,} characters, or of {MOST_BREAKS:,} delimiters "
+    f"the row is over the limit of {MAX_CHARACTERS:,} characters, or of {MAX_BREAKS:,} delimiters "
     "and line breaks"
 )
-_MOST_GROWTH = 18  # of one character, U+FDFA, when it is normalized
+END_OF_FILE = "\x1a"  # which programs from DOS write after the last line
+_MAX_EXPANSION = 18  # of one character, U+FDFA, when it is normalized
+_QUOTED_WIDTH = 60  # characters of a value in a message
+_HEADER_PREFIX = 200  # characters of a row's first cell that show it to be no header
 
-Row: TypeAlias = tuple[int, list[str]]  # a line's number, and its cells
-
-
-class Need(NamedTuple):
-    """A column that a header must have, under one of some names."""
-
-    option: str  # which gives it another name; "" if it is a saved model's
-    names: tuple[str, ...]
-
-    def among(self, keys: Collection[str]) -> list[str]:
-        """The keys that meet the need: none, one, or the parts of a name such as "a,b"."""
-        found = (keys_in(name, keys) for name in self.names)
-        return next((own for own in found if all(key in keys for key in own)), [])
+NumberedRow: TypeAlias = tuple[int, list[str]]  # a line's number, and its cells
 
 
-def keys_in(name: str, keys: Collection[str]) -> list[str]:
-    """A name that is not a column is split at its commas."""
-    return [key_of(name)] if key_of(name) in keys else [*map(key_of, name.split(","))]
+class Table:
+    """A table that is being read, once, from top to bottom.
 
+    Attributes
+    ----------
+    name : str
+        The file, and perhaps the sheet, for messages.
+    header, keys : list of str
+        The name and the key of each column.
+    header_line, line : int
+        The line of the header, or 0 if the file has none, and that of the row last read.
+    delimiter : str
+        It is empty for a format that has none.
+    categories : set of str
+        The keys of the columns that the file itself declares to be categorical.
+    """
 
-def n_met(needs: Sequence[Need], header: Sequence[str]) -> int:
-    keys = {*map(key_of, header)} - {""}
-    return sum(bool(need.among(keys)) for need in needs)
+    def __init__(
+        self,
+        name: str,
+        header: NumberedRow,
+        rows: Iterator[NumberedRow],
+        needs: Sequence["Need"],
+        *,
+        above: Sequence[NumberedRow] = (),
+        delimiter: str = "",
+        categories: Collection[str] = (),
+    ) -> None:
+        self.name = name
+        self.delimiter = delimiter
+        self.categories = set(map(key_of, categories))
+        self._rows = rows
+        self._rows_above = above
+        self.header_line, header_cells = header
+        self.line = self.header_line
+        self.header = [cell.strip() for cell in header_cells]
+        while self.header and not self.header[-1]:
+            self.header.pop()
+        self.keys = list(map(key_of, self.header))
+        if repeated := most_repeated(filter(None, self.keys)):
+            key, times = repeated
+            self.fail(f"{times} columns are named {quoted(key)}")
+        needed = (self.keys.index(key) for need in needs for key in need.among(self.keys))
+        self._last_needed = max(needed, default=0)
 
+    @property
+    def names(self) -> dict[str, str]:
+        """Every column's name, by key. One that has no name gets a key that starts with a space."""
+        names = {}
+        for number, (key, name) in enumerate(zip(self.keys, self.header, strict=True), 1):
+            if key:
+                names[key] = name
+            else:
+                names[f" {number}"] = f"column{number}"
+        return names
 
-class NoHeaderError(ValueError):
-    def __init__(self, name: str, rows: Iterable[list[str]], needs: Sequence[Need]) -> None:
-        """`rows` are those that were tried."""
-        closest = max(
-            filter(any, rows), key=lambda row: (n_met(needs, row), sum(map(bool, row))), default=[]
-        )
-        if not closest:
-            problem = f"{name} is empty"
-        elif "\0" in "".join(closest):
-            problem = f"{name} line 1: not text in this encoding; name another with --encoding"
-        else:
-            need, keys = next(n for n in needs if not n_met([n], closest)), {*map(key_of, closest)}
-            column = next((k for k in keys_in(need.names[0], keys) if k not in keys), "")
-            advice = f"; name it with {need.option}" if need.option else ", which the model needs"
-            problem = (
-                f"{name}: no header row has the column {quoted(column)}{advice}. At the closest, "
-                f"the row has {listed(closest)}"
+    def fail(self, problem: str, line: int | None = None) -> NoReturn:
+        raise ValueError(f"{self.name} line {line or self.line or 1}: {problem}")
+
+    def find(self, column: str) -> int | None:
+        """Return the position of a column, or None if there is none of that name."""
+        key = key_of(column)
+        return self.keys.index(key) if key in self.keys else None
+
+    def position(self, column: str) -> int:
+        """Return the position of a column that must exist."""
+        position = self.find(column)
+        if position is None or not key_of(column):
+            self.fail(f"no column is named {quoted(column)}; the row has {listed(self.header)}")
+        return position
+
+    def chosen(self, names: Iterable[str]) -> list[str]:
+        """Return the keys of the columns that an option lists, which must exist."""
+        return [self.keys[self.position(key)] for name in names for key in keys_in(name, self.keys)]
+
+    def warn_of_rows_above(self, *, allows_titles: bool = True) -> None:
+        """Warn if rows above the header, other than comments and titles, were left out."""
+        lost = []
+        for line, row in self._rows_above:
+            if is_blank(row) or row[0].startswith(("#", "sep=")):
+                continue
+            if not (allows_titles and self._is_title(row)):
+                lost.append(line)
+        if lost:
+            start = f"header, on line {self.header_line}" if self.header_line else "table"
+            noun = "row" if len(lost) == 1 else "rows"
+            warn(f"{self.name} line {lost[0]}: left out {len(lost):,} {noun} above the {start}")
+
+    def _is_title(self, row: list[str]) -> bool:
+        """A title is narrower than the header, or fills one cell."""
+        width = len(self.header)
+        n_filled = sum(1 for cell in row if cell)
+        return len(row) < width or n_filled < min(width, 2)
+
+    def rows(self, may_lack: int | None = None) -> Iterator[list[str]]:
+        """Yield the rows that are not blank, each as wide as the header.
+
+        A row may stop short of columns that are not needed, and of the column at `may_lack`.
+        """
+        width = len(self.header)
+        min_width = self._last_needed if may_lack == self._last_needed else self._last_needed + 1
+        n_short = first_short_line = 0
+        for line, row in self._rows:
+            self.line = line
+            if is_blank(row):
+                continue
+            try:
+                check_size(row)
+            except ValueError as error:
+                self.fail(str(error))
+            if key_of(row[0][:_HEADER_PREFIX]) == self.keys[0] and self._is_header(row):
+                continue  # files that were joined end to end
+            if len(row) == width:
+                yield row
+                continue
+            self._check_width(row, min_width)
+            if self.delimiter and len(row) < width:
+                n_short += 1
+                first_short_line = first_short_line or line
+            yield (row + [""] * width)[:width]
+        if n_short:
+            warn(
+                f"{self.name} line {first_short_line}: the row stops short of the last column, as "
+                f"{n_short:,} do in all; the missing cells count as blank"
             )
-        super().__init__(problem)
+
+    def _check_width(self, row: list[str], min_width: int) -> None:
+        width = len(self.header)
+        is_too_wide = not is_blank(row[width:])
+        if not self.delimiter and is_too_wide:
+            self.fail(f"the row has a cell beyond the table's {width} columns")
+        if self.delimiter and (is_too_wide or len(row) < min_width):
+            self.fail(
+                f"the row has {len(row)} fields and the header {width}; put quotes around "
+                "text that holds the delimiter or a line break"
+            )
+
+    def _is_header(self, row: list[str]) -> bool:
+        width = len(self.keys)
+        return list(map(key_of, row[:width])) == self.keys and is_blank(row[width:])
 
 
 def is_blank(row: Sequence[str]) -> bool:
-    return not "".join(row).strip().strip("\x1a")
+    return not "".join(row).strip().strip(END_OF_FILE)
 
 
 def check_size(cells: Sequence[str]) -> None:
-    """Models read normalized text, so that is what the limit is on."""
-    if sum(map(len, cells)) <= MAX_CHARACTERS // _MOST_GROWTH:
+    """Raise if a row is too long once normalized, which is how the models read it."""
+    if sum(map(len, cells)) <= MAX_CHARACTERS // _MAX_EXPANSION:
         return
     size = 0
     for cell in cells:
@@ -153,103 +190,147 @@ def check_size(cells: Sequence[str]) -> None:
                 raise ValueError(f"the row has over {MAX_CHARACTERS:,} characters once normalized")
 
 
-class Table:
-    """Cells are strings. Where a format has types, they are `Typed` ones."""
+# Finding the header
 
-    def __init__(
-        self,
-        name: str,
-        header: Row,
-        rows: Iterator[Row],
-        needs: Sequence[Need],
-        *,
-        above: Sequence[Row] = (),
-        delimiter: str = "",
-        categories: Collection[str] = (),
-    ) -> None:
-        """`categories` are the columns that the file itself declares to be so."""
-        self.name, self._rows, self.above, self.delimiter = name, rows, above, delimiter
-        self.line = self.header_line = header[0]  # 0 if the file has no header
-        self.header = [cell.strip() for cell in header[1]]
-        while self.header and not self.header[-1]:
-            self.header.pop()
-        self.keys, self.categories = [*map(key_of, self.header)], {*map(key_of, categories)}
-        for key, times in Counter(filter(None, self.keys)).most_common(1):
-            if times > 1:
-                self.fail(f"{times} columns are named {quoted(key)}")
-        self._needed = {self.keys.index(key) for need in needs for key in need.among(self.keys)}
 
-    @property
-    def names(self) -> dict[str, str]:
-        """Every column's name, by key. One that has no name gets a key that starts with a space."""
-        columns = enumerate(zip(self.keys, self.header, strict=True), 1)
-        return {key or f" {n}": name if key else f"column{n}" for n, (key, name) in columns}
+class Need(NamedTuple):
+    """A column that a header must have, under any of some names."""
 
-    def fail(self, problem: str, line: int | None = None) -> NoReturn:
-        raise ValueError(f"{self.name} line {line or self.line or 1}: {problem}")
+    option: str  # of the command, which gives it another name; "" if it is a saved model's
+    names: tuple[str, ...]
 
-    def find(self, column: str) -> int | None:
-        return self.keys.index(key_of(column)) if key_of(column) in self.keys else None
+    def among(self, keys: Collection[str]) -> list[str]:
+        """Return the keys that meet the need: none, one, or the parts of a name such as "a,b"."""
+        for name in self.names:
+            parts = keys_in(name, keys)
+            if all(part in keys for part in parts):
+                return parts
+        return []
 
-    def position(self, column: str) -> int:
-        if not key_of(column) or (position := self.find(column)) is None:
-            self.fail(f"no column is named {quoted(column)}; the row has {listed(self.header)}")
-        return position
 
-    def chosen(self, names: Iterable[str]) -> list[str]:
-        """The keys of the columns that an option lists."""
-        return [self.keys[self.position(key)] for own in names for key in keys_in(own, self.keys)]
+def count_needs_met(needs: Sequence[Need], header: Sequence[str]) -> int:
+    keys = set(map(key_of, header)) - {""}
+    return sum(1 for need in needs if need.among(keys))
 
-    def warn_of_rows_above(self, *, allows_titles: bool = True) -> None:
-        """A title is narrower than the header, or fills one cell."""
-        width = len(self.header)
-        lost = [
-            line
-            for line, row in self.above
-            if not is_blank(row) and not row[0].startswith(("#", "sep="))
-            if not allows_titles or (len(row) >= width and sum(map(bool, row)) >= min(width, 2))
-        ]
-        if lost:
-            start = f"header, on line {self.header_line}" if self.header_line else "table"
-            warn(
-                f"{self.name} line {lost[0]}: left out {len(lost):,} row{'s' * (len(lost) > 1)} "
-                f"above the {start}"
+
+def meets_needs(needs: Sequence[Need], header: Sequence[str]) -> bool:
+    return count_needs_met(needs, header) == len(needs)
+
+
+class NoHeaderError(ValueError):
+    """None of the rows that were tried has all the needed columns."""
+
+    def __init__(self, name: str, tried: Iterable[list[str]], needs: Sequence[Need]) -> None:
+        def closeness(row: list[str]) -> tuple[int, int]:
+            return count_needs_met(needs, row), sum(1 for cell in row if cell)
+
+        closest = max(filter(any, tried), key=closeness, default=[])
+        if not closest:
+            problem = f"{name} is empty"
+        elif "\0" in "".join(closest):
+            problem = f"{name} line 1: not text in this encoding; name another with --encoding"
+        else:
+            unmet = next(need for need in needs if not meets_needs([need], closest))
+            keys = set(map(key_of, closest))
+            column = next((key for key in keys_in(unmet.names[0], keys) if key not in keys), "")
+            advice = f"; name it with {unmet.option}" if unmet.option else ", which the model needs"
+            problem = (
+                f"{name}: no header row has the column {quoted(column)}{advice}. At the closest, "
+                f"the row has {listed(closest)}"
             )
+        super().__init__(problem)
 
-    def rows(self, may_lack: int | None = None) -> Iterator[list[str]]:
-        """Rows as wide as the header, but for blank ones. `line` follows the row in hand.
 
-        A row may stop short of columns that are not needed, and of the column `may_lack`.
-        """
-        width, n_short, first_short = len(self.header), 0, 0
-        last = max(self._needed, default=0)
-        least = last + (may_lack != last)
-        for line, row in self._rows:
-            self.line = line
-            if is_blank(row):
-                continue
-            try:
-                check_size(row)
-            except ValueError as error:
-                self.fail(str(error))
-            if key_of(row[0][:200]) == self.keys[0] and self._is_header(row):
-                continue  # files that were joined end to end
-            if not self.delimiter and len(row) > width and not is_blank(row[width:]):
-                self.fail(f"the row has a cell beyond the table's {width} columns")
-            if self.delimiter and (len(row) < least or not is_blank(row[width:])):
-                self.fail(
-                    f"the row has {len(row)} fields and the header {width}; put quotes around "
-                    "text that holds the delimiter or a line break"
-                )
-            if self.delimiter and len(row) < width:
-                n_short, first_short = n_short + 1, first_short or self.line
-            yield row if len(row) == width else (row + [""] * width)[:width]
-        if n_short:
-            warn(
-                f"{self.name} line {first_short}: the row stops short of the last column, as "
-                f"{n_short:,} do in all; the missing cells count as blank"
-            )
+# Names
 
-    def _is_header(self, row: list[str]) -> bool:
-        width = len(self.keys)
-        return [*map(key_of, row[:width])] == self.keys and is_blank(row[width:])
+
+def key_of(name: str) -> str:
+    """Return a column's key: its name in lower case, normalized, and with single spaces."""
+    start = unicodedata.normalize("NFKC", name[:LONGEST_NAME])
+    return " ".join(start.casefold().split()) + name[LONGEST_NAME:].strip()
+
+
+def keys_in(name: str, keys: Collection[str]) -> list[str]:
+    """Return the keys that an option's value names. Unless it is a key, commas split it."""
+    key = key_of(name)
+    return [key] if key in keys else list(map(key_of, name.split(",")))
+
+
+def clean_label(cell: str) -> str:
+    """Return a cell stripped and normalized, so that labels which look equal are equal."""
+    text = cell.strip()
+    return unicodedata.normalize("NFC", text) if len(text) <= LONGEST_NAME else text
+
+
+def most_repeated(names: Iterable[Any]) -> tuple[Any, int] | None:
+    """Return the commonest name and its count, or None if the names are distinct."""
+    commonest = Counter(names).most_common(1)
+    return commonest[0] if commonest and commonest[0][1] > 1 else None
+
+
+def quoted(value: object) -> str:
+    return f"'{printable(value, _QUOTED_WIDTH)}'"
+
+
+def listed(names: Sequence[object], most: int = 6) -> str:
+    shown = ", ".join(map(quoted, names[:most]))
+    return f"{shown}, ..." if len(names) > most else shown
+
+
+# Cells of the formats that have types
+
+
+class TypedCell(str):
+    """A cell as CSV would spell it, with the number, date, truth value or list that it was."""
+
+    __slots__ = ("value",)
+    value: Any
+
+
+def typed_cell(text: str, value: Any) -> TypedCell:
+    cell = TypedCell(text)
+    cell.value = value
+    return cell
+
+
+def as_cell(value: Any) -> str:
+    """Return a value from a file as a cell, which is a `TypedCell` unless it was text."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, bool):
+        return typed_cell(str(value).lower(), value)
+    if isinstance(value, int | Decimal):
+        return typed_cell(str(value), value)
+    if isinstance(value, float):  # pandas holds whole numbers beside a blank as floats
+        return typed_cell(repr(value).removesuffix(".0"), value) if value == value else ""
+    if isinstance(value, datetime) and not value.tzinfo and value.time() == time():
+        return typed_cell(str(value.date()), value)
+    if isinstance(value, date):
+        return typed_cell(str(value), value)
+    if isinstance(value, list | dict):
+        return typed_cell(json.dumps(value_of(value), ensure_ascii=False, default=str), value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value)
+
+
+def value_of(cell: Any) -> Any:
+    """Return what a cell was in its file, as plain Python values at any depth."""
+    value = cell.value if isinstance(cell, TypedCell) else cell
+    if isinstance(value, dict):
+        return {key: value_of(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [value_of(item) for item in value]
+    return value
+
+
+def trimmed(cell: str) -> str:
+    """Return a cell without spaces around it, and with its type if it has one."""
+    return cell if isinstance(cell, TypedCell) else cell.strip()
+
+
+def scalar_cell(cell: str, what: str) -> str:
+    """Return a cell, which must not be a list or an object. `what` names it in the error."""
+    if isinstance(cell, TypedCell) and isinstance(cell.value, list | dict):
+        raise ValueError(f"{what} is a list or an object, not a string or a number")
+    return cell
