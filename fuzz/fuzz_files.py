@@ -8,7 +8,7 @@ from pathlib import Path
 
 import atheris
 
-from cautious._nodes.classifier import NodeClassifier
+from cautious import NodeClassifier
 
 with atheris.instrument_imports(include=["cautious"]):
     from cautious._io.documents import Documents
@@ -17,6 +17,7 @@ with atheris.instrument_imports(include=["cautious"]):
     from cautious.cli._models import graph_files
     from cautious.cli._reading import text_file
 
+#: The first byte chooses the command, and a form feed separates the nodes from the links.
 SEEDS = [
     b'\0Title\nid;Text;label\n1;"a\n""b""";x\n2;c;\n',
     b'\0{"id": 1, "text": "a", "labels": ["x", 2]}\n{"text": null, "label": true}\n',
@@ -34,11 +35,11 @@ def main() -> None:
         commands = [["text", first], graph, [*graph, "--weight", "w", "--link-type", "t"]]
         options = [*map(parse, commands)]
 
-        def check(data: bytes) -> None:
+        def test_one_input(data: bytes) -> None:
             nodes, _, links = data[1:].partition(b"\f")
             Path(first).write_bytes(nodes)
             Path(second).write_bytes(links)
-            chosen = options[sum(data[:1]) % 3]
+            chosen = options[sum(data[:1]) % len(options)]
             with suppress(ValueError):
                 if chosen.command == "text":
                     list(Documents(text_file(chosen), needs_labels=True))
@@ -48,7 +49,7 @@ def main() -> None:
         for number, seed in enumerate(SEEDS):
             Path(sys.argv[1], f"seed{number}").write_bytes(seed)
         warnings.simplefilter("ignore", UserWarning)
-        atheris.Setup(sys.argv, check)
+        atheris.Setup(sys.argv, test_one_input)
         atheris.Fuzz()
 
 

@@ -20,6 +20,13 @@ with atheris.instrument_imports(include=["cautious"]):
 from tests.saving.examples import Y, documents, graph
 
 GRAPH = graph(20)
+MAX_ITERATIONS = 1000
+
+
+def n_iterations(model: object) -> int:
+    """Return how long a graph model's inference would run. A valid file may ask for hours."""
+    inference = model.to_state()["learned"]["inference"]
+    return inference.get("loop", {}).get("n_iter", 0)
 
 
 def use(model: object) -> None:
@@ -27,7 +34,7 @@ def use(model: object) -> None:
         model.run(documents(model)[:5], [*Y[:4], "new"])
         model.predict(documents(model)[:2])
         model.decide(documents(model)[0])
-    elif getattr(getattr(model._fitted.infer, "loop", None), "n_iter", 0) < 1000:
+    elif n_iterations(model) < MAX_ITERATIONS:
         model.predict(GRAPH, {"n0": model.classes_[0]})
 
 
@@ -37,7 +44,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model")
 
-        def check(data: bytes) -> None:
+        def test_one_input(data: bytes) -> None:
+            # The size in the header and the checksum are made right, so that the content is read.
             sized = data[:16] + struct.pack("<Q", len(data)) + data[24:-4]
             path.write_bytes(sized + struct.pack("<I", zlib.crc32(sized)))
             try:
@@ -48,7 +56,7 @@ def main() -> None:
                 use(model)
 
         warnings.simplefilter("ignore")
-        atheris.Setup(sys.argv, check)
+        atheris.Setup(sys.argv, test_one_input)
         atheris.Fuzz()
 
 

@@ -44,7 +44,7 @@ def build_tiny(folder, words=(), *, seed=0, dimensions=16, inputs=None, output="
     from onnx import TensorProto, helper, numpy_helper, save
 
     letters = string.ascii_lowercase + string.digits
-    tokens = ["[UNK]", "[CLS]", "[SEP]", *letters, *(f"##{each}" for each in letters), *words]
+    tokens = ["[UNK]", "[CLS]", "[SEP]", *letters, *(f"##{letter}" for letter in letters), *words]
     tokens = list(dict.fromkeys(tokens))
     table = np.random.default_rng(seed).normal(size=(len(tokens), dimensions)).astype(np.float32)
     inputs = inputs or dict.fromkeys(["input_ids", "attention_mask"], TensorProto.INT64)

@@ -17,7 +17,7 @@ def read_only(matrix):
     return matrix
 
 
-def _untidy(dense, repeats):
+def _non_canonical(dense, repeats):
     """Columns in reverse and zeros stored, with each value split in two if `repeats`."""
     n, width = dense.shape
     copies = 2 if repeats else 1
@@ -38,8 +38,8 @@ SPARSE_FORMS = {
     "sparse float32": lambda dense: sparse.csr_array(dense.astype(np.float32)),
     "sparse uint8": lambda dense: sparse.csr_array(dense.astype(np.uint8)),
     "read-only": lambda dense: read_only(sparse.csr_array(dense.astype(float))),
-    "unsorted, stored zeros": lambda dense: _untidy(dense, repeats=False),
-    "repeated, read-only": lambda dense: read_only(_untidy(dense, repeats=True)),
+    "unsorted, stored zeros": lambda dense: _non_canonical(dense, repeats=False),
+    "repeated, read-only": lambda dense: read_only(_non_canonical(dense, repeats=True)),
 }
 FORMS = {
     **SPARSE_FORMS,

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_musl_wheels_tests_run_without_scikit_learn():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["cibuildwheel"]
-    [musl] = [each for each in settings["overrides"] if "musllinux" in each["select"]]
+    [musl] = [table for table in settings["overrides"] if "musllinux" in table["select"]]
     words = musl["test-command"].removeprefix("python -m pytest").split()
     script = (
         "import sys, pytest\n"
@@ -32,10 +32,18 @@ def test_the_musl_wheels_tests_run_without_scikit_learn():
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+def test_the_extras_agree_on_every_requirement():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = {name: set(listed) for name, listed in project["optional-dependencies"].items()}
+    for_users = [extras[name] for name in ("tables", "plots", "river", "dask", "encoder", "serve")]
+    assert extras["all"] == set().union(*for_users)
+    assert extras["all"] | extras["selftest"] <= extras["test"]
+
+
 def test_threadpoolctl_finds_the_openblas_that_numpy_ships():
     """If it does not, limiting BLAS to one thread silently does nothing."""
     shipped = list(Path(np.__file__).parents[1].glob("numpy.libs/*openblas*"))
     if not shipped:
         pytest.skip("this NumPy ships no OpenBLAS")
-    found = {Path(library["filepath"]).name.lower() for library in threadpool_info()}
-    assert shipped[0].name.lower() in found
+    detected = {Path(library["filepath"]).name.lower() for library in threadpool_info()}
+    assert shipped[0].name.lower() in detected

@@ -89,9 +89,9 @@ def behaviour(model):
     """What a model does next, as JSON data. A stream model goes on learning."""
     if hasattr(model, "run"):
         trace = model.run(documents(model)[60:], labels(model)[60:])
-        guesses = [" ".join(g) if type(g) is tuple else g for g in trace.labels]
+        predicted = [" ".join(g) if type(g) is tuple else g for g in trace.labels]
         facts = [
-            np.array(guesses, object),
+            np.array(predicted, object),
             trace.abstained,
             trace.asked,
             1 / (1 + trace.uncertainty),

@@ -22,15 +22,15 @@ from .examples import COUNTS, ROWS, TEXTS, Y
 
 N_KNOWN = 60
 GRID = np.outer(ROWS + 1, np.arange(1, 71))
-IS_OWN = ROWS[:, None] % 3 == np.arange(70) % 3
-WORDS = sparse.csr_array((GRID % 23 < 1 + 3 * IS_OWN) * (1 + GRID % 3))
+IS_CLASS_COLUMN = ROWS[:, None] % 3 == np.arange(70) % 3
+WORDS = sparse.csr_array((GRID % 23 < 1 + 3 * IS_CLASS_COLUMN) * (1 + GRID % 3))
 NODE_FEATURES = {
     "none": None,
-    "flags": (GRID % 7 < 2 + 2 * IS_OWN)[:, :9],
+    "flags": (GRID % 7 < 2 + 2 * IS_CLASS_COLUMN)[:, :9],
     "counts": WORDS,
     "weights": WORDS / 7.5,
-    "reals": np.where(GRID % 31, GRID % 13 / 4 - 1.5 + IS_OWN, np.nan)[:, :5],
-    "wide": GRID % 19 / 3 - 2.5 + IS_OWN,
+    "reals": np.where(GRID % 31, GRID % 13 / 4 - 1.5 + IS_CLASS_COLUMN, np.nan)[:, :5],
+    "wide": GRID % 19 / 3 - 2.5 + IS_CLASS_COLUMN,
     "texts": [text if i % 2 else None if i % 8 else "nothing" for i, text in enumerate(TEXTS)],
     "frame": pd.DataFrame(
         {
