@@ -10,7 +10,7 @@ from .kernels import _backend
 
 
 def backend() -> str:
-    """``"native"`` if the compiled kernels run, or ``"python"`` if their twins do.
+    """Return ``"native"`` for the compiled kernels, or ``"python"`` for the reference ones.
 
     Examples
     --------
@@ -42,7 +42,7 @@ def show_config() -> None:
 
 
 def get_include() -> str:
-    """The folder of ``cautious.h``, its C sources, and ``cautious_api.pxd`` for Cython.
+    """Return the folder of ``cautious.h``, its C sources, and ``cautious_api.pxd`` for Cython.
 
     Examples
     --------
@@ -50,16 +50,30 @@ def get_include() -> str:
     True
     """
     shipped = Path(__file__).with_name("include")
-    return str(shipped if shipped.is_dir() else Path(__file__).parents[2] / "csrc")  # if editable
+    if shipped.is_dir():
+        return str(shipped)
+    return str(Path(__file__).parents[2] / "csrc")  # an editable install uses the clone's
 
 
 def get_sources() -> list[str]:
-    """The C files to compile into a program or an extension that uses the header."""
+    """Return the C files to compile into a program or an extension that uses the header.
+
+    Examples
+    --------
+    >>> "cautious.c" in [Path(source).name for source in get_sources()]
+    True
+    """
     return sorted(map(str, Path(get_include()).glob("*.c")))
 
 
 def get_library() -> str:
-    """The path of a shared library with the header's functions, for ctypes, cffi and numba."""
+    """Return the path of a shared library with the header's functions, for ctypes, cffi and numba.
+
+    Raises
+    ------
+    ImportError
+        If this install has no compiled code.
+    """
     try:
         spec = find_spec(f"{_backend.__package__}._native.libcautious")
     except ImportError:

@@ -1,7 +1,7 @@
-"""Pictures of how well a model does. They need matplotlib, which the extra ``plots`` installs.
+"""Plots of how well a model does. They need matplotlib, which the extra ``plots`` installs.
 
-Each function draws on `ax`, or on a new pyplot figure, and returns the axes. Give them guesses that
-were made without seeing the answer: a stream's trace, or predictions for held-out nodes.
+Each function draws on `ax`, or on a new pyplot figure, and returns the axes. Give them predictions
+that were made without seeing the label: a stream's trace, or predictions for held-out rows.
 
 Examples
 --------
@@ -12,10 +12,11 @@ Examples
 >>> trace = TextClassifier().run(["red", "green"] * 50, y)
 >>> ax = error_coverage(1 - trace.uncertainty, trace.labels == y, ax=Figure().add_subplot())
 >>> ax.get_xlabel()
-'Answered, the surest first'
+'Answered, the most confident first'
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -47,32 +48,62 @@ __all__ = [
     "target_coverage",
 ]
 
-_MOST_CLASSES = 25
+_MOST_CLASSES = 25  # in a heat map, whose names could not be read with more
+_MOST_ROOMY_CLASSES = 12  # with more, a heat map has small type and numbers only its darker cells
+_LONGEST_NAME = 22
+_MOST_MARKED_POINTS = 19  # a curve with more is a plain line
+_MIN_GROUP_SIZE = 25  # predictions behind a point, so that its accuracy is more than noise
 
 
 def error_coverage(
     confidence: Any, right: Any, *, max_error: float | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The error among the answers, against the share answered, as the cut is lowered."""
-    confidence, right = _guesses(confidence=confidence, right=right)
+    """Plot the risk-coverage curve: the error among the answers, as the threshold is lowered.
+
+    Parameters
+    ----------
+    confidence, right : arrays of shape (predictions,)
+        Each prediction's probability, or any score that ranks it, and whether it was right.
+    max_error : float, optional
+        An error target, to be drawn as a line.
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> ax = error_coverage([0.9, 0.6], [True, False], ax=Figure().add_subplot())
+    >>> ax.lines[0].get_xydata().tolist()
+    [[0.5, 0.0], [1.0, 0.5]]
+    """
+    confidence, right = _read_outcomes("confidence", confidence, right)
     order = np.argsort(-confidence, kind="stable")
-    counts = np.flatnonzero(np.r_[np.diff(confidence[order]) != 0, True]) + 1  # equals go together
-    errors = np.cumsum(1 - right[order])[counts - 1] / counts
-    ax = _axes(ax, "Error against coverage", "Answered, the surest first", "Wrong among answers")
-    ax.plot(counts / len(right), errors, marker="o" if len(counts) < 20 else "")
+    ends_tie = np.r_[np.diff(confidence[order]) != 0, True]  # no threshold can split a tie
+    n_answered = np.flatnonzero(ends_tie) + 1
+    errors = np.cumsum(1 - right[order])[ends_tie] / n_answered
+
+    ax = _labelled_axes(
+        ax, "Error against coverage", "Answered, the most confident first", "Wrong among answers"
+    )
+    marker = "o" if len(errors) <= _MOST_MARKED_POINTS else ""
+    ax.plot(n_answered / len(right), errors, marker=marker)
     if max_error is not None:
         ax.axhline(max_error, color="grey", linestyle="--", label="target")
         ax.legend(loc="upper left")
-    ax.set(
-        xlim=(0, 1.01),
-        ylim=(0, max(1.25 * max(errors[len(errors) // 10 :].max(), max_error or 0), 0.05)),
-    )
+    # The first tenth of the curve rests on few answers, so it does not set the scale.
+    highest = max(errors[len(errors) // 10 :].max(), max_error or 0)
+    ax.set(xlim=(0, 1.01), ylim=(0, max(1.25 * highest, 0.05)))
     _in_percent(ax.xaxis, ax.yaxis)
     return ax
 
 
 def ranking(scores: Any, is_wanted: Any, *, ax: Axes | None = None) -> Axes:
-    """The ROC curve: how much of a class is found, as more of the other rows are reviewed.
+    """Plot the ROC curve: how much of a class is found, as more of the other rows are reviewed.
+
+    Parameters
+    ----------
+    scores, is_wanted : arrays of shape (rows,)
+        Each row's score for the class, and whether it has that class. Some must, and some must not.
+    ax : matplotlib Axes, optional
 
     Examples
     --------
@@ -81,12 +112,14 @@ def ranking(scores: Any, is_wanted: Any, *, ax: Axes | None = None) -> Axes:
     >>> ax.lines[0].get_xydata().tolist()
     [[0.0, 0.0], [0.0, 1.0], [1.0, 1.0]]
     """
-    scores, wanted = _checks.amounts(scores, "scores"), _checks.amounts(is_wanted, "is_wanted")
-    _checks.same_length(scores=scores, is_wanted=wanted)
-    if {*wanted.tolist()} != {0, 1}:
+    scores = _checks.amounts(scores, "scores")
+    is_wanted = _checks.amounts(is_wanted, "is_wanted")
+    _checks.same_length(scores=scores, is_wanted=is_wanted)
+    if set(is_wanted.tolist()) != {0, 1}:
         raise ValueError("is_wanted must hold True or False for each row, and some of both")
-    ax = _axes(ax, "Ranking", "Other rows reviewed, the highest score first", "Found")
-    ax.plot(*roc_curve(wanted, scores)[:2], clip_on=False)
+    false_positive_rate, true_positive_rate, _ = roc_curve(is_wanted, scores)
+    ax = _labelled_axes(ax, "Ranking", "Other rows reviewed, the highest score first", "Found")
+    ax.plot(false_positive_rate, true_positive_rate, clip_on=False)
     ax.plot([0, 1], [0, 1], color="grey", linestyle="--", label="a random order")
     ax.legend(loc="lower right")
     ax.set(xlim=(0, 1), ylim=(0, 1))
@@ -95,7 +128,13 @@ def ranking(scores: Any, is_wanted: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def target_coverage(report: Report, *, ax: Axes | None = None) -> Axes:
-    """The share answered at each `max_error` of a report, each marked with the error that it gave.
+    """Plot the coverage at each `max_error` of a report, marked with the error that it gave.
+
+    Parameters
+    ----------
+    report : Report
+        From `evaluate`, for a model that takes `max_error`.
+    ax : matplotlib Axes, optional
 
     Examples
     --------
@@ -108,107 +147,206 @@ def target_coverage(report: Report, *, ax: Axes | None = None) -> Axes:
     """
     if not isinstance(report, Report) or not report.targets:
         raise ValueError("report must be what evaluate gives for a model that takes max_error")
-    ax = _axes(ax, "Coverage against target", "Error target", "Answered")
-    places = range(len(report.targets))  # evenly spaced, since the targets about double
-    bars = ax.bar(places, [own.coverage for own in report.targets], width=0.6)
-    marks = [
-        f"{own.coverage:.0%}\n{own.error:.1%} wrong" if own.coverage else "none"
-        for own in report.targets
+    ax = _labelled_axes(ax, "Coverage against target", "Error target", "Answered")
+    positions = range(len(report.targets))  # evenly spaced, since the targets about double
+    bars = ax.bar(positions, [target.coverage for target in report.targets], width=0.6)
+    captions = [
+        f"{target.coverage:.0%}\n{target.error:.1%} wrong" if target.coverage else "none"
+        for target in report.targets
     ]
-    ax.bar_label(bars, marks, padding=2, fontsize=9)
-    ax.set_xticks(places, [f"{100 * own.max_error:g}%" for own in report.targets])
-    ax.set(ylim=(0, 1.13), yticks=np.linspace(0, 1, 6), axisbelow=True)
+    ax.bar_label(bars, captions, padding=2, fontsize=9)
+    ax.set_xticks(positions, [f"{100 * target.max_error:g}%" for target in report.targets])
+    ax.set(ylim=(0, 1.13), yticks=np.linspace(0, 1, 6), axisbelow=True)  # with room for captions
     _in_percent(ax.yaxis)
     return ax
 
 
 def calibration(confidence: Any, right: Any, *, ax: Axes | None = None) -> Axes:
-    """How often guesses were right, against their confidence, in up to ten groups of equal size."""
-    confidence, right = _guesses(confidence=confidence, right=right)
+    """Plot a reliability diagram: accuracy against confidence, in up to ten groups of equal size.
+
+    Parameters
+    ----------
+    confidence, right : arrays of shape (predictions,)
+        Each prediction's probability, and whether it was right.
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> ax = calibration([1.0, 0.5], [True, False], ax=Figure().add_subplot())
+    >>> ax.lines[1].get_xydata().tolist()
+    [[0.75, 0.5]]
+    """
+    confidence, right = _read_outcomes("confidence", confidence, right)
     if confidence.max() > 1:
         raise ValueError("confidence must be a probability, from 0 to 1")
-    ax = _axes(ax, "Calibration", "Confidence", "Right")
+    ax = _labelled_axes(ax, "Calibration", "Confidence", "Accuracy")
     ax.plot([0, 1], [0, 1], color="grey", linestyle="--")
-    ax.plot(*_group_means(confidence, right, 10), marker="o", clip_on=False)
+    ax.plot(*_group_means(confidence, right, most_groups=10), marker="o", clip_on=False)
     ax.set(xlim=(0, 1), ylim=(0, 1))
     _in_percent(ax.xaxis, ax.yaxis)
     return ax
 
 
 def learning_curve(n_labels: Any, right: Any, *, ax: Axes | None = None) -> Axes:
-    """Accuracy against the labels used for each guess. For a trace, ``trace.asked.cumsum()``."""
-    n_labels, right = _guesses(n_labels=n_labels, right=right)
-    ax = _axes(ax, "Learning curve", "Labels used", "Right")
-    ax.plot(*_group_means(n_labels, right, 15), marker="o", clip_on=False)
+    """Plot the accuracy against the number of labels that had been learned.
+
+    Parameters
+    ----------
+    n_labels, right : arrays of shape (predictions,)
+        The labels used for each prediction, and whether it was right. For a stream's trace, the
+        first is ``trace.asked.cumsum()``.
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> n_labels, right = [10] * 30 + [20] * 30, [True, False] * 15 + [True] * 30
+    >>> learning_curve(n_labels, right, ax=Figure().add_subplot()).lines[0].get_xydata().tolist()
+    [[10.0, 0.5], [20.0, 1.0]]
+    """
+    n_labels, right = _read_outcomes("n_labels", n_labels, right)
+    ax = _labelled_axes(ax, "Learning curve", "Labels used", "Accuracy")
+    ax.plot(*_group_means(n_labels, right, most_groups=15), marker="o", clip_on=False)
     ax.set(xlim=(0, None), ylim=(0, 1))
     _in_percent(ax.yaxis)
     return ax
 
 
 def confusion(y: Any, guesses: Any, *, ax: Axes | None = None) -> Axes:
-    """What each class was taken for, as shares of its row. It shows the 25 largest classes."""
-    guessed = as_list(guesses, "guesses")
-    truth = read_labels(y, len(guessed))
-    names, places = _largest(truth)
-    place_of = {name: place for place, name in enumerate(names)}
-    counts = np.zeros((len(names) + 1,) * 2)  # the last is any other class
-    for start, stop, guess in zip(truth.indptr, truth.indptr[1:], guessed, strict=False):
-        own, column = places[truth.codes[start:stop]].tolist(), place_of.get(guess, -1)
-        if own:  # of several labels, a guess is held to the one that it matches
-            counts[column if column in own else own[0], column] += 1
-    ax = _axes(ax, "Confusion", "Guess", "Label")
+    """Plot the confusion matrix of the 25 largest classes, as shares of each true class.
+
+    Parameters
+    ----------
+    y : sequence of labels
+        Unlabelled rows are left out. A row with several labels counts under the one that was
+        predicted, or else under its first.
+    guesses : sequence of labels
+        The prediction for each row.
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> ax = confusion(["a", "a", "b"], ["a", "b", "b"], ax=Figure().add_subplot())
+    >>> ax.images[0].get_array().tolist()
+    [[0.5, 0.5], [0.0, 1.0]]
+    """
+    predictions = as_list(guesses, "guesses")
+    truth = read_labels(y, len(predictions))
+    names, positions = _largest_classes(truth)
+    position_of = {name: position for position, name in enumerate(names)}
+    counts = _empty_counts(names)
+    for (start, stop), prediction in zip(pairwise(truth.indptr), predictions, strict=True):
+        true_rows = positions[truth.codes[start:stop]].tolist()
+        if true_rows:
+            column = position_of.get(prediction, -1)
+            row = column if column in true_rows else true_rows[0]
+            counts[row, column] += 1
+    ax = _labelled_axes(ax, "Confusion", "Prediction", "Label")
     return _heat_map(ax, counts, names, len(truth.names))
 
 
 def class_links(graph: Graph, labels: Any, *, ax: Axes | None = None) -> Axes:
-    """Which classes link to which, given each node's label or None. It shows the 25 largest."""
+    """Plot which classes link to which, for the 25 largest, as shares of each class's links.
+
+    Parameters
+    ----------
+    graph : Graph
+    labels : sequence of labels
+        Each node's label, or None.
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> graph = Graph([(0, 1), (0, 2), (2, 3)])
+    >>> class_links(graph, ["a", "a", "b", "b"], ax=Figure().add_subplot()).get_title()
+    'Links between classes (% of each row)'
+    """
     if not isinstance(graph, Graph):
         raise ValueError(f"graph must be a Graph, not {type(graph).__name__}")
     given = read_labels(labels, len(graph.nodes))
-    (names, places), codes = _largest(given), given.single()
-    counts = np.zeros((len(names) + 1,) * 2)
-    for links in (matrix.tocoo() for matrix in link_matrices(graph)):
-        is_known = (codes[links.row] >= 0) & (codes[links.col] >= 0)
-        ends = places[codes[links.row[is_known]]], places[codes[links.col[is_known]]]
-        np.add.at(counts, ends, links.data[is_known])
-    ax = _axes(ax, "Links between classes", "To", "From")
+    names, positions = _largest_classes(given)
+    codes = given.single()
+    counts = _empty_counts(names)
+    for matrix in link_matrices(graph):
+        links = matrix.tocoo()
+        source_codes = codes[links.row]
+        target_codes = codes[links.col]
+        is_known = (source_codes >= 0) & (target_codes >= 0)
+        cells = positions[source_codes[is_known]], positions[target_codes[is_known]]
+        np.add.at(counts, cells, links.data[is_known])
+    ax = _labelled_axes(ax, "Links between classes", "To", "From")
     return _heat_map(ax, counts, names, len(given.names))
 
 
-def _guesses(**columns: Any) -> tuple[Floats, Floats]:
-    first, right = (_checks.amounts(values, name) for name, values in columns.items())
-    _checks.same_length(**columns)
-    if not len(right) or not np.isin(right, (0, 1)).all():
-        raise ValueError("right must hold True or False for each of one or more guesses")
-    return first, right
+def _read_outcomes(name: str, values: Any, right: Any) -> tuple[Floats, Floats]:
+    """Check the argument `name`, with a value for each prediction, and `right`. Returns both."""
+    value_array = _checks.amounts(values, name)
+    right_array = _checks.amounts(right, "right")
+    _checks.same_length(**{name: values, "right": right})
+    if not len(right_array) or not np.isin(right_array, (0, 1)).all():
+        raise ValueError("right must hold True or False for each of one or more predictions")
+    return value_array, right_array
 
 
-def _group_means(x: Floats, y: Floats, most: int) -> tuple[Floats, Floats]:
-    """In groups of about equal size and at least 25, which never split equal values of x."""
-    n_groups = min(max(len(x) // 25, 1), most)
+def _group_means(x: Floats, y: Floats, *, most_groups: int) -> tuple[Floats, Floats]:
+    """Return the means of x and y in groups of about equal size, which never split a tie in x."""
+    n_groups = min(max(len(x) // _MIN_GROUP_SIZE, 1), most_groups)
     edges = np.quantile(x, np.arange(1, n_groups) / n_groups)
-    groups = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
+    _, groups = np.unique(np.searchsorted(edges, x), return_inverse=True)
     sizes = np.bincount(groups)
     return np.bincount(groups, x) / sizes, np.bincount(groups, y) / sizes
 
 
-def _largest(labels: Labels) -> tuple[list[Any], Array]:
-    """The classes to show, sorted, and each code's place among them or -1."""
+def _largest_classes(labels: Labels) -> tuple[list[Any], Array]:
+    """Return the sorted classes to show, and for each code its position among them, or -1."""
     if not labels.names:
         raise ValueError("there is no label to plot")
     codes = np.argsort(-np.bincount(labels.codes), kind="stable")[:_MOST_CLASSES]
     codes = codes[sorted_order([labels.names[code] for code in codes])]
-    places = np.full(len(labels.names), -1)
-    places[codes] = np.arange(len(codes))
-    return [labels.names[code] for code in codes], places
+    positions = np.full(len(labels.names), -1)
+    positions[codes] = np.arange(len(codes))
+    return [labels.names[code] for code in codes], positions
 
 
-def _axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
+def _empty_counts(names: Sequence[Any]) -> Floats:
+    """Return a square of zeros for `_heat_map`. Its last row and column are any other class."""
+    return np.zeros((len(names) + 1, len(names) + 1))
+
+
+def _heat_map(ax: Axes, counts: Floats, names: Sequence[Any], n_classes: int) -> Axes:
+    """Draw each count as a share of its row. `n_classes` includes those that are not shown."""
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = (counts / np.where(totals > 0, totals, 1))[:-1, :-1]
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+
+    n_shown = len(names)
+    is_roomy = n_shown <= _MOST_ROOMY_CLASSES
+    ticks = [printable(name, _LONGEST_NAME) for name in names]
+    # A class's name is plain text, even if it has dollar signs.
+    style: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": 9 if is_roomy else 7}
+    ax.set_xticks(range(n_shown), ticks, rotation=45, ha="right", rotation_mode="anchor", **style)
+    ax.set_yticks(range(n_shown), ticks, **style)
+
+    least_numbered = 0.005 if is_roomy else 0.1
+    size = 8 if is_roomy else 5
+    for row, column in np.argwhere(shares >= least_numbered).tolist():
+        share = shares[row, column]
+        color = "white" if share > 0.6 else "black"
+        ax.text(column, row, f"{100 * share:.0f}", ha="center", va="center", color=color, size=size)
+    selection = f", {n_shown} largest of {n_classes:,}" if n_shown < n_classes else ""
+    ax.set_title(f"{ax.get_title()} (% of each row{selection})")
+    return ax
+
+
+def _labelled_axes(ax: Axes | None, title: str, x_label: str, y_label: str) -> Axes:
     if ax is None:
         from matplotlib import pyplot  # which picks a screen, so only when there is no other way
 
         ax = pyplot.figure(layout="constrained").add_subplot()
-    ax.set(title=title, xlabel=x, ylabel=y)
+    ax.set(title=title, xlabel=x_label, ylabel=y_label)
     return ax
 
 
@@ -216,22 +354,3 @@ def _in_percent(*axes: Any) -> None:
     for axis in axes:
         axis.set_major_formatter(PercentFormatter(1))
         axis.grid(alpha=0.3)
-
-
-def _heat_map(ax: Axes, counts: Floats, names: Sequence[Any], n_classes: int) -> Axes:
-    totals = counts.sum(axis=1, keepdims=True)
-    shares, n = (counts / np.where(totals > 0, totals, 1))[:-1, :-1], len(names)
-    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    ticks = [printable(name, 22) for name in names]
-    style: dict[str, Any] = {"parse_math": False, "usetex": False, "fontsize": 9 if n <= 12 else 7}
-    ax.set_xticks(range(n), ticks, rotation=45, ha="right", rotation_mode="anchor", **style)
-    ax.set_yticks(range(n), ticks, **style)
-    for row, column in np.argwhere(shares >= (0.005 if n <= 12 else 0.1)).tolist():
-        share = shares[row, column]
-        colour, size = "white" if share > 0.6 else "black", 8 if n <= 12 else 5
-        ax.text(
-            column, row, f"{100 * share:.0f}", ha="center", va="center", color=colour, size=size
-        )
-    which = f", {n} largest of {n_classes:,}" if n < n_classes else ""
-    ax.set_title(f"{ax.get_title()} (% of each row{which})")
-    return ax

@@ -21,7 +21,7 @@ OPTIONS = "--text subject,body --use plan,seats,opened"
 KINDS = {"subject": "text", "body": "text", "plan": "category", "seats": "number", "opened": "date"}
 
 
-def guesses(result):
+def predictions(result):
     return [row["label"] for row in result.rows if row["given"] == "false"]
 
 
@@ -37,7 +37,7 @@ def guesses(result):
 )
 def test_a_label_that_only_another_column_shows_is_learned(run, options, cells):
     rows = [("hello", cells[i % 2], "ab"[i % 2] * (i < 80)) for i in range(84)]
-    assert guesses(run(f"text d {options}", d=table(rows, ["text", "x", "label"]))) == [*"abab"]
+    assert predictions(run(f"text d {options}", d=table(rows, ["text", "x", "label"]))) == [*"abab"]
 
 
 def test_a_saved_model_knows_its_columns_and_agrees_with_python(run):
@@ -52,7 +52,7 @@ def test_a_saved_model_knows_its_columns_and_agrees_with_python(run):
         model.assess(frame).confidence, abs=1e-5
     )
     some = run("text new --load m", new="subject,body\nMy parcel,It got lost\n")
-    assert guesses(some) == ["delivery"] and "no column 'plan', 'seats', 'opened'" in some.err
+    assert predictions(some) == ["delivery"] and "no column 'plan', 'seats', 'opened'" in some.err
     assert "the column 'body'" in run("text new --load m", new="subject\nHelp\n").refusal
     assert "the model has no column 'note'" in run("text d --load m --use note").refusal
 
@@ -60,7 +60,7 @@ def test_a_saved_model_knows_its_columns_and_agrees_with_python(run):
 def test_a_model_from_a_frame_reads_a_file(run):
     Path("d").write_text(table(ROWS, HEADER))
     frame = pd.read_csv("d", parse_dates=["opened"]).assign(
-        big=lambda own: own.seats > 9, tier=lambda own: (own.seats // 9).astype("category")
+        big=lambda frame: frame.seats > 9, tier=lambda frame: (frame.seats // 9).astype("category")
     )
     X = frame.drop(columns=["id", "label"])
     (model := cautious.TextClassifier().fit(X, frame.label)).save("m")

@@ -108,7 +108,7 @@ def test_a_text_model_keeps_its_encoder_and_shows_the_nearest_text(run):
 
 
 @pytest.mark.parametrize("options", ["", "--tags", "--use plan --scores --why"])
-def test_classes_give_guesses_with_no_label_at_all(run, options):
+def test_classes_give_predictions_with_no_label_at_all(run, options):
     docs = f"text,plan\n{'aaaaaaa ' * 9},x\n{'bbbbbbb ' * 9},y\n"
     files = {"d": docs, "c": "first: aaaa\nsecond: bbbb\n"}
     line = f"text d --encoder tiny --classes c --save m {options}"

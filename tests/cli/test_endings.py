@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import cautious
-from cautious.cli import _learner
+from cautious.cli import _text
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and devices")
 ROWS = "text,label\n" + "red,stop\ngreen,go\n" * 5
@@ -33,14 +33,14 @@ def pipe(monkeypatch):
 def test_a_stream_that_is_stopped_while_it_learns_saves_that_row_too(
     run, pipe, folder, monkeypatch, name
 ):
-    number, answer = getattr(signal, name), _learner.Learner.answer
+    number, learn_row = getattr(signal, name), _text._Learner.learn_row
 
     def interrupted(learner, *row):
         if learner.n_learned == 6:
             signal.raise_signal(number)
-        answer(learner, *row)
+        learn_row(learner, *row)
 
-    monkeypatch.setattr(_learner.Learner, "answer", interrupted)
+    monkeypatch.setattr(_text._Learner, "learn_row", interrupted)
     pipe(ROWS)
     before, handler = {*folder.iterdir()}, signal.signal(number, signal.SIG_DFL)
     result = run("text --save m -o out.xlsx")

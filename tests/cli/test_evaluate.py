@@ -34,7 +34,7 @@ def test_a_saved_model_is_scored_as_saved(run):
     before = Path("m").read_bytes()
     data = figures(run("evaluate d --load m --json", d=documents(X[40:], Y[40:])))
     assert data["accuracy"] == np.mean(model.predict(X[40:]) == Y[40:])
-    assert [own["label"] for own in data["classes"]] == [0, 1, 2, 3]
+    assert [figures["label"] for figures in data["classes"]] == [0, 1, 2, 3]
     assert Path("m").read_bytes() == before
     result = run("evaluate d --load m --max-error 0.3 --max-miss 2=0.5")
     model.set_params(max_error=0.3, max_miss={2: 0.5})

@@ -80,7 +80,7 @@ def test_cells_are_read_as_the_sheet_shows_them():
         sheet.write_row("B4", [7, "b"])
         sheet.write_formula("D4", '="x"&"y"', None, "xy")
         sheet.write_row("B5", ["07", 2.5, True])
-    assert [own[:4] for own in read("book")] == [
+    assert [document[:4] for document in read("book")] == [
         (3, "007", "two\r\nlines", ("1",)),
         (4, "7", "b", ("xy",)),
         (5, "07", "2.5", ("true",)),
@@ -134,7 +134,10 @@ def test_fasttexts_format(run):
     assert run("text lines", lines="\n".join(lines)) == clean
     Path("lines").write_text("__label__a __label__b one\ntwo __label__c\n")
     assert "line 1: of several labels, any one counts as right; --tags" in run("text lines").err
-    assert [own[2:4] for own in read("lines", tags=True)] == [("one", ("a", "b")), ("two", ("c",))]
+    assert [document[2:4] for document in read("lines", tags=True)] == [
+        ("one", ("a", "b")),
+        ("two", ("c",)),
+    ]
 
 
 ODD = [
@@ -155,24 +158,28 @@ ODD = [
 
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_what_is_written_is_read_back_the_same(run, suffix):
-    objects = [{"id": own, "text": f'{own}\r\n"a",\tb', "label": own, "given": own} for own in ODD]
-    lines = "".join(f"{json.dumps(own)}\n" for own in objects)
+    objects = [
+        {"id": value, "text": f'{value}\r\n"a",\tb', "label": value, "given": value}
+        for value in ODD
+    ]
+    lines = "".join(f"{json.dumps(record)}\n" for record in objects)
     assert run(f"text docs --keep --scores --why -o out.{suffix}", docs=lines).status == 0
     back = read(f"out.{suffix}", keep=True)
-    assert [own[1:4] for own in back] == [own[1:4] for own in read("docs")]
-    assert [own.cells["input_given"] for own in back] == ODD
-    assert {own.cells["given"] for own in back} == {"true"}
+    assert [document[1:4] for document in back] == [document[1:4] for document in read("docs")]
+    assert [document.cells["input_given"] for document in back] == ODD
+    assert {document.cells["given"] for document in back} == {"true"}
 
 
 def test_in_a_workbook_text_stays_text_and_other_cells_keep_their_types(run):
-    rows = [[own, f"={own}", own, 1.5, date(2025, 12, 31)] for own in ODD[:-2]]
+    rows = [[value, f"={value}", value, 1.5, date(2025, 12, 31)] for value in ODD[:-2]]
     parquet("docs", [*HEADER, "=sum", "day"], rows)
     run("text docs --keep -o out.xlsx")
     header, *cells = sheet_of("out.xlsx")
     names = [cell.value for cell in header]
     assert names == ["id", "label", "confidence", "abstain", "given", "text", "=sum", "day"]
     assert [[cell.value for cell in row] for row in cells] == [
-        [own, own, 1, False, True, f"={own}", 1.5, datetime(2025, 12, 31)] for own in ODD[:-2]
+        [value, value, 1, False, True, f"={value}", 1.5, datetime(2025, 12, 31)]
+        for value in ODD[:-2]
     ]
     assert not any(c.data_type == "f" or c.hyperlink for row in (header, *cells) for c in row)
 

@@ -49,7 +49,7 @@ def test_cells_of_a_key():
         (["12 High St", "12 HIGH ST"], "look alike, but count as two"),
     ],
 )
-def test_doubtful_cells_of_a_key(cells, message):
+def test_ambiguous_cells_of_a_key(cells, message):
     with pytest.warns(UserWarning, match=message):
         key_of(cells)
 
@@ -165,8 +165,8 @@ def test_a_model_from_a_file_suits_a_frame(run):
     rows = run("nodes t --key device --ignore email --save m --scores", t=table).rows
     graph = Graph.from_table(pd.read_csv("t").drop(columns=["label", "email"]), keys="device")
     model = cautious.load("m")
-    found = model.predict_proba(graph.nodes, model.known_)[:, 0]
-    assert found == pytest.approx([float(row["p_fraud"]) for row in rows], abs=1e-5)
+    probabilities = model.predict_proba(graph.nodes, model.known_)[:, 0]
+    assert probabilities == pytest.approx([float(row["p_fraud"]) for row in rows], abs=1e-5)
 
 
 def test_positives_alone(run):
@@ -199,7 +199,10 @@ def test_evaluate_counts_blanks_as_the_rest_and_says_so(run):
     table = rings(known=["fraud"]).replace("u7,,", "u7,fraud,")
     outcome = run("evaluate t --key device --ignore email --rest ok --json --suspects s", t=table)
     classes = json.loads(outcome.out)["classes"]
-    assert [(own["label"], own["count"]) for own in classes] == [("fraud", 31), ("ok", 209)]
+    assert [(figures["label"], figures["count"]) for figures in classes] == [
+        ("fraud", 31),
+        ("ok", 209),
+    ]
     assert "every blank row counts as that. These are not the true figures" in outcome.err
     suspects = list(csv.DictReader(Path("s").read_text().splitlines()))
     assert suspects[0]["id"] == "u7" and float(suspects[0]["confidence"]) > 0.5

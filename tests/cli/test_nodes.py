@@ -9,6 +9,7 @@ import pytest
 import cautious
 from benchmarks.datasets import read_linqs
 from cautious._io.labels import Classes
+from cautious._utils.synthetic import citations, topic_counts
 
 from .conftest import EXAMPLES
 from .test_text import table
@@ -43,10 +44,10 @@ def test_it_fills_in_the_blanks_as_the_library_does(run):
     for row in rows:
         assert sum(float(row[f"p_{k}"]) for k in model.classes_) == pytest.approx(1, abs=1e-5)
         assert row["confidence"] == row[f"p_{row['label']}"]
-    doubted, trusted = (
+    abstained, answered = (
         [float(r["confidence"]) for r in rows if r["abstain"] == f] for f in ("true", "false")
     )
-    assert max(doubted) < min(trusted) and f"abstained on {len(doubted)} of" in result.err
+    assert max(abstained) < min(answered) and f"abstained on {len(abstained)} of" in result.err
     for line in (
         "text: title",
         "number: pages",
@@ -63,6 +64,35 @@ def test_the_papers_algorithms(run, algorithm):
     assert np.mean(labels(result) == labels(run(BOTH))) > 0.8 and "The links helped" in result.err
     assert repr(cautious.load("m")).upper().count(algorithm.split("-")[-1].upper())
     assert (labels(run(f"{BOTH} --load m")) == labels(result)).all()
+
+
+def generated_graph(seed, n_nodes=3000, n_known=1000):
+    """Return the files of nodes and of links, and every node's true label."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(4, size=n_nodes)
+    words = topic_counts(rng, y, n_words=20, lengths=rng.integers(1, 10, n_nodes), on_topic=0.3)
+    rows = [
+        [node, y[node] if node < n_known else "", " ".join(f"w{word}" for word in counts.indices)]
+        for node, counts in enumerate(words[[node]] for node in range(n_nodes))
+    ]
+    links = citations(rng, y, 2 * n_nodes, inside=0.6)
+    return table(rows, ["id", "label", "words"]), table(links, ["source", "target"]), y.astype(str)
+
+
+@pytest.mark.parametrize("algorithm", ["icc", "pgcc"])
+def test_the_papers_algorithms_hold_an_error_target(run, algorithm):
+    is_wrong, is_answered = [], []
+    for seed in range(5):  # the target holds on average
+        nodes, links, y = generated_graph(seed)
+        rows = run(f"nodes n l --algorithm {algorithm} --max-error 0.05", n=nodes, l=links).rows
+        for row, label in zip(rows, y, strict=True):
+            if row["given"] == "false":
+                is_wrong.append(row["label"] != label)
+                is_answered.append(row["abstain"] == "false")
+    is_wrong, is_answered = np.array(is_wrong), np.array(is_answered)
+    assert is_wrong.mean() > 0.1  # so that the target cannot be met without abstaining
+    assert is_wrong[is_answered].mean() <= 0.05
+    assert is_answered.mean() > 0.3
 
 
 def test_a_loaded_model_takes_the_files_labels_as_known_and_no_others(run):
@@ -178,7 +208,7 @@ def test_weights_types_and_direction_reach_the_model(run):
     assert "fitted with --link-type" in run(loaded).refusal
 
 
-def test_ids_are_text_and_strange_links_are_dropped_with_one_warning(run):
+def test_ids_are_text_and_links_to_unknown_ids_are_dropped_with_one_warning(run):
     result = run(
         "nodes n l", n="id,label\n007,NA\n7,None\n7.0,\n", l="source,target\n7,7.0\n7,p99\n8,7\n"
     )
@@ -279,8 +309,8 @@ def test_cora_with_half_its_labels_blank(run, data):
     is_blank = np.random.default_rng(1).permutation(len(cora.ids)) % 2 == 0
     columns = cora.ids, np.where(is_blank, "", cora.labels), *cora.words.toarray().astype(int).T
     nodes = table(zip(*columns, strict=True), ["id", "label", *(f"w{i}" for i in range(1433))])
-    guesses = labels(run("nodes n l", n=nodes, l=table(cora.links, ["source", "target"])))
-    assert np.mean((guesses == cora.labels)[is_blank]) >= 0.86
+    predictions = labels(run("nodes n l", n=nodes, l=table(cora.links, ["source", "target"])))
+    assert np.mean((predictions == cora.labels)[is_blank]) >= 0.86
 
 
 def test_a_column_of_none_and_blanks_is_a_category(run):

@@ -33,10 +33,10 @@ FORMS = {
     "semicolons": csv_of(lambda tags: " ; ".join(tags) or "-"),
     "JSON in a cell": csv_of(json.dumps),
     "Python in a cell": csv_of(repr),
-    "JSON Lines": "\n".join(json.dumps({"text": t, "labels": own}) for t, own in rows(list)),
+    "JSON Lines": "\n".join(json.dumps({"text": t, "labels": cell}) for t, cell in rows(list)),
     "fastText": "\n".join(
-        f"{own or ''} {text}"
-        for text, own in rows(lambda tags: " ".join(f"__label__{k}" for k in tags or ["-"]))
+        f"{cell or ''} {text}"
+        for text, cell in rows(lambda tags: " ".join(f"__label__{k}" for k in tags or ["-"]))
     ),
 }
 
@@ -66,10 +66,12 @@ def test_commas_split_tags_only_when_asked(run):
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_tags_are_read_back_the_same(run, suffix):
     odd = [["a|b"], ["a", "b;c"], ["-"], [], ["=x", "y"], ["[]"], ["a\nb"]]
-    lines = "\n".join(json.dumps({"text": "word", "tags": own}) for own in odd)
+    lines = "\n".join(json.dumps({"text": "word", "tags": tags}) for tags in odd)
     assert run(f"text d --tags --keep -o out.{suffix}", d=lines).status == 0
     back = read(f"out.{suffix}", tags=True)
-    assert [[*own.labels] for own in back] == odd and all(own.is_labelled for own in back)
+    assert [[*document.labels] for document in back] == odd and all(
+        document.is_labelled for document in back
+    )
 
 
 def test_a_stream_of_tags(run, monkeypatch):
@@ -87,10 +89,12 @@ def test_the_figures_are_scikit_learns(run):
     assert crossed["n_rows"] == 480 and crossed["micro_f1"] == pytest.approx(estimate, abs=0.06)
 
     labelled = [
-        own for own in read("desk.csv", text=["body"], label="tags", tags=True) if own.labels
+        document
+        for document in read("desk.csv", text=["body"], label="tags", tags=True)
+        if document.labels
     ]
-    X = [{key: own.cells[key] for key in ("subject", "body")} for own in labelled]
-    y, model = [[*own.labels] for own in labelled], cautious.load("m")
+    X = [{key: document.cells[key] for key in ("subject", "body")} for document in labelled]
+    y, model = [[*document.labels] for document in labelled], cautious.load("m")
     binarizer = MultiLabelBinarizer().fit(y)
     saved = json.loads(run("evaluate desk.csv --label tags --load m --json").out)
     for kind in ("micro", "macro"):

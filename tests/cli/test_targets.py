@@ -11,7 +11,7 @@ import pytest
 
 import cautious
 from cautious._nodes.inference import Stacked
-from cautious.cli import _spool
+from cautious.cli import _text
 
 from ..stream.examples import texts
 from .test_evaluate import documents
@@ -63,11 +63,11 @@ def test_blank_texts_are_judged_together_and_explained(run):
     (model := cautious.TextClassifier().fit(X[:1000], Y[:1000])).save("m")
     rows = [*X[1000:1200], "nothing known"]
     result = run("text d --load m --max-miss 2=0.05 --why", d=table(zip(rows), ["text"]))
-    found, written = model.set_params(max_miss={2: 0.05}).assess(rows), result.rows
+    assessment, written = model.set_params(max_miss={2: 0.05}).assess(rows), result.rows
     assert list(written[0])[5:] == ["reason", "runner_up", "evidence"]
-    assert [row["reason"] or None for row in written] == found.reasons.tolist()
-    assert [row["abstain"] == "true" for row in written] == found.abstained.tolist()
-    n = np.sum(found.reasons == "class_target")
+    assert [row["reason"] or None for row in written] == assessment.reasons.tolist()
+    assert [row["abstain"] == "true" for row in written] == assessment.abstained.tolist()
+    n = np.sum(assessment.reasons == "class_target")
     assert f"reasons for abstaining: {n} class_target, 1 no_evidence" in result.err
     why = model.explain(rows[0])
     word, odds = next(iter(why.words_for.items()))
@@ -82,7 +82,7 @@ def test_batches_are_bounded_even_and_in_order(run, monkeypatch):
         [],
         cautious.TextClassifier.assess,
     )
-    monkeypatch.setattr(_spool, "_BATCH_BYTES", 70_000)
+    monkeypatch.setattr(_text, "_BATCH_BYTES", 70_000)
     monkeypatch.setattr(
         cautious.TextClassifier, "assess", lambda m, X: sizes.append(len(X)) or assess(m, X)
     )

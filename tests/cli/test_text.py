@@ -26,8 +26,8 @@ def table(rows=ROWS, header=HEADER, **style):
     return out.getvalue()
 
 
-def json_lines(label=lambda own: {"label": own or None}):
-    return "".join(json.dumps({"id": i, "Text": t, **label(own)}) + "\n" for i, t, own in ROWS)
+def json_lines(label=lambda name: {"label": name or None}):
+    return "".join(json.dumps({"id": i, "Text": t, **label(name)}) + "\n" for i, t, name in ROWS)
 
 
 def generated(n, blank_every=2, **options):
@@ -92,17 +92,18 @@ FORMS = {
     "CRLF and a BOM": "\ufeff" + table(lineterminator="\r\n"),
     "CR": table(lineterminator="\r"),
     "all quoted": table(quoting=csv.QUOTE_ALL),
-    "blank rows": "\n" + table([row for own in ROWS for row in (own, [], ["", " ", ""])]),
+    "blank rows": "\n"
+    + table([row for given_row in ROWS for row in (given_row, [], ["", " ", ""])]),
     "a title": 'Tickets, "all" of them\nsep=,\n,,\n' + table(),
     "a padded header": table(header=[" ID", "Text ", "LABEL\xa0"]),
     "padded cells": table([[f" {cell} " for cell in row] for row in ROWS]),
-    "line breaks": table([[i, text.replace(" ", "\r\n", 1), own] for i, text, own in ROWS]),
+    "line breaks": table([[i, text.replace(" ", "\r\n", 1), name] for i, text, name in ROWS]),
     "joined files": table(ROWS[:9]) + "\ufeff" + table(ROWS[9:]),
     "no last line end": table().rstrip("\n"),
     "gzip": gzip.compress(table().encode()),
     "JSON Lines": json_lines(),
-    "lists of labels": "\ufeff\n" + json_lines(lambda own: {"labels": [own] * bool(own)}),
-    "left-out labels": json_lines(lambda own: {"label": own} if own else {}),
+    "lists of labels": "\ufeff\n" + json_lines(lambda name: {"labels": [name] if name else []}),
+    "left-out labels": json_lines(lambda name: {"label": name} if name else {}),
 }
 
 

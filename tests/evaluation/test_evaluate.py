@@ -34,34 +34,34 @@ def linked():
 
 
 def test_the_figures_are_scikit_learns_and_the_definitions(model):
-    y, found, report = Y[1000:], model.assess(X[1000:]), evaluate(model, X[1000:], Y[1000:])
-    answered, wrong = ~found.abstained, found.labels != y
-    assert report.accuracy == metrics.accuracy_score(y, found.labels)
+    y, assessment, report = Y[1000:], model.assess(X[1000:]), evaluate(model, X[1000:], Y[1000:])
+    answered, wrong = ~assessment.abstained, assessment.labels != y
+    assert report.accuracy == metrics.accuracy_score(y, assessment.labels)
     assert (report.coverage, report.error) == (answered.mean(), wrong[answered].mean())
-    precision, recall, _, count = metrics.precision_recall_fscore_support(y, found.labels)
-    for k, own in report.classes.items():
-        assert dataclasses.astuple(own) == pytest.approx(
+    precision, recall, _, count = metrics.precision_recall_fscore_support(y, assessment.labels)
+    for k, figures in report.classes.items():
+        assert dataclasses.astuple(figures) == pytest.approx(
             (
                 count[k],
                 precision[k],
                 recall[k],
                 (wrong & answered)[y == k].mean(),
-                wrong[answered & (found.labels == k)].mean(),
-                metrics.average_precision_score(y == k, found.probabilities[:, k]),
+                wrong[answered & (assessment.labels == k)].mean(),
+                metrics.average_precision_score(y == k, assessment.probabilities[:, k]),
             )
         )
-    mistakes = metrics.confusion_matrix(y, found.labels) * (1 - np.eye(4))
+    mistakes = metrics.confusion_matrix(y, assessment.labels) * (1 - np.eye(4))
     assert [c.count for c in report.confusions] == sorted(mistakes.flat, reverse=True)[:10]
     assert all(mistakes[c.label, c.guess] == c.count for c in report.confusions)
-    assert report.reasons == pd.Series(found.reasons).value_counts().to_dict()
+    assert report.reasons == pd.Series(assessment.reasons).value_counts().to_dict()
 
 
 def test_each_target_is_what_a_model_with_that_target_does(model):
     report = evaluate(model, X[1000:], Y[1000:])
-    assert [own.max_error for own in report.targets] == [0.01, 0.02, 0.03, 0.05, 0.1, 0.2]
-    for own in report.targets:
-        other = pickle.loads(pickle.dumps(model)).set_params(max_error=own.max_error)
-        assert own.coverage == np.mean(~other.abstains(X[1000:]))
+    assert [figures.max_error for figures in report.targets] == [0.01, 0.02, 0.03, 0.05, 0.1, 0.2]
+    for figures in report.targets:
+        other = pickle.loads(pickle.dumps(model)).set_params(max_error=figures.max_error)
+        assert figures.coverage == np.mean(~other.abstains(X[1000:]))
 
 
 def test_the_model_is_not_changed_even_for_a_moment(model, monkeypatch):
@@ -90,10 +90,10 @@ def test_a_report_worked_by_hand():
 
 
 def test_unlabelled_rows_are_traffic(model):
-    strangers = [
+    out_of_scope = [
         " ".join(text.split()[:3]) + " some other words here" for text in texts(600, seed=5)[0]
     ]
-    rows = [*X[1000:], *strangers]
+    rows = [*X[1000:], *out_of_scope]
     report = evaluate(model, iter(rows), [*Y[1000:], *[None] * 600])
     assert report.n_rows == 600 and report.coverage == np.mean(~model.abstains(rows)[:600])
     assert report.coverage != evaluate(model, X[1000:], Y[1000:]).coverage
@@ -105,7 +105,7 @@ def test_json_is_strict_and_names_stay_text():
     data = json.loads(json.dumps(report.to_dict(), allow_nan=False))
     assert data == report.to_dict()
     assert (data["coverage"], data["error"], data["error_interval"]) == (0, None, [0, 1])
-    assert {1, "2020-01-02", names[2]} < {own["label"] for own in data["classes"]}
+    assert {1, "2020-01-02", names[2]} < {figures["label"] for figures in data["classes"]}
     assert "\x1b" not in str(report) and "nan" not in str(report)
 
 

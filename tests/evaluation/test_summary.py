@@ -19,7 +19,7 @@ def test_a_trace_worked_by_hand():
     )
     summary = summarize(trace, ["a", "a", ["a", "b"], "b", "b", None])
     assert (summary.coverage, summary.share_asked, summary.labels_used) == (4 / 6, 4 / 6, 3)
-    # a: 2 right of 3 guessed and 3 true. b: 1 right of 1 guessed and 3 true.
+    # a: 2 right of 3 predicted and 3 true. b: 1 right of 1 predicted and 3 true.
     assert astuple(summary.overall) == pytest.approx((5, 3 / 5, 5 / 6, 1 / 2, 7 / 12, 5 / 8))
     assert astuple(summary.strict)[:4] == pytest.approx((5, 2 / 5, 3 / 4, 1 / 3))
     assert astuple(summary.answered)[:4] == pytest.approx((3, 2 / 3, 3 / 4, 2 / 3))
@@ -30,8 +30,8 @@ def test_a_trace_worked_by_hand():
 def test_macro_f1_is_scikit_learns(n_classes):
     X, y = topics(n_classes=n_classes, length=4)
     trace = MaxI().run(X, y)
-    guesses = [-1, *trace.labels[1:]]
-    expected = f1_score(y, guesses, labels=range(n_classes), average="macro")
+    predictions = [-1, *trace.labels[1:]]
+    expected = f1_score(y, predictions, labels=range(n_classes), average="macro")
     for form in (y, np.eye(6)[y]):
         summary = summarize(trace, form)
         assert summary.overall.macro_f1 == pytest.approx(expected)

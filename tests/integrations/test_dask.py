@@ -184,7 +184,7 @@ def test_lists_of_labels_in_a_frame_are_learned_or_refused_but_never_taken_as_st
     with pytest.raises(ValueError, match="convert-string"):
         fitted(True)
     model, whole = fitted(False), MaxI().fit(frame[["u", "v"]], labels)
-    assert model.classes_.tolist() == sorted({label for own in labels for label in own})
+    assert model.classes_.tolist() == sorted({label for row in labels for label in row})
     assert_same(*(m.decision_function(frame[["u", "v"]]) for m in (model, whole)))
 
 
@@ -195,7 +195,7 @@ def test_one_class_gets_its_warning_though_others_are_declared():
 
 WORDS, TOPICS = texts(1500, signal=0.3)
 TABLE = pd.DataFrame({"text": WORDS, "size": TOPICS + np.arange(1500) % 5, "unread": 0.5})
-# Strangers come last, so that the partitions are unlike each other.
+# Out-of-scope rows come last, so that the partitions are unlike each other.
 TRAFFIC = TABLE[900:].copy()
 TRAFFIC.loc[1350:, "text"] = [f"{text[:12]} zq{i} xk{i}" for i, text in enumerate(WORDS[1350:])]
 KINDS = "texts", "records", "misses", "no target", "tags", "indicator"
@@ -217,14 +217,14 @@ def partitioned(frame, n):
     return dd.from_pandas(frame, npartitions=n)
 
 
-def assert_assessed(found, model, rows):
+def assert_assessed(result, model, rows):
     whole = model.assess(rows)
-    assert found["label"].tolist() == whole.labels.tolist()
-    assert found["reason"].fillna("").tolist() == [reason or "" for reason in whole.reasons]
-    np.testing.assert_array_equal(found["abstain"], whole.abstained)
-    np.testing.assert_array_equal(found["confidence"], whole.confidence)
+    assert result["label"].tolist() == whole.labels.tolist()
+    assert result["reason"].fillna("").tolist() == [reason or "" for reason in whole.reasons]
+    np.testing.assert_array_equal(result["abstain"], whole.abstained)
+    np.testing.assert_array_equal(result["confidence"], whole.confidence)
     if whole.doubtful is not None:
-        assert found["doubtful"].tolist() == [model.classes_[d].tolist() for d in whole.doubtful]
+        assert result["doubtful"].tolist() == [model.classes_[d].tolist() for d in whole.doubtful]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -235,9 +235,9 @@ def test_who_abstains_does_not_depend_on_the_partitions(kind):
     assert kind == "no target" or 0.05 < expected.mean() < 0.95
     for n in (1, 3, 20):
         table = partitioned(TRAFFIC, n)
-        found = assess(model, table, on=on).compute(scheduler="threads")
-        assert_assessed(found, model, rows)
-        assert found.index.equals(TRAFFIC.index)
+        result = assess(model, table, on=on).compute(scheduler="threads")
+        assert_assessed(result, model, rows)
+        assert result.index.equals(TRAFFIC.index)
         assert_same(predict(model, table, method="abstains", on=on).compute(), expected)
 
 
@@ -255,10 +255,10 @@ def test_empty_partitions_and_every_form_of_answer(kind):
     assert_assessed(assess(model, table, on=on).compute(scheduler="sync"), model, rows)
     expected = model.predict(rows)
     expected = expected.toarray() if kind == "indicator" else expected
-    found = predict(model, table, on=on).compute(scheduler="sync")
-    assert [[*row] for row in found] == [[*row] for row in expected]
-    found = predict(model, table, method="predict_proba", on=on).compute(scheduler="sync")
-    assert_same(found, model.predict_proba(rows))
+    result = predict(model, table, on=on).compute(scheduler="sync")
+    assert [[*row] for row in result] == [[*row] for row in expected]
+    result = predict(model, table, method="predict_proba", on=on).compute(scheduler="sync")
+    assert_same(result, model.predict_proba(rows))
 
 
 def test_a_bag_of_texts_and_a_series_with_a_repeating_index_are_assessed():
@@ -283,8 +283,8 @@ def test_a_parquet_folder_is_scored_into_another_with_one_model_a_worker(client,
     partitioned(TRAFFIC, 12).to_parquet(tmp_path / "in")
     model = CountedText(max_error=0.05).fit(WORDS[:900], TOPICS[:900].astype(str))
     model.folder = tmp_path
-    found = assess(model, tmp_path / "in", on="text", keep=["size"])
-    found.to_parquet(tmp_path / "out", compute_kwargs={"scheduler": client})
+    result = assess(model, tmp_path / "in", on="text", keep=["size"])
+    result.to_parquet(tmp_path / "out", compute_kwargs={"scheduler": client})
     written = pd.read_parquet(tmp_path / "out").sort_index()
     assert_assessed(written, model, TRAFFIC["text"])
     assert written["size"].equals(TRAFFIC["size"]) and "text" not in written
@@ -295,8 +295,8 @@ def test_a_parquet_folder_is_scored_into_another_with_one_model_a_worker(client,
 def test_tags_are_written_to_parquet_as_lists(tmp_path):
     model = text_model("tags")
     schema = pa.schema({"label": pa.list_(pa.string()), "abstain": pa.bool_()})
-    found = assess(model, partitioned(TRAFFIC, 3), on="text")[schema.names]
-    found.to_parquet(tmp_path, schema=schema, write_index=False)
+    result = assess(model, partitioned(TRAFFIC, 3), on="text")[schema.names]
+    result.to_parquet(tmp_path, schema=schema, write_index=False)
     assert [*map(list, pd.read_parquet(tmp_path)["label"])] == model.predict(TRAFFIC["text"])
 
 
@@ -308,6 +308,6 @@ def test_a_worker_killed_midway_changes_no_assessment(client, kind, tmp_path):
 
     client.wait_for_workers(2)
     table, model = dd.from_map(read, range(0, 600, 30), meta=TRAFFIC[:0]), text_model(kind)
-    found = assess(model, table, on="text").compute(scheduler=client)
-    assert_assessed(found, model, TRAFFIC["text"])
+    result = assess(model, table, on="text").compute(scheduler=client)
+    assert_assessed(result, model, TRAFFIC["text"])
     assert (tmp_path / "killed").exists()

@@ -22,7 +22,7 @@ def test_rivers_own_checks(check):
     check(RiverClassifier())
 
 
-def test_its_score_is_that_of_run_with_every_guess_counted():
+def test_its_score_is_that_of_run_with_every_prediction_counted():
     model = TextClassifier(max_error=0.02, budget=0.3, random_state=0)
     metric = accuracy(adapter := RiverClassifier(model, on="body"))
     trace = model.run(X, [label for _, label in STREAM])

@@ -1,4 +1,4 @@
-"""`cautious demo`."""
+"""`cautious demo`: the papers' algorithms on small synthetic data, with caution and without."""
 
 from argparse import Namespace
 
@@ -20,41 +20,54 @@ def run(options: Namespace) -> None:
 
 
 def _linked_records(rng: np.random.Generator) -> None:
-    n, n_known = 3000, 900
-    y = rng.integers(6, size=n)
-    words = topic_counts(rng, y, n_words=60, lengths=rng.integers(1, 14, n), on_topic=0.25)
-    linked, unlinked = Graph(citations(rng, y, 2 * n, inside=0.85), words), Graph([], words)
+    n_nodes = 3000
+    n_known = 900
+    n_classes = 6
+    y = rng.integers(n_classes, size=n_nodes)
+    words = topic_counts(rng, y, n_words=60, lengths=rng.integers(1, 14, n_nodes), on_topic=0.25)
+    linked = Graph(citations(rng, y, 2 * n_nodes, inside=0.85), words)
+    unlinked = Graph([], words)
 
-    def error(model: ICC | PGCC, graph: Graph) -> float:
+    def percent_wrong(model: ICC | PGCC, graph: Graph) -> float:
         model.fit(graph.nodes[:n_known], y[:n_known])
         return 100 * (1 - model.score(graph.nodes[n_known:], y[n_known:]))
 
-    aggressive = ICC(favor_confident=False, favor_train_links=False, absent_as_unknown=False)
-    none, full = error(aggressive, linked), error(ICC(), linked)
-    gibbs = error(PGCC(n_iter=500, burn_in=50, random_state=rng), linked)
-    show(f"\nLinked records: {n:,} synthetic papers in 6 classes, {n_known} of them labelled")
-    show(f"  words alone          {error(ICC(), unlinked):5.1f}% wrong")
-    show(f"  ICC, no caution      {none:5.1f}% wrong")
-    show(f"  Gibbs sampling       {gibbs:5.1f}% wrong")
-    show(f"  ICC, full caution    {full:5.1f}% wrong")
-    show(f"  Caution gained {none - full:.1f} points.")
+    aggressive_icc = ICC(favor_confident=False, favor_train_links=False, absent_as_unknown=False)
+    words_alone = percent_wrong(ICC(), unlinked)
+    aggressive = percent_wrong(aggressive_icc, linked)
+    gibbs = percent_wrong(PGCC(n_iter=500, burn_in=50, random_state=rng), linked)
+    cautious = percent_wrong(ICC(), linked)
+    data = f"{n_nodes:,} synthetic papers in {n_classes} classes"
+    show(
+        f"\nLinked records: {data}, {n_known} of them labelled",
+        f"  words alone          {words_alone:5.1f}% wrong",
+        f"  ICC, no caution      {aggressive:5.1f}% wrong",
+        f"  Gibbs sampling       {gibbs:5.1f}% wrong",
+        f"  ICC, full caution    {cautious:5.1f}% wrong",
+        f"  Caution gained {aggressive - cautious:.1f} points.",
+    )
 
 
 def _text_stream(rng: np.random.Generator) -> None:
-    n = 6000
-    y = rng.integers(8, size=n)
-    X = topic_counts(rng, y, n_words=200, lengths=rng.integers(10, 60, n), on_topic=0.25)
-    online, abstaining, active = (
-        MaxI(mode=mode, threshold=0.005).run(X, y) for mode in ("online", "abstain", "active")
+    n_rows = 6000
+    n_classes = 8
+    y = rng.integers(n_classes, size=n_rows)
+    X = topic_counts(rng, y, n_words=200, lengths=rng.integers(10, 60, n_rows), on_topic=0.25)
+    online = MaxI(mode="online", threshold=0.005).run(X, y)
+    abstaining = MaxI(mode="abstain", threshold=0.005).run(X, y)
+    active = MaxI(mode="active", threshold=0.005).run(X, y)
+
+    is_answered = ~abstaining.abstained
+    online_error = 100 * np.mean(online.labels != y)
+    answer_error = 100 * np.mean(abstaining.labels[is_answered] != y[is_answered])
+    active_error = 100 * np.mean(active.labels != y)
+    coverage = is_answered.mean()
+    asked = active.asked.mean()
+    data = f"{n_rows:,} synthetic documents in {n_classes} classes"
+    show(
+        f"\nText stream: {data}, each tested before it is learned",
+        f"  MaxI, answering all  {online_error:5.1f}% wrong",
+        f"  MaxI, abstaining     {answer_error:5.1f}% wrong, of the {coverage:.0%} it answers",
+        f"  MaxI, active         {active_error:5.1f}% wrong, asking for {asked:.0%} of the labels",
+        f"  Caution gained {online_error - answer_error:.1f} points on the answers given.",
     )
-    answered = ~abstaining.abstained
-    always = 100 * np.mean(online.labels != y)
-    when_sure = 100 * np.mean(abstaining.labels[answered] != y[answered])
-    when_active = 100 * np.mean(active.labels != y)
-    coverage, asked = answered.mean(), active.asked.mean()
-    data = f"{n:,} synthetic documents in 8 classes"
-    show(f"\nText stream: {data}, each tested before it is learned")
-    show(f"  MaxI, answering all  {always:5.1f}% wrong")
-    show(f"  MaxI, abstaining     {when_sure:5.1f}% wrong, of the {coverage:.0%} it answers")
-    show(f"  MaxI, active         {when_active:5.1f}% wrong, asking for {asked:.0%} of the labels")
-    show(f"  Caution gained {always - when_sure:.1f} points on the answers given.")

@@ -3,6 +3,7 @@
 import json
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 from .._cross_validation import N_FOLDS
 from .._io.documents import Document
 from .._io.labels import Classes, check_enough
-from .._io.outputs import Writer, check_library, check_outputs, show, writing_table
+from .._io.outputs import check_library, check_outputs, show, writing_table
 from .._io.sources import name_of
 from .._io.table import quoted
 from .._loading import load_as
@@ -21,248 +22,384 @@ from .._text.classifier import TextClassifier
 from .._text.tagger import TextTagger
 from .._utils.labels import Labels
 from .._utils.messages import warn
-from ..evaluation import Report
-from ..evaluation._evaluate import examine, warn_if_learned
+from ..evaluation import Report, TagReport
+from ..evaluation._evaluate import Evaluation, evaluate_classes, warn_if_learned
 from ..evaluation._folds import copy_groups, stratified_folds
 from ..evaluation._label_issues import out_of_fold, rank_suspects
-from ..evaluation._predictions import RowPredictions, predict_out_of_fold, read_rows
+from ..evaluation._predictions import predict_out_of_fold, read_rows
 from ..evaluation._report import score
 from ..evaluation._tags import cross_validate_tags, evaluate_tags
-from ._encoders import set_encoder
-from ._graph_files import LINK_OPTIONS, Linked, read_graph
-from ._models import check_report, fitted, graph_files, set_memory, settle_tags
+from ..kernels._structures import Int64s
+from ._arguments import flag_of
+from ._graph_files import LINK_OPTIONS, LinkedRecords, graph_files, read_graph
+from ._options import (
+    check_fitted,
+    classes_to_learn,
+    flags_given,
+    rest_of,
+    set_encoder,
+    set_memory,
+    set_rest,
+    set_targets,
+    settle_tags,
+)
 from ._reading import documents_for, records_for, sample_of
-from ._relations import describe_weights
-from ._rest import classes_to_learn, rest_of, set_rest
-from ._summary import Check, describe_columns, describe_graph, describe_misses
-from ._targets import describe_targets, flags_given, set_targets
+from ._report import accuracy_panels, check_report, write_report
+from ._summary import (
+    HeldOutRow,
+    describe_columns,
+    describe_graph,
+    describe_misses,
+    describe_targets,
+    describe_weights,
+)
 from ._terminal import progress, say
 
 
-class _Rows(NamedTuple):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Dataset:
+    """The texts or nodes of a file. Each sequence but `notes` has an entry for each row."""
+
     X: Any
     labels: list[tuple[Any, ...]]
     ids: Sequence[str]
     lines: Sequence[int]
-    texts: Sequence[str] = ()
-    known: dict[Any, Any] | None = None
-    notes: Sequence[str] = ()
-    documents: Sequence[Document] = ()
+    notes: Sequence[str]  # for the summary, on how the file was read
+    texts: Sequence[str] = ()  # as they are shown; nodes have none
+    documents: Sequence[Document] = ()  # nodes have none
+    known: dict[Any, Any] | None = None  # the labels that a saved graph model is told, by id
 
 
 def run(options: Namespace) -> None:
-    _check(options)
-    model, name = _model(options), name_of(options.file)
-    settle_tags(options, model)
-    set_memory(model, options)
-    set_encoder(model, options)
-    set_rest(model, options)
+    _check_files(options)
+    model = _open_model(options)
+    is_graph = model._capabilities.takes == "nodes"
     with progress("reading"):
-        rows = (_nodes if model._capabilities.takes == "nodes" else _texts)(options, model)
-    if not (truth := Labels.of_rows(rows.labels)).names:
-        raise ValueError(f"{name}: no row has a label to score against")
-    classes = model.classes_.tolist() if options.load else truth.names
-    if not options.load and model._capabilities.takes == "nodes":
-        classes = classes_to_learn(name, classes, model)
-    elif not options.load:
-        check_enough(name, classes, are_tags=options.tags)
-    set_targets(model, options, classes)
-    if options.tags:
-        _score_tags(options, model, rows, truth)
-        return
-    rows = rows._replace(X=read_rows(model, rows.X, rows.labels)[0])
-    given, rest = truth, rest_of(model)
-    if is_presumed := rest is not None and rest not in truth.names:
-        pairs, known = zip(rows.X.ids.tolist(), rows.labels, strict=True), rows.known or {}
-        rows = rows._replace(labels=[own or (rest,) * (id not in known) for id, own in pairs])
-    if options.load:
-        with progress("scoring"):
-            report, guesses, truth = examine(model, rows.X, rows.labels, rows.known)
-        notes = [f"Scored {options.load} as saved, on {name}", *_strangers(model, report)]
-    else:
-        with progress("cross-validating"):
-            folds = stratified_folds(truth, groups := copy_groups(rows.X), options.seed)
-            guesses = predict_out_of_fold(model, rows.X, truth, folds, compares_targets=True)
-        truth = Labels.of_rows(rows.labels)
-        report, notes = score(guesses, truth), [_method(name, groups[truth.counts > 0])]
-    if is_presumed:
-        notes += [
-            f"No row is labelled {quoted(rest)}, so every blank row counts as that. These are not "
-            "the true figures:",
-            "  a case that is found but was not known counts as wrong, so precision is too low",
-        ]
-    notes += [*describe_targets(model), *rows.notes, *describe_misses(report, model)]
+        data = _read_nodes(options, model) if is_graph else _read_texts(options, model)
+    given = Labels.of_rows(data.labels)
+    set_targets(model, options, _checked_classes(options, model, given, is_graph=is_graph))
 
-    if options.report:
-        _draw(options.report, model, report, guesses, rows, truth, notes)
-    if options.suspects:
-        if is_presumed:  # a blank is no label, so it cannot be a wrong one
-            truth = given.only(truth.counts > 0)
-        if not options.load:
-            with progress("looking for suspects"):
-                guesses = out_of_fold(model, rows.X, truth, options.seed)
-        with writing_table(options.suspects) as (writer, _):
-            n = _write_suspects(writer, rows, guesses, truth)
-        notes.append(f"Wrote {n:,} suspects to {options.suspects}, the likeliest first")
+    score_model = _score_tagger if options.tags else _score_classifier
+    report, notes = score_model(options, model, data, given)
     show(json.dumps(report.to_dict(), indent=2) if options.json else str(report))
     say(*notes)
 
 
-def _score_tags(options: Namespace, model: Any, rows: _Rows, truth: Labels) -> None:
-    is_labelled, name = [own.is_labelled for own in rows.documents], name_of(options.file)
-    y = [[*tags] if given else None for tags, given in zip(rows.labels, is_labelled, strict=True)]
-    with progress("scoring"):
-        if options.load:
-            report, note = (
-                evaluate_tags(model, rows.X, y),
-                f"Scored {options.load} as saved, on {name}",
-            )
-            learned = model._labels_learned([*compress(rows.X, is_labelled)])
-            warn_if_learned(sum(map(bool, learned)), report.n_rows, "the very texts")
-        else:
-            groups = copy_groups(
-                [own.text if own.text.strip() else f"row{own.line}" for own in rows.documents]
-            )
-            report = cross_validate_tags(
-                model, rows.X, y, stratified_folds(truth, groups, options.seed)
-            )
-            note = _method(name, groups[is_labelled])
-    show(json.dumps(report.to_dict(), indent=2) if options.json else str(report))
-    say(note, *describe_targets(model), *rows.notes)
+# The options and the model
 
 
-def _check(options: Namespace) -> None:
+def _check_files(options: Namespace) -> None:
     if options.suspects == "-":
         raise ValueError("--suspects needs the name of a file")
-    written = {"--report": options.report, "--suspects": options.suspects}
-    check_outputs([options.file, options.links, options.load, options.classes], written)
-    check_report(options)
+    outputs = {"--report": options.report, "--suspects": options.suspects}
+    check_outputs([options.file, options.links, options.load, options.classes], outputs)
+    check_report(options.report)
     check_library(options.suspects)
 
 
-def _check_kind(options: Namespace, *, is_graph: bool) -> None:
-    for name in ("text", "use"):
-        if is_graph and getattr(options, name):
-            raise ValueError(
-                f"--{name} is for a file of texts; with LINKS or --key, every column is read"
-            )
-    if is_graph and options.classes:
-        raise ValueError("--classes is for a file of texts, so it takes no LINKS or --key")
-    if is_graph and options.tags:
-        raise ValueError("--tags is for a file of texts; a node takes only one label")
-    for name in LINK_OPTIONS:
-        if not is_graph and getattr(options, name):
-            raise ValueError(f"--{name.replace('_', '-')} is for nodes, so it needs LINKS")
-    if not is_graph and options.rest is not None:
-        raise ValueError("--rest is for nodes, so it needs LINKS or --key")
+def _open_model(options: Namespace) -> Any:
+    model = _load_model(options) if options.load else _new_model(options)
+    settle_tags(options, model)
+    set_memory(model, options)
+    set_encoder(model, options)
+    set_rest(model, options)
+    return model
 
 
-def _model(options: Namespace) -> Any:
-    is_graph = bool(options.links or options.key)
-    if not options.load:
-        _check_kind(options, is_graph=is_graph)
-        kind = NodeClassifier if is_graph else TextTagger if options.tags else TextClassifier
-        return kind(random_state=options.seed)
+def _new_model(options: Namespace) -> Any:
+    if options.links or options.key:
+        _refuse_text_options(options)
+        return NodeClassifier(random_state=options.seed)
+    _refuse_node_options(options)
+    model_type = TextTagger if options.tags else TextClassifier
+    return model_type(random_state=options.seed)
+
+
+def _load_model(options: Namespace) -> Any:
     model = load_as(options.load, ["texts", "counts", "nodes"], "a classifier", options.encoder)
-    model = fitted(model, options.load)
-    if is_graph and model._capabilities.takes != "nodes":
+    check_fitted(model, options.load)
+    if model._capabilities.takes == "nodes":
+        _refuse_text_options(options)
+    elif options.links or options.key:
         raise ValueError(f"{options.load} holds a model of text, so leave out LINKS and --key")
-    _check_kind(options, is_graph=model._capabilities.takes == "nodes")
-    if model._capabilities.takes != "nodes":
+    else:
+        _refuse_node_options(options)
         model._check_reads_text(options.load)
-    if not model._capabilities.has_targets and (flags := flags_given(options)):
+    flags = flags_given(options)
+    if flags and not model._capabilities.has_targets:
         raise ValueError(f"{flags[0]} needs the default model: {type(model).__name__} takes none")
     return model
 
 
-def _texts(options: Namespace, model: Any) -> _Rows:
-    reader = documents_for(
-        model, Namespace(documents=options.file, **vars(options)), needs_labels=True
-    )
+def _refuse_text_options(options: Namespace) -> None:
+    for name in ("text", "use"):
+        if getattr(options, name):
+            raise ValueError(
+                f"--{name} is for a file of texts; with LINKS or --key, every column is read"
+            )
+    if options.classes:
+        raise ValueError("--classes is for a file of texts, so it takes no LINKS or --key")
+    if options.tags:
+        raise ValueError("--tags is for a file of texts; a node takes only one label")
+
+
+def _refuse_node_options(options: Namespace) -> None:
+    for name in LINK_OPTIONS:
+        if getattr(options, name):
+            raise ValueError(f"{flag_of(name)} is for nodes, so it needs LINKS")
+    if options.rest is not None:
+        raise ValueError("--rest is for nodes, so it needs LINKS or --key")
+
+
+def _checked_classes(options: Namespace, model: Any, given: Labels, *, is_graph: bool) -> list[Any]:
+    """Return the classes that the model has, or will have. There must be enough labels."""
+    name = name_of(options.file)
+    if not given.names:
+        raise ValueError(f"{name}: no row has a label to score against")
+    if options.load:
+        return model.classes_.tolist()
+    if is_graph:
+        return classes_to_learn(name, given.names, model)
+    check_enough(name, given.names, are_tags=options.tags)
+    return given.names
+
+
+# Reading the file
+
+
+def _read_texts(options: Namespace, model: Any) -> _Dataset:
+    name = name_of(options.file)
+    text_options = Namespace(documents=options.file, **vars(options))
+    reader = documents_for(model, text_options, needs_labels=True)
     documents = list(reader)
     records = records_for(model, reader, sample_of(documents))
-    classes = Classes(name_of(options.file), model.classes_.tolist() if options.load else ())
-    labels = [tuple(dict.fromkeys(classes(k, own.line) for k in own.labels)) for own in documents]
-    texts = [*map(records.shown, documents)]
-    if texts and not any(map(str.strip, texts)):
-        raise ValueError(
-            f"{name_of(options.file)}: no row has any words; is --text the right column?"
-        )
-    X = [*map(records, documents)]
-    X = X if model._capabilities.has_targets else [model._document(text) for text in X]
-    ids, lines = [own.id for own in documents], [own.line for own in documents]
-    notes = describe_columns(uses) if (uses := records.uses()) else []
-    return _Rows(X, labels, ids, lines, texts, None, notes, documents)
+    classes = Classes(name, model.classes_.tolist() if options.load else ())
+    labels = [
+        tuple(dict.fromkeys(classes(label, document.line) for label in document.labels))
+        for document in documents
+    ]
+    texts = [records.shown(document) for document in documents]
+    if texts and not any(text.strip() for text in texts):
+        raise ValueError(f"{name}: no row has any words; is --text the right column?")
+    X = [records(document) for document in documents]
+    if model._capabilities.takes == "counts":
+        X = [model._document(text) for text in X]
+    uses = records.uses()
+    return _Dataset(
+        X=X,
+        labels=labels,
+        ids=[document.id for document in documents],
+        lines=[document.line for document in documents],
+        notes=describe_columns(uses) if uses else [],
+        texts=texts,
+        documents=documents,
+    )
 
 
-def _nodes(options: Namespace, model: Any) -> _Rows:
-    linked = read_graph(graph_files(Namespace(nodes=options.file, **vars(options))), model)
-    labels = [() if label is None else (label,) for label in linked.labels]
-    known = _training_labels(options, linked, model) if options.load else None
-    notes = [*describe_graph(linked), *describe_weights({}, linked.keys)]
-    if known == {} and not linked.has_ids:
-        notes.insert(
-            0, "Known: no label, as the file has no ids and is not the one it was fitted on"
-        )
-    elif known is not None:
-        notes.insert(0, f"Known: the labels that it was fitted on, for {len(known):,} nodes")
-    return _Rows(linked.graph.nodes, labels, linked.ids, linked.lines, (), known, notes)
+def _read_nodes(options: Namespace, model: Any) -> _Dataset:
+    node_options = Namespace(nodes=options.file, **vars(options))
+    records = read_graph(graph_files(node_options), model)
+    known = None
+    notes = []
+    if options.load:
+        known = _training_labels(options, records, model)
+        if known or records.has_ids:
+            notes.append(f"Known: the labels that it was fitted on, for {len(known):,} nodes")
+        else:
+            notes.append(
+                "Known: no label, as the file has no ids and is not the one it was fitted on"
+            )
+    return _Dataset(
+        X=records.graph.nodes,
+        labels=[() if label is None else (label,) for label in records.labels],
+        ids=records.ids,
+        lines=records.lines,
+        notes=[*notes, *describe_graph(records), *describe_weights({}, records.keys)],
+        known=known,
+    )
 
 
-def _training_labels(options: Namespace, linked: Linked, model: Any) -> dict[Any, Any]:
-    """A model from Python may have ids that are numbers, which a file can only spell."""
-    ids, trained = linked.graph.nodes.ids.tolist(), model.known_
-    given = {id: k for id, k in zip(ids, linked.labels, strict=True) if k is not None}
-    if linked.has_ids:
+def _training_labels(options: Namespace, records: LinkedRecords, model: Any) -> dict[Any, Any]:
+    """Return the labels that a saved model was fitted on, for those nodes that the file has."""
+    ids = records.graph.nodes.ids.tolist()
+    given = {id: label for id, label in zip(ids, records.labels, strict=True) if label is not None}
+    trained = model.known_
+    if records.has_ids:
+        # A model from Python may have ids that are numbers, which a file can only spell.
         trained = {str(id): label for id, label in trained.items()}
-    elif not model._was_fitted_on(linked.graph) and not trained.items() <= given.items():
-        return {}  # rows are told apart by their places, which mean nothing in another table
+    elif not model._was_fitted_on(records.graph) and not trained.items() <= given.items():
+        return {}  # rows are told apart by their positions, which mean nothing in another table
     if given and given.keys() <= trained.keys():
         raise ValueError(
             f"{name_of(options.file)}: the model was fitted on every labelled node, going by their "
             "ids; label others, or leave out --load to cross-validate"
         )
-    if n := sum(trained.get(id, label) != label for id, label in given.items()):
-        warn(f"{n:,} ids had another label when the model was fitted; are they the same nodes?")
+    n_changed = sum(trained.get(id, label) != label for id, label in given.items())
+    if n_changed:
+        warn(
+            f"{n_changed:,} ids had another label when the model was fitted; are they the same "
+            "nodes?"
+        )
     return {id: trained[id] for id in ids if id in trained}
 
 
-def _method(name: str, groups: Any) -> str:
-    line, n = f"Cross-validated on {name}, in {N_FOLDS} random folds", len(np.unique(groups))
-    return line + f"; copies of its {n:,} different texts share a fold" * (n < len(groups))
+# Scoring
 
 
-def _strangers(model: Any, report: Report) -> list[str]:
-    classes = {*model.classes_.tolist()}
-    n = sum(own.count for name, own in report.classes.items() if name not in classes)
-    return [f"  {n:,} rows have a label that the model lacks, so any answer is wrong"] * (n > 0)
+class _Outcome(NamedTuple):
+    report: Report | TagReport  # for standard output
+    notes: list[str]  # for standard error
 
 
-def _draw(
-    path: str,
-    model: Any,
-    report: Report,
-    guesses: RowPredictions,
-    rows: _Rows,
-    truth: Labels,
-    notes: list[str],
+def _score_tagger(options: Namespace, model: Any, data: _Dataset, given: Labels) -> _Outcome:
+    is_labelled = [document.is_labelled for document in data.documents]
+    y = [
+        list(tags) if has_label else None
+        for tags, has_label in zip(data.labels, is_labelled, strict=True)
+    ]
+    with progress("scoring"):
+        if options.load:
+            report = evaluate_tags(model, data.X, y)
+            learned = model._labels_learned(list(compress(data.X, is_labelled)))
+            n_learned = sum(1 for labels in learned if labels)
+            warn_if_learned(n_learned, report.n_rows, "the very texts")
+            method = _scored_as_saved(options)
+        else:
+            # Rows without any text are not duplicates of each other.
+            texts = [row.text if row.text.strip() else f"row{row.line}" for row in data.documents]
+            groups = copy_groups(texts)
+            folds = stratified_folds(given, groups, options.seed)
+            report = cross_validate_tags(model, data.X, y, folds)
+            method = _cross_validated_on(options, groups[is_labelled])
+    return _Outcome(report, [method, *describe_targets(model), *data.notes])
+
+
+def _score_classifier(options: Namespace, model: Any, data: _Dataset, given: Labels) -> _Outcome:
+    """Score a model of one label a row, and write the files of --report and --suspects."""
+    X, _ = read_rows(model, data.X, data.labels)
+    data = replace(data, X=X)
+    rest = rest_of(model)
+    presumes_rest = rest is not None and rest not in given.names
+    if presumes_rest:
+        data = _with_blanks_as(rest, data)
+
+    if options.load:
+        evaluation, notes = _score_saved(options, model, data)
+    else:
+        evaluation, notes = _cross_validate(options, model, data, given)
+    if presumes_rest:
+        notes += [
+            f"No row is labelled {quoted(rest)}, so every blank row counts as that. These are not "
+            "the true figures:",
+            "  a case that is found but was not known counts as wrong, so precision is too low",
+        ]
+    notes += [*describe_targets(model), *data.notes, *describe_misses(evaluation.report, model)]
+
+    if options.report:
+        _write_report(options.report, model, data, evaluation, notes)
+    if options.suspects:
+        truth = evaluation.truth
+        if presumes_rest:  # a blank is no label, so it cannot be a wrong one
+            truth = given.only(truth.counts > 0)
+        n_suspects = _write_suspects(options, model, data, evaluation._replace(truth=truth))
+        notes.append(f"Wrote {n_suspects:,} suspects to {options.suspects}, the likeliest first")
+    return _Outcome(evaluation.report, notes)
+
+
+def _with_blanks_as(rest: Any, data: _Dataset) -> _Dataset:
+    """Give the label `rest` to each blank node whose label the model does not know."""
+    known = data.known or {}
+    labels = [
+        labels if labels or id in known else (rest,)
+        for id, labels in zip(data.X.ids.tolist(), data.labels, strict=True)
+    ]
+    return replace(data, labels=labels)
+
+
+def _score_saved(options: Namespace, model: Any, data: _Dataset) -> tuple[Evaluation, list[str]]:
+    with progress("scoring"):
+        evaluation = evaluate_classes(model, data.X, data.labels, data.known)
+    notes = [_scored_as_saved(options)]
+    classes = set(model.classes_.tolist())
+    n_out_of_scope = sum(
+        figures.count for name, figures in evaluation.report.classes.items() if name not in classes
+    )
+    if n_out_of_scope:
+        notes.append(
+            f"  {n_out_of_scope:,} rows have a label that the model lacks, so any answer is wrong"
+        )
+    return evaluation, notes
+
+
+def _cross_validate(
+    options: Namespace, model: Any, data: _Dataset, given: Labels
+) -> tuple[Evaluation, list[str]]:
+    """Fit on the `given` labels alone, and score against those of `data`, presumed or not."""
+    with progress("cross-validating"):
+        groups = copy_groups(data.X)
+        folds = stratified_folds(given, groups, options.seed)
+        predictions = predict_out_of_fold(model, data.X, given, folds, compares_targets=True)
+    truth = Labels.of_rows(data.labels)
+    evaluation = Evaluation(score(predictions, truth), predictions, truth)
+    return evaluation, [_cross_validated_on(options, groups[truth.counts > 0])]
+
+
+def _scored_as_saved(options: Namespace) -> str:
+    return f"Scored {options.load} as saved, on {name_of(options.file)}"
+
+
+def _cross_validated_on(options: Namespace, groups: Int64s) -> str:
+    """Say how the folds were made. `groups` is from `copy_groups`, for the labelled rows."""
+    line = f"Cross-validated on {name_of(options.file)}, in {N_FOLDS} random folds"
+    n_distinct = len(np.unique(groups))
+    if n_distinct < len(groups):
+        line += f"; copies of its {n_distinct:,} different texts share a fold"
+    return line
+
+
+# The files of --report and --suspects
+
+
+def _write_report(
+    path: str, model: Any, data: _Dataset, evaluation: Evaluation, notes: list[str]
 ) -> None:
     from .. import plots
-    from . import _report
 
-    scored, confidence = np.flatnonzero(truth.counts).tolist(), guesses.confidence
-    checks = [Check(rows.labels[row], guesses.labels[row], confidence[row]) for row in scored]
-    panels = [partial(plots.target_coverage, report)] * bool(report.targets)
-    summary, max_error = [*notes, "", *str(report).split("\n")], getattr(model, "max_error", None)
-    has_probabilities = hasattr(model, "predict_proba")
-    _report.draw(path, summary, checks, (), max_error, *panels, has_probabilities=has_probabilities)
+    report, predictions, truth = evaluation
+    confidence = predictions.confidence
+    held_out = [
+        HeldOutRow(data.labels[row], predictions.labels[row], confidence[row])
+        for row in np.flatnonzero(truth.counts).tolist()
+    ]
+    panels = accuracy_panels(model, held_out, getattr(model, "max_error", None))
+    if report.targets:
+        panels.append(partial(plots.target_coverage, report))
+    write_report(path, [*notes, "", *str(report).split("\n")], panels)
 
 
-def _write_suspects(writer: Writer, rows: _Rows, guesses: RowPredictions, truth: Labels) -> int:
-    suspects, confidence = rank_suspects(copy_groups(rows.X), guesses, truth), guesses.confidence
-    writer.begin(["id", "line", "label", "guess", "confidence", *["text"] * bool(rows.texts)])
-    for row in suspects.tolist():
-        labels = "|".join(map(str, rows.labels[row])), str(guesses.labels[row])
-        cells = rows.ids[row], rows.lines[row], *labels, float(confidence[row])
-        writer.write([*cells, *rows.texts[row : row + 1]])
+def _write_suspects(options: Namespace, model: Any, data: _Dataset, evaluation: Evaluation) -> int:
+    """Write the rows that may be mislabelled, the likeliest first, and return their number."""
+    predictions = evaluation.predictions
+    if not options.load:  # new folds, in which a text's duplicates may testify to its label
+        with progress("looking for suspects"):
+            predictions = out_of_fold(model, data.X, evaluation.truth, options.seed)
+    suspects = rank_suspects(copy_groups(data.X), predictions, evaluation.truth)
+    confidence = predictions.confidence
+
+    header = ["id", "line", "label", "guess", "confidence"]
+    if data.texts:
+        header.append("text")
+    with writing_table(options.suspects) as (writer, _):
+        writer.begin(header)
+        for row in suspects.tolist():
+            cells = [
+                data.ids[row],
+                data.lines[row],
+                "|".join(map(str, data.labels[row])),
+                str(predictions.labels[row]),
+                float(confidence[row]),
+            ]
+            if data.texts:
+                cells.append(data.texts[row])
+            writer.write(cells)
     return len(suspects)

@@ -1,10 +1,15 @@
-"""A graph and its labels, from a file of nodes and perhaps a file of links."""
+"""A graph and its labels, read from a file of nodes and perhaps a file of links.
+
+Column names are compared in a normal form, which `key_of` gives and which is called a header key
+here. A plain "key" is a column, such as a device, whose shared values relate the rows.
+"""
 
 import re
+from argparse import Namespace
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,11 +26,16 @@ from .._io.table import Need, Table, clean_label, key_of, quoted
 from .._protocol import GraphClassifier, GraphSchema
 from .._utils.messages import warn
 from .._utils.values import object_array
+from ..kernels._structures import Floats
+from ._arguments import flag_of
 
-_MOST_TYPES = 100
-_LIKE_AN_ID = re.compile(r"(\b|_)(?i:id|no|number)$|[a-z]I[dD]$")
-_FEWEST_IDS = 20  # rows, among which all values may differ by chance
+#: The options that mean something only with a file of links.
 LINK_OPTIONS = "source", "target", "weight", "link_type", "undirected", "links_sheet"
+
+_MOST_LINK_TYPES = 100  # with more, --link-type most likely names the wrong column
+_ID_LIKE_NAME = re.compile(r"(\b|_)(?i:id|no|number)$|[a-z]I[dD]$")
+_MIN_ROWS_FOR_ID = 20  # among fewer, all of a column's values may differ by chance
+_TOTAL_WORDS = "total", "totals", "grand total", "sum"  # that start a spreadsheet's last row
 
 
 class GraphFiles(NamedTuple):
@@ -51,259 +61,406 @@ class GraphFiles(NamedTuple):
     key: Sequence[str] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Linked:
-    ids: list[str]  # as they are written; without a column of them, the graph has positions
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinkedRecords:
+    """What was read. `ids`, `labels` and `lines` have an entry for each node."""
+
+    graph: Graph
+    attributes: Attributes
+    keys: dict[Any, Key]
+    has_ids: bool  # if not, the graph's ids are positions from 0
+    ids: list[str]  # as they are written, or row numbers from 1
     labels: list[Any]  # None where blank
     lines: list[int]
-    attributes: Attributes
-    graph: Graph
-    uses: dict[str, str]  # how each attribute column was used
-    unused: list[str]  # columns of the links file
-    notes: list[str]  # on how the links were read
-    names: dict[str, str]  # of the nodes' columns, by key
-    rows: list[list[str]]  # the nodes' cells, if they were to be kept
-    has_ids: bool
-    keys: dict[Any, Key]
+    cells: list[list[str]]  # each node's row, or no rows unless they were to be kept
+    column_names: dict[str, str]  # of the file of nodes, by header key
+    column_uses: dict[str, str]  # how each attribute column was used, by name
+    unused_link_columns: list[str]
+    link_notes: list[str]  # on how the links were read
 
 
-def _needs(files: GraphFiles, *columns: str) -> list[Need]:
-    return [Need(f"--{column}", (getattr(files, column) or column,)) for column in columns]
+@dataclass
+class _NodeRows:
+    """The rows of a file of nodes."""
+
+    position_of: dict[str, int] = field(default_factory=dict)  # by id
+    labels: list[Any] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+    cells: list[list[str]] = field(default_factory=list)
 
 
-def read_graph(files: GraphFiles, model: GraphClassifier, *, keeps_cells: bool = False) -> Linked:
-    """A fitted model decides how columns, labels and link types are read."""
-    fitted = model._graph_schema()
-    _check_links(files, fitted)
-    needs = _needs(files, *["id"] * bool(files.id or files.links))
-    needs += _needs(files, *["label"] * bool(files.label or not fitted))
-    needs += [Need("--key", (names,)) for names in files.key]
-    if fitted and not needs:  # something must tell the header from a title
-        needs = [Need("", (str(name),)) for name in fitted.layout.names]
+class _LinkColumns(NamedTuple):
+    """The positions of the columns that are read from a file of links."""
+
+    source: int
+    target: int
+    weight: int | None
+    link_type: int | None
+
+
+class _Links(NamedTuple):
+    matrices: Any  # as `Graph` takes them
+    unused_columns: list[str]
+    notes: list[str]
+
+
+def graph_files(options: Namespace) -> GraphFiles:
+    return GraphFiles(*(getattr(options, name) for name in GraphFiles._fields))
+
+
+def read_graph(
+    files: GraphFiles, model: GraphClassifier, *, keeps_cells: bool = False
+) -> LinkedRecords:
+    """Read the files. A fitted model decides how columns, labels and link types are read."""
+    schema = model._graph_schema()
+    if not files.links:
+        _check_without_links(files, schema)
     with Source(files.nodes, files.encoding, files.sheet) as source:
-        return _read_graph(source.table(needs), files, fitted, keeps_cells=keeps_cells)
+        table = source.table(_needed_node_columns(files, schema))
+        return _read_records(table, files, schema, keeps_cells=keeps_cells)
 
 
-def _check_links(files: GraphFiles, fitted: GraphSchema | None) -> None:
-    if files.links:
-        return
+def saved_columns(schema: GraphSchema) -> dict[str, str]:
+    """Return how a fitted model reads each attribute, by name. It keeps dates as numbers."""
+    numbers, texts, categories = schema.layout
+    if numbers is None:
+        numbers = (f"{schema.width:,} columns with no names",) if schema.width else ()
+    names_by_use = {
+        "number or date": numbers,
+        "text": texts,
+        "category": categories,
+        "key": _saved_keys(schema),
+    }
+    return {str(name): use for use, names in names_by_use.items() for name in names}
+
+
+def _saved_link_types(schema: GraphSchema | None) -> set[Any]:
+    """Return a fitted model's link types. Links without a type have the name None."""
+    if schema is None:
+        return set()
+    return {name for name, direction in schema.channels if direction != "shared"}
+
+
+def _saved_keys(schema: GraphSchema) -> list[Any]:
+    """Return the keys that relate rows. One that did not help is left among the categories."""
+    return [name for name, direction in schema.channels if direction == "shared"]
+
+
+def _check_without_links(files: GraphFiles, schema: GraphSchema | None) -> None:
     for name in LINK_OPTIONS:
         if getattr(files, name):
-            raise ValueError(f"--{name.replace('_', '-')} is for a file of links, so give LINKS")
-    if fitted and _saved_types(fitted):
+            raise ValueError(f"{flag_of(name)} is for a file of links, so give LINKS")
+    if _saved_link_types(schema):
         raise ValueError(
             f"{files.load} holds a model of a graph with links, so give NODES and LINKS"
         )
-    if not fitted and not files.key:
+    if schema is None and not files.key:
         raise ValueError(
             "nothing relates the rows: give LINKS, or name columns whose values they share, such "
             "as --key device,card"
         )
 
 
-def _saved_types(fitted: GraphSchema) -> set[Any]:
-    return {name for name, direction in fitted.channels if direction != "shared"}
+def _needed_column(files: GraphFiles, role: str) -> Need:
+    """Return the need for the column that an option names, or that has the option's name."""
+    return Need(f"--{role}", (getattr(files, role) or role,))
 
 
-def _saved_keys(fitted: GraphSchema) -> list[Any]:
-    """A key that did not help as links is left among the model's categories."""
-    return [name for name, direction in fitted.channels if direction == "shared"]
+# The file of nodes
 
 
-def saved_columns(fitted: GraphSchema) -> dict[str, str]:
-    """How a fitted model reads each attribute. It keeps dates as numbers."""
-    keys = _saved_keys(fitted)
-    numbers, texts, categories = fitted.layout
-    if numbers is None:
-        numbers = (f"{fitted.width:,} columns with no names",) * bool(fitted.width)
-    kinds = {"number or date": numbers, "text": texts, "category": categories, "key": keys}
-    return {str(name): kind for kind, names in kinds.items() for name in names}
+def _needed_node_columns(files: GraphFiles, schema: GraphSchema | None) -> list[Need]:
+    needs = []
+    if files.id or files.links:
+        needs.append(_needed_column(files, "id"))
+    if files.label or schema is None:
+        needs.append(_needed_column(files, "label"))
+    needs += [Need("--key", (names,)) for names in files.key]
+    if schema is not None and not needs:  # something must tell the header from a title
+        needs = [Need("", (str(name),)) for name in schema.layout.names]
+    return needs
 
 
-def _read_graph(
-    table: Table, files: GraphFiles, fitted: GraphSchema | None, *, keeps_cells: bool
-) -> Linked:
+def _read_records(
+    table: Table, files: GraphFiles, schema: GraphSchema | None, *, keeps_cells: bool
+) -> LinkedRecords:
     table.warn_of_rows_above()
-    id, label = table.find(files.id or "id"), table.find(files.label or "label")
-    if id == label is not None:
+    id_column = table.find(files.id or "id")
+    label_column = table.find(files.label or "label")
+    has_ids = id_column is not None
+    if has_ids and id_column == label_column:
         table.fail("the id and the label cannot be one column")
-    categorical, ignored = {*table.chosen(files.categorical)}, table.chosen(files.ignore)
-    roles = {table.find(key): "ignored" for key in ignored} | {id: "the id", label: "the label"}
-    for key in table.chosen(files.key):
-        if role := roles.get(table.find(key)):
-            table.fail(f"the column {quoted(key)} cannot be both a key and {role}")
-    categorical |= set() if fitted else table.categories
-    classes = Classes(table.name, fitted.classes if fitted else ())
-    position_of: dict[str, int] = {}
-    rows: list[list[str]] = []
-    lines: list[int] = []
-    labels = []
-    for row in table.rows(may_lack=label):
-        if not (node := str(len(rows) + 1) if id is None else row[id].strip()):
-            table.fail("the id is blank")
-        if position_of.setdefault(node, len(rows)) != len(rows):
-            table.fail(f"the id {quoted(node)} is on line {lines[position_of[node]]} too")
-        try:
-            given = None if label is None else labels_in(row[label], are_tags=False)
-        except ValueError as error:
-            table.fail(str(error))
-        if given and given[1:]:
-            table.fail("the row has several labels, but a node takes only one")
-        labels.append(classes(given[0], table.line) if given else None)
-        rows.append(row)
-        lines.append(table.line)
-    if not rows:
-        table.fail("there is no row below the header", table.header_line)
-    if key_of(rows[-1][id or 0]).rstrip(":") in ("total", "totals", "grand total", "sum"):
-        warn(f"{table.name} line {lines[-1]}: the row looks like a total, but counts as a node")
-    counts = Counter(str(own) for own in labels if own is not None)
-    review(table.name, counts, len(rows), is_delimited=False)
+    categorical = set(table.chosen(files.categorical))
+    if schema is None:
+        categorical |= table.categories
+    ignored = table.chosen(files.ignore)
+    roles = {table.find(header_key): "ignored" for header_key in ignored}
+    roles |= {id_column: "the id", label_column: "the label"}
+    for header_key in table.chosen(files.key):
+        if role := roles.get(table.find(header_key)):
+            table.fail(f"the column {quoted(header_key)} cannot be both a key and {role}")
 
-    left_out, columns = {}, []
-    for position, cells in enumerate(zip(*rows, strict=True)):
-        key, name = table.keys[position], table.header[position]
-        if key in ignored:
-            left_out[name] = "ignored"
-        elif not key and any(cell.strip() for cell in cells):
-            left_out[f"column {position + 1}"] = "ignored, having no name"
-        elif key and position not in (id, label):
-            columns.append(Cells(table.name, name, cells, lines))
-    rows = rows if keeps_cells else []
-    layout = fitted.layout if fitted else None
-    for name in layout.names if layout else ():
-        if key_of(str(name)) not in {key_of(column.name) for column in columns}:
-            table.fail(f"the model needs the column {quoted(name)}", table.header_line)
-    named = _key_names(table, files, fitted)
-    others = [column for column in columns if key_of(column.name) not in named]
+    rows = _read_node_rows(table, id_column, label_column, schema)
+    columns, left_out = _split_columns(table, rows, ignored, (id_column, label_column))
+    if not keeps_cells:
+        rows.cells.clear()
+    layout = schema.layout if schema else None
+    if layout is not None:
+        _check_has_columns(table, columns, layout)
+
+    key_names = _key_names(table, files, schema)
+    plain_columns = [column for column in columns if key_of(column.name) not in key_names]
     style = Style(files.decimal, files.date_order, table.delimiter)
-    attributes, uses = read_attributes(others, len(lines), categorical, style, layout)
-    keys = _read_keys(columns, named, layout)
-    shared = {name: key.column() for name, key in keys.items()}
-    attributes = replace(attributes, others=attributes.others | shared)
-    if id is None and not fitted:
-        _warn_if_ids(others, uses)
-    ids = list(position_of)
-    records = NodeTable(None if id is None else object_array(ids), attributes, keys)
-    links, unused, notes = None, list[str](), list[str]()
-    if files.links:
-        with Source(files.links, files.encoding, files.links_sheet) as source:
-            pairs = read_link_file(source, _needs(files, "source", "target"), position_of)
-            files, notes = (files, []) if pairs.header_line else _without_header(pairs, files)
-            links, unused = _read_links(pairs, files, position_of, fitted)
-    graph = graph_of(records, links, not files.undirected)
-    uses |= {table.names[key]: "key" for key in named} | left_out
-    return Linked(
-        ids,
-        labels,
-        lines,
-        attributes,
-        graph,
-        uses,
-        unused,
-        notes,
-        table.names,
-        rows,
-        id is not None,
-        keys,
+    attributes, uses = read_attributes(plain_columns, len(rows.lines), categorical, style, layout)
+    keys = _read_keys(columns, key_names, layout)
+    key_columns = {name: key.column() for name, key in keys.items()}
+    attributes = replace(attributes, others=attributes.others | key_columns)
+    if not has_ids and schema is None:
+        _warn_of_id_like_columns(plain_columns, uses)
+    key_uses = {table.names[header_key]: "key" for header_key in key_names}
+
+    ids = list(rows.position_of)
+    nodes = NodeTable(object_array(ids) if has_ids else None, attributes, keys)
+    links = _read_links(files, rows.position_of, schema)
+    return LinkedRecords(
+        graph=graph_of(nodes, links.matrices, not files.undirected),
+        attributes=attributes,
+        keys=keys,
+        has_ids=has_ids,
+        ids=ids,
+        labels=rows.labels,
+        lines=rows.lines,
+        cells=rows.cells,
+        column_names=table.names,
+        column_uses=uses | key_uses | left_out,
+        unused_link_columns=links.unused_columns,
+        link_notes=links.notes,
     )
 
 
-def _key_names(table: Table, files: GraphFiles, fitted: GraphSchema | None) -> dict[str, Any]:
-    """The name that each key column has in the model, by the form in which names are compared."""
-    given = table.chosen(files.key)
-    if not fitted:
-        return {key: table.names[key] for key in given}
-    for key in {*given} - {key_of(str(name)) for name in fitted.layout.categories}:
-        raise ValueError(
-            f"{files.load} was not fitted on the key {quoted(key)}; leave out --key, as a saved "
-            "model knows its own, or leave out --load to fit a new one"
-        )
-    return {key_of(str(name)): name for name in _saved_keys(fitted)}
+def _read_node_rows(
+    table: Table, id_column: int | None, label_column: int | None, schema: GraphSchema | None
+) -> _NodeRows:
+    """Read every row with its id and label, and warn of what looks like a mistake."""
+    classes = Classes(table.name, schema.classes if schema else ())
+    rows = _NodeRows()
+    for position, cells in enumerate(table.rows(may_lack=label_column)):
+        id = str(position + 1) if id_column is None else cells[id_column].strip()
+        if not id:
+            table.fail("the id is blank")
+        first_position = rows.position_of.setdefault(id, position)
+        if first_position != position:
+            table.fail(f"the id {quoted(id)} is on line {rows.lines[first_position]} too")
+        try:
+            given = None if label_column is None else labels_in(cells[label_column], are_tags=False)
+        except ValueError as error:
+            table.fail(str(error))
+        if given and len(given) > 1:
+            table.fail("the row has several labels, but a node takes only one")
+        rows.labels.append(classes(given[0], table.line) if given else None)
+        rows.cells.append(cells)
+        rows.lines.append(table.line)
+    if not rows.cells:
+        table.fail("there is no row below the header", table.header_line)
+
+    last_id = rows.cells[-1][id_column or 0]  # or the first cell, in a table without ids
+    if key_of(last_id).rstrip(":") in _TOTAL_WORDS:
+        place = f"{table.name} line {rows.lines[-1]}"
+        warn(f"{place}: the row looks like a total, but counts as a node")
+    class_sizes = Counter(str(label) for label in rows.labels if label is not None)
+    review(table.name, class_sizes, len(rows.cells), is_delimited=False)
+    return rows
+
+
+def _split_columns(
+    table: Table, rows: _NodeRows, ignored: Collection[str], id_and_label: Collection[int | None]
+) -> tuple[list[Cells], dict[str, str]]:
+    """Return the columns to learn from, and for each column that is left out, the reason."""
+    columns = []
+    left_out = {}
+    for position, cells in enumerate(zip(*rows.cells, strict=True)):
+        header_key = table.keys[position]
+        name = table.header[position]
+        if header_key in ignored:
+            left_out[name] = "ignored"
+        elif not header_key and any(cell.strip() for cell in cells):
+            left_out[f"column {position + 1}"] = "ignored, having no name"
+        elif header_key and position not in id_and_label:
+            columns.append(Cells(table.name, name, cells, rows.lines))
+    return columns, left_out
+
+
+def _check_has_columns(table: Table, columns: list[Cells], layout: Layout) -> None:
+    present = {key_of(column.name) for column in columns}
+    for name in layout.names:
+        if key_of(str(name)) not in present:
+            table.fail(f"the model needs the column {quoted(name)}", table.header_line)
+
+
+def _key_names(table: Table, files: GraphFiles, schema: GraphSchema | None) -> dict[str, Any]:
+    """Return the name that each key column has in the model, by header key."""
+    chosen = table.chosen(files.key)
+    if schema is None:
+        return {header_key: table.names[header_key] for header_key in chosen}
+    categories = {key_of(str(name)) for name in schema.layout.categories}
+    for header_key in chosen:
+        if header_key not in categories:
+            raise ValueError(
+                f"{files.load} was not fitted on the key {quoted(header_key)}; leave out --key, as "
+                "a saved model knows its own, or leave out --load to fit a new one"
+            )
+    return {key_of(str(name)): name for name in _saved_keys(schema)}
 
 
 def _read_keys(
-    columns: list[Cells], named: dict[str, Any], layout: Layout | None
+    columns: list[Cells], key_names: dict[str, Any], layout: Layout | None
 ) -> dict[Any, Key]:
-    cells = {named[key_of(own.name)]: own for own in columns if key_of(own.name) in named}
-    return {
-        name: Key.of(read_key(cells[name], layout.categories[name] if layout else ()), name)
-        for name in sorted(cells, key=ascii)
+    column_of = {
+        key_names[key_of(column.name)]: column
+        for column in columns
+        if key_of(column.name) in key_names
     }
+    keys = {}
+    for name in sorted(column_of, key=ascii):
+        saved_values = layout.categories[name] if layout else ()
+        keys[name] = Key.of(read_key(column_of[name], saved_values), name)
+    return keys
 
 
-def _warn_if_ids(columns: list[Cells], uses: dict[str, str]) -> None:
+def _warn_of_id_like_columns(columns: list[Cells], uses: dict[str, str]) -> None:
     for column in columns:
-        is_likely = uses[column.name] == "category" or _LIKE_AN_ID.search(column.name)
-        if is_likely and len(column.counts) == len(column.cells) >= _FEWEST_IDS:
+        may_be_id = uses[column.name] == "category" or _ID_LIKE_NAME.search(column.name)
+        n_rows = len(column.cells)
+        if may_be_id and n_rows >= _MIN_ROWS_FOR_ID and len(column.counts) == n_rows:
             warn(
                 f"{column.file}: the column {quoted(column.name)} differs in every row; name it "
                 "with --id if it identifies them, or with --ignore"
             )
 
 
-def _without_header(table: Table, files: GraphFiles) -> tuple[GraphFiles, list[str]]:
-    """A column is then named by its place, as column3 or 3."""
-    named = files.source or "1", files.target or "2", files.weight, files.link_type
-    source, target, weight, kind = (f"column{n}" if n and n.isdecimal() else n for n in named)
-    note = f"{table.name} has no header, so each link runs from {source} to {target}"
-    return files._replace(source=source, target=target, weight=weight, link_type=kind), [note]
+# The file of links
 
 
 def _read_links(
-    table: Table, files: GraphFiles, position_of: dict[str, int], fitted: GraphSchema | None
-) -> tuple[Any, list[str]]:
-    """The links, as `Graph` takes them, and the columns that were not used."""
-    ends = [table.position(getattr(files, end) or end) for end in ("source", "target")]
-    weight = None if files.weight is None else table.position(files.weight)
-    kind = None if files.link_type is None else table.position(files.link_type)
-    saved = _saved_types(fitted) if fitted else set()
-    if saved and (None in saved) != (kind is None):
-        need = "without" if None in saved else "with"
-        raise ValueError(f"{files.load} was fitted {need} --link-type, and needs the same here")
-    if fitted and saved and fitted.is_weighted and weight is None:
-        raise ValueError(f"{files.load} was fitted on weighted links, so give --weight")
-    roles = [position for position in (*ends, weight, kind) if position is not None]
-    if len({*roles}) < len(roles):
+    files: GraphFiles, position_of: dict[str, int], schema: GraphSchema | None
+) -> _Links:
+    if not files.links:
+        return _Links(None, [], [])
+    with Source(files.links, files.encoding, files.links_sheet) as source:
+        needs = [_needed_column(files, "source"), _needed_column(files, "target")]
+        table = read_link_file(source, needs, position_of)
+        notes = []
+        if not table.header_line:
+            files = _with_numbered_columns(files)
+            direction = f"each link runs from {files.source} to {files.target}"
+            notes.append(f"{table.name} has no header, so {direction}")
+        columns = _find_link_columns(table, files, schema)
+        matrices = _read_link_rows(table, columns, files, position_of, _saved_link_types(schema))
+    unused = [
+        name for position, name in enumerate(table.header) if name and position not in columns
+    ]
+    return _Links(matrices, unused, notes)
+
+
+def _with_numbered_columns(files: GraphFiles) -> GraphFiles:
+    """Return the options for a file with no header, where "3" or "column3" names a column."""
+
+    def full_name(name: str | None) -> str | None:
+        return f"column{name}" if name and name.isdecimal() else name
+
+    return files._replace(
+        source=full_name(files.source or "1"),
+        target=full_name(files.target or "2"),
+        weight=full_name(files.weight),
+        link_type=full_name(files.link_type),
+    )
+
+
+def _find_link_columns(table: Table, files: GraphFiles, schema: GraphSchema | None) -> _LinkColumns:
+    """Find the columns, and check that they are those that a fitted model needs."""
+    columns = _LinkColumns(
+        source=table.position(files.source or "source"),
+        target=table.position(files.target or "target"),
+        weight=None if files.weight is None else table.position(files.weight),
+        link_type=None if files.link_type is None else table.position(files.link_type),
+    )
+    saved_types = _saved_link_types(schema)
+    if schema is not None and saved_types:
+        was_typed = None not in saved_types
+        is_typed = columns.link_type is not None
+        if was_typed != is_typed:
+            how = "with" if was_typed else "without"
+            raise ValueError(f"{files.load} was fitted {how} --link-type, and needs the same here")
+        if schema.is_weighted and columns.weight is None:
+            raise ValueError(f"{files.load} was fitted on weighted links, so give --weight")
+    used = [position for position in columns if position is not None]
+    if len(set(used)) < len(used):
         table.fail("one column cannot be two of source, target, weight and link type")
-    types = Classes(table.name, saved - {None})
-    pairs, lines, cells = array("q"), array("q"), []
-    members: defaultdict[Any, array[int]] = defaultdict(lambda: array("q"))
-    n_dropped, first_dropped = 0, ""
+    return columns
+
+
+def _read_link_rows(
+    table: Table,
+    columns: _LinkColumns,
+    files: GraphFiles,
+    position_of: dict[str, int],
+    saved_types: set[Any],
+) -> Any:
+    """Return a sparse (nodes, nodes) matrix, or a dict with one for each link type.
+
+    Links to unknown nodes are dropped, with one warning.
+    """
+    source_column, target_column, weight_column, type_column = columns
+    link_types = Classes(table.name, saved_types - {None})
+    # Typed arrays, since a file may have many millions of links.
+    ends = array("q")
+    lines = array("q")
+    links_of_type: defaultdict[Any, array[int]] = defaultdict(lambda: array("q"))
+    weight_cells = []
+    n_dropped = 0
+    first_dropped = ""
     for row in table.rows():
-        nodes = [row[end].strip() for end in ends]
-        if not all(nodes):
+        source = row[source_column].strip()
+        target = row[target_column].strip()
+        if not source or not target:
             table.fail("the source or the target is blank")
-        if strangers := [node for node in nodes if node not in position_of]:
-            problem = f"node {quoted(strangers[0])} is not in {name_of(files.nodes)}"
-            first_dropped = first_dropped or f"{table.name} line {table.line}: {problem}"
+        if source not in position_of or target not in position_of:
+            if n_dropped == 0:
+                unknown = target if source in position_of else source
+                problem = f"node {quoted(unknown)} is not in {name_of(files.nodes)}"
+                first_dropped = f"{table.name} line {table.line}: {problem}"
             n_dropped += 1
             continue
-        members[None if kind is None else types.get(clean_label(row[kind]))].append(len(lines))
-        if len(members) > _MOST_TYPES:
-            table.fail(f"over {_MOST_TYPES} link types; is --link-type the right column?")
-        pairs.extend(position_of[node] for node in nodes)
+        link_type = None if type_column is None else link_types.get(clean_label(row[type_column]))
+        links_of_type[link_type].append(len(lines))
+        if len(links_of_type) > _MOST_LINK_TYPES:
+            table.fail(f"over {_MOST_LINK_TYPES} link types; is --link-type the right column?")
+        ends.extend((position_of[source], position_of[target]))
         lines.append(table.line)
-        if weight is not None:
-            cells.append(row[weight])
+        if weight_column is not None:
+            weight_cells.append(row[weight_column])
     if n_dropped and not lines:
         raise ValueError(f"{first_dropped}, and no link joins two of its nodes")
     if n_dropped:
         warn(f"{first_dropped}; dropped {n_dropped:,} such links in all")
 
-    values, style = None, Style(files.decimal, delimiter=table.delimiter)
-    if weight is not None:
-        values = _weights(Cells(table.name, table.header[weight], cells, lines), style)
-    all_pairs, links = np.array(pairs, np.int64).reshape(-1, 2), {}
-    for name in [*members, *saved] or [None]:
-        own = np.array(members[name], np.int64)
-        data = np.ones(len(own), bool) if values is None else values[own]  # True repeats as True
-        links[name] = sparse.coo_array((data, all_pairs[own].T), shape=(len(position_of),) * 2)
-    unused = [name for i, name in enumerate(table.header) if name and i not in roles]
-    return links.get(None, links), unused
+    if weight_column is None:
+        weights: Any = np.ones(len(lines), bool)  # a repeated link then still sums to True
+    else:
+        column = Cells(table.name, table.header[weight_column], weight_cells, lines)
+        weights = _read_weights(column, Style(files.decimal, delimiter=table.delimiter))
+    pairs = np.array(ends, np.int64).reshape(-1, 2)
+    shape = len(position_of), len(position_of)
+    matrices = {}
+    for link_type in [*links_of_type, *saved_types] or [None]:
+        links = np.array(links_of_type[link_type], np.int64)
+        matrices[link_type] = sparse.coo_array((weights[links], pairs[links].T), shape=shape)
+    return matrices.get(None, matrices)
 
 
-def _weights(column: Cells, style: Style) -> Any:
-    values = column.numbers(style, "a weight is a number")
-    for row in np.flatnonzero(~(values >= 0))[:1]:
-        column.fail(column.cells[row], "is blank or negative; a weight is 0 or more")
-    return values
+def _read_weights(column: Cells, style: Style) -> Floats:
+    weights = column.numbers(style, "a weight is a number")
+    is_valid = weights >= 0  # false for a blank, which is NaN
+    if not is_valid.all():
+        column.fail(column.cells[is_valid.argmin()], "is blank or negative; a weight is 0 or more")
+    return weights

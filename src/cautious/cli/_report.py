@@ -1,20 +1,29 @@
-"""The file of `--report`."""
+"""The file of --report: a grid of plots and, in HTML, the summary.
+
+matplotlib is an extra and is slow to import, so `cautious.plots` is imported only on use.
+"""
 
 import base64
 import html
 import io
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .. import plots
 from .._io.outputs import writing
 from .._utils.messages import printable
-from ._summary import Check
+from ._summary import HeldOutRow
 
-_KINDS = ".html", ".htm", ".png", ".pdf", ".svg"
+#: A function of `cautious.plots` that has been given all its arguments but ``ax``.
+Panel = Callable[..., Any]
+
+_FORMATS = "html", "htm", "png", "pdf", "svg"
+_N_COLUMNS = 2
+_PANEL_WIDTH = 6  # in inches
+_PANEL_HEIGHT = 4.8
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>cautious report</title>
 <style>body {{ font-family: sans-serif; margin: 2em }} img {{ max-width: 100% }}</style>
@@ -25,55 +34,83 @@ _PAGE = """<!doctype html>
 """
 
 
-def check_name(path: str) -> None:
-    if Path(path).suffix.lower() not in _KINDS:
+def check_report(path: str | None) -> None:
+    """Before any work, check that a report of this name can be drawn, if one is wanted."""
+    if not path:
+        return
+    from .. import plots  # noqa: F401 (its ImportError says how to install matplotlib)
+
+    if _format_of(path) not in _FORMATS:
         raise ValueError(f"{path}: the name of a report ends in .html, .png, .pdf or .svg")
 
 
-def draw(
-    path: str,
-    summary: Sequence[str],
-    checks: Sequence[Check],
-    curve: Sequence[tuple[int, bool]],
+def accuracy_panels(
+    model: Any,
+    held_out: Sequence[HeldOutRow],
     max_error: float | None,
-    *more: Callable[..., Any],
-    has_probabilities: bool,
-) -> None:
-    """`curve` has the labels used for each of some guesses, and whether it was right."""
-    import matplotlib  # after plots, whose error says how to install it
+    learning_curve: Sequence[tuple[int, bool]] = (),
+) -> list[Panel]:
+    """Return the plots of how often a model is right.
+
+    `learning_curve` has an entry for each of some predictions: the number of labels that had been
+    learned, and whether it was right.
+    """
+    from .. import plots
+
+    panels: list[Panel] = []
+    if held_out:
+        confidence = [row.confidence for row in held_out]
+        is_right = [row.is_right for row in held_out]
+        labels = [row.labels for row in held_out]
+        predictions = [row.prediction for row in held_out]
+        panels.append(partial(plots.error_coverage, confidence, is_right, max_error=max_error))
+        if hasattr(model, "predict_proba"):
+            panels.append(partial(plots.calibration, confidence, is_right))
+        panels.append(partial(plots.confusion, labels, predictions))
+    if learning_curve:
+        n_labels, was_right = zip(*learning_curve, strict=True)
+        panels.append(partial(plots.learning_curve, n_labels, was_right))
+    return panels
+
+
+def write_report(path: str, summary: Sequence[str], panels: Sequence[Panel]) -> None:
+    """Draw the panels into a file, in the format that its name says."""
+    if not panels:
+        raise ValueError(f"{path}: a report needs some labelled rows to test predictions on")
+    file_format = _format_of(path)
+    if file_format in ("html", "htm"):
+        page = _PAGE.format(
+            summary=html.escape("\n".join(map(printable, summary))),
+            picture=base64.b64encode(_render(panels, "svg")).decode(),
+        )
+        content = page.encode()
+    else:
+        content = _render(panels, file_format)
+    with writing(path) as file:
+        file.write(content)
+
+
+def _format_of(path: str) -> str:
+    return Path(path).suffix.lower().removeprefix(".")
+
+
+def _render(panels: Sequence[Panel], image_format: str) -> bytes:
+    import matplotlib
     from matplotlib.figure import Figure
 
-    panels = list(more)
-    if curve:
-        panels.insert(0, partial(plots.learning_curve, *zip(*curve, strict=True)))
-    if checks:
-        labels, guesses, confidence, _ = zip(*checks, strict=True)
-        right = [check.is_right for check in checks]
-        panels[:0] = [
-            partial(plots.error_coverage, confidence, right, max_error=max_error),
-            *[partial(plots.calibration, confidence, right)] * has_probabilities,
-            partial(plots.confusion, labels, guesses),
-        ]
-    if not panels:
-        raise ValueError(f"{path}: a report needs some labelled rows to check guesses against")
-    n_rows = (len(panels) + 1) // 2
-    figure = Figure((12, 4.8 * n_rows), layout="constrained")
-    for place, panel in enumerate(panels, 1):
-        panel(ax=figure.add_subplot(n_rows, 2, place))
+    n_rows = math.ceil(len(panels) / _N_COLUMNS)
+    figure = Figure((_PANEL_WIDTH * _N_COLUMNS, _PANEL_HEIGHT * n_rows), layout="constrained")
+    for position, panel in enumerate(panels, 1):
+        panel(ax=figure.add_subplot(n_rows, _N_COLUMNS, position))
 
-    kind, picture = Path(path).suffix.lower()[1:], io.BytesIO()
-    is_page = kind.startswith("htm")
+    image = io.BytesIO()
     # In SVG, text stays text, so the reader's fonts draw the scripts that matplotlib's lack.
     with (
         matplotlib.rc_context({"svg.fonttype": "none"}),
-        warnings.catch_warnings(record=True) as seen,
+        warnings.catch_warnings(record=True) as caught,
     ):
-        figure.savefig(picture, format="svg" if is_page else kind)
-    if kind in ("png", "pdf") and any("Glyph" in str(warning.message) for warning in seen):
+        figure.savefig(image, format=image_format)
+    lacks_glyphs = any("Glyph" in str(warning.message) for warning in caught)
+    if lacks_glyphs and image_format != "svg":
         warnings.warn("the plots' font lacks some labels' letters; .html shows them", stacklevel=1)
-    content = picture.getvalue()
-    if is_page:
-        text = html.escape("\n".join(map(printable, summary)))
-        content = _PAGE.format(summary=text, picture=base64.b64encode(content).decode()).encode()
-    with writing(path) as file:
-        file.write(content)
+    return image.getvalue()

@@ -10,20 +10,26 @@ from pathlib import Path
 
 from .._install import show_config
 
+_TEST_REQUIREMENTS = "pytest", "hypothesis", "pandas", "networkx"
+
 
 def run(options: Namespace) -> None:
     package = Path(__file__).parents[1]
-    if missing := [n for n in ("pytest", "hypothesis", "pandas", "networkx") if not find_spec(n)]:
+    tests = package / "_tests"
+    missing = [name for name in _TEST_REQUIREMENTS if not find_spec(name)]
+    if missing:
         raise ImportError(f"selftest needs more packages: pip install {' '.join(missing)}")
-    if not (package / "_tests").is_dir():
+    if not tests.is_dir():
         raise ImportError("an editable install has no copy of the tests; run pytest in the clone")
     show_config()
     sys.stdout.flush()
+
     # Forcing the compiled backend makes its absence a failure, and not a comparison skipped.
     environment = os.environ | {"CAUTIOUS_BACKEND": "native"}
+    command = [sys.executable, "-m", "pytest", "-q", "-c", "pytest.ini", "-m", "hypothesis"]
+    command += [f"--confcutdir={package}", "-p", "no:cacheprovider", str(tests)]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "pytest.ini").touch()  # so that no other project's settings apply
-        command = [sys.executable, "-m", "pytest", "-q", "-c", "pytest.ini", "-m", "hypothesis"]
-        command += [f"--confcutdir={package}", "-p", "no:cacheprovider", str(package / "_tests")]
-        if subprocess.run(command, cwd=folder, env=environment, check=False).returncode:
-            raise ValueError("the self-test failed")
+        process = subprocess.run(command, cwd=folder, env=environment, check=False)
+    if process.returncode != 0:
+        raise ValueError("the self-test failed")

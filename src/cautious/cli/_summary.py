@@ -1,46 +1,69 @@
-"""What a command says about its own accuracy."""
+"""Results in words: the lines of a command's summary, and the evidence that --why writes.
+
+A function named ``describe_*`` returns lines of the summary, and none if there is nothing to say.
+"""
 
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
+from .._graph.keys import Key
 from .._io.outputs import Results
 from .._io.table import quoted
+from .._protocol import Explanation, HeldOut
 from .._utils.labels import Labels
 from .._utils.messages import printable
 from .._utils.values import object_array
 from ..evaluation import Report
 from ..evaluation._predictions import RowPredictions
-from ..evaluation._report import answered, baseline, class_table, reason_lines, score
-from ._graph_files import Linked
-from ._targets import as_option
+from ..evaluation._report import answered_line, baseline_line, class_table, reason_lines, score
+from ..kernels._structures import Flags, Floats
+from ..selective._targets import NAMES
+from ._arguments import flag_of
+from ._graph_files import LinkedRecords
+from ._options import encoder_state, join_first, rest_of
 
-FEWEST_CHECKS = 10
-_FEWEST_OF_A_CLASS = 5  # checks, below which a class may be mostly missed by chance
-_MUCH = 1 / 3  # of a class: missing this much, and more than is found, is losing it
+#: With fewer held-out rows than this, a figure would be noise, so none is given.
+MIN_HELD_OUT = 10
+#: --why takes this many of each kind of evidence, so that a cell can be read at a glance.
+TOP_EVIDENCE = 4
+
+_MIN_CLASS_ROWS = 5  # a class with fewer may be mostly missed by chance
+_LOST_SHARE = 1 / 3  # a class is lost if more than this is missed, and more than is recalled
+_SUGGESTED_MAX_MISS = 0.1
+_CLEAR_ACCURACY_GAIN = 0.005  # from links; less is called little difference
+_CLEAR_PRECISION_GAIN = 0.05  # in a small class's average precision, whose estimate is noisy
+_SMALLEST_WEIGHT = 0.005  # of evidence; less would be written as zero
+
+# So that a line fits a terminal.
+_MOST_COLUMNS = 12
+_LONGEST_NAME = 30
+_LONGEST_EXAMPLE = 80
+_CHECKSUM_DIGITS = 12
 
 
-class Check(NamedTuple):
-    """A guess for a labelled row, made without its label."""
+class HeldOutRow(NamedTuple):
+    """A prediction for a labelled row, made without its label."""
 
     labels: tuple[Any, ...]
-    guess: Any
+    prediction: Any
     confidence: float
     abstained: bool = False
 
     @property
     def is_right(self) -> bool:
-        return self.guess in self.labels
+        return self.prediction in self.labels
 
 
-def accuracy(checks: Sequence[Check]) -> float:
-    return sum(check.is_right for check in checks) / len(checks)
+# The rows and columns of the files
 
 
 def describe_rows(results: Results) -> str:
+    """Return the one line that counts the rows."""
     line = f"Rows: {results.n_given:,} labelled, {results.n_guessed:,} filled in"
     if results.n_guessed:
         share = results.n_abstained / results.n_guessed
@@ -52,83 +75,260 @@ def describe_reasons(results: Results) -> list[str]:
     return reason_lines(dict(results.reasons.most_common()))
 
 
-def describe_graph(linked: Linked) -> list[str]:
-    return [*describe_columns(linked.uses, linked.unused), *linked.notes]
+def describe_graph(records: LinkedRecords) -> list[str]:
+    columns = describe_columns(records.column_uses, records.unused_link_columns)
+    return [*columns, *records.link_notes]
 
 
-def describe_columns(uses: Mapping[str, str], unused: Sequence[str] = ()) -> list[str]:
-    groups = defaultdict(list)
+def describe_columns(uses: Mapping[str, str], unused_link_columns: Sequence[str] = ()) -> list[str]:
+    """List the columns by how they were used. `uses` maps a column's name to its use."""
+    names_by_use = defaultdict(list)
     for name, use in uses.items():
-        groups[use].append(name)
-    if unused:
-        groups["not used, in the links file"] = list(unused)
-    lines = ["Columns:" if groups else "Columns: no attributes"]
-    for use, names in groups.items():
-        more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
-        lines.append(f"  {use}: {', '.join(printable(name, 30) for name in names[:12])}{more}")
+        names_by_use[use].append(name)
+    if unused_link_columns:
+        names_by_use["not used, in the links file"] = list(unused_link_columns)
+    if not names_by_use:
+        return ["Columns: no attributes"]
+    lines = ["Columns:"]
+    for use, names in names_by_use.items():
+        shown = [printable(name, _LONGEST_NAME) for name in names]
+        lines.append(f"  {use}: {join_first(shown, ', ', _MOST_COLUMNS)}")
     return lines
 
 
-def report_of(checks: Sequence[Check]) -> Report:
-    labels, guesses, _, abstained = zip(*checks, strict=True)
-    reasons = np.where(abstained, np.array("unsure", object), np.array(None))
-    said = RowPredictions(object_array(guesses), reasons, [], np.zeros((len(checks), 0)))
-    return score(said, Labels.of_rows(labels))
+# The model's settings
 
 
-def describe_checks(checks: Sequence[Check], method: str, model: Any) -> list[str]:
-    if len(checks) < FEWEST_CHECKS:
-        return [f"Accuracy is not estimated: that takes {FEWEST_CHECKS} labelled rows to check on"]
-    report = report_of(checks)
-    return [
-        f"Estimated accuracy: {report.accuracy:.1%}, {baseline(report)}",
-        f"  from {len(checks):,} labelled rows, {method}",
-        *[f"  answered: {answered(report)}"] * (report.coverage < 1),
-        *class_table(report),
-        *describe_misses(report, model),
-    ]
+def describe_targets(model: Any) -> list[str]:
+    """List the targets as options, since a saved model brings some that were not typed."""
+    options = []
+    for name in NAMES:
+        limits = getattr(model, name, None)
+        if isinstance(limits, Mapping):
+            options += [_as_option(name, f"{label!s}={share:g}") for label, share in limits.items()]
+        elif limits is not None:
+            options.append(_as_option(name, f"{limits:g}"))
+    return [f"Targets: {join_first(options, ' ')}"] if options else []
 
 
-def describe_lessons(checks: Sequence[Check], loaded: str, model: Any) -> list[str]:
-    """A loaded model learns as it goes, from rows that may be picked, or that it already knows."""
-    if not checks:
+def _as_option(name: str, value: str) -> str:
+    """Return an option as it would be typed. A value that starts with a dash is joined to it."""
+    value = shlex.quote(value)
+    separator = "=" if value.startswith("-") else " "
+    return f"{flag_of(name)}{separator}{value}"
+
+
+def describe_encoder(model: Any) -> list[str]:
+    if "encoder" not in model.get_params():
         return []
-    n, is_picked = len(checks), accuracy(checks) < 0.5
-    lines = [f"While learning {n:,} labelled rows, it guessed {accuracy(checks):.1%} of them right"]
-    if is_picked:
-        lines.append("  that is as expected if they are corrections of its mistakes")
-    elif n >= FEWEST_CHECKS:
-        lines += [*class_table(report := report_of(checks)), *describe_misses(report, model)]
-    return [*lines, *not_as_saved(loaded)]
+    state = encoder_state(model)
+    if state is None:
+        return [] if model.encoder is None else [f"Encoder: {model.encoder}"]
+    facts = [state["name"] or "a Python object, which the file does not hold"]
+    if state["dimensions"]:
+        facts.append(f"{state['dimensions']:,} dimensions")
+    if state["checksum"]:
+        facts.append(f"checksum {state['checksum'][:_CHECKSUM_DIGITS]}")
+    return [f"Encoder: {', '.join(facts)}"]
 
 
-def not_as_saved(loaded: str) -> list[str]:
-    return [
-        "This is not the accuracy of the model as saved. For that, take labelled rows that it has",
-        f"  not learned, and run: cautious evaluate FILE --load {shlex.quote(loaded)}",
+# Accuracy
+
+
+def report_of(held_out: Sequence[HeldOutRow]) -> Report:
+    """Score held-out rows. They keep no probabilities, so the report has no average precision."""
+    predictions = RowPredictions(
+        labels=object_array([row.prediction for row in held_out]),
+        reasons=object_array(["unsure" if row.abstained else None for row in held_out]),
+        classes=[],
+        scores=np.zeros((len(held_out), 0)),
+    )
+    return score(predictions, Labels.of_rows([row.labels for row in held_out]))
+
+
+def describe_accuracy(held_out: Sequence[HeldOutRow], method: str, model: Any) -> list[str]:
+    """Give the estimated accuracy and a table of classes. `method` says how rows were held out."""
+    if len(held_out) < MIN_HELD_OUT:
+        return [f"Accuracy is not estimated: that takes {MIN_HELD_OUT} labelled rows to test on"]
+    report = report_of(held_out)
+    lines = [
+        f"Estimated accuracy: {report.accuracy:.1%}, {baseline_line(report)}",
+        f"  from {len(held_out):,} labelled rows, {method}",
     ]
+    if report.coverage < 1:
+        lines.append(f"  answered: {answered_line(report)}")
+    return [*lines, *class_table(report), *describe_misses(report, model)]
 
 
 def describe_misses(report: Report, model: Any) -> list[str]:
-    """An error target can be met while a small class is lost, so point to the target for that."""
-    limited = getattr(model, "max_miss", 1) or {}
-    if not isinstance(limited, dict):  # every class has a limit, or the model can have none
+    """Recommend --max-miss if a small class is lost, as it can be while an error target is met."""
+    limits = getattr(model, "max_miss", 1) or {}
+    if not isinstance(limits, dict):  # every class has a limit, or the model can have none
         return []
     classes = model.classes_.tolist() if model.__sklearn_is_fitted__() else report.classes
-    largest = max(own.count for own in report.classes.values())
-    lost = {
-        name: own
-        for name, own in report.classes.items()
-        if _FEWEST_OF_A_CLASS <= own.count <= largest / 2
-        if own.missed > max(own.recall, _MUCH)
-        if name not in limited and name in classes
-    }
+    largest = max(figures.count for figures in report.classes.values())
+    lost = {}
+    for name, figures in report.classes.items():
+        is_small = _MIN_CLASS_ROWS <= figures.count <= largest / 2
+        is_lost = figures.missed > max(figures.recall, _LOST_SHARE)
+        if is_small and is_lost and name not in limits and name in classes:
+            lost[name] = figures
     if not lost:
         return []
-    name = max(lost, key=lambda name: lost[name].missed * lost[name].count)
-    others = f", as is much of {len(lost) - 1:,} more" * (len(lost) > 1)
-    return [
-        f"{lost[name].missed:.0%} of the small class {quoted(str(name))} is answered as "
-        f"something else{others}",
-        f"  to limit that, give a target such as {as_option('max_miss', 0.1, name)}",
+    worst = max(lost, key=lambda name: lost[name].missed * lost[name].count)
+    problem = (
+        f"{lost[worst].missed:.0%} of the small class {quoted(str(worst))} is answered as "
+        "something else"
+    )
+    if len(lost) > 1:
+        problem += f", as is much of {len(lost) - 1:,} more"
+    option = _as_option("max_miss", f"{worst!s}={_SUGGESTED_MAX_MISS:g}")
+    return [problem, f"  to limit that, give a target such as {option}"]
+
+
+def ranking_against(held_out: Sequence[HeldOutRow], common: Any) -> tuple[Floats, Flags]:
+    """Return a score for each row that puts the class `common` last, and whether it is another."""
+    scores = [
+        1 - row.confidence if row.prediction == common else row.confidence for row in held_out
     ]
+    is_rare = [common not in row.labels for row in held_out]
+    return np.array(scores), np.array(is_rare, bool)
+
+
+def describe_rest(held_out: Sequence[HeldOutRow], method: str, model: Any) -> list[str]:
+    """Say how well a model with `rest` ranks, since its accuracy cannot be measured.
+
+    `held_out` includes a sample of the unlabelled rows, which are presumed to have that class.
+    """
+    rest = model.rest
+    lines = [
+        f"Accuracy is not measured: blank rows were taken for {quoted(rest)}, and some may not be"
+    ]
+    scores, is_rare = ranking_against(held_out, rest)
+    rare_scores = scores[is_rare]
+    rest_scores = scores[~is_rare]
+    if min(len(rare_scores), len(rest_scores)) >= MIN_HELD_OUT:
+        names = [name for name in model.classes_.tolist() if name != rest]
+        rare = quoted(names[0]) if len(names) == 1 else "the labelled classes"
+        recall = np.mean(rare_scores > np.quantile(rest_scores, 0.95))
+        auc = roc_auc_score(is_rare, scores)
+        lines += [
+            f"Ranking: the top 5% of blank rows would hold {recall:.0%} of {rare}; AUC {auc:.1%}",
+            f"  from {len(rare_scores):,} labelled rows, {method}",
+        ]
+    return [
+        *lines,
+        "The probabilities rank well, but their level rests on an estimate of the cases not known",
+        "  so --max-error is no promise; --max-miss holds if the known cases are typical",
+    ]
+
+
+# Links and keys
+
+
+def describe_link_gain(helped: bool, with_links: float, without_links: float) -> list[str]:
+    """Compare the accuracies with links and without."""
+    if not helped:
+        effect = "did not help"
+    elif with_links > without_links + _CLEAR_ACCURACY_GAIN:
+        effect = "helped"
+    else:
+        effect = "made little difference"
+    return [_link_line(effect, with_links, without_links)]
+
+
+def describe_links(model: Any, held_out: HeldOut) -> list[str]:
+    """Say whether links raised the accuracy, or the average precision of a small class."""
+    if rest_of(model) is not None:  # its accuracies are against labels that were only presumed
+        return ["The links helped" if model.uses_links_ else "The links did not help"]
+    accuracies = model.accuracy_with_links_, model.accuracy_without_links_
+    sizes = Counter(held_out.labels)
+    largest = max(sizes.values(), default=0)
+    small_class_gains = {
+        name: with_links - without_links
+        for name, (with_links, without_links) in held_out.precisions.items()
+        if MIN_HELD_OUT <= sizes[name] <= largest / 2
+    }
+    if not model.uses_links_ or max(small_class_gains.values(), default=0) < _CLEAR_PRECISION_GAIN:
+        return describe_link_gain(model.uses_links_, *accuracies)
+    name = max(small_class_gains, key=small_class_gains.__getitem__)
+    with_links, without_links = held_out.precisions[name]
+    return [
+        _link_line("helped", *accuracies),
+        f"  the average precision of the small class {quoted(str(name))} is {with_links:.0%} with "
+        f"them, {without_links:.0%} without",
+    ]
+
+
+def _link_line(effect: str, with_links: float, without_links: float) -> str:
+    return f"The links {effect}: {with_links:.1%} right with them, {without_links:.1%} without"
+
+
+def describe_weights(weights: dict[Any, float], keys: Mapping[Any, Key | None]) -> list[str]:
+    """Give a line to each key and link type, in falling order of weight.
+
+    `weights` is empty if none were learned, and links without a type have the name None. A saved
+    model holds no `Key`, so its keys map to None.
+    """
+    names = sorted({**weights, **keys}, key=lambda name: -weights.get(name, 0))
+    if names in ([], [None]):
+        return []
+    if not keys:
+        title = "Link types"
+    elif all(name in keys for name in names):
+        title = "Keys"
+    else:
+        title = "Keys and link types"
+    if weights:
+        title += ", each with its weight from 0 to 1"
+    lines = [f"{title}:"]
+    for name in names:
+        facts = []
+        if weights:
+            facts.append(f"{weights.get(name, 0):.2f}")
+        if key := keys.get(name):
+            facts.append(_shared_values(key))
+        shown = "the links file" if name is None else printable(name, _LONGEST_NAME)
+        lines.append(f"  {shown}: {'; '.join(facts)}")
+    return lines
+
+
+def _shared_values(key: Key) -> str:
+    """Say how many rows a key relates, or why it relates none."""
+    sizes = key.sizes[key.sizes > 1]
+    if not len(sizes):
+        cause = "no two rows share a value" if len(key.values) else "it is blank"
+        return f"it relates nothing, as {cause}"
+    if sizes[0] == len(key.codes):
+        return "it relates nothing, as every row has the same value"
+    if len(sizes) == 1:
+        return f"{sizes.sum():,} rows share a value"
+    return f"{sizes.sum():,} rows share {len(sizes):,} values, up to {sizes.max():,} each"
+
+
+# The column "evidence" of --why
+
+
+def evidence_cell(explanation: Explanation) -> str:
+    """Return the evidence for the label over the runner-up, and the nearest training text."""
+    return "; ".join([*evidence_terms(explanation), *nearest_example(explanation)])
+
+
+def evidence_terms(explanation: Explanation) -> list[str]:
+    """Return each piece of evidence with its signed weight."""
+    return [
+        f"{evidence.text} {evidence.weight:+.2f}"
+        for evidence in explanation.evidence
+        if abs(evidence.weight) >= _SMALLEST_WEIGHT
+    ]
+
+
+def nearest_example(explanation: Explanation) -> list[str]:
+    """Return the training text with the nearest embedding, or nothing if the model keeps none."""
+    if not explanation.examples:
+        return []
+    text, label, similarity = explanation.examples[0]
+    if isinstance(label, tuple):
+        label = ", ".join(map(str, label)) or "no tags"
+    opening = printable(" ".join(text.split()), _LONGEST_EXAMPLE)
+    return [f'nearest: "{opening}" ({label}, {similarity:.2f})']

@@ -1,4 +1,4 @@
-"""Tools for honest measurement: a model's report, suspect labels, folds, and word selection."""
+"""Measuring a model: reports, suspect labels, folds for graphs, and word selection."""
 
 from ._evaluate import evaluate
 from ._folds import LinkFolds

@@ -1,7 +1,7 @@
 """A fitted model, scored on labels that it should not have seen."""
 
 from dataclasses import replace
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -14,7 +14,15 @@ from ._report import Report, score
 from ._tags import TagReport, evaluate_tags
 
 #: Any two samples of real texts share a few, and so few move the accuracy by under a point.
-_USUAL_REPEATS = 0.05
+_USUAL_OVERLAP = 0.05
+
+
+class Evaluation(NamedTuple):
+    """A report, with the predictions and the labels that it was computed from."""
+
+    report: Report
+    predictions: RowPredictions
+    truth: Labels  # in which the rows that were left out are unlabelled
 
 
 @overload
@@ -29,14 +37,18 @@ def evaluate(model: Any, X: Any, y: Any, *, known: Any = None) -> Report | TagRe
 
     Parameters
     ----------
-    model
+    model : fitted classifier
     X : texts, counts, Nodes, or whatever else the model takes
-        They are judged together, as the traffic.
+        The thresholds are set for all these rows together, as the traffic.
     y : sequence of labels
         Unlabelled rows are traffic, but are in no figure. A prediction is right if it is in a
         row's list of labels. A label that the model lacks makes any answer wrong.
     known : mapping from id to label, optional
         For a model of a graph, as in `predict_proba`.
+
+    Returns
+    -------
+    Report or TagReport
 
     Warns
     -----
@@ -55,52 +67,59 @@ def evaluate(model: Any, X: Any, y: Any, *, known: Any = None) -> Report | TagRe
     """
     if as_classifier(model)._capabilities.is_multilabel and known is None:
         return evaluate_tags(model, X, y)
-    return examine(model, X, y, known)[0]
+    return evaluate_classes(model, X, y, known).report
 
 
-def examine(model: Any, X: Any, y: Any, known: Any = None) -> tuple[Report, RowPredictions, Labels]:
-    """Return the report, and the predictions and labels that it is of."""
+def evaluate_classes(model: Any, X: Any, y: Any, known: Any = None) -> Evaluation:
+    """Do what `evaluate` does, for a model that gives each row one label."""
     X, truth = read_rows(model, X, y)
-    n_labelled = np.count_nonzero(truth.counts)
+    n_labelled = int(np.count_nonzero(truth.counts))
     classifier = as_classifier(model)
-    is_of_graph = classifier._capabilities.takes == "nodes"
-    if known is not None and not is_of_graph:
+    is_graph_model = classifier._capabilities.takes == "nodes"
+    if known is not None and not is_graph_model:
         raise ValueError(f"known is for models of a graph, not for {type(model).__name__}")
     truth = _without_known(classifier, X, truth, known)
     _warn_if_no_rest(getattr(model, "rest", None), truth)
+
     predictions = predict_rows(model, X, known, compares_targets=True)
     report = score(predictions, truth)
     n_learned = classifier._count_learned(X, truth)
-    rows = "nodes with the ids and labels" if is_of_graph else "the very texts"
-    warn_if_learned(n_learned, report.n_rows, rows)
-    n_left_out = int(n_labelled) - report.n_rows
-    return replace(report, n_learned=n_learned, n_left_out=n_left_out), predictions, truth
+    what = "nodes with the ids and labels" if is_graph_model else "the very texts"
+    warn_if_learned(n_learned, report.n_rows, what)
+    report = replace(report, n_learned=n_learned, n_left_out=n_labelled - report.n_rows)
+    return Evaluation(report, predictions, truth)
 
 
-def warn_if_learned(n_learned: int, n_rows: int, rows: str) -> None:
-    if n_learned > _USUAL_REPEATS * n_rows:
+def warn_if_learned(n_learned: int, n_rows: int, what: str) -> None:
+    """Warn if many scored rows are training data. `what` says what was recognised in them."""
+    if n_learned > _USUAL_OVERLAP * n_rows:
         warn(
-            f"the model has learned {rows} of {n_learned:,} of the {n_rows:,} rows that are "
+            f"the model has learned {what} of {n_learned:,} of the {n_rows:,} rows that are "
             "scored, so it will do worse on new ones; score it on rows that it was not fitted on"
         )
 
 
 def _warn_if_no_rest(rest: Any, truth: Labels) -> None:
-    if rest is not None and rest not in {truth.names[code] for code in np.unique(truth.codes)}:
+    if rest is None:
+        return
+    scored_classes = {truth.names[code] for code in np.unique(truth.codes)}
+    if rest not in scored_classes:
         warn(
             f"no row that is scored has the label {rest!r}, so only recall and the share missed "
             "mean anything; label a random sample, or give that label to the unlabelled rows for "
-            "a floor on the precision"
+            "a lower bound on the precision"
         )
 
 
 def _without_known(classifier: Classifier, rows: Any, truth: Labels, known: Any) -> Labels:
+    """Return `truth` with no label for the nodes whose labels the model is told."""
     is_known = classifier._is_known(rows, known)
     if not truth.counts[~is_known].any():
         raise ValueError(
             "the model knows the label of every labelled node, so none can be scored; score nodes "
             "that are neither among its training labels nor in known"
         )
-    if n := np.count_nonzero(truth.counts * is_known):
-        warn(f"left out {n:,} nodes whose own label the model knows")
+    n_left_out = np.count_nonzero(truth.counts[is_known])
+    if n_left_out:
+        warn(f"left out {n_left_out:,} nodes whose own label the model knows")
     return truth.only(~is_known)

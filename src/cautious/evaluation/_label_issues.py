@@ -9,7 +9,7 @@ from .._graph.graph import Nodes
 from .._protocol import count_rows
 from .._utils.labels import Labels, read_labels, sorted_order
 from .._utils.values import object_array
-from ..kernels._structures import Floats, Int64s
+from ..kernels._structures import Array, Floats, Int64s
 from ..selective._controller import read_classes, read_probabilities
 from ..selective._targets import listing
 from ._folds import copy_groups, stratified_folds
@@ -25,27 +25,31 @@ def suspect_labels(
     classes: Any = None,
     random_state: Any = 0,
 ) -> Int64s:
-    """Return the positions of the rows whose labels are in doubt, the likeliest mistakes first.
+    """Return the positions of the rows that may be mislabelled, the likeliest mistakes first.
 
     Clones of the model are fitted on five folds, so each row is predicted without its own label. A
-    row is listed if that prediction is not its label, or if half or more of its text's copies have
-    another. The order is by the probability of the given label, the lowest first.
+    row is listed if that prediction is not its label, or if half or more of its text's duplicates
+    have another. The order is by the probability of the given label, the lowest first.
 
     Parameters
     ----------
-    model
+    model : classifier, optional
         It need not be fitted, and is not changed.
     X : texts, counts or Nodes
     y : sequence of labels
         Unlabelled rows are never listed.
     probabilities : array of shape (rows, classes), optional
         Out-of-fold probabilities that you already have, in place of `model`. `X` is then optional,
-        and only shows which rows are copies.
+        and only shows which rows are duplicates.
     classes : sequence, optional
         The label of each column of `probabilities`. The default is the labels of `y`, sorted, as
         from scikit-learn's ``cross_val_predict``.
     random_state : int, Generator or RandomState, optional
         Draws the folds.
+
+    Returns
+    -------
+    array of int
 
     References
     ----------
@@ -67,18 +71,25 @@ def suspect_labels(
         raise ValueError("give either a model to cross-validate, or out-of-fold probabilities")
     if model is not None:
         X, truth = read_rows(model, X, y)
-        return rank_suspects(copy_groups(X), out_of_fold(model, X, truth, random_state), truth)
-    predictions, truth = _read_given(probabilities, y, classes)
+        predictions = out_of_fold(model, X, truth, random_state)
+        return rank_suspects(copy_groups(X), predictions, truth)
+
+    predictions, truth = _from_probabilities(probabilities, y, classes)
     if X is None:
         return rank_suspects(np.arange(len(truth)), predictions, truth)
-    if (n_rows := count_rows(X)) != len(truth):
+    n_rows = count_rows(X)
+    if n_rows != len(truth):
         raise ValueError(f"lengths differ: there are {n_rows} rows, but y has {len(truth)}")
-    X = list(X) if len(getattr(X, "shape", ())) < 2 and not isinstance(X, Nodes) else X
+    is_table = len(getattr(X, "shape", ())) >= 2
+    if not is_table and not isinstance(X, Nodes):
+        X = list(X)
     return rank_suspects(copy_groups(X), predictions, truth)
 
 
-def _read_given(probabilities: Any, y: Any, classes: Any) -> tuple[RowPredictions, Labels]:
-    truth = read_labels(y, len(read_probabilities(probabilities, None)))
+def _from_probabilities(probabilities: Any, y: Any, classes: Any) -> tuple[RowPredictions, Labels]:
+    """Check a user's out-of-fold probabilities, and return them as predictions, with the labels."""
+    n_rows = len(read_probabilities(probabilities, None))
+    truth = read_labels(y, n_rows)
     if not truth.names:
         raise ValueError("y has no labelled row to score")
     if classes is None:
@@ -89,36 +100,53 @@ def _read_given(probabilities: Any, y: Any, classes: Any) -> tuple[RowPrediction
             raise ValueError(f"y has the label {name!r}, but the classes are {listing(classes)}")
     scores = read_probabilities(probabilities, classes)
     labels = object_array(classes)[scores.argmax(axis=1)]
-    return RowPredictions(labels, np.full(len(labels), None), classes, scores), truth
+    reasons = np.full(n_rows, None)
+    return RowPredictions(labels=labels, reasons=reasons, classes=classes, scores=scores), truth
 
 
 def out_of_fold(model: Any, X: Any, truth: Labels, random_state: Any) -> RowPredictions:
-    """A text's copies are evidence of its label, so they go in other folds, unlike a node's."""
+    """Return the out-of-fold predictions that `rank_suspects` takes.
+
+    The duplicates of a text are evidence for its label, so they may go into other folds. Those of
+    a node are the same node, and stay together.
+    """
     groups = copy_groups(X) if isinstance(X, Nodes) else np.arange(len(truth))
     return predict_out_of_fold(model, X, truth, stratified_folds(truth, groups, random_state))
 
 
 def rank_suspects(groups: Int64s, predictions: RowPredictions, truth: Labels) -> Int64s:
     """Return what `suspect_labels` does. `groups` is from `copy_groups`."""
-    n = len(truth)
-    rows = np.arange(n).repeat(truth.counts)  # of each label given
-    column_of = {name: column for column, name in enumerate(predictions.classes)}
-    columns = np.array([column_of.get(name, -1) for name in truth.names])[truth.codes]
-    # Nothing speaks for a class that has no other example, so it gets all that the best leaves.
-    is_alone = (columns < 0) | (np.bincount(truth.codes)[truth.codes] == 1)
-    of_label = np.where(
-        is_alone, 1 - predictions.confidence[rows], predictions.scores[rows, columns]
-    )
-    support = np.bincount(rows, of_label, n)
-    agreement = _agreement(groups, rows, truth)
-    is_suspect = (truth.counts > 0) & (~predictions.are_right(truth) | (agreement <= 0.5))
-    order = np.argsort(np.minimum(support, agreement), kind="stable")
+    label_rows = np.arange(len(truth)).repeat(truth.counts)  # the row of each of `truth.codes`
+    self_confidence = _self_confidence(predictions, label_rows, truth)
+    agreement = _agreement(groups, label_rows, truth)
+    is_contradicted = ~predictions.are_right(truth) | (agreement <= 0.5)
+    is_suspect = (truth.counts > 0) & is_contradicted
+    order = np.argsort(np.minimum(self_confidence, agreement), kind="stable")
     return order[is_suspect[order]]
 
 
-def _agreement(groups: Int64s, rows: Int64s, truth: Labels) -> Floats:
-    """For each row, the share of its labelled copies, itself included, that have its label."""
-    pairs = list(zip(groups[rows].tolist(), truth.codes.tolist(), strict=True))
-    votes, most = Counter(pairs), np.zeros(len(truth))
-    np.maximum.at(most, rows, [votes[pair] for pair in pairs])
-    return most / np.maximum(np.bincount(groups, truth.counts > 0), 1)[groups]
+def _self_confidence(predictions: RowPredictions, label_rows: Int64s, truth: Labels) -> Array:
+    """Return, for each row, the total probability of its given labels (Northcutt et al.)."""
+    column_of = {name: column for column, name in enumerate(predictions.classes)}
+    columns = np.array([column_of.get(name, -1) for name in truth.names])[truth.codes]
+    # Nothing speaks for a class that has no other example, so it gets all that the best leaves.
+    is_only_example = (columns < 0) | (np.bincount(truth.codes)[truth.codes] == 1)
+    probabilities = np.where(
+        is_only_example,
+        1 - predictions.confidence[label_rows],
+        predictions.scores[label_rows, columns],
+    )
+    return np.bincount(label_rows, probabilities, len(truth))
+
+
+def _agreement(groups: Int64s, label_rows: Int64s, truth: Labels) -> Floats:
+    """Return, for each row, the share of its labelled duplicates that have its label.
+
+    A row counts among its own duplicates. Of several labels, it takes the best supported.
+    """
+    group_labels = list(zip(groups[label_rows].tolist(), truth.codes.tolist(), strict=True))
+    votes = Counter(group_labels)
+    n_agreeing = np.zeros(len(truth))
+    np.maximum.at(n_agreeing, label_rows, [votes[pair] for pair in group_labels])
+    n_labelled = np.bincount(groups, truth.counts > 0)[groups]
+    return n_agreeing / np.maximum(n_labelled, 1)

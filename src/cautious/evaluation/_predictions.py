@@ -1,4 +1,4 @@
-"""What any model says of some rows, in one form: as it is, or out of fold."""
+"""Any model's predictions in one form, from the fitted model or out of fold."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,10 +18,10 @@ COMPARED_TARGETS = 0.01, 0.02, 0.05, 0.1, 0.2
 
 @dataclass(frozen=True, eq=False)
 class RowPredictions:
-    """Arrays with an entry for each row."""
+    """Predictions and abstentions. Every array has an entry for each row."""
 
     labels: Array
-    reasons: Array  # None where the row is answered
+    reasons: Array  # for abstaining; None where the row is answered
     classes: list[Any]  # those whose scores were kept
     scores: Floats  # (rows, classes): probabilities, or shares that only rank
     abstained_at: dict[float, Flags] = field(default_factory=dict)  # for each `max_error`
@@ -31,6 +31,7 @@ class RowPredictions:
         return self.scores.max(axis=1)
 
     def are_right(self, truth: Labels) -> Flags:
+        """Return whether each row's prediction is among its labels."""
         return truth.include(truth.code_of(self.labels))
 
 
@@ -51,21 +52,24 @@ def predict_rows(
 ) -> RowPredictions:
     """Assess rows under the model's own targets and, if asked, under each of `COMPARED_TARGETS`."""
     classifier = as_classifier(model)
-    own = targets_of(classifier)
-    targets = [own]
+    model_targets = targets_of(classifier)
+    all_targets = [model_targets]
     if compares_targets and classifier._capabilities.has_targets:
-        others = (target for target in COMPARED_TARGETS if target != own.max_error)
-        targets += [own._replace(max_error=target) for target in others]
-    assessments = classifier._assess_under(X, targets, known)
+        all_targets += [
+            model_targets._replace(max_error=max_error)
+            for max_error in COMPARED_TARGETS
+            if max_error != model_targets.max_error
+        ]
+    assessments = classifier._assess_under(X, all_targets, known)
     return RowPredictions(
         labels=object_array(assessments[0].labels.tolist()),
         reasons=assessments[0].reasons,
         classes=classifier.classes_.tolist(),
         scores=assessments[0].probabilities,
         abstained_at={
-            each.max_error: assessment.abstained
-            for each, assessment in zip(targets, assessments, strict=True)
-            if each.max_error is not None
+            targets.max_error: assessment.abstained
+            for targets, assessment in zip(all_targets, assessments, strict=True)
+            if targets.max_error is not None
         },
     )
 
@@ -85,24 +89,31 @@ def predict_splits(
     model: Any, X: Any, truth: Labels, splits: Iterable[Split], *, compares_targets: bool = False
 ) -> RowPredictions:
     """Gather the predictions of each split. A row that none tests has the label None."""
+    classes = list(truth.names)
     rest = getattr(model, "rest", None)
-    classes = truth.names if rest is None or rest in truth.names else [*truth.names, rest]
-    n = len(truth)
-    result = RowPredictions(
-        np.full(n, None), np.full(n, None), classes, np.zeros((n, len(classes)))
-    )
+    if rest is not None and rest not in classes:
+        classes.append(rest)
+    y = [labels[0] if len(labels) == 1 else labels for labels in truth.as_lists()]
     folds = cross_validate(
         model,
         X,
-        [labels[0] if len(labels) == 1 else labels for labels in truth.as_lists()],
+        y,
         splits,
         lambda trial, rows: predict_rows(trial, rows, compares_targets=compares_targets),
         warn_in="first" if compares_targets else "none",
     )
+
+    n_rows = len(truth)
+    gathered = RowPredictions(
+        labels=np.full(n_rows, None),
+        reasons=np.full(n_rows, None),
+        classes=classes,
+        scores=np.zeros((n_rows, len(classes))),
+    )
     for test, fold in folds:
-        result.labels[test] = fold.labels
-        result.reasons[test] = fold.reasons
-        result.scores[test] = aligned(fold.scores, fold.classes, classes)
-        for target, abstained in fold.abstained_at.items():
-            result.abstained_at.setdefault(target, np.ones(n, bool))[test] = abstained
-    return result
+        gathered.labels[test] = fold.labels
+        gathered.reasons[test] = fold.reasons
+        gathered.scores[test] = aligned(fold.scores, fold.classes, classes)
+        for max_error, abstained in fold.abstained_at.items():
+            gathered.abstained_at.setdefault(max_error, np.ones(n_rows, bool))[test] = abstained
+    return gathered

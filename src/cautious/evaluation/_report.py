@@ -1,4 +1,4 @@
-"""A model's figures on labelled rows, as a table and as JSON."""
+"""A classifier's metrics on labelled rows: computing them, and showing them as tables or JSON."""
 
 import math
 import unicodedata
@@ -18,10 +18,13 @@ from ..kernels._structures import Array, Flags
 from ._predictions import RowPredictions
 
 _NAME_WIDTH = 40  # so that a class's line fits a wide terminal
+_MOST_CONFUSIONS = 10  # as many as a person will look into
 
 
 @dataclass(frozen=True)
 class ClassFigures:
+    """One entry of `Report.classes`."""
+
     count: int
     precision: float
     recall: float
@@ -32,6 +35,8 @@ class ClassFigures:
 
 @dataclass(frozen=True)
 class Confusion:
+    """How many rows with the true `label` were predicted as `guess`."""
+
     label: Any
     guess: Any
     count: int
@@ -39,6 +44,8 @@ class Confusion:
 
 @dataclass(frozen=True)
 class TargetFigures:
+    """One entry of `Report.targets`."""
+
     max_error: float
     coverage: float
     error: float
@@ -47,28 +54,29 @@ class TargetFigures:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report:
-    """What `evaluate` finds. It prints as tables. A share of no rows is NaN.
+    """The result of `evaluate`. It prints as tables. A share of no rows is NaN.
 
-    An answer is a guess that the model trusts.
+    An answer is a prediction that the model did not abstain on.
 
     Attributes
     ----------
     n_rows : int
         The labelled rows that were scored.
     accuracy : float
-        The share of best guesses that are right, trusted or not.
+        The share of all predictions that are right, whether or not the model abstained.
     coverage, error : float
         The share of rows that are answered, and the share of answers that are wrong.
     error_interval : tuple of float
         Wilson's 95% interval for the error.
     classes : dict
-        From a class to its figures. ``count`` is its rows. ``precision`` and ``recall`` are those
-        of the best guesses. ``missed`` is the share of its rows that are answered as something
+        From a class to its figures. ``count`` is its number of rows. ``precision`` and ``recall``
+        are over all predictions. ``missed`` is the share of its rows that are answered as something
         else, which `max_miss` limits. ``error`` is the share of its answers that are wrong, which
         `max_class_error` limits. ``average_precision`` tells how well its probability ranks its
-        rows first. A row with several labels counts under the one guessed, or else its first.
+        rows first. A row with several labels counts under the one predicted, or else its first.
     confusions : tuple
-        The ten commonest wrong guesses, each with its ``label``, ``guess`` and ``count``.
+        The ten commonest mistakes, each with the true ``label``, the prediction (``guess``) and a
+        ``count``.
     targets : tuple
         For each of several values of ``max_error``, with the model's other targets as they are,
         the ``coverage``, ``error`` and ``error_interval``.
@@ -85,7 +93,7 @@ class Report:
     >>> model = TextClassifier().fit(["late parcel", "wrong bill"], ["delivery", "billing"])
     >>> report = evaluation.evaluate(model, ["my parcel", "this bill"], ["delivery", "billing"])
     >>> print(report)  # doctest: +ELLIPSIS
-    Accuracy: 100.0% of 2 rows, against 50.0% for always guessing the largest class, billing
+    Accuracy: 100.0% of 2 rows, against 50.0% for always predicting the largest class, billing
     Answered: 100.0%, of which 0.0% wrong (95% interval 0.0% to 65.8%)
     ...
     """
@@ -103,84 +111,189 @@ class Report:
     n_learned: int = 0
 
     def to_dict(self) -> dict[str, Any]:
-        """The attributes as strict JSON data, with None for NaN.
+        """Return the attributes as strict JSON data, with None for NaN.
 
         ``classes`` becomes a list, each entry with its ``label``, so that a number stays a number.
         """
-        classes = [{"label": name, **asdict(own)} for name, own in self.classes.items()]
-        data: dict[str, Any] = strict(asdict(self) | {"classes": classes})
-        return data
+        classes = [{"label": name, **asdict(figures)} for name, figures in self.classes.items()]
+        return as_strict_json(asdict(self) | {"classes": classes})
 
     def __repr__(self) -> str:
-        lines = [f"Accuracy: {self.accuracy:.1%} of {self.n_rows:,} rows, {baseline(self)}"]
+        lines = [f"Accuracy: {self.accuracy:.1%} of {self.n_rows:,} rows, {baseline_line(self)}"]
         if self.n_left_out:
             lines.append(f"  leaving out {self.n_left_out:,} nodes whose labels the model knows")
         if self.n_learned:
             lines.append(f"  the model has learned {self.n_learned:,} of those rows")
-        lines += [
-            f"Answered: {answered(self)}",
-            *reason_lines(self.reasons),
-            "",
-            *class_table(self),
-        ]
+        lines += [f"Answered: {answered_line(self)}", *reason_lines(self.reasons)]
+        lines += ["", *class_table(self)]
         if self.confusions:
-            rows = [
-                (name_cell(c.label), name_cell(c.guess), f"{c.count:,}") for c in self.confusions
-            ]
-            lines += ["", "Commonest confusions:", *text_table(("label", "guess", "rows"), rows, 2)]
+            lines += ["", "Commonest confusions:", *_confusion_table(self)]
         if self.targets:
-            figures = [
-                (f"{100 * t.max_error:g}%", percent(t.coverage), percent(t.error), _interval(t))
-                for t in self.targets
-            ]
-            header = "max error", "answered", "wrong", "95% interval"
-            lines += ["", "At each error target:", *text_table(header, figures, 0)]
+            lines += ["", "At each error target:", *_target_table(self)]
         return "\n".join(lines)
 
 
-def baseline(report: Report) -> str:
+# Computing the metrics
+
+
+def score(predictions: RowPredictions, truth: Labels) -> Report:
+    """Return the report on the labelled rows, of which there must be some."""
+    rows = np.flatnonzero(truth.counts)
+    predicted = predictions.labels[rows]
+    reasons = predictions.reasons[rows]
+    is_right = predictions.are_right(truth)[rows]
+    is_answered = np.array([reason is None for reason in reasons])
+    # Of several labels, a row counts under the one that was predicted, or else the first.
+    first_labels = object_array(truth.names)[truth.codes[truth.indptr[rows]]]
+    given = np.where(is_right, predicted, first_labels)
+
+    average_precisions = _average_precisions(predictions, truth)
+    mistakes = Counter(zip(given[~is_right], predicted[~is_right], strict=True))
+    return Report(
+        n_rows=len(rows),
+        accuracy=float(is_right.mean()),
+        **_coverage_and_error(is_right, is_answered),
+        classes=_class_figures(given, predicted, is_right, is_answered, average_precisions),
+        confusions=tuple(
+            Confusion(label, prediction, count)
+            for (label, prediction), count in mistakes.most_common(_MOST_CONFUSIONS)
+        ),
+        targets=tuple(
+            TargetFigures(max_error, **_coverage_and_error(is_right, ~abstained[rows]))
+            for max_error, abstained in sorted(predictions.abstained_at.items())
+        ),
+        reasons=dict(Counter(reasons[~is_answered]).most_common()),
+    )
+
+
+def share_of(part: float, whole: float) -> float:
+    """Return `part` over `whole`, or NaN if that is 0."""
+    return float(part / whole) if whole else math.nan
+
+
+def _coverage_and_error(is_right: Flags, is_answered: Flags) -> dict[str, Any]:
+    """Return the three fields that `Report` and `TargetFigures` share."""
+    n_answered = int(is_answered.sum())
+    n_wrong = int((is_answered & ~is_right).sum())
+    if n_answered:
+        low, high = binomtest(n_wrong, n_answered).proportion_ci(method="wilson")
+    else:
+        low, high = 0, 1
+    return {
+        "coverage": n_answered / len(is_right),
+        "error": share_of(n_wrong, n_answered),
+        "error_interval": (float(low), float(high)),
+    }
+
+
+def _class_figures(
+    given: Array,
+    predicted: Array,
+    is_right: Flags,
+    is_answered: Flags,
+    average_precisions: dict[Any, float],
+) -> dict[Any, ClassFigures]:
+    """Return the figures of every class that is given or predicted, in sorted order."""
+    is_wrong_answer = is_answered & ~is_right
+    # These count rows by their true class,
+    n_rows = Counter(given)
+    n_right = Counter(given[is_right])
+    n_missed = Counter(given[is_wrong_answer])
+    # and these by their predicted class.
+    n_predicted = Counter(predicted)
+    n_answered = Counter(predicted[is_answered])
+    n_wrong = Counter(predicted[is_wrong_answer])
+    names = [name for name in n_rows | n_predicted if name is not None]
+    return {
+        name: ClassFigures(
+            count=n_rows[name],
+            precision=share_of(n_right[name], n_predicted[name]),
+            recall=share_of(n_right[name], n_rows[name]),
+            missed=share_of(n_missed[name], n_rows[name]),
+            error=share_of(n_wrong[name], n_answered[name]),
+            average_precision=average_precisions.get(name, math.nan),
+        )
+        for name in object_array(names)[sorted_order(names)]
+    }
+
+
+def _average_precisions(predictions: RowPredictions, truth: Labels) -> dict[Any, float]:
+    """Return the average precision of each class that has both scores and labelled rows."""
+    is_labelled = truth.counts > 0
+    codes = truth.code_of(object_array(predictions.classes)).tolist()
+    precisions = {}
+    for column, (name, code) in enumerate(zip(predictions.classes, codes, strict=True)):
+        is_member = truth.include(np.full(len(truth), code))[is_labelled]
+        if is_member.any():
+            scores = predictions.scores[is_labelled, column]
+            precisions[name] = float(average_precision_score(is_member, scores))
+    return precisions
+
+
+# Showing them. The command's summaries use these parts too.
+
+
+def baseline_line(report: Report) -> str:
+    """Return the end of a line that compares an accuracy with the majority class's."""
     name, largest = max(report.classes.items(), key=lambda item: item[1].count)
     share = largest.count / report.n_rows
-    return f"against {share:.1%} for always guessing the largest class, {name_cell(name)}"
+    return f"against {share:.1%} for always predicting the largest class, {name_cell(name)}"
 
 
-def answered(report: Report) -> str:
-    wrong = f", of which {report.error:.1%} wrong (95% interval {_interval(report)})"
-    return f"{report.coverage:.1%}{wrong if report.coverage else ''}"
+def answered_line(report: Report) -> str:
+    """Return the end of a line that gives the coverage and, if there are answers, their error."""
+    line = f"{report.coverage:.1%}"
+    if report.coverage:
+        line += f", of which {report.error:.1%} wrong (95% interval {_interval(report)})"
+    return line
 
 
 def reason_lines(reasons: Mapping[str, int]) -> list[str]:
-    counts = ", ".join(f"{n:,} {reason}" for reason, n in reasons.items())
-    return [f"  reasons for abstaining: {counts}"] if reasons else []
+    """Return a line that counts the reasons for abstaining, if there are any."""
+    if not reasons:
+        return []
+    counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+    return [f"  reasons for abstaining: {counts}"]
 
 
 def class_table(report: Report) -> list[str]:
-    """It has average precision only where the probabilities were kept."""
-    columns = {"precision": "precision", "recall": "recall", "missed": "missed", "wrong": "error"}
-    if any(own.average_precision >= 0 for own in report.classes.values()):
-        columns["average precision"] = "average_precision"
-    rows = [
-        (
-            name_cell(name),
-            *(percent(getattr(own, c), 0) for c in columns.values()),
-            f"{own.count:,}",
-        )
-        for name, own in report.classes.items()
-    ]
+    """Return the table of classes. It has average precision only if probabilities were kept."""
+    field_of = {"precision": "precision", "recall": "recall", "missed": "missed", "wrong": "error"}
+    if not all(math.isnan(figures.average_precision) for figures in report.classes.values()):
+        field_of["average precision"] = "average_precision"
+    rows = []
+    for name, figures in report.classes.items():
+        shares = [percent(getattr(figures, field), 0) for field in field_of.values()]
+        rows.append((name_cell(name), *shares, f"{figures.count:,}"))
     return [
-        *text_table(("class", *columns, "rows"), rows, 1),
+        *text_table(("class", *field_of, "rows"), rows, n_names=1),
         "  missed: of its rows, answered as another class; wrong: of the answers that name it",
     ]
 
 
-def strict(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: strict(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [*map(strict, value)]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)
+def _confusion_table(report: Report) -> list[str]:
+    rows = [
+        (name_cell(confusion.label), name_cell(confusion.guess), f"{confusion.count:,}")
+        for confusion in report.confusions
+    ]
+    return text_table(("label", "prediction", "rows"), rows, n_names=2)
+
+
+def _target_table(report: Report) -> list[str]:
+    rows = [
+        (
+            f"{100 * figures.max_error:g}%",
+            percent(figures.coverage),
+            percent(figures.error),
+            _interval(figures),
+        )
+        for figures in report.targets
+    ]
+    return text_table(("max error", "answered", "wrong", "95% interval"), rows, n_names=0)
+
+
+def _interval(figures: Report | TargetFigures) -> str:
+    return " to ".join(map(percent, figures.error_interval)) if figures.coverage else "-"
 
 
 def name_cell(label: Any) -> str:
@@ -191,91 +304,32 @@ def percent(share: float, digits: int = 1) -> str:
     return "-" if math.isnan(share) else f"{share:.{digits}%}"
 
 
-def _interval(figures: Report | TargetFigures) -> str:
-    return " to ".join(map(percent, figures.error_interval)) if figures.coverage else "-"
+def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], *, n_names: int) -> list[str]:
+    """Return a table's lines. The first `n_names` columns are set left, and the figures right."""
+    widths = [max(map(_display_width, column)) for column in zip(header, *rows, strict=True)]
+
+    def padded(column: int, text: str) -> str:
+        gap = " " * (widths[column] - _display_width(text))
+        return f"  {text}{gap}" if column < n_names else f"  {gap}{text}"
+
+    return [
+        "".join(padded(column, text) for column, text in enumerate(row)) for row in (header, *rows)
+    ]
 
 
-def _width(text: str) -> int:
-    """In a terminal, where a Chinese character takes two cells and a combining mark none."""
-    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide - sum(unicodedata.category(c) == "Mn" for c in text)
+def _display_width(text: str) -> int:
+    """Return the width in a terminal, where a Chinese character takes two cells and a mark none."""
+    n_wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    n_combining = sum(unicodedata.category(character) == "Mn" for character in text)
+    return len(text) + n_wide - n_combining
 
 
-def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], n_names: int) -> list[str]:
-    """The first columns are names, set to the left, and the others figures."""
-    widths = [max(map(_width, column)) for column in zip(header, *rows, strict=True)]
-
-    def padded(place: int, text: str) -> str:
-        gap = " " * (widths[place] - _width(text))
-        return f"  {text}{gap}" if place < n_names else f"  {gap}{text}"
-
-    return ["".join(padded(*cell) for cell in enumerate(row)) for row in (header, *rows)]
-
-
-_MOST_CONFUSIONS = 10  # as many as a person will look into
-
-
-def score(predictions: RowPredictions, truth: Labels) -> Report:
-    """Over the labelled rows, of which there must be some."""
-    rows = np.flatnonzero(truth.counts)
-    is_right, guessed = predictions.are_right(truth)[rows], predictions.labels[rows]
-    # Of several labels, a row counts under the one that was guessed, or else the first.
-    first = object_array(truth.names)[truth.codes[truth.indptr[rows]]]
-    given, reasons = np.where(is_right, guessed, first), predictions.reasons[rows]
-    is_answer = np.array([reason is None for reason in reasons])
-    classes = _by_class(
-        given, guessed, is_right, is_answer, _average_precisions(predictions, truth)
-    )
-    mistakes = Counter(zip(given[~is_right], guessed[~is_right], strict=True))
-    return Report(
-        n_rows=len(rows),
-        accuracy=float(is_right.mean()),
-        **_answers(is_right, is_answer),
-        classes=classes,
-        confusions=tuple(Confusion(*pair, n) for pair, n in mistakes.most_common(_MOST_CONFUSIONS)),
-        targets=tuple(
-            TargetFigures(target, **_answers(is_right, ~abstained[rows]))
-            for target, abstained in sorted(predictions.abstained_at.items())
-        ),
-        reasons=dict(Counter(reasons[~is_answer]).most_common()),
-    )
-
-
-def _share(part: int, whole: int) -> float:
-    return part / whole if whole else math.nan
-
-
-def _answers(is_right: Flags, is_answer: Flags) -> dict[str, Any]:
-    n, n_wrong = int(is_answer.sum()), int((is_answer & ~is_right).sum())
-    low, high = binomtest(n_wrong, n).proportion_ci(method="wilson") if n else (0, 1)
-    interval = float(low), float(high)
-    return {"coverage": n / len(is_right), "error": _share(n_wrong, n), "error_interval": interval}
-
-
-def _by_class(
-    given: Array, guessed: Array, is_right: Flags, is_answer: Flags, precisions: dict[Any, float]
-) -> dict[Any, ClassFigures]:
-    is_wrong_answer = is_answer & ~is_right
-    sizes, found, missed = map(Counter, (given, given[is_right], given[is_wrong_answer]))
-    named, answers, wrong = map(Counter, (guessed, guessed[is_answer], guessed[is_wrong_answer]))
-    names = [name for name in sizes | named if name is not None]
-    return {
-        name: ClassFigures(
-            count=sizes[name],
-            precision=_share(found[name], named[name]),
-            recall=_share(found[name], sizes[name]),
-            missed=_share(missed[name], sizes[name]),
-            error=_share(wrong[name], answers[name]),
-            average_precision=precisions.get(name, math.nan),
-        )
-        for name in object_array(names)[sorted_order(names)]
-    }
-
-
-def _average_precisions(predictions: RowPredictions, truth: Labels) -> dict[Any, float]:
-    found, is_labelled = {}, truth.counts > 0
-    for column, code in enumerate(truth.code_of(object_array(predictions.classes)).tolist()):
-        if (has_it := truth.include(np.full(len(truth), code))[is_labelled]).any():
-            precision = average_precision_score(has_it, predictions.scores[is_labelled, column])
-            found[predictions.classes[column]] = float(precision)
-    return found
+def as_strict_json(value: Any) -> Any:
+    """Return nested data in JSON's types, with None for NaN, and strings for what it lacks."""
+    if isinstance(value, dict):
+        return {key: as_strict_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_strict_json(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)

@@ -1,4 +1,4 @@
-"""Scores of a stream model's run."""
+"""Prequential evaluation: the scores of a stream model's `run`."""
 
 import math
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ from ..kernels._structures import Flags
 class Scores:
     """Scores from 0 to 1 over some documents. All are NaN where there are none.
 
-    A guess is right if it is among a document's labels, and its other labels count as missed.
-    Macro averages are over the classes that these documents have or were given.
+    A prediction is right if it is among a document's labels, and the others count as missed.
+    Macro averages are over the classes that these documents have, or were predicted to have.
 
     Attributes
     ----------
@@ -40,14 +40,14 @@ class Scores:
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """What `summarize` finds. Unlabelled documents are left out of every `Scores`.
+    """The result of `summarize`. Unlabelled documents are left out of every `Scores`.
 
     Attributes
     ----------
     overall : Scores
-        Of every best guess, trusted or not.
+        Of every prediction, whether or not the model abstained.
     strict : Scores
-        Of every document, with an abstention counted as no guess.
+        Of every document, with an abstention counted as no prediction.
     answered : Scores
         Of the documents that the model did not abstain on.
     unasked : Scores
@@ -68,7 +68,18 @@ class Summary:
 
 
 def summarize(trace: Trace, y: Any) -> Summary:
-    """Score the result of `run` against the true labels, given in any form that `run` takes.
+    """Score the result of `run` against the true labels.
+
+    Parameters
+    ----------
+    trace : Trace
+        What a stream model's `run` returned.
+    y : sequence of labels
+        One entry for each document of the trace, in any form that `run` takes.
+
+    Returns
+    -------
+    Summary
 
     Examples
     --------
@@ -83,42 +94,47 @@ def summarize(trace: Trace, y: Any) -> Summary:
     given = read_labels(y, len(trace))
     if not given.names:
         raise ValueError("y has no labelled row to score")
-    guessed = read_labels(trace.labels, len(trace))
-    columns = {name: k for k, name in enumerate(dict.fromkeys(given.names + guessed.names))}
-    truth, predictions = _indicator(given, columns), _indicator(guessed, columns)
+    predicted = read_labels(trace.labels, len(trace))
+    classes = dict.fromkeys(given.names + predicted.names)
+    column_of = {name: column for column, name in enumerate(classes)}
+    truth = _indicator(given, column_of)
+    predictions = _indicator(predicted, column_of)
     answers = sparse.csr_array(predictions.multiply(~trace.abstained[:, None]))
     answers.eliminate_zeros()
-    labelled = given.counts > 0
+    is_labelled = given.counts > 0
     return Summary(
-        overall=_scores(truth, predictions, labelled),
-        strict=_scores(truth, answers, labelled),
-        answered=_scores(truth, predictions, labelled & ~trace.abstained),
-        unasked=_scores(truth, predictions, labelled & ~trace.asked),
+        overall=_scores(truth, predictions, is_labelled),
+        strict=_scores(truth, answers, is_labelled),
+        answered=_scores(truth, predictions, is_labelled & ~trace.abstained),
+        unasked=_scores(truth, predictions, is_labelled & ~trace.asked),
         coverage=float(np.mean(~trace.abstained)),
         share_asked=float(np.mean(trace.asked)),
-        labels_used=int(np.sum(trace.asked & labelled)),
+        labels_used=int(np.sum(trace.asked & is_labelled)),
     )
 
 
-def _indicator(labels: Labels, columns: dict[Any, int]) -> sparse.csr_array:
-    indices = np.array([columns[name] for name in labels.names], np.int64)[labels.codes]
-    shape = len(labels), len(columns) + 1  # scikit-learn reads a lone column as a binary target
+def _indicator(labels: Labels, column_of: dict[Any, int]) -> sparse.csr_array:
+    """Return a 0/1 matrix of shape (documents, classes + 1), whose last column is empty."""
+    indices = np.array([column_of[name] for name in labels.names], np.int64)[labels.codes]
+    shape = len(labels), len(column_of) + 1  # scikit-learn reads a lone column as a binary target
     return sparse.csr_array((np.ones(len(indices), np.int64), indices, labels.indptr), shape=shape)
 
 
-def _scores(truth: sparse.csr_array, predictions: sparse.csr_array, rows: Flags) -> Scores:
-    if not rows.any():
+def _scores(truth: sparse.csr_array, predictions: sparse.csr_array, is_scored: Flags) -> Scores:
+    if not is_scored.any():
         return Scores(n_documents=0)
-    truth, predictions = truth[rows], predictions[rows]
+    truth = truth[is_scored]
+    predictions = predictions[is_scored]
     classes = np.union1d(truth.indices, predictions.indices)
     precision, recall, f1, _ = precision_recall_fscore_support(
         truth, predictions, labels=classes, average="macro", zero_division=0
     )
+    harmonic_f1 = 2 * precision * recall / (precision + recall) if precision + recall else 0
     return Scores(
         n_documents=truth.shape[0],
         accuracy=float(truth.multiply(predictions).sum() / truth.shape[0]),
         macro_precision=float(precision),
         macro_recall=float(recall),
         macro_f1=float(f1),
-        harmonic_f1=float(2 * precision * recall / ((precision + recall) or 1)),
+        harmonic_f1=float(harmonic_f1),
     )

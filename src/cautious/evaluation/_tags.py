@@ -1,6 +1,5 @@
-"""A tagger's figures on labelled rows."""
+"""A tagger's metrics on labelled rows, from the fitted model or by cross-validation."""
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -12,13 +11,21 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from .._cross_validation import Split, cross_validate, splits_of
 from .._utils.labels import NO_TAGS, read_tags, sorted_order
 from ..kernels._structures import Int64s
-from ._report import name_cell, percent, strict, text_table
+from ._report import as_strict_json, name_cell, percent, share_of, text_table
 
+#: The tags of each row.
 Tags = Sequence[Collection[Any]]
+#: The same, with None for a row that is unlabelled. An empty collection says that it has no tags.
+PartialTags = Sequence[Collection[Any] | None]
+
+#: With fewer than two columns, scikit-learn would not take a matrix for tags, so it gets two more.
+_SPARE_COLUMNS = 2
 
 
 @dataclass(frozen=True)
 class TagFigures:
+    """One entry of `TagReport.tags`."""
+
     count: int
     precision: float
     recall: float
@@ -27,21 +34,31 @@ class TagFigures:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TagReport:
-    """What `evaluate` finds for a `TextTagger`. It prints as a table. A share of nothing is NaN.
+    """The result of `evaluate` for a `TextTagger`. It prints as a table. A share of nothing is NaN.
 
     Attributes
     ----------
     n_rows : int
         The labelled rows that were scored.
     micro_f1, macro_f1 : float
-        F1 over all the tags' calls together, and its mean over the tags that are given or guessed.
-        Both count every guess, trusted or not.
+        F1 over all the per-tag decisions together, and its mean over the tags that are given or
+        predicted. Both count every prediction, whether or not the model abstained.
     accuracy : float
-        The share of rows whose tags are all guessed right.
+        The share of rows whose tags are all predicted right.
     coverage, error : float
-        The share of rows with no tag in doubt, and the share of those with any tag wrong.
+        The share of rows that are answered, and the share of those with any tag wrong. A row is
+        answered if the model abstains on none of its tags.
     tags : dict
         From a tag to its ``count`` of rows, ``precision``, ``recall`` and ``f1``.
+
+    Examples
+    --------
+    >>> from cautious import TextTagger, evaluation
+    >>> texts, tags = ["late parcel", "wrong bill"], [["delivery"], ["billing"]]
+    >>> model = TextTagger().fit(texts * 10, tags * 10)
+    >>> report = evaluation.evaluate(model, ["my parcel", "this bill"], tags)
+    >>> report.micro_f1, report.tags["billing"].count
+    (1.0, 1)
     """
 
     n_rows: int
@@ -53,79 +70,29 @@ class TagReport:
     tags: dict[Any, TagFigures]
 
     def to_dict(self) -> dict[str, Any]:
-        """The attributes as strict JSON data. ``tags`` becomes a list, each with its ``label``."""
-        tags = [{"label": name, **asdict(own)} for name, own in self.tags.items()]
-        data: dict[str, Any] = strict(asdict(self) | {"tags": tags})
-        return data
+        """Return the attributes as strict JSON data, with None for NaN.
+
+        ``tags`` becomes a list, each entry with its ``label``.
+        """
+        tags = [{"label": name, **asdict(figures)} for name, figures in self.tags.items()]
+        return as_strict_json(asdict(self) | {"tags": tags})
 
     def __repr__(self) -> str:
         return "\n".join([f"F1 on {self.n_rows:,} rows: {f1_line(self)}", *tag_lines(self)])
 
 
-def f1_line(report: TagReport) -> str:
-    return f"{percent(report.micro_f1)} micro, {percent(report.macro_f1)} macro"
-
-
-def tag_lines(report: TagReport) -> list[str]:
-    rows = [
-        (name_cell(name), *(percent(x, 0) for x in (t.precision, t.recall, t.f1)), f"{t.count:,}")
-        for name, t in report.tags.items()
-    ]
-    wrong = f", of which {report.error:.1%} have a tag wrong or missing" * (report.coverage > 0)
-    return [
-        f"  every tag is right on {report.accuracy:.1%} of the rows",
-        *[f"  no tag is in doubt on {report.coverage:.1%}{wrong}"] * (report.coverage < 1),
-        *text_table(("tag", "precision", "recall", "F1", "rows"), rows, 1),
-    ]
-
-
-def _share(part: float, whole: float) -> float:
-    return float(part / whole) if whole else math.nan
-
-
-def score_tags(truth: Tags, predictions: Tags, abstained: Sequence[bool]) -> TagReport:
-    names = [*{tag: None for rows in (truth, predictions) for row in rows for tag in row}]
-    names = [names[i] for i in sorted_order(names)]
-    index = {name: i for i, name in enumerate(names)}
-    # With fewer than two columns, scikit-learn would not take them for tags.
-    binarizer = MultiLabelBinarizer(classes=range(len(names) + 2), sparse_output=True).fit([])
-    true, said = (
-        binarizer.transform([[index[tag] for tag in row] for row in rows])
-        for rows in (truth, predictions)
-    )
-    _, extra, missed, hits = multilabel_confusion_matrix(true, said)[:-2].reshape(-1, 4).T
-    tags = {
-        name: TagFigures(
-            int(h + m), _share(h, h + e), _share(h, h + m), _share(2 * h, 2 * h + e + m)
-        )
-        for name, e, m, h in zip(names, extra, missed, hits, strict=True)
-    }
-    is_wrong, is_answered = (true != said).getnnz(axis=1) > 0, ~np.array(abstained, bool)
-    return TagReport(
-        n_rows=len(truth),
-        micro_f1=_share(2 * hits.sum(), (2 * hits + extra + missed).sum()),
-        macro_f1=_share(sum(own.f1 for own in tags.values()), len(tags)),
-        accuracy=float(1 - is_wrong.mean()),
-        coverage=float(is_answered.mean()),
-        error=_share(is_wrong[is_answered].sum(), is_answered.sum()),
-        tags=tags,
-    )
-
-
 def evaluate_tags(model: Any, X: Any, y: Any) -> TagReport:
-    """Unlabelled rows are only traffic."""
-    found = model.assess(X)
-    truth = read_tags(y, len(found.labels))
-    rows = [
-        [truth.names[code] for code in own if code != NO_TAGS] if len(own) else None
-        for own in np.split(truth.codes, truth.indptr[1:-1])
+    """Score a fitted tagger. Unlabelled rows are only traffic."""
+    assessment = model.assess(X)
+    labels = read_tags(y, len(assessment.labels))
+    truth = [
+        [labels.names[code] for code in codes if code != NO_TAGS] if len(codes) else None
+        for codes in np.split(labels.codes, labels.indptr[1:-1])
     ]
-    return _of_labelled(rows, found.labels.tolist(), found.abstained.tolist())
+    return _score_labelled(truth, assessment.labels.tolist(), assessment.abstained.tolist())
 
 
-def cross_validate_tags(
-    model: Any, X: Sequence[Any], y: Sequence[Collection[Any] | None], folds: Int64s
-) -> TagReport:
+def cross_validate_tags(model: Any, X: Sequence[Any], y: PartialTags, folds: Int64s) -> TagReport:
     """Score each row by a clone fitted on the other folds. Unlabelled rows are only traffic."""
     predicted: list[Any] = [()] * len(y)
     abstained = np.ones(len(y), bool)
@@ -136,10 +103,10 @@ def cross_validate_tags(
         abstained[test] = assessment.abstained
         for row, tags in zip(test.tolist(), assessment.labels, strict=True):
             predicted[row] = tags
-    return _of_labelled(y, predicted, abstained.tolist())
+    return _score_labelled(y, predicted, abstained.tolist())
 
 
-def tag_splits(y: Sequence[Collection[Any] | None], folds: Int64s) -> list[Split]:
+def tag_splits(y: PartialTags, folds: Int64s) -> list[Split]:
     """Return the splits that have a tag to learn, and a labelled row to test."""
     is_labelled = np.array([tags is not None for tags in y])
     has_tags = np.array([bool(tags) for tags in y])
@@ -150,12 +117,69 @@ def tag_splits(y: Sequence[Collection[Any] | None], folds: Int64s) -> list[Split
     ]
 
 
-def _of_labelled(
-    y: Sequence[Collection[Any] | None], predictions: Tags, abstained: Sequence[bool]
-) -> TagReport:
-    if not (
-        rows := [own for own in zip(y, predictions, abstained, strict=True) if own[0] is not None]
-    ):
+def _score_labelled(y: PartialTags, predictions: Tags, abstained: Sequence[bool]) -> TagReport:
+    truth = {row: tags for row, tags in enumerate(y) if tags is not None}
+    if not truth:
         raise ValueError("y has no labelled row to score")
-    truth, said, doubts = zip(*rows, strict=True)
-    return score_tags(truth, said, doubts)
+    return score_tags(
+        list(truth.values()), [predictions[row] for row in truth], [abstained[row] for row in truth]
+    )
+
+
+def score_tags(truth: Tags, predictions: Tags, abstained: Sequence[bool]) -> TagReport:
+    """Return the report on some rows, all of which are labelled."""
+    names = list(dict.fromkeys(tag for tags in (*truth, *predictions) for tag in tags))
+    names = [names[i] for i in sorted_order(names)]
+    true_matrix = _indicator(truth, names)
+    predicted_matrix = _indicator(predictions, names)
+    confusions = multilabel_confusion_matrix(true_matrix, predicted_matrix)[:-_SPARE_COLUMNS]
+    n_predicted = confusions[:, :, 1].sum(axis=1)
+    n_true = confusions[:, 1, :].sum(axis=1)
+    n_right = confusions[:, 1, 1]
+    tags = {
+        name: TagFigures(
+            count=int(n_true[column]),
+            precision=share_of(n_right[column], n_predicted[column]),
+            recall=share_of(n_right[column], n_true[column]),
+            f1=share_of(2 * n_right[column], n_predicted[column] + n_true[column]),
+        )
+        for column, name in enumerate(names)
+    }
+    is_wrong = (true_matrix != predicted_matrix).getnnz(axis=1) > 0
+    is_answered = ~np.array(abstained, bool)
+    return TagReport(
+        n_rows=len(truth),
+        micro_f1=share_of(2 * n_right.sum(), n_predicted.sum() + n_true.sum()),
+        macro_f1=share_of(sum(figures.f1 for figures in tags.values()), len(tags)),
+        accuracy=float(1 - is_wrong.mean()),
+        coverage=float(is_answered.mean()),
+        error=share_of(is_wrong[is_answered].sum(), is_answered.sum()),
+        tags=tags,
+    )
+
+
+def _indicator(rows: Tags, names: list[Any]) -> Any:
+    """Return a sparse 0/1 matrix with a column for each of `names`, and then the spare ones."""
+    column_of = {name: column for column, name in enumerate(names)}
+    columns = range(len(names) + _SPARE_COLUMNS)
+    binarizer = MultiLabelBinarizer(classes=columns, sparse_output=True).fit([])
+    return binarizer.transform([[column_of[tag] for tag in tags] for tags in rows])
+
+
+def f1_line(report: TagReport) -> str:
+    return f"{percent(report.micro_f1)} micro, {percent(report.macro_f1)} macro"
+
+
+def tag_lines(report: TagReport) -> list[str]:
+    """Return the lines that follow the F1: the accuracy, the coverage, and a table of the tags."""
+    lines = [f"  every tag is right on {report.accuracy:.1%} of the rows"]
+    if report.coverage < 1:
+        answered = f"  answered: {report.coverage:.1%}"
+        if report.coverage > 0:
+            answered += f", of which {report.error:.1%} have a tag wrong or missing"
+        lines.append(answered)
+    rows = []
+    for name, figures in report.tags.items():
+        shares = [percent(share, 0) for share in (figures.precision, figures.recall, figures.f1)]
+        rows.append((name_cell(name), *shares, f"{figures.count:,}"))
+    return lines + text_table(("tag", "precision", "recall", "F1", "rows"), rows, n_names=1)

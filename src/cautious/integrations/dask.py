@@ -17,7 +17,7 @@ Examples
 import copy
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -44,126 +44,260 @@ except ImportError as error:
 
 __all__ = ["assess", "fit", "predict"]
 
-_FAN_IN = 8
+_FAN_IN = 8  # parts that one task combines, so that the tree is shallow and a task's inputs fit
+_METHODS = "predict", "predict_proba", "decision_function", "abstains"
+#: What `str` makes of a list, tuple or set of labels.
 _PRINTED_LIST = r"""[\[({](['"\d].*)?[\])}]"""
 
 
-def fit(model: MaxI, X: Any, y: Any, **compute: Any) -> MaxI:
-    """A new model with these settings that has learned every partition.
+class _Input(NamedTuple):
+    """The rows to be scored."""
 
-    `X` and `y` are partitioned alike. Partitions are learned apart and merged in a fixed order, so
-    the result does not depend on the workers. `compute` goes to Dask, as does ``scheduler=``.
+    collection: Any  # a table has only the columns that are needed
+    model_parts: list[Any]  # what the model reads of each partition
+    whole_parts: list[Any]  # each partition, with the columns to keep too
+
+
+def fit(model: MaxI, X: Any, y: Any, **compute: Any) -> MaxI:
+    """Return a new model with the same parameters, which has learned every partition.
+
+    Partitions are learned apart and merged in a fixed order, so the result does not depend on the
+    workers.
+
+    Parameters
+    ----------
+    model : MaxI
+        It is not changed.
+    X, y : collections
+        They must be partitioned alike.
+    **compute
+        Passed to Dask's ``compute``, as in ``scheduler="threads"``.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> X, y = da.from_array([[3, 0], [0, 2]], chunks=1), da.from_array(["a", "b"], chunks=1)
+    >>> fit(MaxI(), X, y).classes_.tolist()
+    ['a', 'b']
     """
     if not isinstance(model, MaxI):
         raise ValueError(f"only MaxI's shards add up, not those of {type(model).__name__}")
-    rows, labels = _partitions(X, "X"), _partitions(y, "y")
-    if len(rows) != len(labels):
-        counts = f"X has {len(rows)} partitions and y has {len(labels)}"
-        raise ValueError(f"{counts}; partition them alike")
-    blank = _once(clone(model))
-    shards = [dask.delayed(_learn)(blank, *part) for part in zip(rows, labels, strict=True)]
-    fitted = _reduced(_merge, shards).compute(**compute)
+    X_parts = _partitions(X, "X")
+    y_parts = _partitions(y, "y")
+    if len(X_parts) != len(y_parts):
+        raise ValueError(
+            f"X has {len(X_parts)} partitions and y has {len(y_parts)}; partition them alike"
+        )
+    template = _as_shared_task(clone(model))
+    shards = [
+        dask.delayed(_fit_shard)(template, X_part, y_part)
+        for X_part, y_part in zip(X_parts, y_parts, strict=True)
+    ]
+    fitted = _tree_reduce(_merge_shards, shards).compute(**compute)
     check_classes([label for label, size in fitted._class_sizes().items() if size])
     return fitted
 
 
 def predict(model: OnlineClassifier, X: Any, *, method: str = "predict", on: Any = None) -> Any:
-    """A lazy Dask array of the model's answers, as it is now. Each worker gets one copy of it.
+    """Return a lazy Dask array of the model's predictions.
 
-    `method` may also be ``"predict_proba"``, ``"decision_function"`` or ``"abstains"``. `on` names
-    the column of texts in a table, for a model that does not read records.
+    Parameters
+    ----------
+    model : stream model
+        It is used as it is now, whatever it learns later. Each worker gets one copy of it.
+    X : collection, or the path of Parquet data
+    method : str
+        ``"predict"``, ``"predict_proba"``, ``"decision_function"`` or ``"abstains"``.
+    on : optional
+        The column of texts in a table, for a model that does not read records.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> model = MaxI().fit([[3, 0], [0, 2]], ["a", "b"])
+    >>> predict(model, da.from_array([[2, 1], [1, 4]], chunks=1)).compute().tolist()
+    ['a', 'b']
     """
-    methods = "predict", "predict_proba", "decision_function", "abstains"
     if as_classifier(model)._capabilities.takes not in ("texts", "counts"):
         raise ValueError(f"model must be a stream model of cautious, not {type(model).__name__}")
-    if method not in methods or not hasattr(model, method):
+    if method not in _METHODS or not hasattr(model, method):
         raise ValueError(f"{type(model).__name__} cannot answer with {method!r}")
-    snapshot, (X, parts, _) = copy.copy(model), _rows(model, X, on, [])
-    empty, shared = _answer(snapshot, method, []), _once(snapshot)
+    snapshot = copy.copy(model)
+    X, parts, _ = _read_input(model, X, on, keep=[])
+    empty_result = _call_method(snapshot, method, [])
     if method == "abstains":
-        answers = [columns["abstain"] for columns in _judged(snapshot, shared, parts)]
+        results = [columns["abstain"] for columns in _assess_parts(snapshot, parts)]
     else:
-        answers = [dask.delayed(_answer)(shared, method, part) for part in parts]
+        shared = _as_shared_task(snapshot)
+        results = [dask.delayed(_call_method)(shared, method, part) for part in parts]
     lengths = X.chunks[0] if isinstance(X, dask.array.Array) else [np.nan] * len(parts)
     blocks = [
-        dask.array.from_delayed(own, (n, *empty.shape[1:]), meta=empty)
-        for own, n in zip(answers, lengths, strict=True)
+        dask.array.from_delayed(result, (length, *empty_result.shape[1:]), meta=empty_result)
+        for result, length in zip(results, lengths, strict=True)
     ]
     return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
 
 
 def assess(model: OnlineClassifier, X: Any, *, on: Any = None, keep: Sequence[Any] = ()) -> Any:
-    """A lazy Dask DataFrame of what a text model's own `assess` says of all the rows together.
+    """Return a lazy Dask DataFrame of what the model's `assess` says of all the rows together.
 
-    Its columns are ``label``, ``confidence``, ``abstain`` and ``reason``, and for a `TextTagger`
-    the ``doubtful`` tags. A table's rows keep their index, and the columns in `keep`, such as an
-    id. `on` is as for `predict`.
+    Parameters
+    ----------
+    model : TextClassifier or TextTagger
+    X : collection, or the path of Parquet data
+    on : optional
+        As for `predict`.
+    keep : sequence
+        Columns of a table to copy to the result, such as an id. A table's index is always kept.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        With the columns ``label``, ``confidence``, ``abstain`` and ``reason``, and for a
+        `TextTagger` the ``doubtful`` tags.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> import pandas as pd
+    >>> from cautious import TextClassifier
+    >>> model = TextClassifier().fit(["late parcel", "wrong bill"], ["delivery", "billing"])
+    >>> texts = dd.from_pandas(pd.Series(["my parcel", "this bill"]), 2)
+    >>> assess(model, texts).compute()["label"].tolist()
+    ['delivery', 'billing']
     """
     if as_classifier(model)._capabilities.takes != "texts":
         name = type(model).__name__
         raise ValueError(f"model must be a TextClassifier or a TextTagger, not {name}")
-    snapshot, keep = copy.copy(model), as_list(keep, "keep")
-    none = _columns(_predict_part(snapshot, []), None)
-    if taken := [name for name in keep if name in none]:
-        raise ValueError(f"the result has its own column {taken[0]!r}; rename the one in X")
-    X, parts, whole = _rows(model, X, on, keep)
+    snapshot = copy.copy(model)
+    keep = as_list(keep, "keep")
+    empty_columns = _result_columns(_predict_part(snapshot, []), None)
+    for name in keep:
+        if name in empty_columns:
+            raise ValueError(f"the result has its own column {name!r}; rename the one in X")
+    X, model_parts, whole_parts = _read_input(model, X, on, keep)
     is_table = isinstance(X, dask.dataframe.DataFrame)
     frames = [
         dask.delayed(_as_frame)(columns, part[keep] if is_table else None)
-        for columns, part in zip(_judged(snapshot, _once(snapshot), parts), whole, strict=True)
+        for columns, part in zip(_assess_parts(snapshot, model_parts), whole_parts, strict=True)
     ]
-    meta = _as_frame(none, dask.dataframe.utils.make_meta(X)[keep] if is_table else None)
+    meta = _as_frame(empty_columns, dask.dataframe.utils.make_meta(X)[keep] if is_table else None)
     with dask.config.set({"dataframe.convert-string": False}):  # or lists would become strings
         return dask.dataframe.from_delayed(frames, meta, X.divisions if is_table else None)
 
 
-def _rows(
-    model: OnlineClassifier, X: Any, on: Any, keep: list[Any]
-) -> tuple[Any, list[Any], list[Any]]:
-    """The collection, what the model reads of each partition, and the whole partitions.
+# Building the task graph
 
-    A table is cut down to the columns that are needed, so that no others leave a Parquet file.
+
+def _read_input(model: OnlineClassifier, X: Any, on: Any, keep: list[Any]) -> _Input:
+    """Split the rows into partitions.
+
+    A table is reduced to the columns that are needed, so that no others leave a Parquet file.
     """
     if isinstance(X, str | os.PathLike):
         X = dask.dataframe.read_parquet(os.fspath(X))
     if isinstance(X, dask.dataframe.Series):
-        X, on = X.to_frame("text"), "text"
-    names = [*X.columns] if isinstance(X, dask.dataframe.DataFrame) else []
-    for name in keep if on is None else [on, *keep]:
+        on = "text"
+        X = X.to_frame(on)
+    names = list(X.columns) if isinstance(X, dask.dataframe.DataFrame) else []
+    required = keep if on is None else [on, *keep]
+    for name in required:
         if name not in names:
             raise ValueError(f"X has no column {name!r}; its columns are {names}")
     if not names:
-        return X, (parts := _partitions(X, "X")), parts
-    read = [name for name in names if name in getattr(model, "columns_", ())] or names
+        parts = _partitions(X, "X")
+        return _Input(X, parts, parts)
+
+    model_columns = _model_columns(model, names) if on is None else [on]
+    X = X[list(dict.fromkeys([*model_columns, *keep]))].optimize()
+    whole_parts = _partitions(X, "X")
+    selection = model_columns if on is None else on  # `on` gives the model a series of texts
+    return _Input(X, [part[selection] for part in whole_parts], whole_parts)
+
+
+def _model_columns(model: OnlineClassifier, names: list[Any]) -> list[Any]:
+    """Return those of a table's columns that the model was trained on, or else all of them."""
+    columns = [name for name in names if name in getattr(model, "columns_", ())] or names
     reads_plain_texts = model._capabilities.takes == "texts" and model._reads_plain_texts
-    if on is None and len(read) > 1 and reads_plain_texts:
+    if reads_plain_texts and len(columns) > 1:
         raise ValueError(f"the model reads plain texts; name one of the columns {names} with on=")
-    X = X[[*dict.fromkeys([*(read if on is None else [on]), *keep])]].optimize()
-    whole = _partitions(X, "X")
-    return X, [part[read if on is None else on] for part in whole], whole
+    return columns
 
 
-def _answer(model: OnlineClassifier, method: str, X: Any) -> Any:
-    """As an array. A tagger gives lists, or an indicator that may be sparse."""
-    answer = getattr(model._snapshot(), method)(X)
-    if sparse.issparse(answer):
-        return answer.toarray()
-    return object_array(answer) if isinstance(answer, list) else answer
+def _partitions(collection: Any, name: str) -> list[Any]:
+    """Return a delayed object for each partition.
+
+    The graph is not optimised here. If it were, X and y would each compute a source that they
+    share, and if its order varies, rows would get other rows' labels.
+    """
+    if isinstance(collection, dask.array.Array):  # a row must be whole
+        collection = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+        return collection.to_delayed(optimize_graph=False).ravel().tolist()
+    parts = collection
+    if hasattr(collection, "to_delayed"):
+        parts = collection.to_delayed(optimize_graph=False)
+    if not isinstance(parts, list) or not parts or not all(map(dask.is_dask_collection, parts)):
+        raise ValueError(f"{name} must be a Dask collection, or a list of delayed parts")
+    return parts
 
 
-def _judged(model: OnlineClassifier, shared: Any, parts: list[Any]) -> list[Any]:
+def _assess_parts(model: OnlineClassifier, parts: list[Any]) -> list[Any]:
     """Return each partition's lazy columns, under one set of thresholds for all the rows."""
+    shared = _as_shared_task(model)
     predictions = [dask.delayed(_predict_part)(shared, part) for part in parts]
     thresholds = None
     if targets_of(model).any:
-        thresholds = dask.delayed(_thresholds_for)(shared, _reduced(_traffic_of, predictions))
-    return [dask.delayed(_columns)(part, thresholds) for part in predictions]
+        traffic = _tree_reduce(_traffic_of, predictions)
+        thresholds = dask.delayed(_thresholds_for)(shared, traffic)
+    return [dask.delayed(_result_columns)(part, thresholds) for part in predictions]
+
+
+def _tree_reduce(combine: Callable[..., Any], parts: list[Any]) -> Any:
+    """Return the root of a tree of tasks, each of which combines a few neighbours in order."""
+    starts = range(0, len(parts), _FAN_IN)
+    parts = [dask.delayed(combine)(*parts[start : start + _FAN_IN]) for start in starts]
+    return _tree_reduce(combine, parts) if len(parts) > 1 else parts[0]
+
+
+def _as_shared_task(model: Any) -> Any:
+    """Return a model as one node of the graph. Unlike scattered data, it outlives its workers."""
+    return dask.delayed(model, traverse=False)
+
+
+# The tasks, which run on the workers
+
+
+def _fit_shard(template: MaxI, X: Any, y: Any) -> MaxI:
+    has_strings = hasattr(y, "str") and str(y.dtype).startswith("str")
+    if has_strings and y.str.fullmatch(_PRINTED_LIST).any():
+        raise ValueError(
+            "y holds lists of labels that Dask has turned into strings; make the frame under "
+            'dask.config.set({"dataframe.convert-string": False})'
+        )
+    return clone(template).partial_fit(X, y)
+
+
+def _merge_shards(first: MaxI, *others: MaxI) -> MaxI:
+    """Merge into a copy: a task may run again after a worker is lost, so its inputs must last."""
+    merged = copy.copy(first)
+    for other in others:
+        merged.merge(other)
+    return merged
+
+
+def _call_method(model: OnlineClassifier, method: str, X: Any) -> Any:
+    """Return a method's result as an array. A tagger gives lists, or a sparse indicator."""
+    result = getattr(model._snapshot(), method)(X)
+    if sparse.issparse(result):
+        return result.toarray()
+    return object_array(result) if isinstance(result, list) else result
 
 
 def _predict_part(model: OnlineClassifier, X: Any) -> Predictions:
     """Every part waits for the thresholds, so it keeps its probabilities only if they need them."""
     predictions = model._snapshot()._predictions(X)
-    return predictions if targets_of(model).max_miss != 1 else predictions.without_probabilities()
+    needs_probabilities = targets_of(model).max_miss != 1
+    return predictions if needs_probabilities else predictions.without_probabilities()
 
 
 def _traffic_of(*parts: Predictions | Array) -> Array:
@@ -175,7 +309,7 @@ def _thresholds_for(model: OnlineClassifier, traffic: Array) -> Thresholds:
     return model._controller(traffic)._checked_thresholds()
 
 
-def _columns(predictions: Predictions, thresholds: Thresholds | None) -> dict[str, Array]:
+def _result_columns(predictions: Predictions, thresholds: Thresholds | None) -> dict[str, Array]:
     assessment = predictions.assessment(thresholds or Thresholds())
     columns = {
         "label": assessment.labels,
@@ -190,54 +324,9 @@ def _columns(predictions: Predictions, thresholds: Thresholds | None) -> dict[st
 
 
 def _as_frame(columns: dict[str, Any], kept: Any) -> Any:
-    """With the same types in every partition, whatever it holds."""
+    """Add the columns to those that are `kept`, with the same types in every partition."""
     frame = pandas.DataFrame(index=range(len(columns["label"]))) if kept is None else kept.copy()
     for name, values in columns.items():
         is_text = name == "reason" or values.dtype.kind == "U"
         frame[name] = pandas.Series(values, frame.index, "string" if is_text else values.dtype)
     return frame
-
-
-def _reduced(combine: Callable[..., Any], parts: list[Any]) -> Any:
-    """A tree of tasks, each over a few neighbours in order."""
-    groups = range(0, len(parts), _FAN_IN)
-    parts = [dask.delayed(combine)(*parts[start : start + _FAN_IN]) for start in groups]
-    return _reduced(combine, parts) if len(parts) > 1 else parts[0]
-
-
-def _once(model: Any) -> Any:
-    """One node of the task graph. Unlike scattered data, it outlives the workers that hold it."""
-    return dask.delayed(model, traverse=False)
-
-
-def _partitions(collection: Any, name: str) -> list[Any]:
-    """Not optimised apart, or X and y would each compute a source that they share, and if its
-    order varies, rows would get other rows' labels.
-    """
-    if isinstance(collection, dask.array.Array):  # a row must be whole
-        collection = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-        return collection.to_delayed(optimize_graph=False).ravel().tolist()
-    parts = collection
-    if hasattr(collection, "to_delayed"):
-        parts = collection.to_delayed(optimize_graph=False)
-    if not isinstance(parts, list) or not parts or not all(map(dask.is_dask_collection, parts)):
-        raise ValueError(f"{name} must be a Dask collection, or a list of delayed parts")
-    return parts
-
-
-def _learn(blank: MaxI, X: Any, y: Any) -> MaxI:
-    has_strings = hasattr(y, "str") and str(y.dtype).startswith("str")
-    if has_strings and y.str.fullmatch(_PRINTED_LIST).any():
-        raise ValueError(
-            "y holds lists of labels that Dask has turned into strings; make the frame under "
-            'dask.config.set({"dataframe.convert-string": False})'
-        )
-    return clone(blank).partial_fit(X, y)
-
-
-def _merge(first: MaxI, *others: MaxI) -> MaxI:
-    """A task may be run again after a worker is lost, so it must not change its inputs."""
-    merged = copy.copy(first)
-    for other in others:
-        merged.merge(other)
-    return merged

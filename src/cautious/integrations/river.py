@@ -22,7 +22,7 @@ class RiverClassifier(base.Classifier):
     """A stream model for river's pipelines and `progressive_val_score`.
 
     river leaves a prediction of None out of its scores, so an abstention is never None here. By
-    default it is the best guess, and counts as right or wrong.
+    default it is the prediction, and counts as right or wrong.
 
     Parameters
     ----------
@@ -37,7 +37,8 @@ class RiverClassifier(base.Classifier):
 
     Attributes
     ----------
-    model_ : the copy that learns
+    model_ : stream model
+        The copy that learns.
 
     Examples
     --------
@@ -50,7 +51,9 @@ class RiverClassifier(base.Classifier):
     def __init__(
         self, model: OnlineClassifier | None = None, *, on: Any = None, abstain_as: Any = None
     ) -> None:
-        self.model, self.on, self.abstain_as = model, on, abstain_as
+        self.model = model
+        self.on = on
+        self.abstain_as = abstain_as
         self.model_: Any = TextClassifier(random_state=0) if model is None else copy.deepcopy(model)
         capabilities = as_classifier(self.model_)._capabilities
         if capabilities.takes not in ("texts", "counts") or capabilities.is_multilabel:
@@ -74,7 +77,7 @@ class RiverClassifier(base.Classifier):
             self.model_.learn(document, y, decision)
 
     def predict_one(self, x: Any, **_: Any) -> Any:
-        """The best guess, or `abstain_as`. It is None only before any label, as river expects."""
+        """Return the prediction or `abstain_as`: None only before any label, as river expects."""
         if not self.model_.__sklearn_is_fitted__():
             return self.abstain_as
         documents = [self._document(x)]
@@ -83,7 +86,7 @@ class RiverClassifier(base.Classifier):
         return self.model_.predict(documents).tolist()[0]
 
     def predict_proba_one(self, x: Any, **_: Any) -> dict[Any, float]:
-        """Each class's probability, whether or not the model would abstain."""
+        """Return each class's probability, whether or not the model would abstain."""
         if not hasattr(self.model_, "predict_proba"):
             raise NotImplementedError(f"{type(self.model_).__name__} gives no probabilities")
         if not self.model_.__sklearn_is_fitted__():
@@ -92,8 +95,13 @@ class RiverClassifier(base.Classifier):
         return dict(zip(self.model_.classes_.tolist(), probabilities.tolist(), strict=True))
 
     def _document(self, x: Any) -> Any:
+        """Return one of river's inputs in the form that the model's `decide` takes."""
         if self.on is not None:
-            x = "" if is_missing(x[self.on]) else str(x[self.on])
-        if isinstance(x, str) and self.model_._capabilities.takes == "counts":
-            self.model_._check_reads_text(f"this {type(self.model_).__name__}")
-        return self.model_._document(x if isinstance(x, str | Mapping) else {"": x})
+            text = x[self.on]
+            x = "" if is_missing(text) else str(text)
+        if isinstance(x, str):
+            if self.model_._capabilities.takes == "counts":
+                self.model_._check_reads_text(f"this {type(self.model_).__name__}")
+        elif not isinstance(x, Mapping):
+            x = {"": x}  # a lone value is a record with one field
+        return self.model_._document(x)
