@@ -1,5 +1,5 @@
 """Names that have moved. This module goes once its users import them from their new homes."""
 
-from ._options import rest_of
+from cautious.cli._options import rest_of
 
 __all__ = ["rest_of"]
