@@ -36,56 +36,74 @@ class DenseKNN(BaseClassifier):
     """`KNN` on flags, in plain NumPy, with one thing changed."""
 
     def __init__(self, change: str = "", k: int = 11) -> None:
-        self.change, self.k = change, k
+        self.change = change
+        self.k = k
 
     def _train(self, training: Training) -> "DenseKNN":
         self.training = training
         return self
 
     def prepare(self, blocks: list[Any], zeros: np.ndarray) -> tuple[np.ndarray, Any]:
-        query, train = blocks[0].values.toarray(), self.training.blocks[0].values.toarray()
-        common, a, b = query @ train.T, query.sum(axis=1)[:, None], train.sum(axis=1)
-        words = a + b - 2 * common
+        query = blocks[0].values.toarray()
+        train = self.training.blocks[0].values.toarray()
+        n_common = query @ train.T
+        query_lengths = query.sum(axis=1)[:, None]
+        train_lengths = train.sum(axis=1)
         if self.change == "cosine":
-            words = 2 * b.mean() * (1 - common / np.sqrt(np.maximum(a * b, 1)))
-        shares, known = to_shares(self.training.counts, self.training.zeros)
+            cosines = n_common / np.sqrt(np.maximum(query_lengths * train_lengths, 1))
+            by_words = 2 * train_lengths.mean() * (1 - cosines)
+        else:
+            by_words = query_lengths + train_lengths - 2 * n_common
+        train_shares, is_train_known = to_shares(self.training.counts, self.training.zeros)
 
         def classify(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
-            own, own_known = to_shares(counts, zeros[rows])
-            links = (
-                self.links(own[:, c], own_known[:, c], shares[:, c], known[:, c])
-                for c in range(known.shape[1])
+            shares, is_known = to_shares(counts, zeros[rows])
+            by_links = sum(
+                self.link_distances(
+                    shares[:, c], is_known[:, c], train_shares[:, c], is_train_known[:, c]
+                )
+                for c in range(is_known.shape[1])
             )
-            return self.vote(words[rows] + sum(links))
+            return self.vote(by_words[rows] + by_links)
 
-        return self.vote(words), classify
+        return self.vote(by_words), classify
 
-    def links(self, own: Any, own_known: Any, shares: Any, known: Any) -> np.ndarray:
+    def link_distances(
+        self, query: Any, is_query_known: Any, train: Any, is_train_known: Any
+    ) -> np.ndarray:
+        """Return (queries, training nodes) distances between one channel's class shares."""
         metric = "sqeuclidean" if self.change == "squared" else "cityblock"
-        distances = cdist(own, shares, metric)
+        distances = cdist(query, train, metric)
         if self.change == "skip":
-            return distances * own_known[:, None] * known
-        distances[:, ~known] = distances[:, known].mean(axis=1, keepdims=True)
-        distinct, times = np.unique(shares[known], axis=0, return_counts=True)
-        expected = times @ cdist(distinct, shares, metric) / times.sum()
-        distances[~own_known] = expected[known].mean()
+            return np.where(is_query_known[:, None] & is_train_known, distances, 0)
+        distances[:, ~is_train_known] = distances[:, is_train_known].mean(axis=1, keepdims=True)
+        distinct, counts = np.unique(train[is_train_known], axis=0, return_counts=True)
+        expected = counts @ cdist(distinct, train, metric) / counts.sum()
+        distances[~is_query_known] = expected[is_train_known].mean()
         if self.change == "per node":
-            distances[np.ix_(~own_known, known)] = expected[known]
+            distances[np.ix_(~is_query_known, is_train_known)] = expected[is_train_known]
         return distances
 
     def vote(self, distances: np.ndarray) -> np.ndarray:
+        """Return class probabilities from the k nearest. Tied nodes share the last places."""
         if self.change == "earlier":
             distances = distances + 1e-8 * np.arange(distances.shape[1])
-        last = np.partition(distances, self.k - 1, axis=1)[:, self.k - 1, None]
-        inside, tied = distances < last - 1e-9, abs(distances - last) <= 1e-9
-        votes = inside + tied * ((self.k - inside.sum(axis=1)) / tied.sum(axis=1))[:, None]
-        if self.change != "equal votes":
-            votes *= np.exp(-distances) if self.change == "steep votes" else 1 / (1 + distances)
+        kth = np.partition(distances, self.k - 1, axis=1)[:, self.k - 1, None]
+        is_nearer = distances < kth - 1e-9
+        is_tied = abs(distances - kth) <= 1e-9
+        tied_vote = (self.k - is_nearer.sum(axis=1)) / is_tied.sum(axis=1)
+        votes = np.where(is_tied, tied_vote[:, None], 0)
+        votes[is_nearer] += 1
+        if self.change == "steep votes":
+            votes *= np.exp(-distances)
+        elif self.change != "equal votes":
+            votes *= 1 / (1 + distances)
         members = np.eye(self.training.n_classes)[self.training.labels]
         return 0.99 * (votes @ members) / votes.sum(axis=1, keepdims=True) + 0.01 * members.mean(0)
 
 
 def errors(data: Linked, change: str, seed: int) -> list[list[float]]:
+    """Return the error in each fold of one split."""
     split: list[Fold] = list(folds(data, seed))
     if change == "random folds":
         splitter = StratifiedKFold(3, shuffle=True, random_state=seed)
@@ -99,18 +117,16 @@ def errors(data: Linked, change: str, seed: int) -> list[list[float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_option(parser)
-    data = [read_linqs(parser.parse_args().data, name) for name in ("cora", "citeseer")]
+    folder = parser.parse_args().data
+    datasets = [read_linqs(folder, name) for name in ("cora", "citeseer")]
+    rows = []
     with Parallel(2) as parallel:
-        rows = [
-            [
-                name,
-                *(
-                    f"{np.mean(parallel(delayed(errors)(d, change, s) for s in SEEDS)):.1f}"
-                    for d in data
-                ),
-            ]
-            for name, change in VARIANTS.items()
-        ]
+        for name, change in VARIANTS.items():
+            row = [name]
+            for data in datasets:
+                by_seed = parallel(delayed(errors)(data, change, seed) for seed in SEEDS)
+                row.append(f"{np.mean(by_seed):.1f}")
+            rows.append(row)
     print_table("k-NN with full caution: % error", ["", "Cora", "CiteSeer"], rows)
 
 

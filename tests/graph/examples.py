@@ -54,8 +54,8 @@ class SlowModel:
         self.unknown = [node for node in range(len(flags)) if node not in known]
 
     def neighbors(self, node, direction):
-        found = [v for u, v in self.directions[direction] if u == node]
-        return [v for v in found if v in self.known] if node in self.known else found
+        ends = [v for u, v in self.directions[direction] if u == node]
+        return [v for v in ends if v in self.known] if node in self.known else ends
 
     def counts(self, node, direction, labels):
         return Counter(labels[v] for v in self.neighbors(node, direction) if v in labels)
@@ -94,11 +94,11 @@ class SlowBayes(SlowModel):
         return np.prod([(seen[c] + 1) / (seen.total() + len(self.classes)) for c in draws])
 
     def proportion(self, node, direction, labels, members):
-        own = self.shares(node, direction, labels)
-        if own is None:
+        node_shares = self.shares(node, direction, labels)
+        if node_shares is None:
             return 1
         others = [self.shares(v, direction, self.known) for v in members]
-        bins = np.ceil(2 * np.array([own, *filter(None, others)]))
+        bins = np.ceil(2 * np.array([node_shares, *filter(None, others)]))
         return np.prod(((bins[1:] == bins[0]).sum(axis=0) + 1) / (len(bins) - 1 + 3))
 
 

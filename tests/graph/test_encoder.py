@@ -25,7 +25,7 @@ def fit(encoder, graph=GRAPH, n=60, **options):
     return NodeClassifier(encoder=encoder, random_state=0, **options).fit(graph.nodes[:n], Y[:n])
 
 
-def test_vectors_sort_what_words_cannot_and_explain_it():
+def test_embeddings_sort_what_words_cannot_and_explain_it():
     model = fit(encoder := WordEncoder(SYNONYMS))
     assert fit(None).score(GRAPH.nodes[60:], Y[60:]) < 0.5
     assert model.uses_encoder_ and model.score(GRAPH.nodes[60:], Y[60:]) > 0.95
@@ -38,7 +38,7 @@ def test_an_encoder_that_does_not_help_changes_nothing():
     graph = Graph([], [f"topic{i % 3} {text}" for i, text in enumerate(TEXTS)])
     model = fit(encoder := WordEncoder(dict.fromkeys(["topic0", "topic1", "topic2"], "")), graph)
     assert not model.uses_encoder_
-    assert_array_equal(*(each.predict_proba(graph.nodes) for each in (model, fit(None, graph))))
+    assert_array_equal(*(m.predict_proba(graph.nodes) for m in (model, fit(None, graph))))
     model.predict(Graph([], ["topic1 is new"]).nodes, {})
     assert "topic1 is new" not in encoder.texts
 
@@ -52,9 +52,9 @@ def test_a_large_graph_chooses_on_a_sample(monkeypatch):
 
 def test_a_blank_text_is_no_evidence():
     graph = Graph([], [*TEXTS, None, " "])
-    found = fit(WordEncoder(SYNONYMS), graph, max_error=0.2).assess(graph.nodes[60:])
-    assert found.reasons[-2:].tolist() == ["no_evidence"] * 2
-    assert "no_evidence" not in found.reasons[:-2].tolist()
+    assessment = fit(WordEncoder(SYNONYMS), graph, max_error=0.2).assess(graph.nodes[60:])
+    assert assessment.reasons[-2:].tolist() == ["no_evidence"] * 2
+    assert "no_evidence" not in assessment.reasons[:-2].tolist()
 
 
 def test_a_graph_without_text_is_refused():
@@ -71,8 +71,8 @@ def test_a_saved_model_takes_its_object_again(tmp_path):
     model.save(path := tmp_path / "model")
     loaded = cautious.load(path, encoder=WordEncoder(SYNONYMS))
     assert loaded.uses_encoder_ and loaded.uses_links_
-    for twin in loaded, pickle.loads(pickle.dumps(model)):
-        assert_allclose(twin.predict_proba(other, {}), expected)
+    for restored in loaded, pickle.loads(pickle.dumps(model)):
+        assert_allclose(restored.predict_proba(other, {}), expected)
     with pytest.raises(ValueError, match="was a Python object"):
         cautious.load(path).predict(other, {})
     with pytest.raises(ValueError, match="other weights"):

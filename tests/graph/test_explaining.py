@@ -22,11 +22,14 @@ def test_it_names_values_neighbours_labels_and_shared_values():
     )
     model = NodeClassifier(random_state=0).fit(graph.nodes[:2000], y[:2000])
     why = model.explain(graph.select(["u3999"]), top=100)
-    own = {reason.name: reason for reason in of_kind(why, "attribute")}
-    assert why.label == "fraud" and own["email"].text == "email = throwaway"
-    assert own["email"].weight == why.attributes["email=throwaway"] > 0
-    assert own["opened"].value == table.opened[3999] and type(own["opened"].value) is datetime
-    assert own["opened"].text == f"opened = {table.opened[3999].date()}"
+    attributes = {reason.name: reason for reason in of_kind(why, "attribute")}
+    assert why.label == "fraud" and attributes["email"].text == "email = throwaway"
+    assert attributes["email"].weight == why.attributes["email=throwaway"] > 0
+    assert (
+        attributes["opened"].value == table.opened[3999]
+        and type(attributes["opened"].value) is datetime
+    )
+    assert attributes["opened"].text == f"opened = {table.opened[3999].date()}"
 
     ring = [reason for reason in of_kind(why, "neighbor") if reason.link_type == "device"]
     assert {r.name for r in ring} == {f"u{i}" for i in table.index[table.device == "d-1"][:-1]}
@@ -34,7 +37,9 @@ def test_it_names_values_neighbours_labels_and_shared_values():
         assert reason.is_known == (int(reason.name[1:]) < 2000) and reason.value == "d-1"
         status = "known fraud," if reason.is_known else f"guessed {reason.label} ("
         assert f"is {status}" in reason.text and "shares device = d-1" in reason.text
-    assert own["amount"].text == "amount is blank" and all(r.weight > 0 for r in ring if r.is_known)
+    assert attributes["amount"].text == "amount is blank" and all(
+        r.weight > 0 for r in ring if r.is_known
+    )
     assert str(why).splitlines()[1].endswith(why.evidence[0].text)
     assert b"u3999" not in pickle.dumps(model)  # what it keeps of the graph is left out
 
@@ -43,15 +48,17 @@ def test_it_covers_what_only_the_trees_know():
     links, X, y = thresholds()
     graph = Graph(links, pd.DataFrame(X, columns=["age", "risk", "noise"]), directed=False)
     model = NodeClassifier(random_state=0).fit(graph.nodes[:1000], y[:1000])
-    found = []
+    strongest = []
     for node in np.unique(links[links >= 1000])[:40]:
         why, near = model.explain(graph.nodes[node]), links[:, ::-1][links == node]
         first = of_kind(why, "neighborhood")[0]
-        found.append((max(why.attributes, key=lambda name: abs(why.attributes[name])), first.name))
+        strongest.append(
+            (max(why.attributes, key=lambda name: abs(why.attributes[name])), first.name)
+        )
         if first.text.startswith("the highest risk among its neighbours"):
             assert first.value == X[near[near != node], 1].max()
-            found[-1] += ("highest",)
-    assert found.count(("age", "risk", "highest")) > 20
+            strongest[-1] += ("highest",)
+    assert strongest.count(("age", "risk", "highest")) > 20
 
 
 @pytest.mark.parametrize("flip", [False, True])

@@ -25,7 +25,7 @@ class SlowLogistic(SlowModel):
     def fit(self):
         y = list(self.known.values())
         shares = [[self.shares(v, d, self.known) for v in self.known] for d in (0, 1)]
-        self.means = [np.mean(list(filter(None, own)), axis=0) for own in shares]
+        self.means = [np.mean(list(filter(None, of_direction)), axis=0) for of_direction in shares]
         self.alone = LogisticRegression().fit(self.flags[: len(y)], y)
         self.linked = LogisticRegression().fit([self.row(v, self.known) for v in self.known], y)
         return self

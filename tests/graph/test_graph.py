@@ -127,7 +127,7 @@ def test_ids_come_in_order_of_first_appearance_and_keep_their_type():
     assert Graph(np.array([big], np.uint64), ids=big).select(big[1:]).rows.tolist() == [1]
 
 
-def test_links_to_strangers_are_dropped_with_one_warning():
+def test_links_to_unknown_ids_are_dropped_with_one_warning():
     links = {"a": [("x", "y"), ("x", "ghost")], "b": [("spook", "y")]}
     with pytest.warns(UserWarning, match="dropped 2 links .* first is 'ghost'") as caught:
         graph = Graph(links, ids=["x", "y"])

@@ -130,12 +130,12 @@ def test_the_papers_models_read_keys(model, tmp_path):
     assert cautious.load(tmp_path / "model").score(graph.nodes[1::2], y[1::2]) == 1
 
 
-def assert_is_row(found, graph, row):
-    own = graph._attributes
-    assert found.names == own.names
-    np.testing.assert_array_equal(found.numbers.toarray(), own.numbers[[row]].toarray())
-    assert {name: (c.kind, *c.values) for name, c in found.others.items()} == {
-        name: (c.kind, c.values[row]) for name, c in own.others.items()
+def assert_is_row(attributes, graph, row):
+    expected = graph._attributes
+    assert attributes.names == expected.names
+    np.testing.assert_array_equal(attributes.numbers.toarray(), expected.numbers[[row]].toarray())
+    assert {name: (c.kind, *c.values) for name, c in attributes.others.items()} == {
+        name: (c.kind, c.values[row]) for name, c in expected.others.items()
     }
 
 
@@ -176,9 +176,9 @@ def test_a_new_row_of_a_matrix_a_text_or_nothing():
 
 def test_a_new_column_is_ignored_with_a_warning():
     with pytest.warns(UserWarning, match="ignoring the columns 'label', 'seen'") as caught:
-        found = read_row(table_graph(), {**ROWS[0], "label": 1, "seen": datetime(2025, 1, 1)})
+        attributes = read_row(table_graph(), {**ROWS[0], "label": 1, "seen": datetime(2025, 1, 1)})
     assert len(caught) == 1
-    assert_is_row(found, table_graph(), 0)
+    assert_is_row(attributes, table_graph(), 0)
 
 
 @pytest.mark.parametrize(

@@ -28,12 +28,12 @@ class SlowKNN(SlowModel):
     def __call__(self, node, labels):
         distances = np.array([float(sum(self.flags[node] != self.flags[v])) for v in self.known])
         for direction in range(0 if labels is None else len(self.directions)):
-            own = self.shares(node, direction, labels)
+            node_shares = self.shares(node, direction, labels)
             theirs = [self.shares(v, direction, self.known) for v in self.known]
             if not (pool := list(filter(None, theirs))):
                 continue
             for v, other in enumerate(theirs):
-                pairs = ([own], [other] if other else pool) if own else (pool, pool)
+                pairs = ([node_shares], [other] if other else pool) if node_shares else (pool, pool)
                 distances[v] += cdist(*pairs, "cityblock").mean()
         return vote(distances, list(self.known.values()), self.k)
 

@@ -24,15 +24,15 @@ class Case:
         self.model.fit(self.graph.nodes[:known], y[:known])
 
     def up_to(self, n):
-        links = {name: own[own.max(axis=1) < n] for name, own in self.links.items()}
+        links = {name: pairs[pairs.max(axis=1) < n] for name, pairs in self.links.items()}
         features = None if self.X is None else self.X[:n]
         return Graph(links, features, ids=np.arange(n), directed=self.directed)
 
     def arrival(self, node):
         def ends(side):
             return {
-                name: own[(own[:, side] == node) & (own[:, 1 - side] < node), 1 - side]
-                for name, own in self.links.items()
+                name: pairs[(pairs[:, side] == node) & (pairs[:, 1 - side] < node), 1 - side]
+                for name, pairs in self.links.items()
             }
 
         features = None if self.X is None else self.X[[node]]
@@ -56,7 +56,7 @@ CASES = {
     "no features": lambda: Case(planted(n=1500)[0], None, planted(n=1500)[2]),
     "no links": lambda: Case(np.zeros((0, 2), int), *planted(n=1500)[1:]),
     "trees": lambda: Case(*thresholds()),
-    "beliefs": lambda: Case(*shuffled(*mines())),
+    "messages": lambda: Case(*shuffled(*mines())),
 }
 
 
@@ -70,7 +70,7 @@ def test_nodes_added_in_turn_get_the_whole_graphs_probabilities(name):
             gaps.append(abs(scorer.decide(**case.arrival(node)).scores - whole).max())
         known[node] = case.y[node] if node % 2 else None
         scorer.add(node, label=known[node], **case.arrival(node))
-    assert np.mean(gaps) < (0.05 if name == "beliefs" else 0.02) and np.median(gaps) < 0.01
+    assert np.mean(gaps) < (0.05 if name == "messages" else 0.02) and np.median(gaps) < 0.01
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +135,9 @@ def test_it_holds_the_targets_even_for_nodes_without_links(share, are_linked):
     model.max_error = 0.05
     ends = (links[:, ::-1][links == node] if are_linked else [] for node in range(2500, 3000))
     decisions = list(map(scorer.decide, X[2500:], ends))
-    wrong = [d.label != own for d, own in zip(decisions, y[2500:], strict=True) if not d.abstain]
+    wrong = [
+        d.label != truth for d, truth in zip(decisions, y[2500:], strict=True) if not d.abstain
+    ]
     assert sum(wrong) <= 0.07 * len(wrong) + 1 and len(wrong) >= 250 * are_linked
     assert all((d.reason is not None) == d.abstain == d.ask for d in decisions)
 
@@ -157,8 +159,8 @@ def test_bad_arrivals_are_refused_and_leave_no_trace():
             scorer.add(**{"id": "new", **good} | change)
     assert scorer.decide(**good) == before
     with pytest.warns(UserWarning, match="dropped 1 link .* 'new'"):
-        stranger = {"cites": [*good["links"]["cites"], "new"]}
-        assert scorer.decide(**good | {"links": good["links"] | stranger}) == before
+        unknown_end = {"cites": [*good["links"]["cites"], "new"]}
+        assert scorer.decide(**good | {"links": good["links"] | unknown_end}) == before
     with pytest.raises(ValueError, match="takes a Graph"):
         case.model.scorer(case.graph.nodes)
     with pytest.raises(ValueError, match="say which labels are known"):

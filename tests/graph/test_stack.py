@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 
 from cautious import Graph
 from cautious._nodes.features import Basis
-from cautious._nodes.folds import Runs
+from cautious._nodes.folds import Folds
 from cautious._nodes.ridge import Scatter, fit_dense, fit_sparse
 from cautious._nodes.stack import LinkModel
 from cautious._nodes.training import Settings, train
@@ -17,37 +17,37 @@ from .examples import planted
 RNG = np.random.default_rng(0)
 
 
-def test_spreading_is_its_dense_definition():
+def test_propagation_is_its_dense_definition():
     A = np.triu(RNG.random((12, 12)) * (RNG.random((12, 12)) < 0.3), 1)
     A[:, -1] = 0
     graph, A = Graph(sparse.csr_array(A)), A + A.T
-    spreader = LinkModel(graph._channels, [1, 1], {None: 1})(graph)
+    propagator = LinkModel(graph._channels, [1, 1], {None: 1})(graph)
     values = RNG.random((12, 3), np.float32)
     M = A / np.maximum(A.sum(axis=1, keepdims=True), 1e-9)
     S = (A + np.eye(12)) / np.sqrt(np.outer(A.sum(axis=1) + 1, A.sum(axis=1) + 1))
     diffused = values
     for _ in range(10):
         diffused = 0.9 * S @ diffused + 0.1 * values
-    np.testing.assert_allclose(spreader.diffuse(values), diffused, atol=1e-5)
+    np.testing.assert_allclose(propagator.diffuse(values), diffused, atol=1e-5)
     np.testing.assert_allclose(
-        spreader.two_hops(values), M @ M * (1 - np.eye(12)) @ values, atol=1e-5
+        propagator.two_hops(values), M @ M * (1 - np.eye(12)) @ values, atol=1e-5
     )
 
 
 @pytest.mark.parametrize("n_known", [15, 200])
-def test_each_run_is_a_ridge_regression_on_its_own_labels(n_known):
+def test_each_fold_is_a_ridge_regression_on_its_own_labels(n_known):
     X = (RNG.random((300, 30)) * (RNG.random((300, 30)) < 0.3)).astype(np.float32)
     labels = np.where(np.arange(300) < n_known, np.arange(300) % 3, -1)
-    runs = Runs.folded(labels, 3, RNG)
+    folds = Folds.stratified(labels, 3, RNG)
     dense, iterative = (
-        fit_dense(Scatter(X, runs), 2)(X),
-        fit_sparse(sparse.csr_array(X[:n_known]), runs, 2)(X),
+        fit_dense(Scatter(X, folds), 2)(X),
+        fit_sparse(sparse.csr_array(X[:n_known]), folds, 2)(X),
     )
     mean, alpha = X[:n_known].mean(axis=0), 2 * X[:n_known].var(axis=0).sum()
-    for run, shown in enumerate(runs.visible.T):
-        targets = runs.one_hot[shown] - runs.one_hot[shown].mean(axis=0)
-        peer = Ridge(alpha, fit_intercept=False).fit(X[:n_known][shown] - mean, targets)
-        np.testing.assert_allclose(dense[:, run], peer.predict(X - mean), atol=1e-3)
+    for fold, visible in enumerate(folds.visible.T):
+        targets = folds.one_hot[visible] - folds.one_hot[visible].mean(axis=0)
+        peer = Ridge(alpha, fit_intercept=False).fit(X[:n_known][visible] - mean, targets)
+        np.testing.assert_allclose(dense[:, fold], peer.predict(X - mean), atol=1e-3)
     np.testing.assert_allclose(iterative, dense, atol=0.05)
 
 
@@ -63,5 +63,5 @@ def test_held_out_scores_do_not_see_their_own_labels(n_known):
     links, _, _ = planted(n=2000)
     labels = np.where(np.arange(2000) < n_known, RNG.integers(2, size=2000), -1).astype(np.int32)
     trained = train(Graph(links, RNG.random((2000, 500)) < 0.05), labels, 2, Settings(seed=0))
-    for outcome in (trained.alone, trained.linked):
-        assert np.mean(outcome.held_out.argmax(axis=1) == trained.held_labels) < 0.58
+    for candidate in (trained.alone, trained.linked):
+        assert np.mean(candidate.held_out.argmax(axis=1) == trained.folds.held_labels) < 0.58

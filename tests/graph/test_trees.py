@@ -1,4 +1,4 @@
-"""Boosted trees, beliefs, keys and positives alone, in NodeClassifier."""
+"""Boosted trees, messages, keys and PU learning, in NodeClassifier."""
 
 import logging
 import multiprocessing
@@ -40,7 +40,7 @@ def test_the_arrays_predict_as_scikit_learn_does(n_classes):
 
     signs = rng.normal(size=(600, n_classes))
     at_roots = np.bincount(forest.classes, forest.values[forest.roots])
-    credited = trees.credits(forest, X, signs).sum(axis=1)
+    credited = trees.contributions(forest, X, signs).sum(axis=1)
     np.testing.assert_allclose(credited, ((scores - at_roots) * signs).sum(axis=1), atol=1e-4)
 
 
@@ -98,8 +98,8 @@ def test_trees_survive_saving_and_give_a_copy_of_the_graph_the_same(fitted, tmp_
     links, X, _ = thresholds()
     grown = Graph(links, np.r_[X, X[:1]], directed=False)
     for other in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
-        found = other.predict_proba(grown.nodes[:-1], model.known_)
-        assert np.quantile(abs(found - model.predict_proba(graph.nodes)), 0.99) < 1e-4
+        probabilities = other.predict_proba(grown.nodes[:-1], model.known_)
+        assert np.quantile(abs(probabilities - model.predict_proba(graph.nodes)), 0.99) < 1e-4
 
 
 @pytest.mark.parametrize("field", ["columns", "children", "roots", "classes", "depths"])
@@ -147,11 +147,11 @@ def test_a_neighbours_count_is_explained_away_by_its_other_neighbours():
     assert roc_auc_score(y[~known], model.predict_proba(graph.nodes[~known])[:, 1]) > 0.97
 
 
-def test_a_key_spreads_as_its_cliques_would():
+def test_a_key_propagates_as_its_cliques_would():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"a": rng.integers(12, size=30), "b": rng.choice([1, 2, None], 30)})
     graph = Graph.from_table(table, keys=["a", "b"], links=[(0, 1), (1, 7)], directed=False)
-    spreader = LinkModel(graph._channels, [1, 1, 1], {None: 0.5, "a": 1, "b": 0.3})(graph)
+    propagator = LinkModel(graph._channels, [1, 1, 1], {None: 0.5, "a": 1, "b": 0.3})(graph)
     A = np.zeros((30, 30))
     A[[0, 1, 1, 7], [1, 0, 7, 1]] = 0.5
     for name, strength in ("a", 1), ("b", 0.3):
@@ -160,26 +160,26 @@ def test_a_key_spreads_as_its_cliques_would():
         A += strength * same * (1 - np.eye(30)) * 3 / ((sizes + 1) * (1 + sizes / 100))
     values, degrees = rng.random((30, 3), np.float32), A.sum(axis=1)
     expected = A @ values / np.maximum(degrees, 1e-9)[:, None]
-    np.testing.assert_allclose(spreader.mean(values), expected, atol=1e-5)
+    np.testing.assert_allclose(propagator.mean(values), expected, atol=1e-5)
     S, diffused = (A + np.eye(30)) / np.sqrt(np.outer(degrees + 1, degrees + 1)), values
     for _ in range(10):
         diffused = 0.9 * S @ diffused + 0.1 * values
-    np.testing.assert_allclose(spreader.diffuse(values), diffused, atol=1e-5)
+    np.testing.assert_allclose(propagator.diffuse(values), diffused, atol=1e-5)
 
 
 def precision(table, keys, y):
     graph = Graph.from_table(table, keys=keys)
     model = NodeClassifier(random_state=0).fit(graph.nodes[:2000], y[:2000])
-    found = model.predict_proba(graph.nodes[2000:])[:, 0]
-    return average_precision_score(y[2000:] == "fraud", found), model.link_weights_
+    probabilities = model.predict_proba(graph.nodes[2000:])[:, 0]
+    return average_precision_score(y[2000:] == "fraud", probabilities), model.link_weights_
 
 
 def test_keys_find_rings_and_useless_ones_weigh_nothing():
     table, y = accounts()
     alone, _ = precision(table.drop(columns=list(KEYS)), (), y)
     useless = {"all": "x", "none": range(len(y)), "any": np.arange(len(y)) % 701}
-    found, weights = precision(table.assign(**useless), [*KEYS, *useless], y)
-    assert found > alone + 0.3 and found > precision(table, KEYS, y)[0] - 0.03
+    with_keys, weights = precision(table.assign(**useless), [*KEYS, *useless], y)
+    assert with_keys > alone + 0.3 and with_keys > precision(table, KEYS, y)[0] - 0.03
     assert weights["device"] == 1 and max(weights[name] for name in useless) < 0.05
 
 
@@ -203,23 +203,26 @@ def from_positives():
 def test_positives_alone_rank_and_label_the_others(from_positives, tmp_path):
     model, graph, nodes, y = from_positives
     assert model.classes_.tolist() == ["fraud", "ok"] and set(model.known_.values()) == {"fraud"}
-    chances, guesses = model.predict_proba(nodes)[:, 0], model.predict(nodes)
+    chances, predicted = model.predict_proba(nodes)[:, 0], model.predict(nodes)
     assert average_precision_score(y == "fraud", chances) > 0.55
-    assert np.mean(guesses[y == "fraud"] == "fraud") > 0.4 and np.mean(guesses == y) > 0.97
+    assert np.mean(predicted[y == "fraud"] == "fraud") > 0.4 and np.mean(predicted == y) > 0.97
     model.save(tmp_path / "model")
     more = {int(nodes.ids[y == "fraud"][0]): "fraud"}
-    found = load(tmp_path / "model").predict_proba(nodes, more)[:, 0]
-    assert 0 < np.mean(abs(found - chances)) < 0.002
+    probabilities = load(tmp_path / "model").predict_proba(nodes, more)[:, 0]
+    assert 0 < np.mean(abs(probabilities - chances)) < 0.002
     assert model.scorer(graph).decide({"amount": 30.0}).label == "ok"
 
 
 def test_targets_hold_from_positives_alone(from_positives):
     model, _, nodes, y = pickle.loads(pickle.dumps(from_positives))
-    found = model.set_params(max_miss={"fraud": 0.25}).assess(nodes)
-    assert np.mean((~found.abstained & (found.labels == "ok"))[y == "fraud"]) < 0.35
-    assert found.abstained.mean() < 0.2
-    found = model.set_params(max_miss=None, max_error=0.02).assess(nodes)
-    assert np.mean((found.labels != y)[~found.abstained]) < 0.02 and found.abstained.mean() < 0.6
+    assessment = model.set_params(max_miss={"fraud": 0.25}).assess(nodes)
+    assert np.mean((~assessment.abstained & (assessment.labels == "ok"))[y == "fraud"]) < 0.35
+    assert assessment.abstained.mean() < 0.2
+    assessment = model.set_params(max_miss=None, max_error=0.02).assess(nodes)
+    assert (
+        np.mean((assessment.labels != y)[~assessment.abstained]) < 0.02
+        and assessment.abstained.mean() < 0.6
+    )
 
 
 @pytest.mark.parametrize(

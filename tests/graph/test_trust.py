@@ -34,18 +34,20 @@ def fit(graph, y, known, **targets):
     return NodeClassifier(random_state=0, **targets).fit(graph.nodes[known], y[known])
 
 
-def error(found, y):
-    return np.sum((found.labels != y) & ~found.abstained) / max(np.sum(~found.abstained), 1)
+def error(assessment, y):
+    return np.sum((assessment.labels != y) & ~assessment.abstained) / max(
+        np.sum(~assessment.abstained), 1
+    )
 
 
 @pytest.fixture(scope="module")
 def fits():
-    runs = []
+    results = []
     for seed in range(20):
         links, points, y = world(seed)
         graph = Graph(links, points, directed=False)
-        runs.append((fit(graph, y, slice(900)), graph.nodes[900:], y[900:]))
-    return runs
+        results.append((fit(graph, y, slice(900)), graph.nodes[900:], y[900:]))
+    return results
 
 
 def assessed(fits, **targets):
@@ -55,16 +57,16 @@ def assessed(fits, **targets):
 
 def test_max_error_holds_on_average_and_with_assurance_in_nine_fits_of_ten(fits):
     plain, assured = (assessed(fits, max_error=0.1, assurance=a) for a in (None, 0.9))
-    assert 0.08 < np.mean([error(*run) for run in plain]) < 0.105
-    assert sum(error(*run) > 0.1 for run in assured) <= 3
-    assert np.mean([~found.abstained for found, _ in assured]) > 0.25
+    assert 0.08 < np.mean([error(*result) for result in plain]) < 0.105
+    assert sum(error(*result) > 0.1 for result in assured) <= 3
+    assert np.mean([~assessment.abstained for assessment, _ in assured]) > 0.25
 
 
 def test_targets_for_a_class_hold_together_and_change_no_label(fits):
-    runs = assessed(fits, max_class_error={0: 0.1}, max_miss={2: 0.1})
-    labels = np.concatenate([found.labels for found, _ in runs])
-    reasons = np.concatenate([found.reasons for found, _ in runs])
-    y, answered = np.concatenate([y for _, y in runs]), np.equal(reasons, None)
+    results = assessed(fits, max_class_error={0: 0.1}, max_miss={2: 0.1})
+    labels = np.concatenate([assessment.labels for assessment, _ in results])
+    reasons = np.concatenate([assessment.reasons for assessment, _ in results])
+    y, answered = np.concatenate([y for _, y in results]), np.equal(reasons, None)
     assert np.mean(y[answered & (labels == 0)] != 0) < 0.105
     assert np.mean((answered & (labels != 2))[y == 2]) < 0.105
     assert answered.mean() > 0.3 and "class_target" in reasons
@@ -73,8 +75,12 @@ def test_targets_for_a_class_hold_together_and_change_no_label(fits):
 
 def test_shortlists_hold_the_truth(fits):
     assessed(fits)
-    lists = [(own, k) for m, nodes, y in fits for own, k in zip(m.shortlist(nodes), y, strict=True)]
-    assert 0.94 < np.mean([k in own for own, k in lists]) < 0.965
+    lists = [
+        (shortlist, k)
+        for m, nodes, y in fits
+        for shortlist, k in zip(m.shortlist(nodes), y, strict=True)
+    ]
+    assert 0.94 < np.mean([k in shortlist for shortlist, k in lists]) < 0.965
     model, nodes, _ = fits[0]
     assert model.shortlist(nodes.graph.nodes[:2]) == [[model.known_[0]], [model.known_[1]]]
 
@@ -85,18 +91,18 @@ def test_the_target_holds_where_the_easy_nodes_are_not_asked_about(fits):
     for model, nodes, y in fits:
         is_hard = model.predict_proba(nodes).max(axis=1) < 0.9
         with warnings.catch_warnings(action="ignore"):
-            found = model.assess(nodes[is_hard])
-        wrong += (found.labels != y[is_hard])[~found.abstained].tolist()
+            assessment = model.assess(nodes[is_hard])
+        wrong += (assessment.labels != y[is_hard])[~assessment.abstained].tolist()
     assert np.sum(wrong) <= 0.17 * len(wrong)
 
 
 def test_one_pass_and_the_traffic_is_distinct_unlabelled_nodes(fits):
-    (found, _), (model, nodes, _) = assessed(fits[:1], max_error=0.1)[0], fits[0]
+    (assessment, _), (model, nodes, _) = assessed(fits[:1], max_error=0.1)[0], fits[0]
     graph = nodes.graph
-    np.testing.assert_array_equal(found.probabilities, model.predict_proba(nodes))
+    np.testing.assert_array_equal(assessment.probabilities, model.predict_proba(nodes))
     again = model.assess(graph.nodes[np.r_[:N, [900] * 500]])
-    assert again.reasons[:N].tolist() == [None] * 900 + found.reasons.tolist()
-    assert model.assess(nodes[:10]).reasons.tolist() == found.reasons[:10].tolist()
+    assert again.reasons[:N].tolist() == [None] * 900 + assessment.reasons.tolist()
+    assert model.assess(nodes[:10]).reasons.tolist() == assessment.reasons[:10].tolist()
     assert len(model.assess(nodes[:0])) == 0
     with patch.object(Stack, "views", autospec=True, side_effect=Stack.views) as spy:
         model.assess(nodes, {900: 0})
@@ -104,10 +110,13 @@ def test_one_pass_and_the_traffic_is_distinct_unlabelled_nodes(fits):
 
 
 def test_targets_survive_saving_and_name_only_classes(fits, tmp_path):
-    (found, _), (model, nodes, y) = assessed(fits[:1], max_miss={2: 0.2}, max_error=0.1)[0], fits[0]
+    (assessment, _), (model, nodes, y) = (
+        assessed(fits[:1], max_miss={2: 0.2}, max_error=0.1)[0],
+        fits[0],
+    )
     model.save(tmp_path / "model")
     loaded = cautious.load(tmp_path / "model")
-    assert loaded.assess(nodes).reasons.tolist() == found.reasons.tolist()
+    assert loaded.assess(nodes).reasons.tolist() == assessment.reasons.tolist()
     assert loaded._held_out().precisions == model._held_out().precisions
     with pytest.raises(ValueError, match="max_miss names 'fraud'"):
         loaded.set_params(max_miss={"fraud": 0.1}).assess(nodes)
@@ -121,8 +130,8 @@ def test_a_model_of_format_1_takes_every_target():
     assert not model.abstains(nodes).all() and model._held_out().precisions == {}
     assert len(model.shortlist(nodes, 0.8)) == 30
     with pytest.warns(UserWarning, match="too few labels of 'red'"):
-        found = model.set_params(max_miss={"red": 0.01}).assess(nodes)
-    assert found.abstained[found.labels != "red"].all()
+        assessment = model.set_params(max_miss={"red": 0.01}).assess(nodes)
+    assert assessment.abstained[assessment.labels != "red"].all()
 
 
 def test_nodes_with_nothing_to_go_on():
@@ -146,24 +155,24 @@ def test_labels_on_the_best_or_least_linked_alone_bring_a_warning(sign):
 
 
 @pytest.mark.filterwarnings("ignore:the labelled nodes are unlike")
-def test_labels_that_lean_to_the_best_linked_are_weighed():
+def test_labels_that_lean_to_the_best_linked_are_reweighted():
     errors = []
     for seed in range(10):
         links, points, y = world(seed, inside=0.6)
         chance = np.clip(np.bincount(links.ravel(), minlength=N) / 12, 0.1, 0.9)
         is_known = np.random.default_rng(seed + 100).random(N) < chance
         graph = Graph(links, points, directed=False)
-        found = fit(graph, y, is_known, max_error=0.1).assess(graph.nodes[~is_known])
-        errors.append(error(found, y[~is_known]))
+        assessment = fit(graph, y, is_known, max_error=0.1).assess(graph.nodes[~is_known])
+        errors.append(error(assessment, y[~is_known]))
     assert 0.07 < np.mean(errors) < 0.11
 
 
 def test_weights_match_the_traffic_only_beyond_chance():
-    checked, alike, shifted = np.random.default_rng(0).normal(size=(3, 3000, 2))
-    assert (balancing_weights(checked, alike) == 1).all()
-    weights = balancing_weights(checked, shifted + np.array([0.6, 0]))
-    np.testing.assert_allclose(np.average(checked, 0, weights), [0.6, 0], atol=0.07)
-    weights = balancing_weights(checked, shifted + 9)
+    sampled, alike, shifted = np.random.default_rng(0).normal(size=(3, 3000, 2))
+    assert (balancing_weights(sampled, alike) == 1).all()
+    weights = balancing_weights(sampled, shifted + np.array([0.6, 0]))
+    np.testing.assert_allclose(np.average(sampled, 0, weights), [0.6, 0], atol=0.07)
+    weights = balancing_weights(sampled, shifted + 9)
     assert weights.sum() ** 2 / (weights @ weights) >= 600
 
 
@@ -187,11 +196,11 @@ def test_a_class_that_was_never_labelled():
         words = topic_counts(rng, y, 60, np.full(1500, 15), 0.4)
         graph = Graph(mixed_links(rng, y, 4500, 0.7), words, directed=False)
         model = fit(graph, y, np.flatnonzero(y[:700] > 0), max_error=0.05)
-        with warnings.catch_warnings(action="ignore"):  # strangers have few labelled neighbours
-            found = model.assess(graph.nodes[700:])
-        errors.append(error(found, y[700:]))
-        coverage.append(np.mean(~found.abstained[y[700:] > 0]))
-        reasons += found.reasons[y[700:] == 0].tolist()
+        with warnings.catch_warnings(action="ignore"):  # an unseen class has few labels around
+            assessment = model.assess(graph.nodes[700:])
+        errors.append(error(assessment, y[700:]))
+        coverage.append(np.mean(~assessment.abstained[y[700:] > 0]))
+        reasons += assessment.reasons[y[700:] == 0].tolist()
     assert np.mean(errors) < 0.065 and np.mean(coverage) > 0.7
     assert reasons.count("unfamiliar") > 0.7 * len(reasons)
 
@@ -204,8 +213,8 @@ def test_near_copies_among_the_labels():
         points = 2 * np.eye(3, 100)[y] + rng.normal(size=(1000, 100))
         rows = np.r_[np.tile(np.arange(200), 4), 200:1000]
         graph = Graph([], points[rows] + rng.normal(0, 0.1, (1600, 100)))
-        found = fit(graph, y[rows], slice(800), max_error=0.2).assess(graph.nodes[800:])
-        wrong += (found.labels != y[200:])[~found.abstained].tolist()
+        assessment = fit(graph, y[rows], slice(800), max_error=0.2).assess(graph.nodes[800:])
+        wrong += (assessment.labels != y[200:])[~assessment.abstained].tolist()
     assert len(wrong) > 400 and np.mean(wrong) < 0.225
 
 
@@ -249,7 +258,7 @@ def test_a_column_that_gives_the_label_away_is_named(kind, model):
     graph = Graph([(0, 1)], pd.DataFrame({"age": rng.random(1000), "refund": leak[kind]}))
     with pytest.warns(UserWarning) as caught:
         model.fit(graph.nodes, y)
-    assert any("the column 'refund' alone" in str(each.message) for each in caught)
+    assert any("the column 'refund' alone" in str(warning.message) for warning in caught)
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer])

@@ -1,1 +1,1 @@
-"""ICC and PGCC, from McDowell, Gupta and Aha, and their base classifiers."""
+"""ICC and PGCC, from McDowell, Gupta and Aha, and the base class of every model of a graph."""

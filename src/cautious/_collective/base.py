@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -14,7 +14,6 @@ from .._features.attributes import AttributeEncoder
 from .._graph.graph import Graph, Nodes, as_nodes
 from .._graph.ids import id_array, warn_if_reordered
 from .._graph.links import Channel
-from .._io.attributes import Attributes
 from .._persistence import schema
 from .._persistence.models import SavedModel
 from .._persistence.schema import State
@@ -32,68 +31,14 @@ from .._utils.messages import warn
 from ..kernels import _checks
 from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s
 from ..kernels._threads import n_threads, over_ranges
+from .leakage import warn_if_leaked
 
-_MAX_ROWS = 4000  # enough to hold dozens of a class of 1%
-_LEAST_CHANGES = 30  # of label, between rows in a random order. Fewer could vanish by chance
-_LEFT = 0.02  # of those changes: a column that is merely good leaves several times more
-_REPEATED = 0.9  # of the rows repeat a value. With rarer values, copies of rows would look pure
-
-
-def warn_if_leaked(y: Any, attributes: Attributes, labels: Int32s) -> None:
-    """`labels` has the class of every node, or -1."""
-    name = getattr(y, "name", None)
-    if isinstance(name, str) and name in (*(attributes.names or ()), *attributes.others):
-        warn(
-            f"y is the column {name!r}, which is among the graph's features too, so the model "
-            "would read its answers there; leave it out of the features"
-        )
-        return
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(labels >= 0))[:_MAX_ROWS]
-    known = labels[rows]
-    if (n_changes := int(np.count_nonzero(np.diff(known)))) < _LEAST_CHANGES:
-        return
-    columns = _columns(attributes, rows)
-    if leaks := [name for name, x, ordered in columns if _tells(x, ordered, known, n_changes)]:
-        warn(
-            f"the column {' and the column '.join(map(repr, leaks[:3]))} alone can tell nearly "
-            "every label; if that is filled in only once the label is known, the model will fail "
-            "on new nodes, so leave it out of the features"
-        )
-
-
-def _columns(attributes: Attributes, rows: Int64s) -> Iterator[tuple[Any, Array, bool]]:
-    """Each named column as numbers, and whether their order means anything."""
-    if attributes.names:
-        numbers = attributes.numbers[rows].tocsc()
-        for place, name in enumerate(attributes.names):
-            values, span = np.zeros(len(rows)), slice(*numbers.indptr[place : place + 2])
-            values[numbers.indices[span]] = np.nan_to_num(numbers.data[span], nan=np.inf)
-            yield name, values, True
-    for name, column in attributes.others.items():
-        if column.kind == "category":
-            index: dict[Any, int] = {}
-            yield (
-                name,
-                np.array([index.setdefault(v, len(index)) for v in column.values[rows]]),
-                False,
-            )
-
-
-def _tells(values: Array, is_ordered: bool, labels: Int32s, n_changes: int) -> bool:
-    """Whether sorting by the column leaves hardly any change of label from one row to the next."""
-    order = np.argsort(values, kind="stable")
-    changes, is_tie = np.diff(labels[order]) != 0, values[order][1:] == values[order][:-1]
-    n_classes = np.count_nonzero(np.bincount(labels))
-    spare = n_changes - n_classes  # some changes must stay, between one class and the next
-    if is_ordered and spare >= _LEAST_CHANGES and changes.sum() - n_classes < _LEFT * spare:
-        return True
-    return bool(is_tie.mean() >= _REPEATED and changes[is_tie].sum() <= _LEFT * n_changes)
-
-
-_BLOCK_CELLS = 2**17
+_BLOCK_CELLS = 2**17  # probabilities that are reordered at once, so that they stay in cache
 
 
 class Inference(Protocol):
+    """What a subclass of `GraphModel` learns: a way to label any graph."""
+
     @property
     def encoder(self) -> AttributeEncoder:
         """How it reads attributes."""
@@ -103,39 +48,39 @@ class Inference(Protocol):
         """The links that it reads."""
 
     def __call__(self, graph: Graph, labels: Int32s, threads: int) -> Floats:
-        """Class probabilities of the nodes labelled -1, in order."""
+        """Return the class probabilities of the nodes labelled -1, in order."""
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
-    """All that `fit` finds, set in one step so that no error or thread sees half of it.
+class FittedGraphModel:
+    """All that `fit` learns, set in one step so that no error or thread sees half of it.
 
     Classes are numbered by the first node that has each, so that their names play no part.
     """
 
-    names: list[Any]
-    fingerprint: str
-    rows: Int64s
-    ids: Array
-    labels: Int32s
-    is_weighted: bool
+    names: list[Any]  # of the classes
+    fingerprint: str  # of the fitted graph
+    rows: Int64s  # the labelled nodes' positions in it
+    ids: Array  # for each of `rows`
+    labels: Int32s  # likewise, as positions in `names`
+    is_weighted: bool  # whether its links had weights
     infer: Inference
 
 
 class GraphModel(ClassifierDefaults, ClassifierMixin, SavedModel):
-    """Validation and labels around one method of inference."""
+    """Checks the input and keeps the labels, around a subclass's method of inference."""
 
     _capabilities = Capabilities(takes="nodes")
-    _fitted: Fitted | None = None
+    _fitted: FittedGraphModel | None = None
     _INFERENCE: schema.Part  # the saved form of what `_train` gives
 
     @abstractmethod
     def _train(self, graph: Graph, labels: Int32s, names: list[Any]) -> Inference:
         """Learn from the nodes whose label is not -1. A label is a position in `names`."""
 
-    def _rest(self) -> tuple[Any, ...]:
-        """The class, if any, that the unlabelled nodes stand for."""
-        return ()
+    def _negative_class(self) -> Any:
+        """Return the class that the unlabelled nodes stand for in PU learning, or None."""
+        return None
 
     def fit(self, nodes: Any, y: Any) -> Self:
         """Learn from labelled nodes, and from the links among them.
@@ -145,37 +90,51 @@ class GraphModel(ClassifierDefaults, ClassifierMixin, SavedModel):
         nodes : Nodes
         y : sequence
             One label for each of `nodes`. None, NaN and ``pd.NA`` mean unlabelled.
+
+        Returns
+        -------
+        self
         """
-        self._threads()
+        self._threads()  # so that a bad n_jobs is refused before any work
         nodes = as_nodes(nodes)
-        graph, given = nodes.graph, read_labels(y, len(nodes))
+        graph = nodes.graph
+        given = read_labels(y, len(nodes))
         if len(given.names) > MAX_CLASSES:
             raise ValueError(f"y has {len(given.names):,} classes; the limit is {MAX_CLASSES:,}")
         warn_if_reordered(y, nodes.ids, "y")
-        codes = given.single()
-        rows, codes = nodes.rows[codes >= 0], codes[codes >= 0]
-        labels = np.full(len(graph.nodes), -1, np.int32)
-        labels[rows] = codes
-        for node in graph._ids.at(rows[labels[rows] != codes][:1]).tolist():
-            raise ValueError(f"node {node!r} is given twice, with different labels")
-        rest = [name for name in self._rest() if given.names and name not in given.names]
-        if self._rest() and given.names == [*self._rest()]:
-            raise ValueError(f"y has only the label {given.names[0]!r}, which is the rest")
-        check_classes([*given.names, *rest])
+        labels = _labels_by_node(nodes, given.single())
+        unlabelled_classes = self._classes_without_labels(given.names)
+        check_classes([*given.names, *unlabelled_classes])
         warn_if_leaked(y, graph._attributes, labels)
 
         rows = np.flatnonzero(labels >= 0)
-        order = np.argsort(np.unique(labels[rows], return_index=True)[1])
-        labels[rows] = np.argsort(order)[labels[rows]]
-        names = [given.names[code] for code in order] + rest
-        infer = self._train(graph, labels, names)
-        ids = graph._ids.at(rows)
-        weighted = any(links.outgoing.weights is not None for links in graph._types.values())
-        self._fitted = Fitted(names, graph._fingerprint, rows, ids, labels[rows], weighted, infer)
+        _, first_rows = np.unique(labels[rows], return_index=True)
+        by_appearance = np.argsort(first_rows)
+        labels[rows] = np.argsort(by_appearance)[labels[rows]]
+        names = [given.names[code] for code in by_appearance] + unlabelled_classes
+        inference = self._train(graph, labels, names)
+        self._fitted = FittedGraphModel(
+            names=names,
+            fingerprint=graph._fingerprint,
+            rows=rows,
+            ids=graph._ids.at(rows),
+            labels=labels[rows],
+            is_weighted=any(links.outgoing.weights is not None for links in graph._types.values()),
+            infer=inference,
+        )
         return self
 
+    def _classes_without_labels(self, given: list[Any]) -> list[Any]:
+        """Return the negative class of PU learning, in a list, if it is not among `given`."""
+        negative = self._negative_class()
+        if negative is None or not given:
+            return []
+        if given == [negative]:
+            raise ValueError(f"y has only the label {given[0]!r}, which is the rest")
+        return [] if negative in given else [negative]
+
     def predict_proba(self, nodes: Any, known: Any = None) -> Floats:
-        """Class probabilities, in the order of `classes_`. A known node has 1 for its own label.
+        """Return each node's class probabilities. A known node has 1 for its own label.
 
         Each call infers every unlabelled node of the graph, so ask for many nodes at once.
 
@@ -185,18 +144,24 @@ class GraphModel(ClassifierDefaults, ClassifierMixin, SavedModel):
         known : mapping from id to label, optional
             On the fitted graph, labels to use beside the training labels. On any other graph it
             is required, and is all that is known: pass ``model.known_``, more, or ``{}``.
+
+        Returns
+        -------
+        array of (nodes, classes)
+            The columns are in the order of `classes_`.
         """
         return node_probabilities(self._require_fitted(), nodes, known, self._threads())
 
     def predict(self, nodes: Any, known: Any = None) -> Array:
-        """The likeliest label of each node. The parameters are those of `predict_proba`."""
-        fitted, nodes = self._require_fitted(), as_nodes(nodes)
+        """Return each node's likeliest label. The parameters are those of `predict_proba`."""
+        fitted = self._require_fitted()
+        nodes = as_nodes(nodes)
         best = np.empty(len(nodes), np.intp)
         _fill(best, lambda block: block.argmax(axis=1), fitted, nodes, known, self._threads())
         return _classes(fitted)[best]
 
     def score(self, nodes: Any, y: Any, sample_weight: Any = None, *, known: Any = None) -> float:
-        """Accuracy over the nodes that `y` labels."""
+        """Return the accuracy over the nodes that `y` labels."""
         nodes = as_nodes(nodes)
         labels = read_labels(y, len(nodes))
         warn_if_reordered(y, nodes.ids, "y")
@@ -236,7 +201,7 @@ class GraphModel(ClassifierDefaults, ClassifierMixin, SavedModel):
         return known_labels(self._require_fitted(), rows.graph, known)[rows.rows] >= 0
 
     def _count_learned(self, rows: Nodes, truth: Labels) -> int:
-        """On another graph, a node can only be told by its id and its label."""
+        # On another graph, a node can only be recognised by its id and its label.
         trained = np.fromiter(map(self.known_.get, rows.ids.tolist()), object)
         is_same = truth.include(truth.code_of(trained))
         differs = ~is_same & (truth.counts > 0) & np.not_equal(trained, np.array(None))
@@ -246,7 +211,8 @@ class GraphModel(ClassifierDefaults, ClassifierMixin, SavedModel):
         return int(is_same.sum())
 
     def _graph_schema(self) -> GraphSchema | None:
-        if (fitted := self._fitted) is None:
+        fitted = self._fitted
+        if fitted is None:
             return None
         encoder = fitted.infer.encoder
         return GraphSchema(
@@ -264,7 +230,7 @@ class GraphModel(ClassifierDefaults, ClassifierMixin, SavedModel):
     def _threads(self) -> int:
         return n_threads(getattr(self, "n_jobs", None))
 
-    def _require_fitted(self) -> Fitted:
+    def _require_fitted(self) -> FittedGraphModel:
         if self._fitted is None:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         return self._fitted
@@ -273,12 +239,26 @@ class GraphModel(ClassifierDefaults, ClassifierMixin, SavedModel):
         return self._fitted is not None
 
 
+def _labels_by_node(nodes: Nodes, codes: Array) -> Int32s:
+    """Return the class of every node of the graph, or -1, given those of `nodes`."""
+    rows = nodes.rows[codes >= 0]
+    codes = codes[codes >= 0]
+    labels = np.full(len(nodes.graph.nodes), -1, np.int32)
+    labels[rows] = codes
+    conflicts = rows[labels[rows] != codes]
+    if len(conflicts):
+        [node] = nodes.graph._ids.at(conflicts[:1]).tolist()
+        raise ValueError(f"node {node!r} is given twice, with different labels")
+    return labels
+
+
 def _schema(inference: schema.Part) -> schema.Part:
+    """Return the saved form of a `FittedGraphModel`, given that of its inference."""
     ids = schema.Part(
         lambda saved, _: id_array(saved, "ids").copy(), lambda ids: id_array(ids.tolist(), "ids")
     )
     return schema.record(
-        Fitted,
+        FittedGraphModel,
         classes=schema.CLASSES.at("names"),
         fingerprint=schema.VALUE,
         rows=schema.array(np.int64, "known", low=0, high=_checks.MAX_INT32),
@@ -289,11 +269,14 @@ def _schema(inference: schema.Part) -> schema.Part:
     )
 
 
-def _classes(fitted: Fitted) -> Array:
+def _classes(fitted: FittedGraphModel) -> Array:
     return label_array(fitted.names)[sorted_order(fitted.names)]
 
 
-def node_probabilities(fitted: Fitted, nodes: Any, known: Any, threads: int = 1) -> Floats:
+def node_probabilities(
+    fitted: FittedGraphModel, nodes: Any, known: Any, threads: int = 1
+) -> Floats:
+    """Return what `predict_proba` does, from a fitted state."""
     nodes = as_nodes(nodes)
     result = np.empty((len(nodes), len(fitted.names)))
     _fill(result, lambda block: block, fitted, nodes, known, threads)
@@ -303,31 +286,39 @@ def node_probabilities(fitted: Fitted, nodes: Any, known: Any, threads: int = 1)
 def _fill(
     result: Array,
     read: Callable[[Floats], Array],
-    fitted: Fitted,
+    fitted: FittedGraphModel,
     nodes: Nodes,
     known: Any,
     threads: int,
 ) -> None:
-    """Read the nodes' probabilities, in the order of `classes_`, in blocks that stay in cache."""
-    labels, rows = known_labels(fitted, nodes.graph, known), nodes.rows
-    n_classes, order = len(fitted.names), sorted_order(fitted.names)
+    """Fill `result` with `read` of the nodes' probabilities, which are in the order of `classes_`.
+
+    It works in blocks, so that `predict` never holds a second array of all the probabilities.
+    """
+    labels = known_labels(fitted, nodes.graph, known)
+    rows = nodes.rows
+    n_classes = len(fitted.names)
+    order = sorted_order(fitted.names)
     if (labels[rows] < 0).any():
-        inferred, position = fitted.infer(nodes.graph, labels, threads), np.cumsum(labels < 0) - 1
+        inferred = fitted.infer(nodes.graph, labels, threads)
+        inferred_row = np.cumsum(labels < 0) - 1
     else:
-        inferred, position = np.zeros((1, n_classes)), np.zeros(len(labels), np.intp)
+        inferred = np.zeros((1, n_classes))
+        inferred_row = np.zeros(len(labels), np.intp)
 
     def fill(start: int, stop: int) -> None:
-        own = rows[start:stop]
-        block, is_known = inferred.take(position[own], axis=0), labels[own] >= 0
-        block[is_known] = labels[own[is_known], None] == np.arange(n_classes)
+        block_rows = rows[start:stop]
+        block = inferred.take(inferred_row[block_rows], axis=0)
+        is_known = labels[block_rows] >= 0
+        block[is_known] = labels[block_rows[is_known], None] == np.arange(n_classes)
         result[start:stop] = read(block.take(order, axis=1))
 
     with over_ranges(threads) as run:
         run(fill, len(rows), _BLOCK_CELLS // n_classes)
 
 
-def known_labels(fitted: Fitted, graph: Graph, known: Any) -> Int32s:
-    """The class of every node of a graph, or -1."""
+def known_labels(fitted: FittedGraphModel, graph: Graph, known: Any) -> Int32s:
+    """Return the class of every node of a graph, or -1. `known` is as for `predict_proba`."""
     labels = np.full(len(graph.nodes), -1, np.int32)
     if graph._fingerprint == fitted.fingerprint:
         labels[fitted.rows] = fitted.labels
@@ -343,11 +334,12 @@ def known_labels(fitted: Fitted, graph: Graph, known: Any) -> Int32s:
     items = list(known.items())
     ids = id_array([node for node, _ in items], "known")
     given = Labels.of_rows([labels_of(label) for _, label in items])
-    index = {name: code for code, name in enumerate(fitted.names)}
+    code_of = {name: code for code, name in enumerate(fitted.names)}
     for name in given.names:
-        if name not in index:
+        if name not in code_of:
             raise ValueError(f"known has the label {name!r}, which the model was not fitted on")
-    codes = np.array([*(index[name] for name in given.names), -1])[given.single()]
+    fitted_codes = [code_of[name] for name in given.names]
+    codes = np.array([*fitted_codes, -1])[given.single()]  # a blank label has the code -1
 
     rows = graph._ids.find(ids)
     if (rows < 0).any():
@@ -357,6 +349,6 @@ def known_labels(fitted: Fitted, graph: Graph, known: Any) -> Int32s:
                 raise ValueError(f"known has the id {node!r}, which is not a node of this graph")
         if (rows < 0).all():
             warn("no id in known is a node of this graph, so no label is known")
-    used = (rows >= 0) & (codes >= 0)
-    labels[rows[used]] = codes[used]
+    is_used = (rows >= 0) & (codes >= 0)
+    labels[rows[is_used]] = codes[is_used]
     return labels

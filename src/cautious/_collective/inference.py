@@ -1,4 +1,9 @@
-"""ICC and PGCC. Steps 1 to 3 of the paper's figures are here, and the loops are in the backend."""
+"""ICC and PGCC. Steps 1 to 3 of the paper's figures are here, and the loops are in the backend.
+
+References
+----------
+McDowell, Gupta and Aha, "Cautious Inference in Collective Classification", 2007.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -28,15 +33,22 @@ from .._utils.messages import warn
 from .._utils.parameters import draw_seed
 from ..kernels import _backend, _checks
 from ..kernels._reference.graph.collective import SMOOTHING
-from ..kernels._structures import Floats, Int32s, Int64s, Links, Profiles
+from ..kernels._structures import Flags, Floats, Int32s, Int64s, Links, Profiles
 from .base import GraphModel, Inference
 from .knn import KNN, TrainedKNN
-from .local_classifier import BaseClassifier, Trained, TrainedForeign, Training
+from .local_classifier import BaseClassifier, LocalModel, TrainedForeign, Training
 from .naive_bayes import NaiveBayes, Terms, TrainedBayes
+
+_SAVED_CLASSIFIERS = {"NaiveBayes": NaiveBayes, "KNN": KNN}
+# The links among labelled nodes are too few to learn from if they are below both of these.
+_FEW_LINKS_PER_CLASS = 5
+_FEW_LINKS_ONE_IN = 5  # of the labelled nodes' links
 
 
 @dataclass(frozen=True)
 class Sweeps:
+    """The settings of ICC's loop."""
+
     n_iter: int
     favor_confident: bool
     favor_train_links: bool
@@ -44,6 +56,8 @@ class Sweeps:
 
 @dataclass(frozen=True)
 class Chain:
+    """The settings of PGCC's Gibbs sampler."""
+
     n_iter: int
     burn_in: int
     seed: int
@@ -55,48 +69,68 @@ class Chain:
 
 @dataclass(frozen=True, eq=False)
 class Collective:
+    """A trained local classifier, and the loop that applies it to a graph."""
+
     channels: list[Channel]
     encoder: AttributeEncoder
-    trained: Trained
+    trained: LocalModel
     absent_as_unknown: bool
     loop: Sweeps | Chain
 
     def __call__(self, graph: Graph, labels: Int32s, threads: int) -> Floats:
-        links, rows, loop = graph._links(self.channels), np.flatnonzero(labels < 0), self.loop
-        zeros = np.stack([degrees(channel, rows) == 0 for channel in links], axis=1)
-        zeros &= not self.absent_as_unknown
-        start = self.trained.prepare(self.encoder(graph._attributes, rows), zeros)  # step 3
-        if isinstance(loop, Sweeps):
-            return _backend.active.icc(links, labels, *start, **vars(loop), threads=threads)
-        tally = _backend.active.gibbs(links, labels, *start, **vars(loop), threads=threads)
-        tally *= (1 - SMOOTHING) / (loop.n_iter - loop.burn_in)
-        tally += SMOOTHING / tally.shape[1]
-        return tally
+        """Return the class probabilities of the nodes labelled -1, in order."""
+        links = graph._links(self.channels)
+        rows = np.flatnonzero(labels < 0)
+        is_absent = np.stack([_degrees(channel, rows) == 0 for channel in links], axis=1)
+        zeros = _zero_shares(is_absent, self.absent_as_unknown)
+        attributes = self.encoder(graph._attributes, rows)
+        bootstrap, classify = self.trained.prepare(attributes, zeros)  # step 3
+
+        loop = self.loop
+        run = _backend.active.icc if isinstance(loop, Sweeps) else _backend.active.gibbs
+        result = run(links, labels, bootstrap, classify, **vars(loop), threads=threads)
+        if isinstance(loop, Chain):  # from counts of draws to smoothed shares
+            result *= (1 - SMOOTHING) / (loop.n_iter - loop.burn_in)
+            result += SMOOTHING / result.shape[1]
+        return result
 
 
-def degrees(links: Links, rows: Int64s) -> Int64s:
+def _degrees(links: Links, rows: Int64s) -> Int64s:
     return links.indptr[rows + 1] - links.indptr[rows]
 
 
-def _collective(**fields: Any) -> Collective:
-    """What compiled code relies on, beyond the shapes."""
-    trained, n_channels = fields["trained"], len(fields["channels"])
+def _zero_shares(is_absent: Flags, absent_as_unknown: bool) -> Flags:
+    """Return where a channel without links gives class shares of zero, and not unknown ones."""
+    return np.zeros_like(is_absent) if absent_as_unknown else is_absent
+
+
+def _checked_collective(**fields: Any) -> Collective:
+    """Build a loaded model, after checking what compiled code relies on beyond the shapes."""
+    trained = fields["trained"]
+    n_channels = len(fields["channels"])
     expect(n_channels, "there is no channel")
     if isinstance(trained, TrainedBayes):
-        rows, bins, n_classes = trained.links.shape
-        expect(rows == n_channels * n_classes and bins in (1, 3), "the link table is misshapen")
+        n_rows, n_bins, n_classes = trained.links.shape
+        expect(n_rows == n_channels * n_classes and n_bins in (1, 3), "the link table is misshapen")
     else:
-        starts, shares, _, of_node, _ = trained.profiles
-        heights = {part.shape[0] for b in trained.blocks for part in (b.values, b.missing)}
-        are_paired = all(b.values.shape == b.missing.shape for b in trained.blocks)
-        are_as_tall = heights | {len(of_node)} == {len(trained.labels)}
-        expect(are_paired and are_as_tall, "a block is misshapen")
-        expect(trained.k <= len(of_node) and len(starts) == n_channels + 1, "k or starts is wrong")
-        expect((of_node < len(shares) + n_channels).all(), "a node has no profile")
-        _checks.offsets(starts, "starts", len(shares))
+        _check_knn(trained, n_channels)
     return Collective(**fields)
 
 
+def _check_knn(trained: TrainedKNN, n_channels: int) -> None:
+    profiles = trained.profiles
+    n_nodes = len(trained.labels)
+    n_profiles = len(profiles.shares)
+    expect(len(profiles.of_node) == n_nodes, "a block is misshapen")
+    for block in trained.blocks:
+        is_paired = block.values.shape == block.missing.shape
+        expect(is_paired and block.values.shape[0] == n_nodes, "a block is misshapen")
+    expect(trained.k <= n_nodes and len(profiles.starts) == n_channels + 1, "k or starts is wrong")
+    expect((profiles.of_node < n_profiles + n_channels).all(), "a node has no profile")
+    _checks.offsets(profiles.starts, "starts", n_profiles)
+
+
+# The saved form of a `Collective`.
 _POSITIVE = schema.checked(_checks.whole_number, 1, _checks.MAX_INT32)
 _TERM = array(np.float64, "classes", "columns")
 _TERMS = record(Terms, linear=_TERM, constant=optional(_TERM), square=optional(_TERM))
@@ -123,7 +157,7 @@ _KNN = schema.kind(
 _SWEEPS = schema.kind(Sweeps, n_iter=_POSITIVE, favor_confident=FLAG, favor_train_links=FLAG)
 _CHAIN = schema.kind(Chain, n_iter=_POSITIVE, burn_in=COUNT, seed=SEED)
 COLLECTIVE = record(
-    _collective,
+    _checked_collective,
     channels=listed(CHANNEL, "channels"),
     encoder=ENCODER,
     trained=schema.one_of(bayes=_BAYES, knn=_KNN),
@@ -132,32 +166,39 @@ COLLECTIVE = record(
 )
 
 
-_SAVED_BASES = {"NaiveBayes": NaiveBayes, "KNN": KNN}
-
-
 class _CollectiveModel(GraphModel):
+    """What ICC and PGCC share: all but the loop."""
+
     _INFERENCE = COLLECTIVE
     classifier: Any
     absent_as_unknown: bool
 
     @abstractmethod
     def _loop(self) -> Sweeps | Chain:
-        """Check the parameters of inference, and fix them."""
+        """Check the parameters of inference, and return them as they are now."""
 
     def _train(self, graph: Graph, labels: Int32s, names: list[Any]) -> Inference:
         absent_as_unknown = _checks.switch(self.absent_as_unknown, "absent_as_unknown")
-        train, loop, n_classes = _trainer(self.classifier), self._loop(), len(names)
-        channels, rows = graph._channels, np.flatnonzero(labels >= 0)
+        train = _trainer(self.classifier)
+        loop = self._loop()
+        n_classes = len(names)
+        channels = graph._channels
         links = graph._links(channels)
-        count = _backend.active.neighbor_counts
-        counts = np.stack([count(channel, labels, n_classes, rows) for channel in links], axis=1)
+        rows = np.flatnonzero(labels >= 0)
+        counts = np.stack(  # step 1
+            [
+                _backend.active.neighbor_counts(channel, labels, n_classes, rows)
+                for channel in links
+            ],
+            axis=1,
+        )
         encoder = AttributeEncoder.of(graph._attributes, rows)
         training = Training(
             blocks=encoder(graph._attributes, rows),
             labels=labels[rows],
             names=names,
             counts=counts,
-            zeros=(counts.sum(axis=2) == 0) & (not absent_as_unknown),
+            zeros=_zero_shares(counts.sum(axis=2) == 0, absent_as_unknown),
             units=np.array([typical_weight(channel) for channel in links]),
         )
         trained = train(training)  # step 2
@@ -165,24 +206,35 @@ class _CollectiveModel(GraphModel):
         return Collective(channels, encoder, trained, absent_as_unknown, loop)
 
     def _dump(self, parameters: State) -> State | None:
-        base = self.classifier
-        trained = getattr(self._fitted and self._fitted.infer, "trained", None)
-        if isinstance(trained, TrainedForeign) or type(base) not in (type(None), NaiveBayes, KNN):
+        classifier = self.classifier
+        inference = self._fitted.infer if self._fitted else None
+        was_foreign = isinstance(getattr(inference, "trained", None), TrainedForeign)
+        is_foreign = classifier is not None and type(classifier) not in _SAVED_CLASSIFIERS.values()
+        if was_foreign or is_foreign:
             raise ValueError(
                 "save stores only NaiveBayes and KNN as a base classifier, since loading another "
                 "would mean running its code; use pickle"
             )
-        parameters["classifier"] = base and {"type": type(base).__name__, **base.get_params()}
+        parameters["classifier"] = None
+        if classifier is not None:
+            parameters["classifier"] = {
+                "type": type(classifier).__name__,
+                **classifier.get_params(),
+            }
         return super()._dump(parameters)
 
     @classmethod
     def _from_parameters(cls, parameters: State) -> Self:
-        base = dict(parameters["classifier"] or {})
-        classifier = _SAVED_BASES[base.pop("type")](**base) if base else None
+        saved = dict(parameters["classifier"] or {})
+        classifier = None
+        if saved:
+            classifier_type = _SAVED_CLASSIFIERS[saved.pop("type")]
+            classifier = classifier_type(**saved)
         return cls(**parameters | {"classifier": classifier})
 
 
-def _trainer(classifier: Any) -> Callable[[Training], Trained]:
+def _trainer(classifier: Any) -> Callable[[Training], LocalModel]:
+    """Return the function that trains a user's `classifier`."""
     if classifier is None:
         classifier = NaiveBayes()
     if isinstance(classifier, BaseClassifier):
@@ -194,14 +246,19 @@ def _trainer(classifier: Any) -> Callable[[Training], Trained]:
 
 
 def _warn_if_few_links(links: Sequence[Links], labels: Int32s, n_classes: int, model: str) -> None:
-    rows, known = np.flatnonzero(labels >= 0), np.minimum(labels, 0)
-    unweighted = [channel._replace(weights=None) for channel in links]
-    ends = sum(_backend.active.neighbor_counts(c, known, 1, rows).sum() for c in unweighted)
-    touching = sum(degrees(channel, rows).sum() for channel in links)
-    has_links = any(len(channel.indices) for channel in links)
-    if has_links and n_classes > 1 and ends / 2 < 5 * n_classes and ends <= touching / 5:
+    if n_classes < 2 or not any(len(channel.indices) for channel in links):
+        return
+    rows = np.flatnonzero(labels >= 0)
+    as_one_class = np.minimum(labels, 0)
+    n_ends = sum(_degrees(channel, rows).sum() for channel in links)
+    n_labelled_ends = sum(
+        _backend.active.neighbor_counts(channel._replace(weights=None), as_one_class, 1, rows).sum()
+        for channel in links
+    )
+    n_links = n_labelled_ends / 2
+    if n_links < _FEW_LINKS_PER_CLASS * n_classes and n_labelled_ends <= n_ends / _FEW_LINKS_ONE_IN:
         warn(
-            f"only {ends / 2:.0f} of the links join two labelled nodes, so {model} can learn "
+            f"only {n_links:.0f} of the links join two labelled nodes, so {model} can learn "
             "little about links; label more nodes, or use NodeClassifier, which needs fewer"
         )
 

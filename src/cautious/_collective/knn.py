@@ -10,7 +10,7 @@ from scipy import sparse
 from .._features.attributes import Block
 from ..kernels import _backend, _checks
 from ..kernels._structures import Classify, Distances, Flags, Floats, Int32s, Profiles
-from .local_classifier import BaseClassifier, Trained, Training, to_shares
+from .local_classifier import BaseClassifier, LocalModel, Training, to_shares
 
 #: Attribute distances are kept between sweeps in this much memory. The rest are recomputed.
 MAX_BYTES = 2**28
@@ -43,37 +43,15 @@ class KNN(BaseClassifier):
     def __init__(self, *, k: int = 11) -> None:
         self.k = k
 
-    def _train(self, training: Training) -> Trained:
+    def _train(self, training: Training) -> LocalModel:
         k = min(_checks.whole_number(self.k, "k", 1), len(training.labels))
         return TrainedKNN(training.blocks, _profiles(training), training.labels, k)
 
 
-def _profiles(training: Training) -> Profiles:
-    shares, known = to_shares(training.counts, training.zeros)
-    distinct, frequencies, expected, starts = [], [], [], [0]
-    of_node = np.empty(known.shape, np.int64)
-    for channel, rows in enumerate(known.T):
-        own = shares[rows, channel]
-        unique, which, counts = np.unique(own, axis=0, return_inverse=True, return_counts=True)
-        of_node[rows, channel] = starts[-1] + which.ravel()
-        starts.append(starts[-1] + len(unique))
-        distinct.append(unique)
-        frequencies.append(counts / max(len(own), 1))
-        expected.append(_mean_distance(own))
-    of_node = np.where(known, of_node, starts[-1] + np.arange(known.shape[1]))
-    profiles = np.concatenate(distinct), np.concatenate(frequencies)
-    return Profiles(np.array(starts, np.int64), *profiles, of_node, np.array(expected))
-
-
-def _mean_distance(shares: Floats) -> float:
-    """Over all pairs of rows. Once sorted, the i-th value is above i and below n - 1 - i others."""
-    n = len(shares)
-    signs = 2 * np.arange(n) - (n - 1)
-    return max(float(2 * (signs @ np.sort(shares, axis=0)).sum() / max(n, 1) ** 2), 0.0)
-
-
 @dataclass(frozen=True, eq=False)
 class TrainedKNN:
+    """A trained `KNN`: the attributes, relational features and labels of the known nodes."""
+
     blocks: list[Block]
     profiles: Profiles
     labels: Int32s
@@ -81,61 +59,120 @@ class TrainedKNN:
 
     def prepare(self, blocks: list[Block], zeros: Flags) -> tuple[Floats, Classify]:
         distances = _attribute_distances(blocks, self.blocks, len(zeros), len(self.labels))
-        arrays = distances, self.profiles, self.labels, zeros
-        classifier = _backend.active.NeighborClassifier(*arrays, self.k, MAX_BYTES)
+        classifier = _backend.active.NeighborClassifier(
+            distances, self.profiles, self.labels, zeros, self.k, MAX_BYTES
+        )
         return classifier.bootstrap(), classifier
 
 
+def _profiles(training: Training) -> Profiles:
+    """Return the distinct class shares in each channel, and which of them each node has."""
+    shares, is_known = to_shares(training.counts, training.zeros)
+    n_channels = is_known.shape[1]
+    starts = [0]
+    distinct = []
+    frequencies = []
+    expected = []
+    of_node = np.empty(is_known.shape, np.int64)
+    for channel, rows in enumerate(is_known.T):
+        known_shares = shares[rows, channel]
+        unique, inverse, counts = np.unique(
+            known_shares, axis=0, return_inverse=True, return_counts=True
+        )
+        of_node[rows, channel] = starts[-1] + inverse.ravel()
+        starts.append(starts[-1] + len(unique))
+        distinct.append(unique)
+        frequencies.append(counts / max(len(known_shares), 1))
+        expected.append(_mean_distance(known_shares))
+    return Profiles(
+        starts=np.array(starts, np.int64),
+        shares=np.concatenate(distinct),
+        frequencies=np.concatenate(frequencies),
+        of_node=np.where(is_known, of_node, starts[-1] + np.arange(n_channels)),
+        expected=np.array(expected),
+    )
+
+
+def _mean_distance(shares: Floats) -> float:
+    """Return the mean L1 distance over all pairs of rows, without listing the pairs.
+
+    In a sorted column of n values, the i-th is above i others and below n - 1 - i.
+    """
+    n = len(shares)
+    multiples = 2 * np.arange(n) - (n - 1)
+    return max(float(2 * (multiples @ np.sort(shares, axis=0)).sum() / max(n, 1) ** 2), 0.0)
+
+
 class _Side(NamedTuple):
-    """One side of offsets + offsets - 2 * products."""
+    """The queries' or the training nodes' part in a distance.
+
+    From query i to training node j, it is the sum of their offsets, less twice the dot product of
+    their values.
+    """
 
     offsets: Floats
     values: sparse.csr_array
 
+    @classmethod
+    def joined(cls, parts: list["_Side"], n_rows: int) -> "_Side":
+        """Return the side whose distances are the sum of those of `parts`, which may be none."""
+        parts = [cls(np.zeros(n_rows), sparse.csr_array((n_rows, 0))), *parts]
+        offsets = np.sum([part.offsets for part in parts], axis=0)
+        return cls(offsets, sparse.hstack([part.values for part in parts], format="csr"))
+
 
 def _attribute_distances(
-    queries: list[Block], trains: list[Block], n_queries: int, n_train: int
+    query_blocks: list[Block], train_blocks: list[Block], n_queries: int, n_train: int
 ) -> Distances:
-    """Attributes as k-NN compares them: each kind on the scale of a flag that differs."""
-    bits = np.zeros((n_queries, 0), np.uint64), np.zeros((n_train, 0), np.uint64)
-    sides = [tuple(_Side(np.zeros(n), sparse.csr_array((n, 0))) for n in (n_queries, n_train))]
-    for query, train in zip(queries, trains, strict=True):
+    """Arrange the attributes for k-NN, with each kind on the scale of a flag that differs."""
+    query_bits = np.zeros((n_queries, 0), np.uint64)
+    train_bits = np.zeros((n_train, 0), np.uint64)
+    sides = []
+    for query, train in zip(query_blocks, train_blocks, strict=True):
         if query.values.shape[1] != train.values.shape[1]:
             raise ValueError("the model is damaged: its attributes do not match its encoder")
         if _can_pack(query) and _can_pack(train):
-            bits = _pack(query.values), _pack(train.values)
+            query_bits = _pack(query.values)
+            train_bits = _pack(train.values)
         elif train.kind == "category":
             sides.append(_mismatch(query, train))
         elif train.kind in ("counts", "text"):
             sides.append(_cosine(query, train))
         else:
             sides.append(_squared_difference(query, train))
-    offsets, values = [], []
-    for parts in zip(*sides, strict=True):
-        offsets.append(np.sum([part.offsets for part in parts], axis=0))
-        values.append(sparse.hstack([part.values for part in parts], format="csr"))
-    return Distances(*bits, offsets[0], offsets[1], values[0], values[1].T.tocsr())
+    query_side = _Side.joined([side for side, _ in sides], n_queries)
+    train_side = _Side.joined([side for _, side in sides], n_train)
+    return Distances(
+        query_bits=query_bits,
+        train_bits=train_bits,
+        query_offsets=query_side.offsets,
+        train_offsets=train_side.offsets,
+        query=query_side.values,
+        train=train_side.values.T.tocsr(),
+    )
 
 
 def _can_pack(block: Block) -> bool:
     n_rows, width = block.values.shape
     is_compact = n_rows * width <= _BITS_PER_ENTRY * (block.values.nnz + n_rows)
-    is_whole = block.kind == "flags" and not block.missing.nnz
-    return is_whole and is_compact and bool((block.values.data == 1).all())
+    is_complete = block.kind == "flags" and not block.missing.nnz
+    return is_complete and is_compact and bool((block.values.data == 1).all())
 
 
 def _pack(flags: sparse.csr_array) -> NDArray[np.uint64]:
-    bits = np.zeros((flags.shape[0], -(-flags.shape[1] // 64)), np.uint64)
+    """Return each row's flags as the bits of 64-bit words."""
+    n_rows, width = flags.shape
+    bits = np.zeros((n_rows, (width + 63) // 64), np.uint64)
     rows, columns = flags.nonzero()
     np.bitwise_or.at(bits, (rows, columns // 64), np.uint64(1) << (columns % 64).astype(np.uint64))
     return bits
 
 
-def _squared_difference(query: Block, train: Block) -> tuple[_Side, ...]:
-    """For flags and reals. A missing value is the mean, and adds the variance: its expectation."""
-    n = np.maximum(train.values.shape[0] - train.missing.sum(axis=0), 1)
-    mean = train.values.sum(axis=0) / n
-    variance = np.maximum(train.values.power(2).sum(axis=0) / n - mean**2, 0)
+def _squared_difference(query: Block, train: Block) -> tuple[_Side, _Side]:
+    """Compare flags or reals. A missing value is the mean, and adds the variance, as expected."""
+    n_present = np.maximum(train.values.shape[0] - train.missing.sum(axis=0), 1)
+    mean = train.values.sum(axis=0) / n_present
+    variance = np.maximum(train.values.power(2).sum(axis=0) / n_present - mean**2, 0)
     scale = 0.5 if train.kind == "reals" else 1  # the spread of a flag that is on half the time
 
     def side(block: Block) -> _Side:
@@ -145,22 +182,23 @@ def _squared_difference(query: Block, train: Block) -> tuple[_Side, ...]:
     return side(query), side(train)
 
 
-def _mismatch(query: Block, train: Block) -> tuple[_Side, ...]:
-    """1 where categories differ. Where the training node has none, the chance that they would."""
+def _mismatch(query: Block, train: Block) -> tuple[_Side, _Side]:
+    """Count 1 where categories differ, or the chance of that if the training node has none."""
     frequencies = train.values.sum(axis=0) / train.values.nnz
 
     def widen(values: Any, column: Floats) -> sparse.csr_array:
         return sparse.hstack([values, sparse.csr_array(column[:, None])], format="csr")
 
-    n_queries, n_train = query.values.shape[0], train.values.shape[0]
+    n_queries = query.values.shape[0]
+    n_train = train.values.shape[0]
     return (
         _Side(np.ones(n_queries), widen(query.values, query.values @ frequencies) / 2),
         _Side(np.zeros(n_train), widen(train.values, 1 - train.values.sum(axis=1))),
     )
 
 
-def _cosine(query: Block, train: Block) -> tuple[_Side, ...]:
-    """Words by cosine, scaled so that documents of the usual length differ as their flags would."""
+def _cosine(query: Block, train: Block) -> tuple[_Side, _Side]:
+    """Compare words by cosine, scaled so that texts of the usual length differ as flags would."""
     length = train.values.nnz / train.values.shape[0]
 
     def side(block: Block) -> _Side:

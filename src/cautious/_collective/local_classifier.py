@@ -1,10 +1,4 @@
-"""What ICC and PGCC need of a local classifier, and the adapter for scikit-learn's.
-
-It sees one matrix: the encoded attributes; a column for each attribute that was ever missing in
-training; then, for each channel, the class shares and a column that is 1 where they are unknown.
-Unknown shares are given as their training mean. A second copy, fitted on the attributes alone,
-makes the bootstrap.
-"""
+"""What ICC and PGCC need of a local classifier, and the adapter for scikit-learn's."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -19,6 +13,10 @@ from .._features.attributes import Block
 from .._utils.labels import label_array
 from ..kernels import _checks
 from ..kernels._structures import Array, Classify, Flags, Floats, Int32s, Int64s
+
+_SMALL_CELLS = 2**22  # every classifier takes a dense matrix, so one this small is always dense
+_MAX_DENSE_CELLS = 2**30  # 8 GiB
+_SPARSE_DENSITY = 0.25  # a larger matrix stays sparse below this, if the classifier allows
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +35,7 @@ class Training:
         return len(self.names)
 
     def by_class(self, rows: Floats | sparse.csr_array) -> Floats:
-        """Sum rows within each class."""
+        """Return the sum of `rows`, one for each node, within each class."""
         n = len(self.labels)
         members = sparse.csr_array((np.ones(n), (self.labels, np.arange(n))), (self.n_classes, n))
         sums = members @ rows
@@ -45,37 +43,42 @@ class Training:
 
 
 def to_shares(counts: Floats, zeros: Flags) -> tuple[Floats, Flags]:
-    """Equation 1, and for each node and channel whether its shares are known."""
+    """Return each class's share of the neighbours (equation 1), and where those are known.
+
+    The shares are (nodes, channels, classes), like `counts`, and the flags (nodes, channels).
+    """
     totals = counts.sum(axis=2)
     return counts / np.where(totals > 0, totals, 1)[:, :, None], (totals > 0) | zeros
 
 
-class Trained(Protocol):
+class LocalModel(Protocol):
+    """A trained local classifier."""
+
     def prepare(self, blocks: list[Block], zeros: Flags) -> tuple[Floats, Classify]:
-        """For nodes to infer: probabilities from attributes alone, and a classifier for sweeps."""
+        """Take the attributes of the nodes to infer, and their `zeros` as in `Training`.
+
+        Return the bootstrap, which is their probabilities from attributes alone, and a function
+        that classifies some of them given their neighbours' labels.
+        """
 
 
 class BaseClassifier(BaseEstimator, ABC):
     """The settings of one of this library's base classifiers."""
 
     @abstractmethod
-    def _train(self, training: Training) -> Trained:
-        """Step 2 of the paper's figures."""
-
-
-# Every classifier takes a dense matrix, so a small one is always dense.
-_SMALL_CELLS, _MAX_DENSE_CELLS, _SPARSE_DENSITY = 2**22, 2**30, 0.25
+    def _train(self, training: Training) -> LocalModel:
+        """Learn the local classifier: step 2 of the paper's figures."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Fitted:
-    """A fitted classifier, read in the order of our classes."""
+class _AlignedClassifier:
+    """A fitted scikit-learn classifier, whose probabilities come in the order of our classes."""
 
     classifier: Any
-    columns: Int64s
+    columns: Int64s  # of its probabilities, for each of our classes
 
     @classmethod
-    def of(cls, classifier: Any, X: Any, training: Training) -> "_Fitted":
+    def of(cls, classifier: Any, X: Any, training: Training) -> "_AlignedClassifier":
         names: Array = label_array(training.names)  # the user's own, which class_weight may name
         if names.dtype == object:
             names = np.arange(len(names))
@@ -94,6 +97,14 @@ class _Fitted:
 
 
 class TrainedForeign:
+    """A scikit-learn classifier as a `LocalModel`.
+
+    It sees one matrix: the encoded attributes; a column for each attribute that was ever missing in
+    training; then, for each channel, the class shares and a column that is 1 where they are
+    unknown. Unknown shares are given as their training mean. A second copy, fitted on the
+    attributes alone, makes the bootstrap.
+    """
+
     def __init__(self, classifier: Any, training: Training) -> None:
         self.prior = np.bincount(training.labels) / len(training.labels)
         self.ever_missing = [np.unique(block.missing.indices) for block in training.blocks]
@@ -110,33 +121,40 @@ class TrainedForeign:
         self.alone = self.linked = None
         if training.n_classes > 1:  # most classifiers refuse one class
             features = self._features(attributes, training.counts, training.zeros)
-            self.linked = _Fitted.of(classifier, features, training)
+            self.linked = _AlignedClassifier.of(classifier, features, training)
             if attributes.shape[1]:
-                self.alone = _Fitted.of(classifier, self._form(attributes), training)
+                self.alone = _AlignedClassifier.of(classifier, self._as_input(attributes), training)
 
     def prepare(self, blocks: list[Block], zeros: Flags) -> tuple[Floats, Classify]:
         attributes = self._attributes(blocks, len(zeros))
-        step = max(_SMALL_CELLS // (1 if self.is_sparse else attributes.shape[1] + 1), 1)
+        cells_per_row = 1 if self.is_sparse else attributes.shape[1] + 1
+        chunk_rows = max(_SMALL_CELLS // cells_per_row, 1)
 
-        def predict(model: _Fitted | None, rows: Int64s, counts: Floats | None) -> Floats:
+        def predict(
+            model: _AlignedClassifier | None, rows: Int64s, counts: Floats | None
+        ) -> Floats:
             result = np.tile(self.prior, (len(rows), 1))
             if model is None:
                 return result
-            for start in range(0, len(rows), step):
-                block = slice(start, start + step)
-                own = attributes[rows[block]]
+            for start in range(0, len(rows), chunk_rows):
+                chunk = slice(start, start + chunk_rows)
+                of_chunk = attributes[rows[chunk]]
                 if counts is None:
-                    result[block] = model(self._form(own))
+                    X = self._as_input(of_chunk)
                 else:
-                    result[block] = model(self._features(own, counts[block], zeros[rows[block]]))
+                    X = self._features(of_chunk, counts[chunk], zeros[rows[chunk]])
+                result[chunk] = model(X)
             return result
 
         bootstrap = predict(self.alone, np.arange(len(zeros)), None)
         return bootstrap, lambda rows, counts: predict(self.linked, rows, counts)
 
     def _attributes(self, blocks: list[Block], n_rows: int) -> sparse.csr_array:
-        holes = [b.missing[:, ever] for b, ever in zip(blocks, self.ever_missing, strict=True)]
-        parts = [sparse.csr_array((n_rows, 0)), *(block.values for block in blocks), *holes]
+        missing = [
+            block.missing[:, columns]
+            for block, columns in zip(blocks, self.ever_missing, strict=True)
+        ]
+        parts = [sparse.csr_array((n_rows, 0)), *(block.values for block in blocks), *missing]
         return sparse.hstack(parts, format="csr")
 
     def _features(self, attributes: sparse.csr_array, counts: Floats, zeros: Flags) -> Any:
@@ -144,10 +162,13 @@ class TrainedForeign:
         shares = np.where(known[:, :, None], shares, self.mean_shares)
         links = np.dstack([shares, ~known]).reshape(len(counts), -1)
         if self.is_sparse:
-            return self._form(sparse.hstack([attributes, sparse.csr_array(links)], format="csr"))
-        return np.hstack([self._form(attributes), links])
+            return self._as_input(
+                sparse.hstack([attributes, sparse.csr_array(links)], format="csr")
+            )
+        return np.hstack([self._as_input(attributes), links])
 
-    def _form(self, matrix: sparse.csr_array) -> Any:
+    def _as_input(self, matrix: sparse.csr_array) -> Any:
+        """Return a matrix in the form that the classifier was fitted on."""
         if self.is_sparse:  # several classifiers refuse 64-bit indices, and this type narrows them
             return sparse.csr_matrix((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
         if matrix.shape[0] * matrix.shape[1] > _MAX_DENSE_CELLS:

@@ -1,4 +1,4 @@
-"""Linked records, and views of some of them."""
+"""`Graph`, which holds linked records, and `Nodes`, which selects some of them."""
 
 import hashlib
 from collections import Counter
@@ -22,60 +22,7 @@ from .ids import Ids, id_array, warn_if_reordered
 from .keys import Key
 from .links import Channel, LinkType, read_links, to_matrix
 
-
-class NodeTable(NamedTuple):
-    ids: Array | None
-    attributes: Attributes
-    keys: dict[Any, Key]
-
-
-def read_table(table: Any, keys: Any, id: Any) -> NodeTable:
-    frame = _read_frame(table)
-    is_one = isinstance(keys, str | bytes) or not isinstance(keys, Iterable)
-    names = [] if keys is None else [keys] if is_one else [*map(plain, keys)]
-    for name in names:
-        _check_name(name, "keys", frame)
-    for name, times in Counter(names).most_common(1):
-        if times > 1:
-            raise ValueError(f"keys has {name!r} {times} times")
-    columns, ids = dict(frame.columns), None
-    if id is not None:
-        _check_name(id, "id", frame)
-        if id in names:
-            raise ValueError(f"{id!r} is the id, which no two rows share, so it cannot be a key")
-        ids = id_array(columns.pop(id).values, f"the column {id!r}")
-    found = {name: Key.of(columns[name], name) for name in sorted(names, key=ascii)}
-    read = (
-        (name, found[name].column() if name in found else read_column(series, name))
-        for name, series in columns.items()
-    )
-    attributes = Attributes.of_columns(read, len(frame), dates_of(frame))
-    return NodeTable(ids, read_attributes(attributes), found)
-
-
-def _read_frame(table: Any) -> Frame:
-    if is_frame(table):
-        return read_frame(table, "table")
-    wanted = "table must be a pandas, polars or pyarrow table, or a list of dicts"
-    if not isinstance(table, list | tuple):
-        advice = "; call its collect()" * hasattr(table, "collect")
-        raise ValueError(f"{wanted}, not {type(table).__name__}{advice}")
-    for place, row in enumerate(table):
-        if not isinstance(row, Mapping):
-            raise ValueError(f"{wanted}, but row {place} is a {type(row).__name__}")
-    return read_records(table, "table")
-
-
-def _check_name(name: Any, argument: str, frame: Frame) -> None:
-    if type(name).__hash__ is None:
-        raise ValueError(f"{argument} takes the name of a column, not a {type(name).__name__}")
-    if name not in frame.columns:
-        close = get_close_matches(str(name), [*map(str, frame.columns)], 1)
-        advice = f"did you mean {close[0]!r}?" if close else f"it has {listed([*frame.columns])}"
-        raise ValueError(f"{argument} names {name!r}, but the table has no such column; {advice}")
-
-
-_CHUNK = 2**20
+_HASHED_AT_ONCE = 2**20  # items of an array, so that a fingerprint never copies the whole
 
 
 class _Immutable:
@@ -118,10 +65,10 @@ class Graph(_Immutable):
     """
 
     _ids: Ids
-    _types: dict[Any, LinkType]
+    _types: dict[Any, LinkType]  # by name, which is None for links given without a type
     _attributes: Attributes
     _keys: Mapping[Any, Key] = MappingProxyType({})
-    _id_column: Any = None
+    _id_column: Any = None  # of the table that it was read from
 
     def __init__(
         self,
@@ -135,20 +82,20 @@ class Graph(_Immutable):
         directed = _checks.switch(directed, "directed")
         attributes = None if features is None else read_attributes(features)
         n_rows = None if attributes is None else attributes.n_rows
-        names = None if ids is None else Ids.read(ids)
-        if names is not None and n_rows not in (None, names.n):
-            raise ValueError(f"lengths differ: ids has {names.n}, features has {n_rows} rows")
-        if names is not None and names.values is not None:
-            warn_if_reordered(features, names.values, "features")
-        names, types = read_links(links, weights, names, n_rows, directed)
-        attributes = attributes or Attributes.of_columns([], names.n)
-        vars(self).update(_ids=names, _types=types, _attributes=attributes)
+        node_ids = None if ids is None else Ids.read(ids)
+        if node_ids is not None and n_rows not in (None, node_ids.n):
+            raise ValueError(f"lengths differ: ids has {node_ids.n}, features has {n_rows} rows")
+        if node_ids is not None and node_ids.values is not None:
+            warn_if_reordered(features, node_ids.values, "features")
+        node_ids, types = read_links(links, weights, node_ids, n_rows, directed)
+        attributes = attributes or Attributes.of_columns([], node_ids.n)
+        vars(self).update(_ids=node_ids, _types=types, _attributes=attributes)
 
     @classmethod
     def from_table(
         cls, table: Any, *, keys: Any = (), id: Any = None, links: Any = None, directed: bool = True
     ) -> "Graph":
-        """A table's rows as nodes, related wherever they share the value of a key.
+        """Build a graph of a table's rows, related wherever they share the value of a key.
 
         Time and memory are linear in the rows, however many share a value.
 
@@ -182,10 +129,15 @@ class Graph(_Immutable):
 
     @classmethod
     def from_networkx(cls, g: Any, features: Any = None) -> "Graph":
-        """The nodes, links, direction and ``"weight"`` attributes of a networkx graph.
+        """Build a graph from the nodes, links, direction and weights of a networkx graph.
 
-        The rows of `features` are in the order of ``g.nodes``, unless it is a pandas DataFrame or
-        Series whose index is those nodes.
+        Parameters
+        ----------
+        g : networkx.Graph
+            A link's weight is its ``"weight"`` attribute.
+        features : optional
+            As for `Graph`. The rows are in the order of ``g.nodes``, unless it is a pandas
+            DataFrame or Series whose index is those nodes.
 
         Examples
         --------
@@ -195,7 +147,8 @@ class Graph(_Immutable):
         """
         if not hasattr(g, "is_directed"):
             raise ValueError(f"g must be a networkx graph, not {type(g).__name__}")
-        ids, edges = list(g), list(g.edges(data="weight"))
+        ids = list(g)
+        edges = list(g.edges(data="weight"))
         weights = None
         if any(weight is not None for _, _, weight in edges):
             weights = [1 if weight is None else weight for _, _, weight in edges]
@@ -211,37 +164,46 @@ class Graph(_Immutable):
         return Nodes(self, np.arange(self._ids.n, dtype=np.int64))
 
     def select(self, ids: Any) -> "Nodes":
-        """The nodes with these ids, in this order."""
+        """Return the nodes with these ids, in this order."""
         wanted = id_array(ids, "ids")
         rows = self._ids.find(wanted)
-        for stranger in wanted[rows < 0][:1].tolist():
-            raise ValueError(f"{stranger!r} is not the id of a node in this graph")
+        unknown = wanted[rows < 0]
+        if len(unknown):
+            raise ValueError(f"{unknown.item(0)!r} is not the id of a node in this graph")
         return Nodes(self, rows)
 
     def __repr__(self) -> str:
-        n_links = sum(
-            len(links.outgoing.indices) // (2 if links.incoming is None else 1)
-            for links in self._types.values()
-        )
-        parts = [f"{self._ids.n:,} nodes", *[f"{n_links:,} links"] * bool(self._types)]
-        parts += [f"{len(self._keys)} key{'s' * (len(self._keys) > 1)}"] * bool(self._keys)
+        parts = [f"{self._ids.n:,} nodes"]
+        if self._types:
+            parts.append(f"{sum(links.n_links for links in self._types.values()):,} links")
+        if self._keys:
+            parts.append("1 key" if len(self._keys) == 1 else f"{len(self._keys)} keys")
         return f"<Graph of {', '.join(parts[:-1])} and {parts[-1]}>"
 
     @cached_property
     def _fingerprint(self) -> str:
-        """A digest of the content, by which a model knows the graph that it was fitted on."""
-        ids, types, attributes = self._ids, self._types, self._attributes
+        """A digest of the content, by which a model knows the graph that it was fitted on.
+
+        Saved models hold it, so what goes into it must never change.
+        """
+        ids = self._ids
         digest = hashlib.sha256(f"{ids.n}".encode())
         are_integers = ids.values is not None and ids.values.dtype != object
         _feed(digest, ids.values, "<i8" if are_integers else None)
-        for name in sorted(types, key=ascii):
+        for name in sorted(self._types, key=ascii):
+            links = self._types[name].outgoing
             digest.update(ascii(name).encode())
-            for part, dtype in zip(types[name].outgoing, ("<i8", "<i4", "<f8"), strict=True):
-                _feed(digest, part, dtype)
-        numbers, names = attributes.numbers, attributes.names
+            _feed(digest, links.indptr, "<i8")
+            _feed(digest, links.indices, "<i4")
+            _feed(digest, links.weights, "<f8")
+
+        attributes = self._attributes
+        numbers = attributes.numbers
+        names = attributes.names
         if names:  # named columns are matched by name, so their order is not content
             order = np.argsort([ascii(name) for name in names])
-            numbers, names = numbers[:, order].sorted_indices(), tuple(names[i] for i in order)
+            numbers = numbers[:, order].sorted_indices()
+            names = tuple(names[i] for i in order)
         digest.update(ascii((numbers.shape[1], names)).encode())
         _feed(digest, numbers.indptr, "<i8")
         _feed(digest, numbers.indices, "<i4")
@@ -250,31 +212,36 @@ class Graph(_Immutable):
             digest.update(ascii(name).encode())
             if key := self._keys.get(name):
                 _feed(digest, key.codes, "<i4")
-            _feed(digest, (key or attributes.others[name]).values)
+                _feed(digest, key.values)
+            else:
+                _feed(digest, attributes.others[name].values)
         return digest.hexdigest()
 
     @property
     def _channels(self) -> list[Channel]:
-        names = sorted(self._types, key=ascii)
-        listed = [channel for name in names for channel in self._types[name].channels(name)]
-        return listed + [Channel(name, "shared") for name in self._keys]
+        """Each direction of each link type, and then the keys."""
+        channels = []
+        for name in sorted(self._types, key=ascii):
+            channels += self._types[name].channels(name)
+        return channels + [Channel(name, "shared") for name in self._keys]
 
     def _relations(self, channels: Sequence[Channel]) -> list[Links | Key]:
-        """The links or the key of channels that were named for this graph, or for another."""
+        """Return the links or the key of each channel. They may have come from another graph."""
         keys = {name for name, direction in channels if direction == "shared"}
-        wanted = {channel.link_type for channel in channels} - keys
-        for name in sorted(keys - self._keys.keys(), key=ascii):
+        types = {channel.link_type for channel in channels} - keys
+        if missing := keys - self._keys.keys():
             raise ValueError(
-                f"the model was fitted on the key {name!r}, but this graph has "
+                f"the model was fitted on the key {min(missing, key=ascii)!r}, but this graph has "
                 f"{list(self._keys) or 'no keys'}; name it in Graph.from_table(keys=...)"
             )
-        for name in sorted(wanted - self._types.keys(), key=ascii):
+        if missing := types - self._types.keys():
+            name = min(missing, key=ascii)
             what = "links without a type" if name is None else f"the link type {name!r}"
             raise ValueError(
                 f"the model was fitted on {what}, but this graph has {list(self._types)}; "
                 "give an empty list for a type that has no links"
             )
-        if unused := [name for name in self._types if name not in wanted]:
+        if unused := [name for name in self._types if name not in types]:
             warn(f"ignoring the link types {unused}, which the model was not fitted on")
         if unused := [name for name in self._keys if name not in keys]:
             warn(f"ignoring the keys {unused}, which the model was not fitted on")
@@ -284,15 +251,18 @@ class Graph(_Immutable):
         ]
 
     def _links(self, channels: Sequence[Channel]) -> list[Links]:
-        """As `_relations`, with links listed for each key."""
-        return [own.links if isinstance(own, Key) else own for own in self._relations(channels)]
+        """Return what `_relations` does, but with each key as a list of links."""
+        return [
+            relation.links if isinstance(relation, Key) else relation
+            for relation in self._relations(channels)
+        ]
 
 
 class Nodes(_Immutable):
     """Some of a graph's nodes: the `X` that models and scikit-learn's tools take.
 
     Get one from `Graph.nodes` or `Graph.select`, and index it with positions, a slice or a mask.
-    It keeps the whole graph, so splitting nodes cuts no link.
+    It keeps the whole graph, so splitting the nodes loses no link.
 
     Attributes
     ----------
@@ -351,32 +321,97 @@ class Nodes(_Immutable):
         return f"<{len(self):,} nodes of {self.graph!r}>"
 
 
-def link_matrices(graph: Graph, largest: int = _checks.MAX_INT32) -> list[sparse.csr_array]:
-    """The outgoing links of each type, and links for keys' values of at most `largest` rows."""
-    listed = [links.outgoing for links in graph._types.values()]
-    shared = [key.without_values_over(largest).links for key in graph._keys.values()]
-    return [*map(to_matrix, listed + shared)]
+class NodeTable(NamedTuple):
+    """A table of nodes, after reading."""
+
+    ids: Array | None
+    attributes: Attributes  # a key is among these too
+    keys: dict[Any, Key]
+
+
+def read_table(table: Any, keys: Any, id: Any) -> NodeTable:
+    """Read the arguments of `Graph.from_table` that have these names."""
+    frame = _read_frame(table)
+    key_names = _key_names(keys, frame)
+    columns = dict(frame.columns)
+    ids = None
+    if id is not None:
+        _check_column_name(id, "id", frame)
+        if id in key_names:
+            raise ValueError(f"{id!r} is the id, which no two rows share, so it cannot be a key")
+        ids = id_array(columns.pop(id).values, f"the column {id!r}")
+    key_of = {name: Key.of(columns[name], name) for name in sorted(key_names, key=ascii)}
+    named_columns = (
+        (name, key_of[name].column() if name in key_of else read_column(series, name))
+        for name, series in columns.items()
+    )
+    attributes = Attributes.of_columns(named_columns, len(frame), dates_of(frame))
+    return NodeTable(ids, read_attributes(attributes), key_of)
+
+
+def _read_frame(table: Any) -> Frame:
+    if is_frame(table):
+        return read_frame(table, "table")
+    wanted = "table must be a pandas, polars or pyarrow table, or a list of dicts"
+    if not isinstance(table, list | tuple):
+        advice = "; call its collect()" if hasattr(table, "collect") else ""
+        raise ValueError(f"{wanted}, not {type(table).__name__}{advice}")
+    for position, row in enumerate(table):
+        if not isinstance(row, Mapping):
+            raise ValueError(f"{wanted}, but row {position} is a {type(row).__name__}")
+    return read_records(table, "table")
+
+
+def _key_names(keys: Any, frame: Frame) -> list[Any]:
+    """Return `keys`, which is None, one name or several, as a list of distinct columns."""
+    if keys is None:
+        return []
+    is_one_name = isinstance(keys, str | bytes) or not isinstance(keys, Iterable)
+    names = [keys] if is_one_name else [plain(name) for name in keys]
+    for name in names:
+        _check_column_name(name, "keys", frame)
+    if len(set(names)) < len(names):
+        [(repeated, times)] = Counter(names).most_common(1)
+        raise ValueError(f"keys has {repeated!r} {times} times")
+    return names
+
+
+def _check_column_name(name: Any, argument: str, frame: Frame) -> None:
+    if type(name).__hash__ is None:
+        raise ValueError(f"{argument} takes the name of a column, not a {type(name).__name__}")
+    if name not in frame.columns:
+        close = get_close_matches(str(name), [*map(str, frame.columns)], 1)
+        advice = f"did you mean {close[0]!r}?" if close else f"it has {listed([*frame.columns])}"
+        raise ValueError(f"{argument} names {name!r}, but the table has no such column; {advice}")
 
 
 def graph_of(records: NodeTable, links: Any, directed: bool, id_column: Any = None) -> Graph:
-    """With keys, `links` may be None, and the graph then has no other link type."""
+    """Build a graph of a table. With keys and no `links`, the keys are its only relations."""
     ids, attributes, keys = records
     try:
         graph = Graph([] if links is None else links, attributes, ids=ids, directed=directed)
     except ValueError as error:  # a table names a column of ids
         raise ValueError(str(error).replace("pass ids=", "pass id=")) from None
-    types = {} if keys and links is None else graph._types
-    for name in keys.keys() & types.keys():
-        raise ValueError(f"{name!r} is both a key and a link type; rename one")
     if keys:
+        types = {} if links is None else graph._types
+        for name in keys:
+            if name in types:
+                raise ValueError(f"{name!r} is both a key and a link type; rename one")
         vars(graph).update(_types=types, _keys=keys)
     if id_column is not None:
         vars(graph).update(_id_column=id_column)
     return graph
 
 
+def link_matrices(graph: Graph, largest: int = _checks.MAX_INT32) -> list[sparse.csr_array]:
+    """Return a matrix for each link type and key, without values that over `largest` rows have."""
+    of_types = [links.outgoing for links in graph._types.values()]
+    of_keys = [key.without_values_over(largest).links for key in graph._keys.values()]
+    return [to_matrix(links) for links in of_types + of_keys]
+
+
 def as_nodes(nodes: Any) -> Nodes:
-    """What a model takes as `X`."""
+    """Return a model's `X` as `Nodes`. A graph stands for all of its nodes."""
     if isinstance(nodes, Graph):
         return nodes.nodes
     if not isinstance(nodes, Nodes):
@@ -386,12 +421,12 @@ def as_nodes(nodes: Any) -> Nodes:
 
 
 def _feed(digest: Any, array: Array | None, dtype: str | None = None) -> None:
-    """An array's content, whatever its width, without a copy of the whole."""
+    """Add an array's length and values to a digest: as `dtype`, or else as text."""
     digest.update(f"[{None if array is None else len(array)}]".encode())
     if array is None:
         return
-    for start in range(0, len(array), _CHUNK):
-        part = array[start : start + _CHUNK]
+    for start in range(0, len(array), _HASHED_AT_ONCE):
+        part = array[start : start + _HASHED_AT_ONCE]
         if dtype == "<f8":  # NaN has many bit patterns, and infinity is no value here
             part = np.where(np.isnan(part), np.inf, part)
         digest.update(np.ascontiguousarray(part, dtype) if dtype else ascii(part.tolist()).encode())

@@ -20,18 +20,20 @@ from .keys import key_value
 
 
 def read_row(graph: Graph, features: Any) -> Attributes:
-    """Attributes of one row, with the graph's columns."""
-    own = graph._attributes
-    if own.names is None:
-        return _matrix_row(features, own)
-    if (record := _as_record(features)) is not None:
+    """Return one row of attributes, with the graph's columns. See `NodeScorer.decide`."""
+    attributes = graph._attributes
+    if attributes.names is None:
+        return _matrix_row(features, attributes)
+    record = _as_record(features)
+    if record is not None:
         return _table_row(record, graph)
-    if own.names and not own.others and np.ndim(features):
-        return _matrix_row(features, own)
-    is_text = not own.names and [column.kind for column in own.others.values()] == ["text"]
+    if attributes.names and not attributes.others and np.ndim(features):
+        return _matrix_row(features, attributes)
+    kinds = [column.kind for column in attributes.others.values()]
+    is_text = not attributes.names and kinds == ["text"]
     if is_text and (isinstance(features, str) or is_missing(features)):
-        return _table_row(dict.fromkeys(own.others, features), graph)
-    if names := [*own.names, *own.others]:
+        return _table_row(dict.fromkeys(attributes.others, features), graph)
+    if names := [*attributes.names, *attributes.others]:
         wanted = "a text" if is_text else f"a dict or a table's row, of {listed(names)}"
         raise ValueError(f"features must be {wanted}, not {type(features).__name__}")
     if features is not None:
@@ -40,6 +42,7 @@ def read_row(graph: Graph, features: Any) -> Attributes:
 
 
 def _as_record(features: Any) -> Mapping[Any, Any] | None:
+    """Return a row as a mapping from column to value, or None if it has no named columns."""
     if isinstance(features, Mapping) and not sparse.issparse(features):
         return features
     if isinstance(features, tuple) and hasattr(features, "_asdict"):
@@ -55,8 +58,8 @@ def _as_record(features: Any) -> Mapping[Any, Any] | None:
     return dict(features.items()) if hasattr(features, "loc") else None
 
 
-def _matrix_row(features: Any, own: Attributes) -> Attributes:
-    width = own.numbers.shape[1]
+def _matrix_row(features: Any, attributes: Attributes) -> Attributes:
+    width = attributes.numbers.shape[1]
     wanted = f"features must be one row of {width:,} numbers"
     if not sparse.issparse(features):
         if isinstance(features, Mapping | str) or not hasattr(features, "__len__"):
@@ -64,47 +67,55 @@ def _matrix_row(features: Any, own: Attributes) -> Attributes:
         features = np.asanyarray(features, None if hasattr(features, "dtype") else object)
     if features.shape not in ((width,), (1, width)):
         raise ValueError(f"{wanted}, but has shape {features.shape}")
-    return Attributes(read_attributes(features.reshape(1, width)).numbers, own.names, {})
+    return Attributes(read_attributes(features.reshape(1, width)).numbers, attributes.names, {})
 
 
 def _table_row(record: Mapping[Any, Any], graph: Graph) -> Attributes:
-    own = graph._attributes
-    names = own.names or ()
-    known = {*names, *own.others, graph._id_column}
+    attributes = graph._attributes
+    names = attributes.names or ()
+    known = {*names, *attributes.others, graph._id_column}
     if new := [name for name in record if name not in known]:
         warn(f"ignoring the columns {listed(new)}, which the graph does not have")
-    values = np.array([_number(record.get(name), name, own) for name in names], np.float64)
-    at = np.flatnonzero(values)
-    numbers = sparse.csr_array((values[at], at, [0, len(at)]), shape=(1, len(names)))
+    values = np.array(
+        [_to_number(record.get(name), name, attributes) for name in names], np.float64
+    )
+    nonzero = np.flatnonzero(values)
+    numbers = sparse.csr_array((values[nonzero], nonzero, [0, len(nonzero)]), shape=(1, len(names)))
     others = {
-        name: Column(object_array([_other(record.get(name), name, column)]), column.kind)
-        for name, column in own.others.items()
+        name: Column(object_array([_category_or_text(record.get(name), name, column)]), column.kind)
+        for name, column in attributes.others.items()
     }
     return read_attributes(Attributes(numbers, names, others))
 
 
-def _number(cell: Any, name: Any, own: Attributes) -> float:
+def _to_number(cell: Any, name: Any, attributes: Attributes) -> float:
+    """Return a cell of a numeric column, with dates and durations in seconds."""
     if is_missing(cell):
         return np.nan
     if isinstance(cell, np.timedelta64):
         return float(cell / np.timedelta64(1, "s"))
-    if isinstance(cell := plain(cell), Real | Decimal):
+    cell = plain(cell)
+    if isinstance(cell, Real | Decimal):
         try:
             return float(cell)
         except OverflowError:
             raise ValueError(f"column {name!r} holds a number too large for a float") from None
     if isinstance(cell, date | timedelta | np.datetime64):
         return seconds_of(cell)
-    column = own.numbers[:, [(own.names or ()).index(name)]]
-    if np.isnan(column.data).sum() == own.n_rows:  # wholly blank, so of no type and of no use
+    column = attributes.numbers[:, [(attributes.names or ()).index(name)]]
+    if (
+        np.isnan(column.data).sum() == attributes.n_rows
+    ):  # wholly blank, so of no type and of no use
         return np.nan
     raise ValueError(f"column {name!r} holds numbers or dates in the graph, but {cell!r} here")
 
 
-def _other(cell: Any, name: Any, column: Column) -> Any:
+def _category_or_text(cell: Any, name: Any, column: Column) -> Any:
     try:
         hash(cell)
     except TypeError:
         advice = "a value is a real number, a date, a category or a text"
         raise ValueError(f"column {name!r} holds {type(cell).__name__}; {advice}") from None
-    return key_value(cell) if column.kind == "key" else None if is_missing(cell) else plain(cell)
+    if column.kind == "key":
+        return key_value(cell)
+    return None if is_missing(cell) else plain(cell)

@@ -18,7 +18,7 @@ from ..selective._heuristics import HEURISTICS
 from ..selective._samples import Calibration, Scope, records
 from ..selective._shift import balancing_weights, differences, has_longer_tail
 from ..selective._targets import Targets
-from .covariates import COLD, DEGREE, HAS_GROUNDS, LABELLED, NEARNESS, REACH, UNLINKED, USUAL
+from .covariates import COLD, DEGREE, HAS_EVIDENCE, LABELLED, NEARNESS, REACH, UNLINKED, USUAL
 from .inference import Inferred, Stacked, Variant
 
 _UNLIKE = 0.5  # standard deviations that no weighting removes: Cohen's medium difference
@@ -84,12 +84,12 @@ def batch_reasons(
     all_reasons = [np.full(len(rows), TRUSTED) for _ in all_targets]
     if not any(targets.any for targets in all_targets):
         return all_reasons
-    lacks_grounds = ~inferred.is_known & ~_has_grounds(inferred.covariates)
-    strata = list(_weighted_strata(stacked, inferred, rows, needs_grounds=True))
+    lacks_evidence = ~inferred.is_known & ~_has_evidence(inferred.covariates)
+    strata = list(_weighted_strata(stacked, inferred, rows, needs_evidence=True))
     for targets, reasons in zip(all_targets, all_reasons, strict=True):
         if not targets.any:
             continue
-        reasons[lacks_grounds[rows]] = NO_EVIDENCE
+        reasons[lacks_evidence[rows]] = NO_EVIDENCE
         for at, weighted in strata:
             thresholds = weighted.controller(classes, targets)._checked_thresholds()
             reasons[at] = weighted.reasons(thresholds, inferred.of(rows[at]), predicted[at])
@@ -107,7 +107,7 @@ def batch_shortlists(
     """Return a shortlist for each of `rows`. A known node's has only its own label."""
     probabilities = inferred.probabilities[rows]
     shortlists = [[classes[best]] for best in probabilities.argmax(axis=1).tolist()]
-    for at, weighted in _weighted_strata(stacked, inferred, rows, needs_grounds=False):
+    for at, weighted in _weighted_strata(stacked, inferred, rows, needs_evidence=False):
         of_stratum = weighted.controller(classes, targets).shortlist(probabilities[at], coverage)
         for position, labels in zip(at.tolist(), of_stratum, strict=True):
             shortlists[position] = labels
@@ -145,11 +145,11 @@ class NodeThresholds:
         self._strata: list[tuple[_Stratum, _Weighted, Thresholds]] = []
         if not targets.any or len(classes) < 2:
             return
-        has_grounds = _has_grounds(traffic.covariates)
-        served_by = traffic.served_by[has_grounds]
+        has_evidence = _has_evidence(traffic.covariates)
+        served_by = traffic.served_by[has_evidence]
         is_cold_rare = bool(np.count_nonzero(served_by == COLD) <= _RARE * len(served_by))
-        for stratum in _strata(stacked, served_by, needs_grounds=True, splits_cold=is_cold_rare):
-            rows = np.flatnonzero(has_grounds & stratum.has(traffic))
+        for stratum in _strata(stacked, served_by, needs_evidence=True, splits_cold=is_cold_rare):
+            rows = np.flatnonzero(has_evidence & stratum.has(traffic))
             if len(rows) < HEURISTICS.min_traffic_rows:
                 rows = rows[:0]
             weighted = _weighted(stratum, traffic.of(rows))
@@ -158,7 +158,7 @@ class NodeThresholds:
 
     def reason(self, node: Inferred, predicted: int) -> int:
         """Return a position in `REASONS` for one node."""
-        if self._strata and not _has_grounds(node.covariates)[0]:
+        if self._strata and not _has_evidence(node.covariates)[0]:
             return NO_EVIDENCE
         for stratum, weighted, thresholds in self._strata:
             if stratum.has(node)[0]:
@@ -168,32 +168,32 @@ class NodeThresholds:
 
 def samples_of(held: Variant) -> Array:
     """Return a stack's held-out predictions as records of `SAMPLE`."""
-    rest = held.stack.rest
+    correction = held.stack.pu_correction
     return records(
         SAMPLE,
         len(held.labels),
         uncertainty=1 - held.confidence,
         predicted=held.predicted,
-        weight=rest.weights(held.labels) if rest else 1,
+        weight=correction.weights(held.labels) if correction else 1,
         is_wrong=held.wrong,
         label=held.labels,
         probability=held.of_label,
     )
 
 
-def _has_grounds(covariates: Array) -> Flags:
-    return covariates[:, HAS_GROUNDS] > 0
+def _has_evidence(covariates: Array) -> Flags:
+    return covariates[:, HAS_EVIDENCE] > 0
 
 
 def _weighted_strata(
-    stacked: Stacked, inferred: Inferred, rows: Int64s, *, needs_grounds: bool
+    stacked: Stacked, inferred: Inferred, rows: Int64s, *, needs_evidence: bool
 ) -> Iterator[tuple[Int64s, _Weighted]]:
     """Yield the positions among `rows` of each stratum's unlabelled nodes, and its samples."""
     is_open = ~inferred.is_known
-    if needs_grounds:
-        is_open &= _has_grounds(inferred.covariates)
+    if needs_evidence:
+        is_open &= _has_evidence(inferred.covariates)
     served_by = inferred.served_by[_traffic(is_open, rows)]
-    for stratum in _strata(stacked, served_by, needs_grounds=needs_grounds):
+    for stratum in _strata(stacked, served_by, needs_evidence=needs_evidence):
         is_in_stratum = is_open & stratum.has(inferred)
         if len(at := np.flatnonzero(is_in_stratum[rows])):
             yield at, _weighted(stratum, inferred.of(_traffic(is_in_stratum, rows)))
@@ -206,7 +206,7 @@ def _traffic(is_open: Flags, rows: Int64s) -> Int64s:
 
 
 def _strata(
-    stacked: Stacked, served_by: Array, *, needs_grounds: bool, splits_cold: bool = False
+    stacked: Stacked, served_by: Array, *, needs_evidence: bool, splits_cold: bool = False
 ) -> list[_Stratum]:
     """Return the strata for traffic whose nodes are `served_by` these stacks.
 
@@ -215,7 +215,7 @@ def _strata(
     """
 
     def is_eligible(variant: Variant) -> Flags:
-        return _has_grounds(variant.covariates) | (not needs_grounds)
+        return _has_evidence(variant.covariates) | (not needs_evidence)
 
     def stratum(stacks: list[int], variant: Variant, is_kept: Flags) -> _Stratum:
         return _Stratum(stacks, samples_of(variant)[is_kept], variant.covariates[is_kept])

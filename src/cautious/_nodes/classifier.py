@@ -2,12 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
-from .._collective.base import Fitted, GraphModel, Inference, known_labels, node_probabilities
+from .._collective.base import (
+    FittedGraphModel,
+    GraphModel,
+    Inference,
+    known_labels,
+    node_probabilities,
+)
 from .._features.sentence_encoder import SentenceEncoder
 from .._graph.graph import Graph, Nodes, as_nodes
 from .._graph.keys import Key
@@ -24,15 +31,20 @@ from ..selective._queries import candidates, pick
 from ..selective._results import Assessment, Predictions
 from ..selective._samples import records
 from ..selective._targets import Targets
+from .arrays import unit_rows
 from .calibration import batch_reasons, batch_shortlists, held_out_abstains
 from .covariates import served_covariates
-from .explanations import Explainer, NodeExplanation
-from .inference import Stacked, Variant, check_size
+from .explainer import NodeExplainer
+from .explanations import NodeExplanation
+from .inference import Stacked, Variant, check_size, normalised
 from .propagation import pair_weights
 from .saved_form import STACKED
 from .scorer import NodeScorer
 from .stack import Stack
 from .training import Settings, train
+
+_LANDMARKS = 3000  # labelled nodes that `suggest` compares its candidates with
+_RANDOM_COLUMNS = 32  # of noise, which stands for the attributes of a graph that has none
 
 
 class NodeClassifier(GraphModel):
@@ -57,12 +69,13 @@ class NodeClassifier(GraphModel):
         The chance that the targets hold in a single fit, such as 0.9. Without it they hold on
         average.
     rest : label, optional
-        For when only positives are labelled: the class that most unlabelled nodes are of, such
-        as "ok". The probabilities then rank well, but rest on an estimate of the positives' share.
+        For when only positives are labelled (PU learning): the class that most unlabelled nodes
+        are of, such as "ok". The probabilities then rank well, but depend on an estimate of the
+        positives' share.
     encoder : str, path or object, optional
         A sentence encoder, to read the columns of text by their meaning as well as their words:
         a name on the Hugging Face Hub, a folder with an ONNX model, or any object with
-        ``encode(texts)``. Its vectors count only as far as they help on held-out labels.
+        ``encode(texts)``. Its embeddings count only as far as they help on held-out labels.
     n_jobs : int, optional
         Threads, or -1 for one a processor. It changes no result.
     verbose : bool
@@ -119,67 +132,45 @@ class NodeClassifier(GraphModel):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _rest(self) -> tuple[Any, ...]:
-        if len(rest := labels_of(self.rest)) != (self.rest is not None):
-            raise ValueError(f"rest must be one label, such as 'ok', not {self.rest!r}")
-        return rest
-
-    def _train(self, graph: Graph, labels: Int32s, names: list[Any]) -> Inference:
-        Targets.of(self).check_classes(names)
-        check_size(labels, len(names))
-        is_verbose, rest = _checks.switch(self.verbose, "verbose"), self._rest()
-        settings = Settings(
-            seed=draw_seed(self.random_state),
-            sentences=None if self.encoder is None else SentenceEncoder(self.encoder),
-            rest=names.index(rest[0]) if rest else None,
-            threads=self._threads(),
-            tell=steps(is_verbose),
-        )
-        if rest and (labels >= 0).all():
-            raise ValueError(
-                f"rest={rest[0]!r} learns from the unlabelled nodes, but the graph has none"
-            )
-        with small_products():
-            trained = train(graph, labels, len(names), settings)
-        linked, alone = Variant.of(trained.linked, trained), Variant.of(trained.alone, trained)
-        probabilities, served_by = trained.probabilities, trained.served_by
-        predicted = np.where(labels >= 0, labels, probabilities.argmax(axis=1))
-        return Stacked.of(
-            *(own and Variant.of(own, trained, at) for at, own in enumerate(trained.serving)),
-            centroids=trained.centroids,
-            seed=settings.seed,
-            fingerprint=graph._fingerprint,
-            labels=labels,
-            probabilities=probabilities,
-            served_by=served_by,
-            covariates=served_covariates(trained.surroundings, served_by, probabilities),
-            accuracies=(1 - float(linked.wrong.mean()), 1 - float(alone.wrong.mean())),
-            precisions=np.c_[
-                _average_precisions(trained.linked.held_out, trained.held_labels),
-                _average_precisions(trained.alone.held_out, trained.held_labels),
-            ],
-            class_links=class_links(graph, labels, predicted.astype(np.int32), len(names)),
-            outgoing=[channel.direction != "in" for channel in graph._channels],
-        )
-
     def assess(self, nodes: Any, known: Any = None) -> Assessment:
-        """Each node's label, its probabilities, and whether and why it abstains, in one pass.
+        """Predict each node's label, and say whether and why to abstain, in one pass.
 
-        The unlabelled nodes among `nodes` are judged together, as the traffic. A known node is
-        always answered. The parameters are those of `predict_proba`.
+        The unlabelled nodes among `nodes` are judged together, as the traffic on which the targets
+        are held. A known node is always answered.
+
+        Parameters
+        ----------
+        nodes, known
+            As for `predict_proba`.
+
+        Returns
+        -------
+        Assessment
+            The labels, probabilities, abstentions and reasons, in the order of `nodes`.
         """
         return self._assess_under(nodes, [Targets.of(self)], known)[0]
 
     def abstains(self, nodes: Any, known: Any = None) -> Flags:
-        """True where `predict` is not to be trusted, as in `assess`."""
+        """Return True for each node where `predict` is not to be trusted, as `assess` does."""
         return self.assess(nodes, known).abstained
 
     def shortlist(self, nodes: Any, coverage: float = 0.95, known: Any = None) -> list[list[Any]]:
-        """For each node, a few labels, the likeliest first, to offer a person.
+        """Return a few labels for each node, to offer a person: a conformal prediction set.
 
-        For the share `coverage` of the unlabelled nodes, the true label is among them.
+        Parameters
+        ----------
+        nodes, known
+            As for `predict_proba`.
+        coverage : float
+            The share of the unlabelled nodes whose true label is to be in their list.
+
+        Returns
+        -------
+        list of lists
+            Each node's labels, the likeliest first.
         """
-        (fitted, stacked), nodes = self._parts(), as_nodes(nodes)
+        fitted, stacked = self._fitted_state()
+        nodes = as_nodes(nodes)
         coverage = _checks.real_number(coverage, "coverage", 0, 1)
         targets = Targets.of(self)
         labels = known_labels(fitted, nodes.graph, known)
@@ -187,37 +178,74 @@ class NodeClassifier(GraphModel):
         return batch_shortlists(stacked, inferred, nodes.rows, coverage, fitted.names, targets)
 
     def scorer(self, graph: Graph, known: Any = None) -> NodeScorer:
-        """Do a graph's work once, to then decide on new nodes one at a time.
+        """Make one pass over a graph, to then decide on new nodes one at a time.
 
-        `known` is as for `predict_proba`.
+        Parameters
+        ----------
+        graph : Graph
+            The graph that the new nodes link to.
+        known
+            As for `predict_proba`.
+
+        Returns
+        -------
+        NodeScorer
         """
-        self._require_fitted()
+        fitted, stacked = self._fitted_state()
         if not isinstance(graph, Graph) or not len(graph.nodes):
             raise ValueError(f"scorer takes a Graph that has nodes, not {graph!r:.80}")
-        return NodeScorer(self, graph, known)
+        return NodeScorer(
+            stacked=stacked,
+            classes=fitted.names,
+            graph=graph,
+            labels=known_labels(fitted, graph, known),
+            current_targets=partial(Targets.of, self),
+            threads=self._threads() if stacked.channels else 1,
+        )
 
     @small_products()
     def suggest(self, nodes: Any, n: int, known: Any = None) -> Int64s:
-        """Positions in `nodes` of up to `n` unlabelled nodes, the most useful to label first.
+        """Choose unlabelled nodes to label next.
 
-        They are typical of the nodes that the model doubts, and unlike each other and the labelled
-        ones. Such labels are no random sample, so the accuracy estimated after a refit is biased.
+        They are typical of the nodes that the model is uncertain of, and unlike each other and the
+        labelled ones. Such labels are no random sample, so the accuracy that is estimated after a
+        refit is biased.
+
+        Parameters
+        ----------
+        nodes, known
+            As for `predict_proba`.
+        n : int
+            The most to choose.
+
+        Returns
+        -------
+        array of int
+            Positions in `nodes`, the most useful first.
         """
-        (fitted, stacked), nodes = self._parts(), as_nodes(nodes)
+        fitted, stacked = self._fitted_state()
+        nodes = as_nodes(nodes)
         n = _checks.whole_number(n, "n", 0)
         labels = known_labels(fitted, nodes.graph, known)
         rows, positions = np.unique(nodes.rows, return_index=True)
-        rows, positions = rows[labels[rows] < 0], positions[labels[rows] < 0]
+        is_unlabelled = labels[rows] < 0
+        rows = rows[is_unlabelled]
+        positions = positions[is_unlabelled]
         if not n or not len(rows):
             return positions[:0]
+
         probabilities = node_probabilities(fitted, Nodes(nodes.graph, rows), known)
+        uncertainty = 1 - probabilities.max(axis=1) if len(fitted.names) > 1 else np.ones(len(rows))
         rng = np.random.default_rng(stacked.seed)
-        return positions[
-            suggest(stacked.usual.stack, nodes.graph, labels, rows, probabilities, n, rng)
-        ]
+        pool = candidates(uncertainty, rng)
+        vectors = _node_vectors(stacked.usual.stack, nodes.graph, rng)
+        of_pool = vectors[rows[pool]]
+        of_labelled = vectors[rng.permutation(np.flatnonzero(labels >= 0))[:_LANDMARKS]]
+        covered = (of_pool @ of_labelled.T).max(axis=1, initial=0)
+        return positions[pick(uncertainty, pool, of_pool @ of_pool.T, covered, n)]
 
     def explain(self, node: Any, known: Any = None, *, top: int = 10) -> NodeExplanation:
-        """The attributes and neighbours behind one prediction. Print the result to read it.
+        """List the attributes and neighbours behind one prediction.
 
         Parameters
         ----------
@@ -227,9 +255,15 @@ class NodeClassifier(GraphModel):
             As for `predict_proba`.
         top : int
             The most to list of each kind of evidence.
+
+        Returns
+        -------
+        NodeExplanation
+            Print it to read it.
         """
         self._require_fitted()
-        node, top = as_nodes(node), _checks.whole_number(top, "top", 0)
+        node = as_nodes(node)
+        top = _checks.whole_number(top, "top", 0)
         if len(node) != 1:
             raise ValueError(f"explain takes one node, such as graph.nodes[3], not {len(node)}")
         return next(self._explain_each(node, known, top))
@@ -237,12 +271,12 @@ class NodeClassifier(GraphModel):
     @property
     def uses_links_(self) -> bool:
         """Whether the links helped, and so are used."""
-        return self._parts()[1].usual.stack.links is not None
+        return self._stacked.usual.stack.links is not None
 
     @property
     def uses_trees_(self) -> bool:
         """Whether boosted trees added to the linear models, and so are used."""
-        return self._parts()[1].usual.stack.trees is not None
+        return self._stacked.usual.stack.trees is not None
 
     @property
     def link_weights_(self) -> dict[Any, float]:
@@ -250,18 +284,18 @@ class NodeClassifier(GraphModel):
 
         Links without a type have the name None. It is empty if links are not used.
         """
-        links = self._parts()[1].usual.stack.links
+        links = self._stacked.usual.stack.links
         return dict(links.strengths) if links else {}
 
     @property
     def accuracy_with_links_(self) -> float:
         """Accuracy on held-out training labels, using links."""
-        return self._parts()[1].accuracies[0]
+        return self._stacked.accuracies[0]
 
     @property
     def accuracy_without_links_(self) -> float:
         """Accuracy on held-out training labels, from attributes alone."""
-        return self._parts()[1].accuracies[1]
+        return self._stacked.accuracies[1]
 
     @property
     def estimated_accuracy_(self) -> float:
@@ -274,27 +308,85 @@ class NodeClassifier(GraphModel):
 
         It counts the labelled nodes' outgoing links, by the known or inferred class at the far end.
         """
-        fitted, stacked = self._parts()
-        order, outgoing = sorted_order(fitted.names), stacked.outgoing
-        counts = stacked.class_links[outgoing].sum(axis=0)[np.ix_(order, order)]
+        fitted, stacked = self._fitted_state()
+        order = sorted_order(fitted.names)
+        counts = stacked.class_links[stacked.outgoing].sum(axis=0)[np.ix_(order, order)]
         totals = counts.sum(axis=1, keepdims=True)
         return counts / np.where(totals > 0, totals, 1)
 
     @property
     def uses_encoder_(self) -> bool:
-        """Whether the encoder's vectors helped, and so are used."""
-        return bool(self._parts()[1].usual.stack.features.meanings)
+        """Whether the encoder's embeddings helped, and so are used."""
+        return bool(self._stacked.usual.stack.features.embeddings)
+
+    def _negative_class(self) -> Any:
+        if self.rest is None:
+            return None
+        labels = labels_of(self.rest)
+        if len(labels) != 1:
+            raise ValueError(f"rest must be one label, such as 'ok', not {self.rest!r}")
+        return labels[0]
+
+    def _train(self, graph: Graph, labels: Int32s, names: list[Any]) -> Inference:
+        Targets.of(self).check_classes(names)
+        check_size(labels, len(names))
+        is_verbose = _checks.switch(self.verbose, "verbose")
+        negative = self._negative_class()
+        settings = Settings(
+            seed=draw_seed(self.random_state),
+            sentences=None if self.encoder is None else SentenceEncoder(self.encoder),
+            negative_class=None if negative is None else names.index(negative),
+            threads=self._threads(),
+            log_step=steps(is_verbose),
+        )
+        if negative is not None and (labels >= 0).all():
+            raise ValueError(
+                f"rest={negative!r} learns from the unlabelled nodes, but the graph has none"
+            )
+        with small_products():
+            trained = train(graph, labels, len(names), settings)
+
+        usual, cold, unlinked = (
+            Variant.of(candidate, trained.folds, surroundings) if candidate else None
+            for candidate, surroundings in zip(trained.serving, trained.surroundings, strict=True)
+        )
+        assert usual
+        truth = trained.folds.held_labels
+        with_links = trained.linked.held_out
+        without_links = trained.alone.held_out
+        probabilities = trained.probabilities
+        predicted = np.where(labels >= 0, labels, probabilities.argmax(axis=1)).astype(np.int32)
+        return Stacked.of(
+            usual,
+            cold,
+            unlinked,
+            centroids=trained.centroids,
+            seed=settings.seed,
+            fingerprint=graph._fingerprint,
+            labels=labels,
+            probabilities=probabilities,
+            served_by=trained.served_by,
+            covariates=served_covariates(trained.surroundings, trained.served_by, probabilities),
+            accuracies=(_accuracy(with_links, truth), _accuracy(without_links, truth)),
+            precisions=np.c_[
+                _average_precisions(with_links, truth), _average_precisions(without_links, truth)
+            ],
+            class_links=_count_class_links(graph, labels, predicted, len(names)),
+            outgoing=[channel.direction != "in" for channel in graph._channels],
+        )
 
     def _assess_under(
         self, X: Any, targets: Sequence[Targets], known: Any = None
     ) -> list[Assessment]:
-        fitted, stacked = self._parts()
-        nodes, classes = as_nodes(X), fitted.names
-        for each in targets:
-            each.check_classes(classes)
+        fitted, stacked = self._fitted_state()
+        nodes = as_nodes(X)
+        classes = fitted.names
+        for option in targets:
+            option.check_classes(classes)
         labels = known_labels(fitted, nodes.graph, known)
         inferred = stacked.inferred(nodes.graph, labels, self._threads())
-        probabilities, order = inferred.probabilities[nodes.rows], sorted_order(classes)
+        probabilities = inferred.probabilities[nodes.rows]
+        order = sorted_order(classes)
         predicted = order[probabilities[:, order].argmax(axis=1)]
         if len(classes) == 1:
             all_reasons = [np.full(len(nodes), UNTRAINED)] * len(targets)
@@ -305,17 +397,18 @@ class NodeClassifier(GraphModel):
         return [predictions.with_reasons(reasons) for reasons in all_reasons]
 
     def _explain_each(self, nodes: Nodes, known: Any, top: int) -> Iterator[NodeExplanation]:
-        fitted, stacked = self._parts()
+        fitted, stacked = self._fitted_state()
         labels = known_labels(fitted, nodes.graph, known)
-        last = stacked.explainer.value
-        if not last or last.graph is not nodes.graph or not np.array_equal(last.labels, labels):
-            last = Explainer(stacked, fitted.names, nodes.graph, labels, self._threads())
-            stacked.explainer.value = last
-        return last(nodes.rows, top)
+        explainer = stacked.explainer.value
+        if explainer is None or not explainer.is_for(nodes.graph, labels):
+            explainer = NodeExplainer(stacked, fitted.names, nodes.graph, labels, self._threads())
+            stacked.explainer.value = explainer
+        return explainer(nodes.rows, top)
 
     def _held_out(self) -> HeldOut:
-        fitted, stacked = self._parts()
-        classes, held = fitted.names, stacked.usual
+        fitted, stacked = self._fitted_state()
+        classes = fitted.names
+        held = stacked.usual
         precisions = zip(classes, stacked.precisions.tolist(), strict=True)
         return HeldOut(
             labels=[classes[k] for k in held.labels.tolist()],
@@ -326,81 +419,79 @@ class NodeClassifier(GraphModel):
         )
 
     def _dump(self, parameters: State) -> State | None:
-        if (learned := super()._dump(parameters)) is None:
+        learned = super()._dump(parameters)
+        if learned is None:
             return None
-        sentences = self._parts()[1].usual.stack.features.sentences
-        return learned | {"encoder": sentences and sentences.to_state()}
+        sentences = self._stacked.usual.stack.features.sentences
+        return learned | {"encoder": sentences.to_state() if sentences else None}
 
     def _restore(self, learned: State) -> bool:
-        reads_texts, (fitted, stacked) = super()._restore(learned), self._parts()
+        reads_texts = super()._restore(learned)
+        fitted, stacked = self._fitted_state()
         if learned["encoder"] is None:
             expect(not self.uses_encoder_, "its encoder is missing")
         else:
             sentences = SentenceEncoder.from_state(learned["encoder"], self.encoder)
-            self._fitted = replace(fitted, infer=stacked.using(sentences))
+            self._fitted = replace(fitted, infer=stacked.with_sentence_encoder(sentences))
         return reads_texts
 
-    def _parts(self) -> tuple[Fitted, Stacked]:
+    def _fitted_state(self) -> tuple[FittedGraphModel, Stacked]:
+        """Return both parts of the state from one read, since another thread may be refitting."""
         fitted = self._require_fitted()
         return fitted, cast(Stacked, fitted.infer)
 
+    @property
+    def _stacked(self) -> Stacked:
+        return cast(Stacked, self._require_fitted().infer)
+
+
+def _accuracy(probabilities: Array, labels: Int32s) -> float:
+    is_wrong = normalised(probabilities).argmax(axis=1) != labels
+    return 1 - float(is_wrong.mean())
+
 
 def _average_precisions(probabilities: Array, labels: Int32s) -> Floats:
+    """Return each class's average precision, or 0 for a class that no label has."""
     precisions = np.zeros(probabilities.shape[1])
     for k in np.unique(labels):
-        every, own = np.sort(-probabilities[:, k]), np.sort(-probabilities[labels == k, k])
-        precisions[k] = np.mean(own.searchsorted(own, "right") / every.searchsorted(own, "right"))
+        all_ranked = np.sort(-probabilities[:, k])
+        members = np.sort(-probabilities[labels == k, k])
+        n_hits = members.searchsorted(members, "right")
+        precisions[k] = np.mean(n_hits / all_ranked.searchsorted(members, "right"))
     return precisions
 
 
-_LANDMARKS, _RANDOM_COLUMNS = 3000, 32
-
-
-def suggest(
-    stack: Stack,
-    graph: Graph,
-    labels: Int32s,
-    rows: Int64s,
-    probabilities: Array,
-    n: int,
-    rng: np.random.Generator,
-) -> Int64s:
-    """Positions in `rows` of nodes that are typical of the doubtful ones, and unlike each other."""
-    doubt = 1 - probabilities.max(axis=1) if probabilities.shape[1] > 1 else np.ones(len(rows))
-    chosen, places = candidates(doubt, rng), _places(stack, graph, rng)
-    own = places[rows[chosen]]
-    labelled = places[rng.permutation(np.flatnonzero(labels >= 0))[:_LANDMARKS]]
-    return pick(doubt, chosen, own @ own.T, (own @ labelled.T).max(axis=1, initial=0), n)
-
-
-def _places(stack: Stack, graph: Graph, rng: np.random.Generator) -> Array:
-    """Unit vectors that are near each other for nodes that one label would teach about."""
+def _node_vectors(stack: Stack, graph: Graph, rng: np.random.Generator) -> Array:
+    """Return unit vectors that are near each other for nodes that one label would teach about."""
     if stack.basis is None:  # diffused noise is alike within a region
-        places = rng.standard_normal((len(graph.nodes), _RANDOM_COLUMNS), np.float32)
+        vectors = rng.standard_normal((len(graph.nodes), _RANDOM_COLUMNS), np.float32)
     else:
-        places = stack.basis(stack.features(graph._attributes))
+        vectors = stack.basis(stack.features(graph._attributes))
     if stack.links is not None:
-        places = stack.links(graph).diffuse(places)
-    return places / np.maximum(np.linalg.norm(places, axis=1, keepdims=True), 1e-9)
+        vectors = stack.links(graph).diffuse(vectors)
+    return unit_rows(vectors)
 
 
-def class_links(graph: Graph, labels: Int32s, predicted: Int32s, n_classes: int) -> Floats:
-    """(channels, class, neighbour's class): the labelled nodes' links, by the far end's guess."""
-    rows, relations = np.flatnonzero(labels >= 0), graph._relations(graph._channels)
-    counts = np.zeros((len(relations), n_classes, n_classes))
-    for total, relation in zip(counts, relations, strict=True):
+def _count_class_links(graph: Graph, labels: Int32s, predicted: Int32s, n_classes: int) -> Floats:
+    """Return the labelled nodes' links as (channels, label, class predicted for the far end)."""
+    rows = np.flatnonzero(labels >= 0)
+    relations = graph._relations(graph._channels)
+    all_counts = np.zeros((len(relations), n_classes, n_classes))
+    for counts, relation in zip(all_counts, relations, strict=True):
         if isinstance(relation, Key):
             weights = sparse.diags_array(pair_weights(relation.sizes))
-            known, guessed = (_by_value(relation, own, n_classes) for own in (labels, predicted))
-            weighted = known.T @ weights
-            total += ((weighted @ guessed).toarray() - np.diag(weighted.sum(axis=1))).clip(0)
+            labelled = _classes_by_value(relation, labels, n_classes).T @ weights
+            pairs = (labelled @ _classes_by_value(relation, predicted, n_classes)).toarray()
+            with_itself = np.diag(labelled.sum(axis=1))
+            counts += (pairs - with_itself).clip(0)
         else:
-            around = _backend.active.neighbor_counts(relation, predicted, n_classes, rows)
-            np.add.at(total, labels[rows], around)
-    return counts
+            by_node = _backend.active.neighbor_counts(relation, predicted, n_classes, rows)
+            np.add.at(counts, labels[rows], by_node)
+    return all_counts
 
 
-def _by_value(key: Key, labels: Int32s, n_classes: int) -> sparse.csr_array:
+def _classes_by_value(key: Key, labels: Int32s, n_classes: int) -> sparse.csr_array:
+    """Return (the key's values, classes): how many rows have both."""
     rows = np.flatnonzero((labels >= 0) & (key.codes >= 0))
-    cells = np.ones(len(rows)), (key.codes[rows], labels[rows])
-    return sparse.csr_array(cells, (len(key.sizes), n_classes))
+    cells = key.codes[rows], labels[rows]
+    return sparse.csr_array((np.ones(len(rows)), cells), (len(key.sizes), n_classes))

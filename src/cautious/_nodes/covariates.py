@@ -1,4 +1,8 @@
-"""What nodes are like, told without their own labels, to compare held-out and asked ones."""
+"""Covariates that describe a node without its own label, and the rule that picks its stack.
+
+Calibration compares the held-out nodes with the traffic in these covariates. A node's region is
+the nodes around it, weighted by personalised PageRank.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,25 +11,31 @@ import numpy as np
 from scipy import sparse
 
 from ..kernels._structures import Array, Flags
-from .features import Features, Words
-from .folds import Runs
-from .propagation import Spreader
+from .arrays import row_norms, unit_rows
+from .features import Features, WordWeighting
+from .folds import Folds
+from .propagation import Propagator
 
+# The columns of an array of covariates.
+NEARNESS = 0  # the node's and its region's cosine with the centroid of its predicted class
+DEGREE = 1  # the log of one more than its degree
+LABELLED = 2  # the labelled share of the nodes within two links
+REACH = 3  # the labelled share of its region
+HAS_EVIDENCE = 4  # whether any attribute or label reaches it
 N_COVARIATES = 5
-#: The columns of an array of traits: the node's and its region's cosine with the centroid of its
-#: guessed class; the log of its degree; the labelled share of the nodes within two links; that of
-#: its region; and whether any attribute or label reaches it.
-NEARNESS, DEGREE, LABELLED, REACH, HAS_GROUNDS = range(N_COVARIATES)
-_OWN_SHARE = 0.25  # beside the region's cosine, which says little where unlike classes link
-#: Which of a model's stacks serves a node: the usual one; the one for a node with few labels
-#: around, where training had many; and that of attributes alone, for a node without links.
-USUAL, COLD, UNLINKED = range(3)
-#: Covariates that set no node apart, and give every node grounds for a prediction.
-NEUTRAL = np.array([column == HAS_GROUNDS for column in range(N_COVARIATES)], np.float32)
+#: Covariates that set no node apart, and give every node evidence for a prediction.
+NEUTRAL = np.array([column == HAS_EVIDENCE for column in range(N_COVARIATES)], np.float32)
+#: Of a node's cosine, beside its region's, which says little where unlike classes link.
+_OWN_COSINE_WEIGHT = 0.25
+
+# Which of a model's stacks serves a node.
+USUAL = 0
+COLD = 1  # reads no labels, for a node with few labels around where training had many
+UNLINKED = 2  # reads attributes alone, for a node without links
 
 
 class ColdRule(NamedTuple):
-    """Which nodes the cold stack serves. Both are shares of the share labelled in training.
+    """Which nodes the cold stack serves. Both fields are shares of the share labelled in training.
 
     A blend that learned to lean on neighbours' labels is wrong for a node without them.
     """
@@ -43,65 +53,51 @@ class ColdRule(NamedTuple):
         return self.is_out_of_reach(reach, trained_share) | is_graph_cold
 
 
-def unit(vectors: Array) -> Array:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
-
-
-def fit_centroids(own: Array, runs: Runs) -> tuple[Array, Array]:
-    """Each class's mean direction, and each node's cosines with those, leaving itself out."""
-    directions, n = unit(own[runs.rows]), len(runs.rows)
-    sums = sparse.csr_array((np.ones(n, np.float32), (runs.labels, np.arange(n)))) @ directions
-    cosines = cosines_of(own, centroids := unit(sums))
-    rest = unit(sums[runs.labels] - directions)
-    cosines[runs.rows, runs.labels] = np.einsum("ij,ij->i", directions, rest)
-    return centroids, cosines
-
-
-def cosines_of(own: Array, centroids: Array) -> Array:
-    return own @ centroids.T / np.maximum(np.sqrt(np.einsum("ij,ij->i", own, own)), 1e-9)[:, None]
-
-
-def has_attributes(features: Features, X: sparse.csr_array) -> Flags:
-    """A text without a known word says nothing, but a number or flag that is 0 does."""
-    return (np.diff(X.indptr) > 0) | any(not isinstance(w, Words) for w in features.weightings)
-
-
 @dataclass(frozen=True, eq=False)
 class Surroundings:
-    """Every node's traits in every run, whatever is guessed."""
+    """Every node's covariates in every fold, for any class that it may be predicted as."""
 
     nearness: Array  # (nodes, classes)
-    others: Array  # (nodes, runs, the other traits). Without links, one run stands for all
+    others: Array  # (nodes, folds, covariates), with NEARNESS blank. Without links, one fold
 
     @classmethod
     def of(
-        cls, cosines: Array | None, is_described: Flags, spreader: Spreader | None, runs: Runs
+        cls,
+        cosines: Array | None,
+        has_attributes: Flags,
+        propagator: Propagator | None,
+        folds: Folds,
     ) -> "Surroundings":
-        others = np.zeros((runs.n_nodes, runs.n_runs if spreader else 1, N_COVARIATES), np.float32)
-        others[..., HAS_GROUNDS] = is_described[:, None]
-        if spreader is not None:
-            # No node counts its own label, so in a random split the held-out are like the rest.
-            marks = np.zeros((runs.n_nodes, runs.n_runs + 2), np.float32)
-            marks[runs.rows, :-2], marks[:, -2], marks[:, -1] = runs.shown, 1, is_described
-            near = spreader.mean(known := marks[:, -3:-1])
-            if spreader.members is None:  # by two keys, a little of its own would come back
-                near += spreader.two_hops(known)
-            marks = marks if cosines is None else np.hstack([marks, cosines])
-            region = spreader.diffuse(marks, overwrite=cosines is not None)
-            reach, whole, described, nearness = np.hsplit(region, runs.n_runs + np.arange(3))
-            others[..., DEGREE] = np.log1p(spreader.degrees)[:, None]
-            others[..., LABELLED] = near[:, :1] / np.maximum(near[:, 1:], 1)
-            others[..., REACH] = reach / whole
-            others[..., HAS_GROUNDS] = reach + described > 0
+        """`cosines` are (nodes, classes), with the centroids. They are None without attributes."""
+        n_folds = folds.n_folds if propagator else 1
+        others = np.zeros((folds.n_nodes, n_folds, N_COVARIATES), np.float32)
+        others[..., HAS_EVIDENCE] = has_attributes[:, None]
+        if propagator is not None:
+            # One diffusion serves all: each fold's labelled nodes, every node, the nodes that have
+            # attributes, and the cosines.
+            signals = np.zeros((folds.n_nodes, n_folds + 2), np.float32)
+            signals[folds.rows, :n_folds] = folds.visible_to_neighbors
+            signals[:, n_folds] = 1
+            signals[:, n_folds + 1] = has_attributes
+            others[..., LABELLED] = _labelled_share(
+                propagator, signals[:, n_folds - 1 : n_folds + 1]
+            )
             if cosines is not None:
-                cosines = nearness / whole + _OWN_SHARE * cosines
+                signals = np.hstack([signals, cosines])
+            region = propagator.diffuse(signals, overwrite=cosines is not None)
+            labelled, total, with_attributes, nearness = np.hsplit(region, n_folds + np.arange(3))
+            others[..., DEGREE] = np.log1p(propagator.degrees)[:, None]
+            others[..., REACH] = labelled / total
+            others[..., HAS_EVIDENCE] = labelled + with_attributes > 0
+            if cosines is not None:
+                cosines = nearness / total + _OWN_COSINE_WEIGHT * cosines
         if cosines is None:
-            cosines = np.broadcast_to(np.float32(0), (runs.n_nodes, runs.n_classes))
+            cosines = np.broadcast_to(np.float32(0), (folds.n_nodes, folds.n_classes))
         return cls(cosines, others)
 
     @property
     def reach(self) -> Array:
-        """The labelled share of each node's region, in the last run."""
+        """The labelled share of each node's region, in the last fold."""
         return self.others[:, -1, REACH]
 
     def served_by(self, is_cold: Flags | None, has_unlinked: bool) -> Array:
@@ -113,19 +109,57 @@ class Surroundings:
             stacks[self.others[:, -1, DEGREE] == 0] = UNLINKED
         return stacks
 
-    def covariates(self, rows: Array, run: Array | int, probabilities: Array) -> Array:
-        """(rows, traits), given those rows' probabilities in that run."""
-        covariates = self.others[rows, run if self.others.shape[1] > 1 else 0]
+    def covariates(self, rows: Array, fold: Array | int, probabilities: Array) -> Array:
+        """Return (rows, covariates), given those rows' probabilities in that fold."""
+        covariates = self.others[rows, fold if self.others.shape[1] > 1 else 0]
         covariates[:, NEARNESS] = self.nearness[rows, probabilities.argmax(axis=1)]
         return covariates
+
+
+def _labelled_share(propagator: Propagator, labelled_and_all: Array) -> Array:
+    """Return the labelled share within two links, from (nodes, 2) indicators, as (nodes, 1).
+
+    No node counts its own label, so in a random split the held-out nodes are like the others.
+    """
+    nearby = propagator.mean(labelled_and_all)
+    if propagator.members is None:  # through two keys, a little of its own label would come back
+        nearby += propagator.two_hops(labelled_and_all)
+    return nearby[:, :1] / np.maximum(nearby[:, 1:], 1)
 
 
 def served_covariates(
     surroundings: list[Surroundings], served_by: Array, probabilities: Array
 ) -> Array:
-    """Every node's traits in the last run, as the stack that serves it sees them."""
+    """Return every node's covariates in the last fold, as the stack that serves it sees them."""
     covariates = np.empty((len(served_by), N_COVARIATES), np.float32)
-    for which, own in enumerate(surroundings):
-        if len(rows := np.flatnonzero(served_by == which)):
-            covariates[rows] = own.covariates(rows, -1, probabilities[rows])
+    for which, of_stack in enumerate(surroundings):
+        rows = np.flatnonzero(served_by == which)
+        if len(rows):
+            covariates[rows] = of_stack.covariates(rows, -1, probabilities[rows])
     return covariates
+
+
+def fit_centroids(own_view: Array, folds: Folds) -> tuple[Array, Array]:
+    """Return each class's mean direction, and the (nodes, classes) cosines with those.
+
+    A labelled node is left out of its own class's centroid.
+    """
+    directions = unit_rows(own_view[folds.rows])
+    n_labels = len(folds.rows)
+    members = sparse.csr_array((np.ones(n_labels, np.float32), (folds.labels, np.arange(n_labels))))
+    sums = members @ directions
+    centroids = unit_rows(sums)
+    cosines = cosines_of(own_view, centroids)
+    left_out = unit_rows(sums[folds.labels] - directions)
+    cosines[folds.rows, folds.labels] = np.einsum("ij,ij->i", directions, left_out)
+    return centroids, cosines
+
+
+def cosines_of(own_view: Array, centroids: Array) -> Array:
+    return own_view @ centroids.T / row_norms(own_view)
+
+
+def rows_with_attributes(features: Features, X: sparse.csr_array) -> Flags:
+    """Return which rows say anything. A text without a known word does not, but a zero does."""
+    has_numbers = any(not isinstance(weighting, WordWeighting) for weighting in features.weightings)
+    return (np.diff(X.indptr) > 0) | has_numbers

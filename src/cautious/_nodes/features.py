@@ -1,4 +1,8 @@
-"""A graph's attributes as matrices: sparse features, their leading directions, and embeddings."""
+"""A graph's attributes as matrices.
+
+`Features` makes one sparse matrix of all the attributes. `Basis` projects that to the dense own
+view that the linear models read, and `DenseColumns` makes the narrow table that the trees read.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,54 +17,49 @@ from .._features.sentence_encoder import SentenceEncoder
 from .._io.attributes import Attributes
 from .._utils.matrices import aligned_zeros, from_dense, stacked
 from ..kernels._structures import Array, Floats, Int32s, Int64s
-from .folds import KEPT_ROWS, Runs, chunks
+from .arrays import KEPT_ROWS, chunks
+from .folds import Folds
 from .propagation import product
 
-
-@dataclass(frozen=True, eq=False)
-class Meaning:
-    """One column's vectors, less their mean. A blank text stays at zero."""
-
-    column: Any
-    mean: Array
-    scale: float
-
-    @classmethod
-    def of(
-        cls, sentences: SentenceEncoder, attributes: Attributes, column: Any, rows: Int64s
-    ) -> "Meaning":
-        """At unit length on average, since some encoders put all texts close together."""
-        vectors = _vectors(sentences, attributes, column, rows)
-        present = vectors[vectors.any(axis=1)]
-        mean = present.sum(axis=0, dtype=np.float64) / max(len(present), 1)
-        spread = np.linalg.norm(present - mean) / np.sqrt(max(len(present), 1))
-        return cls(column, mean.astype(np.float32), float(1 / spread) if spread > 1e-6 else 0)
-
-    def __call__(self, sentences: SentenceEncoder, attributes: Attributes, rows: Int64s) -> Array:
-        vectors = _vectors(sentences, attributes, self.column, rows)
-        return (vectors - self.mean) * np.float32(self.scale) * vectors.any(axis=1, keepdims=True)
-
-
-def _vectors(
-    sentences: SentenceEncoder, attributes: Attributes, column: Any, rows: Int64s
-) -> Array:
-    values = other_values(attributes, column, rows)
-    return sentences.vectors(["" if value is None else str(value) for value in values])
-
-
 _FEW_COLUMNS = 32  # more than this, and mostly zero, are words
-_CHUNK_ROWS = _SAMPLE_ROWS = 2**15
-_TESTED_ROWS = 2**12
+_CHUNK_ROWS = 2**15  # encoded at once
+_PART_ROWS = 2**15  # kept at once, of a graph whose features are too large to keep
+_SAMPLE_ROWS = 2**15  # to estimate idf, medians and spreads
+_LEVENE_ROWS = 2**12  # labelled rows, to test whether classes differ in spread
 _TAIL = np.sinh(3)  # in twice a column's spread: all that is further out counts the same
-_BASIS_ROWS, _BASIS_ENTRIES = 2**15, 2**18
-_MIN_DIMENSIONS, _MAX_DIMENSIONS, _VIEW_CELLS = 32, 256, 2**25
+
+# The own view has as many dimensions as fit in `_VIEW_CELLS`, within limits.
+_VIEW_CELLS = 2**25
+_MIN_DIMENSIONS = 32
+_MAX_DIMENSIONS = 256
+# Its directions come from as many rows as hold `_BASIS_ENTRIES` values, within limits.
+_BASIS_ENTRIES = 2**18
+_MIN_BASIS_ROWS = 2**12
+_MAX_BASIS_ROWS = 2**15
+_POWER_ITERATIONS = 3
+
+_COMPONENTS = 16  # in the trees' table; later ones are mostly noise to a tree
+_SEARCHED_COLUMNS = 64  # the own view's columns come roughly in the order of their variance
+_COMPONENT_ROWS = 4096  # sampled to find the components
+# The table also has as many plain features as fit in `_TABLE_CELLS`, within limits.
+_TABLE_CELLS = 2**26
+_MIN_PLAIN_COLUMNS = 32
+_MAX_PLAIN_COLUMNS = 512
+_MAX_PLAIN_FLAGS = 64
+SUMMARISED = 32  # the table's first so many columns are also read in a node's neighbours
 
 
 @dataclass(frozen=True, eq=False)
-class Words:
+class WordWeighting:
     """Sublinear counts times idf, at unit length."""
 
     idf: Floats
+
+    @classmethod
+    def of(cls, block: Block) -> "WordWeighting":
+        n_rows, width = block.values.shape
+        document_frequencies = np.bincount(block.values.indices, minlength=width)
+        return cls(np.log((n_rows + 1) / (document_frequencies + 1)) + 1)
 
     @property
     def sources(self) -> Int64s:
@@ -75,169 +74,270 @@ class Words:
 
 
 @dataclass(frozen=True, eq=False)
-class Flags:
-    """A few flags, or a category, and which of the flags are missing."""
+class FlagWeighting:
+    """A few flags or a category, and then indicators of missing values."""
 
     sources: Int64s
     scale: float
-    holes: Int64s
+    ever_missing: Int64s  # the columns that get an indicator
 
     @classmethod
-    def of(cls, block: Block, scale: float) -> "Flags":
-        holes = np.unique(block.missing.indices)
-        return cls(np.r_[np.arange(block.values.shape[1]), holes], 2 * scale, holes)
+    def of(cls, block: Block, scale: float) -> "FlagWeighting":
+        ever_missing = np.unique(block.missing.indices)
+        return cls(np.r_[np.arange(block.values.shape[1]), ever_missing], 2 * scale, ever_missing)
 
     def __call__(self, block: Block) -> sparse.csr_array:
-        holes = [block.missing[:, self.holes]] if len(self.holes) else []
-        flags = stacked([block.values, *holes], axis=1)
+        parts = [block.values]
+        if len(self.ever_missing):
+            parts.append(block.missing[:, self.ever_missing])
+        flags = stacked(parts, axis=1)
         return sparse.csr_array((flags.data * self.scale, flags.indices, flags.indptr), flags.shape)
 
 
 @dataclass(frozen=True, eq=False)
-class Reals:
-    """Numbers with their tails pulled in; the sizes of some; and which are missing.
+class RealWeighting:
+    """Numbers with their tails pulled in, the magnitudes of some, and indicators of missing values.
 
-    A size lets a class lie in the middle of a range, or at both ends. It would be noise unless the
-    classes differ in spread, so only such columns get one.
+    A magnitude lets a class lie in the middle of a range, or at both ends. It would be noise unless
+    the classes differ in spread, so only such columns get one.
     """
 
     scale: float
-    centre: Floats
-    spread: Floats
-    bends: Int64s
-    holes: Int64s
+    centre: Floats  # each column's median
+    spread: Floats  # the 80th percentile of its absolute deviations
+    with_magnitude: Int64s
+    ever_missing: Int64s
 
     @classmethod
-    def of(cls, block: Block, scale: float, known: Block, labels: Int32s) -> "Reals":
+    def of(cls, block: Block, scale: float, labelled: Block, labels: Int32s) -> "RealWeighting":
+        """`block` is a sample of all the nodes, and `labelled` one of nodes that have `labels`."""
         values = block.values.toarray()
         values[block.missing.nonzero()] = np.nan
-        values[0, np.isnan(values).all(axis=0)] = 0
+        values[0, np.isnan(values).all(axis=0)] = 0  # so that a blank column has a median
         centre = np.nanmedian(values, axis=0)
         deviations = abs(values - centre)
         spread = np.nanquantile(deviations, 0.8, axis=0)
         spread = np.where(spread > 0, spread, np.nanmax(deviations, axis=0))
-        holes = np.unique(block.missing.indices)
-        straight = cls(scale, centre, np.where(spread > 0, spread, 1), holes[:0], holes)
+        spread = np.where(spread > 0, spread, 1)
+        ever_missing = np.unique(block.missing.indices)
+        plain = cls(scale, centre, spread, ever_missing[:0], ever_missing)
         if len(centre) > _FEW_COLUMNS:
-            return straight
-        return replace(straight, bends=_spreads_differ(straight.squashed(known), labels))
+            return plain
+        return replace(plain, with_magnitude=_unequal_spreads(plain._squashed(labelled), labels))
 
     @property
     def sources(self) -> Int64s:
-        return np.r_[np.arange(len(self.centre)), self.bends, self.holes]
+        return np.r_[np.arange(len(self.centre)), self.with_magnitude, self.ever_missing]
 
-    def squashed(self, block: Block) -> Floats:
+    def __call__(self, block: Block) -> sparse.csr_array:
+        values = self._squashed(block)
+        parts = [values, abs(values[:, self.with_magnitude]) / 2]
+        if len(self.ever_missing):
+            parts.append(2 * block.missing.toarray()[:, self.ever_missing])
+        return from_dense(np.hstack(parts) * self.scale)
+
+    def _squashed(self, block: Block) -> Floats:
         standard = (block.values.toarray() - self.centre) / (2 * self.spread)
         values = 3 * np.arcsinh(standard.clip(-_TAIL, _TAIL).astype(np.float32))
         if block.missing.nnz:
             values[block.missing.nonzero()] = 0
         return values
 
-    def __call__(self, block: Block) -> sparse.csr_array:
-        values = self.squashed(block)
-        holes = [2 * block.missing.toarray()[:, self.holes]] if len(self.holes) else []
-        return from_dense(np.hstack([values, abs(values[:, self.bends]) / 2, *holes]) * self.scale)
+
+#: Each makes features from a block. Its `sources` are the block's columns that those come from.
+_Weighting = WordWeighting | FlagWeighting | RealWeighting
 
 
-#: Each makes columns from a block. Its `sources` are the block's columns that those come from.
-_Weighting = Words | Flags | Reals
-
-
-def _spreads_differ(values: Floats, labels: Array) -> Int64s:
-    """The columns that Levene's test finds, at the 0.1% level."""
+def _unequal_spreads(values: Floats, labels: Array) -> Int64s:
+    """Return the columns in which the classes differ in spread, by Levene's test at 0.1%."""
     classes, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    members = sparse.csr_array((1 / sizes[labels], (labels, np.arange(len(labels)))))
-    freedom = len(classes) - 1, len(labels) - len(classes)
-    if min(freedom) < 1:
+    averaging = sparse.csr_array((1 / sizes[labels], (labels, np.arange(len(labels)))))
+    freedom_between = len(classes) - 1
+    freedom_within = len(labels) - len(classes)
+    if min(freedom_between, freedom_within) < 1:
         return np.zeros(0, np.int64)
-    deviations = abs(values - (members @ values)[labels])
-    typical = (members @ deviations)[labels]
-    between = ((typical - deviations.mean(axis=0)) ** 2).sum(axis=0) / freedom[0]
-    within = ((deviations - typical) ** 2).sum(axis=0) / freedom[1]
-    return np.flatnonzero(between > fdtri(*freedom, 0.999) * within + 1e-12)
+    deviations = abs(values - (averaging @ values)[labels])
+    class_deviations = (averaging @ deviations)[labels]
+    between = ((class_deviations - deviations.mean(axis=0)) ** 2).sum(axis=0) / freedom_between
+    within = ((deviations - class_deviations) ** 2).sum(axis=0) / freedom_within
+    return np.flatnonzero(between > fdtri(freedom_between, freedom_within, 0.999) * within + 1e-12)
 
 
 def _is_words(block: Block) -> bool:
+    if block.kind == "text":
+        return True
     n_rows, width = block.values.shape
     is_sparse = 4 * (block.values.nnz + block.missing.nnz) < n_rows * width
-    return block.kind == "text" or (block.kind != "category" and width > _FEW_COLUMNS and is_sparse)
+    return block.kind != "category" and width > _FEW_COLUMNS and is_sparse
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnEmbedding:
+    """One text column's sentence embeddings, centred and scaled. A blank text stays at zero."""
+
+    column: Any
+    mean: Array
+    scale: float
+
+    @classmethod
+    def of(
+        cls, sentences: SentenceEncoder, attributes: Attributes, column: Any, rows: Int64s
+    ) -> "ColumnEmbedding":
+        """Scale `rows` to unit length on average, as some encoders put all texts close together."""
+        vectors = _embed(sentences, attributes, column, rows)
+        present = vectors[vectors.any(axis=1)]
+        n_present = max(len(present), 1)
+        mean = present.sum(axis=0, dtype=np.float64) / n_present
+        length = np.linalg.norm(present - mean) / np.sqrt(n_present)
+        return cls(column, mean.astype(np.float32), float(1 / length) if length > 1e-6 else 0)
+
+    @property
+    def name(self) -> str:
+        """What explanations call it."""
+        return f"meaning of {self.column}"
+
+    def __call__(self, sentences: SentenceEncoder, attributes: Attributes, rows: Int64s) -> Array:
+        vectors = _embed(sentences, attributes, self.column, rows)
+        is_present = vectors.any(axis=1, keepdims=True)
+        return (vectors - self.mean) * np.float32(self.scale) * is_present
+
+
+def _embed(sentences: SentenceEncoder, attributes: Attributes, column: Any, rows: Int64s) -> Array:
+    values = other_values(attributes, column, rows)
+    return sentences.vectors(["" if value is None else str(value) for value in values])
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Each bag of words has unit length, and all the other attributes about that together."""
+    """Turns attributes into one sparse float32 matrix.
+
+    Each bag of words has unit length, and all the other attributes have about that together.
+    """
 
     encoder: AttributeEncoder
-    weightings: list[_Weighting]
-    meanings: list[Meaning]  # of the text columns whose sentence vectors help
+    weightings: list[_Weighting]  # one for each of the encoder's blocks
+    embeddings: list[ColumnEmbedding]  # empty unless they help
     sentences: SentenceEncoder | None = None
 
     @classmethod
-    def of(cls, attributes: Attributes, runs: Runs, rng: np.random.Generator) -> "Features":
-        n = attributes.n_rows
-        encoder = AttributeEncoder.of(attributes, np.arange(n))
-        blocks = encoder(attributes, np.sort(rng.permutation(n)[:_SAMPLE_ROWS]))
-        others = [block for block in blocks if not _is_words(block)]
-        n_columns = sum(1 if b.kind == "category" else b.values.shape[1] for b in others)
+    def of(cls, attributes: Attributes, folds: Folds, rng: np.random.Generator) -> "Features":
+        n_rows = attributes.n_rows
+        encoder = AttributeEncoder.of(attributes, np.arange(n_rows))
+        blocks = encoder(attributes, np.sort(rng.permutation(n_rows)[:_SAMPLE_ROWS]))
+        sample = rng.permutation(len(folds.rows))[:_LEVENE_ROWS]
+        labelled_blocks = encoder(attributes, folds.rows[sample])
+        n_other_columns = sum(
+            1 if block.kind == "category" else block.values.shape[1]
+            for block in blocks
+            if not _is_words(block)
+        )
         weightings: list[_Weighting] = []
-        sample = rng.permutation(len(runs.rows))[:_TESTED_ROWS]
-        for block, known in zip(blocks, encoder(attributes, runs.rows[sample]), strict=True):
+        for block, labelled in zip(blocks, labelled_blocks, strict=True):
             if _is_words(block):
-                n_rows, width = block.values.shape
-                rarity = (n_rows + 1) / (np.bincount(block.values.indices, minlength=width) + 1)
-                weightings.append(Words(np.log(rarity) + 1))
-            elif block.kind in ("flags", "category"):
-                weightings.append(Flags.of(block, n_columns**-0.5))
+                weightings.append(WordWeighting.of(block))
+                continue
+            scale = n_other_columns**-0.5
+            if block.kind in ("flags", "category"):
+                weightings.append(FlagWeighting.of(block, scale))
             else:
-                weightings.append(Reals.of(block, n_columns**-0.5, known, runs.labels[sample]))
+                weightings.append(RealWeighting.of(block, scale, labelled, folds.labels[sample]))
         return cls(encoder, weightings, [])
 
     def __call__(self, attributes: Attributes, rows: Int64s | None = None) -> sparse.csr_array:
         rows = np.arange(attributes.n_rows) if rows is None else rows
-        chunks = np.split(rows, range(_CHUNK_ROWS, len(rows), _CHUNK_ROWS))
-        return stacked([self._weighted(attributes, chunk) for chunk in chunks], axis=0)
+        parts = [self._encode(attributes, rows[chunk]) for chunk in chunks(len(rows), _CHUNK_ROWS)]
+        return stacked(parts, axis=0)
 
-    def _weighted(self, attributes: Attributes, rows: Int64s) -> sparse.csr_array:
-        blocks = zip(self.weightings, self.encoder(attributes, rows), strict=True)
-        parts = [weighting(block) for weighting, block in blocks]
+    def _encode(self, attributes: Attributes, rows: Int64s) -> sparse.csr_array:
+        blocks = self.encoder(attributes, rows)
+        parts = [weighting(block) for weighting, block in zip(self.weightings, blocks, strict=True)]
         if self.sentences:
-            parts += [from_dense(m(self.sentences, attributes, rows)) for m in self.meanings]
-        whole = stacked(parts or [sparse.csr_array((len(rows), 0))], axis=1)
-        narrow = whole.indices.astype(np.int32), whole.indptr.astype(np.int32)
-        return sparse.csr_array((whole.data.astype(np.float32), *narrow), shape=whole.shape)
+            for embedding in self.embeddings:
+                parts.append(from_dense(embedding(self.sentences, attributes, rows)))
+        X = stacked(parts or [sparse.csr_array((len(rows), 0))], axis=1)
+        arrays = X.data.astype(np.float32), X.indices.astype(np.int32), X.indptr.astype(np.int32)
+        return sparse.csr_array(arrays, shape=X.shape)
 
     @property
     def are_words(self) -> bool:
-        return {type(weighting) for weighting in self.weightings} == {Words}
+        return {type(weighting) for weighting in self.weightings} == {WordWeighting}
 
     def names(self) -> list[Any]:
-        """The attribute behind each column."""
-        pairs = zip(self.weightings, self.encoder.column_names(), strict=True)
-        own = [names[source] for weighting, names in pairs for source in weighting.sources]
-        return own + [f"meaning of {each.column}" for each in self.meanings for _ in each.mean]
+        """Return the attribute behind each column."""
+        names = []
+        for weighting, of_block in zip(self.weightings, self.encoder.column_names(), strict=True):
+            names += [of_block[source] for source in weighting.sources]
+        for embedding in self.embeddings:
+            names += [embedding.name] * len(embedding.mean)
+        return names
+
+    def columns_of(self, kind: type) -> Int64s:
+        """Return the columns that one kind of weighting makes."""
+        is_of_kind = [type(weighting) is kind for weighting in self.weightings]
+        widths = [len(weighting.sources) for weighting in self.weightings]
+        return np.flatnonzero(np.repeat(is_of_kind, widths))
+
+
+class FeatureMatrix:
+    """The features of some nodes, or of all. Those of a large graph are computed in parts."""
+
+    def __init__(
+        self, features: Features, attributes: Attributes, rows: Int64s | None = None
+    ) -> None:
+        self._features = features
+        self._attributes = attributes
+        self._rows = np.arange(attributes.n_rows) if rows is None else rows
+        is_kept = len(self._rows) <= KEPT_ROWS or features.embeddings  # those are slow to compute
+        self._whole = features(attributes, self._rows) if is_kept else None
+
+    def __getitem__(self, positions: Int64s | slice) -> sparse.csr_array:
+        if self._whole is None:
+            return self._features(self._attributes, self._rows[positions])
+        return self._whole[positions]
+
+    def sample(self, rng: np.random.Generator) -> sparse.csr_array:
+        """Return all the rows if they are kept, and otherwise a random part of them."""
+        if self._whole is not None:
+            return self._whole
+        return self[np.unique(rng.integers(len(self._rows), size=_PART_ROWS))]
+
+    def map(self, function: Callable[[sparse.csr_array], Sequence[Array]]) -> Sequence[Array]:
+        """Apply to all the rows a function that returns arrays with one row for each."""
+        if self._whole is not None:
+            return function(self._whole)
+        n_rows = len(self._rows)
+        results: list[Array] = []
+        for rows in chunks(n_rows, _PART_ROWS):
+            parts = function(self[rows])
+            if not results:
+                results = [aligned_zeros((n_rows, *part.shape[1:]), part.dtype) for part in parts]
+            for result, part in zip(results, parts, strict=True):
+                result[rows] = part
+        return results
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Centres features, and projects wide ones on their leading directions."""
+    """Makes the own view: centres the features, and projects wide ones on leading directions."""
 
     mean: Array
-    directions: Array | None
+    directions: Array | None  # (features, dimensions), or None if the features are few
 
     @classmethod
     def of(cls, X: sparse.csr_array, n_nodes: int, rng: np.random.Generator) -> "Basis":
         """`X` has the features of all the nodes, or of a sample."""
-        n, width = X.shape
-        mean = (np.ones(n, np.float32) @ X / n).astype(np.float32)
+        n_rows, width = X.shape
+        mean = (np.ones(n_rows, np.float32) @ X / n_rows).astype(np.float32)
         dimensions = min(max(_VIEW_CELLS // n_nodes, _MIN_DIMENSIONS), _MAX_DIMENSIONS)
         if width <= min(dimensions, _FEW_COLUMNS * 2):
             return cls(mean, None)
         # Subspace iteration on a sample of the rows (Halko, Martinsson and Tropp 2011).
-        n_sampled = min(max(_BASIS_ENTRIES * n // max(X.nnz, 1), 4096), _BASIS_ROWS)
-        sample = X[rng.permutation(n)[:n_sampled]]
+        n_affordable = _BASIS_ENTRIES * n_rows // max(X.nnz, 1)
+        n_sampled = min(max(n_affordable, _MIN_BASIS_ROWS), _MAX_BASIS_ROWS)
+        sample = X[rng.permutation(n_rows)[:n_sampled]]
         directions = rng.standard_normal((width, min(dimensions, width - 1)), np.float32)
         transposed = sample.T.tocsr()
-        for _ in range(3):
+        for _ in range(_POWER_ITERATIONS):
             projected = product(sample, directions)
             projected -= mean @ directions
             directions = product(transposed, projected)
@@ -253,69 +353,29 @@ class Basis:
         return projected
 
     def to_features(self, weights: Array) -> Array:
+        """Convert weights on the view's columns to weights on the features."""
         return weights if self.directions is None else self.directions @ weights
 
 
 def _orthonormal(columns: Array) -> Array:
-    """By Cholesky, which is several times faster than QR. The shift covers a deficient rank."""
-    wide = columns.astype(np.float64)
-    gram = wide.T @ wide
-    gram += (1e-12 * np.trace(gram) + 1e-60) * np.eye(len(gram))
+    """Orthonormalise by Cholesky, which is several times faster than QR."""
+    precise = columns.astype(np.float64)
+    gram = precise.T @ precise
+    gram += (1e-12 * np.trace(gram) + 1e-60) * np.eye(len(gram))  # the rank may be deficient
     inverse = linalg.lapack.dtrtri(linalg.cholesky(gram))[0]
-    return linalg.blas.dtrmm(1, inverse, wide.T, trans_a=1, overwrite_b=1).T.astype(np.float32)
-
-
-_PART_ROWS = 2**15
-
-
-class Encoded:
-    def __init__(
-        self, features: Features, attributes: Attributes, rows: Int64s | None = None
-    ) -> None:
-        self._features, self._attributes = features, attributes
-        self._rows = np.arange(attributes.n_rows) if rows is None else rows
-        is_kept = len(self._rows) <= KEPT_ROWS or features.meanings  # vectors are slow to make
-        self._whole = features(attributes, self._rows) if is_kept else None
-
-    def __getitem__(self, at: Int64s | slice) -> sparse.csr_array:
-        if self._whole is None:
-            return self._features(self._attributes, self._rows[at])
-        return self._whole[at]
-
-    def sample(self, rng: np.random.Generator) -> sparse.csr_array:
-        """All the rows, or a random part of them."""
-        if self._whole is not None:
-            return self._whole
-        return self[np.unique(rng.integers(len(self._rows), size=_PART_ROWS))]
-
-    def each(self, job: Callable[[sparse.csr_array], Sequence[Array]]) -> Sequence[Array]:
-        """The arrays that a job makes of all the rows, one row for each."""
-        if self._whole is not None:
-            return job(self._whole)
-        n, results = len(self._rows), list[Array]()
-        for rows in chunks(n, _PART_ROWS):
-            parts = job(self[rows])
-            results = results or [aligned_zeros((n, *own.shape[1:]), own.dtype) for own in parts]
-            for result, own in zip(results, parts, strict=True):
-                result[rows] = own
-        return results
-
-
-_COMPONENTS = 16  # later ones are mostly noise to a tree
-_SEARCHED, _COMPONENT_SAMPLE_ROWS = (
-    64,
-    4096,
-)  # the view's columns come roughly in the order of their variance
-_MOST_FLAGS, _FEWEST_COLUMNS, _MOST_COLUMNS, _CELLS = 64, 32, 512, 2**26
-SUMMARISED = 32  # the first so many columns are also read in the neighbours
+    return linalg.blas.dtrmm(1, inverse, precise.T, trans_a=1, overwrite_b=1).T.astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class DenseColumns:
-    """A narrow own view as it is. Of a wide one, its principal components, then some features."""
+    """Makes the table that the trees and the messages read.
 
-    components: Array | None  # (the view's first columns, components)
-    plain: Int64s
+    A narrow own view is the table as it is. Of a wide one, the table has the principal components,
+    and then the numbers and the commonest flags as plain features.
+    """
+
+    components: Array | None  # (the own view's first columns, components)
+    plain: Int64s  # positions among the features
 
     @classmethod
     def of(
@@ -324,27 +384,28 @@ class DenseColumns:
         """`X` has the features of all the nodes, or of a sample."""
         if basis.directions is None:
             return cls(None, np.zeros(0, np.int64))
-        first = Basis(basis.mean, basis.directions[:, :_SEARCHED])
-        leading = first(X[:: 1 + X.shape[0] // _COMPONENT_SAMPLE_ROWS]).astype(np.float64)
-        components = np.linalg.eigh(leading.T @ leading)[1][:, ::-1][:, :_COMPONENTS]
-        components *= np.sign(components.sum(axis=0))  # which LAPACK leaves open
-        kinds = [type(weighting) for weighting in features.weightings]
-        widths = [len(weighting.sources) for weighting in features.weightings]
-        reals, flags = (
-            np.flatnonzero(np.repeat([own is kind for own in kinds], widths))
-            for kind in (Reals, Flags)
-        )
+        sample = X[:: 1 + X.shape[0] // _COMPONENT_ROWS]
+        leading_basis = Basis(basis.mean, basis.directions[:, :_SEARCHED_COLUMNS])
+        leading = leading_basis(sample).astype(np.float64)
+        _, ascending = np.linalg.eigh(leading.T @ leading)
+        components = ascending[:, ::-1][:, :_COMPONENTS]
+        components *= np.sign(components.sum(axis=0))  # LAPACK leaves the signs open
+
+        reals = features.columns_of(RealWeighting)
+        flags = features.columns_of(FlagWeighting)
         if len(flags):
             counts = np.bincount(X.indices, minlength=X.shape[1])[flags]
-            flags = flags[np.argsort(-counts, kind="stable")[:_MOST_FLAGS]]
-        room = min(max(_CELLS // n_nodes, _FEWEST_COLUMNS), _MOST_COLUMNS)
-        return cls(components.astype(np.float32), np.r_[reals, flags][:room])
+            flags = flags[np.argsort(-counts, kind="stable")[:_MAX_PLAIN_FLAGS]]
+        n_plain = min(max(_TABLE_CELLS // n_nodes, _MIN_PLAIN_COLUMNS), _MAX_PLAIN_COLUMNS)
+        return cls(components.astype(np.float32), np.r_[reals, flags][:n_plain])
 
-    def kept(self, X: sparse.csr_array) -> Array:
-        return X[:, self.plain].toarray() if len(self.plain) else np.zeros((X.shape[0], 0), "f4")
+    def plain_values(self, X: sparse.csr_array) -> Array:
+        if not len(self.plain):
+            return np.zeros((X.shape[0], 0), np.float32)
+        return X[:, self.plain].toarray()
 
-    def __call__(self, own: Array, kept: Array) -> Array:
+    def __call__(self, own_view: Array, plain_values: Array) -> Array:
         if self.components is None:
-            return own
-        leading = own[:, : len(self.components)] @ self.components
-        return np.hstack([leading, kept]) if len(self.plain) else leading
+            return own_view
+        leading = own_view[:, : len(self.components)] @ self.components
+        return np.hstack([leading, plain_values]) if len(self.plain) else leading

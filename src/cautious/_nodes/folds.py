@@ -1,181 +1,177 @@
-"""Which labels each run may see, and arithmetic on arrays of (nodes, runs, classes)."""
+"""The cross-validation inside `fit`: which labels each fold hides."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s
+from .arrays import RowSource
 
-_FOLDS = 5
-AMPLE_FOLD = 15_000  # labels: enough to fit a blend and to check it too, where memory is short
-_ENOUGH_HELD_OUT, _LARGEST_FOLD, _MAX_CELLS = 5000, 20_000, 2**24
-
-
-@dataclass(frozen=True)
-class ByRows:
-    """An array too large to keep, whose rows are made when they are asked for."""
-
-    make: Callable[[Any], Array]  # from a slice, or positions
-
-    def __getitem__(self, rows: Any) -> Array:
-        return self.make(rows)
+#: Labels in a fold that are enough both to fit a blend and to calibrate it, where memory is short.
+AMPLE_FOLD = 15_000
+_MIN_SPLITS = 5
+_LARGEST_FOLD = 20_000  # labels; a larger graph is split into more parts
+_ENOUGH_HELD_OUT = 5000  # labels; no further fold is computed once so many are hidden
+_MAX_CELLS = 2**24  # of one array of scores, which limits the number of folds
 
 
-Block = Array | ByRows
-KEPT_ROWS = 2**18  # a larger graph makes some arrays again, and does not keep them
+class Gain(NamedTuple):
+    """A fall in held-out log loss."""
 
-
-def chunks(n: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, n or 1, size)]
+    mean: float
+    standard_error: float
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
-    """The known nodes `rows` have `labels`. Run r hides those whose `fold` is r, never -1."""
+class Folds:
+    """The labelled nodes of a graph, and the fold that hides each one's label.
+
+    All the folds are computed together, along one axis of the scores. The last fold hides nothing.
+    """
 
     n_nodes: int
     n_classes: int
-    n_runs: int
-    rows: Int64s
-    labels: Int32s
-    fold: Int64s
-    #: With positives alone: the class of the unlabelled, and the rows that were drawn to stand for
-    #: it. Models learn from those, but their neighbours never take them for known.
-    rest: int | None = None
-    is_drawn: Flags | None = None
+    n_folds: int  # including the last
+    rows: Int64s  # the labelled nodes' positions in the graph
+    labels: Int32s  # for each of `rows`
+    fold_of: Int64s  # for each of `rows`, or -1 if it is never hidden
+    #: In PU learning: the class of the unlabelled nodes, and which of `rows` were sampled to stand
+    #: for it. Models learn from those, but their neighbours never take them for labelled.
+    negative_class: int | None = None
+    is_pseudo_negative: Flags | None = None
 
     @classmethod
-    def single(cls, labels: Int32s, n_classes: int, rest: int | None = None) -> "Runs":
+    def single(cls, labels: Int32s, n_classes: int, negative_class: int | None = None) -> "Folds":
+        """Return one fold that hides nothing. `labels` has every node's class, or -1."""
         rows = np.flatnonzero(labels >= 0)
-        return cls(len(labels), n_classes, 1, rows, labels[rows], np.full(len(rows), -1), rest)
+        never_hidden = np.full(len(rows), -1)
+        return cls(len(labels), n_classes, 1, rows, labels[rows], never_hidden, negative_class)
 
     @classmethod
-    def folded(
+    def stratified(
         cls,
         labels: Int32s,
         n_classes: int,
         rng: np.random.Generator,
         enough: int = _ENOUGH_HELD_OUT,
-    ) -> "Runs":
-        """Stratified folds. On a large graph only a few are run, to hide `enough` labels."""
+    ) -> "Folds":
+        """Return stratified folds. A large graph gets only as many as hide `enough` labels."""
         rows = np.flatnonzero(labels >= 0)
-        n = len(rows)
-        n_folds = min(max(_FOLDS, n // _LARGEST_FOLD), n)
-        fold = np.empty(n, np.int64)
-        fold[np.lexsort((rng.random(n), labels[rows]))] = np.arange(n) % n_folds
-        wanted = -(-enough * n_folds // n)
-        room = _MAX_CELLS // (len(labels) * n_classes)
-        fewest = 1 if room < 2 and n // n_folds >= AMPLE_FOLD else 2
-        n_hidden = min(max(min(wanted, room), fewest), n_folds)
-        fold[fold >= n_hidden] = -1
-        return cls(len(labels), n_classes, n_hidden + 1, rows, labels[rows], fold)
+        n_labels = len(rows)
+        n_splits = min(max(_MIN_SPLITS, n_labels // _LARGEST_FOLD), n_labels)
+        fold_of = np.empty(n_labels, np.int64)
+        shuffled_by_class = np.lexsort((rng.random(n_labels), labels[rows]))
+        fold_of[shuffled_by_class] = np.arange(n_labels) % n_splits
+
+        n_wanted = math.ceil(enough * n_splits / n_labels)
+        n_affordable = _MAX_CELLS // (len(labels) * n_classes)
+        fewest = 1 if n_affordable < 2 and n_labels // n_splits >= AMPLE_FOLD else 2
+        n_hiding = min(max(min(n_wanted, n_affordable), fewest), n_splits)
+        fold_of[fold_of >= n_hiding] = -1
+        return cls(len(labels), n_classes, n_hiding + 1, rows, labels[rows], fold_of)
+
+    def last(self) -> "Folds":
+        """Return only the fold that hides nothing."""
+        return replace(self, n_folds=1, fold_of=np.full(len(self.rows), -1))
 
     @cached_property
-    def visible(self) -> Array:
-        """(known nodes, runs)"""
-        return self.fold[:, None] != np.arange(self.n_runs)
+    def visible(self) -> Flags:
+        """(labelled nodes, folds): the labels that each fold's models learn from."""
+        return self.fold_of[:, None] != np.arange(self.n_folds)
 
     @cached_property
-    def shown(self) -> Array:
-        """(known nodes, runs): the labels that a run's nodes can see in their neighbours."""
-        return self.visible if self.is_drawn is None else self.visible & ~self.is_drawn[:, None]
+    def visible_to_neighbors(self) -> Flags:
+        """(labelled nodes, folds): the labels that each fold propagates along links."""
+        if self.is_pseudo_negative is None:
+            return self.visible
+        return self.visible & ~self.is_pseudo_negative[:, None]
 
     @cached_property
-    def given(self) -> Int64s:
-        return self.rows if self.is_drawn is None else self.rows[~self.is_drawn]
+    def is_held(self) -> Flags:
+        """For each labelled node, whether some fold holds it out."""
+        return self.fold_of >= 0
 
     @cached_property
     def held_rows(self) -> Int64s:
         return self.rows[self.is_held]
 
     @cached_property
+    def held_labels(self) -> Int32s:
+        return self.labels[self.is_held]
+
+    @cached_property
+    def held_folds(self) -> Int64s:
+        return self.fold_of[self.is_held]
+
+    @cached_property
+    def is_learnable(self) -> Flags:
+        """For each held-out node, whether its class has another label to be learned from."""
+        return np.bincount(self.labels)[self.held_labels] > 1
+
+    @cached_property
     def one_hot(self) -> Array:
+        """(labelled nodes, classes): 1 for each node's label."""
         return (self.labels[:, None] == np.arange(self.n_classes)).astype(np.float32)
 
     @cached_property
     def prior(self) -> Floats:
+        """Each class's share of all the labels."""
         return np.bincount(self.labels, minlength=self.n_classes) / len(self.labels)
 
     @cached_property
     def priors(self) -> Array:
-        """(runs, classes), from each run's own labels: in a small class, one more is a hint."""
+        """(folds, classes): each class's share of the visible labels.
+
+        In a small class, counting a hidden label too would leak it.
+        """
         sizes = np.maximum(self.visible.T.astype(np.float32) @ self.one_hot, 0.2)
         return sizes / sizes.sum(axis=1, keepdims=True)
 
     @property
     def targets(self) -> Array:
-        """(known nodes, runs, classes): the visible labels less their mean, and zero if hidden."""
+        """(labelled nodes, folds, classes): the visible labels, centred, and zero where hidden."""
         visible = self.visible[:, :, None]
-        shown = self.one_hot[:, None] * visible
-        means = shown.sum(axis=0) / np.maximum(visible.sum(axis=0), 1)
-        return (shown - visible * means).astype(np.float32)
+        indicators = self.one_hot[:, None] * visible
+        means = indicators.sum(axis=0) / np.maximum(visible.sum(axis=0), 1)
+        return (indicators - visible * means).astype(np.float32)
 
     @cached_property
-    def balance(self) -> Floats:
-        """Weights of the known nodes under which a rare class counts nearly as much as any."""
+    def balanced_weights(self) -> Floats:
+        """Weights of the labelled nodes under which a rare class counts nearly as much as any."""
         return 1 / (np.bincount(self.labels)[self.labels] + 5)
 
-    @cached_property
-    def is_held(self) -> Array:
-        return self.fold >= 0
-
-    @cached_property
-    def is_fair(self) -> Array:
-        """For each hidden node, whether its class has another label that could lead to it."""
-        return np.bincount(self.labels)[self.labels[self.is_held]] > 1
-
-    def held_out(self, scores: Block) -> Array:
-        """The scores of each hidden node, from the run that hid it."""
-        return scores[self.held_rows][np.arange(len(self.held_rows)), self.fold[self.is_held]]
+    def held_out(self, scores: RowSource) -> Array:
+        """Return each held-out node's scores from the fold that hid it, as (nodes, classes)."""
+        return scores[self.held_rows][np.arange(len(self.held_rows)), self.held_folds]
 
     def clamp(self, probabilities: Array) -> Array:
-        """Put each run's visible labels in place of its guesses, in place."""
-        shown = self.shown[:, :, None]
-        probabilities[self.rows] = np.where(shown, self.one_hot[:, None], probabilities[self.rows])
+        """Overwrite each fold's predictions with its visible labels, and return the same array."""
+        probabilities[self.rows] = np.where(
+            self.visible_to_neighbors[:, :, None], self.one_hot[:, None], probabilities[self.rows]
+        )
         return probabilities
 
-    def labelled(self) -> Array:
-        """(nodes, runs, classes): the visible labels. Any other node is all 0, or of the rest."""
-        labels = np.zeros((self.n_nodes, self.n_runs, self.n_classes), np.float32)
-        if self.rest is not None:
-            labels[:, :, self.rest] = 1
-        return self.clamp(labels)
+    def label_indicators(self) -> Array:
+        """Return (nodes, folds, classes) with 1 for each visible label.
 
-    def gain(self, new: Array, old: Array, balanced: bool = True) -> tuple[float, float]:
-        """The fall in held-out log loss, and its standard error."""
-        truth = np.arange(len(new)), self.labels[self.is_held]
-        weights = self.balance[self.is_held] if balanced else np.ones(len(new))
-        weights = weights * self.is_fair
+        Any other node is all zero or, in PU learning, of the negative class.
+        """
+        indicators = np.zeros((self.n_nodes, self.n_folds, self.n_classes), np.float32)
+        if self.negative_class is not None:
+            indicators[:, :, self.negative_class] = 1
+        return self.clamp(indicators)
+
+    def gain(self, new: Array, old: Array, balanced: bool = True) -> Gain:
+        """Return how far the log loss falls from `old` held-out probabilities to `new` ones."""
+        weights = self.balanced_weights[self.is_held] if balanced else np.ones(len(new))
+        weights = np.where(self.is_learnable, weights, 0)
         if not weights.any():
-            return 0.0, 1.0
-        gains, weights = np.log(new[truth] / old[truth]), weights / weights.sum()
+            return Gain(0.0, 1.0)
+        weights = weights / weights.sum()
+        true_cells = np.arange(len(new)), self.held_labels
+        gains = np.log(new[true_cells] / old[true_cells])
         mean = float(weights @ gains)
-        return mean, float(np.linalg.norm(weights * (gains - mean)))
-
-    def last(self) -> "Runs":
-        """The run that hides nothing."""
-        return replace(self, n_runs=1, fold=np.full(len(self.rows), -1))
-
-
-def class_sums(scores: Array) -> Array:
-    """NumPy reduces a short last axis slowly, and multiplies matrices fast."""
-    flat = scores.reshape(-1, scores.shape[-1]) @ np.ones(scores.shape[-1], scores.dtype)
-    return flat.reshape(*scores.shape[:-1], 1)
-
-
-def softmax(scores: Array) -> Array:
-    odds = scores - reduce(np.maximum, np.moveaxis(scores, -1, 0))[..., None]
-    np.exp(np.maximum(odds, -30, out=odds), out=odds)  # so that no probability is zero
-    odds /= class_sums(odds)
-    return odds
-
-
-def per_run(scores: Array, matrices: Array) -> Array:
-    """Multiply each run's scores by its own matrix, from (runs, inputs, classes)."""
-    result = np.empty((len(scores), scores.shape[1], matrices.shape[2]), np.float32)
-    for run, matrix in enumerate(matrices.astype(np.float32)):
-        result[:, run] = scores[:, run] @ matrix
-    return result
+        return Gain(mean, float(np.linalg.norm(weights * (gains - mean))))

@@ -1,4 +1,4 @@
-"""What NodeClassifier keeps from fitting, and how it labels a graph with it."""
+"""The fitted state of a `NodeClassifier`, and how it labels a graph."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,48 +16,48 @@ from .covariates import (
     N_COVARIATES,
     NEUTRAL,
     UNLINKED,
-    USUAL,
     ColdRule,
     Surroundings,
     cosines_of,
     served_covariates,
 )
-from .folds import Runs
-from .linear_training import Outcome
-from .propagation import Spreader
-from .stack import Described, Stack
-from .training import Trained
+from .folds import Folds
+from .linear_training import Candidate
+from .propagation import Propagator
+from .stack import NodeInputs, Stack
 
-_MAX_CELLS = 2**29
+_MAX_CELLS = 2**29  # nodes times classes: 2 GiB for each array of scores
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """A stack, and how it did on held-out labels."""
+    """A stack, and its predictions on the held-out labels. Each array has a row for each label."""
 
     stack: Stack
     confidence: Floats
     predicted: Int32s
     labels: Int32s
-    of_label: Floats  # the probability that each label was given
+    of_label: Floats  # the probability that the label was given
     covariates: Array
 
     @classmethod
-    def of(cls, outcome: Outcome, trained: Trained, which: int = USUAL) -> "Variant":
-        held, labels, runs = normalised(outcome.held_out), trained.held_labels, trained.runs
-        predicted, of_label = (
-            held.argmax(axis=1).astype(np.int32),
-            held[np.arange(len(held)), labels],
+    def of(cls, candidate: Candidate, folds: Folds, surroundings: Surroundings) -> "Variant":
+        probabilities = normalised(candidate.held_out)
+        return cls(
+            stack=candidate.stack,
+            confidence=probabilities.max(axis=1),
+            predicted=probabilities.argmax(axis=1).astype(np.int32),
+            labels=folds.held_labels,
+            of_label=probabilities[np.arange(len(probabilities)), folds.held_labels],
+            covariates=surroundings.covariates(folds.held_rows, folds.held_folds, probabilities),
         )
-        covariates = trained.surroundings[which].covariates(
-            runs.held_rows, runs.fold[runs.is_held], held
-        )
-        return cls(outcome.stack, held.max(axis=1), predicted, labels, of_label, covariates)
 
-    def reading_as(self, other: Stack) -> "Variant":
-        """All the stacks of a model read attributes alike."""
-        shared = {"features": other.features, "basis": other.basis, "columns": other.columns}
-        return replace(self, stack=replace(self.stack, **shared))  # type: ignore[arg-type]
+    def with_features_of(self, other: Stack) -> "Variant":
+        """Return this variant, reading attributes as `other` does, like all of a model's stacks."""
+        stack = replace(
+            self.stack, features=other.features, basis=other.basis, columns=other.columns
+        )
+        return replace(self, stack=stack)
 
     @property
     def wrong(self) -> Flags:
@@ -65,7 +65,7 @@ class Variant:
 
 
 class Inferred(NamedTuple):
-    """One pass over a graph, for all its nodes."""
+    """The result of a pass over a graph. Each array has a row for each node."""
 
     probabilities: Array
     is_known: Flags
@@ -79,15 +79,16 @@ class Inferred(NamedTuple):
     def joined(cls, parts: list["Inferred"]) -> "Inferred":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def settled(self, labels: Int32s) -> "Inferred":
-        """In float64, and with 1 for a known node's own label."""
-        probabilities, is_known = normalised(self.probabilities), self.is_known
-        probabilities[is_known] = labels[is_known, None] == np.arange(probabilities.shape[1])
+    def clamped(self, labels: Int32s) -> "Inferred":
+        """Return the same in float64, with a probability of 1 for a known node's label."""
+        probabilities = normalised(self.probabilities)
+        classes = np.arange(probabilities.shape[1])
+        probabilities[self.is_known] = labels[self.is_known, None] == classes
         return self._replace(probabilities=probabilities)
 
 
 class Memo:
-    """Holds something that can be made again, and so is neither pickled nor copied."""
+    """Holds something that can be computed again, and so is neither pickled nor copied."""
 
     value: Any = None
 
@@ -97,19 +98,22 @@ class Memo:
 
 @dataclass(frozen=True, eq=False)
 class Stacked:
-    """What training found out, and the answer for the fitted graph."""
+    """A model's stacks, what training measured, and the predictions for the fitted graph."""
 
     usual: Variant
     cold: Variant | None
     unlinked: Variant | None
-    centroids: Array | None
+    centroids: Array | None  # (classes, columns of the own view)
     seed: int
+
+    # The fitted graph, and one row for each of its nodes.
     fingerprint: str
     labels: Int32s
     probabilities: Array
     served_by: Array
     covariates: Array
-    accuracies: tuple[float, float]  # with links, and without
+
+    accuracies: tuple[float, float]  # on the held-out labels: with links, and without
     precisions: Floats  # (classes, 2): average precision, likewise, or 0 if not measured
     class_links: Floats  # (channels, class, neighbour's class)
     outgoing: list[bool]  # for each channel
@@ -119,18 +123,29 @@ class Stacked:
     explainer: Memo = field(default_factory=Memo)  # the last, as nodes are often asked one by one
 
     @classmethod
-    def of(cls, usual: Any, cold: Any, unlinked: Any, **others: Any) -> "Stacked":
-        cold, unlinked = (own and own.reading_as(usual.stack) for own in (cold, unlinked))
-        return cls(usual, cold, unlinked, **others)
+    def of(
+        cls, usual: Variant, cold: Variant | None, unlinked: Variant | None, **fields: Any
+    ) -> "Stacked":
+        """Return a model whose stacks all read attributes as the usual one does."""
+        if cold:
+            cold = cold.with_features_of(usual.stack)
+        if unlinked:
+            unlinked = unlinked.with_features_of(usual.stack)
+        return cls(usual, cold, unlinked, **fields)
 
-    def using(self, sentences: SentenceEncoder) -> "Stacked":
+    def with_sentence_encoder(self, sentences: SentenceEncoder) -> "Stacked":
         stack = self.usual.stack
         stack = replace(stack, features=replace(stack.features, sentences=sentences))
-        usual, cold, unlinked = (own and own.reading_as(stack) for own in self.variants)
-        return replace(self, usual=usual or self.usual, cold=cold, unlinked=unlinked)
+        return replace(
+            self,
+            usual=self.usual.with_features_of(stack),
+            cold=self.cold.with_features_of(stack) if self.cold else None,
+            unlinked=self.unlinked.with_features_of(stack) if self.unlinked else None,
+        )
 
     @property
     def variants(self) -> list[Variant | None]:
+        """By USUAL, COLD and UNLINKED."""
         return [self.usual, self.cold, self.unlinked]
 
     @property
@@ -139,64 +154,82 @@ class Stacked:
 
     @property
     def channels(self) -> list[Channel]:
-        return self.usual.stack.links.channels if self.usual.stack.links else []
+        links = self.usual.stack.links
+        return links.channels if links else []
 
     @cached_property
     def labelled_share(self) -> float:
+        """The share of the fitted graph's nodes that were labelled."""
         return float(np.mean(self.labels >= 0))
 
     def __call__(self, graph: Graph, labels: Int32s, threads: int) -> Floats:
-        return normalised(self._pass(graph, labels, threads).probabilities[labels < 0])
+        """Return the probabilities of the nodes labelled -1, in order."""
+        return normalised(self._infer_graph(graph, labels, threads).probabilities[labels < 0])
 
     def inferred(self, graph: Graph, labels: Int32s, threads: int) -> Inferred:
-        return self._pass(graph, labels, threads).settled(labels)
+        """Return the result for every node of a graph, with the known labels put in."""
+        return self._infer_graph(graph, labels, threads).clamped(labels)
 
-    def _pass(self, graph: Graph, labels: Int32s, threads: int) -> Inferred:
+    def _infer_graph(self, graph: Graph, labels: Int32s, threads: int) -> Inferred:
         if graph._fingerprint == self.fingerprint and np.array_equal(labels, self.labels):
             return Inferred(self.probabilities, labels >= 0, self.served_by, self.covariates)
         stack = self.usual.stack
         check_size(labels, len(stack.prior))
         with small_products():
-            nodes = stack.describe(graph._attributes)
-            spreader = stack.links(graph, threads) if stack.links else None
-            return self.infer(nodes, spreader, labels, float(np.mean(labels >= 0)))
+            inputs = stack.inputs(graph._attributes)
+            propagator = stack.links(graph, threads) if stack.links else None
+            return self.infer(inputs, propagator, labels, float(np.mean(labels >= 0)))
 
     def infer(
         self,
-        nodes: Described,
-        spreader: Spreader | None,
+        inputs: NodeInputs,
+        propagator: Propagator | None,
         labels: Int32s,
         labelled_share: float,
     ) -> Inferred:
-        """The same calls reach the spreader whatever the nodes are, which a scorer relies on."""
-        stack, cold = self.usual.stack, self.cold and self.cold.stack
-        runs, threads = self.runs(labels), spreader.threads if spreader else 1
-        views = stack.views(nodes, spreader, for_trees=bool(stack.trees or (cold and cold.trees)))
-        cosines = None if self.centroids is None else cosines_of(nodes.own, self.centroids)
-        around = Surroundings.of(cosines, nodes.has_attributes, spreader, runs)
-        bare = Surroundings.of(cosines, nodes.has_attributes, None, runs)
-        is_cold = self.cold_rule.applies(around.reach, labelled_share, self.labelled_share)
-        served_by = around.served_by(is_cold if cold else None, bool(self.unlinked))
+        """Score each node with the stack that serves it. `labelled_share` is the whole graph's.
+
+        The same sequence of sends reaches the propagator whatever the nodes are, which a scorer
+        relies on. So a stack that reads links is run even if it serves no node.
+        """
+        stack = self.usual.stack
+        folds = self.single_fold(labels)
+        threads = propagator.threads if propagator else 1
+        has_trees = bool(stack.trees or (self.cold and self.cold.stack.trees))
+        views = stack.views(inputs, propagator, for_trees=has_trees)
+
+        cosines = None if self.centroids is None else cosines_of(inputs.own_view, self.centroids)
+        linked = Surroundings.of(cosines, inputs.has_attributes, propagator, folds)
+        unlinked = Surroundings.of(cosines, inputs.has_attributes, None, folds)
+        is_cold = self.cold_rule.applies(linked.reach, labelled_share, self.labelled_share)
+        served_by = linked.served_by(is_cold if self.cold else None, bool(self.unlinked))
+
         probabilities = np.empty((len(labels), len(stack.prior)), np.float32)
         for which, variant in enumerate(self.variants):
+            if variant is None:
+                continue
             rows = np.flatnonzero(served_by == which)
-            if variant and (len(rows) or which != UNLINKED):
-                own = views.without_links() if which == UNLINKED else views
-                probabilities[rows] = variant.stack(own, runs, rows, threads)
-        covariates = served_covariates([around, around, bare], served_by, probabilities)
+            if which != UNLINKED:
+                probabilities[rows] = variant.stack(views, folds, rows, threads)
+            elif len(rows):
+                probabilities[rows] = variant.stack(views.without_links(), folds, rows, threads)
+        covariates = served_covariates([linked, linked, unlinked], served_by, probabilities)
         covariates[:, ~self.has_covariate] = NEUTRAL[~self.has_covariate]
         return Inferred(probabilities, labels >= 0, served_by, covariates)
 
-    def runs(self, labels: Int32s) -> Runs:
+    def single_fold(self, labels: Int32s) -> Folds:
+        """Return the known labels in the form that a stack reads."""
         stack = self.usual.stack
-        return Runs.single(labels, len(stack.prior), stack.rest.label if stack.rest else None)
+        negative_class = stack.pu_correction.negative_class if stack.pu_correction else None
+        return Folds.single(labels, len(stack.prior), negative_class)
 
 
 def normalised(probabilities: Array) -> Floats:
-    wide = probabilities.astype(np.float64)
-    if not np.isfinite(wide).all():
+    """Return the rows in float64, each summing to 1."""
+    precise = probabilities.astype(np.float64)
+    if not np.isfinite(precise).all():
         raise FloatingPointError("NodeClassifier computed a NaN, which is a bug; please report it")
-    return wide / wide.sum(axis=1, keepdims=True)
+    return precise / precise.sum(axis=1, keepdims=True)
 
 
 def check_size(labels: Int32s, n_classes: int) -> None:

@@ -1,7 +1,7 @@
 """Propagating numbers along links, and among the rows that share a key's value.
 
 Nothing here multiplies two link matrices, or lists the pairs of rows that share a value: a row gets
-its group's sum, less its own part.
+its group's sum, less its own part. So time and memory are linear in the links and the rows.
 """
 
 from collections.abc import Sequence
@@ -17,217 +17,228 @@ from .._utils.matrices import aligned_zeros
 from ..kernels import _backend
 from ..kernels._structures import Array, Floats, Int32s, Int64s, Links, Rows
 from ..kernels._threads import in_ranges
-from .folds import KEPT_ROWS, Block, ByRows
+from .arrays import KEPT_ROWS, LazyRows, RowSource
 
-CALL_ROWS = 2**14  # short enough for Ctrl-C and for sharing among threads
-
-
-def spread(
-    links: Rows,
-    values: Array,
-    threads: int = 1,
-    nodes: Int64s | None = None,
-    scale: Array | None = None,
-    own: Array | None = None,
-    base: Block | None = None,
-    out: Array | None = None,
-) -> Array:
-    """``scale * (links @ values + own * values) + base``, for some nodes or all."""
-    rows = np.arange(len(links.indptr) - 1, dtype=np.int64) if nodes is None else nodes
-    sums = np.empty((len(rows), values.shape[1]), np.float32) if out is None else out
-
-    def fill(start: int, stop: int) -> None:
-        added = None if base is None else base[start:stop]
-        _backend.active.spread(links, values, rows[start:stop], scale, own, added, sums[start:stop])
-
-    in_ranges(fill, len(rows), CALL_ROWS, threads)
-    return sums
-
-
-def product(X: Array | sparse.csr_array, values: Array, threads: int = 1) -> Array:
-    """``X @ values`` in float32."""
-    if isinstance(X, np.ndarray):
-        return X @ values
-    if X.shape[1] != len(values):  # the kernel trusts the indices, and a saved model may be damaged
-        raise ValueError(f"the model has weights for {len(values)} columns, not {X.shape[1]}")
-    narrow = X.indices.astype(np.int32, copy=False), X.data.astype(np.float32, copy=False)
-    rows = Rows(X.indptr.astype(np.int64), *narrow)
-    return spread(rows, np.ascontiguousarray(values, np.float32), threads)
-
-
-_HOPS, _RESTART = 10, 0.1
+CALL_ROWS = 2**14  # in one call of a kernel: few enough for Ctrl-C and for sharing among threads
+_HOPS = 10  # of personalised PageRank
+_RESTART = 0.1  # its chance of going back to the start at each hop
 _GROUP_LINKS = 3  # two rows that share a value count as one link, and a larger group as up to this
-_COMMON = 100  # rows with a value at which it fades to half. The category reads it from there on
+_COMMON_VALUE = 100  # rows at which a value's weight halves. From there on it is read as a category
 
 
 class Groups(NamedTuple):
-    """A key: each node's group, or -1 if it shares no value, and the groups' sizes."""
+    """The groups of rows that share a key's value."""
 
-    codes: Int32s
-    sizes: Int64s
-
-
-Part = Rows | Groups
+    codes: Int32s  # each node's group, or -1 if it shares no value
+    sizes: Int64s  # of the groups
 
 
-def part_of(relation: Links | Key, unit: float) -> Part:
-    """One channel of a graph, with a typical link weighing 1."""
+#: One channel of a graph, in the form that the kernels read.
+Adjacency = Rows | Groups
+
+
+def adjacency_of(relation: Links | Key, unit: float) -> Adjacency:
+    """Convert one channel of a graph, so that a link of weight `unit` weighs 1."""
     if isinstance(relation, Key):
         is_shared = relation.sizes > 1
-        numbers = np.append(np.where(is_shared, is_shared.cumsum() - 1, -1), -1).astype(np.int32)
-        return Groups(numbers[relation.codes], relation.sizes[is_shared])
+        group_of_value = np.where(is_shared, is_shared.cumsum() - 1, -1)
+        group_of_value = np.append(group_of_value, -1).astype(np.int32)  # a blank has the code -1
+        return Groups(group_of_value[relation.codes], relation.sizes[is_shared])
     indptr, indices, weights = relation
-    scaled = None if weights is None else scaled_weights(weights, unit)
-    return Rows(indptr, np.ascontiguousarray(indices, np.int32), scaled)
-
-
-def scaled_weights(weights: Array, unit: float) -> Array:
-    return np.clip(weights / unit, 1e-12, 1e12).astype(np.float32)
+    if weights is not None:
+        weights = np.clip(weights / unit, 1e-12, 1e12).astype(np.float32)
+    return Rows(indptr, np.ascontiguousarray(indices, np.int32), weights)
 
 
 def pair_weights(sizes: Array) -> Array:
-    """The weight between two rows of a group. A rare value says more than a common one."""
-    return (_GROUP_LINKS / ((sizes + 1) * (1 + sizes / _COMMON))).astype(np.float32)
+    """Return the weight between two rows in groups of these sizes. A rare value says more."""
+    return (_GROUP_LINKS / ((sizes + 1) * (1 + sizes / _COMMON_VALUE))).astype(np.float32)
 
 
 class Sent(NamedTuple):
-    """What the nodes pass on, as rows, and the sums of those in each group."""
+    """The values that the nodes pass to their neighbours."""
 
-    nodes: Array
-    groups: Array
+    nodes: Array  # (nodes, columns)
+    groups: Array  # (groups, columns): the sum over each group's members
 
 
-class Relation(NamedTuple):
-    """Links to nodes, and to groups. `own` takes a node's own value back out of its groups."""
+class Neighborhood(NamedTuple):
+    """Every node's neighbours, through links and through groups."""
 
-    links: Rows | None
-    shares: Rows | None
-    own: Array | None
-    degrees: Array
+    links: Rows | None  # from nodes to nodes
+    memberships: Rows | None  # from nodes to their groups
+    self_weights: Array | None  # negative, to take a node's own value back out of its groups' sums
+    degrees: Array  # weighted
 
     @classmethod
-    def of(cls, links: Rows | None, shares: Rows | None = None, others: Any = None) -> "Relation":
-        """`others` has the number of other rows in each group."""
-        own, degrees = None, [] if links is None else [_row_sums(links, links.weights)]
-        if shares is not None:
-            weights = 1 if shares.weights is None else shares.weights
-            own = -_row_sums(shares, shares.weights)
-            degrees.append(_row_sums(shares, weights * others[shares.indices]))
-        return cls(links, shares, own, reduce(np.add, degrees))
+    def of(
+        cls, links: Rows | None, memberships: Rows | None = None, n_peers: Any = None
+    ) -> "Neighborhood":
+        """`n_peers` goes with `memberships`, and has each group's size less one."""
+        degrees = []
+        self_weights = None
+        if links is not None:
+            degrees.append(_row_sums(links, links.weights))
+        if memberships is not None:
+            self_weights = -_row_sums(memberships, memberships.weights)
+            weights = 1 if memberships.weights is None else memberships.weights
+            degrees.append(_row_sums(memberships, weights * n_peers[memberships.indices]))
+        return cls(links, memberships, self_weights, reduce(np.add, degrees))
 
 
-class Spreader:
-    """A graph's channels, and the undirected sum of its link types, each at its own strength.
+class Propagator:
+    """Sums and means over the neighbours of a graph's nodes.
 
-    Links may reach beyond the nodes, up to `n_sources`, if a subclass sends values for those too.
+    Values are arrays with a row for each node, of any further shape. Links may point beyond the
+    nodes, up to `n_sources`, if a subclass sends values for those too.
+
+    Attributes
+    ----------
+    channels : list of Neighborhood
+        Each channel by itself.
+    union : Neighborhood
+        The undirected sum of the link types and keys, each weighted by its strength.
+    ranking : list of int
+        The channels, from the strongest.
+    members : Rows or None
+        From each group to its nodes. It is None if the graph has no key.
     """
 
     def __init__(
         self,
         channels: Sequence[Channel],
-        parts: Sequence[Part],
+        adjacencies: Sequence[Adjacency],
         strengths: dict[Any, float],
         threads: int = 1,
         n_sources: int | None = None,
     ) -> None:
-        self.threads, self.parts = threads, parts
-        n = len(parts[0].codes) if isinstance(parts[0], Groups) else len(parts[0].indptr) - 1
-        self.nodes = np.arange(n, dtype=np.int64)
-        #: For each channel, a link's weight beside that of other links.
-        self.fades = np.ones((len(parts), n), np.float32)
-        self.channels: list[Relation] = []
-        types: dict[Any, list[Rows]] = {}
-        others, codes, weights = np.zeros(0, np.int64), [], []
-        for (name, _), part, fade in zip(channels, parts, self.fades, strict=True):
-            if isinstance(part, Groups):
-                codes.append(np.where(part.codes < 0, -1, part.codes + len(others)))
-                fade[:] = np.append(pair_weights(part.sizes), np.float32(1))[part.codes]
-                weights.append(fade * np.float32(strengths[name]))
-                others = np.append(others, part.sizes - 1)
-                self.channels.append(Relation.of(None, _shares(codes[-1:], None), others))
+        first = adjacencies[0]
+        n_nodes = len(first.codes) if isinstance(first, Groups) else len(first.indptr) - 1
+        self.threads = threads
+        self.nodes = np.arange(n_nodes, dtype=np.int64)
+        self.channels: list[Neighborhood] = []
+        self.ranking = sorted(range(len(channels)), key=lambda c: -strengths[channels[c].link_type])
+        # For each channel and node: its group's `pair_weights`, or 1 for links.
+        self._discounts = np.ones((len(channels), n_nodes), np.float32)
+
+        links_by_type: dict[Any, list[Rows]] = {}
+        n_peers = np.zeros(0, np.int64)  # the groups of all the keys are numbered together
+        group_codes = []
+        group_weights = []
+        for (name, _), adjacency, discounts in zip(
+            channels, adjacencies, self._discounts, strict=True
+        ):
+            if isinstance(adjacency, Groups):
+                codes = np.where(adjacency.codes < 0, -1, adjacency.codes + len(n_peers))
+                by_group = np.append(pair_weights(adjacency.sizes), np.float32(1))
+                discounts[:] = by_group[adjacency.codes]
+                group_codes.append(codes)
+                group_weights.append(discounts * np.float32(strengths[name]))
+                n_peers = np.append(n_peers, adjacency.sizes - 1)
+                self.channels.append(Neighborhood.of(None, _memberships([codes], None), n_peers))
             else:
                 if strengths[name]:
-                    types.setdefault(name, []).append(part)
-                self.channels.append(Relation.of(part))
-        #: The channels, from the strongest.
-        self.ranking = sorted(range(len(parts)), key=lambda c: -strengths[channels[c].link_type])
-        self.links = _union(types, strengths, (n, n_sources or n)) if types else None
-        self.union = Relation.of(self.links, _shares(codes, weights) if codes else None, others)
-        self.degrees, self.members = self.union.degrees, None
-        if shares := self.union.shares:
-            members = _matrix(shares, (n, len(others))).T.tocsr()
-            self.members = _rows(members)._replace(weights=None)
+                    links_by_type.setdefault(name, []).append(adjacency)
+                self.channels.append(Neighborhood.of(adjacency))
 
-    def send(self, values: Array, *, again: bool = False) -> Sent:
-        """`again` says that these values take the place of the last ones sent."""
+        shape = n_nodes, n_sources or n_nodes
+        self.links = _undirected_sum(links_by_type, strengths, shape) if links_by_type else None
+        memberships = _memberships(group_codes, group_weights) if group_codes else None
+        self.union = Neighborhood.of(self.links, memberships, n_peers)
+        self.degrees = self.union.degrees
+        self.members: Rows | None = None
+        if memberships:
+            members = _to_matrix(memberships, (n_nodes, len(n_peers))).T.tocsr()
+            self.members = _to_rows(members)._replace(weights=None)
+
+    def send(self, values: Array, *, replaces_last: bool = False) -> Sent:
+        """Prepare values for `sum`. Everything that passes between nodes goes through here.
+
+        `replaces_last` tells a subclass that records them that these are a later iterate of the
+        last values sent.
+        """
         rows = np.ascontiguousarray(values, np.float32).reshape(len(values), -1)
-        return Sent(rows, spread(self.members, rows, self.threads) if self.members else rows[:0])
+        group_sums = propagate(self.members, rows, self.threads) if self.members else rows[:0]
+        return Sent(rows, group_sums)
 
     def sum(
         self,
-        relation: Relation,
+        neighborhood: Neighborhood,
         sent: Sent,
         nodes: Int64s | None = None,
         scale: Array | None = None,
-        base: Block | None = None,
+        base: RowSource | None = None,
         out: Array | None = None,
     ) -> Array:
-        """``scale * sums + base`` as rows, for some nodes or all. `scale` goes by node."""
-        if relation.shares is not None:
-            base = spread(relation.shares, sent.groups, self.threads, nodes, scale, None, base)
-        links = relation.links or self._no_links
-        return spread(links, sent.nodes, self.threads, nodes, scale, relation.own, base, out)
+        """Return ``scale * sums + base`` as a matrix, with the arguments of `propagate`."""
+        links, memberships, self_weights, _ = neighborhood
+        if memberships is not None:
+            base = propagate(memberships, sent.groups, self.threads, nodes, scale, base=base)
+        links = links or self._no_links
+        return propagate(links, sent.nodes, self.threads, nodes, scale, self_weights, base, out)
 
     def mean(self, values: Array) -> Array:
-        """Over each node's neighbours."""
-        return self.sum(self.union, self.send(values), scale=self.inverse).reshape(values.shape)
+        """Return the weighted mean over each node's neighbours, or zero if it has none."""
+        means = self.sum(self.union, self.send(values), scale=self.inverse_degrees)
+        return means.reshape(values.shape)
 
     def two_hops(self, values: Array) -> Array:
-        """The mean of the neighbours' means, less what is the node's own value coming back."""
+        """Return the mean of the neighbours' means, less the node's own value coming back."""
         result = self.mean(self.mean(values))
-        result -= self.echo.reshape(-1, *[1] * (values.ndim - 1)) * values
+        result -= np.expand_dims(self.echo, tuple(range(1, values.ndim))) * values
         return result
 
-    def along(self, values: Array) -> list[Array]:
-        """Each channel's sum over the root of its degree, so that noise has one size at any."""
+    def by_channel(self, values: Array) -> list[Array]:
+        """Return each channel's sums over the root of the degree, so that noise has one size."""
         sent = self.send(values)
-        return [
-            self.sum(own, sent, None, fade / np.sqrt(np.maximum(own.degrees * fade, 1))).reshape(
-                values.shape
-            )
-            for own, fade in zip(self.channels, self.fades, strict=True)
-        ]
+        results = []
+        for channel, discounts in zip(self.channels, self._discounts, strict=True):
+            scale = discounts / np.sqrt(np.maximum(channel.degrees * discounts, 1))
+            results.append(self.sum(channel, sent, scale=scale).reshape(values.shape))
+        return results
 
     def diffuse(self, values: Array, *, overwrite: bool = False) -> Array:
-        """Personalised PageRank under D^-1/2 (A + I) D^-1/2, for ten hops."""
-        root, keep = np.sqrt(self.degrees + 1)[:, None], (1 - _RESTART) / (self.degrees + 1)
-        own = np.ones_like(keep) if self.union.own is None else self.union.own + 1
-        relation, rows = self.union._replace(own=own), values.reshape(len(values), -1)
+        """Return personalised PageRank under D^-1/2 (A + I) D^-1/2, after `_HOPS` hops.
+
+        The iterate is divided by the root of the degree, so that a hop is one scaled sum. With
+        `overwrite`, `values` serves as working memory.
+        """
+        root_degrees = np.sqrt(self.degrees + 1)[:, None]
+        scale = (1 - _RESTART) / (self.degrees + 1)
+        self_weights = self.union.self_weights
+        self_weights = np.ones_like(scale) if self_weights is None else self_weights + 1
+        with_self_links = self.union._replace(self_weights=self_weights)
+
+        rows = values.reshape(len(values), -1)
         result = rows if overwrite else aligned_zeros(rows.shape, np.float32)
-        np.divide(rows, root, result, dtype=np.float32)
-        restart: Block
-        if overwrite or len(rows) <= KEPT_ROWS:
-            restart = result * _RESTART
-        else:
-            restart = ByRows(lambda at: np.divide(rows[at], root[at], dtype=np.float32) * _RESTART)
+        np.divide(rows, root_degrees, result, dtype=np.float32)
+
+        def restart_at(chunk: slice) -> Array:
+            return np.divide(rows[chunk], root_degrees[chunk], dtype=np.float32) * _RESTART
+
+        keeps_restart = overwrite or len(rows) <= KEPT_ROWS
+        restart = result * _RESTART if keeps_restart else LazyRows(restart_at)
         spare = aligned_zeros(rows.shape, np.float32)
         for hop in range(_HOPS):
-            sent = self.send(result, again=hop > 0)
-            result, spare = self.sum(relation, sent, None, keep, restart, spare), result
-        result *= root
+            sent = self.send(result, replaces_last=hop > 0)
+            self.sum(with_self_links, sent, scale=scale, base=restart, out=spare)
+            result, spare = spare, result
+        result *= root_degrees
         return result.reshape(values.shape)
 
-    def squared(self, values: Array) -> Array:
-        """Each node's sum of one value a neighbour, with the links' weights squared."""
-        links, shares = (
-            rows and rows._replace(weights=None if rows.weights is None else rows.weights**2)
-            for rows in self.union[:2]
-        )
-        own = shares and -_row_sums(shares, shares.weights)
-        return self.sum(Relation(links, shares, own, self.degrees), self.send(values))[:, 0]
+    def sum_with_squared_weights(self, values: Array) -> Array:
+        """Return the neighbours' sums of one value a node, with each link's weight squared."""
+        links = _squared(self.union.links)
+        memberships = _squared(self.union.memberships)
+        self_weights = None if memberships is None else -_row_sums(memberships, memberships.weights)
+        squared = Neighborhood(links, memberships, self_weights, self.degrees)
+        return self.sum(squared, self.send(values))[:, 0]
 
     def summaries(self, sent: Sent, nodes: Int64s) -> Array:
-        """(nodes, 4, columns): the mean, deviation, highest and lowest, over listed links."""
+        """Return the mean, deviation, highest and lowest over links, as (nodes, 4, columns).
+
+        Neighbours by a key are left out.
+        """
         links = self.links or self._no_links
         result = np.empty((len(nodes), 4, sent.nodes.shape[1]), np.float32)
 
@@ -237,62 +248,120 @@ class Spreader:
         in_ranges(fill, len(nodes), CALL_ROWS, self.threads)
         return result
 
+    def link_moments(self, scores: Array) -> tuple[Floats, float]:
+        """Return the outer products of centred scores at the two ends of each link, summed.
+
+        They are (classes, classes). The second result is the most that their trace could be.
+        """
+        norms = np.linalg.norm(scores, axis=1)
+        sums = self.sum(self.union, self.send(np.c_[scores, norms]))
+        return (scores.T @ sums[:, :-1]).astype(np.float64), float(norms @ sums[:, -1])
+
     @cached_property
-    def inverse(self) -> Array:
+    def inverse_degrees(self) -> Array:
         return np.divide(1, self.degrees, out=np.zeros_like(self.degrees), where=self.degrees > 0)
 
     @cached_property
     def echo(self) -> Array:
         """The share of a node's two-hop mean that is itself. Rows that share two keys echo more."""
-        return self.inverse * self.squared(self.inverse)
+        return self.inverse_degrees * self.sum_with_squared_weights(self.inverse_degrees)
 
     @cached_property
     def _no_links(self) -> Rows:
         return Rows(np.zeros(len(self.nodes) + 1, np.int64), np.zeros(0, np.int32), None)
 
 
-def link_moments(spreader: Spreader, scores: Array) -> tuple[Floats, float]:
-    """The products of centred scores at the ends of links, and the most they could sum to."""
-    sizes = np.linalg.norm(scores, axis=1)
-    sums = spreader.sum(spreader.union, spreader.send(np.c_[scores, sizes]))
-    return (scores.T @ sums[:, :-1]).astype(np.float64), float(sizes @ sums[:, -1])
+def propagate(
+    links: Rows,
+    values: Array,
+    threads: int = 1,
+    nodes: Int64s | None = None,
+    scale: Array | None = None,
+    self_weights: Array | None = None,
+    base: RowSource | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Return ``scale * (links @ values + self_weights * values) + base``, for `nodes` or for all.
 
+    `scale` and `self_weights` have a number for every node of the graph. `base` and `out` have a
+    row for each of `nodes`.
+    """
+    rows = np.arange(len(links.indptr) - 1, dtype=np.int64) if nodes is None else nodes
+    sums = np.empty((len(rows), values.shape[1]), np.float32) if out is None else out
 
-def _row_sums(rows: Rows, weights: Array | None) -> Array:
-    counts = np.diff(rows.indptr)
-    sums = counts.astype(np.float32)
-    if weights is not None:
-        sums[counts > 0] = np.add.reduceat(weights, rows.indptr[:-1][counts > 0], dtype=np.float64)
+    def fill(start: int, stop: int) -> None:
+        chunk = slice(start, stop)
+        added = None if base is None else base[chunk]
+        _backend.active.spread(links, values, rows[chunk], scale, self_weights, added, sums[chunk])
+
+    in_ranges(fill, len(rows), CALL_ROWS, threads)
     return sums
 
 
-def _shares(codes: list[Array], weights: list[Array] | None) -> Rows:
-    """From each node to its groups, given a code and a weight for each key."""
-    table = np.stack(codes, axis=1).astype(np.int32)
-    indptr = np.append(0, np.count_nonzero(is_in := table >= 0, axis=1).cumsum())
-    return Rows(indptr, table[is_in], None if weights is None else np.stack(weights, 1)[is_in])
-
-
-def _union(
-    types: dict[Any, list[Rows]], strengths: dict[Any, float], shape: tuple[int, int]
-) -> Rows:
-    (name, directions), *others = types.items()
-    if not others and len(directions) == 1 and strengths[name] == 1:
-        return directions[0]
-    total = sum(
-        reduce(sparse.csr_array.maximum, (_matrix(rows, shape) for rows in own)) * strengths[name]
-        for name, own in types.items()
+def product(X: Array | sparse.csr_array, values: Array, threads: int = 1) -> Array:
+    """Return ``X @ values``. A sparse `X` goes through the kernel, in float32."""
+    if isinstance(X, np.ndarray):
+        return X @ values
+    if X.shape[1] != len(values):  # the kernel trusts the indices, and a saved model may be damaged
+        raise ValueError(f"the model has weights for {len(values)} columns, not {X.shape[1]}")
+    rows = Rows(
+        X.indptr.astype(np.int64),
+        X.indices.astype(np.int32, copy=False),
+        X.data.astype(np.float32, copy=False),
     )
-    return _rows(total)
+    return propagate(rows, np.ascontiguousarray(values, np.float32), threads)
 
 
-def _matrix(rows: Rows, shape: tuple[int, int]) -> sparse.csr_array:
+def _row_sums(rows: Rows, weights: Array | None) -> Array:
+    """Return each row's sum of `weights`, which has one for each link, or its number of links."""
+    counts = np.diff(rows.indptr)
+    sums = counts.astype(np.float32)
+    if weights is not None:
+        has_links = counts > 0
+        sums[has_links] = np.add.reduceat(weights, rows.indptr[:-1][has_links], dtype=np.float64)
+    return sums
+
+
+def _squared(rows: Rows | None) -> Rows | None:
+    if rows is None or rows.weights is None:
+        return rows
+    return rows._replace(weights=rows.weights**2)
+
+
+def _memberships(codes: list[Array], weights: list[Array] | None) -> Rows:
+    """Return links from each node to its groups, given the nodes' codes and weights by key."""
+    table = np.stack(codes, axis=1).astype(np.int32)
+    is_member = table >= 0
+    indptr = np.append(0, np.count_nonzero(is_member, axis=1).cumsum())
+    kept_weights = None if weights is None else np.stack(weights, axis=1)[is_member]
+    return Rows(indptr, table[is_member], kept_weights)
+
+
+def _undirected_sum(
+    links_by_type: dict[Any, list[Rows]], strengths: dict[Any, float], shape: tuple[int, int]
+) -> Rows:
+    """Return the link types' sum, weighted by strength. A type has one direction or two."""
+    if len(links_by_type) == 1:
+        [(name, directions)] = links_by_type.items()
+        if len(directions) == 1 and strengths[name] == 1:
+            return directions[0]
+
+    def undirected(directions: list[Rows]) -> sparse.csr_array:
+        return reduce(sparse.csr_array.maximum, (_to_matrix(rows, shape) for rows in directions))
+
+    return _to_rows(
+        sum(undirected(links_by_type[name]) * strengths[name] for name in links_by_type)
+    )
+
+
+def _to_matrix(rows: Rows, shape: tuple[int, int]) -> sparse.csr_array:
     data = np.ones(len(rows.indices), np.float32) if rows.weights is None else rows.weights
     indptr = rows.indptr.astype(np.int32) if len(data) < 2**31 else rows.indptr
     return sparse.csr_array((data, rows.indices, indptr), shape)
 
 
-def _rows(matrix: sparse.csr_array) -> Rows:
+def _to_rows(matrix: sparse.csr_array) -> Rows:
     weights = None if (matrix.data == 1).all() else matrix.data.astype(np.float32, copy=False)
-    indptr, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-    return Rows(indptr, indices, weights)
+    return Rows(
+        matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), weights
+    )

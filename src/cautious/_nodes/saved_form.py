@@ -1,4 +1,8 @@
-"""The saved form of a fitted NodeClassifier. An axis of length 1 is the one run that is kept."""
+"""The saved form of a fitted `NodeClassifier`.
+
+A keyword is a field's name in the file, and never changes; ``.at`` gives its name in the code where
+that differs. An axis of length 1 is that of the folds, of which only the last is kept.
+"""
 
 from typing import Any
 
@@ -28,24 +32,43 @@ from ..kernels import _checks
 from ..kernels._structures import Forest
 from .blend import Blend
 from .covariates import N_COVARIATES, UNLINKED, ColdRule
-from .features import Basis, DenseColumns, Features, Flags, Meaning, Reals, Words
+from .features import (
+    Basis,
+    ColumnEmbedding,
+    DenseColumns,
+    Features,
+    FlagWeighting,
+    RealWeighting,
+    WordWeighting,
+)
 from .inference import Stacked, Variant
-from .messages import Beliefs
-from .pu_learning import Rest
+from .messages import MessageModel
+from .pu_learning import PUCorrection
 from .ridge import Linear
-from .stack import LinkModel, OnView, Round, Stack
+from .stack import LinkModel, Round, Stack, ViewModel
 from .trees import MAX_DEPTH, Trees
 
-_BY_COLUMN, _BY_CLASS = array(np.float64, "columns"), array(np.float32, 1, "classes")
+_BY_COLUMN = array(np.float64, "columns")
+_BY_CLASS = array(np.float32, 1, "classes")
 _TO_CLASSES = array(np.float32, 1, None, "classes")
+_HELD_OUT_CLASSES = array(np.int32, "held", low=0, high="classes")
+_SHARE = checked(_checks.real_number, 1e-12, 1)
+
 _WEIGHTING = one_of(
-    words=kind(Words, idf=_BY_COLUMN),
-    flags=kind(Flags, sources=POSITIONS, scale=NUMBER, holes=POSITIONS),
+    words=kind(WordWeighting, idf=_BY_COLUMN),
+    flags=kind(FlagWeighting, sources=POSITIONS, scale=NUMBER, holes=POSITIONS.at("ever_missing")),
     reals=kind(
-        Reals, scale=NUMBER, centre=_BY_COLUMN, spread=_BY_COLUMN, bends=POSITIONS, holes=POSITIONS
+        RealWeighting,
+        scale=NUMBER,
+        centre=_BY_COLUMN,
+        spread=_BY_COLUMN,
+        bends=POSITIONS.at("with_magnitude"),
+        holes=POSITIONS.at("ever_missing"),
     ),
 )
-_MEANING = record(Meaning, column=VALUE, mean=array(np.float32, None, low=-1, high=1), scale=NUMBER)
+_EMBEDDING = record(
+    ColumnEmbedding, column=VALUE, mean=array(np.float32, None, low=-1, high=1), scale=NUMBER
+)
 _BASIS = record(
     Basis, mean=array(np.float32, "n"), directions=optional(array(np.float32, "n", None))
 )
@@ -60,8 +83,8 @@ _BLEND = record(
     structure=_TO_CLASSES,
     bias=_BY_CLASS,
 )
-_BELIEFS = record(
-    Beliefs,
+_MESSAGES = record(
+    MessageModel,
     shares=_LINEAR,
     covariance=record(
         Linear, weights=array(np.float32, None, 1, 1), offset=array(np.float32, 1, 1)
@@ -71,7 +94,7 @@ _ROUND = record(
     Round,
     centre=_BY_CLASS,
     affinities=listed(_TO_CLASSES),
-    beliefs=optional(_BELIEFS),
+    beliefs=optional(_MESSAGES).at("messages"),
     blend=_BLEND,
 )
 _FOREST = record(
@@ -84,11 +107,19 @@ _FOREST = record(
     depths=array(np.int32, "trees", low=0, high=MAX_DEPTH),
     classes=array(np.int32, "trees", low=0, high="classes"),
 )
-_SHARE = checked(_checks.real_number, 1e-12, 1)
-_HELD = array(np.int32, "held", low=0, high="classes")
-_READING = {
+_PU_CORRECTION = record(
+    PUCorrection,
+    label=position("classes").at("negative_class"),
+    drawn=_SHARE.at("sampling_rate"),
+    labelled=_SHARE.at("label_frequency"),
+)
+#: How attributes are read. All of a model's stacks share it, so it is saved with the usual one.
+_FEATURE_FIELDS = {
     "features": record(
-        Features, encoder=ENCODER, weightings=listed(_WEIGHTING), meanings=listed(_MEANING)
+        Features,
+        encoder=ENCODER,
+        weightings=listed(_WEIGHTING),
+        meanings=listed(_EMBEDDING).at("embeddings"),
     ),
     "basis": optional(_BASIS),
     "columns": optional(
@@ -98,29 +129,29 @@ _READING = {
 
 
 def _stack(**fields: Any) -> Stack:
-    unread: dict[str, Any] = dict.fromkeys(_READING)
-    return Stack(**unread | fields)
+    """Build a stack, with None for any of `_FEATURE_FIELDS` that `Stacked.of` will fill in."""
+    blanks: dict[str, Any] = dict.fromkeys(_FEATURE_FIELDS)
+    return Stack(**blanks | fields)
 
 
-def _variant(**reading: Part) -> Part:
-    """How attributes are read is saved once, with the usual stack."""
+def _variant(**feature_fields: Part) -> Part:
     stack = record(
         _stack,
         prior=array(np.float32, "classes"),
-        **reading,
+        **feature_fields,
         links=optional(_LINKS),
-        linear=mapped(record(OnView, view=VALUE, model=_LINEAR)),
+        linear=mapped(record(ViewModel, view=VALUE, model=_LINEAR)),
         blend=_BLEND,
         rounds=listed(_ROUND),
         trees=optional(record(Trees, width=size("columns"), forest=_FOREST, blend=_BLEND)),
-        rest=optional(record(Rest, label=position("classes"), drawn=_SHARE, labelled=_SHARE)),
+        rest=optional(_PU_CORRECTION).at("pu_correction"),
     )
     return record(
         Variant,
         stack=stack,
         confidence=array(np.float64, "held", low=0, high=1),
-        guesses=_HELD.at("predicted"),
-        labels=_HELD,
+        guesses=_HELD_OUT_CLASSES.at("predicted"),
+        labels=_HELD_OUT_CLASSES,
         of_label=array(np.float64, "held", low=0, high=1),
         traits=array(np.float32, "held", N_COVARIATES).at("covariates"),
     )
@@ -128,7 +159,7 @@ def _variant(**reading: Part) -> Part:
 
 STACKED = record(
     Stacked.of,
-    usual=_variant(**_READING),
+    usual=_variant(**_FEATURE_FIELDS),
     cold=optional(_variant()),
     unlinked=optional(_variant()),
     centroids=optional(array(np.float32, "classes", None)),

@@ -1,7 +1,12 @@
-"""A trained stack, and the steps that training and inference share."""
+"""A trained stack, and the steps that training and inference share.
+
+A stack blends linear models on three views of each node with label propagation. It may then run
+rounds of collective inference, boosted trees, and a correction for PU learning, in that order.
+
+The names of views and blocks, such as "own", "labels" and "two hops", are saved with the model.
+"""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +16,20 @@ from .._graph.graph import Graph
 from .._graph.links import Channel
 from .._io.attributes import Attributes
 from ..kernels._structures import Array, Int64s
+from .arrays import KEPT_ROWS, LazyRows, RowSource, chunks, class_sums, multiply_by_fold, row_norms
 from .blend import Blend
-from .covariates import has_attributes
-from .features import Basis, DenseColumns, Encoded, Features
-from .folds import KEPT_ROWS, Block, ByRows, Runs, chunks, class_sums, per_run
-from .messages import Beliefs
-from .propagation import CALL_ROWS, Spreader, part_of
-from .pu_learning import Rest
+from .covariates import rows_with_attributes
+from .features import Basis, DenseColumns, FeatureMatrix, Features
+from .folds import Folds
+from .messages import MessageModel
+from .propagation import CALL_ROWS, Propagator, adjacency_of
+from .pu_learning import PUCorrection
 from .ridge import Linear
-from .trees import Around, Labels, Summaries, Trees
+from .summaries import AttributeSummaries, LabelSummaries, Summaries
+from .trees import Trees
 
-_UNIT_ROWS_FROM = 50  # with fewer columns, a row's length is evidence too
+MESSAGES_BLOCK = "beliefs"  # its name in saved models
+_UNIT_ROWS_FROM = 50  # columns of a view. With fewer, a row's length is evidence too
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,193 +37,222 @@ class LinkModel:
     """How to read a graph's links."""
 
     channels: list[Channel]
-    units: list[float]
-    strengths: dict[Any, float]
+    units: list[float]  # each channel's typical weight
+    strengths: dict[Any, float]  # by link type or key, from 0 to 1
 
-    def __call__(self, graph: Graph, threads: int = 1) -> Spreader:
-        parts = list(map(part_of, graph._relations(self.channels), self.units))
-        return Spreader(self.channels, parts, self.strengths, threads)
-
-
-def view_of(name: str, own: Array, spreader: Spreader | None) -> Array:
-    """A node's own attributes, its neighbours' mean, or those of its whole region."""
-    if spreader is None or name == "own":
-        return own
-    return _to_unit_rows(spreader.mean(own) if name == "near" else spreader.diffuse(own))
-
-
-def near_view(own: Array, spreader: Spreader) -> Block:
-    if len(own) <= KEPT_ROWS:
-        return view_of("near", own, spreader)
-    sums = partial(spreader.sum, spreader.union, spreader.send(own), scale=spreader.inverse)
-    return ByRows(lambda rows: _to_unit_rows(sums(spreader.nodes[rows])))
-
-
-def _to_unit_rows(view: Array) -> Array:
-    if view.shape[1] >= _UNIT_ROWS_FROM:
-        view /= np.maximum(np.sqrt(np.einsum("ij,ij->i", view, view)), 1e-9)[:, None]
-    return view
-
-
-def structure_of(n_nodes: int, spreader: Spreader | None) -> Array:
-    if spreader is None:
-        return np.zeros((n_nodes, 0), np.float32)
-    return 2 * np.log1p(np.stack([channel.degrees for channel in spreader.channels], axis=1))
-
-
-def propagate_labels(spreader: Spreader, runs: Runs, prior: Array) -> Array:
-    """Each class's share of the labels that diffuse to a node, less its prior."""
-    reached = spreader.diffuse(runs.labelled(), overwrite=True)
-    totals = class_sums(reached)
-    reached /= totals + 1e-4
-    totals /= totals + 1e-4
-    for rows in chunks(len(reached), CALL_ROWS):
-        reached[rows] -= totals[rows] * prior
-    return reached
-
-
-def messages(
-    spreader: Spreader, guesses: Array, probabilities: Array, prior: Array
-) -> dict[str, Block]:
-    """The soft form of ICC's relational features: neighbours' labels or guesses, by channel.
-
-    `guesses` are the probabilities with visible labels put in, less their centre.
-    """
-    two_hops = spreader.two_hops(guesses)
-    blocks: dict[str, Block] = {
-        f"channel {c}": own for c, own in enumerate(spreader.along(guesses))
-    }
-    blocks["two hops"] = two_hops
-    blocks["previous"] = ByRows(lambda rows: np.log(probabilities[rows] / prior + 1e-6))
-    return blocks
-
-
-def add_affinities(blocks: dict[str, Block], affinities: list[Array]) -> None:
-    """What each channel's neighbours imply, given which classes link to which."""
-    for channel, affinity in enumerate(affinities):
-        blocks[f"affinity {channel}"] = _times(blocks[f"channel {channel}"], affinity)
-
-
-def _times(block: Block, matrices: Array) -> ByRows:
-    return ByRows(lambda rows: per_run(block[rows], matrices))
+    def __call__(self, graph: Graph, threads: int = 1) -> Propagator:
+        adjacencies = list(map(adjacency_of, graph._relations(self.channels), self.units))
+        return Propagator(self.channels, adjacencies, self.strengths, threads)
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    centre: Array  # (runs, classes): the mean guess
-    affinities: list[Array]  # for each channel, (runs, neighbour's class, class)
-    beliefs: Beliefs | None
+    """One round of collective inference."""
+
+    centre: Array  # (folds, classes): the mean of the probabilities that it starts from
+    affinities: list[Array]  # for each channel, (folds, neighbour's class, class)
+    messages: MessageModel | None
     blend: Blend
 
-    def last_run(self) -> "Round":
+    def last_fold(self) -> "Round":
         affinities = [affinity[-1:] for affinity in self.affinities]
-        beliefs = self.beliefs and self.beliefs.last_run()
-        return Round(self.centre[-1:], affinities, beliefs, self.blend.last_run())
+        messages = self.messages.last_fold() if self.messages else None
+        return Round(self.centre[-1:], affinities, messages, self.blend.last_fold())
 
 
-class OnView(NamedTuple):
-    view: str  # for `view_of`, or "all" for the sparse features
+class ViewModel(NamedTuple):
+    """A linear model, and the view that it reads."""
+
+    view: str  # a name for `view_of`, or "all" for the sparse features
     model: Linear
 
 
-class Described(NamedTuple):
-    """All that a stack takes from the nodes' own attributes, as rows."""
+class NodeInputs(NamedTuple):
+    """All that a stack takes from the nodes' attributes. Each array has a row for each node."""
 
-    own: Array
-    table: Array  # of `Columns`
-    words: Array  # the scores of the model on all the features, if there is one
+    own_view: Array
+    table: Array  # from `DenseColumns`
+    sparse_scores: Array  # of the model on all the features; no columns if there is none
     has_attributes: Array
 
 
 class Views(NamedTuple):
-    """What no label enters, and so serves all the stacks of a model."""
+    """What depends on no label, and so serves all the stacks of a model."""
 
-    blocks: dict[str, Array]
+    blocks: dict[str, Array]  # the linear models' scores
     table: Array
-    around: Around | None
-    spreader: Spreader | None
+    summaries: AttributeSummaries | None  # only for trees
+    propagator: Propagator | None
 
     def without_links(self) -> "Views":
-        return Views(self.blocks, self.table, Around(self.table, None), None)
+        return Views(self.blocks, self.table, AttributeSummaries(self.table, None), None)
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """The last run of everything. `links` is None where they did not help."""
+    """The last fold of every step. `basis` and `links` are None where they are not used."""
 
     prior: Array
     features: Features
     basis: Basis | None
     columns: DenseColumns | None
     links: LinkModel | None
-    linear: dict[str, OnView]
+    linear: dict[str, ViewModel]  # by the name of its block
     blend: Blend
     rounds: list[Round]
     trees: Trees | None = None
-    rest: Rest | None = None
-
-    def describe(self, attributes: Attributes) -> Described:
-        def part(X: sparse.csr_array) -> Described:
-            own = table = words = np.zeros((X.shape[0], 0), np.float32)
-            if self.basis is None:
-                return Described(own, table, words, np.zeros(len(own), bool))
-            own = self.basis(X)
-            for source, model in self.linear.values():
-                words = model(X)[:, 0] if source == "all" else words
-            table = self.columns(own, self.columns.kept(X)) if self.columns else table
-            return Described(own, table, words, has_attributes(self.features, X))
-
-        return Described(*Encoded(self.features, attributes).each(part))
-
-    def views(self, nodes: Described, spreader: Spreader | None, *, for_trees: bool) -> Views:
-        blocks: dict[str, Array] = {}
-        for source in dict.fromkeys(source for source, _ in self.linear.values()):
-            models = {name: model for name, (s, model) in self.linear.items() if s == source}
-            if source == "all":
-                blocks |= dict.fromkeys(models, nodes.words[:, None])
-            else:
-                view = view_of(source, nodes.own, spreader)
-                blocks |= {name: model(view) for name, model in models.items()}
-        around = Around(nodes.table, spreader) if for_trees else None
-        return Views(blocks, nodes.table, around, spreader)
-
-    def __call__(self, views: Views, runs: Runs, nodes: Int64s, threads: int = 1) -> Array:
-        """Some nodes' probabilities."""
-        return self.finish(views.around, runs, self.before_trees(views, runs), nodes, threads)
-
-    def before_trees(self, views: Views, runs: Runs) -> Array:
-        """Every node's probabilities by the linear models."""
-        blocks: dict[str, Block] = dict(views.blocks)
-        spreader = views.spreader
-        structure = structure_of(runs.n_nodes, spreader)
-        if spreader is None:
-            return self.blend(blocks, structure)[:, 0]
-        if self.reads_labels:
-            blocks["labels"] = propagate_labels(spreader, runs, self.prior)
-        probabilities = self.blend(blocks, structure)
-        for step in self.rounds:
-            guesses = runs.clamp(probabilities.copy())
-            blocks = messages(spreader, guesses - step.centre, probabilities, self.prior)
-            add_affinities(blocks, step.affinities)
-            if step.beliefs:
-                blocks["beliefs"] = step.beliefs(views.table, spreader, guesses, self.prior)
-            probabilities = step.blend(blocks, structure[:, :0])
-        return probabilities[:, 0]
-
-    def finish(
-        self, around: Around | None, runs: Runs, linear: Array, nodes: Int64s, threads: int
-    ) -> Array:
-        probabilities = linear[nodes]
-        if self.trees and around:
-            summaries = self.summaries(around, runs, linear[:, None])
-            probabilities = self.trees(summaries, nodes, probabilities, self.prior, threads)
-        return self.rest(probabilities) if self.rest else probabilities
-
-    def summaries(self, around: Around, runs: Runs, linear: Array) -> Summaries:
-        if around.spreader is None or not self.reads_labels:
-            return Summaries(around, None)
-        return Summaries(around, Labels(around.spreader, runs, linear, self.prior))
+    pu_correction: PUCorrection | None = None
 
     @property
     def reads_labels(self) -> bool:
         return "labels" in self.blend.weights
+
+    def inputs(self, attributes: Attributes) -> NodeInputs:
+        return NodeInputs(*FeatureMatrix(self.features, attributes).map(self._inputs_of))
+
+    def _inputs_of(self, X: sparse.csr_array) -> NodeInputs:
+        nothing = np.zeros((X.shape[0], 0), np.float32)
+        if self.basis is None:
+            return NodeInputs(nothing, nothing, nothing, np.zeros(X.shape[0], bool))
+        own_view = self.basis(X)
+        table = self.columns(own_view, self.columns.plain_values(X)) if self.columns else nothing
+        sparse_scores = nothing
+        for view, model in self.linear.values():
+            if view == "all":
+                sparse_scores = model(X)[:, 0]
+        return NodeInputs(own_view, table, sparse_scores, rows_with_attributes(self.features, X))
+
+    def views(self, inputs: NodeInputs, propagator: Propagator | None, *, for_trees: bool) -> Views:
+        """Score the views one at a time, since each is large."""
+        models_by_view: dict[str, dict[str, Linear]] = {}
+        for name, (view_name, model) in self.linear.items():
+            models_by_view.setdefault(view_name, {})[name] = model
+        blocks: dict[str, Array] = {}
+        for view_name, models in models_by_view.items():
+            if view_name == "all":
+                blocks |= dict.fromkeys(models, inputs.sparse_scores[:, None])
+            else:
+                view = view_of(view_name, inputs.own_view, propagator)
+                blocks |= {name: model(view) for name, model in models.items()}
+        summaries = AttributeSummaries(inputs.table, propagator) if for_trees else None
+        return Views(blocks, inputs.table, summaries, propagator)
+
+    def __call__(self, views: Views, folds: Folds, nodes: Int64s, threads: int = 1) -> Array:
+        """Return the probabilities of `nodes`. `folds` is a single fold of the known labels."""
+        return self.finish(views.summaries, folds, self.before_trees(views, folds), nodes, threads)
+
+    def before_trees(self, views: Views, folds: Folds) -> Array:
+        """Return every node's probabilities from the blend and the rounds, as (nodes, classes)."""
+        blocks: dict[str, RowSource] = dict(views.blocks)
+        propagator = views.propagator
+        structure = structure_of(folds.n_nodes, propagator)
+        if propagator is None:
+            return self.blend(blocks, structure)[:, 0]
+        if self.reads_labels:
+            blocks["labels"] = propagate_labels(propagator, folds, self.prior)
+        probabilities = self.blend(blocks, structure)
+        for step in self.rounds:
+            clamped = folds.clamp(probabilities.copy())
+            blocks = relational_blocks(propagator, clamped - step.centre, probabilities, self.prior)
+            add_affinities(blocks, step.affinities)
+            if step.messages:
+                blocks[MESSAGES_BLOCK] = step.messages(views.table, propagator, clamped, self.prior)
+            probabilities = step.blend(blocks, structure[:, :0])
+        return probabilities[:, 0]
+
+    def finish(
+        self,
+        attributes: AttributeSummaries | None,
+        folds: Folds,
+        linear: Array,
+        nodes: Int64s,
+        threads: int,
+    ) -> Array:
+        """Return the probabilities of `nodes`, given every node's from `before_trees`."""
+        probabilities = linear[nodes]
+        if self.trees and attributes:
+            summaries = self.summaries(attributes, folds, linear[:, None])
+            probabilities = self.trees(summaries, nodes, probabilities, self.prior, threads)
+        return self.pu_correction(probabilities) if self.pu_correction else probabilities
+
+    def summaries(self, attributes: AttributeSummaries, folds: Folds, linear: Array) -> Summaries:
+        """Return what this stack's trees read. `linear` is (nodes, folds, classes)."""
+        propagator = attributes.propagator
+        if propagator is None or not self.reads_labels:
+            return Summaries(attributes, None)
+        return Summaries(attributes, LabelSummaries(propagator, folds, linear, self.prior))
+
+
+def view_of(name: str, own_view: Array, propagator: Propagator | None) -> Array:
+    """Return a node's "own" attributes, its neighbours' mean ("near") or its region's ("far")."""
+    if propagator is None or name == "own":
+        return own_view
+    view = propagator.mean(own_view) if name == "near" else propagator.diffuse(own_view)
+    return _normalise_if_wide(view)
+
+
+def near_view(own_view: Array, propagator: Propagator) -> RowSource:
+    """Return the near view, which on a large graph is computed at each use."""
+    if len(own_view) <= KEPT_ROWS:
+        return view_of("near", own_view, propagator)
+    sent = propagator.send(own_view)
+
+    def compute(rows: Any) -> Array:
+        nodes = propagator.nodes[rows]
+        means = propagator.sum(propagator.union, sent, nodes, propagator.inverse_degrees)
+        return _normalise_if_wide(means)
+
+    return LazyRows(compute)
+
+
+def _normalise_if_wide(view: Array) -> Array:
+    if view.shape[1] >= _UNIT_ROWS_FROM:
+        view /= row_norms(view)
+    return view
+
+
+def structure_of(n_nodes: int, propagator: Propagator | None) -> Array:
+    """Return a blend's structural features: each node's log degree in each channel."""
+    if propagator is None:
+        return np.zeros((n_nodes, 0), np.float32)
+    return 2 * np.log1p(np.stack([channel.degrees for channel in propagator.channels], axis=1))
+
+
+def propagate_labels(propagator: Propagator, folds: Folds, prior: Array) -> Array:
+    """Return each class's share of the labels that diffuse to a node, less its prior.
+
+    The result is (nodes, folds, classes), and shrinks to zero where hardly any label arrives.
+    """
+    shares = propagator.diffuse(folds.label_indicators(), overwrite=True)
+    totals = class_sums(shares)
+    shares /= totals + 1e-4
+    totals /= totals + 1e-4
+    for rows in chunks(len(shares), CALL_ROWS):
+        shares[rows] -= totals[rows] * prior
+    return shares
+
+
+def relational_blocks(
+    propagator: Propagator, centred: Array, probabilities: Array, prior: Array
+) -> dict[str, RowSource]:
+    """Return the soft form of ICC's relational features: neighbours' probabilities, by channel.
+
+    `centred` is `probabilities` with the visible labels put in, less its mean.
+    """
+    two_hops = propagator.two_hops(centred)
+    blocks: dict[str, RowSource] = {
+        f"channel {channel}": sums for channel, sums in enumerate(propagator.by_channel(centred))
+    }
+    blocks["two hops"] = two_hops
+    blocks["previous"] = LazyRows(lambda rows: np.log(probabilities[rows] / prior + 1e-6))
+    return blocks
+
+
+def add_affinities(blocks: dict[str, RowSource], affinities: list[Array]) -> None:
+    """Add a block of what each channel's neighbours imply, given which classes link to which."""
+    for channel, affinity in enumerate(affinities):
+        blocks[f"affinity {channel}"] = _lazy_product(blocks[f"channel {channel}"], affinity)
+
+
+def _lazy_product(block: RowSource, matrices: Array) -> LazyRows:
+    return LazyRows(lambda rows: multiply_by_fold(block[rows], matrices))

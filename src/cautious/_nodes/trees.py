@@ -1,13 +1,11 @@
-"""The last step of a stack: boosted trees over a node's columns and summaries of its neighbours'.
+"""The last step of a stack: boosted trees over the columns of `summaries`.
 
-References
-----------
-Tang et al., "GADBench: Revisiting and Benchmarking Supervised Graph Anomaly Detection", 2023.
+A cheap pilot first tests whether trees could add anything. They are grown by scikit-learn, which is
+slow to import and so is imported on use, and are kept as the plain arrays of a `Forest`.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -15,132 +13,17 @@ from threadpoolctl import threadpool_limits
 
 from ..kernels import _backend
 from ..kernels._reference.graph.forest import descend
-from ..kernels._structures import Array, Forest, Int32s, Int64s
+from ..kernels._structures import Array, Flags, Forest, Int32s, Int64s
 from ..kernels._threads import in_ranges, over_ranges
-from .blend import Blend, Role, calibrated, fit_blend
-from .features import SUMMARISED
-from .folds import Runs, class_sums
-from .propagation import Relation, Sent, Spreader
+from .blend import Blend, BlockPrior, fit_calibrated_blend
+from .folds import Folds
+from .summaries import Summaries, class_columns
 
-_LEVELS_IN_A_UNIT = (
-    4096  # in a unit. Closer values differ by rounding, which no threshold should follow
-)
-_CHANNEL_COLUMNS = 192  # for the attributes of single channels, beside those of all together
-_MOST_CHANNELS = 8
-STATISTICS = "mean", "spread", "highest", "lowest"
-
-
-class Block(NamedTuple):
-    """Some columns. They are of the attributes and then the degree, of classes, or of links."""
-
-    of: str  # "own", "attributes", "labels", "guesses", "degree" or "odds"
-    statistic: str | None
-    channel: int | None  # None for all together
-    values: Array
-
-
-def _mean(spreader: Spreader, relation: Relation, sent: Sent, nodes: Int64s) -> Array:
-    sums = spreader.sum(relation, sent, nodes)
-    sums /= np.maximum(relation.degrees[nodes, None], 1e-20)
-    return sums
-
-
-class Around:
-    """The columns that no label enters."""
-
-    def __init__(self, table: Array, spreader: Spreader | None) -> None:
-        self.table, self.spreader = table, spreader
-        if spreader is not None:
-            values = np.c_[table[:, :SUMMARISED], np.log1p(spreader.degrees)]
-            self.sent, self.means = spreader.send(values), spreader.send(spreader.mean(values))
-            self.squares = None if spreader.members is None else spreader.send(values**2)
-
-    def blocks(self, nodes: Int64s) -> Iterator[Block]:
-        yield Block("own", None, None, self.table[nodes])
-        if (spreader := self.spreader) is None:
-            return
-        if spreader.links is not None:
-            summaries = spreader.summaries(self.sent, nodes)
-            for i, statistic in enumerate(STATISTICS):
-                yield Block("attributes", statistic, None, summaries[:, i])
-        two_hops = _mean(spreader, spreader.union, self.means, nodes)
-        yield Block("attributes", "two hops", None, two_hops)
-        room = _CHANNEL_COLUMNS // self.sent.nodes.shape[1]
-        for channel, relation in relations(spreader):
-            yield Block("degree", None, channel, np.log1p(relation.degrees[nodes, None]))
-            if (channel is not None or spreader.links is None) and (room := room - 1) >= 0:
-                mean = _mean(spreader, relation, self.sent, nodes)
-                yield Block("attributes", "mean", channel, mean)
-                if self.squares and relation.shares and (room := room - 1) >= 0:
-                    variance = _mean(spreader, relation, self.squares, nodes) - mean**2
-                    yield Block("attributes", "variance", channel, variance)
-
-
-class Labels:
-    """The columns of the neighbours' labels and guesses, in every run."""
-
-    def __init__(self, spreader: Spreader, runs: Runs, probabilities: Array, prior: Array) -> None:
-        self.spreader, self.prior, self.shape = spreader, prior, probabilities.shape[1:]
-        guesses = runs.clamp(probabilities.copy())
-        self.labels, self.guesses = spreader.send(runs.labelled()), spreader.send(guesses)
-        self.means = spreader.send(
-            spreader.sum(spreader.union, self.guesses, scale=spreader.inverse)
-        )
-
-    def blocks(self, nodes: Int64s, run: Array | int) -> Iterator[Block]:
-        def chosen(rows: Array) -> Array:
-            return rows.reshape(len(rows), *self.shape)[np.arange(len(rows)), run]
-
-        spreader = self.spreader
-        two_hops = spreader.sum(spreader.union, self.means, nodes, spreader.inverse)
-        two_hops -= spreader.echo[nodes, None] * self.guesses.nodes[nodes]
-        yield Block("guesses", "two hops", None, each_class(chosen(two_hops)))
-        for channel, relation in relations(spreader):
-            counts = chosen(spreader.sum(relation, self.labels, nodes)).clip(0)
-            shares = (counts + self.prior) / (class_sums(counts) + 1)
-            guesses = chosen(_mean(spreader, relation, self.guesses, nodes))
-            yield Block("labels", "count", channel, np.log1p(counts))
-            yield Block("labels", "share", channel, each_class(shares))
-            yield Block("guesses", "mean", channel, each_class(guesses))
-
-
-def relations(spreader: Spreader) -> list[tuple[int | None, Relation]]:
-    """All channels together, and the strongest by themselves."""
-    channels = [(c, spreader.channels[c]) for c in spreader.ranking[:_MOST_CHANNELS]]
-    if len(channels) == 1 and spreader.links is not None:
-        return [(None, spreader.union)]
-    return [*[(None, spreader.union)] * (len(channels) > 1), *channels]
-
-
-def each_class(shares: Array) -> Array:
-    """Of two shares, one says all."""
-    return shares[:, 1:] if shares.shape[1] == 2 else shares
-
-
-class Summaries(NamedTuple):
-    around: Around
-    labels: Labels | None
-
-    def blocks(self, nodes: Int64s, run: Array | int, probabilities: Array) -> list[Block]:
-        """`probabilities` are the linear models', for those nodes in that run."""
-        odds = np.log(probabilities) - np.log1p(1e-6 - probabilities)
-        labels = self.labels.blocks(nodes, run) if self.labels else ()
-        return [*self.around.blocks(nodes), *labels, Block("odds", None, None, each_class(odds))]
-
-    def __call__(self, nodes: Int64s, run: Array | int, probabilities: Array) -> Array:
-        return as_rows(self.blocks(nodes, run, probabilities))
-
-
-def as_rows(blocks: list[Block]) -> Array:
-    rows = np.concatenate([block.values for block in blocks], axis=1, dtype=np.float32)
-    rows *= _LEVELS_IN_A_UNIT
-    np.rint(rows, out=rows)
-    rows /= _LEVELS_IN_A_UNIT
-    return np.ascontiguousarray(rows)
-
+_N_FORESTS = 5  # each leaves out one part of the held-out nodes, and scores that part
+_CHUNK_ROWS = 2**13  # summarised and scored at once
 
 MAX_DEPTH = 8
-_SETTINGS = {
+_HISTOGRAM_SETTINGS = {
     "max_iter": 300,
     "learning_rate": 0.1,
     "max_leaf_nodes": 16,
@@ -152,184 +35,42 @@ _SETTINGS = {
     "early_stopping": True,
     "n_iter_no_change": 8,
 }
-#: Few rows are easy to overfit, and histograms save them no time. So each step is the mean of some
-#: trees with random thresholds, which serve all the classes at once.
-_FEW_ROWS_A_CLASS, _MOST_FEW_ROWS = 1000, 5000
-_RANDOM = {"max_depth": 6, "max_features": 0.5, "min_samples_leaf": 3}
-_STEPS, _TREES_A_STEP, _RATE = 14, 4, 0.5
+# Few rows are easy to overfit, and histograms save them no time. So each step is then the mean of
+# some trees with random thresholds, which serve all the classes at once.
+_FEW_ROWS_PER_CLASS = 1000
+_MAX_FEW_ROWS = 5000
+_RANDOMISED_SETTINGS = {"max_depth": 6, "max_features": 0.5, "min_samples_leaf": 3}
+_RANDOMISED_STEPS = 14
+_TREES_PER_STEP = 4
+_RANDOMISED_RATE = 0.5
 
-
-def grow(rows: Array, labels: Int32s, is_hidden: Array, n_classes: int, seed: int) -> Forest:
-    """From the rows that are not hidden. Its scores are log odds beside the classes' shares."""
-    if len(rows) < min(_FEW_ROWS_A_CLASS * (n_classes - 1), _MOST_FEW_ROWS):
-        return _at_random(rows[~is_hidden], labels[~is_hidden], n_classes, seed)
-    return _by_histograms(rows, labels, is_hidden, n_classes, seed)
-
-
-def _at_random(rows: Array, labels: Int32s, n_classes: int, seed: int) -> Forest:
-    from sklearn.tree import ExtraTreeRegressor  # slow to import
-
-    truth, state, trees = np.eye(n_classes)[labels], np.random.RandomState(seed), []
-    scores = np.tile(np.log1p(truth.sum(axis=0)), (len(rows), 1))
-    for _ in range(_STEPS):
-        shares = softmax(scores, axis=1)
-        errors, curvatures = truth - shares, shares * (1 - shares)
-        for _ in range(_TREES_A_STEP):
-            learner = ExtraTreeRegressor(**_RANDOM, random_state=state)
-            tree = learner.fit(rows, errors, check_input=False).tree_
-            leaves, counts = tree.apply(rows), tree.n_node_samples
-            damping = 1 + np.stack([np.bincount(leaves, own, len(counts)) for own in curvatures.T])
-            values = _RATE / _TREES_A_STEP * counts * tree.value[:, :, 0].T / damping  # Newton's
-            scores += values.T[leaves]
-            splits = tree.feature, tree.threshold, np.c_[tree.children_left, tree.children_right]
-            trees.append(_trees(*splits, counts, tree.max_depth, values[1:] - values[0], first=1))
-    return joined(trees)
-
-
-def _by_histograms(
-    rows: Array, labels: Int32s, is_hidden: Array, n_classes: int, seed: int
-) -> Forest:
-    """For as long as it helps on the hidden rows."""
-    from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import
-
-    # One made-up row of each class, so that no class is missing.
-    X = np.concatenate([rows[~is_hidden], np.tile(rows.mean(axis=0), (n_classes, 1))])
-    y = np.concatenate([labels[~is_hidden], np.arange(n_classes)])
-    model = HistGradientBoostingClassifier(**_SETTINGS, random_state=seed)
-    with threadpool_limits(1, "openmp"):  # a child that is forked after OpenMP's threads would hang
-        model.fit(X, y, X_val=rows[is_hidden], y_val=labels[is_hidden])
-    return forest_of(model, int(np.argmax(model.validation_score_)))
-
-
-def forest_of(model: Any, n_rounds: int) -> Forest:
-    """scikit-learn has no public view of these trees, so a test holds this to its predictions."""
-    first = int(model.n_trees_per_iteration_ == 1)
-    rounds = model._predictors[:n_rounds]
-    return joined([_tree(p.nodes, k) for own in rounds for k, p in enumerate(own, first)])
-
-
-def _tree(nodes: Array, k: int) -> Forest:
-    splits = nodes["feature_idx"], nodes["num_threshold"], np.c_[nodes["left"], nodes["right"]]
-    return _trees(*splits, nodes["count"], nodes["depth"].max(), nodes["value"][None], first=k)
-
-
-def _trees(
-    columns: Array,
-    exact: Array,
-    children: Array,
-    counts: Array,
-    depth: int,
-    values: Array,
-    first: int,
-) -> Forest:
-    """A tree of one shape for each row of the leaves' `values`, from the class `first` on."""
-    is_leaf, children = children[:, 0] <= 0, children.astype(np.int32)
-    children[is_leaf], counts = np.flatnonzero(is_leaf)[:, None], counts.astype(np.float64)
-    for _ in range(depth):
-        values = (values * counts)[:, children].sum(axis=2) / counts[children].sum(axis=1)
-    # A float32 is above a threshold just if it is above the next float32 down from it.
-    thresholds = (exact := exact.clip(-1e30, 1e30)).astype(np.float32)
-    thresholds = np.where(thresholds > exact, np.nextafter(thresholds, -np.inf), thresholds)
-    splits = columns.clip(0).astype(np.int32), thresholds, children
-    root, depths = np.array([[0], [depth]], np.int32)
-    by_class = enumerate(values.astype(np.float32), first)
-    return joined(
-        [Forest(root, depths, np.array([k], np.int32), *splits, own) for k, own in by_class]
-    )
-
-
-def joined(forests: list[Forest], weight: float = 1) -> Forest:
-    whole, real = np.zeros(0, np.int32), np.zeros(0, np.float32)
-    parts, start = [Forest(whole, whole, whole, whole, real, whole.reshape(0, 2), real)], 0
-    for own in forests:
-        moved = {"roots": own.roots + start, "children": own.children + start}
-        parts.append(own._replace(**moved, values=own.values * np.float32(weight)))
-        start += len(own.values)
-    return Forest(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def credits(forest: Forest, rows: Array, signs: Array) -> Array:
-    """What each column adds to each row's scores, summed with (rows, classes) `signs`.
-
-    A split is credited with the change in the mean score, from its node to the child that is taken
-    (Saabas, "Interpreting Random Forests", 2014).
-    """
-    at, signs = np.tile(forest.roots, (len(rows), 1)), signs[:, forest.classes]
-    total, starts = np.zeros(rows.size), np.arange(len(rows))[:, None] * rows.shape[1]
-    for _ in range(forest.depths.max(initial=0)):
-        below = descend(forest, rows, at)
-        changes = (forest.values[below] - forest.values[at]) * signs
-        total += np.bincount((starts + forest.columns[at]).ravel(), changes.ravel(), rows.size)
-        at = below
-    return total.reshape(rows.shape)
-
-
-_FEWEST_ROWS, _MOST_CELLS = 200, 32_000  # rows times classes
-_MOST_CLASSES = 32  # each gets boosted trees of its own
-#: The bar, in standard errors, is low, since a false alarm only costs time. It rises with that
-#: cost, which is by the class, as far as the linear models leave little to gain.
-_BAR, _BAR_A_CLASS = 1.0, 0.3
-#: On a large graph a slight pattern passes that bar, and trees would triple the time for a tenth of
-#: a point. So they must also foretell a share of the squared errors, which rises with their cost.
-_MOST_SHARE, _COSTLY_CELLS = 0.01, 4_000_000  # nodes times classes
-_TREES = 24
+_MIN_HELD_OUT = 200  # nodes, below which no trees are tried
+_MAX_CLASSES = 32  # each gets boosted trees of its own
+_PILOT_CELLS = 32_000  # rows times classes
+_PILOT_TREES = 24
 _PILOT_SETTINGS = {"max_depth": 6, "max_features": 0.25, "min_samples_leaf": 10}
-
-
-def sample(n_held: int, n_classes: int) -> Int64s:
-    """Which held-out nodes to look at. There are none where trees are out of the question."""
-    is_possible = n_held >= _FEWEST_ROWS and 1 < n_classes <= _MOST_CLASSES
-    return np.arange(0, n_held * is_possible, 1 + n_held * n_classes // _MOST_CELLS)
-
-
-def explained(probabilities: Array, labels: Int32s, prior: Array) -> float:
-    """The share of the log loss that the models took away: McFadden's R squared."""
-    left = np.log(probabilities[np.arange(len(labels)), labels]).sum()
-    return float(np.clip(1 - left / np.log(prior[labels]).sum(), 0, 1))
-
-
-def is_promising(
-    rows: Array,
-    probabilities: Array,
-    labels: Int32s,
-    prior: Array,
-    n_nodes: int,
-    rng: np.random.Generator,
-) -> bool:
-    """Whether a few randomised trees foretell the errors of the rows that they did not draw."""
-    from sklearn.tree import ExtraTreeRegressor  # slow to import
-
-    errors = (labels[:, None] == np.arange(len(prior))) - probabilities
-    errors = (errors - errors.mean(axis=0))[:, int(len(prior) == 2) :]
-    foretold, times = np.zeros_like(errors), np.zeros((len(rows), 1))
-    for seed in rng.integers(2**31, size=_TREES).tolist():
-        drawn, left = np.array_split(rng.permutation(len(rows)), 2)
-        tree = ExtraTreeRegressor(**_PILOT_SETTINGS, random_state=seed)
-        tree.fit(rows[drawn], errors[drawn], check_input=False)
-        foretold[left] += tree.predict(rows[left], check_input=False).reshape(len(left), -1)
-        times[left] += 1
-    foretold /= np.maximum(times, 1)
-    products = (foretold * errors).sum(axis=1)
-    share = _MOST_SHARE * min(n_nodes * (len(prior) - 1) / _COSTLY_CELLS, 1)
-    if products.sum() ** 2 < share * (foretold**2).sum() * (errors**2).sum():
-        return False
-    bar = _BAR + _BAR_A_CLASS * (len(prior) - 1) * explained(probabilities, labels, prior)
-    return bool(products.sum() > bar * np.linalg.norm(products))
-
-
-_FOLDS, _CHUNK_ROWS = 5, 2**13
+# The pilot's threshold, in standard errors, is low, since a false alarm only costs time. It rises
+# with that cost, which is by the class, as far as the linear models leave little to gain.
+_PILOT_Z = 1.0
+_PILOT_Z_PER_CLASS = 0.3
+# On a large graph a slight pattern passes that test, and trees would triple the time for a tenth of
+# a point. So they must also predict a share of the squared residuals, which rises with their cost.
+_MAX_REQUIRED_SHARE = 0.01
+_COSTLY_CELLS = 4_000_000  # nodes times classes
 
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    forest: Forest  # the mean of one for each fold
+    """Boosted trees, and their blend with the linear models."""
+
+    forest: Forest  # the mean of `_N_FORESTS`
     blend: Blend
-    width: int
+    width: int  # the number of columns that they read
 
     def __call__(
         self, summaries: Summaries, nodes: Int64s, linear: Array, prior: Array, threads: int
     ) -> Array:
-        """Some nodes' probabilities, from those that the linear models gave them."""
+        """Return the probabilities of `nodes`, given those that the linear models gave them."""
         scores = np.empty_like(linear)
 
         def fill(start: int, stop: int) -> None:
@@ -341,45 +82,264 @@ class Trees:
         in_ranges(fill, len(nodes), _CHUNK_ROWS, threads)
         return self.blend(_blocks(linear, prior, scores), linear[:, :0])[:, 0]
 
-    @property
-    def weights(self) -> tuple[float, float]:
-        """Those of the linear models' log odds, and of the trees'."""
-        linear, trees = (float(self.blend.weights[name][0]) / 2 for name in ("linear", "trees"))
-        return linear, trees
+    def weight_of(self, block: str) -> float:
+        """Return the blend's weight on the log odds of "linear" or of "trees"."""
+        return float(self.blend.weights[block][0]) / 2
 
 
 def _blocks(linear: Array, prior: Array, scores: Array) -> dict[str, Array]:
-    """Halved, so that the blend starts from their mean."""
+    """Return both sets of log odds, halved so that the blend starts from their mean."""
     return {"linear": np.log(linear / prior + 1e-6)[:, None] / 2, "trees": scores[:, None] / 2}
 
 
 def fit_trees(
-    rows: Array, linear: Array, runs: Runs, rng: np.random.Generator, threads: int
+    rows: Array, linear: Array, folds: Folds, rng: np.random.Generator, threads: int
 ) -> tuple[Trees, Array]:
-    """From the held-out nodes' summaries and probabilities. Also gives their new probabilities.
+    """Fit trees on the held-out nodes' summaries, `rows`, and their probabilities, `linear`.
 
-    Each is scored by the trees that did not learn from it.
+    Also return those nodes' new probabilities, each from the trees that did not learn from it.
     """
-    labels, fold = runs.labels[runs.is_held], runs.fold[runs.is_held]
-    if runs.n_runs <= _FOLDS:  # the graph is large, and ran too few folds to leave one out
-        fold = np.empty_like(fold)
-        fold[np.lexsort((rng.random(len(fold)), labels))] = np.arange(len(fold))
-    fold, seeds = fold % _FOLDS, rng.integers(2**31, size=_FOLDS).tolist()
+    labels = folds.held_labels
+    part_of = folds.held_folds
+    if folds.n_folds <= _N_FORESTS:  # the graph is large, and has too few folds to leave one out
+        part_of = np.empty_like(part_of)
+        part_of[np.lexsort((rng.random(len(labels)), labels))] = np.arange(len(labels))
+    part_of = part_of % _N_FORESTS
+    seeds = rng.integers(2**31, size=_N_FORESTS).tolist()
     scores = np.zeros_like(linear)
 
-    def fit(own: int, _: int) -> Forest:
-        forest = grow(rows, labels, is_hidden := fold == own, runs.n_classes, seeds[own])
-        scores[is_hidden] = _backend.active.forest_scores(forest, rows[is_hidden], runs.n_classes)
+    def fit_without(part: int, _stop: int) -> Forest:
+        is_hidden = part_of == part
+        forest = grow(rows, labels, is_hidden, folds.n_classes, seeds[part])
+        scores[is_hidden] = _backend.active.forest_scores(forest, rows[is_hidden], folds.n_classes)
         return forest
 
     with over_ranges(threads) as run:
-        forest = joined(run(fit, _FOLDS, 1), 1 / _FOLDS)
+        forest = _joined(run(fit_without, _N_FORESTS, 1), 1 / _N_FORESTS)
 
-    # The blend sees the known nodes alone, and a held-out one has the same scores in every run.
-    known = replace(runs, n_nodes=len(runs.rows), rows=np.arange(len(runs.rows)))
-    place, shape = runs.is_held.cumsum() - 1, (known.n_nodes, runs.n_runs, runs.n_classes)
-    held = _blocks(linear, runs.priors[runs.fold[runs.is_held]], scores)
-    blocks = {name: np.broadcast_to(block[place], shape) for name, block in held.items()}
-    roles, nothing = dict.fromkeys(blocks, Role(None, positive=True)), linear[place, :0]
-    blend = calibrated(fit_blend(blocks, roles, nothing, known), blocks, nothing, known)
-    return Trees(forest, blend.last_run(), rows.shape[1]), known.held_out(blend(blocks, nothing))
+    # The blend sees the labelled nodes alone, and a held-out one has the same scores in every fold.
+    n_labels = len(folds.rows)
+    labelled = replace(folds, n_nodes=n_labels, rows=np.arange(n_labels))
+    held_position = folds.is_held.cumsum() - 1
+    blocks = {
+        name: np.broadcast_to(block[held_position], (n_labels, folds.n_folds, folds.n_classes))
+        for name, block in _blocks(linear, folds.priors[folds.held_folds], scores).items()
+    }
+    priors = dict.fromkeys(blocks, BlockPrior(None, positive=True))
+    no_structure = linear[held_position, :0]
+    blend = fit_calibrated_blend(blocks, priors, no_structure, labelled)
+    trees = Trees(forest, blend.last_fold(), rows.shape[1])
+    return trees, labelled.held_out(blend(blocks, no_structure))
+
+
+def pilot_sample(n_held: int, n_classes: int) -> Int64s:
+    """Return the held-out nodes that the pilot reads: none if trees are out of the question."""
+    if n_held < _MIN_HELD_OUT or not 1 < n_classes <= _MAX_CLASSES:
+        return np.zeros(0, np.int64)
+    return np.arange(0, n_held, 1 + n_held * n_classes // _PILOT_CELLS)
+
+
+def explained_share(probabilities: Array, labels: Int32s, prior: Array) -> float:
+    """Return the share of the prior's log loss that a model removes: McFadden's R squared."""
+    log_likelihood = np.log(probabilities[np.arange(len(labels)), labels]).sum()
+    return float(np.clip(1 - log_likelihood / np.log(prior[labels]).sum(), 0, 1))
+
+
+def is_promising(
+    rows: Array,
+    probabilities: Array,
+    labels: Int32s,
+    prior: Array,
+    n_nodes: int,
+    rng: np.random.Generator,
+) -> bool:
+    """Return whether a few randomised trees predict the linear models' residuals out of bag."""
+    n_classes = len(prior)
+    residuals = (labels[:, None] == np.arange(n_classes)) - probabilities
+    residuals = class_columns(residuals - residuals.mean(axis=0))
+    predicted = _out_of_bag(rows, residuals, rng)
+    products = (predicted * residuals).sum(axis=1)
+
+    required_share = _MAX_REQUIRED_SHARE * min(n_nodes * (n_classes - 1) / _COSTLY_CELLS, 1)
+    if products.sum() ** 2 < required_share * (predicted**2).sum() * (residuals**2).sum():
+        return False
+    explained = explained_share(probabilities, labels, prior)
+    required_z = _PILOT_Z + _PILOT_Z_PER_CLASS * (n_classes - 1) * explained
+    return bool(products.sum() > required_z * np.linalg.norm(products))
+
+
+def _out_of_bag(rows: Array, targets: Array, rng: np.random.Generator) -> Array:
+    """Return each row's mean prediction by the pilot's trees that did not learn from it."""
+    from sklearn.tree import ExtraTreeRegressor
+
+    sums = np.zeros_like(targets)
+    counts = np.zeros((len(rows), 1))
+    for seed in rng.integers(2**31, size=_PILOT_TREES).tolist():
+        train, test = np.array_split(rng.permutation(len(rows)), 2)
+        tree = ExtraTreeRegressor(**_PILOT_SETTINGS, random_state=seed)
+        tree.fit(rows[train], targets[train], check_input=False)
+        sums[test] += tree.predict(rows[test], check_input=False).reshape(len(test), -1)
+        counts[test] += 1
+    sums /= np.maximum(counts, 1)
+    return sums
+
+
+def grow(rows: Array, labels: Int32s, is_hidden: Flags, n_classes: int, seed: int) -> Forest:
+    """Boost trees on the rows that are not hidden. Their scores are log odds beyond the prior."""
+    if len(rows) < min(_FEW_ROWS_PER_CLASS * (n_classes - 1), _MAX_FEW_ROWS):
+        return _boost_randomised(rows[~is_hidden], labels[~is_hidden], n_classes, seed)
+    return _boost_on_histograms(rows, labels, is_hidden, n_classes, seed)
+
+
+def _boost_randomised(rows: Array, labels: Int32s, n_classes: int, seed: int) -> Forest:
+    """Boost extremely randomised trees, whose leaves each take a damped Newton step."""
+    from sklearn.tree import ExtraTreeRegressor
+
+    truth = np.eye(n_classes)[labels]
+    random_state = np.random.RandomState(seed)
+    scores = np.tile(np.log1p(truth.sum(axis=0)), (len(rows), 1))
+    forests = []
+    for _ in range(_RANDOMISED_STEPS):
+        probabilities = softmax(scores, axis=1)
+        residuals = truth - probabilities
+        curvatures = probabilities * (1 - probabilities)
+        for _ in range(_TREES_PER_STEP):
+            learner = ExtraTreeRegressor(**_RANDOMISED_SETTINGS, random_state=random_state)
+            tree = learner.fit(rows, residuals, check_input=False).tree_
+            leaves = tree.apply(rows)
+            counts = tree.n_node_samples
+            hessians = np.stack([np.bincount(leaves, c, len(counts)) for c in curvatures.T])
+            mean_residuals = tree.value[:, :, 0].T
+            values = _RANDOMISED_RATE / _TREES_PER_STEP * counts * mean_residuals / (1 + hessians)
+            scores += values.T[leaves]
+            forest = _to_forest(
+                columns=tree.feature,
+                thresholds=tree.threshold,
+                children=np.c_[tree.children_left, tree.children_right],
+                counts=counts,
+                depth=tree.max_depth,
+                values=values[1:] - values[0],  # so that the first class needs no tree
+                first_class=1,
+            )
+            forests.append(forest)
+    return _joined(forests)
+
+
+def _boost_on_histograms(
+    rows: Array, labels: Int32s, is_hidden: Flags, n_classes: int, seed: int
+) -> Forest:
+    """Boost for as long as it helps on the hidden rows."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    # One made-up row of each class, so that no class is missing.
+    X = np.concatenate([rows[~is_hidden], np.tile(rows.mean(axis=0), (n_classes, 1))])
+    y = np.concatenate([labels[~is_hidden], np.arange(n_classes)])
+    model = HistGradientBoostingClassifier(**_HISTOGRAM_SETTINGS, random_state=seed)
+    with threadpool_limits(1, "openmp"):  # a child that is forked after OpenMP's threads would hang
+        model.fit(X, y, X_val=rows[is_hidden], y_val=labels[is_hidden])
+    return forest_of(model, int(np.argmax(model.validation_score_)))
+
+
+def forest_of(model: Any, n_rounds: int) -> Forest:
+    """Return the first rounds of a `HistGradientBoostingClassifier`.
+
+    scikit-learn has no public view of these trees, so a test holds this to its predictions.
+    """
+    first_class = 1 if model.n_trees_per_iteration_ == 1 else 0
+    forests = []
+    for predictors in model._predictors[:n_rounds]:
+        for k, predictor in enumerate(predictors, first_class):
+            nodes = predictor.nodes
+            forest = _to_forest(
+                columns=nodes["feature_idx"],
+                thresholds=nodes["num_threshold"],
+                children=np.c_[nodes["left"], nodes["right"]],
+                counts=nodes["count"],
+                depth=nodes["depth"].max(),
+                values=nodes["value"][None],
+                first_class=k,
+            )
+            forests.append(forest)
+    return _joined(forests)
+
+
+def _to_forest(
+    *,
+    columns: Array,
+    thresholds: Array,
+    children: Array,
+    counts: Array,
+    depth: int,
+    values: Array,
+    first_class: int,
+) -> Forest:
+    """Convert one of scikit-learn's trees, into a tree of that shape for each row of `values`.
+
+    `values` is (classes, tree nodes), from `first_class` on. Only those of the leaves are read: an
+    inner node gets the mean below it, weighted by `counts`, which `contributions` needs.
+    """
+    is_leaf = children[:, 0] <= 0
+    children = children.astype(np.int32)
+    children[is_leaf] = np.flatnonzero(is_leaf)[:, None]
+    counts = counts.astype(np.float64)
+    for _ in range(depth):
+        values = (values * counts)[:, children].sum(axis=2) / counts[children].sum(axis=1)
+
+    # A float32 is above a threshold just if it is above the next float32 down from it.
+    exact = thresholds.clip(-1e30, 1e30)
+    nearest = exact.astype(np.float32)
+    thresholds = np.where(nearest > exact, np.nextafter(nearest, -np.inf), nearest)
+
+    columns = columns.clip(0).astype(np.int32)
+    roots = np.zeros(1, np.int32)
+    depths = np.array([depth], np.int32)
+    trees = [
+        Forest(roots, depths, np.array([k], np.int32), columns, thresholds, children, of_class)
+        for k, of_class in enumerate(values.astype(np.float32), first_class)
+    ]
+    return _joined(trees)
+
+
+def _joined(forests: list[Forest], weight: float = 1) -> Forest:
+    """Return one forest whose scores are `weight` times the sum of these, which may be none."""
+    no_integers = np.zeros(0, np.int32)
+    no_floats = np.zeros(0, np.float32)
+    empty = Forest(
+        roots=no_integers,
+        depths=no_integers,
+        classes=no_integers,
+        columns=no_integers,
+        thresholds=no_floats,
+        children=no_integers.reshape(0, 2),
+        values=no_floats,
+    )
+    parts = [empty]
+    start = 0
+    for forest in forests:
+        moved = forest._replace(
+            roots=forest.roots + start,
+            children=forest.children + start,
+            values=forest.values * np.float32(weight),
+        )
+        parts.append(moved)
+        start += len(forest.values)
+    return Forest(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def contributions(forest: Forest, rows: Array, signs: Array) -> Array:
+    """Return what each cell of `rows` adds to the scores, summed with (rows, classes) `signs`.
+
+    A split is credited with the change in the mean score, from its node to the child that is taken
+    (Saabas, "Interpreting Random Forests", 2014).
+    """
+    current = np.tile(forest.roots, (len(rows), 1))  # (rows, trees)
+    signs = signs[:, forest.classes]
+    row_starts = np.arange(len(rows))[:, None] * rows.shape[1]
+    totals = np.zeros(rows.size)
+    for _ in range(forest.depths.max(initial=0)):
+        below = descend(forest, rows, current)
+        changes = (forest.values[below] - forest.values[current]) * signs
+        cells = row_starts + forest.columns[current]
+        totals += np.bincount(cells.ravel(), changes.ravel(), rows.size)
+        current = below
+    return totals.reshape(rows.shape)

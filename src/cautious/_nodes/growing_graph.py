@@ -1,0 +1,286 @@
+"""A graph that new nodes join one at a time, for a `NodeScorer`.
+
+The original `Graph` is never changed: what is added is kept beside it. For each new node, this
+finds the patch of the graph that must be inferred anew.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._graph.graph import Graph
+from .._graph.ids import id_array
+from .._graph.keys import Key
+from .._graph.links import Channel, warn_of_dropped_links
+from .._io.attributes import Attributes
+from ..kernels._structures import Array, Int64s, Links, Rows
+from .propagation import Adjacency, Groups
+
+_MAX_NEAR = 48  # neighbours that are inferred anew with a new node
+# A neighbour with more links, or in a larger group, is hardly changed by one more.
+_MAX_NEAR_DEGREE = 64
+_MAX_NEAR_GROUP = 32
+_OPPOSITE: dict[str, Any] = {"out": "in", "in": "out", "both": "both"}
+
+
+class Arrival(NamedTuple):
+    """A new node's place in the graph."""
+
+    neighbors: dict[Channel, list[int]]  # positions
+    key_values: dict[Any, Any]  # by key
+
+
+class Patch(NamedTuple):
+    """A small graph, whose node 0 is a new node. `near` are numbered next, and then `beyond`."""
+
+    near: Int64s  # the neighbours that are inferred anew
+    beyond: Int64s  # the other nodes that the patch links to
+    adjacencies: list[Adjacency]  # for each channel, of the new node and `near`
+    groups: list[tuple[Channel, int]]  # the key and the code of each group in those, in turn
+
+
+class GrowingArray:
+    """An array to which rows are appended, in amortised constant time."""
+
+    def __init__(self, rows: Array) -> None:
+        self._buffer = rows
+        self.n = len(rows)
+
+    @property
+    def rows(self) -> Array:
+        return self._buffer[: self.n]
+
+    def append(self, row: Any) -> None:
+        if self.n == len(self._buffer):
+            spare = np.zeros((self.n // 4 + 64, *self._buffer.shape[1:]), self._buffer.dtype)
+            self._buffer = np.concatenate([self._buffer, spare])
+        self._buffer[self.n] = row
+        self.n += 1
+
+
+class GrowingLinks:
+    """One channel of links. An added link has the typical weight."""
+
+    def __init__(self, links: Rows) -> None:
+        self._links = links
+        self._n_original = len(links.indptr) - 1
+        self._added = defaultdict[int, list[int]](list)
+
+    def degrees(self, nodes: Int64s) -> Int64s:
+        starts = self._links.indptr[np.minimum(nodes, self._n_original)]
+        stops = self._links.indptr[np.minimum(nodes + 1, self._n_original)]
+        n_added = np.array([len(self._added.get(node, ())) for node in nodes.tolist()], np.int64)
+        return stops - starts + n_added
+
+    def rows(self, nodes: list[int], pending: dict[int, list[int]]) -> Rows:
+        """Return the links of `nodes`, as they would be with the `pending` ones added."""
+        indptr, indices, weights = self._links
+        last = self._n_original
+        ends = []
+        end_weights = []
+        for node in nodes:
+            span = slice(indptr[min(node, last)], indptr[min(node + 1, last)])
+            added = np.array([*self._added.get(node, ()), *pending.get(node, ())], np.int32)
+            ends.append(np.concatenate([indices[span], added]))
+            if weights is not None:
+                end_weights += [weights[span], np.ones(len(added), np.float32)]
+        offsets = np.cumsum([0, *map(len, ends)], dtype=np.int64)
+        all_weights = np.concatenate(end_weights) if end_weights else None
+        return Rows(offsets, np.concatenate(ends), all_weights)
+
+    def add(self, links: dict[int, list[int]]) -> None:
+        for node, ends in links.items():
+            self._added[node] += ends
+
+
+class GrowingKey:
+    """One key: each node's code, and each code's members."""
+
+    def __init__(self, key: Key) -> None:
+        self.code_of = {value: code for code, value in enumerate(key.values.tolist())}
+        self.codes = GrowingArray(key.codes.copy())
+        self.sizes = GrowingArray(key.sizes.copy())
+        n_blank = np.count_nonzero(key.codes < 0)
+        self._by_code = np.argsort(key.codes, kind="stable")[n_blank:]
+        self._starts = np.append(0, key.sizes.cumsum())
+        self._added = defaultdict[int, list[int]](list)
+
+    def members(self, code: int) -> Int64s:
+        added = np.array(self._added.get(code, ()), np.int64)
+        if code + 1 >= len(self._starts):  # the original graph lacks this value
+            return added
+        return np.concatenate([self._by_code[self._starts[code] : self._starts[code + 1]], added])
+
+    def add(self, node: int, value: Any) -> None:
+        if value is None:
+            self.codes.append(-1)
+            return
+        code = self.code_of.setdefault(value, len(self.code_of))
+        self.codes.append(code)
+        if code == self.sizes.n:
+            self.sizes.append(0)
+        self.sizes.rows[code] += 1
+        self._added[code].append(node)
+
+    def groups(self, new_code: int, near: Int64s) -> tuple[Groups, list[int]]:
+        """Return the groups of a new node and of `near`, numbered anew, and those groups' codes."""
+        codes = np.append(np.int64(new_code), self.codes.rows[near])
+        present = np.unique(codes[codes >= 0])
+        sizes = self.sizes.rows[present]
+        sizes[present == new_code] += 1
+        is_shared = sizes > 1
+        shared = present[is_shared]
+        numbers = np.where(np.isin(codes, shared), shared.searchsorted(codes), -1)
+        return Groups(numbers.astype(np.int32), sizes[is_shared]), shared.tolist()
+
+
+class GrowingGraph:
+    """The channels that a model reads, with the nodes that were added."""
+
+    def __init__(
+        self,
+        n_nodes: int,
+        channels: list[Channel],
+        relations: list[Links | Key],
+        adjacencies: list[Adjacency],
+    ) -> None:
+        self.n_nodes = n_nodes
+        self.links: dict[Channel, GrowingLinks] = {}
+        self.keys: dict[Channel, GrowingKey] = {}
+        for channel, relation, adjacency in zip(channels, relations, adjacencies, strict=True):
+            if isinstance(relation, Key):
+                self.keys[channel] = GrowingKey(relation)
+            elif isinstance(adjacency, Rows):
+                self.links[channel] = GrowingLinks(adjacency)
+
+    def patch(self, arrival: Arrival) -> Patch:
+        """Return the patch around a node as if it had been added. Nothing is changed."""
+        codes = {
+            channel: key.code_of.get(arrival.key_values[channel.link_type], -1)
+            for channel, key in self.keys.items()
+        }
+        near = self._near(arrival, codes)
+        inner = np.append(self.n_nodes, near)
+        channel_rows = [
+            links.rows(inner.tolist(), self._new_links(arrival, channel))
+            for channel, links in self.links.items()
+        ]
+        linked_to = np.concatenate([near, *(rows.indices for rows in channel_rows)])
+        beyond = np.setdiff1d(linked_to, inner)
+
+        # Positions in the graph become positions in the patch.
+        nodes = np.append(inner, beyond)
+        order = np.argsort(nodes).astype(np.int32)
+        sorted_nodes = nodes[order]
+        adjacencies: list[Adjacency] = [
+            rows._replace(indices=order[sorted_nodes.searchsorted(rows.indices)])
+            for rows in channel_rows
+        ]
+        all_groups = []
+        for channel, key in self.keys.items():
+            groups, group_codes = key.groups(codes[channel], near)
+            adjacencies.append(groups)
+            all_groups += [(channel, code) for code in group_codes]
+        return Patch(near, beyond, adjacencies, all_groups)
+
+    def add(self, arrival: Arrival) -> None:
+        for channel, links in self.links.items():
+            links.add(self._new_links(arrival, channel))
+        for channel, key in self.keys.items():
+            key.add(self.n_nodes, arrival.key_values[channel.link_type])
+        self.n_nodes += 1
+
+    def _new_links(self, arrival: Arrival, channel: Channel) -> dict[int, list[int]]:
+        """Return the links that an arrival brings to a channel, by the node that they start at."""
+        opposite = channel._replace(direction=_OPPOSITE[channel.direction])
+        links = {node: [self.n_nodes] for node in arrival.neighbors[opposite]}
+        links[self.n_nodes] = arrival.neighbors[channel]
+        return links
+
+    def _near(self, arrival: Arrival, codes: dict[Channel, int]) -> Int64s:
+        """Return the neighbours that an arrival changes most: those with the fewest links."""
+        neighbors = [np.zeros(0, np.int64)]
+        neighbors += [np.array(nodes, np.int64) for nodes in arrival.neighbors.values()]
+        for channel, key in self.keys.items():
+            code = codes[channel]
+            if code >= 0 and key.sizes.rows[code] <= _MAX_NEAR_GROUP:
+                neighbors.append(key.members(code))
+        near = np.unique(np.concatenate(neighbors))
+        degrees = sum((links.degrees(near) for links in self.links.values()), np.zeros_like(near))
+        order = np.argsort(degrees, kind="stable")[:_MAX_NEAR]
+        return near[order[degrees[order] <= _MAX_NEAR_DEGREE]]
+
+
+class ArrivalReader:
+    """Reads users' ids and links for new nodes, and knows the ids of those that were added."""
+
+    def __init__(self, graph: Graph, channels: list[Channel]) -> None:
+        self._graph = graph
+        self._channels = channels
+        # Positions by id, or None where each id is its position.
+        self._original = None if graph._ids.values is None else graph._ids.positions
+        self._added: dict[Any, int] = {}
+
+    def new_id(self, id: Any) -> Any:
+        """Return an id in its usual form, or raise a ValueError if a node has it."""
+        [id] = id_array([id], "id").tolist()
+        if self._find(id) is not None:
+            raise ValueError(f"ids must be distinct, but {id!r} is a node already")
+        return id
+
+    def add(self, id: Any) -> None:
+        self._added[id] = self._graph._ids.n + len(self._added)
+
+    def read(self, row: Attributes, links: Any, incoming: Any, new_id: Any = None) -> Arrival:
+        """Read the arguments of `NodeScorer.decide`. A link to `new_id` itself is dropped."""
+        ends = {"out": self._by_type(links, "links"), "in": self._by_type(incoming, "incoming")}
+        named = [id for by_type in ends.values() for ids in by_type.values() for id in ids]
+        positions = {id: self._find(id) for id in named if id != new_id}
+        warn_of_dropped_links([id for id, position in positions.items() if position is None])
+
+        neighbors = {}
+        for channel in self._channels:
+            name, direction = channel
+            if direction == "shared":
+                continue
+            is_directed = direction != "both" and self._graph._types[name].incoming is not None
+            directions = [direction] if is_directed else ["out", "in"]
+            nodes = {positions.get(id) for way in directions for id in ends[way].get(name, ())}
+            neighbors[channel] = sorted(node for node in nodes if node is not None)
+        return Arrival(neighbors, {name: row.others[name].values[0] for name in self._graph._keys})
+
+    def _by_type(self, links: Any, argument: str) -> dict[Any, list[Any]]:
+        """Return the ids in one argument, by link type."""
+        if links is None:
+            return {}
+        types = list(self._graph._types)
+        if isinstance(links, Mapping):
+            for name in links:
+                if name not in self._graph._types:
+                    advice = "; a key's value goes in features" if name in self._graph._keys else ""
+                    raise ValueError(
+                        f"{argument} has the link type {name!r}, but the graph has {types}{advice}"
+                    )
+            return {name: _id_list(ids, f"{argument}[{name!r}]") for name, ids in links.items()}
+        ids = _id_list(links, argument)
+        if not ids:
+            return {}
+        if not types:
+            raise ValueError(f"the graph has keys alone, so {argument} must be empty")
+        if len(types) > 1:
+            raise ValueError(f"the graph has the link types {types}, so {argument} must be a dict")
+        return {types[0]: ids}
+
+    def _find(self, id: Any) -> int | None:
+        if self._original is not None:
+            return self._original.get(id, self._added.get(id))
+        is_position = isinstance(id, int) and 0 <= id < self._graph._ids.n
+        return int(id) if is_position else self._added.get(id)
+
+
+def _id_list(ids: Any, name: str) -> list[Any]:
+    if isinstance(ids, str | bytes | int):
+        raise ValueError(f"{name} must be a list of ids, such as [{ids!r}]")
+    return id_array(list(ids) if isinstance(ids, Set) else ids, name).tolist()

@@ -1,0 +1,155 @@
+"""The columns that the trees read: a node's attributes, and summaries of its neighbours.
+
+Saved trees refer to these columns by position, so their order must not change.
+
+References
+----------
+Tang et al., "GADBench: Revisiting and Benchmarking Supervised Graph Anomaly Detection", 2023.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels._structures import Array, Int64s
+from .arrays import class_sums
+from .features import SUMMARISED
+from .folds import Folds
+from .propagation import Neighborhood, Propagator, Sent
+
+_LEVELS = 4096  # in a unit. Closer values differ by rounding, which no threshold should follow
+_MAX_CHANNELS = 8  # that are summarised by themselves, beside all together
+_CHANNEL_COLUMNS = 192  # the most that those channels' summaries of attributes may take
+_LINK_STATISTICS = "mean", "spread", "highest", "lowest"  # in the order of `Propagator.summaries`
+
+
+class ColumnGroup(NamedTuple):
+    """Some of the columns, and what they say."""
+
+    #: "own" is the node's table, and "attributes" its neighbours' first columns and log degree.
+    #: "labels", "predictions" and "odds" go by class, and "degree" is a single column.
+    subject: str
+    statistic: str | None
+    channel: int | None  # None for all together
+    values: Array  # (nodes, columns)
+
+
+class AttributeSummaries:
+    """The columns that depend on no label."""
+
+    def __init__(self, table: Array, propagator: Propagator | None) -> None:
+        self.table = table
+        self.propagator = propagator
+        if propagator is not None:
+            values = np.c_[table[:, :SUMMARISED], np.log1p(propagator.degrees)]
+            self._values = propagator.send(values)
+            self._means = propagator.send(propagator.mean(values))
+            self._squares = None if propagator.members is None else propagator.send(values**2)
+
+    def groups(self, nodes: Int64s) -> Iterator[ColumnGroup]:
+        yield ColumnGroup("own", None, None, self.table[nodes])
+        propagator = self.propagator
+        if propagator is None:
+            return
+        if propagator.links is not None:
+            summaries = propagator.summaries(self._values, nodes)
+            for i, statistic in enumerate(_LINK_STATISTICS):
+                yield ColumnGroup("attributes", statistic, None, summaries[:, i])
+        two_hops = _mean(propagator, propagator.union, self._means, nodes)
+        yield ColumnGroup("attributes", "two hops", None, two_hops)
+
+        groups_left = _CHANNEL_COLUMNS // self._values.nodes.shape[1]
+        for channel, neighborhood in _neighborhoods(propagator):
+            yield ColumnGroup("degree", None, channel, np.log1p(neighborhood.degrees[nodes, None]))
+            is_summarised_above = channel is None and propagator.links is not None
+            if is_summarised_above or not groups_left:
+                continue
+            mean = _mean(propagator, neighborhood, self._values, nodes)
+            yield ColumnGroup("attributes", "mean", channel, mean)
+            groups_left -= 1
+            if self._squares and neighborhood.memberships and groups_left:
+                variance = _mean(propagator, neighborhood, self._squares, nodes) - mean**2
+                yield ColumnGroup("attributes", "variance", channel, variance)
+                groups_left -= 1
+
+
+class LabelSummaries:
+    """The columns of the neighbours' labels and predictions, in every fold."""
+
+    def __init__(
+        self, propagator: Propagator, folds: Folds, probabilities: Array, prior: Array
+    ) -> None:
+        self._propagator = propagator
+        self._prior = prior
+        self._shape = probabilities.shape[1:]  # (folds, classes)
+        self._labels = propagator.send(folds.label_indicators())
+        self._predictions = propagator.send(folds.clamp(probabilities.copy()))
+        means = propagator.sum(
+            propagator.union, self._predictions, scale=propagator.inverse_degrees
+        )
+        self._means = propagator.send(means)
+
+    def groups(self, nodes: Int64s, fold: Array | int) -> Iterator[ColumnGroup]:
+        """`fold` is one for all of `nodes`, or one for each."""
+
+        def in_fold(rows: Array) -> Array:
+            return rows.reshape(len(rows), *self._shape)[np.arange(len(rows)), fold]
+
+        propagator = self._propagator
+        two_hops = propagator.sum(propagator.union, self._means, nodes, propagator.inverse_degrees)
+        two_hops -= propagator.echo[nodes, None] * self._predictions.nodes[nodes]
+        yield ColumnGroup("predictions", "two hops", None, class_columns(in_fold(two_hops)))
+        for channel, neighborhood in _neighborhoods(propagator):
+            counts = in_fold(propagator.sum(neighborhood, self._labels, nodes)).clip(0)
+            shares = (counts + self._prior) / (class_sums(counts) + 1)
+            predictions = in_fold(_mean(propagator, neighborhood, self._predictions, nodes))
+            yield ColumnGroup("labels", "count", channel, np.log1p(counts))
+            yield ColumnGroup("labels", "share", channel, class_columns(shares))
+            yield ColumnGroup("predictions", "mean", channel, class_columns(predictions))
+
+
+class Summaries(NamedTuple):
+    """All the columns. A node's own table comes first, and the linear models' log odds last."""
+
+    attributes: AttributeSummaries
+    labels: LabelSummaries | None
+
+    def groups(self, nodes: Int64s, fold: Array | int, linear: Array) -> list[ColumnGroup]:
+        """`linear` has the linear models' probabilities, for those nodes in that fold."""
+        groups = list(self.attributes.groups(nodes))
+        if self.labels:
+            groups += self.labels.groups(nodes, fold)
+        log_odds = np.log(linear) - np.log1p(1e-6 - linear)
+        return [*groups, ColumnGroup("odds", None, None, class_columns(log_odds))]
+
+    def __call__(self, nodes: Int64s, fold: Array | int, linear: Array) -> Array:
+        """Return the columns of `groups` side by side, rounded, in float32."""
+        values = [group.values for group in self.groups(nodes, fold, linear)]
+        rows = np.concatenate(values, axis=1, dtype=np.float32)
+        rows *= _LEVELS
+        np.rint(rows, out=rows)
+        rows /= _LEVELS
+        return np.ascontiguousarray(rows)
+
+
+def class_columns(by_class: Array) -> Array:
+    """Return (rows, classes) values, without the first of two classes, which adds nothing."""
+    return by_class[:, 1:] if by_class.shape[1] == 2 else by_class
+
+
+def _neighborhoods(propagator: Propagator) -> list[tuple[int | None, Neighborhood]]:
+    """Return all the channels together, as the channel None, and the strongest by themselves."""
+    together = (None, propagator.union)
+    strongest = [(c, propagator.channels[c]) for c in propagator.ranking[:_MAX_CHANNELS]]
+    if len(strongest) > 1:
+        return [together, *strongest]
+    if propagator.links is not None:
+        return [together]
+    return [strongest[0]]
+
+
+def _mean(propagator: Propagator, neighborhood: Neighborhood, sent: Sent, nodes: Int64s) -> Array:
+    sums = propagator.sum(neighborhood, sent, nodes)
+    sums /= np.maximum(neighborhood.degrees[nodes, None], 1e-20)
+    return sums
