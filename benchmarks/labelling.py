@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from cautious import TextClassifier
-from cautious._active.loop import Loop, entry_for, teach
-from cautious._active.session import Session
+from cautious._active.loop import LabellingLoop, entry_for_label, learn_sampled
+from cautious._active.session import LabellingSession
 from cautious._io.documents import Document
 from examples.generate import TICKETS, ticket
 
@@ -31,8 +31,8 @@ SEEDS = range(1, 6)
 
 def single(corpus: Corpus) -> Corpus:
     """The documents that have one label, and are in scope."""
-    corpus = corpus[np.array([len(own) == 1 and own != ["oos"] for own in corpus.y])]
-    return Corpus(corpus.X, np.array([own[0] for own in corpus.y], object))
+    corpus = corpus[np.array([len(labels) == 1 and labels != ["oos"] for labels in corpus.y])]
+    return Corpus(corpus.X, np.array([labels[0] for labels in corpus.y], object))
 
 
 def pool_and_test(folder: Path, name: str, seed: int) -> tuple[Corpus, Corpus]:
@@ -56,7 +56,7 @@ def by_suggest(model: TextClassifier, pool: Corpus, seed: int) -> None:
         left = np.delete(left, picks)
 
 
-class Student:
+class InMemoryLearner:
     """The loop's model and log, kept in memory."""
 
     def __init__(self, model: TextClassifier) -> None:
@@ -70,12 +70,12 @@ def documents_of(texts: Any) -> list[Document]:
     return [Document(i, str(i), text, ()) for i, text in enumerate(texts)]
 
 
-def by_loop(model: TextClassifier, pool: Corpus, seed: int, most: float = ANSWERS) -> Loop:
-    loop = Loop(student := Student(model), documents_of(pool.X), seed)
-    while len(student.log) < most and (question := loop.ask()):
+def by_loop(model: TextClassifier, pool: Corpus, seed: int, most: float = ANSWERS) -> LabellingLoop:
+    loop = LabellingLoop(learner := InMemoryLearner(model), documents_of(pool.X), seed)
+    while len(learner.log) < most and (question := loop.ask()):
         label = pool.y[question.document.line]
-        student.log.append(entry_for(student, question, label))
-        teach(model, question.document.text, label, student.log[-1])
+        learner.log.append(entry_for_label(learner, question, label))
+        learn_sampled(model, question.document.text, label, question.sampling)
     return loop
 
 
@@ -90,7 +90,7 @@ def accuracies(folder: Path, name: str, make: Callable[[], TextClassifier]) -> l
 
 
 def print_accuracies(title: str, scores: dict[str, list[float]]) -> None:
-    rows = [[name, *(f"{score:.1f}" for score in own)] for name, own in scores.items()]
+    rows = [[name, *(f"{score:.1f}" for score in row)] for name, row in scores.items()]
     print_table(title, ["", "At random", "By suggest", "By cautious label"], rows)
 
 
@@ -120,20 +120,20 @@ def tickets(n: int, seed: int, *, clear: bool = False) -> Corpus:
 
 
 def with_a_rare_class(intents: Corpus, seed: int) -> Corpus:
-    """Five of the intents, of which one is cut to 4% of the pile."""
+    """Five of the intents, of which one is reduced to 4% of the pool."""
     intents = intents.shuffled(seed)
     rare, *common = [*dict.fromkeys(intents.y)][:5]
     rows = np.flatnonzero(np.isin(intents.y, common))
     return intents[np.r_[rows, np.flatnonzero(intents.y == rare)[: len(rows) // 24]]]
 
 
-def stopped(pile: Corpus, seed: int) -> list[float]:
-    loop = by_loop(model := TextClassifier(), pile, seed, np.inf)
-    asked, done = {entry["text"] for entry in loop.student.log}, loop.progress()
-    is_left = np.array([text not in asked for text in pile.X])
-    is_wrong = (model.predict(pile.X) != pile.y) & is_left
-    names, sizes = np.unique(pile.y, return_counts=True)
-    missed = is_wrong[pile.y == names[sizes.argmin()]].sum()
+def stopped(pool: Corpus, seed: int) -> list[float]:
+    loop = by_loop(model := TextClassifier(), pool, seed, np.inf)
+    asked, done = {entry["text"] for entry in loop.learner.log}, loop.progress()
+    is_left = np.array([text not in asked for text in pool.X])
+    is_wrong = (model.predict(pool.X) != pool.y) & is_left
+    names, sizes = np.unique(pool.y, return_counts=True)
+    missed = is_wrong[pool.y == names[sizes.argmin()]].sum()
     return [len(asked), is_left.sum(), is_wrong.sum(), *done[2:], sizes.min(), missed]
 
 
@@ -141,7 +141,7 @@ def stopping(folder: Path, targets: Targets) -> None:
     banking, news, japanese = (
         single(read_texts(folder, name)) for name in ("banking77", "reuters-top10", "livedoor")
     )
-    piles: dict[str, Callable[[int], Corpus]] = {
+    pools: dict[str, Callable[[int], Corpus]] = {
         "400 tickets": lambda seed: tickets(400, seed),
         "2,000 clear tickets": lambda seed: tickets(2000, seed, clear=True),
         "Five Banking77 intents, one rare": lambda seed: with_a_rare_class(banking, seed),
@@ -149,14 +149,22 @@ def stopping(folder: Path, targets: Targets) -> None:
         "1,000 livedoor articles": lambda seed: japanese.shuffled(seed)[:1000],
     }
     table = []
-    for name, pile in piles.items():
-        given, left, *others = np.transpose([stopped(pile(seed), seed) for seed in SEEDS])
-        wrong, checked, failed, rarest, missed = np.sum(others, axis=1)
-        shares = 100 * np.array([wrong / left.sum(), failed / checked, missed / rarest])
+    for name, pool in pools.items():
+        given, left, *others = np.transpose([stopped(pool(seed), seed) for seed in SEEDS])
+        wrong, sampled, failed, rarest, missed = np.sum(others, axis=1)
+        shares = 100 * np.array([wrong / left.sum(), failed / sampled, missed / rarest])
         counts = f"{np.median(given):.0f} ({given.min()} to {given.max()})"
-        table.append([name, counts, f"{np.median(left):.0f}", *(f"{own:.1f}" for own in shares)])
+        table.append(
+            [name, counts, f"{np.median(left):.0f}", *(f"{share:.1f}" for share in shares)]
+        )
         targets.at_most(f"{name}: error in the rest", shares[0], 5)
-    header = ["Answers", "Rows left", "% of those wrong", "% of checks wrong", "% of rarest missed"]
+    header = [
+        "Answers",
+        "Rows left",
+        "% of those wrong",
+        "% of random samples wrong",
+        "% of rarest missed",
+    ]
     print_table("cautious label, from no labels until it stops", ["", *header], table)
 
 
@@ -167,10 +175,12 @@ def speed(folder: Path, targets: Targets) -> None:
     X, y = np.r_[X, X + ", please"][:50_000], np.r_[y, y][:50_000]
     rows = []
     for name, parameters in {"No encoder": {}, "Encoder": {"encoder": ENCODER}}.items():
-        with tempfile.TemporaryDirectory() as own:
+        with tempfile.TemporaryDirectory() as scratch:
             documents, times = documents_of(X), []
-            session = Session(f"{own}/model", TextClassifier(**parameters), "texts", documents)
-            question = (loop := Loop(session, documents, 1)).ask()
+            session = LabellingSession(
+                f"{scratch}/model", TextClassifier(**parameters), "texts", documents
+            )
+            question = (loop := LabellingLoop(session, documents, 1)).ask()
             while question and len(times) < ANSWERS:
                 start = time.process_time()
                 session.answer(question, y[question.document.line])

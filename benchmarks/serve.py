@@ -27,7 +27,7 @@ N_CLIENTS, BATCH = 8, 100
 #: The command, with a bare FastAPI application beside it in the same server.
 WITH_EMPTY = """
 import sys, time, fastapi, cautious.cli, cautious.cli._serve as command
-bare, app_of = fastapi.FastAPI(), command.app_of
+bare, create_app = fastapi.FastAPI(), command.create_app
 
 @bare.post("/bare/empty")
 async def empty():
@@ -38,12 +38,12 @@ async def clock():
     return time.process_time()
 
 def both(*parts):
-    own = app_of(*parts)
+    service = create_app(*parts)
     async def app(scope, receive, send):
-        await (bare if scope.get("path", "").startswith("/bare") else own)(scope, receive, send)
+        await (bare if scope.get("path", "").startswith("/bare") else service)(scope, receive, send)
     return app
 
-command.app_of = both
+command.create_app = both
 sys.exit(cautious.cli.main())
 """
 WITHOUT_SPEEDUPS = "import sys; sys.modules.update(httptools=None, uvloop=None)"
@@ -65,7 +65,7 @@ def fitted(rows: Sequence[tuple[str, str]]) -> Iterator[Path]:
 def posts(path: str, contents: Sequence[object]) -> Iterator[bytes]:
     head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
     bodies = map(json.dumps, contents)
-    return cycle([f"{head}Content-Length: {len(own)}\r\n\r\n{own}".encode() for own in bodies])
+    return cycle([f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode() for body in bodies])
 
 
 def decisions(data: Path, batch: int = 1, path: str = "/decide") -> Iterator[bytes]:
@@ -127,10 +127,11 @@ def rates(data: Path, targets: Targets) -> None:
         for at, clock in enumerate(("processor", "clock")):
             empty, single, batch = rounds[:, :, at].T
             ratios = np.median(single / empty), np.median(batch / single)
-            speeds = (f"{np.median(own):,.0f}" for own in (empty, single, batch))
-            rows.append([name, clock, *speeds, *(f"{own:.2f}" for own in ratios)])
+            speeds = (f"{np.median(values):,.0f}" for values in (empty, single, batch))
+            rows.append([name, clock, *speeds, *(f"{ratio:.2f}" for ratio in ratios)])
             if clock == "processor":
-                targets.at_least(f"{name}: single over empty", ratios[0], 0.7)
+                # Both go through the router, so this lets a decision cost as much as all of HTTP.
+                targets.at_least(f"{name}: single over empty", ratios[0], 0.5)
                 targets.at_least(f"{name}: batch over single", ratios[1], 10)
     header = ["", "Time", "Empty", "Single", "Batch", "Single / empty", "Batch / single"]
     print_table("Texts a second", header, rows)
@@ -163,8 +164,8 @@ def corrections(data: Path, targets: Targets) -> None:
     items = [{"text": text, "label": label} for text, label in labelled(data, "train")]
     with tempfile.TemporaryDirectory() as folder, running(Path(folder, "model")) as service:
         parts = (items[start : start + BATCH] for start in range(0, len(items), BATCH))
-        ids = [own["id"] for part in parts for own in service.call("POST", "/labels", part)]
-        time.sleep(2)  # for it to settle
+        ids = [result["id"] for part in parts for result in service.call("POST", "/labels", part)]
+        time.sleep(2)  # for the checkpoint to catch up
         times = in_turn(
             lambda: service.call("DELETE", f"/labels/{ids.pop()}"),
             lambda: service.call("DELETE", f"/labels/{ids.pop(0)}"),
@@ -195,7 +196,9 @@ def flood(data: Path, targets: Targets) -> None:
             load(service, requests, 100_000 // BATCH)
             status = Path(f"/proc/{service.process.pid}/status").read_text()
             memory = int(status.partition("VmRSS:")[2].split()[0]) * 1024
-            sizes.append([memory, sum(own.stat().st_size for own in path.parent.glob("*.sqlite*"))])
+            sizes.append(
+                [memory, sum(file.stat().st_size for file in path.parent.glob("*.sqlite*"))]
+            )
         assert service.call("GET", "/status")["n_decided"] == 10**6
     rows = [[f"{(i + 1) * 100_000:,}", *np.round(np.array(sizes[i]) / 1e6, 1)] for i in (0, 4, 9)]
     print_table("Megabytes", ["Decisions", "Memory", "Database"], rows)

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from benchmarks.datasets import Corpus
-from benchmarks.labelling import Student, by_loop, documents_of
+from benchmarks.labelling import InMemoryLearner, by_loop, documents_of
 from cautious import TextClassifier
-from cautious._active.log import Question, read_log
-from cautious._active.loop import Loop, entry_for, teach
-from cautious._active.renames import save_changed
-from cautious._active.session import Session
+from cautious._active.label_log import Question, read_log
+from cautious._active.loop import LabellingLoop, entry_for_label, learn_sampled
+from cautious._active.renames import save_with_changes
+from cautious._active.session import LabellingSession
 from cautious._io.documents import Document
 
 from .encoders import WordEncoder
@@ -22,8 +22,10 @@ def intents(n, seed):
     """Short texts in 77 classes. A fifth are odd, with hardly a word of their class."""
     rng = np.random.default_rng(seed)
     y, signal = rng.integers(77, size=n), rng.choice([0.5, 0.05], (n, 1), p=[0.8, 0.2])
-    own = y[:, None] * 12 + rng.integers(12, size=(n, 8))
-    words = np.where(rng.random((n, 8)) < signal, own, 1000 + rng.integers(3000, size=(n, 8)))
+    class_words = y[:, None] * 12 + rng.integers(12, size=(n, 8))
+    words = np.where(
+        rng.random((n, 8)) < signal, class_words, 1000 + rng.integers(3000, size=(n, 8))
+    )
     spelt = np.array(
         ["".join(w) for w in np.random.default_rng(0).choice([*"abcdefghij"], (4000, 4))]
     )
@@ -31,12 +33,12 @@ def intents(n, seed):
 
 
 def converse(loop, y):
-    student = loop.student
+    learner = loop.learner
     while question := loop.ask():
         label = y[question.document.line]
-        student.log.append(entry := entry_for(student, question, label))
-        teach(student.model, student.read(question.document), label, entry)
-    return student.log
+        learner.log.append(entry_for_label(learner, question, label))
+        learn_sampled(learner.model, learner.read(question.document), label, question.sampling)
+    return learner.log
 
 
 def test_300_answers_about_77_classes_beat_300_random_labels():
@@ -54,11 +56,11 @@ def test_300_answers_about_77_classes_beat_300_random_labels():
 
 def test_a_rare_class_that_looks_like_a_common_one_is_sought_before_the_loop_stops():
     X, y = texts(900, n_classes=2, length=24, signal=0.5)
-    rare = np.flatnonzero(y == 0)[[0, *range(-20, 0)]]  # one is labelled, and 4% of the pile
+    rare = np.flatnonzero(y == 0)[[0, *range(-20, 0)]]  # one is labelled, and 4% of the pool
     X[rare], y[rare] = X[rare] + " ab", 2
-    student = Student(model := TextClassifier(max_error=0.05).fit(X[:400], y[:400]))
+    learner = InMemoryLearner(model := TextClassifier(max_error=0.05).fit(X[:400], y[:400]))
     assert not model.abstains(X[400:]).any() and 2 not in model.predict(X[400:])
-    log = converse(Loop(student, documents_of(X)[400:], 0), y)
+    log = converse(LabellingLoop(learner, documents_of(X)[400:], 0), y)
     asked = {entry["text"] for entry in log}
     missed = [x for x in X[rare[1:]] if x not in asked and model.predict([x]) != 2]
     assert len(missed) <= 4 and len(log) < 120
@@ -66,32 +68,32 @@ def test_a_rare_class_that_looks_like_a_common_one_is_sought_before_the_loop_sto
 
 
 def test_when_it_stops_it_is_about_as_right_on_the_rest_as_it_says():
-    n_left = n_wrong = n_checked = n_failed = 0
+    n_left = n_wrong = n_calibration = n_failed = 0
     for seed in range(3):
-        pile = Corpus(*texts(500, signal=0.45, seed=seed))
-        loop = by_loop(model := TextClassifier(), pile, seed, np.inf)
-        asked, done = {entry["text"] for entry in loop.student.log}, loop.progress()
-        rest = pile[np.array([x not in asked for x in pile.X])]
-        assert (done.n_open, done.n_doubtful) == (len(rest), 0)
+        pool = Corpus(*texts(500, signal=0.45, seed=seed))
+        loop = by_loop(model := TextClassifier(), pool, seed, np.inf)
+        asked, done = {entry["text"] for entry in loop.learner.log}, loop.progress()
+        rest = pool[np.array([x not in asked for x in pool.X])]
+        assert (done.n_open, done.n_uncertain) == (len(rest), 0)
         n_left, n_wrong = n_left + len(rest), n_wrong + (model.predict(rest.X) != rest.y).sum()
-        n_checked, n_failed = n_checked + done.n_checked, n_failed + done.n_wrong
+        n_calibration, n_failed = n_calibration + done.n_calibration, n_failed + done.n_wrong
     assert n_left > 450 and n_wrong / n_left <= 0.05
-    assert abs(n_wrong / n_left - n_failed / n_checked) < 0.05
+    assert abs(n_wrong / n_left - n_failed / n_calibration) < 0.05
 
 
 def test_it_never_stops_on_labels_that_the_texts_do_not_tell():
     loop = by_loop(TextClassifier(), Corpus(*texts(120, n_classes=2, signal=0)), 0, np.inf)
-    assert len(loop.student.log) == 120
+    assert len(loop.learner.log) == 120
 
 
 @pytest.mark.parametrize("asked", ["picked", "sought", "drawn", None])
-def test_only_a_random_draw_is_a_check_and_every_answer_counts_in_full(asked):
+def test_only_a_random_draw_is_a_calibration_sample_and_every_answer_counts_in_full(asked):
     X, y = texts(101, n_classes=2)
     model, fitted = (TextClassifier().fit(X[:90], y[:90]) for _ in range(2))
-    for each in model, fitted:
-        each.run(X[90:100], [None] * 10)  # labels that come after this may be complaints
+    for classifier in model, fitted:
+        classifier.run(X[90:100], [None] * 10)  # labels that come after this may be complaints
     before = len(model._fitted.monitor.up_to_date().samples)
-    teach(model, X[100], y[100], {"asked": asked})
+    learn_sampled(model, X[100], y[100], asked)
     assert len(model._fitted.monitor.up_to_date().samples) == before + (asked == "drawn")
     assert np.allclose(
         model.predict_proba(X), fitted.partial_fit(X[100:], y[100:]).predict_proba(X)
@@ -100,21 +102,25 @@ def test_only_a_random_draw_is_a_check_and_every_answer_counts_in_full(asked):
 
 def test_questions_that_are_out_together_differ_and_one_that_is_put_back_comes_next():
     X = [*texts(12)[0]]
-    loop = Loop(Student(TextClassifier()), documents_of([*X, f" {X[0]} ", "", *X]), 0)
+    loop = LabellingLoop(
+        InMemoryLearner(TextClassifier()), documents_of([*X, f" {X[0]} ", "", *X]), 0
+    )
     loop.put_back(first := loop.ask())
     questions = [*iter(loop.ask, None)]
-    assert questions[0] == first and sorted(own.document.text for own in questions) == sorted(X)
+    assert questions[0] == first and sorted(
+        question.document.text for question in questions
+    ) == sorted(X)
 
 
 def test_records_without_any_text_are_covered_and_learned():
     rng = np.random.default_rng(0)
     y = rng.choice(4, 300, p=[0.6, 0.25, 0.1, 0.05])
     rows = [{"plan": "abcd"[k], "seats": int(10**k + rng.integers(10**k * 2))} for k in y]
-    student = Student(TextClassifier(columns={"plan": "category", "seats": "number"}))
-    assert {*y[student.model.suggest(rows, 8)]} == {0, 1, 2, 3}
-    student.read = lambda document: rows[document.line]
-    log = converse(Loop(student, documents_of(f"row {i}" for i in range(300)), 0), y)
-    assert len(log) < 150 and student.model.score(rows, y) > 0.98
+    learner = InMemoryLearner(TextClassifier(columns={"plan": "category", "seats": "number"}))
+    assert {*y[learner.model.suggest(rows, 8)]} == {0, 1, 2, 3}
+    learner.read = lambda document: rows[document.line]
+    log = converse(LabellingLoop(learner, documents_of(f"row {i}" for i in range(300)), 0), y)
+    assert len(log) < 150 and learner.model.score(rows, y) > 0.98
 
 
 def test_copies_of_a_learned_text_are_not_suggested():
@@ -124,10 +130,10 @@ def test_copies_of_a_learned_text_are_not_suggested():
 
 
 def test_a_renamed_class_keeps_its_searches(tmp_path):
-    session = Session(path := str(tmp_path / "m"), TextClassifier(), "texts", [])
+    session = LabellingSession(path := str(tmp_path / "m"), TextClassifier(), "texts", [])
     session.answer(Question(Document(1, "1", "late parcel", ()), "picked"), "post")
     session.answer(Question(Document(2, "2", "wrong bill", ()), "sought", "post"), "money")
-    save_changed(path, session.model.rename({"post": "parcels"}), {"post": "parcels"})
+    save_with_changes(path, session.model.rename({"post": "parcels"}), {"post": "parcels"})
     assert [entry.get("sought") for entry in read_log(path)] == [None, "parcels"]
     (tmp_path / "m.labels.jsonl").write_text(json.dumps({"text": "a", "label": "b", "sought": []}))
     with pytest.raises(ValueError, match="line 1: not an answer"):
@@ -137,20 +143,20 @@ def test_a_renamed_class_keeps_its_searches(tmp_path):
 def test_an_encoder_tells_that_other_words_mean_what_is_learned():
     groups = [[f"{topic}{letter}" * 2 for letter in "abcdefghij"] for topic in "klmn"]
     encoder = WordEncoder({word: group[0] for group in groups for word in group})
-    pile = [*groups[0][1:], *groups[1][1:], *groups[2][:3], *groups[3][:2], ""]
-    assert [pile[i][0] for i in TextClassifier(encoder=encoder).suggest(pile, 4)[2:]] == ["m", "n"]
+    pool = [*groups[0][1:], *groups[1][1:], *groups[2][:3], *groups[3][:2], ""]
+    assert [pool[i][0] for i in TextClassifier(encoder=encoder).suggest(pool, 4)[2:]] == ["m", "n"]
     model = TextClassifier(encoder=encoder).fit([groups[0][0], groups[1][0]], ["k", "l"])
-    assert [pile[i][0] for i in model.suggest(pile, 2)] == ["m", "n"]
+    assert [pool[i][0] for i in model.suggest(pool, 2)] == ["m", "n"]
     records = [{"note": "the same words", "plan": plan} for plan in "aaaaaaaabbbc"]
     picks = TextClassifier(encoder=encoder).suggest(records, 3)
     assert [records[i]["plan"] for i in picks] == ["a", "b", "c"]
 
 
-def test_the_loop_encodes_the_pile_once_and_checks_descriptions_before_it_trusts_them():
+def test_the_loop_encodes_the_pool_once_and_tests_descriptions_before_it_trusts_them():
     X, y = texts(200, n_classes=2, signal=0.9)
     descriptions = {k: " ".join(X[y == k][:9]) for k in range(2)}
     model = TextClassifier(encoder=(encoder := WordEncoder()), descriptions=descriptions)
-    loop = Loop(Student(model), documents_of(X), 0)
+    loop = LabellingLoop(InMemoryLearner(model), documents_of(X), 0)
     assert {*encoder.texts} >= {*X} and model.score(X, y) > 0.95
     log = converse(loop, y)
     assert 15 <= sum(entry["asked"] == "drawn" for entry in log) < len(log) < 120

@@ -83,8 +83,8 @@ def start():
         return opened[-1]
 
     yield terminal
-    for each in opened:
-        each.close()
+    for process in opened:
+        process.close()
 
 
 def row_on(screen):
@@ -210,7 +210,7 @@ def test_a_corrected_label_is_learned_once_with_a_warning(start):
     assert "3 labelled" in screens[0] and all("4 labelled" in screen for screen in screens[1:])
 
 
-def test_rows_still_in_doubt_are_written_as_abstentions(start):
+def test_rows_still_uncertain_are_written_as_abstentions(start):
     terminal = start("-o", "out.csv", command=("label", "tickets.csv", "--model", "m"))
     terminal.until(PROMPT)
     terminal.press("q", "Rows: ")

@@ -30,8 +30,8 @@ def label(run, monkeypatch):
         monkeypatch.setattr(sys, "stdin", io.StringIO("q"))
         return run("label docs --model m -o -", docs=docs)
 
-    entries = ({"id": "1", "label": own, "text": text} for text, own in ANSWERS.items())
-    Path("m.labels.jsonl").write_text("".join(f"{json.dumps(own)}\n" for own in entries))
+    entries = ({"id": "1", "label": name, "text": text} for text, name in ANSWERS.items())
+    Path("m.labels.jsonl").write_text("".join(f"{json.dumps(entry)}\n" for entry in entries))
     session()
     return session
 
@@ -41,7 +41,7 @@ def test_it_describes_any_saved_model(run, path):
     shutil.copy(path, "m")
     model, result = cautious.load("m"), run("model m")
     assert result.out.startswith(f"m: {type(model).__name__}, ")
-    assert result.out.endswith("".join(f"  {own}\n" for own in model.classes_))
+    assert result.out.endswith("".join(f"  {name}\n" for name in model.classes_))
 
 
 def test_it_tells_the_columns_and_the_targets(run):
@@ -111,7 +111,7 @@ def test_after_a_kill_between_the_writes_the_log_and_the_model_agree(
         options = " ".join(f"--rename {old}={new}" for old, new in changes.items())
         assert run(f"model m {options}").status == 130
     assert "warning" not in label("text\nred\n").err
-    done = changes if n_writes > 1 else {}  # the note comes first, and then the model
-    assert logged() == {text: done.get(own, own) for text, own in ANSWERS.items()}
+    done = changes if n_writes > 1 else {}  # the journal comes first, and then the model
+    assert logged() == {text: done.get(name, name) for text, name in ANSWERS.items()}
     assert (model := cautious.load("m")).n_learned_ == 5
     assert model.predict([*ANSWERS]).tolist() == [*logged().values()]

@@ -10,7 +10,7 @@ pytest.importorskip("fastapi")
 from fastapi.testclient import TestClient
 
 from cautious.cli._arguments import parse
-from cautious.cli._serve import opened
+from cautious.cli._serve import open_app
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -21,7 +21,7 @@ def rows_of(name):
 
 
 TICKETS = [{"text": r["text"], "label": r["label"]} for r in rows_of("tickets.csv") if r["label"]]
-DESK = [
+RECORDS = [
     {name: row[name] for name in ("subject", "body", "plan", "opened")}
     | {"seats": int(row["seats"]), "label": row["label"]}
     for row in rows_of("desk.csv")
@@ -40,7 +40,7 @@ def bare(rows):
 
 def columns(rows):
     """X and y."""
-    X = [own["text"] if [*own] == ["text"] else own for own in bare(rows)]
+    X = [row["text"] if [*row] == ["text"] else row for row in bare(rows)]
     return X, [row["label"] for row in rows]
 
 
@@ -66,12 +66,12 @@ class Client(TestClient):
 
     def answer(self, rows):
         """Decide on them, and then label each by its id."""
-        ids = [own["id"] for own in self.decide(bare(rows))]
+        ids = [decision["id"] for decision in self.decide(bare(rows))]
         self.label([{"id": id, "label": row["label"]} for id, row in zip(ids, rows, strict=True)])
         return ids
 
-    def guesses(self, rows):
-        return [(own["label"], own["confidence"]) for own in self.decide(bare(rows))]
+    def predictions(self, rows):
+        return [(decision["label"], decision["confidence"]) for decision in self.decide(bare(rows))]
 
     @property
     def n_learned(self):
@@ -90,7 +90,10 @@ def folder(tmp_path, monkeypatch):
 @contextmanager
 def serving(line="m"):
     """The service in this process, from its start to a clean stop."""
-    with opened(parse(["serve", *line.split()])) as app, Client(app, "http://127.0.0.1") as client:
+    with (
+        open_app(parse(["serve", *line.split()])) as app,
+        Client(app, "http://127.0.0.1") as client,
+    ):
         yield client
 
 

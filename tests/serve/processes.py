@@ -12,11 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
-#: The command, but saving and settling all the time, so that kills fall on those too.
+#: The command, but checkpointing and saving all the time, so that kills fall on those too.
 RESTLESS = """
 import sys, cautious.cli
-from cautious._serve import keeper, upkeep
-keeper.SAVING_PERIOD, keeper._REST, keeper._UNSETTLED, upkeep._TICK = 0, 0, 5, 0.01
+from cautious._serve import model_manager, server
+model_manager._SAVE_EVERY_SECONDS = 0
+model_manager._SAVE_PAUSE_FACTOR = 0
+model_manager._LAG_LABELS = 5
+server._TICK_SECONDS = 0.01
 sys.exit(cautious.cli.main())
 """
 
@@ -54,12 +57,12 @@ def running(*arguments, script=None, **variables):
         command, stderr=subprocess.PIPE, text=True, env=os.environ | variables
     ) as process:
         try:
-            said = ""
-            while not (found := re.search(r"http://127.0.0.1:(\d+)/", said)):
+            output = ""
+            while not (match := re.search(r"http://127.0.0.1:(\d+)/", output)):
                 line = process.stderr.readline()
-                assert line, said
-                said += line
-            yield Running(process, int(found[1]))
+                assert line, output
+                output += line
+            yield Running(process, int(match[1]))
         finally:
             process.kill()
 
@@ -87,12 +90,12 @@ class Ledger:
         rng = random.Random(seed)
         with service.connect() as connection, suppress(OSError, http.client.HTTPException):
             for n in range(10**6):
-                (text, label), lot = rng.choice(self.rows), rng.random()
-                if lot < 0.3:
+                (text, label), draw = rng.choice(self.rows), rng.random()
+                if draw < 0.3:
                     self._give(connection, id := f"{seed}-{n}", label, text=text)
                 else:
                     self.open.add(id := call(connection, "POST", "/decide", {"text": text})["id"])
-                    if lot > 0.95:
+                    if draw > 0.95:
                         continue
                     self._give(connection, id, label)
                 if rng.random() < 0.02:
@@ -121,12 +124,12 @@ class Ledger:
                 self.sure[id] = label
         self.unsure.clear()
         surplus = service.call("GET", "/status")["n_learned"] - n_before - len(stored)
-        self.n_lost += sum(stored.get(id) != own for id, own in self.sure.items())
+        self.n_lost += sum(stored.get(id) != label for id, label in self.sure.items())
         self.n_lost += max(-surplus, 0)
         self.n_doubled += max(surplus, 0) + len(lines) - len(stored.keys() & self.sure.keys())
         self.n_acknowledged = len(self.sure)
         if self.open:  # the latest questions that were left open can still be answered
             labels = [{"id": id, "label": self.rows[0][1]} for id in sorted(self.open)[-100:]]
             service.call("POST", "/labels", labels)
-            self.sure |= {own["id"]: own["label"] for own in labels}
+            self.sure |= {item["id"]: item["label"] for item in labels}
             self.open.clear()

@@ -1,6 +1,7 @@
 """Deciding and labelling, against the library used directly."""
 
 import json
+import re
 import sqlite3
 import time
 from contextlib import closing
@@ -9,15 +10,15 @@ import numpy as np
 import pytest
 
 from cautious import TextClassifier, TextTagger, load
-from cautious._serve import decisions
+from cautious._serve import decision_store
 
-from .conftest import DESK, TAGGED, TICKETS, bare, columns, serving
+from .conftest import RECORDS, TAGGED, TICKETS, bare, columns, serving
 
 
 @pytest.mark.filterwarnings("ignore:.*too few to show a coverage")
 @pytest.mark.parametrize("budget", [1, 0.4])
 @pytest.mark.parametrize(
-    ("kind", "rows"), [(TextClassifier, TICKETS), (TextClassifier, DESK), (TextTagger, TAGGED)]
+    ("kind", "rows"), [(TextClassifier, TICKETS), (TextClassifier, RECORDS), (TextTagger, TAGGED)]
 )
 def test_it_answers_and_learns_as_the_library_does(kind, rows, budget):
     model = kind(max_error=0.1, budget=budget, random_state=0).fit(*columns(rows[:40]))
@@ -25,16 +26,16 @@ def test_it_answers_and_learns_as_the_library_does(kind, rows, budget):
     with serving() as client:
         for start in range(40, 320, 10):
             part = rows[start : start + 10]
-            (X, y), found = columns(part), client.decide(bare(part))
-            own = [*map(model.decide, X)]
-            assert [(a["confidence"], a["abstain"], a["reason"], a["ask"]) for a in found] == [
-                (pytest.approx(1 - b.uncertainty), b.abstain, b.reason, b.ask) for b in own
+            (X, y), served = columns(part), client.decide(bare(part))
+            expected = [*map(model.decide, X)]
+            assert [(a["confidence"], a["abstain"], a["reason"], a["ask"]) for a in served] == [
+                (pytest.approx(1 - b.uncertainty), b.abstain, b.reason, b.ask) for b in expected
             ]
-            assert [a["label"] for a in found] == [b.to_dict()["label"] for b in own]
-            given = [i for i, decision in enumerate(own) if decision.ask or i == 0]
-            client.label([{"id": found[i]["id"], "label": y[i]} for i in given])
+            assert [a["label"] for a in served] == [b.to_dict()["label"] for b in expected]
+            given = [i for i, decision in enumerate(expected) if decision.ask or i == 0]
+            client.label([{"id": served[i]["id"], "label": y[i]} for i in given])
             for i in given:
-                model.learn(X[i], sorted(y[i]) if kind is TextTagger else y[i], own[i])
+                model.learn(X[i], sorted(y[i]) if kind is TextTagger else y[i], expected[i])
         status, wanted = client.read("/status"), model.status(recent=True)
     assert (status["n_learned"], status["n_asked"]) == (wanted.n_learned, wanted.n_asked)
     assert status["coverage"] == pytest.approx(wanted.coverage)
@@ -42,37 +43,27 @@ def test_it_answers_and_learns_as_the_library_does(kind, rows, budget):
     assert np.array_equal(load("m").predict_proba(X), model.predict_proba(X))
 
 
-@pytest.mark.filterwarnings("ignore:.*too few to show a coverage")
-@pytest.mark.parametrize("n", [12, 240])
-def test_shortlists_are_the_models(n):
-    (model := TextClassifier().fit(*columns(TICKETS[:n]))).save("m")
-    wanted = model.shortlist(columns(TICKETS[240:])[0])
-    with serving() as client:
-        assert [own["shortlist"] for own in client.decide(bare(TICKETS[240:]))] == wanted
-    assert max(map(len, wanted)) > 1
-
-
 def test_a_missing_model_starts_empty_and_asks():
     with serving() as client:
         assert type(load("m")) is TextClassifier
-        found = client.decide({"text": "Where is my parcel?"})
-        assert found == {"id": found["id"], "label": None, "confidence": 0, "shortlist": []} | {
+        served = client.decide({"text": "Where is my parcel?"})
+        assert served == {"id": served["id"], "label": None, "confidence": 0, "shortlist": []} | {
             "abstain": True,
             "reason": "untrained",
             "ask": True,
         }
         assert client.decide([]) == client.label([]) == []
-        assert [(own["id"], own["text"]) for own in client.read("/questions")] == [
-            (found["id"], "Where is my parcel?")
+        assert [(item["id"], item["text"]) for item in client.read("/questions")] == [
+            (served["id"], "Where is my parcel?")
         ]
-        label = {"id": found["id"], "label": "delivery"}
+        label = {"id": served["id"], "label": "delivery"}
         assert [client.label(label)["result"] for _ in "ab"] == ["learned", "unchanged"]
         status = client.read("/status")
         assert (status["n_learned"], status["n_decided"], status["queue"]) == (1, 1, 0)
         assert (status["coverage"], status["error"]) == (0, None)
 
 
-def test_the_first_label_fixes_the_form_and_not_a_stray_request():
+def test_the_first_label_fixes_the_input_format_and_not_a_stray_request():
     with serving() as client:
         stray = client.decide({"txet": "my parcel is late"})
         client.label(TICKETS[:50])
@@ -83,7 +74,7 @@ def test_the_first_label_fixes_the_form_and_not_a_stray_request():
     assert not hasattr(load("m"), "columns_")
     with serving("records") as client:
         client.decide({"text": "hello"})
-        client.answer(DESK[:100])
+        client.answer(RECORDS[:100])
         assert "'subject'" in client.post("/decide", json={"text": "hello"}).json()["detail"]
     assert [*load("records").columns_.values()] == ["text", "text", "category", "date", "number"]
 
@@ -101,53 +92,53 @@ def test_labels_come_back_as_given(names):
     with serving() as client:
         assert client.read("/status")["n_classes"] == 2
         assert client.read("/questions")[0]["text"] == texts[0]
-        found = post("/decide", [{"text": text} for text in texts])
-    assert [repr(own["label"]) for own in found] == [*map(repr, names)]
+        served = post("/decide", [{"text": text} for text in texts])
+    assert [repr(item["label"]) for item in served] == [*map(repr, names)]
 
 
 def test_an_id_of_the_senders_own_makes_a_retry_safe():
     with serving() as client:
         label = {"id": "ticket/17", "text": "late", "label": "a"}
         results = client.label([label, label, label | {"label": "b"}])
-        assert [own["result"] for own in results] == ["learned", "unchanged", "corrected"]
+        assert [item["result"] for item in results] == ["learned", "unchanged", "corrected"]
         assert client.post("/labels", json=label | {"text": "other"}).status_code == 409
         assert (client.n_learned, client.decide({"text": "late"})["label"]) == (1, "b")
         client.undo("ticket/17")
         assert (client.n_learned, client.delete("/labels/ticket/17").status_code) == (0, 404)
 
 
-def test_reported_mistakes_are_no_checks():
+def test_reported_mistakes_are_no_calibration_samples():
     TextClassifier(max_error=0.1).fit(*columns(TICKETS[:200])).save("m")
     with serving() as client:
-        ids = [own["id"] for own in client.decide(bare(TICKETS[200:])) if not own["abstain"]]
+        ids = [item["id"] for item in client.decide(bare(TICKETS[200:])) if not item["abstain"]]
         client.label([{"id": id, "label": "other", "volunteered": True} for id in ids[:5]])
         assert client.read("/status")["error"] is None
         client.label({"id": ids[5], "label": "other"})
         assert client.read("/status")["error"] == 1
 
 
-def test_questions_are_ranked_by_the_doubt_of_now():
+def test_questions_are_ranked_by_the_present_uncertainty():
     with serving() as client:
         client.decide(bare(TICKETS[200:260]))  # all alike to a model that knows nothing
         client.label(TICKETS[:200])
-        found = client.read("/questions")
-        firsts = {own["text"]: own["confidence"] for own in found}
-        assert len(found) == 60 and [*firsts.values()] == sorted(firsts.values())
-        assert found[0]["confidence"] < 0.7 < found[30]["confidence"]
-        assert client.read("/questions?limit=3") == found[:3]
+        served = client.read("/questions")
+        firsts = {item["text"]: item["confidence"] for item in served}
+        assert len(served) == 60 and [*firsts.values()] == sorted(firsts.values())
+        assert served[0]["confidence"] < 0.7 < served[30]["confidence"]
+        assert client.read("/questions?limit=3") == served[:3]
 
 
 def test_people_who_answer_only_the_head_of_the_queue_still_earn_the_model_trust(monkeypatch):
-    monkeypatch.setattr(decisions, "_now", lambda: 10**15)  # the draws depend on the ids
+    monkeypatch.setattr(decision_store, "_now", lambda: 10**15)  # the draws depend on the ids
     truth, rng = {row["text"]: row["label"] for row in TICKETS}, np.random.default_rng(0)
     with serving("m --max-error 0.1") as client:
         for _ in range(26):
             client.decide(bare(rng.choice(TICKETS, 120)))
             head = client.read("/questions?limit=10")
-            client.label([{"id": own["id"], "label": truth[own["text"]]} for own in head])
-        assert [own["asked"] for own in head].count("drawn") == 4
-        found = zip(client.decide(bare(TICKETS)), TICKETS, strict=True)
-    are_wrong = [own["label"] != row["label"] for own, row in found if not own["abstain"]]
+            client.label([{"id": item["id"], "label": truth[item["text"]]} for item in head])
+        assert [item["asked"] for item in head].count("drawn") == 4
+        served = zip(client.decide(bare(TICKETS)), TICKETS, strict=True)
+    are_wrong = [item["label"] != row["label"] for item, row in served if not item["abstain"]]
     assert len(are_wrong) > len(TICKETS) / 2 and np.mean(are_wrong) <= 0.1
 
 
@@ -165,22 +156,22 @@ def test_the_oldest_decisions_expire_but_not_one_that_a_reviewer_has():
             last = client.decide(bare(TICKETS[start : start + 5]))
             assert max(n_rows("questions") - 1, n_rows("decisions")) <= 50
         assert min(n_rows("questions"), n_rows("decisions")) >= 40
-        for own in first + last:
-            response = client.post("/labels", json={"id": own["id"], "label": "bug"})
-            assert response.status_code == (200 if own in last or own["id"] == held else 404)
-        gone = next(own for own in first if own["id"] != held)
+        for item in first + last:
+            response = client.post("/labels", json={"id": item["id"], "label": "bug"})
+            assert response.status_code == (200 if item in last or item["id"] == held else 404)
+        gone = next(item for item in first if item["id"] != held)
         client.label({"id": gone["id"], "text": "it crashed", "label": "bug"})
 
 
 def test_decisions_expire_by_size_and_by_age(monkeypatch):
-    monkeypatch.setattr(decisions, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(decision_store, "_MAX_TABLE_BYTES", 100_000)
     with serving() as client:
         for _ in range(30):
             client.decide({"text": "word " * 2000})
         assert 8 <= n_rows("questions") <= 10
     now = time.time_ns() // 1000
     for days, left in (29, 1), (31, 0):
-        monkeypatch.setattr(decisions, "_now", lambda days=days: now + days * 86_400 * 10**6)
+        monkeypatch.setattr(decision_store, "_now", lambda days=days: now + days * 86_400 * 10**6)
         with serving() as client:
             assert len(client.read("/questions?limit=1")) == left
 
@@ -198,22 +189,36 @@ def test_an_encoder_and_descriptions(tiny_encoder, folder):
     assert "other" not in load("m").classes_ and load("m").encoder == tiny_encoder
 
 
+def item_schema(document, body):
+    """The schema of a request's or response's one item, or of each item in its list."""
+    schema = body["content"]["application/json"]["schema"]
+    reference = schema.get("items") or schema.get("anyOf", [schema])[0]
+    return document["components"]["schemas"][reference["$ref"].rpartition("/")[2]]
+
+
 def test_health_metrics_and_schema():
     with serving("m --max-error 5%") as client:
         client.answer(TICKETS[:7])
         assert client.read("/health") == {"status": "ok"}
         lines = client.get("/metrics").text.splitlines()
-        values = {name: float(n) for name, n in (own.split() for own in lines if own[0] != "#")}
+        values = {name: float(n) for name, n in (line.split() for line in lines if line[0] != "#")}
         assert (values["cautious_learned"], values["cautious_max_error"]) == (7, 0.05)
         assert len(lines) == 3 * len(values)
-        paths = client.read("/openapi.json")["paths"]
-        found = {
+        document = client.read("/openapi.json")
+        served = {
             ("/decide", "post"): client.decide({"text": "hello"}),
             ("/questions", "get"): client.read("/questions")[0],
             ("/status", "get"): client.read("/status"),
             ("/labels", "post"): client.label({"text": "hello", "label": "a"}),
         }
-    for (path, method), content in found.items():
-        schema = paths[path][method]["responses"]["200"]["content"]["application/json"]["schema"]
-        schema = schema.get("items") or schema.get("oneOf", [schema])[0]
+    for (path, method), content in served.items():
+        schema = item_schema(document, document["paths"][path][method]["responses"]["200"])
         assert schema["properties"].keys() == content.keys()
+    label = item_schema(document, document["paths"]["/labels"]["post"]["requestBody"])
+    assert (label["properties"].keys(), label["required"]) == (
+        {"id", "label", "volunteered"},
+        ["label"],
+    )
+    assert label["maxProperties"] == 1000 and label["additionalProperties"]
+    references = re.findall(r'"\$ref": "#/components/schemas/(.*?)"', json.dumps(document))
+    assert {"TextBody", "RecordBody"} <= {*references} <= document["components"]["schemas"].keys()

@@ -5,11 +5,11 @@ import threading
 import pytest
 
 from cautious import TextClassifier, load
-from cautious._serve import keeper, upkeep
+from cautious._serve import model_manager, server
 
-from .conftest import DESK, TAGGED, TICKETS, bare, columns, crash, serving
+from .conftest import RECORDS, TAGGED, TICKETS, bare, columns, crash, serving
 
-KINDS = {"texts": (TICKETS, ""), "records": (DESK, ""), "tags": (TAGGED, "--tags")}
+KINDS = {"texts": (TICKETS, ""), "records": (RECORDS, ""), "tags": (TAGGED, "--tags")}
 
 
 def teach(client, rows, *, is_warm):
@@ -24,15 +24,15 @@ def teach(client, rows, *, is_warm):
 
 def state(client, rows):
     status = client.read("/status")
-    return status["n_learned"], status["n_classes"], client.guesses(rows[240:300])
+    return status["n_learned"], status["n_classes"], client.predictions(rows[240:300])
 
 
 @pytest.mark.parametrize(
     ("kind", "at", "stop"),
     [
-        *(("texts", *own) for own in [(0, ""), (225, ""), (50, "clean"), (215, "kill")]),
-        *(("records", *own) for own in [(0, "kill"), (225, "")]),
-        *(("tags", *own) for own in [(0, ""), (215, "clean")]),
+        *(("texts", *case) for case in [(0, ""), (225, ""), (50, "clean"), (215, "kill")]),
+        *(("records", *case) for case in [(0, "kill"), (225, "")]),
+        *(("tags", *case) for case in [(0, ""), (215, "clean")]),
     ],
 )
 def test_a_correction(kind, at, stop):
@@ -71,7 +71,7 @@ def test_undo(kind):
             client.label(rows[151:200])
             if name == "undone":
                 client.undo(id)
-            assert [own["id"] for own in client.read("/questions")] == [id]
+            assert [item["id"] for item in client.read("/questions")] == [id]
             states.append(state(client, rows))
     assert states[0] == states[1]
 
@@ -88,15 +88,17 @@ def test_undoing_every_label_leaves_a_fitted_model_as_it_was():
 
 def test_requests_go_on_while_it_relearns(monkeypatch):
     """The base is held up, and meanwhile labels are given and corrected."""
-    may_go, original = threading.Event(), keeper.model_from
+    may_go, original = threading.Event(), model_manager.load_base
     with serving("right") as client:
         client.label(TICKETS[:220])
         wanted = state(client, TICKETS)
     with serving() as client:
         ids = client.label([row | {"label": "oops"} for row in TICKETS[:2]] + TICKETS[2:200])
-    monkeypatch.setattr(keeper, "model_from", lambda *own: may_go.wait(60) and original(*own))
+    monkeypatch.setattr(
+        model_manager, "load_base", lambda *args: may_go.wait(60) and original(*args)
+    )
     with serving() as client:
-        monkeypatch.setattr(upkeep, "PATIENCE", 0.01)
+        monkeypatch.setattr(server, "_RELEARN_WAIT_SECONDS", 0.01)
         client.label({"id": ids[1]["id"], "label": TICKETS[1]["label"]})
         client.label(TICKETS[200:220])
         client.label({"id": ids[0]["id"], "label": TICKETS[0]["label"]})

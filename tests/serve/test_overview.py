@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from cautious import TextClassifier
-from cautious._serve import desk, figures
+from cautious._serve import monitoring, review_queue
 from cautious._serve.database import Database
 
-from .conftest import DESK, TAGGED, TICKETS, bare, columns, serving
+from .conftest import RECORDS, TAGGED, TICKETS, bare, columns, serving
 
 CANCELLING = [
     f"{opening} cancel my {thing} membership {ending}"
@@ -38,7 +38,7 @@ def test_no_two_reviewers_have_one_question(flags, monkeypatch):
         assert seat(client, 1, f"skip={held[1]}") not in held
         client.call("DELETE", "/review/seat/2")
         assert {seat(client, "a"), seat(client, "b")} == {held[1], held[2]}
-        monkeypatch.setattr(desk, "LEASE", -1)
+        monkeypatch.setattr(review_queue, "_LEASE_SECONDS", -1)
         assert seat(client, "c", f"want={held[5]}") == held[5]
 
 
@@ -47,19 +47,20 @@ def test_figures_by_class():
     with serving() as client:
         pairs = [("red", "stop")] * 3 + [("red", "go"), ("green", "go")]
         client.answer([{"text": text, "label": label} for text, label in pairs])
-        client.label({"text": "green", "label": "stop"})  # which is no check
+        client.label({"text": "green", "label": "stop"})  # which is no calibration sample
         assert client.read("/review/overview")["classes"] == [
-            {"label": "go", "n_labels": 7, "n_checks": 2, "precision": 1, "recall": 0.5},
-            {"label": "stop", "n_labels": 9, "n_checks": 3, "precision": 0.75, "recall": 1},
+            {"label": "go", "n_labels": 7, "n_samples": 2, "precision": 1, "recall": 0.5},
+            {"label": "stop", "n_labels": 9, "n_samples": 3, "precision": 0.75, "recall": 1},
         ]
 
 
 def test_the_history_stays_small_and_spans_all_time(folder, monkeypatch):
-    service = SimpleNamespace(database=(database := Database(folder / "history")))
+    database = Database(folder / "history")
     for second in range(3000):
-        monkeypatch.setattr(figures, "time", SimpleNamespace(time=lambda now=second: now))
+        monkeypatch.setattr(monitoring, "time", SimpleNamespace(time=lambda now=second: now))
         status = {"n_decided": 1, "coverage": second / 3000, "error": 0, "error_interval": (0, 1)}
-        figures.note_history(service, status)
+        status["pool"] = None
+        monitoring.record_history(database, status)
     times = [time for (time,) in database.execute("SELECT time FROM history")]
     database.close()
     assert len(times) <= 600 and (times[0], times[-1]) == (0, 2999)
@@ -72,18 +73,18 @@ def test_a_new_topic_forms_the_first_group():
         assert client.read("/review/groups") == []
         client.decide(bare(TICKETS[250:]) + [{"text": text} for text in CANCELLING])
         group, *others = client.read("/review/groups")
-    assert {own["x"] for own in group["texts"]} <= {*CANCELLING} and group["size"] >= 6
+    assert {item["x"] for item in group["texts"]} <= {*CANCELLING} and group["size"] >= 6
     assert {"cancel", "membership"} <= {*group["words"]} and len(others) <= 1
 
 
-@pytest.mark.parametrize(("rows", "flags"), [(TICKETS, ""), (DESK, ""), (TAGGED, "--tags")])
+@pytest.mark.parametrize(("rows", "flags"), [(TICKETS, ""), (RECORDS, ""), (TAGGED, "--tags")])
 def test_a_wrong_label_is_a_suspect(rows, flags):
     at = next(i for i, row in enumerate(rows) if re.search("charged twice", str(row)))
     with serving(f"m {flags}") as client:
         assert client.read("/review/suspects") == []
         id = client.label([*rows[:at], rows[at] | {"label": "login"}, *rows[at + 1 :]])[at]["id"]
-        [found] = [own for own in client.read("/review/suspects")[:3] if own["id"] == id]
-    assert found["guess"] == rows[at]["label"]
+        [suspect] = [item for item in client.read("/review/suspects")[:3] if item["id"] == id]
+    assert suspect["prediction"] == rows[at]["label"]
 
 
 def test_the_export_stays_text():

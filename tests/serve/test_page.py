@@ -9,11 +9,11 @@ import pytest
 import uvicorn
 
 from cautious import TextClassifier, TextTagger
-from cautious._serve.server import listening
+from cautious._serve.server import listen
 from cautious.cli._arguments import parse
-from cautious.cli._serve import opened
+from cautious.cli._serve import open_app
 
-from .conftest import DESK, TAGGED, TICKETS, bare, columns
+from .conftest import RECORDS, TAGGED, TICKETS, bare, columns
 from .processes import Running
 from .test_overview import CANCELLING
 
@@ -42,8 +42,8 @@ def visit(browser):
         page, home = contexts[-1].new_page(), f"http://127.0.0.1:{service.port}/"
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
-        page.on("console", lambda own: "Policy" in own.text and faults.append(own.text))
-        page.on("request", lambda own: home in own.url or faults.append(own.url))
+        page.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
+        page.on("request", lambda request: home in request.url or faults.append(request.url))
         page.goto(home)
         return page
 
@@ -60,14 +60,14 @@ def served(line="m"):
 
     def run():
         try:
-            with opened(parse(["serve", *line.split()])) as app:
+            with open_app(parse(["serve", *line.split()])) as app:
                 servers.append(uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none")))
                 ready.set()
                 servers[0].run([listener])
         finally:
             ready.set()
 
-    with listening("127.0.0.1", 0) as listener:
+    with listen("127.0.0.1", 0) as listener:
         servers, port = [], listener.getsockname()[1]
         (thread := threading.Thread(target=run)).start()
         ready.wait()
@@ -122,9 +122,9 @@ def test_reviewing_by_keyboard(visit):
 
 
 def test_two_reviewers_start_a_pool_of_records_from_nothing_one_on_a_phone(visit):
-    with open("pile.csv", "w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([[*bare(DESK)[0]], *(own.values() for own in bare(DESK))])
-    with served("m --pool pile.csv --text subject,body --use all") as service:
+    with open("pool.csv", "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([[*bare(RECORDS)[0]], *(row.values() for row in bare(RECORDS))])
+    with served("m --pool pool.csv --text subject,body --use all") as service:
         desktop, phone = visit(service), visit(service, **PHONE)
         ids = [shown(desktop), shown(phone)]
         ids.append(press(desktop, *"bug", "Enter"))
@@ -196,5 +196,5 @@ def test_the_overview_mends_a_label_and_names_a_new_class(visit):
         page.locator("details[open] form input").fill("leaving")
         page.keyboard.press("Enter")
         expect(page.locator("#classes")).to_contain_text("leaving")
-        found = labels(page)
-    assert (found["w"], [*found.values()].count("leaving")) == ("billing", 8)
+        exported = labels(page)
+    assert (exported["w"], [*exported.values()].count("leaving")) == ("billing", 8)

@@ -16,17 +16,21 @@ import pytest
 
 from cautious._serve.database import VERSION
 
-from .conftest import DESK, EXAMPLES, TAGGED, TICKETS, bare, serving
+from .conftest import EXAMPLES, RECORDS, TAGGED, TICKETS, bare, serving
 
 HERE = Path(__file__).parent
-KINDS = {"texts": (TICKETS, "--pool pile.csv"), "records": (DESK, ""), "tags": (TAGGED, "--tags")}
+KINDS = {
+    "texts": (TICKETS, "--pool pool.csv"),
+    "records": (RECORDS, ""),
+    "tags": (TAGGED, "--tags"),
+}
 FOREVER = "--max-age 1000000"
 
 
 def write(folder):
-    """Each kind of lesson, a correction, an undo, and decisions that have no label."""
+    """Each source of labels, a correction, an undo, and decisions that have no label."""
     lines = (EXAMPLES / "tickets.csv").read_text().splitlines(keepends=True)
-    Path("pile.csv").write_text("".join(lines[:1] + lines[-20:]))
+    Path("pool.csv").write_text("".join(lines[:1] + lines[-20:]))
     for kind, (rows, flags) in KINDS.items():
         with serving(f"{kind} --budget 0.3 --max-error 0.2 {flags}") as client:
             client.label(rows[:10])
@@ -34,9 +38,9 @@ def write(folder):
             client.label({"id": ids[0], "label": "corrected"})
             client.undo(ids[1])
             client.label(
-                [{"id": own["id"], "label": "bug"} for own in client.read("/questions")[1:]]
+                [{"id": item["id"], "label": "bug"} for item in client.read("/questions")[1:]]
             )
-            unlabelled = [own["id"] for own in client.decide(bare(rows[50:60]))]
+            unlabelled = [item["id"] for item in client.decide(bare(rows[50:60]))]
             labels = client.get("/export?format=jsonl").text.splitlines()
         with closing(sqlite3.connect(f"{kind}.sqlite")) as database:
             database.execute("VACUUM INTO ?", (str(folder / f"{kind}.sqlite"),))
@@ -52,7 +56,7 @@ def test_a_stored_database_opens_whole(version, kind):
     with serving(f"m {FOREVER}") as client:
         labels = client.get("/export?format=jsonl").text.splitlines()
         assert [*map(json.loads, labels)] == wanted["labels"]
-        assert wanted["ids"][0] in [own["id"] for own in client.read("/questions")]
+        assert wanted["ids"][0] in [item["id"] for item in client.read("/questions")]
         client.label([{"id": id, "label": "bug"} for id in wanted["ids"]])
         status = client.read("/status")
     assert (status["n_learned"], status["max_error"]) == (len(labels) + len(wanted["ids"]), 0.2)

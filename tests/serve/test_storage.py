@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from cautious import MaxI, TextClassifier, TextTagger, load
-from cautious._serve import database, keeper, snapshots
+from cautious._serve import database, model_manager
 from cautious.cli import main
 
 from .conftest import TICKETS, bare, columns, crash, serving
@@ -27,7 +27,7 @@ def until(condition):
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr(keeper, "SAVING_PERIOD", 0)
+    monkeypatch.setattr(model_manager, "_SAVE_EVERY_SECONDS", 0)
 
 
 def saved(name="m"):
@@ -37,12 +37,12 @@ def saved(name="m"):
 def test_a_kill_after_a_save_replays_only_the_rest(eager):
     with serving() as client:
         client.answer(TICKETS[:250])
-        open_ids = {own["id"] for own in client.decide(bare(TICKETS[250:260]))}
+        open_ids = {item["id"] for item in client.decide(bare(TICKETS[250:260]))}
         until(lambda: saved() == 150)
-        name, wanted = crash(), client.guesses(TICKETS[260:])
+        name, wanted = crash(), client.predictions(TICKETS[260:])
     with serving(name) as client:
-        assert {own["id"] for own in client.read("/questions")} == open_ids
-        assert (client.n_learned, client.guesses(TICKETS[260:])) == (250, wanted)
+        assert {item["id"] for item in client.read("/questions")} == open_ids
+        assert (client.n_learned, client.predictions(TICKETS[260:])) == (250, wanted)
         client.label({"id": open_ids.pop(), "label": "bug"})
     assert saved(name) == 251
 
@@ -67,9 +67,9 @@ def test_the_database_alone_is_a_backup(capsys):
         client.answer(TICKETS[100:150])
         assert source.execute("PRAGMA journal_mode").fetchone() == ("wal",)
         source.execute("VACUUM INTO 'copy.sqlite'")
-        wanted = client.guesses(TICKETS[150:])
+        wanted = client.predictions(TICKETS[150:])
     with serving("copy") as client:
-        assert (client.n_learned, client.guesses(TICKETS[150:])) == (150, wanted)
+        assert (client.n_learned, client.predictions(TICKETS[150:])) == (150, wanted)
     assert "copy is missing, so it is made again" in capsys.readouterr().err
 
 
@@ -120,10 +120,12 @@ def test_stored_labels_and_questions_follow_renamed_classes(is_killed):
 
 def test_a_full_disk_refuses_a_whole_batch_and_recovers(monkeypatch):
     opened, original = [], database.Database._open
-    monkeypatch.setattr(database.Database, "_open", lambda own: (opened.append(own), original(own)))
+    monkeypatch.setattr(
+        database.Database, "_open", lambda self: (opened.append(self), original(self))
+    )
     with serving() as client:
         ids = client.answer(TICKETS[:50])
-        wanted, large = client.guesses(TICKETS[:9]), {"text": "word " * 20_000}
+        wanted, large = client.predictions(TICKETS[:9]), {"text": "word " * 20_000}
         client.portal.call(opened[0].execute, "PRAGMA max_page_count = 1")  # as large as it is
         batch = [{"id": ids[0], "label": "new"}, TICKETS[60], large | {"label": "new"}]
         for path, content in ("/labels", batch), ("/decide", large):
@@ -131,26 +133,26 @@ def test_a_full_disk_refuses_a_whole_batch_and_recovers(monkeypatch):
                 response = client.post(path, json=content)
             assert response.status_code == 507 and "disk is full" in response.json()["detail"]
         client.portal.call(opened[0].execute, "PRAGMA max_page_count = 100000")
-        assert (client.n_learned, client.guesses(TICKETS[:9])) == (50, wanted)
+        assert (client.n_learned, client.predictions(TICKETS[:9])) == (50, wanted)
         client.label(batch)
         assert client.n_learned == 52
 
 
 def test_a_save_that_fails_loses_nothing(monkeypatch):
-    original = snapshots.Snapshots.write_draft
+    original = model_manager.SnapshotStore.write_draft
 
     def fail(*_):
         raise OSError(28, "No space left on device")
 
     with pytest.warns(UserWarning, match="saving the model failed"), serving() as client:
         client.label(TICKETS[:20])
-        monkeypatch.setattr(snapshots.Snapshots, "write_draft", fail)
-    monkeypatch.setattr(snapshots.Snapshots, "write_draft", original)
+        monkeypatch.setattr(model_manager.SnapshotStore, "write_draft", fail)
+    monkeypatch.setattr(model_manager.SnapshotStore, "write_draft", original)
     with serving() as client:
         assert client.n_learned == 20
 
 
-def refusal(capsys, line):
+def startup_error(capsys, line):
     assert main(["serve", *line.split(), "--port", "0"]) == 1
     return capsys.readouterr().err
 
@@ -159,7 +161,7 @@ def test_a_second_service_is_refused_also_through_a_link(capsys):
     with serving():
         Path("link").symlink_to("m")
         for name in "m", "link":
-            assert "already being served" in refusal(capsys, name)
+            assert "already being served" in startup_error(capsys, name)
 
 
 def test_files_that_it_cannot_serve(capsys):
@@ -173,7 +175,7 @@ def test_files_that_it_cannot_serve(capsys):
     for name, statement in ("newer", "PRAGMA user_version = 99"), ("other", "CREATE TABLE t (a)"):
         with closing(sqlite3.connect(f"{name}.sqlite")) as connection:
             connection.execute(statement)
-    assert "leave out --tags" in refusal(capsys, "m --tags")
+    assert "leave out --tags" in startup_error(capsys, "m --tags")
     TextTagger().fit(["x"], [["a"]]).save("m")
     for line, problem in {
         "maxi": "not a TextClassifier or a TextTagger",
@@ -188,7 +190,7 @@ def test_files_that_it_cannot_serve(capsys):
         "nowhere/m": "a folder that exists",
         "tickets.csv": "not a model saved by cautious",
     }.items():
-        assert problem in refusal(capsys, line)
+        assert problem in startup_error(capsys, line)
 
 
 def test_a_target_may_wait_for_its_class(capsys):
@@ -199,4 +201,4 @@ def test_a_target_may_wait_for_its_class(capsys):
         ):
             client.label(TICKETS[:20])
             assert client.decide(bare(TICKETS)[0])["abstain"]
-    assert "'fraud'" in refusal(capsys, "m --pool tickets.csv")
+    assert "'fraud'" in startup_error(capsys, "m --pool tickets.csv")

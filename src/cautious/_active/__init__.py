@@ -1,1 +1,1 @@
-"""Labelling a pile of texts with a person, and the log of the answers."""
+"""Active learning with a person: the labelling loop, its session on disk, and the label log."""

@@ -1,110 +1,112 @@
-"""Which text to ask a person about next, and when to stop. It touches no file and no screen.
+"""Pool-based active learning: which text to ask about next, when to stop, and the labelled pool.
 
-Questions come in rounds. Some are *picked* by `suggest` among the texts in doubt. Some are *drawn*
-at random, and only those check the model's error. And some are *sought*: the likeliest text of a
-small class among those that the model gives to another, since a class that is missed altogether
-can hide within the target.
+Questions come in rounds, from three kinds of sampling:
+
+- Active ("picked"): the model's `suggest` chooses among the texts on which it would abstain.
+- Random ("drawn"): only these are calibration samples, from which the error is estimated.
+- Rare-class ("sought"): the likeliest text of a small class among those that the model gives to
+  another, since a class that is missed altogether can hide within the error target.
+
+The loop itself touches no file and no screen.
 """
 
 from collections import Counter, deque
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice, repeat
 from random import Random
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 import numpy as np
 
 from .._io.documents import Document
+from .._io.outputs import ResultRow, Results
 from .._protocol import targets_of
-from .._text.classifier import TextClassifier
 from ..selective._results import Assessment
-from .log import Entry, Question, entry_of, has_words, identity_of
+from .label_log import LogEntry, Question, has_words, make_entry, text_key
+from .protocol import OnlineTextClassifier, count_trained_classes
 
-MAX_ERROR = 0.05  # the target that ends the asking, for a model that has none of its own
-_ROUND = 5
-#: Of a round. More are drawn once the stated error is near the target: checks are then what lacks.
-_DRAWN, _DRAWN_WHEN_NEAR, _NEAR = 1, 3, 2.0
-_SAMPLE = 2000  # texts judged for a round, so that its time does not grow with the pile
-_REACH = 50_000  # texts that samples come from: an encoder's cache holds them all
-_SMALL_CLASS = 30  # labels. A class with more is known well enough for its doubts to be right
-_RARE = 0.25  # of the mean class's labels: such a class is sought all along, and others at the end
-_SEARCHES = 5  # that find nothing, since the model last missed a class, to call it checked
+#: The error target that ends the loop, for a model that has no `max_error`.
+DEFAULT_MAX_ERROR = 0.05
+
+_ROUND_SIZE = 5
+#: The random questions of a round. There are more once the error that the model expects is within
+#: `_NEAR_TARGET` times the target, because calibration samples are then what it lacks.
+_N_RANDOM = 1
+_N_RANDOM_NEAR_TARGET = 3
+_NEAR_TARGET = 2.0
+
+#: The texts that are assessed for a round, so that its time does not grow with the pool.
+_N_ASSESSED = 2000
+#: The texts that samples come from. An encoder's cache holds them all.
+_MAX_CANDIDATES = 50_000
+
+#: A class with this many labels is known well enough for its uncertainties to be right.
+_SMALL_CLASS = 30
+#: A small class with less than this share of the mean class's labels is sought in every round.
+#: The others are sought at the end.
+_RARE_SHARE = 0.25
+#: A class is no longer sought after this many searches since the model last missed a text of it.
+_MAX_SEARCHES = 5
+
+#: The rows whose probabilities are held at once, when the whole pool is written.
+_BATCH_SIZE = 1000
+
+#: Returns what a model takes for a document: its text, or a record.
+DocumentReader: TypeAlias = Callable[[Document], Any]
 
 
-class Student(Protocol):
-    """A model, and the answers that it has been taught, oldest first."""
+class ActiveLearner(Protocol):
+    """A model, and the log of the labels that it has been given, oldest first."""
 
     @property
-    def model(self) -> TextClassifier: ...
+    def model(self) -> OnlineTextClassifier: ...
 
     @property
-    def log(self) -> Sequence[Entry]: ...
+    def log(self) -> Sequence[LogEntry]: ...
 
     def read(self, document: Document, /) -> Any:
-        """What the model takes for a document: its text, or a record."""
+        """Return what the model takes for a document: its text, or a record."""
+
+
+class _Suggester(Protocol):
+    """A model that gives one label to a row. The loop does not take a tagger."""
+
+    def suggest(self, texts: Any, n: int) -> Sequence[int]: ...
 
 
 class Progress(NamedTuple):
-    n_open: int  # distinct texts that have been neither labelled nor asked about
-    n_doubtful: int  # of those. In a large pile it is estimated from a sample
-    #: The later half of the random draws, and those that the model got wrong before it was told.
-    n_checked: int
-    n_wrong: int
+    """How far the loop has come."""
+
+    n_open: int  # the distinct texts that have been neither labelled nor asked about
+    n_uncertain: int  # of those, the abstentions. In a large pool it is estimated from a sample
+    n_calibration: int  # the later half of the random samples
+    n_wrong: int  # of those, the ones that the model got wrong before it was told
 
 
-def target_of(model: TextClassifier) -> float:
-    return MAX_ERROR if model.max_error is None else model.max_error
+class LabellingLoop:
+    """Asks about each distinct text that has no label at most once, unless it is put back."""
 
-
-def judged(student: Student, documents: Sequence[Document]) -> Assessment | None:
-    """These texts taken together, under the loop's target. None until two classes are learned."""
-    if not documents or sum(size > 0 for size in student.model._class_sizes().values()) < 2:
-        return None
-    model = student.model
-    targets = targets_of(model)._replace(max_error=target_of(model))
-    return model._assess_under([*map(student.read, documents)], [targets])[0]
-
-
-def entry_for(student: Student, question: Question, label: Any) -> Entry:
-    """What to log of an answer. Make it before the model is taught."""
-    model, x = student.model, student.read(question.document)
-    is_right = any(model._class_sizes().values()) and model.predict([x]).tolist() == [label]
-    return entry_of(question, str(label), missed=not is_right)
-
-
-def teach(model: TextClassifier, x: Any, label: Any, entry: Entry) -> None:
-    """Only a row that was drawn at random is a fair check of the model's error."""
-    if entry.get("asked") == "drawn":
-        model.partial_fit([x], [label])
-    else:
-        model._learn_picked(x, label)
-
-
-class Loop:
-    """The distinct texts that have no label. Each is asked about once, unless it is put back."""
-
-    def __init__(self, student: Student, documents: Sequence[Document], seed: int) -> None:
-        self.student, self._random = student, Random(f"{seed} {len(student.log)}")
-        done = {identity_of(entry["text"]) for entry in student.log}
-        done |= {identity_of(document.text) for document in documents if document.labels}
-        distinct: dict[str, Document] = {}
-        for document in documents:
-            if (identity := identity_of(document.text)) not in done and has_words(document.text):
-                distinct.setdefault(identity, document)
-        self._open = {d.text: d for d in Random(seed).sample([*distinct.values()], len(distinct))}
+    def __init__(self, learner: ActiveLearner, documents: Sequence[Document], seed: int) -> None:
+        self.learner = learner
+        self._random = Random(f"{seed} {len(learner.log)}")
+        unlabelled = _distinct_unlabelled(documents, learner.log)
+        shuffled = Random(seed).sample(unlabelled, len(unlabelled))
+        self._open = {document.text: document for document in shuffled}
         self._queue: deque[Question] = deque()
-        self._doubtful: list[Document] = []  # of the round's sample, until its picks are made
-        self._n_doubtful, self._n_picks = len(self._open), 0
-        within_reach = map(student.read, islice(self._open.values(), _REACH))
-        self._encoder = student.model._encode_ahead(within_reach)
+        self._n_uncertain = len(self._open)
+        # What the round's active sampling will choose among, and how many it will choose.
+        self._uncertain: list[Document] = []
+        self._n_active = 0
+        # The encoder's cache lasts while this is kept.
+        self._encoder_cache = learner.model._encode_ahead(map(learner.read, self._candidates()))
 
     def ask(self) -> Question | None:
-        """The next question, or None if no text is in doubt and every class has been checked.
+        """Return the next question, or None if no text is uncertain and no class is to be sought.
 
         Several may be out at once. One that is never answered has been skipped.
         """
-        if not self._queue and self._doubtful:
-            self._end_round()
+        if not self._queue and self._uncertain:
+            self._sample_actively()
         if not self._queue:
             self._begin_round()
         return self._queue.popleft() if self._queue else None
@@ -114,58 +116,172 @@ class Loop:
         self._queue.appendleft(question)
 
     def progress(self) -> Progress:
-        drawn = [entry for entry in self.student.log if entry.get("asked") == "drawn"]
-        missed = [entry.get("missed") is True for entry in drawn[len(drawn) // 2 :]]
-        n_open = len(self._open) + len(self._queue)
-        return Progress(n_open, self._n_doubtful, len(missed), sum(missed))
+        random_entries = [entry for entry in self.learner.log if entry.get("asked") == "drawn"]
+        later_half = random_entries[len(random_entries) // 2 :]
+        return Progress(
+            n_open=len(self._open) + len(self._queue),
+            n_uncertain=self._n_uncertain,
+            n_calibration=len(later_half),
+            n_wrong=sum(entry.get("missed") is True for entry in later_half),
+        )
 
     def _begin_round(self) -> None:
-        """Judging and picking each take a while, so they come before different questions."""
-        sample = self._sample(_SAMPLE)
-        found = judged(self.student, sample)
-        doubtful = sample if found is None else [sample[i] for i in np.flatnonzero(found.abstained)]
-        self._n_doubtful = round(len(doubtful) * len(self._open) / max(len(sample), 1))
-        n_drawn = _DRAWN
-        if found is not None:
-            self._seek(sample, found, at_end=not doubtful)
-            if 1 - found.confidence.mean() <= _NEAR * target_of(self.student.model):
-                n_drawn = _DRAWN_WHEN_NEAR
-        if doubtful:
-            for document in self._sample(n_drawn):
-                self._enqueue(Question(document, "drawn"))
-        self._doubtful, self._n_picks = doubtful, _ROUND - len(self._queue)
+        """Assess a sample of the pool, and queue the round's rare-class and random questions.
 
-    def _end_round(self) -> None:
-        doubtful, self._doubtful = [own for own in self._doubtful if own.text in self._open], []
-        for i in self.student.model.suggest([*map(self.student.read, doubtful)], self._n_picks):
-            self._enqueue(Question(doubtful[i], "picked"))
+        Assessing and active sampling each take a while, so they come before different questions.
+        """
+        model = self.learner.model
+        sample = self._sample(_N_ASSESSED)
+        assessment = _assess(model, sample, self.learner.read)
+        uncertain = sample
+        n_random = _N_RANDOM
+        if assessment is not None:
+            uncertain = [sample[i] for i in np.flatnonzero(assessment.abstained)]
+            expected_error = 1 - assessment.confidence.mean()
+            if expected_error <= _NEAR_TARGET * error_target(model):
+                n_random = _N_RANDOM_NEAR_TARGET
+        self._n_uncertain = round(len(uncertain) * len(self._open) / max(len(sample), 1))
+
+        if assessment is not None:
+            self._seek_rare_class(sample, assessment, at_end=not uncertain)
+        if uncertain:
+            for document in self._sample(n_random):
+                self._enqueue(Question(document, "drawn"))
+        self._uncertain = uncertain
+        self._n_active = _ROUND_SIZE - len(self._queue)
+
+    def _sample_actively(self) -> None:
+        """Queue the rest of the round's questions."""
+        documents = [document for document in self._uncertain if document.text in self._open]
+        self._uncertain = []
+        X = [self.learner.read(document) for document in documents]
+        for position in cast(_Suggester, self.learner.model).suggest(X, self._n_active):
+            self._enqueue(Question(documents[position], "picked"))
+
+    def _seek_rare_class(
+        self, sample: Sequence[Document], assessment: Assessment, *, at_end: bool
+    ) -> None:
+        """Queue a question about the smallest class that is still to be sought, if any is."""
+        class_sizes = self.learner.model._class_sizes()
+        labels = list(class_sizes)
+        sizes = list(class_sizes.values())
+        size_limit: float = _SMALL_CLASS
+        if not at_end:
+            size_limit = min(size_limit, _RARE_SHARE * float(np.mean(sizes)))
+        n_searches = _count_searches(self.learner.log)
+        for column in sorted(range(len(sizes)), key=sizes.__getitem__):
+            label = labels[column]
+            if sizes[column] >= size_limit or n_searches[str(label)] >= _MAX_SEARCHES:
+                continue
+            chances = np.where(assessment.labels != label, assessment.probabilities[:, column], 0)
+            if chances.any():
+                self._enqueue(Question(sample[int(chances.argmax())], "sought", str(label)))
+                return
+
+    def _candidates(self) -> Iterator[Document]:
+        return islice(self._open.values(), _MAX_CANDIDATES)
 
     def _sample(self, n: int) -> list[Document]:
-        documents = [*islice(self._open.values(), _REACH)]
-        return self._random.sample(documents, min(n, len(documents)))
+        candidates = list(self._candidates())
+        return self._random.sample(candidates, min(n, len(candidates)))
 
     def _enqueue(self, question: Question) -> None:
         del self._open[question.document.text]
         self._queue.append(question)
 
-    def _seek(self, sample: Sequence[Document], found: Assessment, *, at_end: bool) -> None:
-        """Ask after the smallest class that is unchecked, if there is one."""
-        sizes, searches = self.student.model._class_sizes(), _searches(self.student.log)
-        small = min(_SMALL_CLASS, np.inf if at_end else _RARE * np.mean([*sizes.values()]))
-        for k, (label, size) in sorted(enumerate(sizes.items()), key=lambda own: own[1][1]):
-            if size < small and searches[str(label)] < _SEARCHES:
-                chances = found.probabilities[:, k] * (found.labels != label)
-                if chances.any():
-                    self._enqueue(Question(sample[chances.argmax()], "sought", str(label)))
-                    return
+
+def _distinct_unlabelled(documents: Sequence[Document], log: Sequence[LogEntry]) -> list[Document]:
+    """Return the first copy of each text that has words, and no label in the file or the log."""
+    labelled = {text_key(entry["text"]) for entry in log}
+    labelled |= {text_key(document.text) for document in documents if document.labels}
+    distinct: dict[str, Document] = {}
+    for document in documents:
+        key = text_key(document.text)
+        if key not in labelled and has_words(document.text):
+            distinct.setdefault(key, document)
+    return list(distinct.values())
 
 
-def _searches(log: Sequence[Entry]) -> Counter[str]:
-    """For each class, how often it has been sought since the model last missed a text of it."""
-    searches: Counter[str] = Counter()
+def _count_searches(log: Sequence[LogEntry]) -> Counter[str]:
+    """Return how often each class has been sought since the model last missed a text of it."""
+    n_searches: Counter[str] = Counter()
     for entry in log:
         if "sought" in entry:
-            searches[entry["sought"]] += 1
+            n_searches[entry["sought"]] += 1
         if entry.get("missed"):
-            searches[entry["label"]] = 0
-    return searches
+            n_searches[entry["label"]] = 0
+    return n_searches
+
+
+def error_target(model: OnlineTextClassifier) -> float:
+    """Return the error at which the loop stops."""
+    return DEFAULT_MAX_ERROR if model.max_error is None else model.max_error
+
+
+def _assess(
+    model: OnlineTextClassifier, documents: Sequence[Document], read: DocumentReader
+) -> Assessment | None:
+    """Assess texts as one batch, under the loop's target. It is None until two classes exist."""
+    if not documents or count_trained_classes(model) < 2:
+        return None
+    targets = targets_of(model)._replace(max_error=error_target(model))
+    return model._assess_under([read(document) for document in documents], [targets])[0]
+
+
+def entry_for_label(learner: ActiveLearner, question: Question, label: Any) -> LogEntry:
+    """Return the log entry for a person's label. Call it before the model learns the label."""
+    model = learner.model
+    x = learner.read(question.document)
+    is_right = count_trained_classes(model) > 0 and model.predict([x]).tolist() == [label]
+    return make_entry(question, str(label), missed=not is_right)
+
+
+def learn_sampled(model: OnlineTextClassifier, x: Any, label: Any, sampling: str | None) -> None:
+    """Learn a row of a pool. Only one that was sampled at random is a calibration sample too."""
+    if sampling == "drawn":
+        model.partial_fit([x], [label])
+    else:
+        model._learn_picked(x, label)
+
+
+def write_labelled_pool(
+    results: Results,
+    model: OnlineTextClassifier,
+    read: DocumentReader,
+    rows: Sequence[Document],
+    documents: Sequence[Document],
+    logged_labels: Mapping[str, Any],
+) -> None:
+    """Write every row of a pool with the label that it was given, or else with a prediction.
+
+    `rows` are the `documents` as the file has them, and `logged_labels` go by `text_key`.
+    """
+
+    def is_labelled(document: Document) -> bool:
+        return bool(document.labels) or text_key(document.text) in logged_labels
+
+    unlabelled = [document for document in documents if not is_labelled(document)]
+    predictions = _predict(model, unlabelled, read)
+    results.begin()
+    for row, document in zip(rows, documents, strict=True):
+        if is_labelled(document):
+            labels = document.labels or [logged_labels[text_key(document.text)]]
+            results.given(row.id, labels, row.cells)
+        else:
+            results.guessed(row.id, next(predictions), row.cells)
+
+
+def _predict(
+    model: OnlineTextClassifier, documents: Sequence[Document], read: DocumentReader
+) -> Iterator[ResultRow]:
+    classes = list(model._class_sizes())
+    if not classes:
+        yield from repeat(ResultRow(None, 0, True, {}), len(documents))
+        return
+    assessment = _assess(model, documents, read)
+    abstentions = repeat(True) if assessment is None else iter(assessment.abstained.tolist())
+    for start in range(0, len(documents), _BATCH_SIZE):
+        X = [read(document) for document in documents[start : start + _BATCH_SIZE]]
+        for probabilities in model.predict_proba(X):
+            label = classes[probabilities.argmax()]
+            yield ResultRow(label, probabilities.max(), next(abstentions), {})

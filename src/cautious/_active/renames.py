@@ -1,9 +1,12 @@
-"""Renaming and dropping a model's classes, so that its log of answers follows.
+"""Renaming and dropping a model's classes, so that its stored labels follow.
 
-The model and the log cannot be replaced in one step. So a note of the change is written first, with
-a checksum of each file, and whoever comes next can tell how far the change got, and finish it. The
-note then keeps the names that are gone, since a file of texts may still use them, and the steps
-from one checksum to the next, which a service follows when it next starts.
+The model and its label log cannot be replaced in one step. So the change is first written to a
+journal, with a checksum of each file, and whoever comes next can tell how far it got, and finish
+it. The journal is a JSON object with these keys:
+
+- "changes", "model" and "log": a change that may be unfinished, and the checksums before it.
+- "gone": what became of each old name, since a file of texts may still use it.
+- "steps": the finished changes, which a service applies to its database when it next starts.
 """
 
 import hashlib
@@ -18,114 +21,142 @@ from .._io.sources import naming
 from .._io.table import clean_label, listed
 from .._loading import load
 from .._utils.messages import warn
-from .log import Entry, database_of, log_of, read_log, write_log
+from .label_log import LogEntry, database_path, log_path, read_log, write_log
+from .protocol import OnlineTextClassifier
 
-Changes: TypeAlias = Mapping[str, str | None]  # from a name to the new one, or None if dropped
+#: From a class's name to its new one, or to None if it is dropped.
+ClassChanges: TypeAlias = Mapping[str, str | None]
 
 
-class Step(NamedTuple):
+class RenameStep(NamedTuple):
     """A change of classes, between two checksums of the model's file."""
 
     before: str
     after: str
-    changes: Changes
+    changes: ClassChanges
 
 
-def _note_of(model: str) -> Path:
-    return Path(f"{model}.renames.json")
+def save_with_changes(model_path: str, model: OnlineTextClassifier, changes: ClassChanges) -> None:
+    """Save a model whose classes have been changed, and apply the changes to any label log."""
+    finish_pending_change(model_path)
+    if Path(log_path(model_path)).exists() or database_path(model_path).exists():
+        read_log(model_path)  # so that a damaged log is refused before anything changes
+        pending = {
+            "changes": changes,
+            "model": file_checksum(model_path),
+            "log": file_checksum(log_path(model_path)),
+        }
+        _write_journal(model_path, _read_journal(model_path) | pending)
+    with naming(model_path):
+        model.save(model_path)
+    finish_pending_change(model_path)
 
 
-def checksum_of(path: str) -> str:
+def finish_pending_change(model_path: str) -> ClassChanges:
+    """Finish a change that reached the model's file, or forget one that did not.
+
+    Returns what became of each name that is gone.
+    """
+    journal = _read_journal(model_path)
+    gone = journal["gone"]
+    changes = journal.get("changes")
+    if changes is None:
+        return gone
+
+    steps = journal.get("steps", [])
+    newly_gone = {old: new for old, new in changes.items() if old not in changes.values()}
+    checksum = file_checksum(model_path)
+    # The checksum also differs if the model has learned since, but it then has the old names.
+    if checksum != journal.get("model") and not _has_any_class(model_path, newly_gone):
+        log = log_path(model_path)
+        if Path(log).exists() and file_checksum(log) == journal.get("log"):
+            entries = (_renamed_entry(entry, changes) for entry in read_log(model_path))
+            write_log(model_path, [entry for entry in entries if entry["label"] is not None])
+        gone = {old: changes.get(new, new) for old, new in gone.items()} | newly_gone
+        if database_path(model_path).exists():
+            steps.append(RenameStep(journal.get("model", ""), checksum, changes))
+
+    finished = {"gone": gone}
+    if steps:
+        finished["steps"] = steps
+    _write_journal(model_path, finished)
+    return gone
+
+
+def steps_leading_to(model_path: str, checksum: str) -> list[RenameStep]:
+    """Return the unbroken chain of changes that ended in this checksum, the latest first."""
+    finish_pending_change(model_path)
+    chain = []
+    for fields in reversed(_read_journal(model_path).get("steps", [])):
+        step = RenameStep(*fields)
+        if step.after == checksum:
+            chain.append(step)
+            checksum = step.before
+    return chain
+
+
+def with_current_names(
+    documents: Sequence[Document], gone: ClassChanges, file_name: str
+) -> list[Document]:
+    """Return a file's documents with their labels as the model now names them.
+
+    Otherwise the file would teach the model the very classes that were renamed or dropped.
+    """
+    labels_in_file = {label for document in documents for label in document.labels}
+    if old_names := sorted(labels_in_file & gone.keys()):
+        warn(
+            f"{file_name} has {listed(old_names)}, renamed or dropped in the model, "
+            "and so read that way here"
+        )
+
+    def renamed(labels: Sequence[str]) -> tuple[str, ...]:
+        names = (gone.get(label, label) for label in labels)
+        return tuple(dict.fromkeys(name for name in names if name))
+
+    return [document._replace(labels=renamed(document.labels)) for document in documents]
+
+
+def file_checksum(path: str) -> str:
+    """Return a file's SHA-256, or an empty string if it is missing."""
     if not Path(path).exists():
         return ""
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _write_note(model: str, note: dict[str, Any]) -> None:
-    with writing(str(_note_of(model))) as file:
-        file.write(json.dumps(note).encode())
+def _renamed_entry(entry: LogEntry, changes: ClassChanges) -> LogEntry:
+    renamed = entry | {"label": changes.get(clean_label(entry["label"]), entry["label"])}
+    if "sought" in entry:
+        renamed["sought"] = changes.get(entry["sought"], entry["sought"]) or ""
+    return renamed
 
 
-def _read_note(model: str) -> dict[str, Any]:
-    if not (path := _note_of(model)).exists():
+def _has_any_class(model_path: str, names: Collection[str]) -> bool:
+    if not Path(model_path).exists():
+        return False
+    return any(str(label) in names for label in getattr(load(model_path), "classes_", ()))
+
+
+def _journal_path(model_path: str) -> Path:
+    return Path(f"{model_path}.renames.json")
+
+
+def _write_journal(model_path: str, journal: dict[str, Any]) -> None:
+    with writing(str(_journal_path(model_path))) as file:
+        file.write(json.dumps(journal).encode())
+
+
+def _read_journal(model_path: str) -> dict[str, Any]:
+    path = _journal_path(model_path)
+    if not path.exists():
         return {"gone": {}}
     try:
-        note: dict[str, Any] = json.loads(path.read_bytes())
-        names = [*note["gone"].values(), *note.get("changes", {}).values()]
-        names += [name for step in note.get("steps", ()) for name in Step(*step).changes.values()]
-        if all(isinstance(name, str | None) for name in names):
-            return note
+        journal: dict[str, Any] = json.loads(path.read_bytes())
+        new_names = [*journal["gone"].values(), *journal.get("changes", {}).values()]
+        for fields in journal.get("steps", ()):
+            new_names.extend(RenameStep(*fields).changes.values())
+        if all(isinstance(name, str | None) for name in new_names):
+            return journal
     except (ValueError, TypeError, KeyError, AttributeError):
         pass
-    raise ValueError(f"{path} is not a note that cautious wrote")
-
-
-def save_changed(path: str, model: Any, changes: Changes) -> None:
-    """Save a model whose classes have changed so, and bring its log, if it has one, into line."""
-    settle(path)
-    if Path(log_of(path)).exists() or database_of(path).exists():
-        read_log(path)  # a damaged one is refused before anything changes
-        before = {"model": checksum_of(path), "log": checksum_of(log_of(path))}
-        _write_note(path, _read_note(path) | {"changes": changes, **before})
-    with naming(path):
-        model.save(path)
-    settle(path)
-
-
-def settle(path: str) -> Changes:
-    """Finish a change that reached the model, or forget one that did not.
-
-    Returns what became of each name that is gone.
-    """
-    note = _read_note(path)
-    gone, changes, steps = note["gone"], note.get("changes"), note.get("steps", [])
-    if changes is None:
-        return gone
-    ended = {old: new for old, new in changes.items() if old not in changes.values()}
-    # The checksum also differs if the model has learned since, but it then has the old names.
-    if checksum_of(path) != note.get("model") and not _has_any(path, ended):
-        if Path(log_of(path)).exists() and checksum_of(log_of(path)) == note.get("log"):
-            renamed = (_renamed(entry, changes) for entry in read_log(path))
-            write_log(path, [entry for entry in renamed if entry["label"] is not None])
-        gone = {old: changes.get(new, new) for old, new in gone.items()} | ended
-        if database_of(path).exists():
-            steps.append(Step(note.get("model", ""), checksum_of(path), changes))
-    _write_note(path, {"gone": gone} | ({"steps": steps} if steps else {}))
-    return gone
-
-
-def steps_to(path: str, checksum: str) -> Sequence[Step]:
-    """The unbroken run of changes that ended in a model with this checksum, the latest first."""
-    settle(path)
-    steps = []
-    for step in map(Step._make, reversed(_read_note(path).get("steps", []))):
-        if step.after == checksum:
-            steps.append(step)
-            checksum = step.before
-    return steps
-
-
-def _renamed(entry: Entry, changes: Changes) -> Entry:
-    new = entry | {"label": changes.get(clean_label(entry["label"]), entry["label"])}
-    if "sought" in entry:
-        new["sought"] = changes.get(entry["sought"], entry["sought"]) or ""
-    return new
-
-
-def _has_any(path: str, names: Collection[str]) -> bool:
-    model = load(path) if Path(path).exists() else None
-    return any(str(own) in names for own in getattr(model, "classes_", ()))
-
-
-def following(gone: Changes, name: str, documents: Sequence[Document]) -> list[Document]:
-    """Or the file would teach the model the very classes that were renamed or dropped."""
-    if old := sorted({label for own in documents for label in own.labels} & gone.keys()):
-        warn(
-            f"{name} has {listed(old)}, renamed or dropped in the model, and so read that way here"
-        )
-
-    def renamed(labels: Sequence[str]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(filter(None, (gone.get(own, own) for own in labels))))
-
-    return [own._replace(labels=renamed(own.labels)) for own in documents]
+    raise ValueError(f"{path} is not a record of renames that cautious wrote")

@@ -1,224 +1,263 @@
-"""The routes."""
+"""The routes: the documented API, those that the page uses, and the page's files."""
 
 import asyncio
 import sqlite3
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, FastAPI, Query, Request, Security
+from fastapi import FastAPI, Query, Request
 from fastapi.responses import PlainTextResponse, Response, StreamingResponse
-from fastapi.security import HTTPBearer
-from starlette.types import ASGIApp, Receive, Scope, Send
+from fastapi.routing import APIRoute
+from pydantic import TypeAdapter
+from starlette.types import ASGIApp
 
 from .._version import __version__
-from . import exports, schema
-from .bodies import MOST_ITEMS, each, read_given, read_id, read_x
-from .desk import Desk, card_of
-from .figures import metrics_of, overview_of, status_of
-from .forms import text_of
-from .groups import groups_of
-from .guard import Access, Guard, failure_of
+from .export import MEDIA_TYPES, ExportFormat, export_labels, export_pool
+from .middleware import Access, FastJSONResponse, SecurityMiddleware, error_response, read_json
+from .monitoring import (
+    current_status,
+    find_novel_clusters,
+    find_suspect_labels,
+    overview_figures,
+    prometheus_metrics,
+)
 from .pool import Pool
-from .queue import judge, most_useful
-from .refusals import Refusal
+from .review_queue import ReviewQueue, list_questions, question_card
+from .schemas import (
+    MAX_ITEMS,
+    DecisionResponse,
+    ErrorResponse,
+    HTTPError,
+    LabelBody,
+    LabelResponse,
+    QuestionResponse,
+    RowBody,
+    StatusResponse,
+    one_or_many,
+    parse_id,
+    parse_labels,
+    parse_rows,
+)
+from .server import BackgroundTasks
 from .service import Service
-from .suspects import suspects_of
-from .upkeep import Upkeep
-from .wire import Json, content_of
 
-#: Not by `mimetypes`, which on Windows takes them from the registry.
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+#: Not from `mimetypes`, which on Windows takes them from the registry.
+_PAGE_MEDIA_TYPES = {
+    "html": "text/html",
+    "css": "text/css",
+    "js": "text/javascript",
+    "svg": "image/svg+xml",
+}
+#: The type of the body that is posted to each path.
+_REQUEST_BODIES: dict[str, Any] = {
+    "/decide": one_or_many(RowBody),
+    "/labels": one_or_many(LabelBody),
+}
+_ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorResponse},
+    "5XX": {"model": ErrorResponse},
+}
 
 
-def app_of(service: Service, pool: Pool | None, access: Access) -> ASGIApp:
-    upkeep = Upkeep(service, pool)
+def create_app(service: Service, pool: Pool | None, access: Access) -> ASGIApp:
+    tasks = BackgroundTasks(service, pool)
     # FastAPI's own pages of documentation load their scripts from another site.
-    app = FastAPI(
+    app = _Application(
         title="cautious",
         version=__version__,
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        lifespan=upkeep.running,
+        lifespan=tasks.lifespan,
     )
-    for kind in Refusal, sqlite3.OperationalError:
-        app.add_exception_handler(kind, _failed)
-    token = [Security(HTTPBearer(auto_error=False))]  # for the schema: `Guard` checks it
-    app.include_router(_api(service, pool, upkeep), dependencies=token)
-    app.include_router(_reviewing(service, pool), include_in_schema=False)
-    app.include_router(_public())
-
-    async def routed(scope: Scope, receive: Receive, send: Send) -> None:
-        """FastAPI's way to a route takes longer than a decision, so this one goes round it."""
-        if scope.get("path") == "/decide" and scope.get("method") == "POST":
-            await (await _decide(service, scope, receive))(scope, receive, send)
-        else:
-            await app(scope, receive, send)
-
-    return Guard(routed, access)
+    app.add_exception_handler(HTTPError, _handle_error)
+    app.add_exception_handler(sqlite3.OperationalError, _handle_error)
+    _add_api_routes(app, service, pool, tasks)
+    _add_review_routes(app, service, pool)
+    _add_public_routes(app)
+    return SecurityMiddleware(app, access)
 
 
-async def _failed(_: Request, error: Exception) -> Response:
-    return failure_of(error)
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Add what FastAPI does not check, and so cannot know: the bodies, and the token."""
+        document = super().openapi()
+        components = document["components"]
+        for path, body_type in _REQUEST_BODIES.items():
+            schema = TypeAdapter(body_type).json_schema(ref_template="#/components/schemas/{model}")
+            components["schemas"] |= schema.pop("$defs")
+            content = {"application/json": {"schema": schema}}
+            document["paths"][path]["post"]["requestBody"] = {"content": content, "required": True}
+        components["securitySchemes"] = {"HTTPBearer": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"HTTPBearer": []}]
+        document["paths"]["/health"]["get"]["security"] = []
+        return document
 
 
-def _like(content: Any, items: list[Any]) -> Response:
-    """A list for a list."""
-    return Json(items if type(content) is list else items[0])
+class _PlainRoute(APIRoute):
+    """A route whose function takes only the request, and returns a response.
+
+    FastAPI would look for parameters and dependencies, which takes as long as a decision.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        return self.endpoint
 
 
-async def _decide(service: Service, scope: Scope, receive: Receive) -> Response:
-    content, form = await content_of(scope, receive), service.keeper.form
-    X = each(content, lambda item: read_x(item, form))
-    await service.keeper.encode(X)
-    return _like(content, service.decide(X))
+async def _handle_error(_request: Request, error: Exception) -> Response:
+    return error_response(error)
 
 
-def _api(service: Service, pool: Pool | None, upkeep: Upkeep) -> APIRouter:
-    router, keeper = APIRouter(), service.keeper
+def _respond_in_kind(body: Any, results: Sequence[Any]) -> Response:
+    """Respond with a list to a body that was a list, and else with its one result."""
+    return FastJSONResponse(results if type(body) is list else results[0])
 
-    @router.post("/decide", **schema.DECIDE)
+
+def _add_api_routes(
+    app: FastAPI, service: Service, pool: Pool | None, tasks: BackgroundTasks
+) -> None:
+    """Add the documented routes. Their docstrings go into /openapi.json."""
+    manager = service.manager
+
     async def decide(request: Request) -> Response:
-        """Guess the label of a text or record, or of each in a list."""
-        return await _decide(service, request.scope, request.receive)
+        """Predict the label of a text or record, or of each in a list."""
+        body = await read_json(request)
+        X = parse_rows(body, manager.input_format)
+        await manager.encode_ahead(X)
+        return _respond_in_kind(body, service.decide(X))
 
-    @router.post("/labels", **schema.LABELS)
+    app.router.add_api_route(
+        "/decide",
+        decide,
+        methods=["POST"],
+        response_model=one_or_many(DecisionResponse),
+        responses=_ERROR_RESPONSES,
+        route_class_override=_PlainRoute,
+    )
+
+    @app.post("/labels", response_model=one_or_many(LabelResponse), responses=_ERROR_RESPONSES)
     async def labels(request: Request) -> Response:
         """Give or correct labels: all of a list, or none. Success means that they are on disk."""
-        content = await content_of(request.scope, request.receive)
-        given = each(content, lambda item: read_given(item, keeper.form, are_tags=service.are_tags))
-        elsewhere = pool.blank if pool else lambda _: None
+        body = await read_json(request)
+        given = parse_labels(body, manager.input_format, is_multilabel=service.is_multilabel)
+        find_in_pool = pool.blank_label if pool else lambda _: None
+        resolved = service.resolve_labels(given, find_in_pool)
         if service.model.encoder is not None:
-            await keeper.encode([own.x for own in service.prepare(given, elsewhere)])
-        lessons = service.prepare(given, elsewhere)
-        results, ids = service.record(lessons), [own.id for own in lessons]
+            await manager.encode_ahead([stored.x for stored in resolved])
+            resolved = service.resolve_labels(given, find_in_pool)  # other requests ran meanwhile
+        results = service.store_labels(resolved)
         if pool:
-            pool.close(ids)
+            pool.note_labelled(stored.id for stored in resolved)
         if "corrected" in results:
-            await upkeep.relearned()
-        pairs = zip(ids, results, strict=True)
-        return _like(content, [{"id": id, "result": result} for id, result in pairs])
+            await tasks.wait_for_relearning()
+        responses = [
+            LabelResponse(id=stored.id, result=result)
+            for stored, result in zip(resolved, results, strict=True)
+        ]
+        return _respond_in_kind(body, responses)
 
-    @router.delete("/labels/{id:path}", **schema.UNDO)
+    @app.delete("/labels/{id:path}", response_model=LabelResponse, responses=_ERROR_RESPONSES)
     async def undo(id: str) -> Response:
-        """Take a label back, as if it had never been given."""
-        service.undo(read_id(id))
+        """Withdraw a label, as if it had never been given."""
+        service.withdraw_label(parse_id(id))
         if pool:
-            pool.reopen(id)
-        await upkeep.relearned()
-        return Json({"id": id, "result": "removed"})
+            pool.note_withdrawn(id)
+        await tasks.wait_for_relearning()
+        return FastJSONResponse(LabelResponse(id=id, result="removed"))
 
-    @router.get("/questions", **schema.QUESTIONS)
-    async def questions(limit: Annotated[int, Query(ge=1, le=MOST_ITEMS)] = MOST_ITEMS) -> Response:
-        """What awaits a person, the most useful first, with the model's guesses as of now."""
-        waiting = await most_useful(service, limit)
-        waiting += pool.waiting(limit - len(waiting)) if pool else []
-        return Json(
-            [
-                {
-                    "id": own.id,
-                    "text": text_of(own.x) if keeper.form.columns else keeper.form.shaped(own.x),
-                    "record": None if type(own.x) is str else own.x,
-                    "label": guess.label,
-                    "confidence": guess.confidence,
-                    "reason": own.reason,
-                    "asked": own.asked,
-                    "shortlist": guess.shortlist,
-                }
-                for own, guess in zip(waiting, await judge(service, waiting), strict=True)
-            ]
-        )
+    @app.get("/questions", response_model=list[QuestionResponse], responses=_ERROR_RESPONSES)
+    async def questions(limit: Annotated[int, Query(ge=1, le=MAX_ITEMS)] = MAX_ITEMS) -> Response:
+        """The review queue, the most useful first, with the model's present predictions."""
+        return FastJSONResponse(await list_questions(service, pool, limit))
 
-    @router.get("/status", **schema.STATUS)
+    @app.get("/status", response_model=StatusResponse, responses=_ERROR_RESPONSES)
     async def status() -> Response:
         """Counts since the start, and the coverage and estimated error of recent decisions."""
-        return Json(status_of(service, pool))
+        return FastJSONResponse(current_status(service, pool))
 
-    @router.get("/metrics", response_class=PlainTextResponse)
+    @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """The status, for Prometheus."""
-        text = metrics_of(status_of(service, pool))
+        text = prometheus_metrics(current_status(service, pool))
         return Response(text, media_type="text/plain; version=0.0.4")
 
-    @router.get("/export", response_class=Response)
+    @app.get("/export", response_class=Response)
     async def export(
-        format: Literal["csv", "jsonl"] = "csv", rows: Literal["labels", "pool"] = "labels"
+        format: ExportFormat = "csv", rows: Literal["labels", "pool"] = "labels"
     ) -> Response:
-        """Every label with its text, or every row of the pool with its label or a guess."""
+        """Every label with its text, or every row of the pool with its label or a prediction."""
         headers = {"content-disposition": f'attachment; filename="{rows}.{format}"'}
-        kind = exports.FORMATS[format][1]
+        media_type = MEDIA_TYPES[format]
         if rows == "labels":
-            return StreamingResponse(exports.labels_as(format, service), 200, headers, kind)
-        if not pool:
-            raise Refusal("the service was started without --pool", 404)
-        return Response(await exports.pool_as(format, service, pool), 200, headers, kind)
+            chunks = export_labels(service.labels, format)
+            return StreamingResponse(chunks, headers=headers, media_type=media_type)
+        if pool is None:
+            raise HTTPError("the service was started without --pool", 404)
+        content = await export_pool(service, pool, format)
+        return Response(content, headers=headers, media_type=media_type)
 
-    return router
 
+def _add_review_routes(app: FastAPI, service: Service, pool: Pool | None) -> None:
+    """Add the page's own routes, which are undocumented because they change with it."""
+    queue = ReviewQueue(service, pool)
+    slow_job_lock = asyncio.Lock()  # each such job takes a thread and a model of its own
 
-def _reviewing(service: Service, pool: Pool | None) -> APIRouter:
-    """The page's own routes, which change with it."""
-    router, desk, slow_job = APIRouter(prefix="/review"), Desk(service, pool), asyncio.Lock()
+    def label_kind() -> dict[str, bool]:
+        class_types = {type(label) for label in service.model._class_sizes()}
+        return {"is_multilabel": service.is_multilabel, "are_integers": class_types == {int}}
 
-    def kind_of_labels() -> dict[str, bool]:
-        are_integers = {*map(type, service.model._class_sizes())} == {int}
-        return {"are_tags": service.are_tags, "are_integers": are_integers}
-
-    @router.post("/seat/{reviewer}")
-    async def take(
+    @app.post("/review/seat/{reviewer}", include_in_schema=False)
+    async def assign(
         reviewer: str, want: str | None = None, skip: str | None = None, unskip: bool = False
     ) -> Response:
-        name, skip = read_id(reviewer), skip and read_id(skip)
-        waiting = await desk.take(name, want, skip, unskip=unskip)
-        return Json(
-            {
-                "question": waiting and await card_of(service, waiting),
-                "classes": [*map(str, service.model._class_sizes())],
-                "n_skipped": desk.n_skipped(name),
-                "status": status_of(service, pool),
-            }
-            | kind_of_labels()
-        )
+        name = parse_id(reviewer)
+        skipped_id = parse_id(skip) if skip else None
+        item = await queue.assign(name, want, skipped_id, unskip=unskip)
+        state = {
+            "question": await question_card(service, item) if item else None,
+            "classes": [str(label) for label in service.model._class_sizes()],
+            "n_skipped": queue.count_skipped(name),
+            "status": current_status(service, pool),
+        }
+        return FastJSONResponse(state | label_kind())
 
-    @router.delete("/seat/{reviewer}")
+    @app.delete("/review/seat/{reviewer}", include_in_schema=False)
     async def leave(reviewer: str) -> Response:
-        desk.leave(reviewer)
-        return Json({})
+        queue.leave(reviewer)
+        return FastJSONResponse({})
 
-    @router.get("/overview")
+    @app.get("/review/overview", include_in_schema=False)
     async def overview() -> Response:
-        return Json(overview_of(service, pool) | kind_of_labels())
+        return FastJSONResponse(overview_figures(service, pool) | label_kind())
 
-    @router.get("/groups")
+    @app.get("/review/groups", include_in_schema=False)
     async def groups() -> Response:
-        async with slow_job:
-            return Json(await groups_of(service, pool))
+        async with slow_job_lock:
+            return FastJSONResponse(await find_novel_clusters(service, pool))
 
-    @router.get("/suspects")
+    @app.get("/review/suspects", include_in_schema=False)
     async def suspects() -> Response:
-        async with slow_job:
-            return Json(await suspects_of(service))
-
-    return router
+        async with slow_job_lock:
+            return FastJSONResponse(await find_suspect_labels(service))
 
 
-def _public() -> APIRouter:
-    router = APIRouter()
-    page = {own.name: own.read_bytes() for own in (files(__package__) / "page").iterdir()}
+def _add_public_routes(app: FastAPI) -> None:
+    """Add the routes that hold no data, and so need no token."""
+    page_files = {file.name: file.read_bytes() for file in (files(__package__) / "page").iterdir()}
 
-    @router.get("/health")
+    @app.get("/health")
     async def health() -> dict[str, str]:
         """Whether the service is up."""
         return {"status": "ok"}
 
-    @router.get("/", include_in_schema=False)
+    @app.get("/", include_in_schema=False)
     async def index() -> Response:
-        return await part("index.html")
+        return await page_file("index.html")
 
-    @router.get("/page/{name}", include_in_schema=False)
-    async def part(name: str) -> Response:
-        if name not in page:
-            raise Refusal("the page has no such file", 404)
-        return Response(page[name], media_type=_TYPES[name.rpartition(".")[2]])
-
-    return router
+    @app.get("/page/{name}", include_in_schema=False)
+    async def page_file(name: str) -> Response:
+        if name not in page_files:
+            raise HTTPError("the page has no such file", 404)
+        extension = name.rpartition(".")[2]
+        return Response(page_files[name], media_type=_PAGE_MEDIA_TYPES[extension])

@@ -1,4 +1,4 @@
-"""The SQLite file beside a model. It holds all that is needed to make the model again."""
+"""The SQLite file beside a model. It holds all that is needed to rebuild the model."""
 
 import json
 import sqlite3
@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-APPLICATION = 0x43415554  # "CAUT"
 #: A release that changes the schema raises this, and must go on opening every earlier version.
 VERSION = 1
-_LONGEST_JOURNAL = 2**24  # bytes, to which it is cut back after a large transaction
+_APPLICATION_ID = 0x43415554  # "CAUT"
+#: The write-ahead log is truncated to this size after a large transaction.
+_MAX_JOURNAL_BYTES = 2**24
 
-#: `x`, `label` and the like are ASCII JSON, since a text may hold NUL or a lone surrogate. The five
-#: columns from `answer` on are a `Verdict`.
+#: `x`, `label`, `guess` (the model's prediction) and `note` are ASCII JSON, since a text may hold
+#: NUL or a lone surrogate. A question's `doubt` is its priority in the review queue. The five
+#: columns from `answer` on are a `PackedDecision`.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -31,7 +33,7 @@ CREATE TABLE labels (
     answer TEXT, reason TEXT, uncertainty REAL, weight REAL, scores BLOB
 );
 CREATE TABLE history (time REAL NOT NULL, coverage REAL, error REAL, low REAL, high REAL);
-PRAGMA application_id = {APPLICATION};
+PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -45,7 +47,8 @@ class Database:
             path.touch(0o600)  # it holds users' texts
         self.path = path
         self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        self.execute, self.executemany = self._connection.execute, self._connection.executemany
+        self.execute = self._connection.execute
+        self.executemany = self._connection.executemany
         self.close = self._connection.close
         try:
             self._open()
@@ -54,32 +57,39 @@ class Database:
             raise
 
     def _open(self) -> None:
-        if is_used := self.value("SELECT count(*) FROM sqlite_master"):
-            if self.value("PRAGMA application_id") != APPLICATION:
-                raise ValueError(f"{self.path} is not a database that cautious wrote")
-            if (version := self.value("PRAGMA user_version")) > VERSION:
-                problem = f"has the newer schema {version}, and this release reads up to {VERSION}"
-                raise ValueError(f"{self.path} {problem}; upgrade cautious")
+        is_new = not self.scalar("SELECT count(*) FROM sqlite_master")
+        if not is_new:
+            self._check_readable()
         self.execute("PRAGMA journal_mode = WAL")
-        self.execute(f"PRAGMA journal_size_limit = {_LONGEST_JOURNAL}")
+        self.execute(f"PRAGMA journal_size_limit = {_MAX_JOURNAL_BYTES}")
         self.execute("PRAGMA synchronous = NORMAL")
         self.execute("PRAGMA secure_delete = FAST")
-        if not is_used:
+        if is_new:
             self._connection.executescript(_SCHEMA)
 
-    def value(self, query: str, *parameters: Any) -> Any:
-        """The first cell, or None if there is no row."""
+    def _check_readable(self) -> None:
+        if self.scalar("PRAGMA application_id") != _APPLICATION_ID:
+            raise ValueError(f"{self.path} is not a database that cautious wrote")
+        version = self.scalar("PRAGMA user_version")
+        if version > VERSION:
+            raise ValueError(
+                f"{self.path} has the newer schema {version}, and this release reads up to "
+                f"{VERSION}; upgrade cautious"
+            )
+
+    def scalar(self, query: str, *parameters: Any) -> Any:
+        """Return the first cell of a query's result, or None if it has no row."""
         row = self.execute(query, parameters).fetchone()
-        return row and row[0]
+        return None if row is None else row[0]
 
     def transaction(self) -> sqlite3.Connection:
-        """For `with`: all or nothing. It survives a kill, but perhaps not a power cut."""
+        """Begin a transaction, for `with`. It survives a kill, but perhaps not a power cut."""
         self.execute("BEGIN IMMEDIATE")
         return self._connection
 
     @contextmanager
-    def durably(self) -> Iterator[None]:
-        """A transaction that is on the disk when it ends."""
+    def durable_transaction(self) -> Iterator[None]:
+        """Run a transaction that is on the disk when it ends."""
         self.execute("PRAGMA synchronous = FULL")
         try:
             with self.transaction():
@@ -87,8 +97,9 @@ class Database:
         finally:
             self.execute("PRAGMA synchronous = NORMAL")
 
-    def setting(self, name: str) -> Any:
-        return json.loads(self.value("SELECT value FROM settings WHERE name = ?", name) or "null")
+    def get_setting(self, name: str) -> Any:
+        """Return a setting's value, or None if it was never set."""
+        return json.loads(self.scalar("SELECT value FROM settings WHERE name = ?", name) or "null")
 
-    def set(self, name: str, value: Any) -> None:
+    def set_setting(self, name: str, value: Any) -> None:
         self.execute("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))

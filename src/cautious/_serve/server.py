@@ -1,18 +1,38 @@
-"""Listening, until told to stop."""
+"""Running the service: its socket, uvicorn, and the background tasks between requests."""
 
+import asyncio
 import gc
 import signal
 import socket
-from collections.abc import Callable
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import uvicorn
 from starlette.types import ASGIApp
 
-_STOPS = "SIGINT", "SIGTERM", "SIGHUP"
-_GRACE = 10  # seconds for the requests in hand, at a stop
+from .._utils.messages import warn
+from .monitoring import current_status, record_history
+from .pool import Pool
+from .service import Service
+
+#: By name, since Windows has no SIGHUP.
+_STOP_SIGNALS = "SIGINT", "SIGTERM", "SIGHUP"
+#: At a stop, the requests in hand get this long to finish.
+_SHUTDOWN_SECONDS = 10
+#: New objects between garbage collections. With Python's default, every batch would set one off,
+#: though its objects are all freed when it ends.
+_GC_THRESHOLD = 10_000
+
+_TICK_SECONDS = 0.5  # between runs of the background tasks
+_HISTORY_SECONDS = 5.0  # between points of the history
+#: The response to a correction waits this long for the model to relearn.
+_RELEARN_WAIT_SECONDS = 10.0
 
 
-def listening(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
+    """Return a listening socket, or raise a ValueError that says why there can be none."""
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address[:2], family=family, backlog=1024)
@@ -25,7 +45,7 @@ def listening(host: str, port: int) -> socket.socket:
 
 
 def serve(app: ASGIApp, listener: socket.socket, on_start: Callable[[], object]) -> None:
-    """No request is logged, and no forwarding header is believed."""
+    """Serve until a signal comes. No request is logged, and no forwarding header is believed."""
     config = uvicorn.Config(
         app,
         log_level="warning",
@@ -34,14 +54,78 @@ def serve(app: ASGIApp, listener: socket.socket, on_start: Callable[[], object])
         server_header=False,
         ws="none",
         lifespan="on",
-        timeout_graceful_shutdown=_GRACE,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     server = uvicorn.Server(config)
+
+    def stop(*_: object) -> None:
+        server.should_exit = True
+
     # uvicorn knows nothing of SIGHUP, and raises the others again once it has stopped.
-    for own in signal.Signals:
-        if own.name in _STOPS and signal.getsignal(own) != signal.SIG_IGN:
-            signal.signal(own, lambda *_: setattr(server, "should_exit", True))
+    for number in signal.Signals:
+        if number.name in _STOP_SIGNALS and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
     gc.collect()
     gc.freeze()  # or each full collection would hold up the requests to search the libraries
+    gc.set_threshold(_GC_THRESHOLD)
     on_start()
     server.run([listener])
+
+
+class BackgroundTasks:
+    """Expires old decisions, records the history, relearns after corrections, and saves."""
+
+    def __init__(self, service: Service, pool: Pool | None) -> None:
+        self._service = service
+        self._pool = pool
+        self._relearning: asyncio.Task[None] | None = None
+
+    @asynccontextmanager
+    async def lifespan(self, _app: object) -> AsyncIterator[None]:
+        """Run the periodic tasks while the application does, and save everything when it stops."""
+        stop = asyncio.Event()
+        periodic = asyncio.create_task(self._run_periodically(stop))
+        try:
+            yield
+        finally:
+            stop.set()
+            await periodic
+            with _warn_on_failure("saving the model"):
+                if not self._service.manager.is_relearning:  # which is left to the next start
+                    await self._service.manager.save()
+                if self._pool:
+                    self._pool.write_log()
+
+    async def wait_for_relearning(self) -> None:
+        """Wait a while for the model to take up a change. It goes on if the wait ends first."""
+        if not self._service.manager.is_relearning:
+            return
+        if self._relearning is None or self._relearning.done():
+            self._relearning = asyncio.create_task(self._relearn())
+        await asyncio.wait([self._relearning], timeout=_RELEARN_WAIT_SECONDS)
+
+    async def _relearn(self) -> None:
+        with _warn_on_failure("relearning"):
+            await self._service.manager.relearn()
+
+    async def _run_periodically(self, stop: asyncio.Event) -> None:
+        service = self._service
+        recorded_at = -_HISTORY_SECONDS
+        while not stop.is_set():
+            with _warn_on_failure("expiring old questions"):
+                service.decisions.expire()
+                if time.monotonic() - recorded_at >= _HISTORY_SECONDS:
+                    recorded_at = time.monotonic()
+                    record_history(service.database, current_status(service, self._pool))
+            with _warn_on_failure("saving the model"):
+                await service.manager.update_checkpoint()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), _TICK_SECONDS)
+
+
+@contextmanager
+def _warn_on_failure(task: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error, MemoryError, ValueError) as error:
+        warn(f"{task} failed, and will be tried again; no label is lost: {error}")

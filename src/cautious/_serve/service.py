@@ -1,63 +1,88 @@
-"""Deciding, and taking labels. A label is checked, then committed, and only then learned."""
+"""Deciding, predicting, and taking labels. A label is validated, then committed, then learned."""
 
 import secrets
-from collections.abc import Callable, Sequence
-from typing import Any
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from .._active.label_log import Sampling
+from .._active.protocol import OnlineTextClassifier
 from .._io.table import clean_label, quoted
 from .._utils.labels import MAX_CLASSES, sort_key
+from ..kernels._structures import Floats
+from ..selective._results import BriefDecision
 from ..selective._rules import ShortlistRule
-from .bodies import Given
 from .database import Database
-from .decisions import Decided, Decisions, Limits, id_of
-from .guesses import guesses_of, shortlists_for
-from .keeper import Keeper
-from .lessons import Lesson, Lessons, Source, blank_lesson
-from .refusals import Refusal
-from .snapshots import Snapshots
-from .verdicts import Names
+from .decision_store import ClassIndex, DecisionStore, Retention
+from .label_store import LabelStore, StoredLabel
+from .model_manager import ModelManager, SnapshotStore
+from .schemas import DecisionResponse, HTTPError, LabelBody, LabelResult
 
-COVERAGE = 0.95  # of a shortlist
-_RULE_AGE = 25  # labels, after which the rule for shortlists is found again
+
+class Prediction(NamedTuple):
+    """What the model now makes of a row. Unlike a decision, it changes nothing."""
+
+    label: Any  # a class, or None before anything is learned. For a tagger, a list of tags
+    confidence: float
+
+
+class ReviewItem(NamedTuple):
+    """A row that awaits a person's label: an open question of the service, or of a pool."""
+
+    id: str
+    x: Any
+    sampling: Sampling
+    reason: str | None = None  # why its decision abstained
+    sought_class: str | None = None  # under rare-class sampling
 
 
 class Service:
-    """Its methods never await, so each is one step among the requests."""
+    """The model and the stores together. No method awaits, so each is atomic among requests.
+
+    Every `X` is a list of texts or records as they were sent. `position` is as for `ModelManager`.
+    """
 
     def __init__(
         self,
-        model: Any,
+        model: OnlineTextClassifier,
         position: int | None,
         database: Database,
-        snapshots: Snapshots,
-        limits: Limits,
+        snapshots: SnapshotStore,
+        retention: Retention,
     ) -> None:
-        self.database, self._snapshots, names = database, snapshots, Names(database)
-        self.decisions, self.lessons = Decisions(database, names, limits), Lessons(database)
-        self.keeper = Keeper(model, position, self.lessons, snapshots, names)
-        self.are_tags = model._capabilities.is_multilabel
-        self._rule: ShortlistRule | None = None
-        self._rule_age = 0
+        class_index = ClassIndex(database)
+        self.database = database
+        self.decisions = DecisionStore(database, class_index, retention)
+        self.labels = LabelStore(database)
+        self.manager = ModelManager(model, position, self.labels, snapshots, class_index)
+        self._snapshots = snapshots
 
     @property
-    def model(self) -> Any:
-        return self.keeper.live
+    def model(self) -> OnlineTextClassifier:
+        return self.manager.live
 
     @property
-    def rule(self) -> ShortlistRule:
-        if not self._rule or self._rule_age >= _RULE_AGE:
-            self._rule, self._rule_age = self.model._controller()._shortlist_rule(COVERAGE), 0
-        return self._rule
+    def is_multilabel(self) -> bool:
+        return self.model._capabilities.is_multilabel
 
-    def decide(self, X: Sequence[Any]) -> list[dict[str, Any]]:
-        keeper, rule = self.keeper, self.rule
-        decisions = keeper.live._decide_each([*map(keeper.form.shaped, X)])
-        keeper.note_decisions(len(X))
-        numbers = self.decisions.add(X, decisions)
-        shortlists = shortlists_for(decisions, rule)
+    # Decisions and predictions.
+
+    def decide(self, X: Sequence[Any]) -> list[DecisionResponse]:
+        """Decide on each row in turn, and store the decisions."""
+        rule = None if self.is_multilabel else self.manager.shortlist_rule()
+        decisions = self.model._decide_each(self.manager.as_inputs(X))
+        self.manager.note_decisions(len(X))
+        ids = self.decisions.add(X, decisions)
+        if rule is None:
+            shortlists = [_decided_tag_shortlist(decision) for decision in decisions]
+        else:
+            shortlists = _decided_shortlists(decisions, rule)
         return [
             {
-                "id": id_of(number),
+                "id": id,
                 "label": decision.label,
                 "confidence": 1 - decision.uncertainty,
                 "abstain": decision.reason is not None,
@@ -65,100 +90,228 @@ class Service:
                 "ask": decision.ask,
                 "shortlist": shortlist,
             }
-            for number, decision, shortlist in zip(numbers, decisions, shortlists, strict=True)
+            for id, decision, shortlist in zip(ids, decisions, shortlists, strict=True)
         ]
 
-    def prepare(
-        self, labels: Sequence[Given], elsewhere: Callable[[str], Lesson | None]
-    ) -> list[Lesson]:
-        """A lesson for each label. `elsewhere` has the blank ones of a pool."""
-        spelt = {str(label): label for label in self.model._class_sizes()}
-        spelt |= {str(own).lower(): own for own in spelt.values() if type(own) is bool}
+    def predict(self, X: Sequence[Any]) -> list[Prediction]:
+        classes = list(self.model._class_sizes())
+        if not X or not classes:
+            return [Prediction([] if self.is_multilabel else None, 0.0) for _ in X]
+        inputs = self.manager.as_inputs(X)
+        if self.is_multilabel:
+            tagged = self.model._predictions(inputs)
+            return list(map(Prediction, tagged.labels, tagged.confidence.tolist()))
+        probabilities = self.model.predict_proba(inputs)
+        labels = [classes[column] for column in probabilities.argmax(axis=1).tolist()]
+        return list(map(Prediction, labels, probabilities.max(axis=1).tolist()))
 
-        def named(label: Any) -> Any:
-            """The class 3 and the label "3" are one."""
-            if str(label) not in spelt and type(label) is str:
-                label = clean_label(label)
-            return spelt.setdefault(str(label), label)
+    def shortlists(self, X: Sequence[Any]) -> list[list[Any]]:
+        """Return the kind of shortlist that `decide` gives, without deciding."""
+        classes = list(self.model._class_sizes())
+        if not X or not classes:
+            return [[] for _ in X]
+        inputs = self.manager.as_inputs(X)
+        if not self.is_multilabel:
+            return self.manager.shortlist_rule().apply(self.model.predict_proba(inputs), classes)
 
-        lessons, latest = [], dict[str, Lesson]()
-        for given in labels:
-            id = given.id or f"v{secrets.token_hex(8)}"
-            lesson = latest.get(id) or self.lessons.get(id) or elsewhere(id)
-            lesson = lesson or self._blank(id, given)
-            if given.x is not None and given.x != lesson.x:
-                raise Refusal(f"the id {quoted(id)} belongs to another text", 409)
-            if self.are_tags:
-                label = sorted({*map(named, given.label)}, key=sort_key)
+        # The thresholds are those of the live traffic, since rows under review are not typical.
+        thresholds = self.model._controller().thresholds_
+        assessment = self.model._predictions(inputs).assessment(thresholds)
+        assert assessment.doubtful is not None
+        shortlists = []
+        for row, tags in enumerate(assessment.labels):
+            uncertain_tags = [classes[k] for k in np.flatnonzero(assessment.doubtful[row])]
+            probabilities = assessment.probabilities[row]
+            shortlists.append(_by_probability([*tags, *uncertain_tags], classes, probabilities))
+        return shortlists
+
+    def open_question(self, id: str, sampling: Sampling = "picked") -> ReviewItem | None:
+        """Return the question with this id, unless it has been answered or has expired."""
+        decided = self.decisions.get(id) if self.decisions.is_open(id) else None
+        if decided is None or decided.decision is None:
+            return None
+        return ReviewItem(id, decided.x, sampling, decided.decision.reason)
+
+    # Labels.
+
+    def resolve_labels(
+        self, bodies: Sequence[LabelBody], find_in_pool: Callable[[str], StoredLabel | None]
+    ) -> list[StoredLabel]:
+        """Return what to store for each label of a request, or raise. Nothing is changed.
+
+        `find_in_pool` returns a blank label for the id of a pool's row.
+        """
+        known_classes = self.model._class_sizes()
+        spellings = _ClassSpellings(known_classes)
+        resolved = []
+        latest: dict[str, StoredLabel] = {}
+        for body in bodies:
+            id = str(body.id or f"v{secrets.token_hex(8)}")
+            x = body.x
+            stored = (
+                latest.get(id)
+                or self.labels.get(id)
+                or find_in_pool(id)
+                or self._blank_label(id, body)
+            )
+            if x is not None and x != stored.x:
+                raise HTTPError(f"the id {quoted(id)} belongs to another text", 409)
+            if isinstance(body.label, list):
+                label = sorted({spellings.resolve(tag) for tag in body.label}, key=sort_key)
             else:
-                label = named(given.label)
-            lessons.append(lesson._replace(label=label))
-            latest[id] = lessons[-1]
-        if len(classes := {*spelt.values()}) > max(MAX_CLASSES, len(self.model._class_sizes())):
-            raise Refusal(f"that makes over {MAX_CLASSES:,} classes; are the labels ids?")
+                label = spellings.resolve(body.label)
+            latest[id] = stored._replace(label=label)
+            resolved.append(latest[id])
+
+        classes = spellings.classes
+        if len(classes) > max(MAX_CLASSES, len(known_classes)):
+            raise HTTPError(f"that makes over {MAX_CLASSES:,} classes; are the labels ids?")
         try:
             self.model._check_room(classes)
         except ValueError as error:
-            raise Refusal(str(error)) from None
-        return lessons
+            raise HTTPError(str(error)) from None
+        return resolved
 
-    def _blank(self, id: str, given: Given) -> Lesson:
-        source: Source = "volunteered"
-        if decided := self.decisions.get(id):
-            source = "asked" if decided.verdict and not given.is_volunteered else "reported"
-        elif given.x is None:
-            problem = f"the id {quoted(id)} is unknown, or has expired"
-            raise Refusal(f"{problem}; give the text with the label", 404)
-        _, x, verdict = decided or Decided(id, given.x, None)
-        return blank_lesson(id, x, source)._replace(verdict=verdict if source == "asked" else None)
+    def _blank_label(self, id: str, body: LabelBody) -> StoredLabel:
+        decided = self.decisions.get(id)
+        if decided is None:
+            if body.x is None:
+                problem = f"the id {quoted(id)} is unknown, or has expired"
+                raise HTTPError(f"{problem}; give the text with the label", 404)
+            return StoredLabel.blank(id, body.x, "volunteered")
+        if decided.decision is None or body.volunteered:
+            return StoredLabel.blank(id, decided.x, "reported")
+        return StoredLabel.blank(id, decided.x, "asked")._replace(decision=decided.decision)
 
-    def record(self, lessons: Sequence[Lesson]) -> list[str]:
-        """All of them or none. Returns whether each was "learned", "corrected" or "unchanged"."""
-        stored = {own.id: self.lessons.get(own.id) for own in lessons if own.position}
-        labels = {id: own.label for id, own in stored.items() if own}
-        results, latest = [], {lesson.id: lesson for lesson in lessons}
-        for lesson in lessons:
-            result = "corrected" if lesson.id in labels else "learned"
-            results.append("unchanged" if labels.get(lesson.id) == lesson.label else result)
-            labels[lesson.id] = lesson.label
-        changed = [
-            latest[id]._replace(in_base=False)
-            for id, own in stored.items()
-            if own and own.label != labels[id]
+    def store_labels(self, labels: Sequence[StoredLabel]) -> list[LabelResult]:
+        """Commit all of `resolve_labels`'s labels or none, and return what became of each.
+
+        New labels are learned at once. After a correction, the manager must relearn.
+        """
+        previous = {}
+        for stored in labels:
+            if stored.position and (old := self.labels.get(stored.id)):
+                previous[stored.id] = old.label
+        results = _label_results(labels, previous)
+
+        final = {stored.id: stored for stored in labels}.values()
+        corrected = [
+            stored._replace(in_base=False)
+            for stored in final
+            if stored.id in previous and stored.label != previous[stored.id]
         ]
-        new = self._with_guesses([own for own in latest.values() if not own.position])
-        if not new and not changed:
+        new = self._with_predictions([stored for stored in final if not stored.position])
+        if not new and not corrected:
             return results
-        wrong = min((own.position or 0 for own in changed), default=0)
-        with self.database.durably():
-            self.lessons.put(changed + new)
-            self.decisions.set_doubts(dict.fromkeys(own.id for own in new))
-            if changed:
-                self._snapshots.outdate(wrong)
-        self._rule_age += len(new) + len(changed)
-        if changed:
-            self.keeper.note_change(wrong)
+
+        first_corrected = min((stored.position for stored in corrected), default=0)
+        with self.database.durable_transaction():
+            self.labels.put(corrected + new)
+            self.decisions.set_priorities({stored.id: None for stored in new})
+            if corrected:
+                self._snapshots.invalidate_from(first_corrected)
+        if corrected:
+            self.manager.note_change(first_corrected)
         if new:
-            self.keeper.n_decided = 0
-            self.keeper.catch_up()
+            self.manager.n_decided = 0
+            self.manager.learn_new_labels()
         return results
 
-    def _with_guesses(self, lessons: list[Lesson]) -> list[Lesson]:
-        guesses = guesses_of(
-            self.model, [self.keeper.form.shaped(own.x) for own in lessons], self.rule
-        )
-        return [
-            own._replace(guess=guess.label, n_decided=0 if i else self.keeper.n_decided)
-            for i, (own, guess) in enumerate(zip(lessons, guesses, strict=True))
+    def _with_predictions(self, labels: list[StoredLabel]) -> list[StoredLabel]:
+        """Add the model's predictions to new labels, and the count of decisions to the first."""
+        predictions = self.predict([stored.x for stored in labels])
+        labels = [
+            stored._replace(prediction=prediction.label)
+            for stored, prediction in zip(labels, predictions, strict=True)
         ]
+        if labels:
+            labels[0] = labels[0]._replace(n_decided=self.manager.n_decided)
+        return labels
 
-    def undo(self, id: str) -> None:
-        """Take a label back. Its question is open again, unless that has expired."""
-        if not (lesson := self.lessons.get(id)) or not lesson.position:
-            raise Refusal(f"no label has the id {quoted(id)}", 404)
-        with self.database.durably():
-            n_decided = self.lessons.remove(lesson)
-            self.decisions.set_doubts({id: 1.0})
-            self._snapshots.outdate(lesson.position)
-        self.keeper.n_decided += n_decided
-        self.keeper.note_change(lesson.position)
+    def withdraw_label(self, id: str) -> None:
+        """Remove a label, and reopen its question unless that has expired.
+
+        The manager must then relearn.
+        """
+        stored = self.labels.get(id)
+        if stored is None:
+            raise HTTPError(f"no label has the id {quoted(id)}", 404)
+        with self.database.durable_transaction():
+            n_decided = self.labels.remove(stored)
+            self.decisions.set_priorities({id: 1.0})
+            self._snapshots.invalidate_from(stored.position)
+        self.manager.n_decided += n_decided
+        self.manager.note_change(stored.position)
+
+
+class _ClassSpellings:
+    """Maps labels to classes by how they are written, so that the label "3" is the class 3."""
+
+    def __init__(self, classes: Iterable[Any]) -> None:
+        self._class_of = {str(label): label for label in classes}
+        booleans = [label for label in self._class_of.values() if type(label) is bool]
+        self._class_of |= {str(label).lower(): label for label in booleans}
+
+    @property
+    def classes(self) -> set[Any]:
+        return set(self._class_of.values())
+
+    def resolve(self, label: Any) -> Any:
+        """Return a label's class, which is added if it is new."""
+        if type(label) is str and label not in self._class_of:
+            label = clean_label(label)
+        return self._class_of.setdefault(str(label), label)
+
+
+def _label_results(labels: Sequence[StoredLabel], previous: dict[str, Any]) -> list[LabelResult]:
+    """Return what each label does in turn, given the label that each stored id had before."""
+    current = dict(previous)
+    results: list[LabelResult] = []
+    for stored in labels:
+        if stored.id not in current:
+            results.append("learned")
+        elif current[stored.id] == stored.label:
+            results.append("unchanged")
+        else:
+            results.append("corrected")
+        current[stored.id] = stored.label
+    return results
+
+
+def _decided_shortlists(decisions: Sequence[BriefDecision], rule: ShortlistRule) -> list[list[Any]]:
+    """Return each decision's conformal prediction set, the likeliest class first."""
+    shortlists: list[list[Any]] = []
+    uncertain = []  # the positions of the decisions whose classes have to be ranked
+    for position, decision in enumerate(decisions):
+        if decision.label is None:
+            shortlists.append([])
+            continue
+        shortlists.append([decision.label])
+        if not rule.lists_one(1 - decision.uncertainty):
+            uncertain.append(position)
+    # A decision may leave out a class whose probability is 0, so their classes can differ.
+    for classes, group in groupby(uncertain, key=lambda position: decisions[position].classes):
+        positions = list(group)
+        probabilities = _as_matrix([decisions[position].scores for position in positions])
+        for position, shortlist in zip(positions, rule.apply(probabilities, classes), strict=True):
+            shortlists[position] = shortlist
+    return shortlists
+
+
+def _as_matrix(rows: Sequence[Sequence[float]]) -> Floats:
+    """Return `np.array(rows)` in a third of the time, by telling it the type of each number."""
+    pack = struct.Struct(f"{len(rows[0])}d").pack
+    return np.frombuffer(b"".join([pack(*row) for row in rows])).reshape(len(rows), -1)
+
+
+def _decided_tag_shortlist(decision: BriefDecision) -> list[Any]:
+    """Return the tags that a tagger gives or is uncertain of, the likeliest first."""
+    return _by_probability(decision.label + decision.doubtful, decision.classes, decision.scores)
+
+
+def _by_probability(
+    tags: Iterable[Any], classes: Sequence[Any], probabilities: Iterable[float]
+) -> list[Any]:
+    """Return the distinct tags, the likeliest first."""
+    probability_of = dict(zip(classes, probabilities, strict=True))
+    return sorted(dict.fromkeys(tags), key=lambda tag: -probability_of.get(tag, 0))

@@ -1,18 +1,18 @@
-"""`cautious label`: a person answers only what the model asks."""
+"""`cautious label`: active learning at the terminal. A person labels only what the model asks."""
 
 import io
 import shutil
 import sys
 import textwrap
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from .._active.log import Question, log_of
-from .._active.loop import Loop, Progress, target_of
-from .._active.pile import write_pile
-from .._active.session import Session, model_at
+from .._active.label_log import Question, log_path
+from .._active.loop import LabellingLoop, Progress, error_target, write_labelled_pool
+from .._active.session import LabellingSession, load_or_create_classifier
 from .._io.documents import Document, Documents
 from .._io.outputs import Results, check_library, check_outputs, writing_table
 from .._io.table import clean_label
@@ -23,126 +23,179 @@ from ._reading import documents_for, records_for, sample_of
 from ._summary import describe_columns, describe_rows
 from ._terminal import progress, read_key, read_line, say, terminal_mode
 
-_MOST_LINES = 20
-_NEW_LABEL = "Type the label, then Enter (Enter twice goes back):"
-_FINISHED = "No text is left that is worth asking about."
+# A text is wrapped to the terminal within these bounds, so that it fits on a screen with the keys.
+_MAX_LINES = 20
+_MIN_LINES_PER_COLUMN = 3
+_MIN_WIDTH = 20
+_MAX_WIDTH = 100
+
+_CHOICE_KEYS = "123456789"
+_COMMAND_KEYS = "nsuq"
+
+
+class _Action(NamedTuple):
+    """Something that can be undone."""
+
+    question: Question
+    was_labelled: bool  # or else skipped
 
 
 def run(options: Namespace) -> None:
-    if options.documents == "-":
-        raise ValueError("label reads its answers from standard input, so name a file of texts")
-    written = {"--model": options.model, "its log": log_of(options.model), "-o": options.output}
-    check_outputs([options.documents], written)
-    check_library(options.output)
-    if sys.stdin is None:
-        raise ValueError("label reads its answers from standard input, which is closed")
-    set_memory(model := model_at(options.model, options.seed, options.encoder), options)
+    _check_files(options)
+    model = load_or_create_classifier(options.model, options.seed, options.encoder)
+    set_memory(model, options)
     set_encoder(model, options)
     with progress("reading"):
-        rows = list(reader := documents_for(model, options, needs_labels=False))
+        reader = documents_for(model, options, needs_labels=False)
+        rows = list(reader)
         records = records_for(model, reader, sample_of(rows))
-        documents = [*map(records.reduced, rows)]
-        session = Session(options.model, model, reader.name, documents, records)
-        loop = Loop(session, session.documents, options.seed)
-    if uses := records.uses():
-        say(*describe_columns(uses))
+        documents = [records.reduced(row) for row in rows]
+        session = LabellingSession(options.model, model, reader.name, documents, records)
+        loop = LabellingLoop(session, session.documents, options.seed)
+    if column_uses := records.uses():
+        say(*describe_columns(column_uses))
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(errors="replace")
     with terminal_mode(by_key=True):
-        _converse(session, loop)
-    say(f"{len(session.answers):,} answers are in {log_of(options.model)}")
+        _ask_until_done(session, loop)
+    say(f"{len(session.logged_labels):,} answers are in {log_path(options.model)}")
     if options.output:
-        _write(options, session, reader, rows)
+        _write_output(options, session, reader, rows)
 
 
-def _converse(session: Session, loop: Loop) -> None:
-    history: list[tuple[Question, bool]] = []  # and whether each was answered, not skipped
+def _check_files(options: Namespace) -> None:
+    if options.documents == "-":
+        raise ValueError("label reads its answers from standard input, so name a file of texts")
+    outputs = {"--model": options.model, "its log": log_path(options.model), "-o": options.output}
+    check_outputs([options.documents], outputs)
+    check_library(options.output)
+    if sys.stdin is None:
+        raise ValueError("label reads its answers from standard input, which is closed")
+
+
+def _ask_until_done(session: LabellingSession, loop: LabellingLoop) -> None:
+    history: list[_Action] = []
     while True:
         with progress("choosing"):
             question = loop.ask()
         choices = {}
+        valid_keys = {"q", "u"} if history else {"q"}
         if question:
-            choices = _show(session, question.document, loop.progress())
+            choices = _show_question(session, question.document, loop.progress())
+            valid_keys |= {"s", "n", *choices}
         else:
-            say("", _FINISHED, *_outlook(session, loop.progress()))
+            _show_end(session, loop.progress())
             if not history:
                 return
             say("[u] undo  [q] quit")
-        keys = {"q", *"u" * bool(history), *("sn" if question else ""), *choices}
-        while (key := read_key()) not in keys:
-            if key.isalpha() and key not in "sun":  # the start of a label, not a run of keys
-                read_line("To type a label, press n first. Press Enter to go on.", tries=1)
+
+        key = _wait_for_key(valid_keys)
         if key == "u":
-            last, was_answered = history.pop()
-            if was_answered:
+            last = history.pop()
+            if last.was_labelled:
                 session.undo()
-            for each in filter(None, (question, last)):
-                loop.put_back(each)
+            if question:
+                loop.put_back(question)
+            loop.put_back(last.question)
             say("Undone.")
         elif key == "q" or question is None:
             return
         elif key == "s":
             say("Skipped.")
-            history.append((question, False))
-        elif label := choices.get(key) or _typed_label():
+            history.append(_Action(question, was_labelled=False))
+        elif label := choices.get(key) or _read_label():
             session.answer(question, label)
             say(f"Saved as {label}.")
-            history.append((question, True))
+            history.append(_Action(question, was_labelled=True))
         else:
             loop.put_back(question)
 
 
-def _checks(done: Progress) -> str:
-    return f"right on {done.n_checked - done.n_wrong:,} of its last {done.n_checked:,} checks"
+def _wait_for_key(valid_keys: Collection[str]) -> str:
+    while (key := read_key()) not in valid_keys:
+        if key.isalpha() and key not in _COMMAND_KEYS:
+            # This is the start of a label, whose other letters must not be taken for commands.
+            read_line("To type a label, press n first. Press Enter to go on.", tries=1)
+    return key
 
 
-def _outlook(session: Session, done: Progress) -> list[str]:
-    if not done.n_open:
-        return []
-    most = f"{100 * target_of(session.model):g}%"
-    rest = f"Of its guesses for the other {done.n_open:,}, at most about {most} should be wrong."
-    return [rest, *[f"It was {_checks(done)}."] * bool(done.n_checked)]
-
-
-def _typed_label() -> str:
+def _read_label() -> str:
+    """Return the label that the person types, or an empty string to go back."""
     # The first line may be only the Enter that followed the key.
-    label = clean_label(read_line(_NEW_LABEL, tries=2))
-    if printable(label) == label and "\ufffd" not in label:
+    line = read_line("Type the label, then Enter (Enter twice goes back):", tries=2)
+    label = clean_label(line)
+    if printable(label) == label and "\N{REPLACEMENT CHARACTER}" not in label:
         return label
     say("That holds a key that is not text, so it is not saved.")
     return ""
 
 
-def _show(session: Session, document: Document, done: Progress) -> dict[str, str]:
-    """Print a question. Returns the label of each digit key."""
-    width = max(min(shutil.get_terminal_size().columns - 1, 100), 20)
-    # A record has a line for each column, and a long one must leave room for the others.
-    parts = document.text.split("\n")[:_MOST_LINES] if document.cells else [document.text]
-    lines, most = [], max(_MOST_LINES + 1 - len(parts), 3)
-    for part in parts:
-        text = printable(" ".join(part[: 2 * _MOST_LINES * width].split()))
-        lines += textwrap.wrap(text, width, max_lines=most, placeholder=" ...")
-    choices, offers = {}, []
+def _show_question(session: LabellingSession, document: Document, done: Progress) -> dict[str, str]:
+    """Print a question, and return the label of each digit key."""
+    choices = {}
+    choice_lines = []
     if classes := session.classes:
-        probabilities = session.model.predict_proba([session.read(document)])[0]
-        for key, best in zip("123456789", np.argsort(-probabilities, kind="stable"), strict=False):
-            choices[key] = str(classes[best])
-            share = f" ({probabilities[best]:.0%})" if len(classes) > 1 else ""
-            offers.append(f"  [{key}] {printable(classes[best], 60)}{share}")
-    counts = f"{session.n_learned:,} labelled, {done.n_doubtful:,} in doubt"
-    counts += f", {_checks(done)}" * bool(done.n_checked)
-    title = f"--- {printable(document.id, 40)} ({counts})"
-    say("", title, *lines, "", *offers, "[n] new or other label  [s] skip  [u] undo  [q] quit")
+        [probabilities] = session.model.predict_proba([session.read(document)])
+        ranking = np.argsort(-probabilities, kind="stable")
+        for key, column in zip(_CHOICE_KEYS, ranking, strict=False):
+            choices[key] = str(classes[column])
+            share = f" ({probabilities[column]:.0%})" if len(classes) > 1 else ""
+            choice_lines.append(f"  [{key}] {printable(classes[column], 60)}{share}")
+    counts = f"{session.n_learned:,} labelled, {done.n_uncertain:,} uncertain"
+    if done.n_calibration:
+        counts += f", {_describe_accuracy(done)}"
+    say(
+        "",
+        f"--- {printable(document.id, 40)} ({counts})",
+        *_wrap(document),
+        "",
+        *choice_lines,
+        "[n] new or other label  [s] skip  [u] undo  [q] quit",
+    )
     return choices
 
 
-def _write(
-    options: Namespace, session: Session, reader: Documents, rows: Sequence[Document]
+def _wrap(document: Document) -> list[str]:
+    """Return the lines that show a text or record."""
+    width = max(min(shutil.get_terminal_size().columns - 1, _MAX_WIDTH), _MIN_WIDTH)
+    # A record has a line for each column, and a long one must leave room for the others.
+    parts = document.text.split("\n")[:_MAX_LINES] if document.cells else [document.text]
+    max_lines = max(_MAX_LINES + 1 - len(parts), _MIN_LINES_PER_COLUMN)
+    lines = []
+    for part in parts:
+        beginning = part[: 2 * _MAX_LINES * width]  # ample, even if half of it is white space
+        text = printable(" ".join(beginning.split()))
+        lines += textwrap.wrap(text, width, max_lines=max_lines, placeholder=" ...")
+    return lines
+
+
+def _show_end(session: LabellingSession, done: Progress) -> None:
+    lines = ["", "No text is left that is worth asking about."]
+    if done.n_open:
+        target = f"{100 * error_target(session.model):g}%"
+        lines.append(
+            f"Of its predictions for the other {done.n_open:,}, at most about {target} should be "
+            "wrong."
+        )
+        if done.n_calibration:
+            lines.append(f"It was {_describe_accuracy(done)}.")
+    say(*lines)
+
+
+def _describe_accuracy(done: Progress) -> str:
+    n_right = done.n_calibration - done.n_wrong
+    return f"right on {n_right:,} of its last {done.n_calibration:,} random samples"
+
+
+def _write_output(
+    options: Namespace, session: LabellingSession, reader: Documents, rows: Sequence[Document]
 ) -> None:
-    """`rows` are the session's documents as the file has them."""
+    """Write every row with its label or a prediction. `rows` are as the file has them."""
     with writing_table(options.output) as (writer, file):
         results = Results(writer, file)
         if options.keep:
             results.keep(reader.names, [reader.id, *reader.labels])
-        write_pile(results, session, rows, session.documents, session.answers)
+        write_labelled_pool(
+            results, session.model, session.read, rows, session.documents, session.logged_labels
+        )
     say(describe_rows(results))

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .._active.log import log_of, read_log
-from .._active.renames import save_changed
+from .._active.label_log import log_path, read_log
+from .._active.renames import save_with_changes
 from .._io.labels import Classes
 from .._io.outputs import check_outputs, show
 from .._io.table import clean_label, listed, quoted
@@ -22,11 +22,15 @@ from ._summary import describe_columns
 from ._targets import describe_targets
 from ._terminal import say
 
+#: An integer as Python writes it, with few enough digits for 64 bits.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_MAX_LISTED_CLASSES = 12  # in a message
+
 
 def run(options: Namespace) -> None:
     model = load_as(options.model, ["texts", "counts", "nodes"], "a classifier")
     if options.rename or options.drop:
-        _change(options, model)
+        _change_classes(options, model)
     else:
         show(*map(printable, _describe(options.model, model)))
 
@@ -40,62 +44,99 @@ def _describe(path: str, model: Any) -> list[str]:
     if not model.__sklearn_is_fitted__():
         lines.append("It has learned nothing yet")
     elif model._capabilities.takes == "nodes":
-        lines += [f"Fitted on {len(model.known_):,} labelled nodes"]
-        if (rest := rest_of(model)) is not None:
-            lines.append(f"Most unlabelled nodes were taken to be {quoted(rest)}")
-        lines += describe_columns(columns := saved_columns(model._graph_schema()))
-        if weights := getattr(model, "link_weights_", None):
-            keys = [name for name in weights if columns.get(str(name)) == "key"]
-            lines += describe_weights(weights, dict.fromkeys(keys))
+        lines += _describe_graph_model(model)
     else:
-        lines += [f"Learned from {model.n_learned_:,} labelled rows"]
-        lines += describe_columns(model.columns_) if hasattr(model, "columns_") else []
-    lines += [*describe_encoder(model), *describe_targets(model)]
-    if Path(log_of(path)).exists():
-        lines.append(f"Answers: {len(read_log(path)):,}, in {log_of(path)}")
+        lines.append(f"Learned from {model.n_learned_:,} labelled rows")
+        if hasattr(model, "columns_"):
+            lines += describe_columns(model.columns_)
+    lines += describe_encoder(model)
+    lines += describe_targets(model)
+    if Path(log_path(path)).exists():
+        lines.append(f"Answers: {len(read_log(path)):,}, in {log_path(path)}")
     classes = _classes(model)
-    return [*lines, f"Classes: {len(classes):,}", *(f"  {label}" for label in classes)]
+    lines.append(f"Classes: {len(classes):,}")
+    lines += [f"  {label}" for label in classes]
+    return lines
 
 
-def _change(options: Namespace, model: Any) -> None:
-    """Every old name is one that the model has as saved, so two names can be swapped."""
-    path, classes = options.model, _classes(model)
+def _describe_graph_model(model: Any) -> list[str]:
+    lines = [f"Fitted on {len(model.known_):,} labelled nodes"]
+    background_class = rest_of(model)
+    if background_class is not None:
+        lines.append(f"Most unlabelled nodes were taken to be {quoted(background_class)}")
+    columns = saved_columns(model._graph_schema())
+    lines += describe_columns(columns)
+    if link_weights := getattr(model, "link_weights_", None):
+        keys = [name for name in link_weights if columns.get(str(name)) == "key"]
+        lines += describe_weights(link_weights, dict.fromkeys(keys))
+    return lines
+
+
+def _change_classes(options: Namespace, model: Any) -> None:
+    """Drop and rename classes. Every old name is as the model was saved, so two can be swapped."""
+    path = options.model
     if not hasattr(model, "rename"):
         raise ValueError(
             f"{path} holds {type(model).__name__}, whose classes cannot be renamed or dropped; "
             "change the labels in its file, and fit it again"
         )
     check_outputs([], {"the model": path})
-    spelling = Classes(path, classes)
 
-    def known(name: str) -> Any:
-        if (label := spelling.get(clean_label(name))) not in classes:
-            raise ValueError(f"{path} has no class {quoted(name)}; it has {listed(classes, 12)}")
-        return label
+    names = _ClassNames(path, _classes(model))
+    dropped = list(dict.fromkeys(names.existing(name) for name in options.drop))
+    renamed: dict[Any, Any] = {}
+    for argument in options.rename:
+        old, new = names.parse_rename(argument)
+        if old in dropped or renamed.get(old, new) != new:
+            raise ValueError(f"the class {quoted(old)} is changed in two ways; name it once")
+        renamed.setdefault(old, new)
 
-    dropped, renamed = [*dict.fromkeys(map(known, options.drop))], dict[Any, Any]()
-    for pair in options.rename:
-        # A name may hold "=" too.
-        splits = [(pair[: sign.start()], pair[sign.end() :]) for sign in re.finditer("=", pair)]
-        fitting = (own for own in splits if spelling.get(clean_label(own[0])) in classes)
-        name, text = next(fitting, splits[0])
-        old, new = known(name), _like(spelling.get(clean_label(text)), classes)
-        if new == "":
-            raise ValueError(f"--rename {quoted(pair)} has no new name; --drop removes a class")
-        if old in dropped or renamed.setdefault(old, new) != new:
-            raise ValueError(f"the class {quoted(old)} is given two fates; name it once")
     if dropped:
         model.drop(*dropped)
     if renamed:
         model.rename(renamed)
-    changes = {str(old): None for old in dropped} | {str(a): str(b) for a, b in renamed.items()}
+    changes: dict[str, str | None] = {str(old): None for old in dropped}
+    changes |= {str(old): str(new) for old, new in renamed.items()}
     with unbroken:
-        save_changed(path, model, changes)
-    follows = f"; {log_of(path)} follows it" * Path(log_of(path)).exists()
-    say(f"{path} now has the classes {listed(_classes(model), 12) or 'none'}{follows}")
+        save_with_changes(path, model, changes)
+
+    classes = listed(_classes(model), _MAX_LISTED_CLASSES) or "none"
+    message = f"{path} now has the classes {classes}"
+    if Path(log_path(path)).exists():
+        message += f"; {log_path(path)} follows it"
+    say(message)
 
 
-def _like(name: Any, classes: Sequence[Any]) -> Any:
-    """Among classes that are integers, a new one is an integer too."""
-    is_integer = isinstance(name, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name)
-    return int(name) if is_integer and all(type(own) is int for own in classes) else name
+class _ClassNames:
+    """Reads the names on the command line as classes of a model."""
+
+    def __init__(self, path: str, classes: Sequence[Any]) -> None:
+        self._path = path
+        self._classes = classes
+        self._spelling = Classes(path, classes)
+
+    def existing(self, name: str) -> Any:
+        label = self._label(name)
+        if label not in self._classes:
+            classes = listed(self._classes, _MAX_LISTED_CLASSES)
+            raise ValueError(f"{self._path} has no class {quoted(name)}; it has {classes}")
+        return label
+
+    def parse_rename(self, argument: str) -> tuple[Any, Any]:
+        """Return the two classes of OLD=NEW."""
+        # A name may hold "=" too, so split at the first one that follows the name of a class.
+        signs = [i for i, character in enumerate(argument) if character == "="]
+        after_class = [i for i in signs if self._label(argument[:i]) in self._classes]
+        split = (after_class or signs)[0]
+        old = self.existing(argument[:split])
+        new = self._label(argument[split + 1 :])
+        if new == "":
+            raise ValueError(f"--rename {quoted(argument)} has no new name; --drop removes a class")
+        # Among classes that are integers, a new one is an integer too.
+        are_integers = all(type(label) is int for label in self._classes)
+        if are_integers and isinstance(new, str) and _INTEGER.fullmatch(new):
+            new = int(new)
+        return old, new
+
+    def _label(self, name: str) -> Any:
+        return self._spelling.get(clean_label(name))

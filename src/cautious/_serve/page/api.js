@@ -2,7 +2,7 @@
 
 import { $, count, element } from "./dom.js";
 
-export class Failure extends Error {
+export class ServiceError extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;
@@ -14,20 +14,20 @@ export async function request(method, path, body, options = {}) {
   const headers = { "Content-Type": "application/json" };
   if (token) headers.Authorization = `Bearer ${token}`;
   const response = await fetch(path, { method, headers, body: JSON.stringify(body), ...options })
-    .catch(() => Promise.reject(new Failure("The service cannot be reached. Try again.", 0)));
+    .catch(() => Promise.reject(new ServiceError("The service cannot be reached. Try again.", 0)));
   if (response.status === 401) dispatchEvent(new Event("locked"));
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
   const problem = typeof detail === "string" ? detail : response.statusText;
-  throw new Failure(`The service says: ${problem}.`, response.status);
+  throw new ServiceError(`The service says: ${problem}.`, response.status);
 }
 
-export const call = async (...parts) => (await request(...parts)).json();
+export const requestJson = async (...parts) => (await request(...parts)).json();
 
-// Run a job, and show what went wrong with it. Resolves to whether all went well.
-export async function attempt(job) {
+// Run a task, and show what went wrong with it. Resolves to whether all went well.
+export async function attempt(task) {
   try {
-    await job();
+    await task();
     $("problem").hidden = true;
     return true;
   } catch (error) {
@@ -38,12 +38,12 @@ export async function attempt(job) {
 }
 
 // The page has classes as strings. Among classes that are integers, a new one is an integer too.
-export function typed(label, areIntegers) {
-  if (Array.isArray(label)) return label.map((own) => typed(own, areIntegers));
+export function typedLabel(label, areIntegers) {
+  if (Array.isArray(label)) return label.map((tag) => typedLabel(tag, areIntegers));
   return areIntegers && /^(0|-?[1-9]\d{0,14})$/.test(label) ? Number(label) : label;
 }
 
 export function showCounts({ n_learned, queue, pool }) {
-  const waiting = `${count(queue)} ${pool ? "in doubt" : "waiting"}`;
+  const waiting = `${count(queue)} ${pool ? "uncertain" : "waiting"}`;
   $("counts").replaceChildren(element("span", {}, `${count(n_learned)} learned`), " ", element("span", {}, waiting));
 }

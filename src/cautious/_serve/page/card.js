@@ -1,28 +1,32 @@
-// A question: its text, why it is asked, and the words that swayed the guess.
+// A question: its text, why it is asked, and the words that influenced the prediction.
 
 import { $, element, folded, name, names, visible } from "./dom.js";
 
 const REASONS = {
-  untrained: "The model had learned too little to guess",
+  untrained: "The model had learned too little to predict",
   no_evidence: "The model knew none of these words",
   unfamiliar: "Unlike what the model has learned",
 };
+const UNSURE_BELOW = 0.9; // the probability of the likeliest class
+const LONG_VALUE = 24; // characters, from which a field of unknown kind gets a line to itself
 const FAINT = 0.25; // of the strongest word's evidence: less is not shown
 const WORDS = /([\p{L}\p{N}\p{M}]+(?:['’][\p{L}]+)?)/u;
 
 function whyAsked({ asked, sought, reason, choices, why }) {
   if (!why) return [choices.length ? "The model needs a second class" : "The model has no labels yet"];
-  if (asked === "drawn") return ["A random check of the model"];
+  if (asked === "drawn") return ["A random sample, to measure the model's error"];
   if (asked === "sought") return ["Looking for more of ", name(sought)];
   if (reason === "unfamiliar" || (reason in REASONS && !why.words.length)) return [REASONS[reason]];
-  return [choices[0][1] < 0.9 ? "The model is unsure" : "The model wants this one confirmed"];
+  return [choices[0][1] < UNSURE_BELOW ? "The model is unsure" : "The model wants this one confirmed"];
 }
 
 // A record's words are like "subject: refund", and its other values like "plan = pro".
 function marked(text, evidence, prefix = "") {
   return visible(text).split(WORDS).map((part, i) => {
-    const of = (word) => evidence.get(folded(prefix + word));
-    const odds = i % 2 && (of(part) ?? of(part.split(/['’]/)[0]));
+    const isWord = i % 2 === 1; // split() puts what WORDS captures at the odd positions
+    if (!isWord) return part;
+    const evidenceFor = (word) => evidence.get(folded(prefix + word));
+    const odds = evidenceFor(part) ?? evidenceFor(part.split(/['’]/)[0]);
     return odds ? element("mark", { className: odds > 0 ? "for" : "against" }, part) : part;
   });
 }
@@ -31,14 +35,14 @@ function body({ x, columns }, evidence) {
   if (typeof x === "string") return element("p", { dir: "auto" }, ...marked(x, evidence));
   const fields = Object.entries(x).filter(([, value]) => value !== null && value !== "");
   return element("dl", {}, ...fields.map(([key, value]) => {
-    const isLong = Object.hasOwn(columns, key) ? columns[key] === "text" : String(value).length > 24;
+    const isLong = Object.hasOwn(columns, key) ? columns[key] === "text" : String(value).length > LONG_VALUE;
     return element("div", { className: isLong ? "long" : "" },
       element("dt", {}, visible(key)),
       element("dd", { dir: "auto" }, ...marked(value, evidence, `${key}: `)));
   }));
 }
 
-function side(words, className, ...title) {
+function wordList(words, className, ...title) {
   const bare = words.map(([word]) => word.replace(/^[^=]*: (?=\S+$)/, "")); // the text shows its place
   const chips = [...new Set(bare)].map((word) => element("mark", { className, dir: "auto" }, visible(word)));
   return chips.length > 0 && element("p", {}, element("span", { className: "quiet" }, ...title), ...chips);
@@ -50,14 +54,14 @@ export function showCard(question) {
   const words = (why?.words ?? []).filter(([, odds]) => Math.abs(odds) >= FAINT * strongest);
   $("why-asked").replaceChildren(...whyAsked(question));
   $("text").replaceChildren(body(question, new Map(words.map(([word, odds]) => [folded(word), odds]))));
-  if (question.is_cut) $("text").append(element("p", { className: "quiet" }, "The rest is not shown."));
+  if (question.is_truncated) $("text").append(element("p", { className: "quiet" }, "The rest is not shown."));
   $("text").scrollTop = 0;
   $("text").dataset.id = question.id;
   if (!why) return $("evidence").replaceChildren();
-  const rival = why.runner_up === null ? ["Against it"] : ["For ", name(why.runner_up)];
+  const against = why.runner_up === null ? ["Against it"] : ["For ", name(why.runner_up)];
   $("evidence").replaceChildren(...[
-    side(words.filter(([, odds]) => odds > 0), "for", "For ", name(why.label)),
-    side(words.filter(([, odds]) => odds < 0), "against", ...rival),
+    wordList(words.filter(([, odds]) => odds > 0), "for", "For ", name(why.label)),
+    wordList(words.filter(([, odds]) => odds < 0), "against", ...against),
     ...why.examples.slice(0, 2).map(([text, label]) => element("p", { className: "quiet" },
       element("span", {}, "Like ", element("bdi", {}, `“${visible(text)}”`), ", labelled ", name(names(label))))),
   ].filter(Boolean));

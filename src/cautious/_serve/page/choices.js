@@ -2,8 +2,16 @@
 
 import { $, element, folded, name, percent } from "./dom.js";
 
-const MOST_LISTED = 200;
+const MAX_LISTED = 200;
+const N_KEYS = 9; // the digits from 1 on
 const spaced = (text) => folded(text).replace(/[_\s-]+/g, " ").trim();
+
+// How well a class matches the search. The steps are wider than any probability.
+function closeness(label, text, query) {
+  if (label === text) return 6;
+  if (spaced(label) === query) return 4;
+  return spaced(label).startsWith(query) ? 2 : 0;
+}
 
 export class Choices {
   constructor(onChoose) {
@@ -18,8 +26,8 @@ export class Choices {
 
   // `tags` are those that are switched on, or null for a model of one label.
   reset(likeliest, classes, tags) {
-    this.shares = new Map(likeliest);
-    this.keyed = [...new Set([...this.shares.keys(), ...(tags ?? [])])];
+    this.probabilities = new Map(likeliest);
+    this.keyed = [...new Set([...this.probabilities.keys(), ...(tags ?? [])])];
     this.classes = classes;
     this.tags = tags && new Set(tags);
     this.clear();
@@ -39,21 +47,21 @@ export class Choices {
   }
 
   search() {
-    const text = $("search").value.trim(), query = spaced(text);
+    const text = $("search").value.trim();
+    const query = spaced(text);
     $("search").placeholder = this.wantsNew ? "Name the new class" : "Search, or name a new class";
     const listed = new Set([...this.keyed, ...(this.isSearching ? this.classes : [])]);
-    this.options = [...listed].slice(0, MOST_LISTED).map((label) => ({ label }));
+    this.options = [...listed].slice(0, MAX_LISTED).map((label) => ({ label }));
     this.active = -1;
     if (text) {
-      const rank = (label) => {
-        const own = spaced(label);
-        return 8 * (label === text) + 4 * (own === query) + 2 * own.startsWith(query) + (this.shares.get(label) ?? 0);
-      };
-      const holding = (start) => this.classes
+      // A closer match comes first, and among equal matches the likelier class.
+      const rank = (label) => closeness(label, text, query) + (this.probabilities.get(label) ?? 0);
+      const containing = (start) => this.classes
         .filter((label) => query.split(" ").every((part) => ` ${spaced(label)}`.includes(start + part)))
         .sort((a, b) => rank(b) - rank(a));
-      const byStart = holding(" "), matches = byStart.length ? byStart : holding("");
-      this.options = matches.slice(0, MOST_LISTED).map((label) => ({ label }));
+      const byStart = containing(" ");
+      const matches = byStart.length ? byStart : containing("");
+      this.options = matches.slice(0, MAX_LISTED).map((label) => ({ label }));
       if (!matches.includes(text)) {
         const isFirst = this.wantsNew && !matches.some((label) => spaced(label) === query);
         this.options[isFirst ? "unshift" : "push"]({ label: text, isNew: true });
@@ -84,10 +92,10 @@ export class Choices {
     // A double click would answer the next question too.
     const onClick = (i) => (event) => (event.detail < 2 || event.pointerType !== "mouse" || this.tags) && this.choose(i);
     const rows = this.options.map(({ label, isNew }, i) => {
-      const share = this.classes.length > 1 || this.tags ? this.shares.get(label) : undefined;
+      const share = this.classes.length > 1 || this.tags ? this.probabilities.get(label) : undefined;
       const row = element("button",
         { id: `choice-${i}`, className: "choice", role: "option", onclick: onClick(i) },
-        hasKeys && i < 9 && element("kbd", {}, i + 1),
+        hasKeys && i < N_KEYS && element("kbd", {}, i + 1),
         this.tags && element("span", { className: "tick" }),
         element("span", { className: "label" }, isNew && element("span", { className: "quiet" }, "New class "), name(label)),
         share !== undefined && element("span", { className: "share" }, share < 0.005 ? "" : percent(share)),

@@ -1,23 +1,25 @@
 // The overview: how the model is doing, what is worth a second look, and the export.
 
-import { attempt, call, request, showCounts, typed } from "./api.js";
+import { attempt, requestJson, request, showCounts, typedLabel } from "./api.js";
 import { drawChart } from "./chart.js";
 import { $, count, element, line, name, names, percent } from "./dom.js";
 
 const REFRESH = 5000; // milliseconds
 const NO_TAGS = "-";
-const COLUMNS = { label: "Class", n_labels: "Labels", n_checks: "Checks", precision: "Precision", recall: "Recall" };
+const COLUMNS = { label: "Class", n_labels: "Labels", n_samples: "Samples", precision: "Precision", recall: "Recall" };
 const quiet = (...parts) => element("span", { className: "quiet" }, ...parts);
-let figures = null, order = { key: "n_labels", sign: -1 };
+let figures = null;
+let order = { key: "n_labels", sign: -1 };
 
 function showCharts() {
   const { history, target, is_of_pool, status } = figures;
   const [, coverage, error, low, high] = history.at(-1);
-  const titles = is_of_pool ? ["Texts that the model is sure of", "Wrong guesses in random checks"] : ["Coverage", "Estimated error"];
+  const titles = is_of_pool ? ["Texts that the model is sure of", "Error on random samples"] : ["Coverage", "Estimated error"];
   [$("coverage-title").textContent, $("error-title").textContent] = titles;
-  const among = is_of_pool ? `of the ${count(status.pool.n_open)} unlabelled` : `of recent ${figures.are_tags ? "yes or no calls" : "guesses"} are trusted`;
+  const decisions = figures.is_multilabel ? "per-tag decisions" : "decisions";
+  const among = is_of_pool ? `of the ${count(status.pool.n_open)} unlabelled` : `of recent ${decisions} did not abstain`;
   const aim = target === null ? "no target is set" : `target ${percent(target, 1)}`;
-  const interval = error === null ? "no answer is checked yet" : `likely ${percent(low, 1)} to ${percent(high, 1)}`;
+  const interval = error === null ? "no answer has a label yet" : `likely ${percent(low, 1)} to ${percent(high, 1)}`;
   $("coverage-now").replaceChildren(element("b", {}, percent(coverage)), quiet(among));
   $("error-now").replaceChildren(
     element("b", { className: target !== null && low > target ? "bad" : "" }, percent(error, 1)), quiet(`${interval} · ${aim}`));
@@ -27,19 +29,22 @@ function showCharts() {
 
 function showClasses() {
   const { key, sign } = order;
-  const rows = [...figures.classes].sort((a, b) =>
-    (a[key] === null) - (b[key] === null) || sign * (key === "label" ? a.label.localeCompare(b.label) : a[key] - b[key]));
-  const heading = (own) => element("th",
-    { scope: "col", ariaSort: own === key ? (sign > 0 ? "ascending" : "descending") : null },
+  const compare = (a, b) => sign * (key === "label" ? a.label.localeCompare(b.label) : a[key] - b[key]);
+  const known = figures.classes.filter((entry) => entry[key] !== null);
+  const unknown = figures.classes.filter((entry) => entry[key] === null);
+  const rows = [...known.sort(compare), ...unknown];
+  const direction = sign > 0 ? "ascending" : "descending";
+  const heading = (column) => element("th",
+    { scope: "col", ariaSort: column === key ? direction : null },
     element("button", {
-      id: `by-${own}`,
+      id: `by-${column}`,
       onclick() {
-        order = { key: own, sign: own === key ? -sign : 1 };
+        order = { key: column, sign: column === key ? -sign : 1 };
         showClasses();
       },
-    }, COLUMNS[own]));
-  const row = (own) => element("tr", {}, element("th", { scope: "row" }, name(own.label)),
-    ...[count(own.n_labels), count(own.n_checks), percent(own.precision), percent(own.recall)].map((cell) => element("td", {}, cell)));
+    }, COLUMNS[column]));
+  const row = (entry) => element("tr", {}, element("th", { scope: "row" }, name(entry.label)),
+    ...[count(entry.n_labels), count(entry.n_samples), percent(entry.precision), percent(entry.recall)].map((cell) => element("td", {}, cell)));
   const focused = document.activeElement.id;
   $("classes").replaceChildren(element("table", {},
     element("thead", {}, element("tr", {}, ...Object.keys(COLUMNS).map(heading))), element("tbody", {}, ...rows.map(row))));
@@ -48,7 +53,7 @@ function showClasses() {
 
 async function refresh() {
   const before = JSON.stringify(figures?.classes);
-  figures = await call("GET", "review/overview");
+  figures = await requestJson("GET", "review/overview");
   showCounts(figures.status);
   showCharts();
   $("export-pool").hidden = !figures.status.pool;
@@ -57,14 +62,14 @@ async function refresh() {
   $("class-names").replaceChildren(...figures.classes.map(({ label }) => element("option", { value: label })));
 }
 
-async function give(ids, label) {
-  // They were chosen by their looks, so they are no fair check of the model.
-  await call("POST", "labels", ids.map((id) => ({ id, label: typed(label, figures.are_integers), volunteered: true })));
+async function postLabels(ids, label) {
+  // They were chosen by their content, so they are not calibration samples.
+  await requestJson("POST", "labels", ids.map((id) => ({ id, label: typedLabel(label, figures.are_integers), volunteered: true })));
   await refresh();
 }
 
 // Put what was done in an item's place, with a way back.
-function done(item, words, takeBack) {
+function replaceWithUndo(item, words, takeBack) {
   const undo = element("button", { onclick: () => attempt(async () => { await takeBack(); note.replaceWith(item); }) }, "Undo");
   const note = element("div", { className: "item row" }, quiet(...words), undo);
   item.replaceWith(note);
@@ -72,13 +77,13 @@ function done(item, words, takeBack) {
 }
 
 // A form that takes a class, or tags between bars.
-function labelling(value, action, onLabel) {
+function labelForm(value, action, onLabel) {
   const field = element("input", { value, required: true, placeholder: "Class", ariaLabel: "Class", autocapitalize: "none" });
   field.setAttribute("list", "class-names");
   const onsubmit = (event) => {
     event.preventDefault();
     const text = field.value.trim();
-    attempt(() => onLabel(figures.are_tags ? text.split("|").filter((tag) => tag !== NO_TAGS) : text));
+    attempt(() => onLabel(figures.is_multilabel ? text.split("|").filter((tag) => tag !== NO_TAGS) : text));
   };
   return element("form", { className: "row", onsubmit }, field, element("button", {}, action));
 }
@@ -88,35 +93,37 @@ function group({ size, words, texts }) {
   const item = element("details", { className: "item" },
     element("summary", {}, name(words.join(", ")), " ", quiet(`${count(size)} texts`)),
     ...texts.map(({ x }, i) => element("label", { className: "member" }, boxes[i], element("bdi", {}, line(x)))),
-    labelling("", "Label the ticked", async (label) => {
+    labelForm("", "Label the ticked", async (label) => {
       const ids = texts.filter((_, i) => boxes[i].checked).map(({ id }) => id);
-      await give(ids, label);
-      done(item, [`${count(ids.length)} labelled `, name(names(label))], async () => {
-        await Promise.all(ids.map((id) => call("DELETE", `labels/${id}`)));
+      await postLabels(ids, label);
+      replaceWithUndo(item, [`${count(ids.length)} labelled `, name(names(label))], async () => {
+        await Promise.all(ids.map((id) => requestJson("DELETE", `labels/${id}`)));
         await refresh();
       });
     }));
   return item;
 }
 
-function suspect({ id, x, label, guess }) {
+function suspect({ id, x, label, prediction }) {
+  const suggestion = figures.is_multilabel ? prediction.join("|") || NO_TAGS : prediction ?? "";
   const item = element("div", { className: "item" }, element("p", { dir: "auto" }, line(x)),
     quiet("Labelled ", name(names(label))),
-    labelling(figures.are_tags ? guess.join("|") || NO_TAGS : guess ?? "", "Change", async (other) => {
-      await give([id], other);
-      done(item, ["Changed to ", name(names(other))], () => give([id], label));
+    labelForm(suggestion, "Change", async (other) => {
+      await postLabels([id], other);
+      replaceWithUndo(item, ["Changed to ", name(names(other))], () => postLabels([id], label));
     }));
   return item;
 }
 
 async function fill(id, item, otherwise) {
   $(id).replaceChildren(quiet("Looking…"));
-  const found = await call("GET", `review/${id}`);
-  $(id).replaceChildren(...(found.length ? found.map(item) : [element("p", {}, otherwise)]));
+  const results = await requestJson("GET", `review/${id}`);
+  $(id).replaceChildren(...(results.length ? results.map(item) : [element("p", {}, otherwise)]));
 }
 
 for (const button of document.querySelectorAll("[data-export]")) {
-  const download = button.dataset.export, [rows, format] = download.split(".");
+  const download = button.dataset.export;
+  const [rows, format] = download.split(".");
   button.addEventListener("click", () => attempt(async () => {
     const href = URL.createObjectURL(await (await request("GET", `export?rows=${rows}&format=${format}`)).blob());
     element("a", { href, download }).click();

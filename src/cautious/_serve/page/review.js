@@ -1,39 +1,43 @@
 // The review: one question at a time, by keys or by touch.
 
-import { attempt, call, request, showCounts, typed } from "./api.js";
+import { attempt, requestJson, request, showCounts, typedLabel } from "./api.js";
 import { showCard } from "./card.js";
 import { Choices } from "./choices.js";
 import { $, count, line, name, names, percent } from "./dom.js";
 
 // Milliseconds between looks for a question, and between signs of life while one is held.
-const WHEN_IDLE = 2000, WHEN_HOLDING = 30000;
+const WHEN_IDLE = 2000;
+const WHEN_HOLDING = 30000;
 const seat = `review/seat/${crypto.getRandomValues(new Uint32Array(3)).join("-")}`;
 const history = []; // what can be undone: each question's id, and whether it was labelled
 const choices = new Choices((label) => answer(label));
-let state = { question: null }, isBusy = false, stepping = Promise.resolve(), refreshedAt = 0;
+let state = { question: null };
+let isBusy = false;
+let stepping = Promise.resolve(); // the end of the chain of steps
+let refreshedAt = 0;
 
 function say(...parts) {
   $("last").replaceChildren(...parts);
 }
 
 // One step at a time. A key pressed during one is dropped, since its question is not yet shown.
-function step(job) {
+function step(task) {
   if (isBusy) return;
   $("review").ariaBusy = isBusy = true;
-  stepping = stepping.then(() => attempt(job)).then(() => {
+  stepping = stepping.then(() => attempt(task)).then(() => {
     $("undo").disabled = !history.length;
     $("review").ariaBusy = isBusy = false;
   });
 }
 
-async function take(parameters = {}) {
+async function loadQuestion(parameters = {}) {
   refreshedAt = Date.now();
   const before = state.question?.id;
-  state = await call("POST", `${seat}?${new URLSearchParams(parameters)}`);
+  state = await requestJson("POST", `${seat}?${new URLSearchParams(parameters)}`);
   const { question, status } = state;
   showCounts(status);
   $("question").hidden = $("answer").hidden = $("skip").disabled = $("new").disabled = !question;
-  $("save").hidden = !question || !state.are_tags;
+  $("save").hidden = !question || !state.is_multilabel;
   $("empty").hidden = Boolean(question);
   if (!question) return showEmpty();
   if (question.id === before) return;
@@ -43,17 +47,21 @@ async function take(parameters = {}) {
   scrollTo(0, 0);
 }
 
-const keep = () => take(state.question ? { want: state.question.id } : {});
+const renewLease = () => loadQuestion(state.question ? { want: state.question.id } : {});
 
 function showEmpty() {
   const { status: { pool, queue, max_error }, n_skipped } = state;
-  let [title, text] = ["Nothing is waiting", "Texts sent to /decide appear here when the model asks about them."];
+  let title = "Nothing is waiting";
+  let text = "Texts sent to /decide appear here when the model asks about them.";
   if (queue > n_skipped && !pool) text = "Other reviewers have the remaining questions.";
   if (pool) {
     title = pool.n_open ? "No text is left that is worth asking about" : "Every text is labelled";
-    text = pool.n_open ? `Of its guesses for the other ${count(pool.n_open)}, at most about ${percent(max_error ?? 0.05)} should be wrong. ` : "";
+    text = pool.n_open ? `Of its predictions for the other ${count(pool.n_open)}, at most about ${percent(max_error ?? 0.05)} should be wrong. ` : "";
     text += "The overview has the export.";
-    if (n_skipped) [title, text] = ["Only skipped texts are left", "The overview has the export."];
+    if (n_skipped) {
+      title = "Only skipped texts are left";
+      text = "The overview has the export.";
+    }
   }
   $("empty-title").textContent = title;
   $("empty-text").textContent = text;
@@ -65,21 +73,21 @@ function answer(label) {
   const { question } = state;
   step(async () => {
     try {
-      await call("POST", "labels", { id: question.id, label: typed(label, state.are_integers) });
+      await requestJson("POST", "labels", { id: question.id, label: typedLabel(label, state.are_integers) });
       history.push({ id: question.id, isLabelled: true });
       say("Saved as ", name(names(label)), `: ${line(question.x).slice(0, 200)}`);
     } catch (error) {
       if (error.status !== 404) throw error;
       say("That question had expired, so it was not saved.");
     }
-    await take();
+    await loadQuestion();
   });
 }
 
 function skip() {
   const { question } = state;
   return question && step(async () => {
-    await take({ skip: question.id });
+    await loadQuestion({ skip: question.id });
     history.push({ id: question.id, isLabelled: false });
     say("Skipped.");
   });
@@ -90,11 +98,11 @@ async function undo() {
   return history.length && step(async () => {
     const { id, isLabelled } = history.at(-1);
     if (isLabelled) {
-      await call("DELETE", `labels/${id}`).catch((error) => error.status === 404 || Promise.reject(error));
+      await requestJson("DELETE", `labels/${id}`).catch((error) => error.status === 404 || Promise.reject(error));
     }
     history.pop();
     state.question = null;
-    await take({ want: id });
+    await loadQuestion({ want: id });
     say("Undone.");
   });
 }
@@ -126,7 +134,7 @@ function onKey(event) {
 for (const [id, action] of Object.entries({
   save, skip, undo,
   new: () => choices.begin(true),
-  unskip: () => step(() => take({ unskip: true })),
+  unskip: () => step(() => loadQuestion({ unskip: true })),
 })) {
   $(id).addEventListener("click", (event) => {
     if (event.detail) $(id).blur(); // or Enter would press it again
@@ -138,7 +146,7 @@ addEventListener("pagehide", () => request("DELETE", seat, undefined, { keepaliv
 setInterval(() => {
   const isDue = Date.now() - refreshedAt >= (state.question && $("problem").hidden ? WHEN_HOLDING : WHEN_IDLE);
   const isWatched = !$("review").hidden && !document.hidden;
-  if (isDue && !isBusy && isWatched) stepping = stepping.then(() => attempt(keep));
+  if (isDue && !isBusy && isWatched) stepping = stepping.then(() => attempt(renewLease));
 }, 500);
 
-export const show = () => step(keep);
+export const show = () => step(renewLease);

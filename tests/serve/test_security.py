@@ -1,4 +1,4 @@
-"""It is closed by default, and bad requests get a refusal that names the cause."""
+"""It is closed by default, and bad requests get an error that names the cause."""
 
 import json
 import re
@@ -7,15 +7,15 @@ import sys
 
 import pytest
 
-from cautious._serve.bodies import MOST_BYTES, MOST_ITEMS
+from cautious._serve.schemas import MAX_BODY_BYTES, MAX_ITEMS
 from cautious.cli import main
 
 from .conftest import TICKETS, serving
 
 OPEN = "/", "/health", "/openapi.json", "/page/main.js"
 CLOSED = [
-    *(f"GET /{own}" for own in ("questions", "status", "metrics", "export", "nowhere")),
-    *(f"GET /review/{own}" for own in ("overview", "groups", "suspects")),
+    *(f"GET /{path}" for path in ("questions", "status", "metrics", "export", "nowhere")),
+    *(f"GET /review/{path}" for path in ("overview", "groups", "suspects")),
     *("POST /decide", "POST /labels", "POST /review/seat/a", "DELETE /labels/a"),
 ]
 
@@ -48,9 +48,12 @@ def test_another_site_can_neither_read_nor_post():
             headers = {"Host": host, "Origin": f"http://{host}", "Sec-Fetch-Site": "same-origin"}
             assert client.get("/status", headers=headers).status_code == 200
         for headers in (
-            *({"Host": own} for own in ("other.example", "localhost.other.example", "[", "")),
+            *({"Host": value} for value in ("other.example", "localhost.other.example", "[", "")),
             {"Host": "other.example", "Origin": "http://other.example"},
-            *({"Origin": own} for own in ("http://other.example", "http://127.0.0.1:9", "null")),
+            *(
+                {"Origin": value}
+                for value in ("http://other.example", "http://127.0.0.1:9", "null")
+            ),
             {"Sec-Fetch-Site": "cross-site"},
         ):
             for route in "GET /questions", "POST /labels", "OPTIONS /labels":
@@ -93,8 +96,8 @@ BAD = [
     ("/decide", b"[" * 10**6, 422, "nested too deeply"),
     ("/decide", [[{"text": "a"}]], 422, "nested too deeply"),
     ("/decide", {"text": {"a": 1}}, 422, "'text' is nested"),
-    ("/decide", {"text": "a" * MOST_BYTES}, 413, "4,194,304 bytes"),
-    ("/decide", [{"text": "a"}] * (MOST_ITEMS + 1), 413, "limit is 1,000"),
+    ("/decide", {"text": "a" * MAX_BODY_BYTES}, 413, "4,194,304 bytes"),
+    ("/decide", [{"text": "a"}] * (MAX_ITEMS + 1), 413, "limit is 1,000"),
     ("/decide", dict.fromkeys(map(str, range(1001))), 413, "1,001 fields"),
     ("/decide", [{"text": "a"}, {"text": 5}], 422, "item 1: the model reads texts"),
     ("/decide", {}, 422, '"text"'),
@@ -132,6 +135,16 @@ def test_bad_requests_change_nothing():
         assert client.get("/questions?limit=0").status_code == 422
         assert client.get("/export?rows=pool").status_code == 404
         assert client.read("/status") == before
+
+
+def test_a_records_fields_keep_their_names_and_order():
+    record = {"z": "first", "record": 1.5, "\ud800": None, "text": "hello", "a": True, "n": 10**30}
+    with serving() as client:
+        body = json.dumps(record | {"id": [1], "label": ["ignored"]})
+        id = client.post("/decide", content=body).json()["id"]
+        assert json.dumps(client.read("/questions")[0]["record"]) == json.dumps(record)
+        body = json.dumps(record | {"id": id, "label": 2.0})
+        assert client.post("/labels", content=body).json() == {"id": id, "result": "learned"}
 
 
 def test_the_extra_is_imported_only_on_use():
