@@ -50,16 +50,17 @@ def test_shortlists_among_many_noisy_classes_hold_the_true_label_95_times_in_100
     assert coverage(9) < 0.9  # so these texts tell whole shortlists from shortened ones
 
 
-@pytest.mark.filterwarnings("ignore:.*too few to show a coverage")
 def test_shortlists_follow_a_model_that_is_replaced():
-    """Withdrawn labels leave too few calibration samples, though no new label ages the rule."""
+    """Wrong labels lengthen the shortlists, until they are withdrawn."""
+    TextClassifier().fit(*columns(TICKETS[:200])).save("m")
     with serving() as client:
-        results = client.label(TICKETS[:60])
-        client.decide(bare(TICKETS[240:]))
-        for result in results[12:]:
-            client.undo(result["id"])
+        ids = client.answer([row | {"label": "bug"} for row in TICKETS[200:240]])
+        lengthened = shortlists_of(client.decide(bare(TICKETS[240:])))
+        for id in ids:
+            client.undo(id)
         served = shortlists_of(client.decide(bare(TICKETS[240:])))
     assert served == load("m").shortlist(columns(TICKETS[240:])[0])
+    assert sum(map(len, served)) < sum(map(len, lengthened))
 
 
 @pytest.mark.parametrize("max_error", [None, 0.05])
