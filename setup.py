@@ -1,4 +1,4 @@
-"""Build the compiled kernels; where that fails, install the pure-Python twins alone.
+"""Build the compiled kernels; where that fails, install the Python backend alone.
 
 CAUTIOUS_REQUIRE_NATIVE=1 makes a failed compile fatal, as a wheel build needs.
 CAUTIOUS_BOUNDS_CHECK=1 restores Cython's bounds checks, and optimises less.
@@ -19,15 +19,18 @@ from setuptools.errors import CCompilerError, ExecError, PlatformError
 PACKAGE = "cautious.kernels._native"
 SHARED = f"{PACKAGE}._cython"  # Cython's memoryview support, built once for all modules
 LIBRARY = f"{PACKAGE}.libcautious"  # the C interface as a shared library, and no Python module
+#: One wheel serves every Python from 3.11, but free-threaded builds have no stable ABI.
 ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
-CHECKED = os.environ.get("CAUTIOUS_BOUNDS_CHECK") == "1"
+BOUNDS_CHECKED = os.environ.get("CAUTIOUS_BOUNDS_CHECK") == "1"
 
 
 def files(folder: str, pattern: str) -> list[str]:
+    """Return the paths in a folder that match a pattern, in a fixed order."""
     return sorted(path.as_posix() for path in Path(folder).glob(pattern))
 
 
 def extension(name: str, sources: list[str]) -> Extension:
+    """Return a module that can include csrc/, and is rebuilt when anything there changes."""
     return Extension(
         name,
         sources,
@@ -54,10 +57,11 @@ class BuildKernels(build_ext):
 
     def build_extensions(self) -> None:
         if self.compiler.compiler_type == "msvc":
-            flags, libraries = ["/std:c11"], []
+            flags = ["/std:c11"]
+            libraries = []
         else:
             # Implicit fused multiply-adds would make results depend on the compiler.
-            flags = ["-std=c11", "-O1" if CHECKED else "-O3", "-g0", "-ffp-contract=off"]
+            flags = ["-std=c11", "-O1" if BOUNDS_CHECKED else "-O3", "-g0", "-ffp-contract=off"]
             flags += ["-fno-math-errno", "-fno-trapping-math", "-fvisibility=hidden"]
             libraries = ["m"]
         objects = self.compiler.compile(
@@ -110,13 +114,13 @@ modules = [
 ]
 compiled = cythonize(
     [extension(SHARED, ["build/cython/_cython.c"]), *modules],
-    build_dir="build/checked" if CHECKED else "build/cython",
+    build_dir="build/checked" if BOUNDS_CHECKED else "build/cython",
     include_path=["src", "csrc"],
     shared_utility_qualified_name=SHARED,
     compiler_directives={
         "language_level": 3,
-        "boundscheck": CHECKED,
-        "initializedcheck": CHECKED,
+        "boundscheck": BOUNDS_CHECKED,
+        "initializedcheck": BOUNDS_CHECKED,
         "wraparound": False,
         "cdivision": True,
         "auto_pickle": False,

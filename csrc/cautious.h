@@ -131,8 +131,8 @@ typedef struct cautious_maxi cautious_maxi;
 typedef enum { CAUTIOUS_ONLINE = 0, CAUTIOUS_ABSTAIN = 1, CAUTIOUS_ACTIVE = 2 } cautious_mode;
 
 typedef struct {
-    int32_t label;      /* the best guess, or -1 before anything is learned */
-    int32_t abstain;    /* 1 if the guess is not to be trusted */
+    int32_t label;      /* the predicted class, or -1 before anything is learned */
+    int32_t abstain;    /* 1 if the prediction is not to be trusted */
     int32_t ask;        /* 1 if the model wants the true label */
     double uncertainty; /* infinite for a tie, and with nothing to go on */
 } cautious_decision;
@@ -184,7 +184,7 @@ typedef struct cautious_text cautious_text;
 /* The most bytes in a text, as it is given and once it is normalized. */
 #define CAUTIOUS_MAX_TEXT (1 << 25)
 
-/* Why a guess is not to be trusted, as Decision.reason says in Python. */
+/* Why a prediction is not to be trusted, as Decision.reason says in Python. */
 typedef enum {
     CAUTIOUS_TRUSTED = 0,
     CAUTIOUS_UNTRAINED = 1,
@@ -195,8 +195,8 @@ typedef enum {
 } cautious_reason;
 
 typedef struct {
-    int32_t label;   /* the best guess, or -1 if no class is learned */
-    int32_t abstain; /* 1 if the guess is not to be trusted */
+    int32_t label;   /* the predicted class, or -1 if no class is learned */
+    int32_t abstain; /* 1 if the prediction is not to be trusted */
     cautious_reason reason;
     double uncertainty; /* the calibrated chance that it is wrong */
 } cautious_text_decision;

@@ -18,7 +18,8 @@ static void describe(int32_t code) {
 
 static void count(const cts_tokens *tokens, int64_t n_letters) {
     for (int64_t i = 0; i < tokens->n; i++) {
-        const int32_t start = tokens->edges[2 * i], stop = tokens->edges[2 * i + 1];
+        const int32_t start = tokens->edges[2 * i];
+        const int32_t stop = tokens->edges[2 * i + 1];
         if (start < 0 || stop <= start || stop > n_letters) abort();
     }
     const size_t room = (size_t)cts_terms_room(tokens);
@@ -29,7 +30,9 @@ static void count(const cts_tokens *tokens, int64_t n_letters) {
     for (int64_t i = 0; i < terms.n; i++) words += terms.keys[i] >= 0 ? terms.counts[i] : 0.0f;
     if (words != (float)tokens->n) abort();
     cts_add_fingerprint(simd, &terms);
-    free(scratch), free(terms.keys), free(terms.counts);
+    free(scratch);
+    free(terms.keys);
+    free(terms.counts);
 }
 
 static void count_words(const uint8_t *text, int64_t n) {
@@ -37,7 +40,8 @@ static void count_words(const uint8_t *text, int64_t n) {
     cts_tokens tokens = {0, malloc(room), malloc(2 * room * sizeof(int32_t)), 0};
     cts_split_words(simd, text, n, &tokens);
     count(&tokens, n);
-    free(tokens.letters), free(tokens.edges);
+    free(tokens.letters);
+    free(tokens.edges);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *text, size_t size) {
@@ -49,7 +53,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *text, size_t size) {
     const cautious_simd narrower = best == CAUTIOUS_SIMD_AVX512 ? CAUTIOUS_SIMD_AVX2 : best;
     simd = (cautious_simd[]){CAUTIOUS_SIMD_OFF, narrower, best}[size ? text[0] % 3 : 0];
     int64_t at = 0;
-    int32_t code, needs_folding = 0;
+    int32_t code;
+    int32_t needs_folding = 0;
     while ((code = cts_next_unknown(text, n, characters, &at, &needs_folding)) >= 0) describe(code);
 
     const size_t room = size + CTS_SLACK;
@@ -60,7 +65,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *text, size_t size) {
         cts_split(text, n, characters, is_folded, &tokens);
         count(&tokens, 2 * n);
     }
-    free(tokens.letters), free(tokens.edges);
+    free(tokens.letters);
+    free(tokens.edges);
 
     count_words(text, n);
     for (int64_t size_folded = -1, most = n + 1; size_folded < 0; most += most / 4 + 16) {

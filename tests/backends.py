@@ -1,4 +1,4 @@
-"""Run the same thing on the twins, on scalar C and on each instruction set."""
+"""Run the same thing on the Python backend, on scalar C and on each instruction set."""
 
 import copy
 from contextlib import contextmanager
@@ -15,14 +15,16 @@ except ImportError:
 
 # "simd" is the widest instruction set, and any between that and scalar C goes by its own name.
 _CHOICES = [] if _native is None else _native.simd_choices()
-COMPILED = _CHOICES and ["scalar", *_CHOICES[1:-1], "simd"]
+COMPILED = ["scalar", *_CHOICES[1:-1], "simd"] if _CHOICES else []
 BACKENDS = ["python", *COMPILED]
 needs_native = pytest.mark.skipif(_native is None, reason="the compiled kernels are not installed")
 
 
 @contextmanager
 def use(name):
-    before, simd = _backend.active, _backend.active.simd_name()
+    """Make one of BACKENDS the active one for a while."""
+    before = _backend.active
+    simd = before.simd_name()
     _backend.active = _reference if name == "python" else _native
     if name != "python":
         _native.use_simd({"scalar": "off", "simd": _CHOICES[-1]}.get(name, name))

@@ -1,4 +1,4 @@
-"""Write the tables of tokenizer 2, for the twin and for C.
+"""Write the tables of tokenizer 2, for the Python backend and for C.
 
 ``python -m tools.make_tables`` needs Python 3.11, whose Unicode is the pinned one. Saved models
 depend on what it writes, so other rules or a newer Unicode would make a new tokenizer.
@@ -14,15 +14,18 @@ from pathlib import Path
 import numpy as np
 
 from cautious.kernels._characters import PINNED_UNICODE, Kind
-from cautious.kernels._reference.text.terms import NEGATIONS
+from cautious.kernels._reference.text.terms import negation_keys
 from cautious.kernels._unicode import UNSPACED_RANGES
 
 ROOT = Path(__file__).resolve().parents[1]
 CODES = range(0x110000)
 PLANES_IN_USE = range(0x40000), range(0xE0000, 0xE01F0)  # the rest are empty or private
 BLOCK = 128  # code points. Blocks that are alike are stored once
-FIRST_FOLDED, LAST_OF_FOLDED = 2048, 1 << 21  # as in csrc/text/fold.c
-NEGATION_BITS = 8
+#: As in csrc/text/fold.c: an entry from here on points into the folded codes, and this bit marks
+#: the last code of a character.
+FIRST_FOLDED = 2048
+LAST_OF_FOLDED = 1 << 21
+NEGATION_BITS = 8  # of a slot in the table of negations
 
 Ranges = Iterable[tuple[int, int]]
 #: Where later versions of Unicode put their pictures and their Han characters.
@@ -30,8 +33,12 @@ FUTURE_PICTURES = (0x2000, 0x2BFF), (0x1F000, 0x1FBFF)
 FUTURE_HAN = ((0x20000, 0x3FFFF),)
 SELECTORS = (0xFE00, 0xFE0F), (0xE0100, 0xE01EF)  # of a variant, which changes only the look
 OPTIONAL_MARKS = (0x0590, 0x074F), (0x0870, 0x08FF), (0xFB1E, 0xFB1E)  # Hebrew, Arabic and Syriac
-KANA, HANGUL = (0x3040, 0x30FF), (0xAC00, 0xD7A3)
-TATWEEL, ZERO_WIDTH_SPACE, IOTA_SUBSCRIPT, DOTLESS_I = "\u0640", "\u200b", "\u0345", "\u0131"
+KANA = (0x3040, 0x30FF)
+HANGUL = (0xAC00, 0xD7A3)
+TATWEEL = "\u0640"
+ZERO_WIDTH_SPACE = "\u200b"
+IOTA_SUBSCRIPT = "\u0345"
+DOTLESS_I = "\u0131"
 
 
 def is_in(character: str, ranges: Ranges) -> bool:
@@ -39,6 +46,7 @@ def is_in(character: str, ranges: Ranges) -> bool:
 
 
 def is_ignored(character: str) -> bool:
+    """Return whether a character changes only how a word looks, so that folding drops it."""
     category = unicodedata.category(character)
     if category == "Mn":
         return is_in(character, SELECTORS + OPTIONAL_MARKS)
@@ -46,7 +54,7 @@ def is_ignored(character: str) -> bool:
 
 
 def folded(character: str) -> str:
-    """The compatibility decomposition, without case, optional marks or other scripts' digits."""
+    """Return the NFKD form, without case, optional marks or other scripts' digits."""
     parts = unicodedata.normalize("NFKD", character)
     if is_in(character, [KANA, HANGUL]) and unicodedata.normalize("NFC", parts) == character:
         return character  # a syllable stays one character
@@ -56,6 +64,7 @@ def folded(character: str) -> str:
 
 
 def kind_of(character: str) -> Kind:
+    """Return a character's kind. An unassigned one has the kind that it is likely to get."""
     category = unicodedata.category(character)
     if unicodedata.combining(character):
         return Kind.MARK
@@ -80,8 +89,10 @@ def c_header(title: str, *parts: str) -> str:
 
 
 def characters_in_c(classes: list[tuple[Kind, int]], changes: dict[str, str]) -> str:
+    """Return characters.h, from each code point's kind and combining class, and the foldings."""
     entries = [kind + 8 * order for kind, order in classes]
-    starts, codes = {"": FIRST_FOLDED}, [0]
+    starts = {"": FIRST_FOLDED}
+    codes = [0]
     for character, parts in changes.items():
         if parts not in starts:
             starts[parts] = FIRST_FOLDED + len(codes)
@@ -104,8 +115,8 @@ def characters_in_c(classes: list[tuple[Kind, int]], changes: dict[str, str]) ->
 
 
 def negations_in_c() -> str:
-    """The first multiplier that gives each key a slot of its own."""
-    keys = np.array(sorted(NEGATIONS), np.uint32)
+    """Return negations.h, with the first multiplier that gives each key a different slot."""
+    keys = np.array(sorted(negation_keys()), np.uint32)
     for multiplier in itertools.count(1, 2):
         slots = keys * np.uint32(multiplier) >> 32 - NEGATION_BITS
         if len(set(slots.tolist())) == len(keys):
@@ -121,21 +132,21 @@ def negations_in_c() -> str:
 
 
 def tables() -> dict[Path, str]:
-    """Each file's text."""
+    """Return the text of each generated file."""
     if unicodedata.unidata_version != PINNED_UNICODE:
         raise SystemExit(f"this needs Unicode {PINNED_UNICODE}, which Python 3.11 has")
-    classes, changes = [(Kind.SEPARATOR, 0)] * len(CODES), {}
+    classes = [(Kind.SEPARATOR, 0)] * len(CODES)
+    changes = {}
     for code in itertools.chain(*PLANES_IN_USE):
         character = chr(code)
         classes[code] = kind_of(character), unicodedata.combining(character)
         if (parts := folded(character)) != character:
             changes[character] = parts
-    ranges = [
-        (code, *own) for code, own in enumerate(classes) if not code or own != classes[code - 1]
-    ]
-    for_twin = json.dumps({"ranges": ranges, "folded": changes}, separators=(",", ":"))
+    starts = [code for code in CODES if code == 0 or classes[code] != classes[code - 1]]
+    ranges = [(code, *classes[code]) for code in starts]
+    for_python = json.dumps({"ranges": ranges, "folded": changes}, separators=(",", ":"))
     return {
-        ROOT / "src/cautious/kernels/_characters.json": for_twin + "\n",
+        ROOT / "src/cautious/kernels/_characters.json": for_python + "\n",
         ROOT / "csrc/text/characters.h": characters_in_c(classes, changes),
         ROOT / "csrc/text/negations.h": negations_in_c(),
     }

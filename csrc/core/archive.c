@@ -11,7 +11,8 @@ static uint64_t little_endian(const uint8_t *bytes, int n) {
 }
 
 uint32_t cts_checksum(const uint8_t *bytes, size_t size) {
-    uint32_t table[256], sum = UINT32_MAX;
+    uint32_t table[256];
+    uint32_t sum = UINT32_MAX;
     for (uint32_t byte = 0; byte < 256; byte++) {
         table[byte] = byte;
         for (int bit = 0; bit < 8; bit++)
@@ -24,7 +25,8 @@ uint32_t cts_checksum(const uint8_t *bytes, size_t size) {
 /* The bytes of the array at `entry`, with its header and padding, or 0 if some are missing. */
 static size_t extent(const uint8_t *entry, size_t left, uint64_t *count) {
     if (left < ENTRY) return 0;
-    const uint64_t width = (uint64_t)(entry[33] - '0'), room = left - ENTRY;
+    const uint64_t width = (uint64_t)(entry[33] - '0');
+    const uint64_t room = left - ENTRY;
     const uint64_t n_dimensions = little_endian(entry + 36, 4);
     if (width < 1 || width > 8 || n_dimensions > 3) return 0;
     *count = 1;
@@ -49,7 +51,8 @@ cautious_status cts_check_archive(cts_archive file) {
     if (cts_format_of(file) < 1 || little_endian(bytes + 16, 8) != size ||
         little_endian(bytes + end, CHECKSUM) != cts_checksum(bytes, end))
         return CAUTIOUS_BAD_FILE;
-    uint64_t count, n_arrays = 0;
+    uint64_t count;
+    uint64_t n_arrays = 0;
     for (size_t at = HEADER, step; at < end; at += step, n_arrays++)
         if (!(step = extent(bytes + at, end - at, &count))) return CAUTIOUS_BAD_FILE;
     return n_arrays == little_endian(bytes + 12, 4) ? CAUTIOUS_OK : CAUTIOUS_BAD_FILE;
@@ -68,9 +71,9 @@ const uint8_t *cts_find_array(cts_archive file, const char *name, const char *ty
 
 const uint8_t *cts_exact_array(cts_archive file, const char *name, const char *type,
                                uint64_t count) {
-    uint64_t found;
-    const uint8_t *const values = cts_find_array(file, name, type, &found);
-    return values && found == count ? values : NULL;
+    uint64_t actual;
+    const uint8_t *const values = cts_find_array(file, name, type, &actual);
+    return values && actual == count ? values : NULL;
 }
 
 int cts_copy_array(cts_archive file, const char *name, const char *type, uint64_t count,
@@ -81,6 +84,6 @@ int cts_copy_array(cts_archive file, const char *name, const char *type, uint64_
 }
 
 int cts_holds(cts_archive file, const char *kind) {
-    const uint8_t *const own = cts_exact_array(file, "kind", "u1", strlen(kind));
-    return own && !memcmp(own, kind, strlen(kind));
+    const uint8_t *const stored = cts_exact_array(file, "kind", "u1", strlen(kind));
+    return stored && !memcmp(stored, kind, strlen(kind));
 }

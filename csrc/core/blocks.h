@@ -23,8 +23,8 @@ static inline uint64_t cts_eight_bytes(const uint8_t *bytes) {
 static CTS_INLINE uint64_t cts_gather_bits(const uint8_t *flags, int shift) {
     uint64_t bits = 0;
     for (int i = 0; i < 64; i += 8) {
-        const uint64_t own = cts_eight_bytes(flags + i) >> shift & UINT64_C(0x0101010101010101);
-        bits |= own * UINT64_C(0x0102040810204080) >> 56 << i;
+        const uint64_t eight = cts_eight_bytes(flags + i) >> shift & UINT64_C(0x0101010101010101);
+        bits |= eight * UINT64_C(0x0102040810204080) >> 56 << i;
     }
     return bits;
 }

@@ -8,10 +8,15 @@
 #include "simd.h"
 
 static CTS_INLINE double cts_exp(double x) {
-    const double rounder = 0x1.8p52, ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
+    const double rounder = 0x1.8p52;
+    const double ln2_high = 0x1.62e42feep-1;
+    const double ln2_low = 0x1.a39ef35793c76p-33;
     x = x > -760.0 ? x : -760.0;
-    const double shifted = x * 1.4426950408889634 + rounder, k = shifted - rounder;
-    const double r = x - k * ln2_high - k * ln2_low, rr = r * r, rrrr = rr * rr;
+    const double shifted = x * 1.4426950408889634 + rounder;
+    const double k = shifted - rounder;
+    const double r = x - k * ln2_high - k * ln2_low;
+    const double rr = r * r;
+    const double rrrr = rr * rr;
     const double low = 1.0 / 2 + r * (1.0 / 6) + rr * (1.0 / 24 + r * (1.0 / 120));
     const double middle = 1.0 / 720 + r * (1.0 / 5040) + rr * (1.0 / 40320 + r * (1.0 / 362880));
     const double high =

@@ -9,7 +9,8 @@
 static CTS_INLINE int sample_four(const double *rows, const double *uniforms, int64_t n_classes,
                                   int32_t *labels) {
     const __m128d limits[2] = {_mm_loadu_pd(uniforms), _mm_loadu_pd(uniforms + 2)};
-    __m128d signs = _mm_setzero_pd(), sums[2] = {signs, signs};
+    __m128d signs = _mm_setzero_pd();
+    __m128d sums[2] = {signs, signs};
     __m128i counts[2] = {_mm_setzero_si128(), _mm_setzero_si128()};
     for (int64_t k = 0; k < n_classes; k++) {
         CTS_FETCH_AT(rows, 4 * k + 256);

@@ -16,7 +16,8 @@ static inline double cts_uniform(uint64_t seed, uint64_t position) {
 /* One row of cautious_sample_categorical; -1 if it is a bad argument. */
 static inline int32_t cts_sample(const double *probabilities, int32_t n_classes, double uniform) {
     /* Running sums only rise, so counting those that fall short needs no branch. */
-    double sum = 0.0, least = 0.0;
+    double sum = 0.0;
+    double least = 0.0;
     int32_t label = 0;
     for (int32_t k = 0; k < n_classes; k++) {
         sum += probabilities[k];

@@ -36,7 +36,8 @@ cautious_simd cautious_detect_simd(void) {
     cpuid(7, out);
     if ((out[1] & bmi_avx2) != bmi_avx2) return CAUTIOUS_SIMD_OFF;
     /* VBMI2 came with Ice Lake and Zen 4. Earlier processors slow their clock for 512 bits. */
-    const unsigned bmi_f_dq_cd_bw_vl = 0xD0030108, vbmi_vbmi2_popcnt = 0x4042;
+    const unsigned bmi_f_dq_cd_bw_vl = 0xD0030108;
+    const unsigned vbmi_vbmi2_popcnt = 0x4042;
     const uint64_t masks_zmm = 0xE0;
     const int is_wide = (out[1] & bmi_f_dq_cd_bw_vl) == bmi_f_dq_cd_bw_vl &&
                         (out[2] & vbmi_vbmi2_popcnt) == vbmi_vbmi2_popcnt &&

@@ -11,7 +11,8 @@ enum { LANES = CTS_FEW_LANES };
 static CTS_INLINE void add_multiset(const cts_bayes *model, const double *counts, double *scores) {
     const int32_t n_classes = model->n_classes;
     for (int64_t feature = 0; feature < (int64_t)model->n_channels * n_classes; feature++) {
-        const double count = counts[feature], *terms = model->table + feature * n_classes;
+        const double count = counts[feature];
+        const double *terms = model->table + feature * n_classes;
         if (count == 0.0) continue;
         for (int32_t k = 0; k < n_classes; k++) scores[k] += count * terms[k];
     }
@@ -50,11 +51,12 @@ static CTS_INLINE void softmax(double *scores, int64_t n, int32_t n_classes) {
 }
 
 /* Both steps for LANES nodes of a small multiset model. With a node in each lane, no loop is too
- * short for SIMD; and multiplying by zero costs less than guessing at a branch. Lanes past the
+ * short for SIMD; and multiplying by zero costs less than a mispredicted branch. Lanes past the
  * last of n nodes repeat it. */
 static void cts_classify_few(const cts_bayes *model, const int64_t *rows, int n,
                              const double *counts, double *out, const cts_ranks *ranks) {
-    const int32_t n_classes = model->n_classes, n_features = model->n_channels * n_classes;
+    const int32_t n_classes = model->n_classes;
+    const int32_t n_features = model->n_channels * n_classes;
     double by_feature[CTS_FEW_FEATURES][LANES], scores[CTS_FEW_FEATURES][LANES];
     double top[LANES], most[LANES], best[LANES], others[LANES];
     for (int lane = 0; lane < LANES; lane++) {
@@ -63,21 +65,23 @@ static void cts_classify_few(const cts_bayes *model, const int64_t *rows, int n,
         for (int32_t f = 0; f < n_features; f++) by_feature[f][lane] = counts[i * n_features + f];
         for (int32_t k = 0; k < n_classes; k++) scores[k][lane] = base[k];
     }
-    for (int lane = 0; lane < LANES; lane++)
-        top[lane] = -INFINITY, most[lane] = best[lane] = others[lane] = 0.0;
+    for (int lane = 0; lane < LANES; lane++) {
+        top[lane] = -INFINITY;
+        most[lane] = best[lane] = others[lane] = 0.0;
+    }
     for (int32_t k = 0; k < n_classes; k++) {
-        double own[LANES];
+        double sums[LANES];
         CTS_LANES
-        for (int lane = 0; lane < LANES; lane++) own[lane] = scores[k][lane];
+        for (int lane = 0; lane < LANES; lane++) sums[lane] = scores[k][lane];
         for (int32_t f = 0; f < n_features; f++) {
             const double term = model->table[f * n_classes + k];
             CTS_LANES
-            for (int lane = 0; lane < LANES; lane++) own[lane] += by_feature[f][lane] * term;
+            for (int lane = 0; lane < LANES; lane++) sums[lane] += by_feature[f][lane] * term;
         }
         CTS_LANES
         for (int lane = 0; lane < LANES; lane++) {
-            scores[k][lane] = own[lane];
-            top[lane] = own[lane] > top[lane] ? own[lane] : top[lane];
+            scores[k][lane] = sums[lane];
+            top[lane] = sums[lane] > top[lane] ? sums[lane] : top[lane];
         }
     }
     for (int32_t k = 0; k < n_classes; k++) {
@@ -91,7 +95,8 @@ static void cts_classify_few(const cts_bayes *model, const int64_t *rows, int n,
         const double label = k;
         CTS_LANES
         for (int lane = 0; lane < LANES; lane++) {
-            const double odds = scores[k][lane], before = most[lane];
+            const double odds = scores[k][lane];
+            const double before = most[lane];
             const double rival = odds > before ? label : 0.0;
             best[lane] = rival > best[lane] ? rival : best[lane];
             others[lane] += odds < before ? odds : before;
@@ -111,11 +116,11 @@ static CTS_INLINE void classify_all(const cts_bayes *model, const int64_t *rows,
     const int32_t n_classes = model->n_classes;
     const int64_t n_features = (int64_t)model->n_channels * n_classes;
     for (int64_t i = 0; i < n; i++) {
-        const double *const own = counts + i * n_features;
+        const double *const node_counts = counts + i * n_features;
         double *const out = scores + i * n_classes;
         memcpy(out, model->base + rows[i] * model->base_stride, (size_t)n_classes * sizeof *out);
-        if (model->n_bins == 1) add_multiset(model, own, out);
-        else add_proportion(model, own, model->zeros + rows[i] * model->n_channels, out);
+        if (model->n_bins == 1) add_multiset(model, node_counts, out);
+        else add_proportion(model, node_counts, model->zeros + rows[i] * model->n_channels, out);
     }
     softmax(scores, n, n_classes);
     for (int64_t i = 0; ranks && i < n; i++)
@@ -129,7 +134,8 @@ CTS_AT_EACH_WIDTH(classify,
 
 void cts_classify(cautious_simd simd, const cts_bayes *model, const int64_t *rows, int64_t n,
                   const double *counts, double *probabilities, const cts_ranks *ranks) {
-    const int64_t n_classes = model->n_classes, n_features = model->n_channels * n_classes;
+    const int64_t n_classes = model->n_classes;
+    const int64_t n_features = model->n_channels * n_classes;
     if (model->n_bins != 1 || n_features < 1 || n_features > CTS_FEW_FEATURES) {
         CTS_WIDEST(simd, classify)(model, rows, n, counts, probabilities, ranks);
         return;

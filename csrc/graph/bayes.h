@@ -41,7 +41,8 @@ static CTS_INLINE void cts_set_rank(const cts_ranks *ranks, int64_t row, int32_t
 
 static CTS_INLINE void cts_rank_node(const cts_ranks *ranks, int64_t row,
                                      const double *probabilities, int32_t n_classes) {
-    double top = probabilities[0], others = 0.0;
+    double top = probabilities[0];
+    double others = 0.0;
     int32_t best = 0;
     for (int32_t k = 1; k < n_classes; k++) {
         const double p = probabilities[k];

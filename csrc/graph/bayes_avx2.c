@@ -44,11 +44,14 @@ CTS_AVX2 static CTS_INLINE __m256d two_pairs(const double *low, const double *hi
 CTS_AVX2 static CTS_INLINE void read_rows(const double *const rows[LANES], int32_t width,
                                           by_node *columns) {
     for (int g = 0; g < GROUPS; g++) {
-        const double *const a = rows[4 * g], *const b = rows[4 * g + 1];
-        const double *const c = rows[4 * g + 2], *const d = rows[4 * g + 3];
+        const double *const a = rows[4 * g];
+        const double *const b = rows[4 * g + 1];
+        const double *const c = rows[4 * g + 2];
+        const double *const d = rows[4 * g + 3];
         int32_t f = 0;
         for (; f + 1 < width; f += 2) {
-            const __m256d even = two_pairs(a + f, c + f), odd = two_pairs(b + f, d + f);
+            const __m256d even = two_pairs(a + f, c + f);
+            const __m256d odd = two_pairs(b + f, d + f);
             columns[f][g] = _mm256_unpacklo_pd(even, odd);
             columns[f + 1][g] = _mm256_unpackhi_pd(even, odd);
         }
@@ -59,7 +62,8 @@ CTS_AVX2 static CTS_INLINE void read_rows(const double *const rows[LANES], int32
 /* Lanes past the last of n nodes repeat it. */
 CTS_AVX2 static CTS_INLINE void score(const cts_bayes *model, const int64_t *rows, int n,
                                       const double *counts, by_node *scores) {
-    const int32_t n_classes = model->n_classes, n_features = model->n_channels * n_classes;
+    const int32_t n_classes = model->n_classes;
+    const int32_t n_features = model->n_channels * n_classes;
     const double *sources[LANES];
     by_node features[CTS_FEW_FEATURES];
     for (int i = 0; i < LANES; i++) sources[i] = counts + (i < n ? i : n - 1) * n_features;
@@ -75,7 +79,10 @@ CTS_AVX2 static CTS_INLINE void score(const cts_bayes *model, const int64_t *row
     for (int32_t k = 0; k < n_classes; k += 2) { /* eight sums keep the multipliers busy */
         const int32_t next = k + 1 < n_classes ? k + 1 : k;
         by_node first, second;
-        for (int g = 0; g < GROUPS; g++) first[g] = scores[k][g], second[g] = scores[next][g];
+        for (int g = 0; g < GROUPS; g++) {
+            first[g] = scores[k][g];
+            second[g] = scores[next][g];
+        }
         const double *terms = model->table;
         for (int32_t f = 0; f < n_features; f++, terms += n_classes) {
             for (int g = 0; g < GROUPS; g++) {
@@ -83,7 +90,10 @@ CTS_AVX2 static CTS_INLINE void score(const cts_bayes *model, const int64_t *row
                 second[g] = _mm256_fmadd_pd(features[f][g], ALL(terms[next]), second[g]);
             }
         }
-        for (int g = 0; g < GROUPS; g++) scores[k][g] = first[g], scores[next][g] = second[g];
+        for (int g = 0; g < GROUPS; g++) {
+            scores[k][g] = first[g];
+            scores[next][g] = second[g];
+        }
     }
 }
 
@@ -107,7 +117,8 @@ CTS_AVX2 void cts_classify_few_avx2(const cts_bayes *model, const int64_t *rows,
     double scales[LANES], shares[LANES];
     int64_t classes[LANES];
     for (int g = 0; g < GROUPS; g++) { /* the best is the first class with odds of 1 */
-        __m256d others = _mm256_setzero_pd(), undecided = _mm256_cmp_pd(others, others, _CMP_EQ_OQ);
+        __m256d others = _mm256_setzero_pd();
+        __m256d undecided = _mm256_cmp_pd(others, others, _CMP_EQ_OQ);
         __m256i best = _mm256_setzero_si256();
         for (int32_t k = 0; k < n_classes - 1; k++) {
             undecided = _mm256_and_pd(undecided, _mm256_cmp_pd(odds[k][g], ALL(1.0), _CMP_LT_OQ));
@@ -120,8 +131,8 @@ CTS_AVX2 void cts_classify_few_avx2(const cts_bayes *model, const int64_t *rows,
         _mm256_storeu_si256((__m256i *)(classes + 4 * g), best);
     }
     if (ranks) {
-        const cts_ranks own = *ranks;
-        for (int i = 0; i < n; i++) cts_set_rank(&own, rows[i], (int32_t)classes[i], shares[i]);
+        const cts_ranks local = *ranks;
+        for (int i = 0; i < n; i++) cts_set_rank(&local, rows[i], (int32_t)classes[i], shares[i]);
         return;
     }
     for (int32_t k = 0; k < n_classes; k++) {

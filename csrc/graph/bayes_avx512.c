@@ -69,7 +69,8 @@ CTS_AVX512 static CTS_INLINE void read_rows(const double *const rows[LANES], int
 /* Lanes past the last of n nodes repeat it. */
 CTS_AVX512 static CTS_INLINE void score(const cts_bayes *model, const int64_t *rows, int n,
                                         const double *counts, by_node *scores, by_node top) {
-    const int32_t n_classes = model->n_classes, n_features = model->n_channels * n_classes;
+    const int32_t n_classes = model->n_classes;
+    const int32_t n_features = model->n_channels * n_classes;
     const double *sources[LANES];
     by_node features[CTS_FEW_FEATURES];
     for (int i = 0; i < LANES; i++) sources[i] = counts + (i < n ? i : n - 1) * n_features;
@@ -81,14 +82,15 @@ CTS_AVX512 static CTS_INLINE void score(const cts_bayes *model, const int64_t *r
     }
     for (int g = 0; g < GROUPS; g++) top[g] = ALL(-INFINITY);
     for (int32_t k = 0; k < n_classes; k++) {
-        by_node own;
+        by_node sums;
         for (int g = 0; g < GROUPS; g++)
-            own[g] = model->base_stride ? scores[k][g] : ALL(model->base[k]);
+            sums[g] = model->base_stride ? scores[k][g] : ALL(model->base[k]);
         for (int64_t f = 0; f < n_features; f++) {
             const __m512d term = ALL(model->table[f * n_classes + k]);
-            for (int g = 0; g < GROUPS; g++) own[g] = _mm512_fmadd_pd(features[f][g], term, own[g]);
+            for (int g = 0; g < GROUPS; g++)
+                sums[g] = _mm512_fmadd_pd(features[f][g], term, sums[g]);
         }
-        for (int g = 0; g < GROUPS; g++) top[g] = _mm512_max_pd(scores[k][g] = own[g], top[g]);
+        for (int g = 0; g < GROUPS; g++) top[g] = _mm512_max_pd(scores[k][g] = sums[g], top[g]);
     }
 }
 
@@ -99,8 +101,11 @@ CTS_AVX512 void cts_classify_few_avx512(const cts_bayes *model, const int64_t *r
     __m512i best[GROUPS];
     __mmask8 undecided[GROUPS];
     score(model, rows, n, counts, odds, top);
-    for (int g = 0; g < GROUPS; g++)
-        others[g] = _mm512_setzero_pd(), best[g] = _mm512_setzero_si512(), undecided[g] = 0xFF;
+    for (int g = 0; g < GROUPS; g++) {
+        others[g] = _mm512_setzero_pd();
+        best[g] = _mm512_setzero_si512();
+        undecided[g] = 0xFF;
+    }
     for (int32_t k = 0; k < n_classes; k++) {
         CTS_LANES
         for (int g = 0; g < GROUPS; g++) {
@@ -123,8 +128,8 @@ CTS_AVX512 void cts_classify_few_avx512(const cts_bayes *model, const int64_t *r
             _mm512_storeu_si512(classes + 8 * g, best[g]);
             _mm512_storeu_pd(shares + 8 * g, _mm512_mul_pd(others[g], scales[g]));
         }
-        const cts_ranks own = *ranks;
-        for (int i = 0; i < n; i++) cts_set_rank(&own, rows[i], (int32_t)classes[i], shares[i]);
+        const cts_ranks local = *ranks;
+        for (int i = 0; i < n; i++) cts_set_rank(&local, rows[i], (int32_t)classes[i], shares[i]);
         return;
     }
     for (int32_t first = 0; first < n_classes; first += 8) {

@@ -18,7 +18,8 @@ static inline uint64_t sort_key(double value) {
  * number of keys equal to the result that belong to the top k. */
 static uint64_t select_key(uint64_t *keys, int64_t n, int64_t *k) {
     for (int done = 0; done < 64 && n > 1; done += DIGIT_BITS) {
-        int64_t histogram[DIGITS] = {0}, kept = 0;
+        int64_t histogram[DIGITS] = {0};
+        int64_t kept = 0;
         for (int64_t i = 0; i < n; i++) histogram[keys[i] << done >> (64 - DIGIT_BITS)]++;
         uint64_t digit = DIGITS - 1;
         while (histogram[digit] < *k) *k -= histogram[digit--];
@@ -48,11 +49,11 @@ cautious_status cautious_commit_top_k(int32_t *labels, const double *confidence,
         n_known += labels[i] >= 0;
     }
     if (k < n_known) {
-        const uint64_t cut = select_key(keys, n_known, &k);
+        const uint64_t threshold = select_key(keys, n_known, &k);
         for (int64_t i = 0; i < n; i++) {
             const uint64_t key = sort_key(confidence[i]);
-            int32_t keep = key > cut;
-            if (key == cut && labels[i] >= 0) keep = k-- > 0;
+            int32_t keep = key > threshold;
+            if (key == threshold && labels[i] >= 0) keep = k-- > 0;
             labels[i] |= keep - 1;
         }
     }

@@ -8,18 +8,18 @@ void cts_forest_scores(const cts_forest *forest, const float *rows, int64_t n, i
     const cts_forest f = *forest;
     for (int64_t start = 0; start < n; start += WALKERS) {
         const int count = (int)(n - start < WALKERS ? n - start : WALKERS);
-        const float *const own = rows + start * width;
+        const float *const block = rows + start * width;
         for (int64_t tree = 0; tree < f.n_trees; tree++) {
-            int64_t at[WALKERS];
-            for (int i = 0; i < count; i++) at[i] = f.roots[tree];
+            int64_t nodes[WALKERS];
+            for (int i = 0; i < count; i++) nodes[i] = f.roots[tree];
             for (int32_t step = 0; step < f.depths[tree]; step++) {
                 for (int i = 0; i < count; i++) {
-                    const float value = own[i * width + f.columns[at[i]]];
-                    at[i] = f.children[2 * at[i] + (value > f.thresholds[at[i]])];
+                    const float value = block[i * width + f.columns[nodes[i]]];
+                    nodes[i] = f.children[2 * nodes[i] + (value > f.thresholds[nodes[i]])];
                 }
             }
             for (int i = 0; i < count; i++)
-                scores[(start + i) * n_classes + f.classes[tree]] += f.values[at[i]];
+                scores[(start + i) * n_classes + f.classes[tree]] += f.values[nodes[i]];
         }
     }
 }

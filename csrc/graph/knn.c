@@ -40,8 +40,8 @@ int64_t cts_shortlist(const cts_distances *d, int64_t query, int64_t k, double r
     clear_heap(heap, k);
     for (int64_t node = 0, words = d->n_bit_words; node < d->n_train; node++) {
         uint64_t differing = 0;
-        for (int64_t w = 0, own = query * words, other = node * words; w < words; w++)
-            differing += count_bits(d->query_bits[own + w] ^ d->train_bits[other + w]);
+        for (int64_t w = 0, query_start = query * words, node_start = node * words; w < words; w++)
+            differing += count_bits(d->query_bits[query_start + w] ^ d->train_bits[node_start + w]);
         const double rest =
             d->query_offsets[query] + d->train_offsets[node] - 2 * out[node].distance;
         out[node].distance = (double)(int64_t)differing + (rest > 0.0 ? rest : 0.0);
@@ -56,7 +56,8 @@ int64_t cts_shortlist(const cts_distances *d, int64_t query, int64_t k, double r
 }
 
 static int nearer(const void *left, const void *right) {
-    const cts_candidate *a = left, *b = right;
+    const cts_candidate *a = left;
+    const cts_candidate *b = right;
     if (a->distance != b->distance) return a->distance < b->distance ? -1 : 1;
     return (a->node > b->node) - (a->node < b->node);
 }
@@ -69,7 +70,8 @@ void cts_profile_distances(const cts_profiles *p, const double *counts, const ui
                            double *shares, double *out) {
     const int32_t n_classes = p->n_classes;
     for (int32_t channel = 0; channel < p->n_channels; channel++, counts += n_classes) {
-        double total = 0.0, mean = 0.0;
+        double total = 0.0;
+        double mean = 0.0;
         for (int32_t c = 0; c < n_classes; c++) total += counts[c];
         for (int32_t c = 0; c < n_classes; c++) shares[c] = total > 0.0 ? counts[c] / total : 0.0;
         const int known = total > 0.0 || zeros[channel];
@@ -101,8 +103,10 @@ void cts_vote(const cts_profiles *p, const double *by_profile, const int32_t *la
     }
 
     /* Nodes tied for the last places share them. */
-    const double low = heap[0] - TIE, high = heap[0] + TIE;
-    int64_t n_inside = 0, n_near = 0;
+    const double low = heap[0] - TIE;
+    const double high = heap[0] + TIE;
+    int64_t n_inside = 0;
+    int64_t n_near = 0;
     for (int64_t i = 0; i < n; i++) {
         n_inside += totals[i] < low;
         n_near += totals[i] <= high;

@@ -16,7 +16,8 @@ static CTS_INLINE cautious_status count(const cautious_links links, const void *
     for (int64_t i = 0; i < n; i++) {
         const int64_t node = nodes ? nodes[i] : i;
         if ((uint64_t)node >= n_nodes) return CAUTIOUS_BAD_INDEX;
-        const int64_t start = links.indptr[node], stop = links.indptr[node + 1];
+        const int64_t start = links.indptr[node];
+        const int64_t stop = links.indptr[node + 1];
         if (start < 0 || stop < start || stop > links.n_links) return CAUTIOUS_BAD_INDEX;
         double *row = counts + i * stride;
         if (bytes && !weighted && stop - start <= INT32_MAX) {
@@ -84,7 +85,9 @@ cautious_status cts_count_labels(cautious_simd simd, const cautious_links *links
         const cautious_status status =
             done ? CAUTIOUS_OK : count_bytes(links, labels, nodes, done = 1, counts, stride);
         if (status != CAUTIOUS_OK) return status;
-        nodes += done, counts += done * stride, n -= done;
+        nodes += done;
+        counts += done * stride;
+        n -= done;
     }
 #endif
     (void)simd;
@@ -98,7 +101,8 @@ static inline int is_row(const cautious_links *links, int64_t start, int64_t sto
 
 int32_t cts_is_canonical(const cautious_links *links, int64_t start, int64_t stop) {
     for (int64_t node = start; node < stop; node++) {
-        const int64_t first = links->indptr[node], last = links->indptr[node + 1];
+        const int64_t first = links->indptr[node];
+        const int64_t last = links->indptr[node + 1];
         if (!is_row(links, first, last)) return 0;
         for (int64_t link = first, previous = -1; link < last; link++) {
             const int64_t neighbor = index_at(links, link, links->index_size == 8);
@@ -113,7 +117,8 @@ int32_t cts_is_symmetric(const cautious_links *links, int64_t start, int64_t sto
                          int64_t *cursors) {
     const int wide = links->index_size == 8;
     for (int64_t node = start; node < stop; node++) {
-        const int64_t first = links->indptr[node], last = links->indptr[node + 1];
+        const int64_t first = links->indptr[node];
+        const int64_t last = links->indptr[node + 1];
         if (!is_row(links, first, last)) return 0;
         /* A node's links to earlier ones were all matched when those had their turn. */
         for (int64_t link = cursors[node]; link < last; link++) {

@@ -5,8 +5,8 @@
 
 #include "../core/simd.h"
 
-#define CTS_MOST_BYTE_CLASSES 255
-#define CTS_MOST_HALF_BYTE_CLASSES 15
+#define CTS_MAX_BYTE_CLASSES 255
+#define CTS_MAX_HALF_BYTE_CLASSES 15
 
 /* Every node's label in up to three sizes, since more small ones stay in cache. In each, all ones
  * is unknown. A size that is too small for the classes is NULL. */
@@ -33,27 +33,28 @@ cautious_status cts_count_labels(cautious_simd simd, const cautious_links *links
                                  double *counts, int64_t stride);
 
 #if CTS_X86_64
-enum { CTS_MOST_BATCH_NODES = 64, CTS_MOST_BATCH_LINKS = 4096 };
+enum { CTS_MAX_BATCH_NODES = 64, CTS_MAX_BATCH_LINKS = 4096 };
 
 /* The neighbours of a few nodes in one list, so that a pass over them has no branch on a degree. */
 typedef struct {
     int n;
-    int32_t starts[CTS_MOST_BATCH_NODES + 1];
-    int32_t neighbors[CTS_MOST_BATCH_LINKS + 32];
+    int32_t starts[CTS_MAX_BATCH_NODES + 1];
+    int32_t neighbors[CTS_MAX_BATCH_LINKS + 32];
     const int32_t *next; /* the indices that the next batch probably wants */
 } cts_batch;
 
-/* Take nodes until there are over `room` links, stopping before one that has over `most_degree` or
- * is odd in any way. Those two add to CTS_MOST_BATCH_LINKS at most. Indices are int32. */
+/* Take nodes until there are over `room` links, stopping before one that has over `max_degree` or
+ * is odd in any way. Those two add to CTS_MAX_BATCH_LINKS at most. Indices are int32. */
 static CTS_INLINE void cts_collect(const cautious_links links, const int64_t *nodes, int64_t n,
-                                   int32_t room, int32_t most_degree, cts_batch *b) {
+                                   int32_t room, int32_t max_degree, cts_batch *b) {
     const int32_t *const indices = links.indices;
     int32_t filled = 0;
     int i = 0;
-    for (; i < n && i < CTS_MOST_BATCH_NODES && filled <= room; i++) {
+    for (; i < n && i < CTS_MAX_BATCH_NODES && filled <= room; i++) {
         if ((uint64_t)nodes[i] >= (uint64_t)links.n_nodes) break;
-        const int64_t start = links.indptr[nodes[i]], stop = links.indptr[nodes[i] + 1];
-        if (start < 0 || stop < start || stop - start > most_degree || stop > links.n_links - 32)
+        const int64_t start = links.indptr[nodes[i]];
+        const int64_t stop = links.indptr[nodes[i] + 1];
+        if (start < 0 || stop < start || stop - start > max_degree || stop > links.n_links - 32)
             break;
         b->starts[i] = filled;
         int64_t done = 0;

@@ -31,8 +31,8 @@ CTS_AVX2 static CTS_INLINE void add_up(const uint8_t *halves, const cts_batch *b
     __m128i sum = sums[0] = _mm_setzero_si128();
     for (int32_t i = 0; i < n; i += 16) {
         for (int j = 0; j < 16; j++) {
-            const __m128i own = _mm_loadu_si128((const __m128i *)(one + labels[i + j]));
-            sums[i + j + 1] = sum = _mm_add_epi8(sum, own);
+            const __m128i one_hot = _mm_loadu_si128((const __m128i *)(one + labels[i + j]));
+            sums[i + j + 1] = sum = _mm_add_epi8(sum, one_hot);
         }
     }
 }
@@ -46,11 +46,11 @@ CTS_AVX2 int64_t cts_count_some_avx2(const cautious_links *links, const uint8_t 
     if (!b.n || !are_nodes(links->n_nodes, &b)) return 0;
     add_up(halves, &b, sums);
     for (int i = 0; i < b.n; i++, counts += stride) {
-        __m128i own = _mm_sub_epi8(sums[b.starts[i + 1]], sums[b.starts[i]]);
+        __m128i tally = _mm_sub_epi8(sums[b.starts[i + 1]], sums[b.starts[i]]);
         int32_t k = 0;
-        for (; k + 4 <= n_classes; k += 4, own = _mm_srli_si128(own, 4))
-            _mm256_storeu_pd(counts + k, _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(own)));
-        for (int rest = _mm_cvtsi128_si32(own); k < n_classes; k++, rest >>= 8)
+        for (; k + 4 <= n_classes; k += 4, tally = _mm_srli_si128(tally, 4))
+            _mm256_storeu_pd(counts + k, _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(tally)));
+        for (int rest = _mm_cvtsi128_si32(tally); k < n_classes; k++, rest >>= 8)
             counts[k] = rest & 255;
     }
     return b.n;

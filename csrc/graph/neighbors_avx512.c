@@ -7,13 +7,14 @@
 
 enum { ROOM = 2048, MOST_DEGREE = 2048, BITS = 4 };
 
-typedef uint16_t bit_planes[BITS][CTS_MOST_BATCH_LINKS / 16 + 8]; /* of the neighbours' labels */
+typedef uint16_t bit_planes[BITS][CTS_MAX_BATCH_LINKS / 16 + 8]; /* of the neighbours' labels */
 
 /* Returns whether every neighbour is a node. */
 CTS_AVX512 static CTS_INLINE int look_up(const uint8_t *halves, int64_t n_nodes, cts_batch *b,
                                          bit_planes planes) {
     const __m512i limit = _mm512_set1_epi32(n_nodes < INT32_MAX ? (int32_t)n_nodes : INT32_MAX);
-    const int32_t n = b->starts[b->n], *const next = b->next;
+    const int32_t n = b->starts[b->n];
+    const int32_t *const next = b->next;
     __m512i largest = _mm512_setzero_si512();
     _mm512_storeu_si512(b->neighbors + n, largest);
     for (int32_t i = 0; i < n; i += 16) {
@@ -40,11 +41,12 @@ CTS_AVX512 static CTS_INLINE void tally(const cts_batch *b, bit_planes all, int3
     for (int i = 0; i < b->n; i++, counts += stride) {
         const uint32_t stop = (uint32_t)b->starts[i + 1];
         uint32_t at = (uint32_t)b->starts[i];
-        __m512i low = _mm512_setzero_si512(), high = low;
+        __m512i low = _mm512_setzero_si512();
+        __m512i high = low;
         do {
-            __m512i planes[BITS],
-                alike = _mm512_set1_epi64(
-                    (int64_t)(_bzhi_u64(UINT64_MAX, stop - at < 56 ? stop - at : 56) << at % 8));
+            __m512i planes[BITS];
+            __m512i alike = _mm512_set1_epi64(
+                (int64_t)(_bzhi_u64(UINT64_MAX, stop - at < 56 ? stop - at : 56) << at % 8));
             for (int bit = 0; bit < BITS; bit++) {
                 int64_t plane;
                 memcpy(&plane, (const char *)all[bit] + at / 8, sizeof plane);

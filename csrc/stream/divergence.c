@@ -4,7 +4,8 @@
 #include <stdlib.h>
 
 static inline double log_growth(double b, double x) {
-    const double a = b + x, *const t = CTS_ATANH;
+    const double a = b + x;
+    const double *const t = CTS_ATANH;
     uint64_t a_bits, b_bits;
     double c;
     memcpy(&a_bits, &a, sizeof a);
@@ -12,14 +13,17 @@ static inline double log_growth(double b, double x) {
     const uint64_t shift = (a_bits - b_bits + CTS_HALF_BINADE) & CTS_EXPONENT_BITS;
     b_bits += shift;
     memcpy(&c, &b_bits, sizeof c);
-    const double s = (b - c + x) / (a + c), z = s * s, zz = z * z;
+    const double s = (b - c + x) / (a + c);
+    const double z = s * s;
+    const double zz = z * z;
     const double series =
         t[0] + t[1] * z + zz * (t[2] + t[3] * z + zz * (t[4] + t[5] * z + zz * t[6]));
     return (int32_t)(shift >> 52) * CTS_LN2 + s * series;
 }
 
 static inline double gain(double mass, double share) {
-    const double s = mass + CTS_FLOOR, p = share + CTS_FLOOR;
+    const double s = mass + CTS_EPSILON;
+    const double p = share + CTS_EPSILON;
     return s * log_growth(s, p) + p * log_growth(p, s);
 }
 
@@ -84,7 +88,8 @@ cautious_status cautious_js_divergence(const double *p, const double *q, int64_t
     if (n < 0 || !(weight >= 0.0 && weight <= 1.0)) return CAUTIOUS_BAD_ARGUMENT;
     double sum = 0.0;
     for (int64_t i = 0; i < n; i++) { /* equation 10 */
-        const double a = weight * p[i], b = (1.0 - weight) * q[i];
+        const double a = weight * p[i];
+        const double b = (1.0 - weight) * q[i];
         if (a > 0.0) sum += a * (log(p[i]) - log(a + b));
         if (b > 0.0) sum += b * (log(q[i]) - log(a + b));
     }

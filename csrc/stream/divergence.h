@@ -6,14 +6,14 @@
  *     gain(n, 1) - sum over the document's words of gain(S, p).
  *
  * Those differences cancel as S grows, so a gain is computed as S ln(1 + p/S) + p ln(1 + S/p).
- * Adding CTS_FLOOR to S and p changes it by under 1e-27, and makes zero safe with no branch.
+ * Adding CTS_EPSILON to S and p changes it by under 1e-27, and makes zero safe with no branch.
  */
 #ifndef CTS_DIVERGENCE_H
 #define CTS_DIVERGENCE_H
 
 #include "table.h"
 
-#define CTS_FLOOR 0x1p-100
+#define CTS_EPSILON 0x1p-100
 
 /* Each log_growth gives ln((b + x) / b) to a relative 2e-15, for x >= 0 and normal b > 0.
  *

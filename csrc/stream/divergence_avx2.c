@@ -16,7 +16,8 @@ CTS_AVX2 static inline __m256d log_growth(__m256d b, __m256d x) {
     const __m256i shift = _mm256_and_si256(rounded, _mm256_set1_epi64x(CTS_EXPONENT_BITS));
     const __m256d c = _mm256_castsi256_pd(_mm256_add_epi64(b_bits, shift));
     const __m256d s = _mm256_div_pd(_mm256_add_pd(_mm256_sub_pd(b, c), x), _mm256_add_pd(a, c));
-    const __m256d z = _mm256_mul_pd(s, s), zz = _mm256_mul_pd(z, z);
+    const __m256d z = _mm256_mul_pd(s, s);
+    const __m256d zz = _mm256_mul_pd(z, z);
     __m256d series = _mm256_fmadd_pd(zz, ALL(t[6]), _mm256_fmadd_pd(z, ALL(t[5]), ALL(t[4])));
     series = _mm256_fmadd_pd(zz, series, _mm256_fmadd_pd(z, ALL(t[3]), ALL(t[2])));
     series = _mm256_fmadd_pd(zz, series, _mm256_fmadd_pd(z, ALL(t[1]), ALL(t[0])));
@@ -27,8 +28,8 @@ CTS_AVX2 static inline __m256d log_growth(__m256d b, __m256d x) {
 }
 
 CTS_AVX2 static inline __m256d add_gains(__m256d total, __m256d mass, __m256d shares) {
-    const __m256d s = _mm256_add_pd(mass, ALL(CTS_FLOOR));
-    const __m256d p = _mm256_add_pd(shares, ALL(CTS_FLOOR));
+    const __m256d s = _mm256_add_pd(mass, ALL(CTS_EPSILON));
+    const __m256d p = _mm256_add_pd(shares, ALL(CTS_EPSILON));
     return _mm256_fmadd_pd(s, log_growth(s, p), _mm256_fmadd_pd(p, log_growth(p, s), total));
 }
 
@@ -47,14 +48,16 @@ CTS_AVX2 static inline double total_of(__m256d lanes) {
 
 CTS_AVX2 void cts_total_gains_avx2(const cts_table *table, const cts_words *words, int32_t j,
                                    int32_t k, double *totals) {
-    __m256d one = _mm256_setzero_pd(), other = one;
+    __m256d one = _mm256_setzero_pd();
+    __m256d other = one;
     for (int64_t i = 0; i < words->n; i += 4) {
         const __m256d shares = _mm256_loadu_pd(words->values + i);
         one = add_gains(one, four_masses(table->cells + j, table->stride, words->rows + i), shares);
         other =
             add_gains(other, four_masses(table->cells + k, table->stride, words->rows + i), shares);
     }
-    totals[0] = total_of(one), totals[1] = total_of(other);
+    totals[0] = total_of(one);
+    totals[1] = total_of(other);
 }
 
 #undef ALL

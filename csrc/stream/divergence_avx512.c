@@ -52,7 +52,8 @@ CTS_AVX512 static CTS_INLINE __m512d logarithm(__m512d x) {
 
 CTS_AVX512 static CTS_INLINE __m512d add_gains(__m512d total, __m512d m, __m512d x) {
     const __m512d square = _mm512_mul_pd(x, x);
-    __m512d even = ALL(SMOOTH[14]), odd = ALL(SMOOTH[15]);
+    __m512d even = ALL(SMOOTH[14]);
+    __m512d odd = ALL(SMOOTH[15]);
     for (int i = 12; i >= 0; i -= 2) {
         even = _mm512_fmadd_pd(even, square, ALL(SMOOTH[i]));
         odd = _mm512_fmadd_pd(odd, square, ALL(SMOOTH[i + 1]));
@@ -71,18 +72,22 @@ CTS_AVX512 static CTS_INLINE void total_gains(const cts_table table, const cts_w
                                               const int32_t classes[2], double *totals,
                                               int n_classes) {
     __m512d total[2], m[2], x[2];
-    for (int c = 0; c < n_classes; c++) total[c] = m[c] = _mm512_setzero_pd(), x[c] = ALL(1.0);
+    for (int c = 0; c < n_classes; c++) {
+        total[c] = m[c] = _mm512_setzero_pd();
+        x[c] = ALL(1.0);
+    }
     for (int64_t i = 0; i < words.n; i += 8) {
-        const __m512d p = _mm512_max_pd(_mm512_loadu_pd(words.values + i), ALL(CTS_FLOOR));
+        const __m512d p = _mm512_max_pd(_mm512_loadu_pd(words.values + i), ALL(CTS_EPSILON));
         int64_t at[8];
         for (int lane = 0; lane < 8; lane++)
             at[lane] = (int64_t)words.rows[i + lane] * table.stride;
         for (int c = 0; c < n_classes; c++) {
             const __m512d s = masses(table.cells + classes[c], at);
-            const __m512d smaller = _mm512_max_pd(_mm512_min_pd(s, p), ALL(CTS_FLOOR));
+            const __m512d smaller = _mm512_max_pd(_mm512_min_pd(s, p), ALL(CTS_EPSILON));
             const __m512d ratio = _mm512_div_pd(smaller, _mm512_max_pd(s, p));
             if (i) total[c] = add_gains(total[c], m[c], x[c]);
-            m[c] = smaller, x[c] = ratio;
+            m[c] = smaller;
+            x[c] = ratio;
         }
     }
     for (int c = 0; c < n_classes; c++)

@@ -16,7 +16,8 @@ static inline float64x2_t log_growth(float64x2_t b, float64x2_t x) {
         vandq_s64(vaddq_s64(gap, vdupq_n_s64(CTS_HALF_BINADE)), vdupq_n_s64(CTS_EXPONENT_BITS));
     const float64x2_t c = vreinterpretq_f64_s64(vaddq_s64(b_bits, shift));
     const float64x2_t s = vdivq_f64(vaddq_f64(vsubq_f64(b, c), x), vaddq_f64(a, c));
-    const float64x2_t z = vmulq_f64(s, s), zz = vmulq_f64(z, z);
+    const float64x2_t z = vmulq_f64(s, s);
+    const float64x2_t zz = vmulq_f64(z, z);
     float64x2_t series = vfmaq_f64(vfmaq_f64(ALL(t[4]), z, ALL(t[5])), zz, ALL(t[6]));
     series = vfmaq_f64(vfmaq_f64(ALL(t[2]), z, ALL(t[3])), zz, series);
     series = vfmaq_f64(vfmaq_f64(ALL(t[0]), z, ALL(t[1])), zz, series);
@@ -27,8 +28,8 @@ static double total_gain(const double *mass, int64_t stride, const cts_words *wo
     float64x2_t total = ALL(0.0);
     for (int64_t i = 0; i < words->n; i += 2) {
         const double masses[2] = {mass[words->rows[i] * stride], mass[words->rows[i + 1] * stride]};
-        const float64x2_t s = vaddq_f64(vld1q_f64(masses), ALL(CTS_FLOOR));
-        const float64x2_t p = vaddq_f64(vld1q_f64(words->values + i), ALL(CTS_FLOOR));
+        const float64x2_t s = vaddq_f64(vld1q_f64(masses), ALL(CTS_EPSILON));
+        const float64x2_t p = vaddq_f64(vld1q_f64(words->values + i), ALL(CTS_EPSILON));
         total = vfmaq_f64(vfmaq_f64(total, p, log_growth(p, s)), s, log_growth(s, p));
     }
     return vaddvq_f64(total);

@@ -23,18 +23,19 @@ void cts_linear_update(const cts_linear *model, const cts_table *table, const ct
                        int32_t up, int32_t down, double margin, double n_learned) {
     const int32_t classes[2] = {up, down};
     const int n_sides = down < 0 ? 1 : 2;
-    double spread = 0.0, step = 1.0; /* spread is the margin's variance, or the squared norm */
+    double squared_norm = 0.0;
+    double step = 1.0; /* for AROW, the norm is the margin's variance */
     for (int side = 0; side < n_sides; side++) {
         for (int64_t i = 0; i < words->n; i++) {
             const double *cell = cts_row(table, words->rows[i]) + classes[side];
-            spread += variance(model, table, cell) * words->values[i] * words->values[i];
+            squared_norm += variance(model, table, cell) * words->values[i] * words->values[i];
         }
     }
     if (model->rule == CTS_AROW) {
-        step = (1.0 - margin) / (spread + model->trade_off);
+        step = (1.0 - margin) / (squared_norm + model->trade_off);
     } else if (model->rule == CTS_PASSIVE_AGGRESSIVE) {
         const double loss = 1.0 - margin;
-        step = loss < model->trade_off * spread ? loss / spread : model->trade_off;
+        step = loss < model->trade_off * squared_norm ? loss / squared_norm : model->trade_off;
     }
     for (int side = 0; side < n_sides; side++, step = -step) {
         for (int64_t i = 0; i < words->n; i++) {
@@ -44,7 +45,7 @@ void cts_linear_update(const cts_linear *model, const cts_table *table, const ct
             if (model->average)
                 cell[(table->n_planes - 1) * table->stride] += n_learned * (step * direction);
             if (model->rule == CTS_AROW) {
-                const double shrink = direction * direction / (spread + model->trade_off);
+                const double shrink = direction * direction / (squared_norm + model->trade_off);
                 cell[table->stride] = fmin(cell[table->stride] + shrink, 1.0);
             }
         }

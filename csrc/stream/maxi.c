@@ -1,11 +1,11 @@
 /* Learning and deciding with a MaxI model. */
-#include "maxi_memory.h"
+#include "maxi_model.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "deciding.h"
+#include "decision.h"
 #include "screen.h"
 
 enum { FEW_WORDS = 768, FEW_CLASSES = 128 };
@@ -18,29 +18,33 @@ typedef struct {
     double *scores;
     float *scratch;
     void *heap;
-    double own_doubles[FEW_WORDS + CTS_BLOCK + FEW_CLASSES];
-    float own_floats[2 * FEW_WORDS + FEW_CLASSES];
-    int32_t own_rows[FEW_WORDS + CTS_BLOCK];
+    double stack_doubles[FEW_WORDS + CTS_BLOCK + FEW_CLASSES];
+    float stack_floats[2 * FEW_WORDS + FEW_CLASSES];
+    int32_t stack_rows[FEW_WORDS + CTS_BLOCK];
 } looked_up;
 
 /* The caller frees `heap`, whatever the status. */
 static cautious_status look_up(const cautious_maxi *model, const cautious_document *document,
-                               looked_up *r) {
-    const int64_t n = document->n_words, stride = model->table.stride;
-    r->heap = NULL;
+                               looked_up *lookup) {
+    const int64_t n = document->n_words;
+    const int64_t stride = model->table.stride;
+    lookup->heap = NULL;
     if (n < 0 || n > CTS_MAX_COLUMNS) return CAUTIOUS_BAD_ARGUMENT;
     const int64_t room = n + CTS_BLOCK;
-    double *values = r->own_doubles;
-    int32_t *rows = r->own_rows;
-    r->scratch = r->own_floats;
+    double *values = lookup->stack_doubles;
+    int32_t *rows = lookup->stack_rows;
+    lookup->scratch = lookup->stack_floats;
     if (n > FEW_WORDS || stride > FEW_CLASSES) {
-        if (!(values = r->heap = calloc((size_t)(room + stride), 20))) return CAUTIOUS_NO_MEMORY;
-        r->scratch = (float *)(values + room + stride);
-        rows = (int32_t *)(r->scratch + cts_screen_room(stride, n));
+        if (!(values = lookup->heap = calloc((size_t)(room + stride), 20)))
+            return CAUTIOUS_NO_MEMORY;
+        lookup->scratch = (float *)(values + room + stride);
+        rows = (int32_t *)(lookup->scratch + cts_screen_room(stride, n));
     }
     const int32_t *const row_of = model->row_of;
     const int64_t n_columns = model->n_columns;
-    int64_t previous = -1, n_kept = 0, n_unseen = 0;
+    int64_t previous = -1;
+    int64_t n_kept = 0;
+    int64_t n_unseen = 0;
     for (int64_t i = 0; i < n; i++) {
         const int64_t column = document->indices[i];
         const double value = document->values[i];
@@ -54,11 +58,11 @@ static cautious_status look_up(const cautious_maxi *model, const cautious_docume
         n_unseen += row == 0;
     }
     if (previous >= CTS_MAX_COLUMNS) return CAUTIOUS_BAD_INDEX;
-    r->words = (cts_words){n_kept, rows, values};
-    r->n_unseen = n_unseen;
-    r->scores = values + room;
-    cts_pad(&r->words);
-    cts_normalize(model->simd, &r->words);
+    lookup->words = (cts_words){n_kept, rows, values};
+    lookup->n_unseen = n_unseen;
+    lookup->scores = values + room;
+    cts_pad(&lookup->words);
+    cts_normalize(model->simd, &lookup->words);
     return CAUTIOUS_OK;
 }
 
@@ -68,21 +72,22 @@ static int64_t next_seen(const cautious_maxi *model) {
 
 cautious_status cautious_maxi_score(const cautious_maxi *model, const cautious_document *document,
                                     cautious_decision *decision, double *scores) {
-    looked_up r;
-    const cautious_status status = look_up(model, document, &r);
+    looked_up lookup;
+    const cautious_status status = look_up(model, document, &lookup);
     if (status == CAUTIOUS_OK) {
         const int32_t n = model->table.n_classes;
-        double margin, *const out = scores ? scores : r.scores;
-        cts_maxi_scores(model->simd, &model->table, model->sizes, &r.words, scores != NULL,
-                        r.scratch, out);
+        double margin;
+        double *const out = scores ? scores : lookup.scores;
+        cts_maxi_scores(model->simd, &model->table, model->sizes, &lookup.words, scores != NULL,
+                        lookup.scratch, out);
         const int32_t label = cts_rank(out, model->sizes, n, 1.0, &margin);
         *decision = (cautious_decision){-1, 1, 1, INFINITY};
-        if (r.n_unseen < r.words.n && cts_is_ready(model->sizes, model->declared, n))
-            *decision = cts_maxi_judge(model->mode, model->threshold, model->n_learned,
-                                       next_seen(model), margin);
+        if (lookup.n_unseen < lookup.words.n && cts_is_ready(model->sizes, model->declared, n))
+            *decision = cts_maxi_decision(model->mode, model->threshold, model->n_learned,
+                                          next_seen(model), margin);
         decision->label = label;
     }
-    free(r.heap);
+    free(lookup.heap);
     return status;
 }
 
@@ -119,14 +124,14 @@ static void add_document(cautious_maxi *model, const cautious_document *document
 
 cautious_status cautious_maxi_learn(cautious_maxi *model, const cautious_document *document,
                                     const int32_t *labels, int32_t n_labels) {
-    looked_up r;
-    cautious_status status = look_up(model, document, &r);
-    if (status == CAUTIOUS_OK) status = check_labels(model, labels, n_labels, r.scores);
-    if (status == CAUTIOUS_OK && r.n_unseen)
-        status = cts_maxi_reserve(model, model->n_rows + r.n_unseen, 1,
+    looked_up lookup;
+    cautious_status status = look_up(model, document, &lookup);
+    if (status == CAUTIOUS_OK) status = check_labels(model, labels, n_labels, lookup.scores);
+    if (status == CAUTIOUS_OK && lookup.n_unseen)
+        status = cts_maxi_reserve(model, model->n_rows + lookup.n_unseen, 1,
                                   document->indices[document->n_words - 1] + 1);
-    if (status == CAUTIOUS_OK) add_document(model, document, &r.words, labels, n_labels);
-    free(r.heap);
+    if (status == CAUTIOUS_OK) add_document(model, document, &lookup.words, labels, n_labels);
+    free(lookup.heap);
     return status;
 }
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "../core/archive.h"
-#include "maxi_memory.h"
+#include "maxi_model.h"
 
 static int is_amount(double x) { return x >= 0.0 && x <= (double)CTS_MAX_COUNT; }
 
@@ -24,7 +24,8 @@ static cautious_status read_classes(cts_archive f, int64_t n, cautious_maxi *mod
 }
 
 static cautious_status read_columns(const uint8_t *columns, int64_t n_rows, cautious_maxi *model) {
-    int32_t column, last = 0;
+    int32_t column;
+    int32_t last = 0;
     for (int64_t row = 1; row < n_rows; row++) {
         memcpy(&column, columns + row * 4, 4);
         if (column < 0 || column >= CTS_MAX_COLUMNS) return CAUTIOUS_BAD_FILE;
@@ -40,7 +41,8 @@ static cautious_status read_columns(const uint8_t *columns, int64_t n_rows, caut
 }
 
 static cautious_status read_cells(cts_archive f, const uint8_t *stored, cautious_maxi *model) {
-    uint64_t left, bit = 0;
+    uint64_t left;
+    uint64_t bit = 0;
     const uint8_t *value = cts_find_array(f, "cells", "f8", &left);
     if (!value) return CAUTIOUS_BAD_FILE;
     for (int32_t row = 0; row < model->n_rows; row++) {
@@ -61,11 +63,13 @@ static cautious_status read_table(cts_archive f, cautious_maxi *model) {
     if (!cts_copy_array(f, "shape", "i8", 3, shape) ||
         !cts_copy_array(f, "counters", "i8", 2, counters))
         return CAUTIOUS_BAD_FILE;
-    const int64_t n_rows = shape[0], n_classes = shape[2];
+    const int64_t n_rows = shape[0];
+    const int64_t n_classes = shape[2];
     if (n_rows < 1 || n_rows > CTS_MAX_COLUMNS + 1 || shape[1] != 1 || n_classes < 0 ||
         n_classes > CTS_MAX_CLASSES || (uint64_t)(counters[0] | counters[1]) >= CTS_MAX_COUNT)
         return CAUTIOUS_BAD_FILE;
-    model->n_seen = counters[0], model->n_learned = counters[1];
+    model->n_seen = counters[0];
+    model->n_learned = counters[1];
     const uint8_t *const stored =
         cts_exact_array(f, "stored", "u1", (uint64_t)(n_rows * n_classes + 7) / 8);
     const uint8_t *const columns = cts_exact_array(f, "column_of", "i4", (uint64_t)n_rows);

@@ -34,7 +34,8 @@ CTS_AT_EACH_WIDTH(roughen, (const cts_words *words, float *shares, float *origin
 static void cts_rough_gains(const cts_table *table, const cts_rough_words *words, float *gains) {
     for (int64_t i = 0; i < words->n; i++) {
         const double *mass = cts_row(table, words->rows[i]);
-        const float share = words->shares[i], origin = words->origins[i];
+        const float share = words->shares[i];
+        const float origin = words->origins[i];
         for (int32_t k = 0; k < table->n_classes; k += CTS_LINE)
             CTS_FETCH(table, words, i + CTS_AHEAD, k);
         for (int32_t k = 0; k < table->n_classes; k++) {
@@ -65,12 +66,14 @@ CTS_AT_EACH_WIDTH(to_costs, (const double *sizes, int32_t n, float *gains),
 /* The two cheapest of at least one class. Which they are cannot be predicted, so each cost goes
  * into the high bits of an integer and its class into the low ones, to be sorted with no branch. */
 static void two_cheapest(const float *costs, int32_t n, int32_t *first, int32_t *second) {
-    int64_t least = INT64_MAX, next = INT64_MAX;
+    int64_t least = INT64_MAX;
+    int64_t next = INT64_MAX;
     for (int32_t k = 0; k < n; k++) {
         const float positive = costs[k] + 1.0f;
         uint32_t bits;
         memcpy(&bits, &positive, sizeof bits);
-        const int64_t key = (int64_t)bits << 31 | k, larger = key > least ? key : least;
+        const int64_t key = (int64_t)bits << 31 | k;
+        const int64_t larger = key > least ? key : least;
         next = larger < next ? larger : next;
         least = key < least ? key : least;
     }
@@ -82,7 +85,8 @@ void cts_screened_costs(cautious_simd simd, const cts_table *table, const double
                         const cts_words *words, float *scratch, double *costs) {
     const int32_t n = table->n_classes;
     if (!n) return;
-    float *const rough = scratch, *const shares = rough + table->stride;
+    float *const rough = scratch;
+    float *const shares = rough + table->stride;
     float *const origins = shares + cts_whole_blocks(words->n);
     CTS_WIDEST(simd, roughen)(words, shares, origins);
     memset(rough, 0, (size_t)table->stride * sizeof *rough);
@@ -95,7 +99,9 @@ void cts_screened_costs(cautious_simd simd, const cts_table *table, const double
     CTS_WIDEST(simd, to_costs)(sizes, n, rough);
     for (int32_t k = 0; k < n; k++) costs[k] = rough[k];
 
-    int32_t first, second, waiting = -1;
+    int32_t first;
+    int32_t second;
+    int32_t waiting = -1;
     two_cheapest(rough, n, &first, &second);
     cts_two_costs(simd, table, sizes, words, first, second, costs);
     rough[first] = rough[second] = INFINITY;

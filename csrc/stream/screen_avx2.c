@@ -39,7 +39,8 @@ CTS_AVX2 static CTS_INLINE void store_sums(float *gains, __m256 sums) {
 CTS_AVX2 static CTS_INLINE void sum_classes(const cts_table *table, const cts_rough_words *words,
                                             int32_t first, int n, float *gains) {
     const double *const cells = table->cells + first;
-    const int64_t stride = table->stride, last = words->n - 1;
+    const int64_t stride = table->stride;
+    const int64_t last = words->n - 1;
     const int32_t *const rows = words->rows;
     const int has_next = n == MOST && cts_is_wide(table) && first + 2 * n * WIDTH <= stride;
     __m256 sums[MOST];
@@ -48,8 +49,10 @@ CTS_AVX2 static CTS_INLINE void sum_classes(const cts_table *table, const cts_ro
         cts_fetch_cells(cells + rows[i] * stride, n * WIDTH);
     for (int64_t i = 0; i <= last; i += 2) {
         cts_fetch_ahead(cells, stride, rows, i, last, n * WIDTH, has_next);
-        const double *one = cells + rows[i] * stride, *other = cells + rows[i + 1] * stride;
-        const __m256 shares = alternate(words->shares + i), origins = alternate(words->origins + i);
+        const double *one = cells + rows[i] * stride;
+        const double *other = cells + rows[i + 1] * stride;
+        const __m256 shares = alternate(words->shares + i);
+        const __m256 origins = alternate(words->origins + i);
         for (int r = 0; r < n; r++)
             sums[r] = _mm256_fmadd_ps(shares, rough_h(one + r * WIDTH, other + r * WIDTH, origins),
                                       sums[r]);

@@ -61,7 +61,8 @@ CTS_AVX512 static CTS_INLINE void store_sums(float *gains, __m512 sums) {
 CTS_AVX512 static CTS_INLINE void sum_classes(const cts_table *table, const cts_rough_words *words,
                                               int32_t first, int n, float *gains) {
     const double *const cells = table->cells + first;
-    const int64_t stride = table->stride, last = words->n - 1;
+    const int64_t stride = table->stride;
+    const int64_t last = words->n - 1;
     const int32_t *const rows = words->rows;
     const int has_next = n == MOST && cts_is_wide(table) && first + 2 * n * WIDTH <= stride;
     __m512 sums[MOST];
@@ -70,9 +71,10 @@ CTS_AVX512 static CTS_INLINE void sum_classes(const cts_table *table, const cts_
         cts_fetch_cells(cells + rows[i] * stride, n * WIDTH);
     for (int64_t i = 0; i <= last; i += 2) {
         cts_fetch_ahead(cells, stride, rows, i, last, n * WIDTH, has_next);
-        const double *one = cells + rows[i] * stride, *other = cells + rows[i + 1] * stride;
-        const __m512 shares = alternate(words->shares + i),
-                     origins = _mm512_fmsub_ps(alternate(words->origins + i), _mm512_set1_ps(5.0f),
+        const double *one = cells + rows[i] * stride;
+        const double *other = cells + rows[i + 1] * stride;
+        const __m512 shares = alternate(words->shares + i);
+        const __m512 origins = _mm512_fmsub_ps(alternate(words->origins + i), _mm512_set1_ps(5.0f),
                                                _mm512_set1_ps(20.0f));
         for (int r = 0; r < n; r++)
             sums[r] = _mm512_fmadd_ps(shares, rough_h(one + r * WIDTH, other + r * WIDTH, origins),

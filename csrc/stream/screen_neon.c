@@ -30,7 +30,8 @@ static inline float32x4_t rough_h(float32x4_t t) {
 void cts_rough_gains_neon(const cts_table *table, const cts_rough_words *words, float *gains) {
     for (int64_t i = 0; i < words->n; i++) {
         const double *mass = cts_row(table, words->rows[i]);
-        const float32x4_t share = ALL(words->shares[i]), origin = ALL(words->origins[i]);
+        const float32x4_t share = ALL(words->shares[i]);
+        const float32x4_t origin = ALL(words->origins[i]);
         for (int32_t k = 0; k < table->n_classes; k += CTS_LINE)
             CTS_FETCH(table, words, i + CTS_AHEAD, k);
         for (int32_t k = 0; k < table->n_classes; k += 4) {

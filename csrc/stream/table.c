@@ -2,69 +2,69 @@
 
 enum { INPUT_AHEAD = 512 }; /* entries */
 
-static void drop_zeros(cts_found *found) {
+static void drop_zeros(cts_lookup *lookup) {
     int64_t n = 0;
-    for (int64_t i = 0; i < found->words.n; i++) {
-        found->columns[n] = found->columns[i];
-        n += (found->words.values[n] = found->words.values[i]) > 0.0;
+    for (int64_t i = 0; i < lookup->words.n; i++) {
+        lookup->columns[n] = lookup->columns[i];
+        n += (lookup->words.values[n] = lookup->words.values[i]) > 0.0;
     }
-    found->words.n = n;
+    lookup->words.n = n;
 }
 
 /* In short loops, all but one of which run in SIMD lanes. Plain loads beat a gather for that one.
  */
 static CTS_INLINE void look_up_all(const int32_t *restrict row_of, int64_t n_columns,
-                                   cts_found *found) {
-    const int32_t *const columns = found->columns;
-    int32_t *const rows = found->words.rows;
-    const double *const values = found->words.values;
-    uint8_t *restrict const is_unseen = found->is_unseen;
-    CTS_PAD(found->words.values, found->words.n);
+                                   cts_lookup *lookup) {
+    const int32_t *const columns = lookup->columns;
+    int32_t *const rows = lookup->words.rows;
+    const double *const values = lookup->words.values;
+    uint8_t *restrict const is_unseen = lookup->is_unseen;
+    CTS_PAD(lookup->words.values, lookup->words.n);
     int64_t n_positive = 0;
-    for (int64_t i = 0; i < cts_whole_blocks(found->words.n); i++) n_positive += values[i] > 0.0;
-    if (n_positive < found->words.n) drop_zeros(found);
-    const int64_t n = found->words.n;
+    for (int64_t i = 0; i < cts_whole_blocks(lookup->words.n); i++) n_positive += values[i] > 0.0;
+    if (n_positive < lookup->words.n) drop_zeros(lookup);
+    const int64_t n = lookup->words.n;
     for (int64_t i = 0; i < n; i++)
         rows[i] = (uint32_t)columns[i] < n_columns ? row_of[columns[i]] : 0;
-    cts_pad(&found->words);
+    cts_pad(&lookup->words);
     int32_t n_seen = 0;
     for (int64_t i = 0; i < cts_whole_blocks(n); i++) {
         n_seen += rows[i] != 0;
         is_unseen[i] = rows[i] == 0;
     }
-    found->n_unseen = n - n_seen;
+    lookup->n_unseen = n - n_seen;
 }
 
-CTS_AT_EACH_WIDTH(look_up_words, (const int32_t *row_of, int64_t n_columns, cts_found *found),
-                  look_up_all(row_of, n_columns, found))
+CTS_AT_EACH_WIDTH(look_up_words, (const int32_t *row_of, int64_t n_columns, cts_lookup *lookup),
+                  look_up_all(row_of, n_columns, lookup))
 
 void cts_look_up(cautious_simd simd, const int32_t *row_of, int64_t n_columns,
-                 const int32_t *columns, const double *values, int64_t n, cts_found *found) {
+                 const int32_t *columns, const double *values, int64_t n, cts_lookup *lookup) {
     for (int64_t i = 0; i < n; i += CTS_LINE) {
         CTS_FETCH_AT(columns, i + INPUT_AHEAD);
         CTS_FETCH_AT(values, i + INPUT_AHEAD);
     }
-    memcpy(found->columns, columns, (size_t)n * sizeof *columns);
-    memcpy(found->words.values, values, (size_t)n * sizeof *values);
-    found->words.n = n;
-    CTS_WIDEST(simd, look_up_words)(row_of, n_columns, found);
+    memcpy(lookup->columns, columns, (size_t)n * sizeof *columns);
+    memcpy(lookup->words.values, values, (size_t)n * sizeof *values);
+    lookup->words.n = n;
+    CTS_WIDEST(simd, look_up_words)(row_of, n_columns, lookup);
 }
 
 int64_t cts_add_words(const cts_table *table, int64_t n_rows, int32_t *row_of, int64_t n_columns,
-                      int32_t *column_of, cts_found *found) {
+                      int32_t *column_of, cts_lookup *lookup) {
     const int64_t width = (int64_t)table->n_planes * table->stride;
-    const cts_found own = *found; /* a copy stays in registers */
-    for (int64_t block = 0; own.n_unseen && block < own.words.n; block += 64) {
-        const int64_t left = own.words.n - block;
-        uint64_t bits = cts_gather_bits(own.is_unseen + block, 0);
+    const cts_lookup local = *lookup; /* a copy stays in registers */
+    for (int64_t block = 0; local.n_unseen && block < local.words.n; block += 64) {
+        const int64_t left = local.words.n - block;
+        uint64_t bits = cts_gather_bits(local.is_unseen + block, 0);
         for (bits &= UINT64_MAX >> (left < 64 ? 64 - left : 0); bits; bits &= bits - 1) {
             const int64_t at = block + cts_lowest_bit(bits);
-            const int32_t column = own.columns[at];
+            const int32_t column = local.columns[at];
             if ((uint32_t)column >= n_columns) continue;
             for (int64_t k = 0; k < width && k < 4 * CTS_LINE; k += CTS_LINE)
                 CTS_FETCH_AT(table->cells, (n_rows + CTS_AHEAD) * width + k);
             column_of[n_rows] = column;
-            own.words.rows[at] = row_of[column] = (int32_t)n_rows++;
+            local.words.rows[at] = row_of[column] = (int32_t)n_rows++;
         }
     }
     return n_rows;

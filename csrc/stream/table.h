@@ -1,4 +1,4 @@
-/* The memory of a stream model, and a document looked up in it. */
+/* The table of a stream model, and a document looked up in it. */
 #ifndef CTS_TABLE_H
 #define CTS_TABLE_H
 
@@ -35,7 +35,7 @@ typedef struct {
     int32_t *columns; /* of the words */
     int64_t n_unseen;
     uint8_t *is_unseen; /* for each word, whether it has no row. There is room for 64 more */
-} cts_found;
+} cts_lookup;
 
 static inline double *cts_row(const cts_table *table, int32_t row) {
     return table->cells + (int64_t)row * table->n_planes * table->stride;
@@ -43,11 +43,11 @@ static inline double *cts_row(const cts_table *table, int32_t row) {
 
 /* Find the rows of a document's n entries, skipping zeros. */
 void cts_look_up(cautious_simd simd, const int32_t *row_of, int64_t n_columns,
-                 const int32_t *columns, const double *values, int64_t n, cts_found *found);
+                 const int32_t *columns, const double *values, int64_t n, cts_lookup *lookup);
 
 /* Give the unseen words rows from n_rows on, for which there is room. Returns the new n_rows. */
 int64_t cts_add_words(const cts_table *table, int64_t n_rows, int32_t *row_of, int64_t n_columns,
-                      int32_t *column_of, cts_found *found);
+                      int32_t *column_of, cts_lookup *lookup);
 
 /* Check a document's indices against a vocabulary's size, and sum its counts. */
 cautious_status cts_check_document(const cautious_document *document, int64_t n_features,

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* log2(a / b) for positive numbers, drawn straight between powers of two. It is within 0.09, and
+/* log2(a / b) for positive numbers, linear between powers of two. It is within 0.09, and
  * unlike a library's logarithm it is the same on every machine. */
 static inline double cts_rough_log2(double a, double b) {
     int64_t a_bits, b_bits;

@@ -12,20 +12,22 @@
  * being asked about. `share` is the budget, and `audited` the part of it spent at random. */
 static inline double cts_ask_chance(int32_t *latest, double n_ranked, double credit,
                                     double uncertainty, double share, double audited) {
-    const int32_t own = (int32_t)(cts_clip(uncertainty, 0.0, 1.0) * CTS_FIXED_POINT_ONE);
-    latest[(uint64_t)n_ranked % CTS_N_LATEST] = own;
+    const int32_t current = (int32_t)(cts_clip(uncertainty, 0.0, 1.0) * CTS_FIXED_POINT_ONE);
+    latest[(uint64_t)n_ranked % CTS_N_LATEST] = current;
     const int32_t n = n_ranked < CTS_N_LATEST ? (int32_t)n_ranked + 1 : CTS_N_LATEST;
-    int32_t n_less_sure = 0, n_equal = 0;
+    int32_t n_less_sure = 0;
+    int32_t n_equal = 0;
     for (int32_t i = 0; i < n; i++) {
-        n_less_sure += latest[i] > own;
-        n_equal += latest[i] == own;
+        n_less_sure += latest[i] > current;
+        n_equal += latest[i] == current;
     }
-    const double spare = credit > CTS_USUAL_CREDIT ? (credit - CTS_USUAL_CREDIT) / 24.0 : 0.0;
-    const double rate = share * cts_clip(credit / CTS_USUAL_CREDIT, 0.25, 1.0) + spare;
+    const double surplus = credit > CTS_USUAL_CREDIT ? (credit - CTS_USUAL_CREDIT) / 24.0 : 0.0;
+    const double rate = share * cts_clip(credit / CTS_USUAL_CREDIT, 0.25, 1.0) + surplus;
     if (rate >= 1.0) return 1.0;
-    const double doubted = rate * (1.0 - audited), audit = rate * audited / (1.0 - doubted);
-    const double doubt = cts_clip((doubted * n - n_less_sure) / n_equal, 0.0, 1.0);
-    return 1.0 - (1.0 - doubt) * (1.0 - audit);
+    const double active_rate = rate * (1.0 - audited);
+    const double audit_chance = rate * audited / (1.0 - active_rate);
+    const double active_chance = cts_clip((active_rate * n - n_less_sure) / n_equal, 0.0, 1.0);
+    return 1.0 - (1.0 - active_chance) * (1.0 - audit_chance);
 }
 
 #endif

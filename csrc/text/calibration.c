@@ -8,20 +8,20 @@
 
 static const double KNOTS[CTS_KNOTS] = {0.0, 0.04, 0.12, 0.24, 0.38, 0.52, 0.68, 0.84, 1.0};
 
-static inline double doubt_of(const cts_prediction *prediction) {
+static inline double raw_uncertainty(const cts_prediction *prediction) {
     return 1.0 - prediction->probabilities[prediction->best];
 }
 
-/* The knot below a doubt, and in *along how far it is on the way to the next. */
-static inline int segment(double doubt, double *along) {
+/* The knot below a raw uncertainty, and in *fraction how far it is on the way to the next. */
+static inline int segment(double raw, double *fraction) {
     int knot = 0;
-    while (knot < CTS_KNOTS - 2 && doubt >= KNOTS[knot + 1]) knot++;
-    *along = (doubt - KNOTS[knot]) / (KNOTS[knot + 1] - KNOTS[knot]);
+    while (knot < CTS_KNOTS - 2 && raw >= KNOTS[knot + 1]) knot++;
+    *fraction = (raw - KNOTS[knot]) / (KNOTS[knot + 1] - KNOTS[knot]);
     return knot;
 }
 
-static inline double curve_at(const double *shifts, double doubt, int below, double along) {
-    return doubt + (1.0 - along) * shifts[below] + along * shifts[below + 1];
+static inline double curve_at(const double *shifts, double raw, int below, double fraction) {
+    return raw + (1.0 - fraction) * shifts[below] + fraction * shifts[below + 1];
 }
 
 static inline int32_t n_learned(const cts_classes *classes) {
@@ -33,19 +33,20 @@ static inline int32_t n_learned(const cts_classes *classes) {
 double cts_uncertainty(const double *shifts, const cts_classes *classes,
                        const cts_prediction *prediction) {
     if (prediction->best < 0) return 1.0;
-    const double doubt = doubt_of(prediction);
-    if (!prediction->has_evidence) return doubt;
-    double along;
-    const int below = segment(doubt, &along);
-    const double curve = curve_at(shifts, doubt, below, along);
-    const double most = doubt + 0.9 * (1.0 - 1.0 / n_learned(classes) - doubt);
-    return fmin(fmax(curve, 0.0), most);
+    const double raw = raw_uncertainty(prediction);
+    if (!prediction->has_evidence) return raw;
+    double fraction;
+    const int below = segment(raw, &fraction);
+    const double curve = curve_at(shifts, raw, below, fraction);
+    const double limit = raw + 0.9 * (1.0 - 1.0 / n_learned(classes) - raw);
+    return fmin(fmax(curve, 0.0), limit);
 }
 
-void cts_spread(const cts_classes *classes, const cts_prediction *prediction, double uncertainty,
-                double *probabilities) {
+void cts_calibrated_probabilities(const cts_classes *classes, const cts_prediction *prediction,
+                                  double uncertainty, double *probabilities) {
     const double *const p = prediction->probabilities;
-    double rest = 0.0, second = 0.0;
+    double rest = 0.0;
+    double second = 0.0;
     for (int32_t k = 0; k < classes->n; k++) {
         probabilities[k] = 0.0;
         if (k == prediction->best) continue;
@@ -53,35 +54,37 @@ void cts_spread(const cts_classes *classes, const cts_prediction *prediction, do
         second = p[k] > second ? p[k] : second;
     }
     if (rest > 0.0) {
-        const double even = uncertainty / (n_learned(classes) - 1), scale = uncertainty / rest;
-        const double ceiling = even + 0.99 * (1.0 - uncertainty - even), highest = second * scale;
-        const int is_too_high = highest > ceiling && highest > even;
-        const double kept = is_too_high ? (ceiling - even) / (highest - even) : 1.0;
+        const double equal_share = uncertainty / (n_learned(classes) - 1);
+        const double scale = uncertainty / rest;
+        const double limit = equal_share + 0.99 * (1.0 - uncertainty - equal_share);
+        const double runner_up = second * scale;
+        const int is_too_high = runner_up > limit && runner_up > equal_share;
+        const double kept = is_too_high ? (limit - equal_share) / (runner_up - equal_share) : 1.0;
         for (int32_t k = 0; k < classes->n; k++)
-            if (p[k] > 0.0) probabilities[k] = kept * scale * p[k] + (1.0 - kept) * even;
+            if (p[k] > 0.0) probabilities[k] = kept * scale * p[k] + (1.0 - kept) * equal_share;
     }
     if (prediction->best >= 0) probabilities[prediction->best] = 1.0 - uncertainty;
 }
 
-static inline double most_fall(int knot) {
+static inline double max_fall(int knot) {
     return (1.0 - MIN_SLOPE) * (KNOTS[knot + 1] - KNOTS[knot]);
 }
 
 void cts_recalibrate(double *shifts, double *counts, const cts_prediction *prediction,
                      int32_t is_wrong) {
     if (prediction->best < 0) return;
-    double along;
-    const double doubt = doubt_of(prediction);
-    const int below = segment(doubt, &along);
-    const double miss = is_wrong - curve_at(shifts, doubt, below, along);
+    double fraction;
+    const double raw = raw_uncertainty(prediction);
+    const int below = segment(raw, &fraction);
+    const double residual = is_wrong - curve_at(shifts, raw, below, fraction);
     for (int knot = below; knot <= below + 1; knot++) {
-        const double part = knot == below ? 1.0 - along : along;
-        counts[knot] = fmin(counts[knot] + 0.3 * part, MAX_COUNT);
-        shifts[knot] += part * miss / (counts[knot] + MIN_COUNT);
+        const double weight = knot == below ? 1.0 - fraction : fraction;
+        counts[knot] = fmin(counts[knot] + 0.3 * weight, MAX_COUNT);
+        shifts[knot] += weight * residual / (counts[knot] + MIN_COUNT);
     }
     for (int knot = below; knot >= 0; knot--)
-        shifts[knot] = fmin(shifts[knot], shifts[knot + 1] + most_fall(knot));
+        shifts[knot] = fmin(shifts[knot], shifts[knot + 1] + max_fall(knot));
     shifts[0] = fmax(shifts[0], 0.0);
     for (int knot = 0; knot < CTS_KNOTS - 1; knot++)
-        shifts[knot + 1] = fmax(shifts[knot + 1], shifts[knot] - most_fall(knot));
+        shifts[knot + 1] = fmax(shifts[knot + 1], shifts[knot] - max_fall(knot));
 }

@@ -1,4 +1,4 @@
-/* The last correction of a text model's confidence. _reference/text/calibration.py says why. */
+/* The calibration of a text model's confidence. _reference/text/calibration.py says why. */
 #ifndef CTS_CALIBRATION_H
 #define CTS_CALIBRATION_H
 
@@ -11,9 +11,10 @@ double cts_uncertainty(const double *shifts, const cts_classes *classes,
                        const cts_prediction *prediction);
 
 /* Set the probabilities that go with that uncertainty. They keep the prediction's order. */
-void cts_spread(const cts_classes *classes, const cts_prediction *prediction, double uncertainty,
-                double *probabilities);
+void cts_calibrated_probabilities(const cts_classes *classes, const cts_prediction *prediction,
+                                  double uncertainty, double *probabilities);
 
+/* Move the two knots beside a prediction toward its outcome. */
 void cts_recalibrate(double *shifts, double *counts, const cts_prediction *prediction,
                      int32_t is_wrong);
 

@@ -1,4 +1,4 @@
-/* The sentence vectors that a text model keeps. _reference/text/examples.py gives the method, and
+/* The embeddings that a text model stores. _reference/text/examples.py gives the method, and
  * does every float32 operation in the same order. */
 #ifndef CTS_EXAMPLES_H
 #define CTS_EXAMPLES_H
@@ -9,7 +9,7 @@
 enum { CTS_LABELS_KEPT = 16, CTS_SNIPPET = 160 };
 
 typedef struct { /* kernels/_tables.py's EXAMPLES */
-    double n_kept, n_met, most, spread;
+    double n_kept, n_met, most, variance;
     double weights[CTS_VIEWS], curvature[CTS_VIEWS * CTS_VIEWS];
 } cts_example_state;
 
@@ -18,7 +18,7 @@ typedef struct {
     float *scales;
     int32_t *labels;
     uint8_t *snippets;
-    float *linear, *centres, *reaches, *mean;
+    float *linear, *centres, *inverse_lengths, *mean;
     cts_example_state *state;
     int64_t length;  /* of a vector, a multiple of CTS_BLOCK */
     float *vector;   /* scratch of twice that length */
@@ -26,13 +26,14 @@ typedef struct {
 } cts_examples;
 
 /* Set the views 3 and 4 of each class, and `nearest`, its highest cosine. Returns whether the
- * vector says anything. `odds` is each tag's prior, or NULL for classes. */
-int cts_view_vector(cautious_simd simd, const cts_examples *examples, const cts_classes *classes,
-                    const int8_t *code, const double *odds, cts_views *views, double *nearest);
+ * embedding says anything. `tag_priors` is each tag's prior, or NULL for classes. */
+int cts_embedding_views(cautious_simd simd, const cts_examples *examples,
+                        const cts_classes *classes, const int8_t *code, const double *tag_priors,
+                        cts_views *views, double *nearest);
 
-/* Keep a document, unless its vector is zero, and train on it and on others that are kept. */
-void cts_learn_vector(cautious_simd simd, const cts_examples *examples, const cts_classes *classes,
-                      const int8_t *code, const uint8_t *snippet, const int32_t *labels,
-                      int64_t n_labels, const double *odds);
+/* Store a document, unless its embedding is zero, and train on it and on other stored ones. */
+void cts_learn_embedding(cautious_simd simd, const cts_examples *examples,
+                         const cts_classes *classes, const int8_t *code, const uint8_t *snippet,
+                         const int32_t *labels, int64_t n_labels, const double *tag_priors);
 
 #endif

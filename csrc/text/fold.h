@@ -11,10 +11,12 @@ static inline int32_t cts_decode(const uint8_t *text, int64_t n, int64_t *at) {
     if (lead < 0x80) return lead;
     const int more = 1 + (lead >= 0xE0) + (lead >= 0xF0);
     if (lead < 0xC0 || lead > 0xF4 || n - *at < more) return ' ';
-    int32_t code = lead & 0x3F >> more, wrong = 0;
+    int32_t code = lead & 0x3F >> more;
+    int32_t wrong = 0;
     for (int i = 0; i < more; i++) {
         const int32_t bits = text[*at + i] ^ 0x80;
-        code = code << 6 | bits, wrong |= bits >> 6;
+        code = code << 6 | bits;
+        wrong |= bits >> 6;
     }
     if (wrong || code > 0x10FFFF || code < least[more]) return ' ';
     *at += more;

@@ -31,7 +31,8 @@ static inline uint64_t cts_hash(const uint8_t *bytes, int32_t n, int kind) {
     uint64_t hash = CTS_SEED(kind);
     for (; n > 16; n -= 8, bytes += 8) hash = cts_stir(hash, cts_eight_bytes(bytes));
     /* Whether a word has over eight bytes cannot be predicted, so stir both ways and choose. */
-    const uint64_t is_long = 0 - (uint64_t)(n > 8), mask = UINT64_MAX >> (-8 * n & 63);
+    const uint64_t is_long = 0 - (uint64_t)(n > 8);
+    const uint64_t mask = UINT64_MAX >> (-8 * n & 63);
     const uint64_t first = cts_stir(hash, cts_eight_bytes(bytes) & (mask | is_long));
     return first ^ ((first ^ cts_stir(first, cts_eight_bytes(bytes + 8) & mask)) & is_long);
 }

@@ -1,6 +1,6 @@
 #include "lists.h"
 
-enum { SHORTEST_FULL = 32, FULL_SHARE = 4 };
+enum { MIN_FILLED_LENGTH = 32, FILL_RATIO = 4 };
 
 static int64_t room_for(int32_t n) {
     int64_t room = n > 0;
@@ -11,21 +11,23 @@ static int64_t room_for(int32_t n) {
 /* A list's length once it has the labels. */
 static int32_t grown(const cts_lists *lists, int32_t row, const int32_t *labels, int64_t n) {
     const cts_span span = lists->spans[row];
-    int32_t length = span.n, highest = span.n ? lists->classes[span.start + span.n - 1] : 0;
+    int32_t length = span.n;
+    int32_t highest = span.n ? lists->classes[span.start + span.n - 1] : 0;
     for (int64_t j = 0; j < n; j++) {
         length += cts_entry(lists, row, labels[j]) < 0;
         highest = labels[j] > highest ? labels[j] : highest;
     }
-    const int fills = length > span.n && length >= SHORTEST_FULL && FULL_SHARE * length > highest;
+    const int fills =
+        length > span.n && length >= MIN_FILLED_LENGTH && FILL_RATIO * length > highest;
     return fills ? highest + 1 : length;
 }
 
-int64_t cts_entries_needed(const cts_lists *lists, const cts_reading *reading,
+int64_t cts_entries_needed(const cts_lists *lists, const cts_term_vector *document,
                            const int32_t *labels, int64_t n) {
     int64_t needed = 0;
-    for (int64_t i = 0; i < reading->terms.n; i++) {
-        const int64_t room = room_for(grown(lists, reading->rows[i], labels, n));
-        needed += room > room_for(lists->spans[reading->rows[i]].n) ? room : 0;
+    for (int64_t i = 0; i < document->terms.n; i++) {
+        const int64_t room = room_for(grown(lists, document->rows[i], labels, n));
+        needed += room > room_for(lists->spans[document->rows[i]].n) ? room : 0;
     }
     return needed;
 }
@@ -60,37 +62,42 @@ static void insert_class(const cts_lists *lists, cts_span *span, int32_t k) {
     span->n++;
 }
 
-void cts_list_labels(const cts_lists *lists, const cts_reading *reading, const int32_t *labels,
+void cts_list_labels(const cts_lists *lists, const cts_term_vector *document, const int32_t *labels,
                      int64_t n) {
-    int64_t *const counters = lists->counters, left = counters[CTS_MOST] - counters[CTS_HELD];
-    for (int64_t i = 0; i < reading->n_learnable; i++) {
-        cts_span *const span = lists->spans + reading->rows[i];
-        const int32_t length = grown(lists, reading->rows[i], labels, n);
+    int64_t *const counters = lists->counters;
+    int64_t left = counters[CTS_MOST] - counters[CTS_HELD];
+    for (int64_t i = 0; i < document->n_learnable; i++) {
+        cts_span *const span = lists->spans + document->rows[i];
+        const int32_t length = grown(lists, document->rows[i], labels, n);
         if (length == span->n) continue;
-        const int64_t room = room_for(length), before = room_for(span->n);
+        const int64_t room = room_for(length);
+        const int64_t before = room_for(span->n);
         if (room > before) {
             if (room > left) continue;
             move_entries(lists, counters[CTS_USED], span->start, span->n);
             span->start = (int32_t)counters[CTS_USED];
-            counters[CTS_USED] += room, counters[CTS_HELD] += room - before, left -= room;
+            counters[CTS_USED] += room;
+            counters[CTS_HELD] += room - before;
+            left -= room;
         }
         for (int64_t j = 0; j < n && span->n < length; j++) insert_class(lists, span, labels[j]);
         if (span->n < length) fill(lists, span, length);
     }
 }
 
-static CTS_INLINE void sum_listed(const cts_lists *lists, const cts_reading *reading,
+static CTS_INLINE void sum_listed(const cts_lists *lists, const cts_term_vector *document,
                                   float *restrict pairs) {
-    for (int64_t i = 0; i < reading->terms.n; i++) {
-        const cts_span span = lists->spans[reading->rows[i]];
+    for (int64_t i = 0; i < document->terms.n; i++) {
+        const cts_span span = lists->spans[document->rows[i]];
         CTS_PREFETCH(lists->classes + span.start + span.n - (span.n > 0));
         CTS_PREFETCH(lists->values + 2 * (int64_t)span.start);
     }
-    for (int64_t i = 0; i < reading->terms.n; i++) {
-        const cts_span span = lists->spans[reading->rows[i]];
+    for (int64_t i = 0; i < document->terms.n; i++) {
+        const cts_span span = lists->spans[document->rows[i]];
         const int32_t *restrict const classes = lists->classes + span.start;
         const float *restrict const values = lists->values + 2 * (int64_t)span.start;
-        const float tfidf = reading->tfidf[i], tfidf2 = reading->tfidf2[i];
+        const float tfidf = document->tfidf[i];
+        const float tfidf2 = document->tfidf2[i];
         const int64_t n = span.n;
         if (n && classes[n - 1] == n - 1) {
             for (int64_t k = 0; k < n; k++) {
@@ -107,15 +114,18 @@ static CTS_INLINE void sum_listed(const cts_lists *lists, const cts_reading *rea
     }
 }
 
-CTS_AT_EACH_WIDTH(sum_lists, (const cts_lists *lists, const cts_reading *reading, float *pairs),
-                  sum_listed(lists, reading, pairs))
+CTS_AT_EACH_WIDTH(sum_lists,
+                  (const cts_lists *lists, const cts_term_vector *document, float *pairs),
+                  sum_listed(lists, document, pairs))
 
-void cts_sum_lists(cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading,
+void cts_sum_lists(cautious_simd simd, const cts_term_table *table, const cts_term_vector *document,
                    float *sums) {
-    const int64_t width = lexicon->width;
+    const int64_t width = table->width;
     float *const pairs = sums + 2 * width;
     memset(pairs, 0, (size_t)width * 2 * sizeof *pairs);
-    CTS_WIDEST(simd, sum_lists)(&lexicon->lists, reading, pairs);
-    for (int64_t k = 0; k + 1 < width; k++)
-        sums[1 + k] = pairs[2 * k], sums[width + 1 + k] = pairs[2 * k + 1];
+    CTS_WIDEST(simd, sum_lists)(&table->lists, document, pairs);
+    for (int64_t k = 0; k + 1 < width; k++) {
+        sums[1 + k] = pairs[2 * k];
+        sums[width + 1 + k] = pairs[2 * k + 1];
+    }
 }

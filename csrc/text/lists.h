@@ -3,7 +3,7 @@
 #ifndef CTS_LISTS_H
 #define CTS_LISTS_H
 
-#include "lexicon.h"
+#include "term_table.h"
 
 /* Where a class is in a term's list, or -1. */
 static inline int64_t cts_entry(const cts_lists *lists, int32_t row, int32_t k) {
@@ -15,22 +15,22 @@ static inline int64_t cts_entry(const cts_lists *lists, int32_t row, int32_t k) 
 }
 
 /* A term's number for a class, in either layout. NULL if it does not list the class. */
-static inline float *cts_cell(const cts_lexicon *lexicon, int32_t row, int plane, int32_t k) {
-    if (!lexicon->lists.spans) return cts_term_row(lexicon, row) + plane * lexicon->stride + 1 + k;
-    const int64_t entry = cts_entry(&lexicon->lists, row, k);
-    return entry < 0 ? NULL : lexicon->lists.values + 2 * entry + plane;
+static inline float *cts_cell(const cts_term_table *table, int32_t row, int plane, int32_t k) {
+    if (!table->lists.spans) return cts_term_row(table, row) + plane * table->stride + 1 + k;
+    const int64_t entry = cts_entry(&table->lists, row, k);
+    return entry < 0 ? NULL : table->lists.values + 2 * entry + plane;
 }
 
 /* The room that the lists take which have to move, for a document to get these labels. */
-int64_t cts_entries_needed(const cts_lists *lists, const cts_reading *reading,
+int64_t cts_entries_needed(const cts_lists *lists, const cts_term_vector *document,
                            const int32_t *labels, int64_t n);
 
 /* List the labels under each learnable term, as far as the limit allows. */
-void cts_list_labels(const cts_lists *lists, const cts_reading *reading, const int32_t *labels,
+void cts_list_labels(const cts_lists *lists, const cts_term_vector *document, const int32_t *labels,
                      int64_t n);
 
 /* As cts_sum_planes, with as much again after the sums for scratch. */
-void cts_sum_lists(cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading,
+void cts_sum_lists(cautious_simd simd, const cts_term_table *table, const cts_term_vector *document,
                    float *sums);
 
 #endif

@@ -11,27 +11,32 @@ typedef struct {
     int32_t size, n_letters;
 } beginning;
 
-static CTS_INLINE void find_beginning(const uint8_t *token, int32_t n, int most, beginning *own) {
-    *own = (beginning){{0}, 0, 0};
-    for (int32_t i = 0; i < n && own->size < 4 * CTS_STEM; i++) {
+static CTS_INLINE void find_beginning(const uint8_t *token, int32_t n, int most,
+                                      beginning *prefix) {
+    *prefix = (beginning){{0}, 0, 0};
+    for (int32_t i = 0; i < n && prefix->size < 4 * CTS_STEM; i++) {
         const int is_letter = (token[i] & 0xC0) != 0x80;
         if (token[i] == ACCENT) i++;
-        else if (is_letter && own->n_letters == most) break;
-        else own->bytes[own->size++] = token[i], own->n_letters += is_letter;
+        else if (is_letter && prefix->n_letters == most) break;
+        else {
+            prefix->bytes[prefix->size++] = token[i];
+            prefix->n_letters += is_letter;
+        }
     }
 }
 
 int32_t cts_bare_stem(const uint8_t *token, int32_t n) {
-    beginning own;
-    find_beginning(token, n, CTS_STEM, &own);
-    return own.n_letters < CTS_STEM ? 0 : ~cts_key(cts_hash(own.bytes, own.size, CTS_PREFIX));
+    beginning prefix;
+    find_beginning(token, n, CTS_STEM, &prefix);
+    return prefix.n_letters < CTS_STEM ? 0
+                                       : ~cts_key(cts_hash(prefix.bytes, prefix.size, CTS_PREFIX));
 }
 
 static uint64_t bare_head(const uint8_t *token, int32_t n) {
-    beginning own;
-    find_beginning(token, n, CTS_HEAD, &own);
-    if (own.size <= CTS_HEAD) return cts_eight_bytes(own.bytes);
-    return cts_hash(own.bytes, own.size, CTS_PREFIX) >> 32;
+    beginning prefix;
+    find_beginning(token, n, CTS_HEAD, &prefix);
+    if (prefix.size <= CTS_HEAD) return cts_eight_bytes(prefix.bytes);
+    return cts_hash(prefix.bytes, prefix.size, CTS_PREFIX) >> 32;
 }
 
 static CTS_INLINE uint32_t hash_letter(uint32_t code) {
@@ -42,15 +47,17 @@ static CTS_INLINE uint32_t hash_letter(uint32_t code) {
 
 int32_t cts_hash_triples(const uint8_t *token, int32_t n, int32_t *keys) {
     const int is_syllabic = token[0] >= 0xE0;
-    uint32_t before = 0, last = hash_letter('<');
+    uint32_t before = 0;
+    uint32_t last = hash_letter('<');
     int32_t n_keys = is_syllabic ? 0 : -1; /* the first two letters are no triple */
     for (int64_t at = 0; at <= n;) {
         const int32_t code = at < n ? cts_decode(token, n, &at) : (at++, '>');
         if (code >> 6 == ACCENT - 0xC0) continue;
-        const uint32_t own = hash_letter((uint32_t)code);
-        keys[n_keys < 0 ? 0 : n_keys] = ~(int32_t)((before + last + own) >> 1);
+        const uint32_t current = hash_letter((uint32_t)code);
+        keys[n_keys < 0 ? 0 : n_keys] = ~(int32_t)((before + last + current) >> 1);
         n_keys++;
-        before = is_syllabic ? 0 : last, last = own;
+        before = is_syllabic ? 0 : last;
+        last = current;
     }
     return n_keys;
 }
@@ -89,7 +96,8 @@ static CTS_INLINE int32_t *hash_spellings(cautious_simd simd, const cts_tokens *
         n_spelt += (edge[1] - edge[0] >= shortest) & (edge[1] - edge[0] <= CTS_LONGEST_SPELT);
     }
     for (int i = 0; i < n_spelt; i++) {
-        const int32_t start = spelt[i][0], size = spelt[i][1] - start;
+        const int32_t start = spelt[i][0];
+        const int32_t size = spelt[i][1] - start;
         keys += CTS_WIDEST(simd, cts_hash_triples)(tokens->letters + start, size, keys);
     }
     return keys;
@@ -112,14 +120,15 @@ static int64_t cts_find_negations(const int32_t *words, int64_t n, int64_t most,
 
 int64_t cts_hash_details(cautious_simd simd, const cts_tokens *tokens, const int32_t *words,
                          int32_t *keys, int32_t *n_doubled) {
-    const cts_tokens own = *tokens;
-    const int64_t n = own.n, n_opening = n < CTS_OPENING ? n : CTS_OPENING;
-    int32_t *key = hash_spellings(simd, &own, n_opening, keys);
+    const cts_tokens local = *tokens;
+    const int64_t n = local.n;
+    const int64_t n_opening = n < CTS_OPENING ? n : CTS_OPENING;
+    int32_t *key = hash_spellings(simd, &local, n_opening, keys);
     *n_doubled = n > CTS_OPENING ? 0 : (int32_t)(key - keys);
-    key = hash_pairs(&own, 0, n_opening, key);
+    key = hash_pairs(&local, 0, n_opening, key);
     if (n > n_opening)
-        key = hash_pairs(&own, n - CTS_CLOSING > n_opening ? n - CTS_CLOSING : n_opening, n, key);
-    const int64_t most = cts_most_negations(n);
+        key = hash_pairs(&local, n - CTS_CLOSING > n_opening ? n - CTS_CLOSING : n_opening, n, key);
+    const int64_t most = cts_max_negations(n);
     int32_t *const places = key + most; /* which the keys never catch up with */
     const int64_t n_found = CTS_OR_AVX512(simd, cts_find_negations)(words, n, most, places);
     for (int64_t j = 0; j < n_found; j++) {

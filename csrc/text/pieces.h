@@ -5,7 +5,7 @@
 #include "hashes.h"
 
 enum { CTS_OPENING = 24, CTS_STEM = 5, CTS_LONGEST_SPELT = 48 }; /* as in tokenizer 1 */
-enum { CTS_CLOSING = 8, CTS_HEAD = 3, CTS_MOST_NEGATIONS = 4096 };
+enum { CTS_CLOSING = 8, CTS_HEAD = 3, CTS_MAX_NEGATIONS = 4096 };
 #define CTS_DIGIT_BITS UINT64_C(0x1010101010101010)
 #define CTS_LETTER_FIRST 0x9E3779B1u
 #define CTS_LETTER_SECOND 0x85EBCA6Bu
@@ -25,7 +25,8 @@ int32_t cts_bare_stem(const uint8_t *token, int32_t n);
 
 /* The key of a number's shape or a word's stem, or 0. */
 static CTS_INLINE int32_t cts_stem_or_shape(const uint8_t *token, int32_t n) {
-    const uint64_t bytes = cts_first_bytes(cts_eight_bytes(token), n), digits = cts_digits(bytes);
+    const uint64_t bytes = cts_first_bytes(cts_eight_bytes(token), n);
+    const uint64_t digits = cts_digits(bytes);
     const uint64_t stem = cts_first_bytes(bytes, CTS_STEM);
     if (cts_first_bytes(digits, CTS_STEM))
         return cts_short_piece(digits >> 4 | (uint64_t)(n < 127 ? n : 127) << 1, CTS_SHAPE);
@@ -34,8 +35,8 @@ static CTS_INLINE int32_t cts_stem_or_shape(const uint8_t *token, int32_t n) {
 }
 
 /* Of so many tokens. Each gives two keys. */
-static inline int64_t cts_most_negations(int64_t n) {
-    return n < CTS_MOST_NEGATIONS ? n : CTS_MOST_NEGATIONS;
+static inline int64_t cts_max_negations(int64_t n) {
+    return n < CTS_MAX_NEGATIONS ? n : CTS_MAX_NEGATIONS;
 }
 
 /* Write the keys of the fragments and pairs, given each token's. Returns how many, of which the

@@ -9,18 +9,18 @@
 
 /* Of the first eight. */
 CTS_AVX2 static CTS_INLINE __m256i hash_letters(__m128i letters) {
-    __m256i own = _mm256_mullo_epi32(_mm256_cvtepu8_epi32(letters), ALL(CTS_LETTER_FIRST));
-    own = _mm256_xor_si256(own, _mm256_srli_epi32(own, 15));
-    own = _mm256_mullo_epi32(own, ALL(CTS_LETTER_SECOND));
-    return _mm256_xor_si256(own, _mm256_srli_epi32(own, 13));
+    __m256i hashes = _mm256_mullo_epi32(_mm256_cvtepu8_epi32(letters), ALL(CTS_LETTER_FIRST));
+    hashes = _mm256_xor_si256(hashes, _mm256_srli_epi32(hashes, 15));
+    hashes = _mm256_mullo_epi32(hashes, ALL(CTS_LETTER_SECOND));
+    return _mm256_xor_si256(hashes, _mm256_srli_epi32(hashes, 13));
 }
 
 /* Of each letter and the two after it, of which the last come from `next`. */
-CTS_AVX2 static CTS_INLINE void store_triples(int32_t *keys, __m256i own, __m256i next) {
-    const __m256i later = _mm256_permute2x128_si256(own, next, 0x21);
-    const __m256i rest =
-        _mm256_add_epi32(_mm256_alignr_epi8(later, own, 4), _mm256_alignr_epi8(later, own, 8));
-    const __m256i sums = _mm256_srli_epi32(_mm256_add_epi32(own, rest), 1);
+CTS_AVX2 static CTS_INLINE void store_triples(int32_t *keys, __m256i hashes, __m256i next) {
+    const __m256i later = _mm256_permute2x128_si256(hashes, next, 0x21);
+    const __m256i rest = _mm256_add_epi32(_mm256_alignr_epi8(later, hashes, 4),
+                                          _mm256_alignr_epi8(later, hashes, 8));
+    const __m256i sums = _mm256_srli_epi32(_mm256_add_epi32(hashes, rest), 1);
     _mm256_storeu_si256((__m256i *)keys, _mm256_xor_si256(sums, ALL(-1)));
 }
 
@@ -35,7 +35,8 @@ CTS_AVX2 int32_t cts_hash_triples_avx2(const uint8_t *token, int32_t n, int32_t 
     letters =
         _mm_blendv_epi8(letters, _mm_set1_epi8('>'), _mm_cmpeq_epi8(lanes, _mm_set1_epi8((char)n)));
     const __m128i spelt = _mm_or_si128(_mm_slli_si128(letters, 1), _mm_cvtsi32_si128('<'));
-    const __m256i first = hash_letters(spelt), second = hash_letters(_mm_srli_si128(spelt, 8));
+    const __m256i first = hash_letters(spelt);
+    const __m256i second = hash_letters(_mm_srli_si128(spelt, 8));
     store_triples(keys, first, second);
     store_triples(keys + 8, second, second);
     return n;

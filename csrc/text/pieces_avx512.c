@@ -13,15 +13,16 @@ CTS_AVX512 int32_t cts_hash_triples_avx512(const uint8_t *token, int32_t n, int3
     const __m128i letters = _mm_maskz_loadu_epi8(cts_first_lanes(n), token);
     if (n > 14 || _mm_movemask_epi8(letters)) return cts_hash_triples(token, n, keys);
     const __m128i opened = _mm_or_si128(_mm_slli_si128(letters, 1), _mm_cvtsi32_si128('<'));
-    __m512i own = _mm512_cvtepu8_epi32(_mm_mask_set1_epi8(opened, (__mmask16)(2 << n), '>'));
-    const __mmask16 digits = _mm512_cmplt_epu32_mask(_mm512_sub_epi32(own, ALL('0')), ALL(10));
-    own = _mm512_mullo_epi32(_mm512_mask_mov_epi32(own, digits, ALL('0')), ALL(CTS_LETTER_FIRST));
-    own = _mm512_xor_si512(own, _mm512_srli_epi32(own, 15));
-    own = _mm512_mullo_epi32(own, ALL(CTS_LETTER_SECOND));
-    own = _mm512_xor_si512(own, _mm512_srli_epi32(own, 13));
-    const __m512i rest =
-        _mm512_add_epi32(_mm512_alignr_epi32(own, own, 1), _mm512_alignr_epi32(own, own, 2));
-    const __m512i sums = _mm512_srli_epi32(_mm512_add_epi32(own, rest), 1);
+    __m512i hashes = _mm512_cvtepu8_epi32(_mm_mask_set1_epi8(opened, (__mmask16)(2 << n), '>'));
+    const __mmask16 digits = _mm512_cmplt_epu32_mask(_mm512_sub_epi32(hashes, ALL('0')), ALL(10));
+    hashes =
+        _mm512_mullo_epi32(_mm512_mask_mov_epi32(hashes, digits, ALL('0')), ALL(CTS_LETTER_FIRST));
+    hashes = _mm512_xor_si512(hashes, _mm512_srli_epi32(hashes, 15));
+    hashes = _mm512_mullo_epi32(hashes, ALL(CTS_LETTER_SECOND));
+    hashes = _mm512_xor_si512(hashes, _mm512_srli_epi32(hashes, 13));
+    const __m512i rest = _mm512_add_epi32(_mm512_alignr_epi32(hashes, hashes, 1),
+                                          _mm512_alignr_epi32(hashes, hashes, 2));
+    const __m512i sums = _mm512_srli_epi32(_mm512_add_epi32(hashes, rest), 1);
     _mm512_storeu_si512(keys, _mm512_xor_si512(sums, ALL(-1)));
     return n;
 }
@@ -49,10 +50,10 @@ CTS_AVX512 int64_t cts_find_negations_avx512(const int32_t *words, int64_t n, in
         const __m512i fewest = _mm512_min_epu32(
             _mm512_min_epu32(differences(0, slots, keys), differences(64, slots, keys)),
             _mm512_min_epu32(differences(128, slots, keys), differences(192, slots, keys)));
-        const __mmask16 found = _mm512_mask_testn_epi32_mask(live, fewest, fewest);
-        const __m512i own = _mm512_add_epi32(lanes, ALL(i));
-        _mm512_storeu_si512(places + n_found, _mm512_maskz_compress_epi32(found, own));
-        n_found += _mm_popcnt_u32(found);
+        const __mmask16 matches = _mm512_mask_testn_epi32_mask(live, fewest, fewest);
+        const __m512i positions = _mm512_add_epi32(lanes, ALL(i));
+        _mm512_storeu_si512(places + n_found, _mm512_maskz_compress_epi32(matches, positions));
+        n_found += _mm_popcnt_u32(matches);
     }
     return n_found < most ? n_found : most;
 }

@@ -3,10 +3,10 @@
 #define CTS_READER_H
 
 #include "../core/buffer.h"
-#include "lexicon.h"
+#include "term_table.h"
 
 /* The most bytes that a text may fold to, if its edges are to fit their type. */
-#define CTS_MOST_FOLDED ((1 << 30) - CTS_SLACK - 1)
+#define CTS_MAX_FOLDED ((1 << 30) - CTS_SLACK - 1)
 
 typedef struct {
     const uint8_t *bytes;
@@ -18,9 +18,9 @@ typedef struct {
 
 /* It starts as zeros. */
 typedef struct {
-    cts_reading reading; /* whose terms are those of the document last read */
-    cts_tokens tokens;   /* and its tokens, of which a row of counts has none */
-    cts_buffer for_folding, for_tokens, for_terms;
+    cts_term_vector document; /* whose terms are those of the document last read */
+    cts_tokens tokens;        /* and its tokens, of which a row of counts has none */
+    cts_buffer folding_buffer, token_buffer, term_buffer;
 } cts_reader;
 
 /* Set the tokens. A text is too large if it folds to over `most` bytes. */
@@ -33,7 +33,7 @@ cautious_status cts_read_terms(cautious_simd simd, uint64_t salt, cts_reader *re
 /* Or only those that are whole words. */
 cautious_status cts_read_words(cautious_simd simd, uint64_t salt, cts_reader *reader);
 
-/* Make room in the reading for so many terms, losing those that it has. */
+/* Make room in the document for so many terms, losing those that it has. */
 cautious_status cts_lay_out(cts_reader *reader, int64_t room);
 
 void cts_free_reader(cts_reader *reader);

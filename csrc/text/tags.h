@@ -8,9 +8,9 @@ typedef struct { /* kernels/_tables.py's TAG */
     double bias, bias_squares, shift, shift_curvature, hits, claims;
 } cts_tag;
 
-typedef struct { /* kernels/_cuts.py's CALL */
+typedef struct { /* kernels/_thresholds.py's TAG_DECISION */
     float tag, uncertainty, is_yes, is_trusted;
-} cts_call;
+} cts_tag_decision;
 
 /* Each tag's log odds, before a document is read. */
 void cts_tag_priors(const cts_classes *classes, double total, double unit, double *odds);
@@ -20,19 +20,19 @@ void cts_tag_priors(const cts_classes *classes, double total, double unit, doubl
 void cts_blend_tags(const double *weights, const cts_classes *classes, const cts_tag *tags,
                     const float *sums, int64_t width, double unit, cts_prediction *prediction);
 
-/* Write the calls that are not obvious, and return how many. Sets the chance that any yes or no is
- * wrong, and each tag's cut in place of its score. */
-int32_t cts_make_calls(const cts_classes *classes, const cts_tag *tags, cts_prediction *prediction,
-                       cts_call *calls, double *uncertainty);
+/* Write the tag decisions that are not obvious, and return how many. Sets the chance that any yes
+ * or no is wrong, and each tag's threshold in place of its score. */
+int32_t cts_decide_tags(const cts_classes *classes, const cts_tag *tags, cts_prediction *prediction,
+                        cts_tag_decision *decisions, double *uncertainty);
 
-/* Fit the blend, the shifts and the cuts. `truth` is 1 or 0 for each tag, and the prediction has
- * been through cts_make_calls. */
+/* Fit the blend, the shifts and the thresholds. `truth` is 1 or 0 for each tag, and the prediction
+ * has been through cts_decide_tags. */
 void cts_fit_tags(double *weights, double *curvature, double *age, const cts_classes *classes,
                   cts_tag *tags, const cts_prediction *prediction, const float *truth);
 
-/* Move the biases, and give the linear model's gradient as cts_gradient does. */
+/* Move the biases, and give the linear model's gradient as cts_linear_gradient does. */
 int32_t cts_tag_gradient(const cts_classes *classes, cts_tag *tags,
                          const cts_prediction *prediction, const float *truth, double n_learned,
-                         int32_t *moved, float *gradients, double *square);
+                         int32_t *moved, float *gradients, double *squared_norm);
 
 #endif

@@ -16,7 +16,8 @@ static inline int32_t stem_key(const uint8_t *token, int32_t n) {
 
 static CTS_INLINE void hash_token(const cts_tokens *tokens, int64_t i, int tokenizer, int32_t *keys,
                                   int32_t *stems) {
-    const int32_t start = tokens->edges[2 * i], n = tokens->edges[2 * i + 1] - start;
+    const int32_t start = tokens->edges[2 * i];
+    const int32_t n = tokens->edges[2 * i + 1] - start;
     keys[i] = cts_key(cts_hash(tokens->letters + start, n, CTS_WORD));
     stems[i] = tokenizer == 1 ? stem_key(tokens->letters + start, n)
                               : cts_stem_or_shape(tokens->letters + start, n);
@@ -27,11 +28,11 @@ void cts_hash_token(const cts_tokens *tokens, int64_t i, int32_t *keys, int32_t 
 }
 
 void cts_hash_tokens(const cts_tokens *tokens, int32_t *keys, int32_t *stems) {
-    const cts_tokens own = *tokens; /* a copy stays in registers */
-    if (own.tokenizer == 1)
-        for (int64_t i = 0; i < own.n; i++) hash_token(&own, i, 1, keys, stems);
+    const cts_tokens local = *tokens; /* a copy stays in registers */
+    if (local.tokenizer == 1)
+        for (int64_t i = 0; i < local.n; i++) hash_token(&local, i, 1, keys, stems);
     else
-        for (int64_t i = 0; i < own.n; i++) hash_token(&own, i, 2, keys, stems);
+        for (int64_t i = 0; i < local.n; i++) hash_token(&local, i, 2, keys, stems);
 }
 
 int32_t cts_hash_fragments(const uint8_t *token, int32_t n, int32_t *keys) {
@@ -45,7 +46,9 @@ int32_t cts_hash_fragments(const uint8_t *token, int32_t n, int32_t *keys) {
         return n - 1;
     }
     uint8_t spelt[CTS_LONGEST_SPELT + 18] = {'<'};
-    int32_t starts[CTS_LONGEST_SPELT + 3], n_starts = 0, i;
+    int32_t starts[CTS_LONGEST_SPELT + 3];
+    int32_t n_starts = 0;
+    int32_t i;
     memcpy(spelt + 1, token, (size_t)n);
     spelt[n + 1] = '>';
     for (i = 0; i <= n + 2; i++) {
@@ -87,7 +90,8 @@ static CTS_INLINE int64_t add_some(cts_terms terms, const float *times, uint64_t
     }
     int64_t n_left = 0;
     for (int64_t j = 0; j < n; j++) {
-        const int32_t i = is_listed ? pending[j] : (int32_t)j, key = terms.keys[i];
+        const int32_t i = is_listed ? pending[j] : (int32_t)j;
+        const int32_t key = terms.keys[i];
         const int32_t first = slots[(uint32_t)key * salt >> shift];
         if (terms.keys[first] == key) terms.counts[first] += times ? times[i] : 1.0f;
         else pending[n_left++] = i;
@@ -102,7 +106,8 @@ static CTS_INLINE int64_t add_some(cts_terms terms, const float *times, uint64_t
  * another go round again with a new salt. */
 static CTS_INLINE void add_up(cts_terms terms, const float *times, uint64_t salt,
                               int32_t *scratch) {
-    int32_t *const pending = scratch, *const slots = scratch + terms.n;
+    int32_t *const pending = scratch;
+    int32_t *const slots = scratch + terms.n;
     memset(terms.counts, 0, (size_t)terms.n * sizeof *terms.counts);
     int64_t n = add_some(terms, times, salt, slots, pending, terms.n, 0);
     while (n) n = add_some(terms, times, salt *= CTS_STIR, slots, pending, n, 1);
@@ -114,14 +119,15 @@ static int64_t cts_keep_counted(cts_terms from, int32_t largest_key, int32_t *ke
     for (int64_t i = 0; i < from.n; i++) {
         const int32_t key = from.keys[i];
         const float count = from.counts[i];
-        keys[n] = key, counts[n] = count;
+        keys[n] = key;
+        counts[n] = count;
         n += (count > 0.0f) & (key <= largest_key);
     }
     return n;
 }
 
 int64_t cts_terms_room(const cts_tokens *tokens) {
-    int64_t room = 2 * tokens->n + 2 * cts_most_negations(tokens->n) + CTS_CLOSING + 1 + CTS_BLOCK;
+    int64_t room = 2 * tokens->n + 2 * cts_max_negations(tokens->n) + CTS_CLOSING + 1 + CTS_BLOCK;
     for (int64_t i = 0; i < tokens->n && i < CTS_OPENING; i++) {
         const int32_t n = tokens->edges[2 * i + 1] - tokens->edges[2 * i];
         room += 1 + (n <= CTS_LONGEST_SPELT ? n + 1 : 0);
@@ -161,20 +167,21 @@ void cts_count_words(cautious_simd simd, const cts_tokens *tokens, uint64_t salt
 }
 
 static CTS_INLINE void append_fingerprint(cts_terms *terms) {
-    const cts_terms own = *terms;
+    const cts_terms local = *terms;
     uint64_t sum = 0;
-    CTS_PAD(own.keys, own.n + 1);
-    CTS_PAD(own.counts, own.n + 1);
-    own.keys[own.n] = 0, own.counts[own.n] = 0.0f;
-    for (int64_t i = 0; i < cts_whole_blocks(own.n); i++) { /* zeros add nothing */
+    CTS_PAD(local.keys, local.n + 1);
+    CTS_PAD(local.counts, local.n + 1);
+    local.keys[local.n] = 0;
+    local.counts[local.n] = 0.0f;
+    for (int64_t i = 0; i < cts_whole_blocks(local.n); i++) { /* zeros add nothing */
         uint32_t count;
-        memcpy(&count, own.counts + i, sizeof count);
-        sum += cts_stir(0, (uint64_t)count << 32 | (uint32_t)own.keys[i]);
+        memcpy(&count, local.counts + i, sizeof count);
+        sum += cts_stir(0, (uint64_t)count << 32 | (uint32_t)local.keys[i]);
     }
     const int32_t key = ~cts_key(sum);
-    int is_taken = own.n == 0;
-    for (int64_t i = 0; i < cts_whole_blocks(own.n); i++) is_taken |= own.keys[i] == key;
-    own.keys[own.n] = key;
+    int is_taken = local.n == 0;
+    for (int64_t i = 0; i < cts_whole_blocks(local.n); i++) is_taken |= local.keys[i] == key;
+    local.keys[local.n] = key;
     terms->n += !is_taken;
 }
 

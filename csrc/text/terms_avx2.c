@@ -38,19 +38,21 @@ CTS_AVX2 static CTS_INLINE __m256i has_none(__m256i x, uint64_t bits) {
 }
 
 CTS_AVX2 void cts_hash_tokens_avx2(const cts_tokens *tokens, int32_t *keys, int32_t *stems) {
-    const cts_tokens own = *tokens;
-    const __m256i digit_bits = ALL(own.tokenizer == 1 ? 0 : CTS_DIGIT_BITS); /* it has no shapes */
+    const cts_tokens local = *tokens;
+    const __m256i digit_bits =
+        ALL(local.tokenizer == 1 ? 0 : CTS_DIGIT_BITS); /* it has no shapes */
     const uint64_t first_five = UINT64_MAX >> 8 * (8 - CTS_STEM);
-    if (own.n < 4) cts_hash_tokens(tokens, keys, stems);
+    if (local.n < 4) cts_hash_tokens(tokens, keys, stems);
     else
-        for (int64_t next = 0; next < own.n; next += 4) {
-            const int64_t i = next + 4 <= own.n ? next : own.n - 4; /* the last four may overlap */
-            const __m256i edges = _mm256_loadu_si256((const __m256i *)(own.edges + 2 * i));
+        for (int64_t next = 0; next < local.n; next += 4) {
+            const int64_t i =
+                next + 4 <= local.n ? next : local.n - 4; /* the last four may overlap */
+            const __m256i edges = _mm256_loadu_si256((const __m256i *)(local.edges + 2 * i));
             const __m256i sizes =
                 _mm256_srli_epi64(_mm256_sub_epi32(edges, _mm256_slli_epi64(edges, 32)), 32);
             const __m256i bits = _mm256_slli_epi64(sizes, 3);
-            const __m256i even = two_beginnings(own.letters, own.edges + 2 * i),
-                          odd = two_beginnings(own.letters, own.edges + 2 * i + 2);
+            const __m256i even = two_beginnings(local.letters, local.edges + 2 * i);
+            const __m256i odd = two_beginnings(local.letters, local.edges + 2 * i + 2);
             const __m256i low = _mm256_andnot_si256(_mm256_sllv_epi64(ALL(-1), bits),
                                                     _mm256_unpacklo_epi64(even, odd));
             const __m256i high =

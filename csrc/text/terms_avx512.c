@@ -29,17 +29,19 @@ CTS_AVX512 static CTS_INLINE __m512i beginnings(const uint8_t *letters, const in
 }
 
 CTS_AVX512 void cts_hash_tokens_avx512(const cts_tokens *tokens, int32_t *keys, int32_t *stems) {
-    const cts_tokens own = *tokens;
-    const __m512i digit_bits = ALL(own.tokenizer == 1 ? 0 : CTS_DIGIT_BITS); /* it has no shapes */
-    if (own.n < 8) cts_hash_tokens(tokens, keys, stems);
+    const cts_tokens local = *tokens;
+    const __m512i digit_bits =
+        ALL(local.tokenizer == 1 ? 0 : CTS_DIGIT_BITS); /* it has no shapes */
+    if (local.n < 8) cts_hash_tokens(tokens, keys, stems);
     else
-        for (int64_t next = 0; next < own.n; next += 8) {
-            const int64_t i = next + 8 <= own.n ? next : own.n - 8; /* the last eight may overlap */
-            const __m512i edges = _mm512_loadu_si512(own.edges + 2 * i);
+        for (int64_t next = 0; next < local.n; next += 8) {
+            const int64_t i =
+                next + 8 <= local.n ? next : local.n - 8; /* the last eight may overlap */
+            const __m512i edges = _mm512_loadu_si512(local.edges + 2 * i);
             const __m512i bits = _mm512_slli_epi64(
                 _mm512_maskz_sub_epi32(0x5555, _mm512_srli_epi64(edges, 32), edges), 3);
-            const __m512i even = beginnings(own.letters, own.edges + 2 * i),
-                          odd = beginnings(own.letters, own.edges + 2 * i + 2);
+            const __m512i even = beginnings(local.letters, local.edges + 2 * i);
+            const __m512i odd = beginnings(local.letters, local.edges + 2 * i + 2);
             const __m512i low = _mm512_andnot_si512(_mm512_sllv_epi64(ALL(-1), bits),
                                                     _mm512_unpacklo_epi64(even, odd));
             const __m512i high =
@@ -60,14 +62,14 @@ CTS_AVX512 void cts_hash_tokens_avx512(const cts_tokens *tokens, int32_t *keys, 
                 _mm512_or_si512(_mm512_srli_epi64(digits, 4), _mm512_srli_epi64(bits, 2));
             const __m512i seed = _mm512_mask_mov_epi64(ALL(CTS_SEED(CTS_PREFIX)), has_shape,
                                                        ALL(CTS_SEED(CTS_SHAPE)));
-            const __m256i found = piece(stir(seed, _mm512_mask_mov_epi64(stem, has_shape, shape)));
+            const __m256i pieces = piece(stir(seed, _mm512_mask_mov_epi64(stem, has_shape, shape)));
             const __mmask8 is_two_syllables =
                 _mm512_mask_testn_epi64_mask(_mm512_cmple_epi64_mask(bits, ALL(48)),
                                              _mm512_xor_si512(low, ALL(0xE0)), ALL(0xE0));
             const __mmask8 has_stem =
                 _mm512_cmpge_epi64_mask(bits, ALL(8 * CTS_STEM)) & ~is_two_syllables;
             _mm256_storeu_si256((__m256i *)(stems + i),
-                                _mm256_maskz_mov_epi32(has_stem | has_shape, found));
+                                _mm256_maskz_mov_epi32(has_stem | has_shape, pieces));
             unsigned left = _mm512_cmpgt_epi64_mask(bits, ALL(128)) |
                             _mm512_mask_test_epi64_mask(has_stem, stem, ALL(CTS_NOT_ASCII));
             for (; left; left &= left - 1)

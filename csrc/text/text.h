@@ -12,8 +12,8 @@ typedef struct cts_block {
 struct cautious_text {
     cautious_simd simd;
     int32_t tokenizer;
-    cts_text_model table;
-    cts_cuts cuts;
+    cts_text_model fitted;
+    cts_thresholds thresholds;
     /* The table numbers classes as they were learned. The caller gets them sorted, as in Python. */
     const int32_t *order; /* from the caller's number to the table's */
     int32_t *label_of;    /* and back */

@@ -20,7 +20,9 @@ int32_t cts_next_unknown(const uint8_t *text, int64_t n, const cts_character *ch
 void cts_split(const uint8_t *text, int64_t n, const cts_character *characters, int32_t is_folded,
                cts_tokens *tokens) {
     uint8_t *const letters = tokens->letters;
-    int32_t *edge = tokens->edges, end = 0, last_start = 0;
+    int32_t *edge = tokens->edges;
+    int32_t end = 0;
+    int32_t last_start = 0;
     int last_kind = CTS_SEPARATOR;
     for (int64_t at = 0; at < n;) {
         int64_t from = at;
@@ -48,7 +50,8 @@ void cts_split(const uint8_t *text, int64_t n, const cts_character *characters, 
         last_kind = kind;
     }
     memset(letters + end, 0, CTS_SLACK);
-    tokens->n = (edge - tokens->edges) / 2, tokens->tokenizer = 1;
+    tokens->n = (edge - tokens->edges) / 2;
+    tokens->tokenizer = 1;
 }
 
 static void cts_split_bytes(const uint8_t *restrict text, int64_t n, cts_tokens *tokens) {

@@ -1,11 +1,14 @@
 #include "words.h"
 
 static CTS_INLINE cts_byte_kinds read_bytes(const uint8_t *text, int64_t n, uint8_t *letters) {
-    uint8_t bytes[64] = {0}, flags[64], any = 0;
+    uint8_t bytes[64] = {0};
+    uint8_t flags[64];
+    uint8_t any = 0;
     if (n >= 64) memcpy(bytes, text, 64);
     else if (n) memcpy(bytes, text, (size_t)n);
     for (int i = 0; i < 64; i++) {
-        const uint8_t byte = bytes[i], lower = byte | (byte < 0x80 ? 0x20 : 0);
+        const uint8_t byte = bytes[i];
+        const uint8_t lower = byte | (byte < 0x80 ? 0x20 : 0);
         const int is_in_word = cts_is_in_word(byte);
         const int may_sign =
             ((uint8_t)(byte - '#') < 3) | ((uint8_t)(byte - ':') < 3) | (byte == '+');

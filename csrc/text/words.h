@@ -26,7 +26,8 @@ typedef struct {
 
 /* Most colons are plainly no eyes, and most of + and # follow no word. */
 static CTS_INLINE cts_byte_kinds cts_kinds_of(cts_byte_marks marks) {
-    const uint64_t words = marks.words, features = marks.features | (words & ~(words >> 1));
+    const uint64_t words = marks.words;
+    const uint64_t features = marks.features | (words & ~(words >> 1));
     const uint64_t eyes = marks.eyes & (features >> 1 | UINT64_C(1) << 63);
     const uint64_t suffixes = marks.suffixes & (words << 1 | 1) & ~(words >> 1);
     return (cts_byte_kinds){words, marks.amounts | suffixes | eyes};
@@ -46,7 +47,8 @@ typedef struct {
 /* The sign that starts n bytes of text. */
 static CTS_INLINE cts_sign cts_sign_at(const uint8_t *text, int64_t n, int ends_word) {
     const cts_sign none = {0, 0, 0, 0};
-    const uint8_t first = text[0], second = n > 1 ? text[1] : 0;
+    const uint8_t first = text[0];
+    const uint8_t second = n > 1 ? text[1] : 0;
     if (first == '$' || first == '%') {
         int64_t n_same = 1;
         while (n_same < n && text[n_same] == first) n_same++;
@@ -59,7 +61,9 @@ static CTS_INLINE cts_sign cts_sign_at(const uint8_t *text, int64_t n, int ends_
     }
     const int64_t size = 2 + (first != '<' && (second == '-' || second == '\''));
     if (n < size) return none;
-    const uint8_t mouth = text[size - 1], lower = mouth | 0x20, next = n > size ? text[size] : 0;
+    const uint8_t mouth = text[size - 1];
+    const uint8_t lower = mouth | 0x20;
+    const uint8_t next = n > size ? text[size] : 0;
     const int is_alone = !cts_is_in_word(next) && next != '/';
     const int is_face = first == '<'
                             ? mouth == '3' && is_alone
@@ -89,16 +93,22 @@ static CTS_INLINE void cts_find_words_by(cts_byte_kinds (*read)(const uint8_t *t
         }
         if (!sign.n_taken) {
             edge = write(changes, (int32_t)block, edge);
-            inside = kinds.words >> 63, block += 64;
+            inside = kinds.words >> 63;
+            block += 64;
             continue;
         }
         /* Signs are few, so the next block can start after this one. */
         edge = write(changes & UINT64_MAX >> (63 - place), (int32_t)block, edge);
         block += place;
-        letters[block] = sign.first, letters[block + 1] = sign.second;
-        if (!sign.is_suffix) edge[0] = (int32_t)block, edge += 2;
+        letters[block] = sign.first;
+        letters[block + 1] = sign.second;
+        if (!sign.is_suffix) {
+            edge[0] = (int32_t)block;
+            edge += 2;
+        }
         edge[-1] = (int32_t)block + 1 + (sign.second != 0);
-        inside = 0, block += sign.n_taken;
+        inside = 0;
+        block += sign.n_taken;
     }
     memset(letters + n, 0, CTS_SLACK);
     tokens->n = (edge - tokens->edges) / 2;

@@ -10,9 +10,9 @@
 CTS_AVX2 static CTS_INLINE int32_t *look_up_edges(uint64_t bits, int32_t block, int32_t *edge) {
     __m256i start = _mm256_set1_epi32(block);
     for (int i = 0; i < 64; i += 8) {
-        const unsigned own = bits >> i & 0xFF;
-        _mm256_storeu_si256((__m256i *)edge, _mm256_add_epi32(cts_places_of(own), start));
-        edge += _mm_popcnt_u32(own);
+        const unsigned eight = bits >> i & 0xFF;
+        _mm256_storeu_si256((__m256i *)edge, _mm256_add_epi32(cts_places_of(eight), start));
+        edge += _mm_popcnt_u32(eight);
         start = _mm256_add_epi32(start, _mm256_set1_epi32(8));
     }
     return edge;
@@ -39,8 +39,8 @@ CTS_AVX2 static CTS_INLINE cts_byte_kinds read_halves(const uint8_t *text, int64
         const __m256i lower = _mm256_or_si256(bytes, ALL(0x20));
         const __m256i ascii = _mm256_or_si256(in_range(lower, 'a', 26), in_range(bytes, '0', 10));
         const __m256i others = _mm256_min_epi8(bytes, _mm256_setzero_si256());
-        const __m256i own = _mm256_or_si256(_mm256_and_si256(ascii, lower), others);
-        _mm256_storeu_si256((__m256i *)(letters + i), own);
+        const __m256i folded = _mm256_or_si256(_mm256_and_si256(ascii, lower), others);
+        _mm256_storeu_si256((__m256i *)(letters + i), folded);
         marks.words |= bits_of(_mm256_or_si256(ascii, bytes), i);
         marks.amounts |= bits_of(in_range(bytes, '$', 2), i);
         marks.suffixes |=

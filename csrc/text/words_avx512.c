@@ -12,18 +12,19 @@ CTS_AVX512 static CTS_INLINE void store_edges(int32_t *edges, __m128i offsets, _
 }
 
 CTS_AVX512 static CTS_INLINE int32_t *compress_edges(uint64_t bits, int32_t block, int32_t *edge) {
-    const int64_t step = 0x0808080808080808, first = 0x0706050403020100;
+    const int64_t step = 0x0808080808080808;
+    const int64_t first = 0x0706050403020100;
     const __m512i offsets =
         _mm512_setr_epi64(first, first + step, first + 2 * step, first + 3 * step, first + 4 * step,
                           first + 5 * step, first + 6 * step, first + 7 * step);
     const int64_t n_edges = (int64_t)_mm_popcnt_u64(bits);
-    const __m512i found = _mm512_maskz_compress_epi8(bits, offsets),
-                  start = _mm512_set1_epi32(block);
-    store_edges(edge, _mm512_castsi512_si128(found), start);
-    store_edges(edge + 16, _mm512_extracti32x4_epi32(found, 1), start);
+    const __m512i places = _mm512_maskz_compress_epi8(bits, offsets);
+    const __m512i start = _mm512_set1_epi32(block);
+    store_edges(edge, _mm512_castsi512_si128(places), start);
+    store_edges(edge + 16, _mm512_extracti32x4_epi32(places, 1), start);
     if (n_edges > 32) {
-        store_edges(edge + 32, _mm512_extracti32x4_epi32(found, 2), start);
-        store_edges(edge + 48, _mm512_extracti32x4_epi32(found, 3), start);
+        store_edges(edge + 32, _mm512_extracti32x4_epi32(places, 2), start);
+        store_edges(edge + 48, _mm512_extracti32x4_epi32(places, 3), start);
     }
     return edge + n_edges;
 }

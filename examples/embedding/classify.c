@@ -19,9 +19,14 @@ static int fail(const char *problem) {
 /* Read up to the byte `end`, or EOF, into a buffer that grows. Returns how many came before it. */
 static size_t read_until(int end, FILE *file, char **buffer, size_t *room) {
     size_t size = 0;
-    for (int byte; (byte = getc(file)) != end && byte != EOF; (*buffer)[size++] = (char)byte)
-        if (size == *room && !(*buffer = (char *)realloc(*buffer, *room = 2 * size + 256)))
-            exit(fail("out of memory"));
+    for (int byte = getc(file); byte != end && byte != EOF; byte = getc(file)) {
+        if (size == *room) {
+            *room = 2 * size + 256;
+            *buffer = (char *)realloc(*buffer, *room);
+            if (!*buffer) exit(fail("out of memory"));
+        }
+        (*buffer)[size++] = (char)byte;
+    }
     return size;
 }
 
@@ -29,7 +34,8 @@ int main(int argc, char **argv) {
     FILE *file = argc == 2 ? fopen(argv[1], "rb") : NULL;
     if (!file) return fail(argc == 2 ? "cannot read the model" : "usage: classify MODEL < TEXTS");
     char *bytes = NULL;
-    size_t room = 0, size = read_until(EOF, file, &bytes, &room);
+    size_t room = 0;
+    size_t size = read_until(EOF, file, &bytes, &room);
     fclose(file);
 
     cautious_text *model;

@@ -30,20 +30,21 @@ cdef class Model:
         self, const int64_t[::1] indptr, const int64_t[::1] columns, const double[::1] counts,
         const int32_t[::1] labels=None,
     ):
-        """Guess each row of a sorted CSR matrix, and then learn its label if there are labels."""
-        cdef int32_t[::1] guesses = np.empty(len(indptr) - 1, np.int32)
+        """Predict each row of a sorted CSR matrix, and then learn its label if there are labels."""
+        cdef int32_t[::1] predicted = np.empty(len(indptr) - 1, np.int32)
         cdef cautious_document document
         cdef cautious_decision decision
         cdef Py_ssize_t i
         with nogil:
-            for i in range(guesses.shape[0]):
+            for i in range(predicted.shape[0]):
                 document.n_words = indptr[i + 1] - indptr[i]
-                document.indices, document.values = &columns[0] + indptr[i], &counts[0] + indptr[i]
+                document.indices = &columns[0] + indptr[i]
+                document.values = &counts[0] + indptr[i]
                 check(cautious_maxi_decide(self.model, &document, &decision))
-                guesses[i] = decision.label
+                predicted[i] = decision.label
                 if labels is not None and decision.ask:
                     check(cautious_maxi_learn(self.model, &document, &labels[i], 1))
-        return guesses.base
+        return predicted.base
 
 
 cdef class TextModel:

@@ -25,10 +25,14 @@ def check(status: int) -> None:
 
 
 def predict(path: str, documents: list[dict[int, float]]) -> list[str]:
-    data, simd, model = Path(path).read_bytes(), library.cautious_detect_simd(), c_void_p()
+    """Return the name of each document's class. A document maps its columns to their counts."""
+    data = Path(path).read_bytes()
+    simd = library.cautious_detect_simd()
+    model = c_void_p()
     check(library.cautious_maxi_load(data, c_size_t(len(data)), simd, byref(model)))
     try:
-        names, decision = [], Decision()
+        names = []
+        decision = Decision()
         for counts in documents:
             indices = (c_int64 * len(counts))(*sorted(counts))
             values = (c_double * len(counts))(*(counts[index] for index in indices))

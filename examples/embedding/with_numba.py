@@ -9,7 +9,8 @@ import numpy as np
 import cautious
 
 library = ctypes.CDLL(cautious.get_library())
-sample, commit = library.cautious_sample_categorical, library.cautious_commit_top_k
+sample = library.cautious_sample_categorical
+commit = library.cautious_commit_top_k
 sample.argtypes = c_void_p, c_void_p, c_int64, c_int32, c_void_p
 commit.argtypes = c_void_p, c_void_p, c_int64, c_int64
 sample.restype = commit.restype = c_int
@@ -18,7 +19,8 @@ sample.restype = commit.restype = c_int
 @numba.njit("int32[::1](float64[:, ::1], float64[::1], int64)", nogil=True)
 def draw_and_commit(probabilities: np.ndarray, uniforms: np.ndarray, k: int) -> np.ndarray:
     n, n_classes = probabilities.shape
-    labels, confidence = np.empty(n, np.int32), np.empty(n)
+    labels = np.empty(n, np.int32)
+    confidence = np.empty(n)
     if len(uniforms) != n:
         raise ValueError("there must be a uniform for each row")
     if sample(probabilities.ctypes, uniforms.ctypes, n, n_classes, labels.ctypes):

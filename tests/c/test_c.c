@@ -8,7 +8,8 @@
 #include "text/words.h"
 
 static void test_kernels(cautious_simd simd) {
-    const int64_t indptr[] = {0, 2, 3, 3}, indices[] = {1, 2, 0};
+    const int64_t indptr[] = {0, 2, 3, 3};
+    const int64_t indices[] = {1, 2, 0};
     const double weights[] = {2, 5, 7};
     int32_t labels[] = {0, 1, -1};
     double counts[6];
@@ -24,7 +25,10 @@ static void test_kernels(cautious_simd simd) {
                                    labels));
     CHECK(labels[0] == 1 && labels[1] == 0);
 
-    double mass[6] = {0}, sizes[2] = {0}, costs[2], divergence;
+    double mass[6] = {0};
+    double sizes[2] = {0};
+    double costs[2];
+    double divergence;
     const cautious_document first = {2, (int64_t[]){0, 1}, (double[]){3, 1}};
     const cautious_document second = {2, (int64_t[]){1, 2}, (double[]){1, 1}};
     OK(cautious_update_counts(mass, sizes, 3, 2, &first, 1));
@@ -42,7 +46,7 @@ static void test_the_exponential(void) {
     CHECK(cts_exp(0) == 1 && cts_exp(-INFINITY) == 0);
 }
 
-/* The keys that tests/kernels/test_tokens.py pins for the twin. */
+/* The keys that tests/kernels/test_tokens.py pins for the Python backend. */
 static void test_terms(cautious_simd simd) {
     static int32_t scratch[8192];
     uint8_t letters[256];
@@ -102,10 +106,10 @@ static void check_same(const cautious_maxi *a, const cautious_maxi *b) {
     for (int number = 1000; number < 1008; number++) {
         const cautious_document document = document_of(number);
         cautious_decision exact, screened;
-        double own[N_CLASSES], other[N_CLASSES];
-        OK(cautious_maxi_score(a, &document, &exact, own));
+        double scores[N_CLASSES], other[N_CLASSES];
+        OK(cautious_maxi_score(a, &document, &exact, scores));
         OK(cautious_maxi_score(b, &document, &screened, other));
-        for (int k = 0; k < cautious_maxi_n_classes(a); k++) NEAR(own[k], other[k]);
+        for (int k = 0; k < cautious_maxi_n_classes(a); k++) NEAR(scores[k], other[k]);
         OK(cautious_maxi_score(b, &document, &screened, NULL));
         CHECK(exact.label == screened.label && exact.ask == screened.ask);
         NEAR(1 / (1 + screened.uncertainty), 1 / (1 + exact.uncertainty));
@@ -114,7 +118,8 @@ static void check_same(const cautious_maxi *a, const cautious_maxi *b) {
 
 static void test_shards_merge_into_the_whole(cautious_simd simd) {
     cautious_maxi *whole = trained(CAUTIOUS_SIMD_OFF, 0, 420);
-    cautious_maxi *first = trained(simd, 0, 50), *second = trained(simd, 50, 420);
+    cautious_maxi *first = trained(simd, 0, 50);
+    cautious_maxi *second = trained(simd, 50, 420);
     OK(cautious_maxi_merge(first, second));
     check_same(whole, first);
     cautious_decision decision, later;
@@ -123,12 +128,14 @@ static void test_shards_merge_into_the_whole(cautious_simd simd) {
     OK(cautious_maxi_score(first, &document, &later, NULL));
     CHECK(!strcmp(cautious_maxi_class_name(first, decision.label), "class 23"));
     NEAR(later.uncertainty / decision.uncertainty, 421.0 * 421 / (422 * 422));
-    cautious_maxi_free(whole), cautious_maxi_free(first), cautious_maxi_free(second);
+    cautious_maxi_free(whole);
+    cautious_maxi_free(first);
+    cautious_maxi_free(second);
 }
 
 static void test_bad_input_changes_nothing(void) {
-    cautious_maxi *model = trained(CAUTIOUS_SIMD_OFF, 0, 9),
-                  *same = trained(CAUTIOUS_SIMD_OFF, 0, 9);
+    cautious_maxi *model = trained(CAUTIOUS_SIMD_OFF, 0, 9);
+    cautious_maxi *same = trained(CAUTIOUS_SIMD_OFF, 0, 9);
     const struct {
         int64_t indices[2];
         double values[2];
@@ -151,7 +158,8 @@ static void test_bad_input_changes_nothing(void) {
     }
     check_same(model, same);
     CHECK(!cautious_maxi_class_name(model, 9) && !cautious_maxi_class_name(model, -1));
-    cautious_maxi_free(model), cautious_maxi_free(same);
+    cautious_maxi_free(model);
+    cautious_maxi_free(same);
     CHECK(cautious_maxi_create(CAUTIOUS_ONLINE, NAN, CAUTIOUS_SIMD_OFF, &model) && !model);
     CHECK(cautious_maxi_create(CAUTIOUS_ONLINE, 0, (cautious_simd)99, &model) && !model);
 }
@@ -174,16 +182,20 @@ static void test_failed_allocations(const uint8_t *saved, size_t size) {
     UNTIL_IT_FITS(cautious_maxi_load(saved, size, off, &model), CHECK(!model && !n_live))
     cautious_maxi_free(model);
     model = trained(off, 1, 4);
-    cautious_maxi *same = trained(off, 1, 4), *other = trained(off, 4, 30);
+    cautious_maxi *same = trained(off, 1, 4);
+    cautious_maxi *other = trained(off, 4, 30);
     cautious_document document = document_of(7);
     UNTIL_IT_FITS(cautious_maxi_learn(model, &document, (int32_t[]){0}, 1),
                   (check_same(model, same), document = document_of(7)))
     OK(cautious_maxi_learn(same, &document, (int32_t[]){0}, 1));
     UNTIL_IT_FITS(cautious_maxi_merge(model, other), check_same(model, same))
-    cautious_maxi_free(model), cautious_maxi_free(same), cautious_maxi_free(other);
+    cautious_maxi_free(model);
+    cautious_maxi_free(same);
+    cautious_maxi_free(other);
 
     int32_t labels[] = {0, 1};
-    double one[] = {1, 1}, cost;
+    double one[] = {1, 1};
+    double cost;
     UNTIL_IT_FITS(cautious_commit_top_k(labels, one, 2, 1), CHECK(labels[1] == 1))
     document = (cautious_document){1, (int64_t[]){0}, one};
     UNTIL_IT_FITS(cautious_merge_costs(off, one, one, 1, 1, &document, &cost), CHECK(!n_live))

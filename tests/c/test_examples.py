@@ -93,12 +93,12 @@ def test_a_program_without_python(model, build):
 def test_a_cython_module():
     pytest.importorskip("Cython")
     subprocess.run([sys.executable, "setup.py", "-q", "build_ext", "--inplace"], check=True)
-    guesses = python(
+    predicted = python(
         "import pipeline, scipy.sparse; m = scipy.sparse.csr_array(X * 1.0); "
         "parts = m.indptr.astype('i8'), m.indices.astype('i8'), m.data, Y.astype('i4'); "
         "print(pipeline.Model('0123').run(*parts).tolist())"
     )
-    assert guesses == [-1, *MaxI(classes=range(4)).run(X, Y).labels[1:]]
+    assert predicted == [-1, *MaxI(classes=range(4)).run(X, Y).labels[1:]]
     TextClassifier().fit(["rot", "grün"], ["z", "a"]).save("model")
     assert python(
         "import pipeline; model = pipeline.TextModel(open('model', 'rb').read()); "

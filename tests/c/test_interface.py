@@ -99,17 +99,19 @@ def loaded(c, python, path):
 
 @needs_native
 @given(streams(), st.integers(0, 2), st.integers(0, 40), st.booleans())
-def test_a_c_model_goes_on_as_the_python_one_does(c, tmp_path_factory, stream, mode, cut, declares):
+def test_a_c_model_goes_on_as_the_python_one_does(
+    c, tmp_path_factory, stream, mode, split, declares
+):
     (X, y), classes = stream, [3] * declares
     python = MaxI(mode=["online", "abstain", "active"][mode], threshold=0.1, classes=classes)
     model, label = c_void_p(), ctypes.c_int32()
-    if cut:
-        python.run(X[:cut], y[:cut])
+    if split:
+        python.run(X[:split], y[:split])
         model = loaded(c, python, tmp_path_factory.getbasetemp() / "maxi")
     else:
         assert c.cautious_maxi_create(mode, c_double(0.1), 0, byref(model)) == 0
         assert not declares or c.cautious_maxi_add_class(model, b"3", 1, byref(label)) == 0
-    for x, names in zip(X[cut:], y[cut:], strict=True):
+    for x, names in zip(X[split:], y[split:], strict=True):
         wanted = python.decide(x)
         name, *rest = decide(c, model, x)
         assert name == (None if wanted.label is None else str(wanted.label).encode())
@@ -117,8 +119,8 @@ def test_a_c_model_goes_on_as_the_python_one_does(c, tmp_path_factory, stream, m
         if wanted.ask and names:
             python.learn(x, names)
             labels = (ctypes.c_int32 * len(names))()
-            for i, own in enumerate(names):
-                assert c.cautious_maxi_add_class(model, str(own).encode(), 0, byref(label)) == 0
+            for i, name in enumerate(names):
+                assert c.cautious_maxi_add_class(model, str(name).encode(), 0, byref(label)) == 0
                 labels[i] = label
             assert c.cautious_maxi_learn(model, document(x), labels, len(names)) == 0
     c.cautious_maxi_free(model)

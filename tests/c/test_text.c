@@ -17,22 +17,27 @@ static void test_scoring(const uint8_t *saved, size_t size, cautious_simd simd) 
     const int32_t n = cautious_text_n_classes(model);
     CHECK(!cautious_text_class_name(model, -1) && !cautious_text_class_name(model, n));
     cautious_text_decision decision;
-    double own[300], other[300];
+    double probabilities[300], other[300];
     for (int i = 0; i < 3; i++) {
         OK(score(plain, TEXTS[i], &decision, other));
-        OK(score(model, TEXTS[i], &decision, own));
+        OK(score(model, TEXTS[i], &decision, probabilities));
         CHECK(!strcmp(cautious_text_class_name(model, decision.label), NAMES[i]));
-        NEAR(own[decision.label], 1 - decision.uncertainty);
+        NEAR(probabilities[decision.label], 1 - decision.uncertainty);
         double total = 0;
-        for (int32_t k = 0; k < n; k++) total += own[k], NEAR(own[k], other[k]);
+        for (int32_t k = 0; k < n; k++) {
+            total += probabilities[k];
+            NEAR(probabilities[k], other[k]);
+        }
         NEAR(total, 1);
     }
     OK(cautious_text_score(model, NULL, 0, &decision, NULL));
     CHECK(decision.abstain == 1 && decision.reason == CAUTIOUS_NO_EVIDENCE);
-    OK(score(model, "\xFFred\xC3thing3\xE6\x9Dpart9\xF0", &decision, own));
+    OK(score(model, "\xFFred\xC3thing3\xE6\x9Dpart9\xF0", &decision, probabilities));
     OK(score(model, TEXTS[0], &decision, other));
-    CHECK(!memcmp(own, other, (size_t)n * sizeof *own));
-    cautious_text_free(model), cautious_text_free(plain), cautious_text_free(NULL);
+    CHECK(!memcmp(probabilities, other, (size_t)n * sizeof *probabilities));
+    cautious_text_free(model);
+    cautious_text_free(plain);
+    cautious_text_free(NULL);
 }
 
 static void test_failed_allocations(const uint8_t *saved, size_t size) {

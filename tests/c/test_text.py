@@ -98,12 +98,12 @@ def test_c_gives_the_next_decision(name, tmp_path):
     assert expected in reasons and (None in reasons or name == "declared")
 
 
-def test_strangers_in_the_saved_traffic_raise_the_floor(tmp_path):
+def test_out_of_scope_traffic_raises_the_saved_ood_threshold(tmp_path):
     model = TextClassifier(max_error=0.05).fit(X[:1200], Y[:1200])
-    strangers = [f"{text.split()[0]} zq{i} xk{i} vj{i} wy{i}" for i, text in enumerate(X[1200:])]
-    model.run([*sum(zip(X[1200:], strangers, strict=True), ())], [None] * 400)
+    out_of_scope = [f"{text.split()[0]} zq{i} xk{i} vj{i} wy{i}" for i, text in enumerate(X[1200:])]
+    model.run([*sum(zip(X[1200:], out_of_scope, strict=True), ())], [None] * 400)
     c = loaded(model, tmp_path)
-    assert {assert_agree(c, model, text) for text in strangers[:30]} == {"unfamiliar"}
+    assert {assert_agree(c, model, text) for text in out_of_scope[:30]} == {"unfamiliar"}
 
 
 @pytest.fixture(scope="module")

@@ -12,14 +12,14 @@ typedef struct {
 } job;
 
 static void *score_all(void *argument) {
-    job *const own = argument;
+    job *const work = argument;
     const char *const words[] = {"red", "green", "blue", "caf\xC3\xA9", "unheard"};
     for (int i = 0; i < N_TEXTS; i++) {
         char text[99];
         const int size =
             snprintf(text, sizeof text, "%s thing%d part%d", words[i % 5], i % 7, i % 11);
-        OK(cautious_text_score(own->model, text, (size_t)size, own->decisions + i,
-                               own->probabilities[i]));
+        OK(cautious_text_score(work->model, text, (size_t)size, work->decisions + i,
+                               work->probabilities[i]));
     }
     return NULL;
 }

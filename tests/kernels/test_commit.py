@@ -35,20 +35,20 @@ def test_many_close_values(step, k):
 @pytest.mark.parametrize("kind", ["distinct", "ties", "one value", "sample high", "sample low"])
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_sweep_commits_the_same_whatever_its_sample_shows(kind, threads):
-    from cautious.kernels._native.graph.commit import recommit
+    from cautious.kernels._native.graph.collective import recommit
 
     rng, m = np.random.default_rng(0), 17 * 4096
     confidence = -rng.permutation(m) // {"ties": 9000, "one value": 2 * m}.get(kind, 1) * 1.0
     confidence[::17] += {"sample high": m, "sample low": -m}.get(kind, 0)
-    best, guesses = rng.integers(3, size=m, dtype=np.int32), np.full(m, -1, np.int32)
+    best, committed = rng.integers(3, size=m, dtype=np.int32), np.full(m, -1, np.int32)
     order = np.argsort(-confidence, kind="stable")
     for k in (1, m // 3, m - 1, m, m // 2, 0):
-        before, expected = guesses.copy(), best.copy()
+        before, expected = committed.copy(), best.copy()
         expected[order[k:]] = -1
         with over_ranges(threads) as run:
-            changed = recommit(guesses, best, confidence, k, run)
-        np.testing.assert_array_equal(guesses, expected)
-        assert np.isin(np.flatnonzero(before != guesses), changed).all()
+            changed = recommit(committed, best, confidence, k, run)
+        np.testing.assert_array_equal(committed, expected)
+        assert np.isin(np.flatnonzero(before != committed), changed).all()
 
 
 def test_the_input_is_not_changed(backend):

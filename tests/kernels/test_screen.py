@@ -26,11 +26,11 @@ def decide(name, mass, sizes, values, screened):
         (n_words + 1, n_classes),
     )
     documents = Documents(np.array([0, n_words]), np.arange(n_words, dtype=np.int32), values)
-    verdicts, scores = DecisionArrays.empty(1), None if screened else np.empty((1, n_classes))
+    decisions, scores = DecisionArrays.empty(1), None if screened else np.empty((1, n_classes))
     with use(name) as backend:
         learner = backend.MaxILearner(table, 0, False, False)
-        backend.run_stream(learner, documents, None, verdicts, scores)
-    return verdicts.best[0], verdicts.uncertainty[0]
+        backend.run_stream(learner, documents, None, decisions, scores)
+    return decisions.best[0], decisions.uncertainty[0]
 
 
 @pytest.mark.parametrize("fewest", [2, 129])  # a wide table's words are taken a block at a time

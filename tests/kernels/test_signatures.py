@@ -1,4 +1,4 @@
-"""A compiled kernel, its Python twin and its stub take the same parameters, in the same order."""
+"""A compiled kernel, its reference and its stub take the same parameters, in the same order."""
 
 import ast
 import inspect
@@ -72,22 +72,22 @@ def test_both_backends_export_the_same_names_from_modules_of_the_same_name():
 
 
 @pytest.mark.parametrize("name", EXPORTS)
-def test_the_cython_has_the_twins_parameters(name):
-    twin = getattr(_reference, name)
-    if not inspect.isclass(twin):
-        assert FUNCTIONS[EXPORTS[name], name] == python_parameters(twin)
+def test_the_cython_has_the_references_parameters(name):
+    reference = getattr(_reference, name)
+    if not inspect.isclass(reference):
+        assert FUNCTIONS[EXPORTS[name], name] == python_parameters(reference)
         return
     compiled = {method: p for method, p in cython_methods(name).items() if is_public(method)}
-    python = dict(inspect.getmembers(twin, inspect.isfunction))
+    python = dict(inspect.getmembers(reference, inspect.isfunction))
     # The counts' learners are driven by the loop of their own backend, and never by a model.
-    if not issubclass(twin, _reference.Learner):
+    if not issubclass(reference, _reference.Learner):
         assert {*filter(is_public, python)} == compiled.keys()
-    assert "__init__" in compiled or inspect.isabstract(twin)
+    assert "__init__" in compiled or inspect.isabstract(reference)
     assert compiled == {method: python_parameters(python[method]) for method in compiled}
 
 
 @pytest.mark.parametrize("name", EXPORTS)
-def test_the_stub_is_the_twin_itself(name):
+def test_the_stub_is_the_reference_itself(name):
     """So that it has no signature of its own to fall behind."""
     stub = NATIVE.joinpath(*EXPORTS[name].split(".")).with_suffix(".pyi")
     package = ".".join(["cautious.kernels._native", *stub.relative_to(NATIVE).parts[:-1]])

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from cautious.kernels import _backend
 from cautious.kernels._characters import PINNED_UNICODE, Kind, characters
-from cautious.kernels._reference.text.negations import WORDS
-from cautious.kernels._reference.text.terms import MOST_NEGATIONS
+from cautious.kernels._reference.text.terms import MAX_NEGATIONS, NEGATION_WORDS
 from cautious.kernels._unicode import fold
 
 from ..backends import agreed, needs_native
@@ -123,7 +122,7 @@ def test_folding_again_changes_nothing_and_no_character_folds_to_over_18():
 
 
 def test_the_words_that_negate_are_tokens():
-    assert tokenize(" ".join(WORDS)) == WORDS
+    assert tokenize(" ".join(NEGATION_WORDS)) == NEGATION_WORDS
 
 
 @given(TEXTS)
@@ -186,10 +185,10 @@ def test_a_text_that_would_grow_past_the_limit_is_refused_before_it_does(backend
 def test_the_words_among_the_terms_are_the_tokens_counted(tokenizer, texts):
     indptr, keys, counts = count_terms(texts, tokenizer)
     for text, start, stop in zip(texts, indptr, indptr[1:], strict=False):
-        own, tokens = keys[start:stop], tokenize(text, tokenizer)
-        assert (counts[start:stop] > 0).all() and (np.diff((own < 0) * 1) >= 0).all()
-        assert len(set(own)) == len(own)
-        assert sorted(counts[start:stop][own >= 0]) == sorted(map(tokens.count, set(tokens)))
+        row_keys, tokens = keys[start:stop], tokenize(text, tokenizer)
+        assert (counts[start:stop] > 0).all() and (np.diff((row_keys < 0) * 1) >= 0).all()
+        assert len(set(row_keys)) == len(row_keys)
+        assert sorted(counts[start:stop][row_keys >= 0]) == sorted(map(tokens.count, set(tokens)))
 
 
 @settings(max_examples=30)
@@ -252,7 +251,7 @@ def test_numbers_of_one_form_and_words_without_their_accents_have_the_same_piece
     assert pieces("ma\xf1ana caf\xe9") == pieces("manana cafe")
 
 
-@pytest.mark.parametrize("n", [15, 16, 17, MOST_NEGATIONS + 20])
+@pytest.mark.parametrize("n", [15, 16, 17, MAX_NEGATIONS + 20])
 def test_a_text_may_be_all_negations(n):
     _, keys, counts = count_terms(["not " * n])
     assert counts[keys >= 0].tolist() == [n]

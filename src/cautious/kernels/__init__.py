@@ -1,9 +1,12 @@
-"""The hot loops, checked and ready to call on NumPy arrays. This module imports NumPy only.
+"""The hot loops of the library, as functions that validate and take plain NumPy arrays.
 
-A label is a class number, and -1 means unknown.
+A label is a class number, and -1 means unknown. This package imports NumPy only.
+
+Every kernel exists twice: in `_reference`, as Python that defines it, and in `_native`, as Cython
+over the C in csrc/. `_backend` picks one of the two.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +24,7 @@ __all__ = [
     "update_counts",
 ]
 
+#: The most counts in one result: 128 GiB, so that a mistaken `n_classes` fails with a clear error.
 _MAX_CELLS = 2**34
 
 
@@ -161,17 +165,19 @@ def update_counts(
             raise ValueError(f"{name} is updated in place, so it must be a float64 NumPy array")
         if not array.flags.writeable:
             raise ValueError(f"{name} is updated in place, but is read-only")
-    words, rows, new_sizes, values = _document(mass, sizes, indices, values)
+    document = _read_document(mass, sizes, indices, values)
     label = _checks.whole_number(label, "label", 0, len(sizes) - 1)
-    _backend.active.update_counts(rows, new_sizes, values, label)
-    mass[words], sizes[:] = rows, new_sizes
+    _backend.active.update_counts(document.mass, document.sizes, document.counts, label)
+    mass[document.words] = document.mass
+    sizes[:] = document.sizes
 
 
 def merge_costs(mass: ArrayLike, sizes: ArrayLike, indices: ArrayLike, values: ArrayLike) -> Floats:
-    """The information lost by adding a document to each class (equation 9 of Slonim et al.).
+    """Return the information lost by adding a document to each class.
 
-    For a class of n documents it is ``(n + 1) * js_divergence(class, document, n / (n + 1))``,
-    found in time that grows with the document and not with the vocabulary.
+    This is equation 9 of Slonim et al. For a class of n documents it is
+    ``(n + 1) * js_divergence(class, document, n / (n + 1))``. The time that it takes grows with
+    the document and not with the vocabulary.
 
     Parameters
     ----------
@@ -188,12 +194,12 @@ def merge_costs(mass: ArrayLike, sizes: ArrayLike, indices: ArrayLike, values: A
     >>> merge_costs([[1, 0, 0], [0, 1, 0]], [1, 1, 0], indices=[0], values=[5]).round(4)
     array([0.    , 1.3863,    inf])
     """
-    _, rows, sizes, values = _document(mass, sizes, indices, values)
-    return _backend.active.merge_costs(rows, sizes, values)
+    document = _read_document(mass, sizes, indices, values)
+    return _backend.active.merge_costs(document.mass, document.sizes, document.counts)
 
 
 def js_divergence(p: ArrayLike, q: ArrayLike, weight: float = 0.5) -> float:
-    """The Jensen-Shannon divergence, in nats (equation 10 of Slonim et al.).
+    """Return the Jensen-Shannon divergence, in nats (equation 10 of Slonim et al.).
 
     Parameters
     ----------
@@ -202,12 +208,17 @@ def js_divergence(p: ArrayLike, q: ArrayLike, weight: float = 0.5) -> float:
     weight : float
         The share of `p` in the mixture.
 
+    Returns
+    -------
+    float
+
     Examples
     --------
     >>> round(js_divergence([1, 0], [0, 1]), 4)
     0.6931
     """
-    p, q = _checks.amounts(p, "p"), _checks.amounts(q, "q")
+    p = _checks.amounts(p, "p")
+    q = _checks.amounts(q, "q")
     _checks.same_length(p=p, q=q)
     weight = _checks.real_number(weight, "weight", 0, 1)
     if not (p.any() and q.any()):
@@ -215,14 +226,22 @@ def js_divergence(p: ArrayLike, q: ArrayLike, weight: float = 0.5) -> float:
     return _backend.active.js_divergence(p / p.sum(), q / q.sum(), weight)
 
 
-def _document(
-    mass: Any, sizes: Any, indices: Any, values: Any
-) -> tuple[Int64s, Floats, Floats, Floats]:
-    """A document's distinct words, copies of their rows of mass and of sizes, and their counts.
+class _Document(NamedTuple):
+    """A document, with a copy of the part of a model that it touches."""
 
-    Only those rows are read or checked, so that a call does not cost the whole vocabulary.
+    words: Int64s  # its distinct words
+    counts: Floats  # (words,)
+    mass: Floats  # (words, classes)
+    sizes: Floats  # (classes,)
+
+
+def _read_document(mass: Any, sizes: Any, indices: Any, values: Any) -> _Document:
+    """Validate a document and a model, and sum the counts of repeated words.
+
+    Only the document's rows of `mass` are read, so that a call does not cost the whole vocabulary.
     """
-    mass, sizes = np.asarray(mass), _checks.amounts(sizes, "sizes").copy()
+    mass = np.asarray(mass)
+    sizes = _checks.amounts(sizes, "sizes").copy()
     if mass.ndim != 2 or mass.shape[1] != len(sizes) or not len(sizes):
         raise ValueError(
             f"mass must have shape (features, classes) and sizes (classes,), with at least one "
@@ -231,6 +250,6 @@ def _document(
     indices = _checks.integers(indices, "indices", 0, len(mass) - 1)
     values = _checks.amounts(values, "values")
     _checks.same_length(indices=indices, values=values)
-    words, which = np.unique(indices, return_inverse=True)
-    counts = np.bincount(which, values).astype(np.float64)
-    return words, _checks.amounts(mass[words], "mass", ndim=2), sizes, counts
+    words, word_of_entry = np.unique(indices, return_inverse=True)
+    counts = np.bincount(word_of_entry, values).astype(np.float64)
+    return _Document(words, counts, _checks.amounts(mass[words], "mass", ndim=2), sizes)

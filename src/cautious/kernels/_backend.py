@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # a test holds the two backends to the same signatures
 
 
 def _setting(name: str, *choices: str) -> str:
+    """Return an environment variable, which must be one of `choices`, or "" if it is unset."""
     value = os.environ.get(name, "")
     if value not in ("", *choices):
         raise ImportError(f"{name} is {value!r}; set it to {' or '.join(choices)}, or unset it")
@@ -18,6 +19,7 @@ def _setting(name: str, *choices: str) -> str:
 
 
 def _choose() -> object:
+    """Return the compiled backend if it loads and is wanted, and otherwise the Python one."""
     forced = _setting("CAUTIOUS_BACKEND", "native", "python")
     simd = _setting("CAUTIOUS_SIMD", "on", "off", "avx2")
     if forced == "python":

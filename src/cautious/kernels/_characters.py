@@ -1,4 +1,7 @@
-"""Tokenizer 2's own tables of Unicode, which tools/make_tables.py writes."""
+"""The Unicode tables of tokenizer 2, which tools/make_tables.py writes.
+
+They are pinned to one version of Unicode, so that a text has the same terms in every Python.
+"""
 
 import json
 from enum import IntEnum
@@ -14,11 +17,12 @@ from ._unicode import MAX_CHARACTERS
 PINNED_UNICODE = "14.0.0"
 #: No shorter text can pass the limit, since no character folds to more than 18.
 SAFE_CHARACTERS = MAX_CHARACTERS // 18
-_SLICE = 2**20  # characters, which are measured at once
+#: The characters that are measured at once, which bounds the temporary arrays.
+_SLICE = 2**20
 
 
 class Kind(IntEnum):
-    """As in csrc/text/fold.c. A mark is a character with a combining class."""
+    """The kinds of character, as in csrc/text/fold.c. A mark has a combining class."""
 
     SEPARATOR, SPACED, UNSPACED, PICTURE, MARK = range(5)
 
@@ -28,11 +32,12 @@ class Characters(NamedTuple):
 
     kinds: NDArray[np.uint8]
     orders: NDArray[np.uint8]  # combining classes, by which a letter's marks are sorted
-    folded: dict[str, str]  # of those that change. What they become does not
+    folded: dict[str, str]  # only the characters that change; the results fold to themselves
 
 
 @cache
 def characters() -> Characters:
+    """Return the tables, which are read on first use."""
     table = json.loads((files(__package__) / "_characters.json").read_bytes())
     starts, kinds, orders = np.transpose(table["ranges"])
     sizes = np.diff(starts, append=0x110000)
@@ -43,11 +48,12 @@ def characters() -> Characters:
 
 @cache
 def _lengths() -> NDArray[np.uint8]:
-    """What each character counts for once it is folded. Its own marks are free."""
+    """Return the length of each code point once it is folded, not counting the marks it gains."""
     _, orders, folded = characters()
     lengths = np.ones(len(orders), np.uint8)
     for character, parts in folded.items():
-        lengths[ord(character)] = max(sum(not orders[ord(part)] for part in parts), 1)
+        letters = [part for part in parts if not orders[ord(part)]]
+        lengths[ord(character)] = max(len(letters), 1)
     return lengths
 
 

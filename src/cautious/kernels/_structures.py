@@ -1,4 +1,4 @@
-"""Plain arrays that both backends take. Whoever builds one has checked it."""
+"""The bundles of plain arrays that both backends take. Whoever builds one has validated it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -54,28 +54,28 @@ class Documents(NamedTuple):
 
 
 class Coding(NamedTuple):
-    """How a column's values become terms. The next three are for numbers, as in a `Field`."""
+    """How a column's values become terms."""
 
-    kind: str | None
-    level: int
-    low: float
+    kind: str | None  # "number" or "date"; any other kind is coded as a category
+    level: int  # the low bits of a float64 that the widest bin of a number ignores
+    low: float  # numbers are clipped to this range
     high: float
-    counts: tuple[float, ...]  # of each of a value's terms, of which a text has none
+    counts: tuple[float, ...]  # the count of each of a value's terms; a text column has none
 
 
 #: The salt of a column's name, its coding, its numbers or hashes with NaN where one is missing, and
-#: the hashes of any strays among its numbers.
+#: the hashes of any cells that should be numbers and are not, such as "unknown".
 Column: TypeAlias = tuple[int, Coding, Floats, Floats | None]
 
 
 class Records(NamedTuple):
-    """Each record's text, and its own terms, with keys in place of columns.
+    """Each record's text, and the terms of its other columns, with keys in place of columns.
 
-    The last of those is its fingerprint, which is negative and alone has a count of 0.
+    A record's last term is its fingerprint, whose key is negative. No other term has a count of 0.
     """
 
     texts: list[str]
-    own: Documents
+    column_terms: Documents
 
 
 class Encoded(NamedTuple):
@@ -106,14 +106,20 @@ class DecisionArrays(NamedTuple):
 
     @classmethod
     def empty(cls, n: int) -> "DecisionArrays":
-        flags = np.empty(n, np.bool_), np.empty(n, np.bool_)
-        return cls(np.empty(n, np.int32), *flags, np.empty(n), np.empty(n))
+        """Return uninitialised arrays for `n` documents."""
+        return cls(
+            best=np.empty(n, np.int32),
+            abstained=np.empty(n, np.bool_),
+            asked=np.empty(n, np.bool_),
+            uncertainty=np.empty(n),
+            ask_probability=np.empty(n),
+        )
 
 
 class TextSettings(NamedTuple):
-    """What the text loop is told."""
+    """The settings of the text loop."""
 
-    budget: float
+    budget: float  # the share of documents whose labels it may ask for
     audited: float  # the part of the budget that is spent at random
     growth: float  # of a document's weight, with each label learned
     seed: int
@@ -121,14 +127,14 @@ class TextSettings(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """A decision whose label has come. A weight of 0 means that it had no grounds."""
+    """A decision whose label has come."""
 
-    weight: float
+    weight: float  # one over its chance of being asked about, or 0 if it is no calibration sample
     uncertainty: float
     is_wrong: bool
     is_answered: bool
-    guess: int
-    probability: float  # that it gave the first label, if it was wrong
+    predicted: int
+    probability: float  # that which it gave the first label, if it was wrong
 
 
 class Distances(NamedTuple):

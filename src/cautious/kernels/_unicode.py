@@ -4,12 +4,14 @@ import unicodedata
 
 import numpy as np
 
-#: That of new models. A saved model knows only its terms' hashes, so it keeps its own tokenizer.
+#: The tokenizer of new models. A saved model knows only its terms' hashes, so it keeps its own.
 TOKENIZER_VERSION = 2
 UNICODE_VERSION = unicodedata.unidata_version
-MAX_CHARACTERS = 30_000_000  # which fold to under 1 GiB
+#: The longest text. So many characters fold to under 1 GiB.
+MAX_CHARACTERS = 30_000_000
 
-NOT_LOOKED_UP, SEPARATOR, IGNORED, SPACED, UNSPACED, PICTURE = range(6)  # as in csrc/text/tokens.h
+#: The kinds of character, as in csrc/text/tokens.h.
+NOT_LOOKED_UP, SEPARATOR, IGNORED, SPACED, UNSPACED, PICTURE = range(6)
 
 _THAI_LAO_MYANMAR_KHMER = (0x0E00, 0x0EFF), (0x1000, 0x109F), (0x1780, 0x17FF)
 _KANA = (0x3005, 0x3007), (0x3040, 0x30FF)
@@ -19,10 +21,13 @@ UNSPACED_RANGES = *_THAI_LAO_MYANMAR_KHMER, *_KANA, *_HAN  # scripts written wit
 #: Each code point's `description`, looked up when a text first holds it.
 CHARACTERS = np.zeros(0x110000, np.uint64)
 
-_SLICE, _MOST_MARKS = 1024, 32
+#: The characters that are folded at once, and the most by which a slice grows to keep its marks.
+_SLICE = 1024
+_MAX_MARKS = 32
 
 
 def kind_of(code: int) -> int:
+    """Return the kind of a code point."""
     category = unicodedata.category(chr(code))
     if 0xFE00 <= code <= 0xFE0F or 0xE0100 <= code <= 0xE01EF or code in (0xAD, 0x200C, 0x200D):
         return IGNORED  # variation selectors, soft hyphens and joiners change only the look
@@ -34,21 +39,22 @@ def kind_of(code: int) -> int:
 
 
 def _attaches(character: str) -> bool:
-    """Whether normalizing could join a character to the one before it."""
+    """Return whether normalizing could join a character to the one before it."""
     first = unicodedata.normalize("NFKD", character)[0]
     is_vowel = "\u1160" <= first <= "\u11ff" or first == "\U00016d67"  # of Hangul and Kirat Rai
     return is_vowel or unicodedata.category(first)[0] == "M"
 
 
 def fold(text: str) -> str:
-    """The text in NFKC, without letter case.
+    """Return the text in NFKC, without letter case.
 
     Python sorts a run of marks in quadratic time, so a long text is folded in slices.
     """
-    parts, start = [], 0
+    parts = []
+    start = 0
     while start < len(text):
         stop = start + _SLICE
-        while stop < min(len(text), start + _SLICE + _MOST_MARKS) and _attaches(text[stop]):
+        while stop < min(len(text), start + _SLICE + _MAX_MARKS) and _attaches(text[stop]):
             stop += 1
         lower = unicodedata.normalize("NFKC", text[start:stop]).casefold()
         parts.append(unicodedata.normalize("NFKC", lower))
@@ -57,14 +63,22 @@ def fold(text: str) -> str:
 
 
 def description(code: int) -> int:
-    """The bytes of csrc/text/tokens.h's `cts_character`, with which C folds most texts itself."""
+    """Return a `cts_character` of csrc/text/tokens.h, as a little-endian integer.
+
+    With it, C folds most texts itself. Only the first byte is set for a character that C cannot
+    fold: one that joins its neighbour, or whose folded form is long or of several kinds.
+    """
+    kind = kind_of(code)
     character = chr(code)
     folded = fold(character)
-    kinds, data = {kind_of(ord(part)) for part in folded}, b""
-    is_simple = len(kinds) == 1 and not _attaches(character)
-    if is_simple and kinds != {SEPARATOR}:
+    folded_kinds = {kind_of(ord(part)) for part in folded}
+    if len(folded_kinds) != 1 or _attaches(character):
+        return kind
+    folded_kind = folded_kinds.pop()
+    data = b""
+    if folded_kind != SEPARATOR:
         data = folded.encode()
-        fits = len(data) <= min(4, 2 * len(character.encode()))
-        is_simple = fits and (len(folded) == 1 or kinds == {SPACED})
-    rest = bytes([kinds.pop(), len(data), 0]) + data if is_simple else b""
-    return int.from_bytes(bytes([kind_of(code)]) + rest, "little")
+        is_too_long = len(data) > min(4, 2 * len(character.encode()))
+        if is_too_long or (len(folded) > 1 and folded_kind != SPACED):
+            return kind
+    return int.from_bytes(bytes([kind, folded_kind, len(data), 0]) + data, "little")

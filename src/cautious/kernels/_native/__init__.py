@@ -1,21 +1,19 @@
 """The compiled backend: typed Cython over `csrc/`, with the signatures of `_reference`."""
 
 from .graph.bayes import BayesClassifier
-from .graph.collective import gibbs, icc
-from .graph.commit import commit_top_k
+from .graph.collective import commit_top_k, gibbs, icc
 from .graph.forest import forest_scores
 from .graph.knn import NeighborClassifier
 from .graph.neighbors import is_canonical, is_symmetric, neighbor_counts
-from .graph.spreading import spread, summarize
+from .graph.propagation import spread, summarize
 from .sampling import sample_categorical, uniforms
 from .simd import simd_choices, simd_name, use_simd
 from .stream.divergence import js_divergence, merge_costs
 from .stream.linear import LinearLearner
 from .stream.loop import Learner, has_repeats, run_stream, score_documents
 from .stream.maxi import MaxILearner, update_counts
-from .text.cells import hash_cells
-from .text.loop import TextLearner
-from .text.records import record_terms
+from .text.classification import TextLearner
+from .text.records import hash_cells, record_terms
 from .text.tagging import TagLearner
 from .text.terms import count_terms
 from .text.tokens import tokenize

@@ -45,7 +45,7 @@ cdef extern from "stream/table.h" nogil:
         int32_t *rows
         double *values
 
-    ctypedef struct cts_found:
+    ctypedef struct cts_lookup:
         cts_words words
         int32_t *columns
         int64_t n_unseen
@@ -53,20 +53,20 @@ cdef extern from "stream/table.h" nogil:
 
     void cts_look_up(
         cautious_simd simd, const int32_t *row_of, int64_t n_columns, const int32_t *columns,
-        const double *values, int64_t n, cts_found *found)
+        const double *values, int64_t n, cts_lookup *lookup)
     int64_t cts_add_words(
         const cts_table *table, int64_t n_rows, int32_t *row_of, int64_t n_columns,
-        int32_t *column_of, cts_found *found)
+        int32_t *column_of, cts_lookup *lookup)
     void cts_normalize(cautious_simd simd, cts_words *words)
     void cts_add_shares(const cts_table *table, const cts_words *words, int32_t label)
 
 
-cdef extern from "stream/deciding.h" nogil:
+cdef extern from "stream/decision.h" nogil:
     int32_t cts_rank(double *scores, const double *sizes, int32_t n, double scale, double *margin)
     void cts_maxi_scores(
         cautious_simd simd, const cts_table *table, const double *sizes, const cts_words *words,
         bint every_class, float *scratch, double *scores)
-    cautious_decision cts_maxi_judge(
+    cautious_decision cts_maxi_decision(
         cautious_mode mode, double threshold, int64_t n_learned, int64_t n_seen, double margin)
 
 
@@ -87,7 +87,7 @@ cdef extern from "stream/linear.h" nogil:
         int32_t down, double margin, double n_learned)
 
 
-cdef extern from "graph/spreading.h" nogil:
+cdef extern from "graph/propagation.h" nogil:
     ctypedef struct cts_sources:
         const int64_t *indptr
         const int32_t *indices
@@ -96,9 +96,9 @@ cdef extern from "graph/spreading.h" nogil:
         const float *values
         int64_t width
 
-    void cts_sum_neighbors(
+    void cts_propagate(
         cautious_simd simd, const cts_sources *sources, const int64_t *nodes, int64_t n,
-        const float *scale, const float *own, const float *base, float *sums)
+        const float *scale, const float *self_weights, const float *base, float *sums)
     void cts_summarize_neighbors(
         cautious_simd simd, const cts_sources *sources, const int64_t *nodes, int64_t n,
         float *summaries)
@@ -121,7 +121,7 @@ cdef extern from "graph/forest.h" nogil:
 
 
 cdef extern from "graph/neighbors.h" nogil:
-    enum: CTS_MOST_BYTE_CLASSES, CTS_MOST_HALF_BYTE_CLASSES
+    enum: CTS_MAX_BYTE_CLASSES, CTS_MAX_HALF_BYTE_CLASSES
 
     ctypedef struct cts_labels:
         int32_t n_classes
@@ -220,7 +220,7 @@ cdef extern from "text/terms.h" nogil:
     void cts_add_fingerprint(cautious_simd simd, cts_terms *terms)
 
 
-cdef extern from "text/lexicon.h" nogil:
+cdef extern from "text/term_table.h" nogil:
     ctypedef struct cts_slot:
         pass
 
@@ -235,7 +235,7 @@ cdef extern from "text/lexicon.h" nogil:
         float *values
         int64_t *counters
 
-    ctypedef struct cts_lexicon:
+    ctypedef struct cts_term_table:
         float *cells
         int32_t *keys
         cts_slot *slots
@@ -244,37 +244,38 @@ cdef extern from "text/lexicon.h" nogil:
         uint64_t salt
         int32_t shift
 
-    ctypedef struct cts_reading:
+    ctypedef struct cts_term_vector:
         cts_terms terms
         int32_t *rows
         float *tfidf
         float *tfidf2
         uint32_t *places
         int32_t *scratch
-        int64_t n_unseen, n_known_words, n_of_text
+        int64_t n_unseen, n_known_words, n_text_terms
 
-    void cts_index_rows(const cts_lexicon *lexicon, int64_t n_rows)
-    void cts_find_rows(cautious_simd simd, const cts_lexicon *lexicon, cts_reading *reading)
+    void cts_index_rows(const cts_term_table *table, int64_t n_rows)
+    void cts_find_rows(cautious_simd simd, const cts_term_table *table, cts_term_vector *document)
     int64_t cts_add_rows(
-        const cts_lexicon *lexicon, cts_reading *reading, int64_t n_rows, int64_t room)
+        const cts_term_table *table, cts_term_vector *document, int64_t n_rows, int64_t room)
 
 
 cdef extern from "text/lists.h" nogil:
     int64_t cts_entries_needed(
-        const cts_lists *lists, const cts_reading *reading, const int32_t *labels, int64_t n)
+        const cts_lists *lists, const cts_term_vector *document, const int32_t *labels, int64_t n)
     void cts_list_labels(
-        const cts_lists *lists, const cts_reading *reading, const int32_t *labels, int64_t n)
+        const cts_lists *lists, const cts_term_vector *document, const int32_t *labels, int64_t n)
 
 
 cdef extern from "text/weights.h" nogil:
-    void cts_count_document(const cts_lexicon *lexicon, const cts_reading *reading, double unit)
+    void cts_add_to_frequencies(
+        const cts_term_table *table, const cts_term_vector *document, double unit)
     void cts_step(
-        cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading,
-        const int32_t *classes, const float *gradients, int32_t n, double square, double unit,
+        cautious_simd simd, const cts_term_table *table, const cts_term_vector *document,
+        const int32_t *classes, const float *gradients, int32_t n, double squared_norm, double unit,
         double weight)
     double cts_add_to_profile(
-        cautious_simd simd, const cts_lexicon *lexicon, const cts_reading *reading, int32_t label,
-        double weight, double unit)
+        cautious_simd simd, const cts_term_table *table, const cts_term_vector *document,
+        int32_t label, double weight, double unit)
 
 
 cdef extern from "text/arithmetic.h" nogil:
@@ -295,22 +296,22 @@ cdef extern from "text/blend.h" nogil:
         cts_views *views
         double *scores
         double *probabilities
-        int32_t best, has_evidence, n_views, has_meaning
+        int32_t best, has_evidence, n_views, has_embedding
 
     void cts_fit_blend(
         double *weights, double *curvature, double *age, const cts_classes *classes,
         const cts_prediction *prediction, const int32_t *labels, int64_t n_labels)
-    int32_t cts_gradient(
+    int32_t cts_linear_gradient(
         cautious_simd simd, const cts_classes *classes, cts_prediction *prediction,
         const int32_t *labels, int64_t n_labels, double lead, int32_t *moved, float *gradients,
-        double *square)
+        double *squared_norm)
 
 
 cdef extern from "text/examples.h" nogil:
     enum: CTS_VIEWS
 
     ctypedef struct cts_example_state:
-        double spread
+        double variance
         double *weights
         double *curvature
 
@@ -321,53 +322,58 @@ cdef extern from "text/examples.h" nogil:
         uint8_t *snippets
         float *linear
         float *centres
-        float *reaches
+        float *inverse_lengths
         float *mean
         cts_example_state *state
         int64_t length
         float *vector
         double *scratch
 
-    bint cts_view_vector(
+    bint cts_embedding_views(
         cautious_simd simd, const cts_examples *examples, const cts_classes *classes,
-        const int8_t *code, const double *odds, cts_views *views, double *nearest)
-    void cts_learn_vector(
+        const int8_t *code, const double *tag_priors, cts_views *views, double *nearest)
+    void cts_learn_embedding(
         cautious_simd simd, const cts_examples *examples, const cts_classes *classes,
         const int8_t *code, const uint8_t *snippet, const int32_t *labels, int64_t n_labels,
-        const double *odds)
+        const double *tag_priors)
 
 
 cdef extern from "text/tags.h" nogil:
     ctypedef struct cts_tag:
         pass
 
-    ctypedef struct cts_call:
+    ctypedef struct cts_tag_decision:
         float tag, uncertainty, is_yes, is_trusted
 
     void cts_blend_tags(
         const double *weights, const cts_classes *classes, const cts_tag *tags, const float *sums,
         int64_t width, double unit, cts_prediction *prediction)
     void cts_tag_priors(const cts_classes *classes, double total, double unit, double *odds)
-    int32_t cts_make_calls(
+    int32_t cts_decide_tags(
         const cts_classes *classes, const cts_tag *tags, cts_prediction *prediction,
-        cts_call *calls, double *uncertainty)
+        cts_tag_decision *decisions, double *uncertainty)
     void cts_fit_tags(
         double *weights, double *curvature, double *age, const cts_classes *classes, cts_tag *tags,
         const cts_prediction *prediction, const float *truth)
     int32_t cts_tag_gradient(
         const cts_classes *classes, cts_tag *tags, const cts_prediction *prediction,
-        const float *truth, double n_learned, int32_t *moved, float *gradients, double *square)
+        const float *truth, double n_learned, int32_t *moved, float *gradients,
+        double *squared_norm)
 
 
-cdef extern from "text/familiarity.h" nogil:
+cdef extern from "text/duplicates.h" nogil:
     enum: CTS_SKETCHES
 
     ctypedef struct cts_sketches:
-        int64_t own[CTS_SKETCHES]
+        int64_t to_store[CTS_SKETCHES]
+
+    void cts_record_labels(
+        const cts_term_table *table, const cts_term_vector *document, const int32_t *labels,
+        int64_t n, double unit)
 
 
 cdef extern from "text/reader.h" nogil:
-    enum: CTS_MOST_FOLDED
+    enum: CTS_MAX_FOLDED
 
     ctypedef struct cts_text:
         const uint8_t *bytes
@@ -377,7 +383,7 @@ cdef extern from "text/reader.h" nogil:
         int32_t is_folded
 
     ctypedef struct cts_reader:
-        cts_reading reading
+        cts_term_vector document
         cts_tokens tokens
 
     cautious_status cts_read_tokens(
@@ -390,7 +396,7 @@ cdef extern from "text/reader.h" nogil:
 
 cdef extern from "text/scoring.h" nogil:
     ctypedef struct cts_text_model:
-        cts_lexicon lexicon
+        cts_term_table table
         cts_classes classes
         const uint8_t *declared
         double *weights
@@ -400,44 +406,40 @@ cdef extern from "text/scoring.h" nogil:
         int64_t *sketches
         int64_t n_sketches
 
-    ctypedef struct cts_cuts:
+    ctypedef struct cts_thresholds:
         const double *uncertainty
-        const double *familiarity
+        const double *ood_score
         const double *by_class
-        const double *ceilings
-        int64_t n_by_class, n_ceilings
+        const double *miss_probability
+        int64_t n_by_class, n_miss_probability
 
-    ctypedef struct cts_findings:
+    ctypedef struct cts_assessment:
         cts_prediction prediction
         float *sums
-        double uncertainty, familiarity
-        cautious_reason lacks
+        double uncertainty, ood_score
+        cautious_reason forced_reason
         bint is_repeat
         cts_sketches sketches
 
-    cautious_status cts_lay_out_findings(cts_buffer *buffer, int64_t width, cts_findings *found)
+    cautious_status cts_lay_out_assessment(
+        cts_buffer *buffer, int64_t width, cts_assessment *assessment)
     void cts_sum_terms(
-        cautious_simd simd, const cts_text_model *model, cts_reading *reading, cts_findings *found)
-    bint cts_has_clue(const cts_reading *reading, const cts_prediction *prediction)
+        cautious_simd simd, const cts_text_model *model, cts_term_vector *document,
+        cts_assessment *assessment)
+    bint cts_is_informative(const cts_term_vector *document, const cts_prediction *prediction)
     void cts_pick_class(
-        cautious_simd simd, const cts_text_model *model, const cts_reading *reading,
-        cts_findings *found)
-    void cts_recognise(
+        cautious_simd simd, const cts_text_model *model, const cts_term_vector *document,
+        cts_assessment *assessment)
+    void cts_assess_novelty(
         cautious_simd simd, const cts_text_model *model, const cts_reader *reader,
-        cts_findings *found)
+        cts_assessment *assessment)
     cautious_reason cts_reason(
-        const cts_cuts *cuts, const cts_classes *classes, const cts_findings *found,
-        double uncertainty)
-
-
-cdef extern from "text/votes.h" nogil:
-    void cts_vote_for(
-        const cts_lexicon *lexicon, const cts_reading *reading, const int32_t *labels, int64_t n,
-        double unit)
+        const cts_thresholds *thresholds, const cts_classes *classes,
+        const cts_assessment *assessment, double uncertainty)
 
 
 cdef extern from "text/calibration.h" nogil:
-    void cts_spread(
+    void cts_calibrated_probabilities(
         const cts_classes *classes, const cts_prediction *prediction, double uncertainty,
         double *probabilities)
     void cts_recalibrate(
@@ -451,6 +453,7 @@ cdef extern from "text/budget.h" nogil:
 
 
 cdef inline int check(cautious_status status) except -1 nogil:
+    """Raise the Python error for any status but CAUTIOUS_OK."""
     if status == CAUTIOUS_OK:
         return 0
     with gil:

@@ -2,7 +2,7 @@
 
 
 def simd_choices() -> list[str]:
-    """The instruction sets that the processor can run, from scalar code to the widest."""
+    """Return the instruction sets that the processor can run, from scalar code to the widest."""
     return ["off"]
 
 
@@ -11,5 +11,5 @@ def use_simd(name: str) -> None:
 
 
 def simd_name() -> str:
-    """The instruction set in use."""
+    """Return the instruction set in use."""
     return "off"

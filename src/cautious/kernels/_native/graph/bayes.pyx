@@ -12,22 +12,31 @@ import numpy as np
 
 @cython.final
 cdef class BayesClassifier(Classifier):
+    """A `Classifier` that adds the links' log likelihoods to those of the attributes."""
+
     cdef const double[:, ::1] base
     cdef const double[::1] table
-    cdef cts_bayes model
     cdef const uint8_t[:, ::1] zeros
+    cdef cts_bayes model  # which points into those three
 
     def __init__(self, base, table, zeros):
-        is_uniform = base.strides[0] == 0
-        self.base = np.ascontiguousarray(base[:1] if is_uniform else base)
-        self.table, self.zeros = table.ravel(), zeros.view(np.uint8)
-        self.n_channels, self.n_classes = zeros.shape[1], base.shape[1]
+        is_broadcast = base.strides[0] == 0  # one row serves every node
+        self.base = np.ascontiguousarray(base[:1] if is_broadcast else base)
+        self.table = table.ravel()
+        self.zeros = zeros.view(np.uint8)
+        self.n_channels = zeros.shape[1]
+        self.n_classes = base.shape[1]
         self.cost = (len(table) // 4 + 4) * self.n_classes
-        self.block = min(256, 1 + 2**20 // self.cost)
-        self.is_shareable = True
+        self.block_size = min(256, 1 + 2**20 // self.cost)
+        self.is_thread_safe = True
         self.model = cts_bayes(
-            &self.table[0], self.n_channels, self.n_classes, table.shape[1], NULL, NULL,
-            0 if is_uniform else self.n_classes)
+            table=&self.table[0],
+            n_channels=self.n_channels,
+            n_classes=self.n_classes,
+            n_bins=table.shape[1],
+            zeros=NULL,
+            base=NULL,
+            base_stride=0 if is_broadcast else self.n_classes)
         if zeros.size:
             self.model.zeros = &self.zeros[0, 0]
         if base.size:

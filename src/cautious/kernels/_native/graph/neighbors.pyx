@@ -1,4 +1,4 @@
-"""Neighbour label counts with unknowns."""
+"""Counts of the labels among each node's neighbours, and tests of the form of links."""
 
 cimport cython
 
@@ -7,6 +7,9 @@ from ..signals cimport poll
 from ..simd cimport simd_level
 
 import numpy as np
+
+cdef enum:
+    BLOCK_NODES = 4096  # taken between two polls for Ctrl-C
 
 
 @cython.final
@@ -18,10 +21,10 @@ cdef class NodeLabels:
         padded[: len(labels)] = labels
         self.wide = padded
         self.view = cts_labels(n_classes, &self.wide[0], NULL, NULL)
-        if n_classes <= CTS_MOST_BYTE_CLASSES:
+        if n_classes <= CTS_MAX_BYTE_CLASSES:
             self.narrow = narrow = padded.astype(np.uint8)
             self.view.bytes = &self.narrow[0]
-        if n_classes <= CTS_MOST_HALF_BYTE_CLASSES:
+        if n_classes <= CTS_MAX_HALF_BYTE_CLASSES:
             pairs = narrow.view(np.uint16) & 0x0F0F
             self.halves = (pairs | pairs >> 4).astype(np.uint8)
             self.view.halves = &self.halves[0]
@@ -34,7 +37,7 @@ cdef class NodeLabels:
 
 
 cdef cautious_links borrow_links(object links) except *:
-    """Pointers into a `Links`, which the caller keeps alive."""
+    """Return pointers into a `Links`, which the caller keeps alive."""
     cdef const int64_t[::1] indptr = links.indptr
     cdef const uint8_t[::1] indices = links.indices.view(np.uint8)
     cdef const double[::1] weights = links.weights
@@ -49,7 +52,7 @@ cdef cautious_links borrow_links(object links) except *:
 
 
 def neighbor_counts(links, labels, int32_t n_classes, nodes=None):
-    cdef NodeLabels own = NodeLabels(labels, n_classes)
+    cdef NodeLabels node_labels = NodeLabels(labels, n_classes)
     cdef cautious_links borrowed = borrow_links(links)
     if nodes is None:
         nodes = np.arange(len(labels), dtype=np.int64)
@@ -58,32 +61,33 @@ def neighbor_counts(links, labels, int32_t n_classes, nodes=None):
     cdef int64_t start = 0, n, work = 0
     with nogil:
         while start < rows.shape[0]:
-            n = min(4096, rows.shape[0] - start)
-            own.count(&borrowed, &rows[start], n, &counts[start, 0], n_classes)
+            n = min(BLOCK_NODES, rows.shape[0] - start)
+            node_labels.count(&borrowed, &rows[start], n, &counts[start, 0], n_classes)
             poll(&work, n * (n_classes + borrowed.n_links // borrowed.n_nodes))
             start += n
     return counts.base
 
 
-cdef bint every_row(links, int64_t[::1] cursors) except -1:
+cdef bint holds_for_every_row(links, int64_t[::1] cursors) except -1:
+    """Test that links are canonical or, given a copy of their offsets, that they are symmetric."""
     cdef cautious_links borrowed = borrow_links(links)
     cdef int64_t start = 0, stop, work = 0
     cdef bint holds = True
     with nogil:
         while holds and start < borrowed.n_nodes:
-            stop = min(start + 4096, borrowed.n_nodes)
+            stop = min(start + BLOCK_NODES, borrowed.n_nodes)
             if cursors is None:
                 holds = cts_is_canonical(&borrowed, start, stop)
             else:
                 holds = cts_is_symmetric(&borrowed, start, stop, &cursors[0])
-            poll(&work, 4096 * (1 + 4 * borrowed.n_links // borrowed.n_nodes))
+            poll(&work, BLOCK_NODES * (1 + 4 * borrowed.n_links // borrowed.n_nodes))
             start = stop
     return holds
 
 
 def is_canonical(links):
-    return every_row(links, None)
+    return holds_for_every_row(links, None)
 
 
 def is_symmetric(links):
-    return every_row(links, links.indptr.copy())
+    return holds_for_every_row(links, links.indptr.copy())

@@ -1,50 +1,271 @@
-"""The loop that the text models share: decide, ask, and learn."""
+"""The loop that the text models share: predict, decide, ask, and learn.
+
+_reference/text/learning.py explains each step.
+"""
 
 from libc.math cimport log
 
 from ..csrc cimport *
 from ..simd cimport simd_level
 from ..stream.loop cimport LEARNED, ROWS, SEEN
-from .scoring cimport at
+from .scoring cimport state_index
 
 import numpy as np
 
-from ... import _thresholds, _tables
-from ..._reference.text import budget, calibration, learning as twin
+from ... import _tables, _thresholds
+from ..._reference.text import budget, calibration
+from ..._reference.text import learning as reference
 
-cdef int AGE = at("blend_age"), COUNTS = at("calibration_counts"), N_KNOTS = len(calibration.KNOTS)
-cdef int WORSE = at("cusum_worse"), BETTER = at("cusum_better"), LATEST = at("latest")
-cdef int N_RANKED = at("n_ranked"), N_ASKED = at("n_asked"), CREDIT = at("credit")
-cdef int UNIT = at("unit"), TOTAL = at("total"), BACKLOG = at("backlog")
-cdef int ALLOWED = at("allowance"), ANSWERS = at("answers"), NEW_ANSWERS = at("new_answers")
-cdef int COMPLAINTS = at("complaints")
-cdef int N_PREDICTIONS = _thresholds.N_PREDICTIONS, N_SAMPLES = _thresholds.N_SAMPLES
-cdef int COUNTDOWN = _thresholds.COUNTDOWN, COST_OF_SAMPLE = _thresholds.COST_OF_SAMPLE
-cdef int UNCERTAINTY = _thresholds.UNCERTAINTY, MISTAKES = _thresholds.MISTAKES, OUT_OF_SCOPE = _thresholds.OUT_OF_SCOPE
-cdef int CUSUM_CORRECTIONS = at("cusum_corrections"), CORRECTIONS = at("corrections")
+cdef int BLEND_AGE = state_index("blend_age")
+cdef int CALIBRATION_COUNTS = state_index("calibration_counts")
+cdef int CUSUM_WORSE = state_index("cusum_worse")
+cdef int CUSUM_BETTER = state_index("cusum_better")
+cdef int LATEST = state_index("latest")
+cdef int N_RANKED = state_index("n_ranked")
+cdef int N_ASKED = state_index("n_asked")
+cdef int CREDIT = state_index("credit")
+cdef int UNIT = state_index("unit")
+cdef int TOTAL = state_index("total")
+cdef int BACKLOG = state_index("backlog")
+cdef int ALLOWANCE = state_index("allowance")
+cdef int ANSWERS = state_index("answers")
+cdef int NEW_ANSWERS = state_index("new_answers")
+cdef int CUSUM_CORRECTIONS = state_index("cusum_corrections")
+cdef int CORRECTIONS = state_index("corrections")
+cdef int COMPLAINTS = state_index("complaints")
 
-cdef double LARGEST_UNIT = _tables.LARGEST_UNIT, ALARM = calibration.ALARM
-cdef double ALLOWANCE = twin.ALLOWANCE, MAX_ALLOWANCE = twin.MAX_ALLOWANCE
-cdef double MAX_CREDIT = budget.MAX_CREDIT, MIN_CREDIT = budget.MIN_CREDIT
-cdef double ENOUGH_NEW = twin.ENOUGH_NEW
-cdef double PICKED_ERROR = twin.PICKED_ERROR, PICKED = twin.PICKED, MOST_PICKED = twin.MOST_PICKED
-cdef double MOST_CORRECTIONS = twin.MOST_CORRECTIONS
+cdef int N_PREDICTIONS = _thresholds.N_PREDICTIONS
+cdef int N_SAMPLES = _thresholds.N_SAMPLES
+cdef int COUNTDOWN = _thresholds.COUNTDOWN
+cdef int COST_OF_SAMPLE = _thresholds.COST_OF_SAMPLE
+cdef int UNCERTAINTY = _thresholds.UNCERTAINTY
+cdef int MISTAKES = _thresholds.MISTAKES
+cdef int OUT_OF_SCOPE = _thresholds.OUT_OF_SCOPE
 
-
-cdef bint cusum(double *total, double usual, double other, bint is_wrong) noexcept nogil:
-    cdef double now = total[0] + log(other / usual if is_wrong else (1 - other) / (1 - usual))
-    total[0] = now if 0 <= now <= ALARM else 0
-    return now > ALARM
+cdef double LARGEST_UNIT = _tables.LARGEST_UNIT
+cdef int N_KNOTS = len(calibration.KNOTS)
+cdef double ALARM = calibration.ALARM
+cdef double MAX_CREDIT = budget.MAX_CREDIT
+cdef double MIN_CREDIT = budget.MIN_CREDIT
+cdef double ALLOWANCE_PER_ANSWER = reference.ALLOWANCE_PER_ANSWER
+cdef double MAX_ALLOWANCE = reference.MAX_ALLOWANCE
+cdef double ENOUGH_NEW = reference.ENOUGH_NEW
+cdef double CORRECTION_ERROR = reference.CORRECTION_ERROR
+cdef double CORRECTION_ALARM = reference.CORRECTION_ALARM
+cdef double MAX_CORRECTION_EVIDENCE = reference.MAX_CORRECTION_EVIDENCE
+cdef double MAX_CORRECTION_SHARE = reference.MAX_CORRECTION_SHARE
 
 
 cdef class TermLearner(Scorer):
+    """A text model that decides on documents and learns their labels."""
+
     def __init__(self, table, journal, settings):
-        self.share, self.audited, self.growth, self.seed, tokenizer = settings
+        self.budget, self.audited, self.growth, self.seed, tokenizer = settings
         super().__init__(table, tokenizer)
-        self.journal, self.clock, self.for_labels = journal, None, Buffer()
+        self.journal = journal
+        self.journal_counters = None
+        self.scratch = Buffer()
+
+    def run(self, source, answers, decisions):
+        cdef const int64_t[::1] indptr = answers.indptr
+        cdef const int32_t[::1] codes = answers.codes
+        cdef int32_t[::1] class_of = np.full(answers.n_codes, -1, np.int32)
+        cdef int32_t[::1] labels = np.empty(answers.n_codes + 1, np.int32)
+
+        cdef bint is_deciding = decisions is not None
+        cdef int32_t[::1] best = None
+        cdef uint8_t[::1] abstained = None
+        cdef uint8_t[::1] asked = None
+        cdef double[::1] uncertainty = None
+        if is_deciding:
+            best = decisions.best
+            abstained = decisions.abstained.view(np.uint8)
+            asked = decisions.asked.view(np.uint8)
+            uncertainty = decisions.uncertainty
+
+        cdef Decision decision
+        cdef Outcome outcome
+        cdef int64_t i, j, n_labels
+        cdef int32_t code, predicted
+        cdef bint has_new_code
+        self.open(source)
+        with nogil:
+            for i in range(self.reader.n_documents):
+                n_labels = indptr[i + 1] - indptr[i]
+                if n_labels == 0 and not is_deciding:
+                    continue
+                self.read(i)
+                self.predict(True)
+                predicted = self.prediction.best
+                if is_deciding:
+                    self.make_decision(&decision)
+                    self.report(i)
+                    best[i] = predicted
+                    uncertainty[i] = decision.uncertainty
+                    abstained[i] = decision.reason != CAUTIOUS_TRUSTED
+                    asked[i] = decision.ask
+                    if n_labels == 0 or not decision.ask:
+                        continue
+                else:
+                    self.commit_without_deciding(&decision)
+
+                if codes[indptr[i]] < 0:  # the document is known to have no tags
+                    n_labels = 0
+                has_new_code = False
+                for j in range(n_labels):
+                    code = codes[indptr[i] + j]
+                    if class_of[code] < 0:
+                        with gil:
+                            class_of[code] = answers.admit(code)
+                            self.bind()
+                        has_new_code = True
+                    labels[j] = class_of[code]
+                if has_new_code:  # the table may have moved, and dropped terms
+                    self.predict(True)
+                outcome = self.outcome(&decision, predicted, &labels[0], n_labels)
+                self.learn_current(&labels[0], n_labels, &outcome, is_deciding, True, 1)
+
+    def decide(self, source):
+        cdef Decision decision
+        cdef int32_t k
+        self.predict_one(source)
+        best = self.prediction.best
+        cdef double *written = <double *> self.scratch.reserve(self.classes.n * sizeof(double))
+        self.write_probabilities(written)
+        probabilities = tuple([written[k] for k in range(self.classes.n)])
+        self.make_decision(&decision)
+        if decision.ask and isinstance(source, list):
+            self.current_text = source[0]
+        return (
+            best, decision.reason, decision.ask, decision.uncertainty, decision.ask_probability,
+            decision.sample_weight, probabilities)
+
+    def learn(self, source, list classes not None, outcome):
+        cdef int32_t *labels = self.prepare_to_learn(source, classes)
+        cdef Decision decision
+        cdef Outcome c_outcome
+        (c_outcome.weight, c_outcome.uncertainty, c_outcome.is_wrong, c_outcome.is_answered,
+         c_outcome.predicted, c_outcome.probability) = outcome
+        if c_outcome.weight == 0 and not self.assessment.forced_reason:
+            # The decision was no calibration sample, but the prediction now is as fair a test.
+            self.commit_without_deciding(&decision)
+            c_outcome = self.outcome(&decision, self.prediction.best, labels, len(classes))
+        self.learn_current(labels, len(classes), &c_outcome, True, True, 1)
+
+    def volunteer(self, source, list classes not None, bint calibrates, double weight):
+        cdef int32_t *labels = self.prepare_to_learn(source, classes)
+        self.learn_current(labels, len(classes), NULL, False, calibrates, weight)
+
+    cdef int predict_one(self, source) except -1:
+        self.current_text = None
+        self.open(source)
+        self.read(0)
+        self.predict(True)
+        return 0
+
+    cdef int32_t *prepare_to_learn(self, source, list classes) except NULL:
+        """Score a document, unless `decide` just has, and return its labels in the scratch."""
+        cdef int32_t *labels = <int32_t *> self.scratch.reserve(len(classes) * sizeof(int32_t))
+        cdef Py_ssize_t j
+        for j in range(len(classes)):
+            labels[j] = classes[j]
+        if self.current_text is None or source[0] is not self.current_text:
+            self.predict_one(source)
+        self.current_text = None
+        return labels
+
+    # What a model of classes and a model of tags do differently.
+
+    cdef int commit(self, bint is_decision) except -1 nogil:
+        """Fix the prediction that the label will be compared with.
+
+        For a decision, also record it, and return the reason to abstain or CAUTIOUS_TRUSTED.
+        """
+        return CAUTIOUS_TRUSTED
+
+    cdef Outcome outcome(
+        self, const Decision *decision, int32_t predicted, const int32_t *labels, int64_t n_labels
+    ) noexcept nogil:
+        """Compare the prediction that was last committed with the labels."""
+        return Outcome(0, 0, False, False, -1, 0)
+
+    cdef int record_outcome(
+        self, const Outcome *outcome, const int32_t *labels, int64_t n_labels, bint was_asked,
+        bint is_change
+    ) except -1 nogil:
+        """Write an outcome's calibration samples and, if no decision did, its predictions."""
+        return 0
+
+    cdef void update(
+        self, const int32_t *labels, int64_t n_labels, bint calibrates, double weight
+    ) noexcept nogil:
+        """Update the model with the current document, which has terms."""
+
+    cdef int self_train(self) except -1 nogil:
+        """Make any use of a document that has evidence and was not asked about."""
+        return 0
+
+    cdef void report(self, int64_t i) noexcept nogil:
+        """Write any further output for document i of a run, which has just been decided."""
+
+    # Deciding.
+
+    cdef int make_decision(self, Decision *decision) except -1 nogil:
+        """Apply the thresholds to the current document, and draw whether to ask for its label."""
+        cdef int reason = self.commit(True)
+        cdef double *state = self.state
+        cdef double uncertainty = self.assessment.uncertainty
+        cdef bint has_evidence = not self.assessment.forced_reason
+        cdef double chance
+        if self.budget >= 1:
+            chance = 1
+        elif has_evidence:
+            chance = cts_ask_chance(
+                <int32_t *> (state + LATEST), state[N_RANKED], state[CREDIT], uncertainty,
+                self.budget, self.audited)
+            state[N_RANKED] += 1
+        else:
+            chance = 1 if self.document.terms.n else 0
+
+        state[CREDIT] = min(max(state[CREDIT] + self.budget, 0), MAX_CREDIT)
+        if self.budget < 1 and state[CREDIT] < MIN_CREDIT:
+            chance = 0
+        cdef int64_t n_seen = max(self.counters[<int> SEEN], self.counters[<int> LEARNED])
+        cdef bint asks = cts_uniform(self.seed, n_seen) < chance
+        if asks:
+            state[CREDIT] -= 1
+            state[N_ASKED] += 1
+        state[BACKLOG] += 1
+        self.counters[<int> SEEN] = n_seen + 1
+
+        cdef double sample_weight = 1 / chance if asks and has_evidence else 0
+        decision[0] = Decision(reason, asks, uncertainty, chance, sample_weight)
+        if has_evidence and not asks:
+            self.self_train()
+        return 0
+
+    cdef int commit_without_deciding(self, Decision *decision) except -1 nogil:
+        """Commit to a prediction whose label is certain to come, and which nobody is given."""
+        cdef double weight = 0 if self.assessment.forced_reason else 1
+        decision[0] = Decision(CAUTIOUS_UNTRAINED, True, self.assessment.uncertainty, 1, weight)
+        return self.commit(False)
+
+    cdef int apply_thresholds(self, PredictionRecord *record, double uncertainty) noexcept nogil:
+        """Make a recorded prediction a decision, and return its reason to abstain."""
+        cdef int reason = cts_reason(&self.thresholds, self.classes, &self.assessment, uncertainty)
+        record.is_answered = reason == CAUTIOUS_TRUSTED
+        record.is_decision = True
+        self.journal_counters[COUNTDOWN] -= 1
+        if reason == CAUTIOUS_TRUSTED:
+            self.update_alarm(UNCERTAINTY, record.uncertainty)
+        if not self.assessment.forced_reason:
+            self.update_alarm(OUT_OF_SCOPE, record.ood_score < self.thresholds.ood_score[1])
+        return reason
+
+    # The journal.
 
     cdef int review_if_due(self) except -1 nogil:
-        if self.clock is None or self.clock[COUNTDOWN] <= 0:
+        if self.journal_counters is None or self.journal_counters[COUNTDOWN] <= 0:
             with gil:
                 if self.journal.counters[COUNTDOWN] <= 0:
                     self.journal.review()
@@ -52,299 +273,178 @@ cdef class TermLearner(Scorer):
         return 0
 
     cdef int bind_journal(self) except -1:
-        journal, self.clock = self.journal, None
-        cdef const double[::1] uncertainty, familiarity, by_class, ceilings
-        self.cut_arrays = journal.thresholds
-        uncertainty, familiarity, by_class, ceilings = self.cut_arrays
-        self.cuts = cts_cuts(
-            &uncertainty[0], &familiarity[0], &by_class[0], NULL, by_class.shape[0], 0)
-        if ceilings.shape[0]:
-            self.cuts.ceilings, self.cuts.n_ceilings = &ceilings[0], ceilings.shape[0]
-        self.guesses = journal.predictions[:, None].view(np.float32)
-        self.checks = journal.samples[:, None].view(np.float32)
-        self.alarms, self.clock = journal.alarms, journal.counters
+        """Point at the journal's arrays, which a review may replace."""
+        journal = self.journal
+        self.journal_counters = None
+        self.threshold_arrays = journal.thresholds
+        cdef const double[::1] uncertainty, ood_score, by_class, miss_probability
+        uncertainty, ood_score, by_class, miss_probability = self.threshold_arrays
+        self.thresholds.uncertainty = &uncertainty[0]
+        self.thresholds.ood_score = &ood_score[0]
+        self.thresholds.by_class = &by_class[0]
+        self.thresholds.n_by_class = by_class.shape[0]
+        self.thresholds.miss_probability = (
+            &miss_probability[0] if miss_probability.shape[0] else NULL)
+        self.thresholds.n_miss_probability = miss_probability.shape[0]
+        self.predictions = journal.predictions[:, None].view(np.float32)
+        self.samples = journal.samples[:, None].view(np.float32)
+        self.alarms = journal.alarms
+        self.journal_counters = journal.counters
         return 0
 
-    cdef float *note(self, double uncertainty) noexcept nogil:
-        cdef float *guess = &self.guesses[<int64_t> self.clock[N_PREDICTIONS], 0]
-        self.describe(guess, uncertainty)
-        self.clock[N_PREDICTIONS] += 1
-        return guess
+    cdef PredictionRecord *record_prediction(self, double uncertainty) noexcept nogil:
+        cdef int64_t row = <int64_t> self.journal_counters[N_PREDICTIONS]
+        cdef PredictionRecord *record = <PredictionRecord *> &self.predictions[row, 0]
+        self.write_prediction(record, uncertainty)
+        self.journal_counters[N_PREDICTIONS] += 1
+        return record
 
-    cdef int decide_on(self, float *guess, double uncertainty) noexcept nogil:
-        """Trust a guess that was noted, or give the reason not to."""
-        cdef int reason = cts_reason(&self.cuts, self.classes, &self.found, uncertainty)
-        guess[4], guess[7] = reason == 0, True
-        self.clock[COUNTDOWN] -= 1
-        if reason == 0:
-            self.watch(UNCERTAINTY, guess[0])
-        if not self.found.lacks:
-            self.watch(OUT_OF_SCOPE, guess[1] < self.cuts.familiarity[1])
-        return reason
-
-    cdef void watch(self, int which, double amount) noexcept nogil:
-        cdef double *alarm = &self.alarms[which, 0]
-        alarm[0] = max(alarm[0] + amount - alarm[1], 0)
-        if alarm[0] > alarm[2]:
-            self.clock[COUNTDOWN] = 0
-
-    cdef void check(self, const Outcome *outcome, int32_t label, bint is_change) noexcept nogil:
-        """Write a record of CHECK."""
-        cdef float *check = &self.checks[<int64_t> self.clock[N_SAMPLES], 0]
-        check[0], check[1] = outcome.uncertainty, self.found.familiarity
-        check[2] = self.found.is_repeat
-        check[3], check[4], check[5] = outcome.guess, outcome.is_answered, outcome.weight
-        check[6], check[7] = outcome.is_wrong, is_change
-        check[8] = label if outcome.is_wrong else outcome.guess
-        check[9] = outcome.probability if outcome.is_wrong else 1 - outcome.uncertainty
-        self.clock[N_SAMPLES] += 1
-        self.clock[COUNTDOWN] = 0 if is_change else self.clock[COUNTDOWN] - self.clock[COST_OF_SAMPLE]
+    cdef void record_sample(
+        self, const Outcome *outcome, int32_t label, bint is_change
+    ) noexcept nogil:
+        """Write a calibration sample. `label` is the true class, if the prediction was wrong."""
+        cdef double *counters = &self.journal_counters[0]
+        cdef SampleRecord *sample = <SampleRecord *> &self.samples[<int64_t> counters[N_SAMPLES], 0]
+        sample.uncertainty = outcome.uncertainty
+        sample.ood_score = self.assessment.ood_score
+        sample.is_repeat = self.assessment.is_repeat
+        sample.predicted = outcome.predicted
+        sample.is_answered = outcome.is_answered
+        sample.weight = outcome.weight
+        sample.is_wrong = outcome.is_wrong
+        sample.is_change = is_change
+        sample.label = label if outcome.is_wrong else outcome.predicted
+        sample.probability = outcome.probability if outcome.is_wrong else 1 - outcome.uncertainty
+        counters[N_SAMPLES] += 1
+        counters[COUNTDOWN] = 0 if is_change else counters[COUNTDOWN] - counters[COST_OF_SAMPLE]
         if outcome.is_answered:
-            self.watch(MISTAKES, outcome.is_wrong)
+            self.update_alarm(MISTAKES, outcome.is_wrong)
 
-    cdef int judge(self, Verdict *verdict) except -1 nogil:
-        cdef int reason = self.commit(True)
-        cdef double *state = self.state
-        cdef double uncertainty = self.found.uncertainty
-        cdef bint has_grounds = not self.found.lacks
-        cdef double chance = self.share >= 1 or self.reading.terms.n > 0
-        if has_grounds and self.share < 1:
-            chance = cts_ask_chance(
-                <int32_t *> (state + LATEST), state[N_RANKED], state[CREDIT], uncertainty,
-                self.share, self.audited)
-            state[N_RANKED] += 1
-        state[CREDIT] = min(max(state[CREDIT] + self.share, 0), MAX_CREDIT)
-        if self.share < 1 and state[CREDIT] < MIN_CREDIT:
-            chance = 0
-        cdef int64_t seen = max(self.counters[<int> SEEN], self.counters[<int> LEARNED])
-        cdef bint asks = cts_uniform(self.seed, seen) < chance
-        state[CREDIT] -= asks
-        state[N_ASKED] += asks
-        state[BACKLOG] += 1
-        self.counters[<int> SEEN] = seen + 1
-        verdict[0] = Verdict(
-            reason, asks, uncertainty, chance, 1 / chance if asks and has_grounds else 0)
-        if has_grounds and not asks:
-            self.pass_over()
-        return 0
+    cdef void update_alarm(self, int alarm, double amount) noexcept nogil:
+        """Add to one of the journal's CUSUMs, and end the countdown if it passes its limit."""
+        cdef double usual = self.alarms[alarm, 1]
+        cdef double limit = self.alarms[alarm, 2]
+        cdef double total = max(self.alarms[alarm, 0] + amount - usual, 0)
+        self.alarms[alarm, 0] = total
+        if total > limit:
+            self.journal_counters[COUNTDOWN] = 0
 
-    cdef int add_rows(self, const int32_t *labels, int64_t n) except -1 nogil:
-        """Give the terms of the document in hand rows, and in them cells for its labels."""
-        cdef int64_t needed, so_far = max(self.counters[<int> SEEN], self.counters[<int> LEARNED])
-        cdef double growth = 1 + self.n_left / (so_far + 1.0)
-        cdef cts_lists *lists = &self.lexicon.lists
-        if self.counters[<int> ROWS] + self.reading.n_unseen > self.room:
-            with gil:
-                self.table.reserve(self.reading.n_unseen, growth)
-                self.bind()
-            cts_find_rows(simd_level(), self.lexicon, self.reading)
-        if lists.spans:
-            needed = cts_entries_needed(lists, self.reading, labels, n)
-            if (lists.counters[<int> CTS_USED] + needed > self.entry_room
-                    or lists.counters[<int> CTS_HELD] + needed > lists.counters[<int> CTS_MOST]):
-                with gil:
-                    self.table.reserve_entries(needed, growth)
-                    self.bind()
-                cts_find_rows(simd_level(), self.lexicon, self.reading)
-        self.counters[<int> ROWS] = cts_add_rows(
-            self.lexicon, self.reading, self.counters[<int> ROWS], self.room)
-        if lists.spans:
-            cts_list_labels(lists, self.reading, labels, n)
-        return 0
+    # Learning.
 
-    cdef void add_to_profiles(self, const int32_t *labels, int64_t n, double weight) noexcept nogil:
-        cdef double unit = self.state[UNIT]
-        cdef int64_t j
-        for j in range(n):
-            self.classes.norms[labels[j]] += cts_add_to_profile(
-                simd_level(), self.lexicon, self.reading, labels[j], weight * unit, unit * (j == 0))
-            self.classes.masses[labels[j]] += weight * unit
-            self.classes.sizes[labels[j]] += 1
-        if n == 0:
-            cts_count_document(self.lexicon, self.reading, unit)
-        self.state[TOTAL] += unit
-        self.state[UNIT] *= self.growth
-
-    cdef bint is_correction(self, const Outcome *outcome) noexcept nogil:
-        cdef double *state = self.state
-        cdef double ratio, usual = min(0.02 + 0.96 * outcome.uncertainty, PICKED_ERROR)
-        if outcome.weight and state[NEW_ANSWERS] >= ENOUGH_NEW:
-            ratio = PICKED_ERROR / usual if outcome.is_wrong else (1 - PICKED_ERROR) / (1 - usual)
-            state[CUSUM_CORRECTIONS] = min(max(state[CUSUM_CORRECTIONS] + log(ratio), 0), MOST_PICKED)
-        cdef bint is_picked = state[CUSUM_CORRECTIONS] > PICKED
-        state[CORRECTIONS] = max(state[CORRECTIONS] + (1 if is_picked else -MOST_CORRECTIONS), 0)
-        return is_picked and state[CORRECTIONS] <= MOST_CORRECTIONS * state[NEW_ANSWERS]
-
-    cdef bint is_change(self, const Outcome *outcome) noexcept nogil:
-        cdef double *state = self.state
-        cdef double high = 0.02 + 0.96 * outcome.uncertainty
-        cdef double low = 0.0001 + 0.96 * outcome.uncertainty
-        cdef bint is_change = cusum(state + WORSE, high, 0.25 + 0.75 * high, outcome.is_wrong)
-        cdef int knot
-        if cusum(state + BETTER, low, 0.25 * low, outcome.is_wrong) or is_change:
-            state[AGE] = 0
-            for knot in range(N_KNOTS):
-                state[COUNTS + knot] = 0
-        return is_change
-
-    cdef int teach(
-        self, const int32_t *labels, int64_t n, Outcome *outcome, bint was_asked,
+    cdef int learn_current(
+        self, const int32_t *labels, int64_t n_labels, const Outcome *outcome, bint was_asked,
         bint calibrates, double weight
     ) except -1 nogil:
-        """Learn the document in hand. The outcome is NULL for a label that was volunteered."""
+        """Learn the current document. The outcome is NULL for a label that was volunteered."""
         self.review_if_due()
-        self.add_rows(labels, n)
+        self.add_rows(labels, n_labels)
         cdef double *state = self.state
-        if self.found.is_repeat and not was_asked and state[NEW_ANSWERS] >= ENOUGH_NEW:
+        if self.assessment.is_repeat and not was_asked and state[NEW_ANSWERS] >= ENOUGH_NEW:
             calibrates = False
         state[BACKLOG] = max(state[BACKLOG] - 1, 0)
-        if outcome != NULL and not was_asked and self.is_correction(outcome):
-            outcome.weight, calibrates = 0, False
         if outcome != NULL:
             state[ANSWERS] += 1
             state[COMPLAINTS] = max(state[COMPLAINTS] - 1, 0)
-            if outcome.weight:
-                self.record(outcome, labels, n, was_asked, self.is_change(outcome))
-        state[NEW_ANSWERS] += calibrates and not self.found.is_repeat
+            if not was_asked and self.is_correction(outcome):
+                calibrates = False
+            elif outcome.weight:
+                self.record_outcome(
+                    outcome, labels, n_labels, was_asked, self.detect_change(outcome))
+        if calibrates and not self.assessment.is_repeat:
+            state[NEW_ANSWERS] += 1
         if was_asked:
-            state[ALLOWED] = min(state[ALLOWED] + ALLOWANCE, MAX_ALLOWANCE)
-        if self.reading.terms.n:
-            self.update(labels, n, calibrates, weight)
+            state[ALLOWANCE] = min(state[ALLOWANCE] + ALLOWANCE_PER_ANSWER, MAX_ALLOWANCE)
+        if self.document.terms.n:
+            self.update(labels, n_labels, calibrates, weight)
         self.counters[<int> LEARNED] += 1
         cdef int64_t sketch
-        for sketch in self.found.sketches.own:
+        for sketch in self.assessment.sketches.to_store:
             if sketch:
-                self.learned[sketch & (self.learned.shape[0] - 1)] = sketch
+                self.sketches[sketch & (self.sketches.shape[0] - 1)] = sketch
         if state[UNIT] > LARGEST_UNIT:
             with gil:
                 self.table.rescale()
                 self.bind()
         return 0
 
-    cdef int commit(self, bint is_decision) except -1 nogil:
-        """Stand by the prediction. For a decision, note it, and return any reason to abstain."""
+    cdef int add_rows(self, const int32_t *labels, int64_t n_labels) except -1 nogil:
+        """Give the current document's terms rows, and in them cells for its labels."""
+        cdef int64_t n_seen = max(self.counters[<int> SEEN], self.counters[<int> LEARNED])
+        cdef double growth = 1 + self.n_left / (n_seen + 1.0)  # of the stream, by the batch's end
+        cdef cts_lists *lists = &self.term_table.lists
+        cdef int64_t needed
+        if self.counters[<int> ROWS] + self.document.n_unseen > self.row_room:
+            with gil:
+                self.table.reserve(self.document.n_unseen, growth)
+                self.bind()
+            cts_find_rows(simd_level(), self.term_table, self.document)
+        if lists.spans:
+            needed = cts_entries_needed(lists, self.document, labels, n_labels)
+            if (lists.counters[<int> CTS_USED] + needed > self.entry_room
+                    or lists.counters[<int> CTS_HELD] + needed > lists.counters[<int> CTS_MOST]):
+                with gil:
+                    self.table.reserve_entries(needed, growth)
+                    self.bind()
+                cts_find_rows(simd_level(), self.term_table, self.document)
+        self.counters[<int> ROWS] = cts_add_rows(
+            self.term_table, self.document, self.counters[<int> ROWS], self.row_room)
+        if lists.spans:
+            cts_list_labels(lists, self.document, labels, n_labels)
         return 0
 
-    cdef int pass_over(self) except -1 nogil:
-        """A document with grounds was not asked about."""
-        return 0
-
-    cdef void report(self, int64_t i) noexcept nogil:
-        """Document i of a run has been judged."""
-
-    cdef Outcome outcome(
-        self, const Verdict *verdict, int32_t guess, const int32_t *labels, int64_t n
+    cdef void add_to_profiles(
+        self, const int32_t *labels, int64_t n_labels, double weight
     ) noexcept nogil:
-        """What came of the last commitment."""
-        return Outcome(0, 0, False, False, -1, 0)
+        """Add the current document to its classes, and make the next one weigh more."""
+        cdef double unit = self.state[UNIT]
+        cdef int64_t j
+        for j in range(n_labels):
+            # The first label's pass over the terms also adds to their document frequencies.
+            self.classes.norms[labels[j]] += cts_add_to_profile(
+                simd_level(), self.term_table, self.document, labels[j], weight * unit,
+                unit if j == 0 else 0)
+            self.classes.masses[labels[j]] += weight * unit
+            self.classes.sizes[labels[j]] += 1
+        if n_labels == 0:
+            cts_add_to_frequencies(self.term_table, self.document, unit)
+        self.state[TOTAL] += unit
+        self.state[UNIT] *= self.growth
 
-    cdef int record(
-        self, const Outcome *outcome, const int32_t *labels, int64_t n, bint was_asked,
-        bint is_change
-    ) except -1 nogil:
-        """Write an outcome's checks and, if it was of no decision, its guesses."""
-        return 0
+    cdef bint is_correction(self, const Outcome *outcome) noexcept nogil:
+        """Take a fitted row's outcome, and return whether rows are being chosen for being wrong."""
+        cdef double *state = self.state
+        cdef double usual, evidence
+        if outcome.weight and state[NEW_ANSWERS] >= ENOUGH_NEW:
+            usual = min(0.02 + 0.96 * outcome.uncertainty, CORRECTION_ERROR)
+            evidence = state[CUSUM_CORRECTIONS]
+            evidence += log_likelihood_ratio(usual, CORRECTION_ERROR, outcome.is_wrong)
+            state[CUSUM_CORRECTIONS] = min(max(evidence, 0), MAX_CORRECTION_EVIDENCE)
+        if state[CUSUM_CORRECTIONS] <= CORRECTION_ALARM:
+            state[CORRECTIONS] = max(state[CORRECTIONS] - MAX_CORRECTION_SHARE, 0)
+            return False
+        state[CORRECTIONS] += 1
+        return state[CORRECTIONS] <= MAX_CORRECTION_SHARE * state[NEW_ANSWERS]
 
-    cdef void update(
-        self, const int32_t *labels, int64_t n, bint calibrates, double weight
-    ) noexcept nogil:
-        """Learn from the document in hand, which has terms."""
+    cdef bint detect_change(self, const Outcome *outcome) noexcept nogil:
+        """Return whether predictions have become worse than stated, as calibration.py does."""
+        cdef double *state = self.state
+        cdef double high = 0.02 + 0.96 * outcome.uncertainty
+        cdef double low = 0.0001 + 0.96 * outcome.uncertainty
+        cdef bint is_worse = cusum(state + CUSUM_WORSE, high, 0.25 + 0.75 * high, outcome.is_wrong)
+        cdef bint is_better = cusum(state + CUSUM_BETTER, low, 0.25 * low, outcome.is_wrong)
+        cdef int knot
+        if is_worse or is_better:
+            state[BLEND_AGE] = 0
+            for knot in range(N_KNOTS):
+                state[CALIBRATION_COUNTS + knot] = 0
+        return is_worse
 
-    cdef int take(self, source) except -1:
-        self.in_hand = None
-        self.open(source)
-        self.read(0)
-        self.predict(True)
-        return 0
 
-    cdef int32_t *take_with(self, source, list classes) except NULL:
-        """Have a document in hand, and give its labels, which last until the next such call."""
-        cdef int32_t *labels = <int32_t *> self.for_labels.reserve(len(classes) * sizeof(int32_t))
-        cdef Py_ssize_t j
-        for j in range(len(classes)):
-            labels[j] = classes[j]
-        if self.in_hand is None or source[0] is not self.in_hand:
-            self.take(source)
-        self.in_hand = None
-        return labels
+cdef inline double log_likelihood_ratio(double usual, double other, bint is_wrong) noexcept nogil:
+    return log(other / usual if is_wrong else (1 - other) / (1 - usual))
 
-    def decide(self, source):
-        cdef Verdict verdict
-        cdef int32_t k
-        self.take(source)
-        best = self.prediction.best
-        cdef double *spread = <double *> self.for_labels.reserve(self.classes.n * sizeof(double))
-        self.spread(spread)
-        probabilities = tuple([spread[k] for k in range(self.classes.n)])
-        self.judge(&verdict)
-        if verdict.ask and isinstance(source, list):
-            self.in_hand = source[0]
-        return (
-            best, verdict.reason, verdict.ask, verdict.uncertainty, verdict.ask_probability,
-            verdict.audit_weight, probabilities)
 
-    def learn(self, source, list classes not None, outcome):
-        cdef int32_t *labels = self.take_with(source, classes)
-        cdef Verdict now
-        cdef Outcome given
-        (given.weight, given.uncertainty, given.is_wrong, given.is_answered, given.guess,
-         given.probability) = outcome
-        if given.weight == 0 and not self.found.lacks:
-            now = Verdict(CAUTIOUS_UNTRAINED, True, self.found.uncertainty, 1, 1)
-            self.commit(False)
-            given = self.outcome(&now, self.prediction.best, labels, len(classes))
-        self.teach(labels, len(classes), &given, True, True, 1)
-
-    def volunteer(self, source, list classes not None, bint calibrates, double weight):
-        self.teach(self.take_with(source, classes), len(classes), NULL, False, calibrates, weight)
-
-    def run(self, source, answers, decisions):
-        cdef const int64_t[::1] indptr = answers.indptr
-        cdef const int32_t[::1] codes = answers.codes
-        cdef int32_t[::1] class_of = np.full(answers.n_codes, -1, np.int32)
-        cdef int32_t[::1] labels = np.empty(answers.n_codes + 1, np.int32)
-        cdef bint deciding = decisions is not None, is_new
-        cdef int32_t[::1] best = None
-        cdef uint8_t[::1] abstained = None, asked = None
-        cdef double[::1] uncertainty = None
-        if deciding:
-            best, uncertainty = decisions.best, decisions.uncertainty
-            abstained, asked = decisions.abstained.view(np.uint8), decisions.asked.view(np.uint8)
-        cdef Verdict verdict
-        cdef Outcome outcome
-        cdef int64_t i, j, n
-        cdef int32_t code, guess
-        self.open(source)
-        with nogil:
-            for i in range(self.reader.n_documents):
-                n = indptr[i + 1] - indptr[i]
-                if n == 0 and not deciding:
-                    continue
-                self.read(i)
-                self.predict(True)
-                guess = self.prediction.best
-                if deciding:
-                    self.judge(&verdict)
-                    self.report(i)
-                    best[i], uncertainty[i] = guess, verdict.uncertainty
-                    abstained[i], asked[i] = verdict.reason != 0, verdict.ask
-                    if n == 0 or not verdict.ask:
-                        continue
-                else:
-                    verdict = Verdict(
-                        CAUTIOUS_UNTRAINED, True, self.found.uncertainty, 1, not self.found.lacks)
-                    self.commit(False)
-                is_new = False
-                n -= codes[indptr[i]] < 0  # no tags
-                for j in range(n):
-                    code = codes[indptr[i] + j]
-                    if class_of[code] < 0:
-                        with gil:
-                            class_of[code] = answers.admit(code)
-                            self.bind()
-                        is_new = True
-                    labels[j] = class_of[code]
-                if is_new:  # the table may have moved, and dropped terms
-                    self.predict(True)
-                outcome = self.outcome(&verdict, guess, &labels[0], n)
-                self.teach(&labels[0], n, &outcome, deciding, True, 1)
+cdef bint cusum(double *total, double usual, double other, bint is_wrong) noexcept nogil:
+    cdef double evidence = total[0] + log_likelihood_ratio(usual, other, is_wrong)
+    total[0] = evidence if 0 <= evidence <= ALARM else 0
+    return evidence > ALARM

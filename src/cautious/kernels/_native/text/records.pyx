@@ -1,8 +1,10 @@
-"""A record's own terms: those of its values, and its words as pieces of their columns."""
+"""The terms of a record's columns: those of their values, and of their words by column."""
 
 cimport cython
-from libc.math cimport fabs, isnan
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from cpython.bytes cimport PyBytes_AsString
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.math cimport NAN, fabs, isnan
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ..csrc cimport *
@@ -13,22 +15,22 @@ from .tokens cimport Buffer, encode, split
 import numpy as np
 
 from ... import _tables
-from ..._reference.text import records as twin
+from ..._reference.text import records as reference
 from ..._structures import Documents
 
 cdef enum:
     CATEGORY, NUMBER, DATE
-    MOST_PARTS = 7
+    MAX_PARTS = 7  # the terms of a date
 
 cdef uint64_t SALT = _tables.SALT
-cdef int64_t DAY = twin.DAY
-cdef double LAST_SECOND = twin.LAST_SECOND
+cdef int64_t DAY = reference.DAY
+cdef double LAST_SECOND = reference.LAST_SECOND
 
 ctypedef struct Column:
     uint64_t salt
     int kind, level, n_parts
     double low, high
-    double counts[MOST_PARTS]
+    double counts[MAX_PARTS]
     const double *values
     const double *strays
 
@@ -44,39 +46,49 @@ cdef inline uint64_t bits_of(double value) noexcept nogil:
     return bits
 
 
-cdef inline int64_t floored(int64_t a, int64_t b) noexcept nogil:
+cdef inline int64_t floor_divide(int64_t a, int64_t b) noexcept nogil:
     return a // b - (a % b < 0)
 
 
-cdef void calendar(int64_t seconds, int64_t *codes) noexcept nogil:
-    """The month is by Hinnant's civil_from_days, whose eras are 400 years from 1 March."""
-    cdef int64_t days = floored(seconds, DAY), of_day = seconds - days * DAY
-    cdef int64_t era = floored(days + 719468, 146097), day = days + 719468 - era * 146097
+cdef void date_codes(int64_t seconds, int64_t *codes) noexcept nogil:
+    """Write a date's codes.
+
+    The month is by Hinnant's civil_from_days, whose eras are 400 years from 1 March.
+    """
+    cdef int64_t days = floor_divide(seconds, DAY)
+    cdef int64_t of_day = seconds - days * DAY
+    cdef int64_t era = floor_divide(days + 719468, 146097)
+    cdef int64_t day = days + 719468 - era * 146097
     cdef int64_t year = (day - day // 1460 + day // 36524 - day // 146096) // 365
     day -= 365 * year + year // 4 - year // 100
     cdef int64_t months = 12 * (400 * era + year - 1970) + (5 * day + 2) // 153 + 2
-    codes[0], codes[1] = days - 7 * floored(days, 7), months - 12 * floored(months, 12)
-    codes[2], codes[3] = of_day // (DAY // 8), floored(days + 3, 7)
-    codes[4], codes[5], codes[6] = months, floored(months, 3), floored(months, 12)
+    codes[0] = days - 7 * floor_divide(days, 7)  # the weekday
+    codes[1] = months - 12 * floor_divide(months, 12)  # the month of the year
+    codes[2] = of_day // (DAY // 8)  # the time of day
+    codes[3] = floor_divide(days + 3, 7)  # which week, month, quarter and year it is
+    codes[4] = months
+    codes[5] = floor_divide(months, 3)
+    codes[6] = floor_divide(months, 12)
     cdef int j
-    for j in range(MOST_PARTS):
+    for j in range(MAX_PARTS):
         codes[j] = (codes[j] & 0xFFFFFFFFFFLL) * 8 + j
     if of_day == 0:
         codes[2] = -1
 
 
 cdef void parts(const Column *column, double value, int64_t *codes) noexcept nogil:
+    """Write a code for each of a value's terms, or -1 where there is none."""
     cdef int j, level
     if isnan(value):
-        memset(codes, -1, MOST_PARTS * sizeof(int64_t))
+        memset(codes, -1, MAX_PARTS * sizeof(int64_t))
     elif column.kind == NUMBER:
         value = min(max(value, column.low), column.high)
         for j in range(column.n_parts):
             level = max(column.level - j, 0)
             codes[j] = bits_of(fabs(value)) >> level & 0x7FFFFFFFFFFFFFULL
-            codes[j] = (codes[j] * 2 + (value < 0)) * 64 + level
+            codes[j] = codes[j] << 7 | <int64_t> (value < 0) << 6 | level
     elif column.kind == DATE:
-        calendar(<int64_t> min(max(value, -LAST_SECOND), LAST_SECOND), codes)
+        date_codes(<int64_t> min(max(value, -LAST_SECOND), LAST_SECOND), codes)
     else:
         codes[0] = <int64_t> value
 
@@ -89,7 +101,7 @@ cdef const double *start_of(const double[::1] values, int64_t n_rows) except NUL
 
 @cython.final
 cdef class _Rows:
-    """Terms, as they are added."""
+    """The terms of a batch of records, in arrays that grow."""
 
     cdef int32_t[::1] keys
     cdef double[::1] counts
@@ -97,21 +109,24 @@ cdef class _Rows:
     cdef cts_reader reader
 
     def __cinit__(self, int64_t room):
-        self.keys, self.counts = np.empty(room, np.int32), np.empty(room)
+        self.keys = np.empty(room, np.int32)
+        self.counts = np.empty(room)
 
     def __dealloc__(self):
         cts_free_reader(&self.reader)
 
     cdef inline int add(self, int32_t key, double count) except -1:
         if self.n == self.keys.shape[0]:
-            self.keys, self.counts = np.tile(self.keys.base, 2), np.tile(self.counts.base, 2)
-        self.keys[self.n], self.counts[self.n] = key, count
+            self.keys = np.tile(self.keys.base, 2)
+            self.counts = np.tile(self.counts.base, 2)
+        self.keys[self.n] = key
+        self.counts[self.n] = count
         self.n += 1
         return 0
 
     cdef int32_t add_value(self, const Column *column, int64_t i) except -1:
-        """Returns its part of the fingerprint."""
-        cdef int64_t codes[MOST_PARTS]
+        """Add the terms of row i of a column, and return its part of the fingerprint."""
+        cdef int64_t codes[MAX_PARTS]
         cdef double value = column.values[i]
         cdef int j
         parts(column, value, codes)
@@ -124,9 +139,9 @@ cdef class _Rows:
         return 0 if isnan(value) else mixed(column.salt, bits_of(value + 0.0))
 
     cdef int64_t add_words(self, uint64_t salt, cell, int tokenizer) except -1:
-        """Returns the cell's bytes."""
+        """Add a cell's whole words as pieces of its column, and return its size in bytes."""
         cdef cts_text text
-        cdef const cts_terms *words = &self.reader.reading.terms
+        cdef const cts_terms *words = &self.reader.document.terms
         cdef int64_t j
         owner = encode(cell, tokenizer, &text)
         split(&text, &self.reader)
@@ -137,31 +152,95 @@ cdef class _Rows:
         return text.n
 
 
-def record_terms(int64_t n_rows, list columns not None, list worded not None, int tokenizer):
-    cdef Buffer buffer = Buffer()
-    cdef Py_ssize_t c, n_columns = len(columns) if n_rows else 0
-    cdef Column *own = <Column *> buffer.reserve(n_columns * sizeof(Column))
+cdef int borrow_column(column, int64_t n_rows, Column *c_column) except -1:
+    """Point a struct into a `Column` of _structures.py, which the caller keeps alive."""
+    c_column.salt, coding, values, strays = column
+    kind, c_column.level, c_column.low, c_column.high, counts = coding
+    if kind == "number":
+        c_column.kind = NUMBER
+    elif kind == "date":
+        c_column.kind = DATE
+    else:
+        c_column.kind = CATEGORY
+    c_column.n_parts = min(len(counts), 1 if c_column.kind == CATEGORY else MAX_PARTS)
     cdef int j
+    for j in range(c_column.n_parts):
+        c_column.counts[j] = counts[j]
+    c_column.values = start_of(values, n_rows)
+    c_column.strays = NULL
+    if strays is not None:
+        c_column.strays = start_of(strays, n_rows)
+    return 0
+
+
+def record_terms(int64_t n_rows, list columns not None, list worded not None, int tokenizer):
+    cdef Py_ssize_t n_columns = len(columns) if n_rows else 0
+    cdef Buffer buffer = Buffer()
+    cdef Column *c_columns = <Column *> buffer.reserve(n_columns * sizeof(Column))
+    cdef Py_ssize_t c
     for c in range(n_columns):
-        own[c].salt, (kind, own[c].level, own[c].low, own[c].high, counts), values, strays = columns[c]
-        own[c].kind = NUMBER if kind == "number" else DATE if kind == "date" else CATEGORY
-        own[c].n_parts = min(len(counts), 1 if own[c].kind == CATEGORY else MOST_PARTS)
-        for j in range(own[c].n_parts):
-            own[c].counts[j] = counts[j]
-        own[c].values, own[c].strays = start_of(values, n_rows), NULL
-        if strays is not None:
-            own[c].strays = start_of(strays, n_rows)
+        borrow_column(columns[c], n_rows, &c_columns[c])
 
     cdef _Rows rows = _Rows(n_rows * (2 * n_columns + 4 * len(worded)) + 256)
     cdef int64_t[::1] indptr = np.zeros(n_rows + 1, np.int64)
-    cdef int64_t i, total, work = 0
+    cdef int64_t i, fingerprint, n_bytes, work = 0
     for i in range(n_rows):
-        total = 0
+        fingerprint = 0
         for c in range(n_columns):
-            total += rows.add_value(own + c, i)
+            fingerprint += rows.add_value(&c_columns[c], i)
         for salt, cells in worded:
-            poll(&work, rows.add_words(salt, cells[i], tokenizer) + 50)
-        rows.add(~mixed(0, total), 0)
+            n_bytes = rows.add_words(salt, cells[i], tokenizer)
+            poll(&work, n_bytes + 50)
+        rows.add(~mixed(0, fingerprint), 0)
         indptr[i + 1] = rows.n
         poll(&work, 10 * n_columns)
     return Documents(indptr.base, rows.keys.base[:rows.n], rows.counts.base[:rows.n])
+
+
+cdef inline uint64_t lowered(uint64_t word) noexcept nogil:
+    """Return eight bytes, with A to Z as a to z. Each sum's top bits compare them with one end."""
+    cdef uint64_t ones = 0x0101010101010101
+    cdef uint64_t low = word & 0x7F * ones
+    cdef uint64_t is_capital = (low + (0x80 - 65) * ones) & ~(low + (0x7F - 90) * ones) & ~word
+    return word | (is_capital & 0x80 * ones) >> 2
+
+
+cdef double hash_cell(const uint8_t *data, Py_ssize_t n) noexcept nogil:
+    while n and data[0] <= 32:
+        data += 1
+        n -= 1
+    while n and data[n - 1] <= 32:
+        n -= 1
+    cdef uint64_t word, state = n
+    if not n:
+        return NAN
+    while n >= 8:
+        memcpy(&word, data, 8)
+        state = cts_stir(state, lowered(word))
+        data += 8
+        n -= 8
+    if n:
+        word = 0
+        memcpy(&word, data, n)
+        state = cts_stir(state, lowered(word))
+    return 1 + (cts_stir(state, 1) >> 12)
+
+
+def hash_cells(list cells not None):
+    cells = cells[:]  # which no signal handler can shorten
+    result = np.empty(len(cells))
+    cdef double[::1] values = result
+    cdef const char *data
+    cdef Py_ssize_t i, n
+    cdef int64_t work = 0
+    for i in range(len(cells)):
+        cell = cells[i] or ""
+        if cell.isascii():
+            data = PyUnicode_AsUTF8AndSize(cell, &n)
+        else:
+            cell = cell.encode("utf-8", "surrogatepass")
+            data = PyBytes_AsString(cell)
+            n = len(cell)
+        values[i] = hash_cell(<const uint8_t *> data, n)
+        poll(&work, n + 50)
+    return result

@@ -3,16 +3,22 @@ from libc.stdint cimport int32_t, int64_t
 from ..csrc cimport cts_reader, cts_text
 
 cdef enum:
-    CHUNK = 256
+    CHUNK = 256  # the most texts that are encoded at once
 
 
 cdef class TermReader:
-    cdef cts_reader own
+    cdef cts_reader c_reader
     cdef int tokenizer
-    cdef int64_t n_documents, cost
-    cdef list texts, owners
+    cdef int64_t n_documents
+    cdef int64_t cost  # of the last document, in the units of signals.poll
+
+    # A batch of texts, or None.
+    cdef list texts
+    cdef list owners  # of the chunk's bytes
     cdef cts_text chunk[CHUNK]
     cdef int64_t chunk_start, chunk_stop
+
+    # Or else a batch of counts.
     cdef const int64_t[::1] indptr
     cdef const int32_t[::1] columns
     cdef const double[::1] values

@@ -10,11 +10,11 @@ from .tokens cimport encode, split
 
 import numpy as np
 
-from ..._tables import SALT
+from ... import _tables
 from ..._structures import Documents
 from ..._unicode import TOKENIZER_VERSION
 
-cdef uint64_t salt = SALT
+cdef uint64_t SALT = _tables.SALT
 
 
 @cython.final
@@ -25,12 +25,13 @@ cdef class TermReader:
         self.tokenizer = tokenizer
 
     def __dealloc__(self):
-        cts_free_reader(&self.own)
+        cts_free_reader(&self.c_reader)
 
     cdef int open(self, object source) except -1:
         self.chunk_start = self.chunk_stop = 0
         if isinstance(source, list):
-            self.texts, self.n_documents = source, len(source)
+            self.texts = source
+            self.n_documents = len(source)
         else:
             self.texts = None
             self.indptr, self.columns, self.values = source
@@ -38,6 +39,7 @@ cdef class TermReader:
         return 0
 
     cdef int load_chunk(self, int64_t start) except -1:
+        """Encode texts from `start` on, until they fill the chunk or come to a megabyte."""
         cdef int64_t n = 0, size = 0
         self.chunk_start = self.chunk_stop = start
         self.owners = []
@@ -51,38 +53,42 @@ cdef class TermReader:
         return 0
 
     cdef int read(self, int64_t i) except -1 nogil:
-        cdef cts_terms *terms = &self.own.reading.terms
+        """Set the terms of document i."""
+        cdef cts_terms *terms = &self.c_reader.document.terms
         cdef int64_t entry, n = 0
         cdef double value
         if self.texts is None:
             self.cost = self.indptr[i + 1] - self.indptr[i]
-            check(cts_lay_out(&self.own, self.cost + 1 + CTS_BLOCK))
+            check(cts_lay_out(&self.c_reader, self.cost + 1 + CTS_BLOCK))
             for entry in range(self.indptr[i], self.indptr[i + 1]):
                 value = self.values[entry]
                 terms.keys[n] = self.columns[entry]
                 terms.counts[n] = <float> min(value, 1e30)
-                n += value > 0
-            terms.n, self.own.tokens.n = n, 0
+                n += value > 0  # a zero is written over
+            terms.n = n
+            self.c_reader.tokens.n = 0
             return 0
         if not self.chunk_start <= i < self.chunk_stop:
             with gil:
                 self.load_chunk(i)
         self.cost = self.chunk[i - self.chunk_start].n
-        split(&self.chunk[i - self.chunk_start], &self.own)
-        return check(cts_read_terms(simd_level(), salt, &self.own))
+        split(&self.chunk[i - self.chunk_start], &self.c_reader)
+        return check(cts_read_terms(simd_level(), SALT, &self.c_reader))
 
 
 def count_terms(list texts not None, int tokenizer=TOKENIZER_VERSION):
     cdef TermReader reader = TermReader(tokenizer)
-    cdef int64_t i, n, work = 0
+    cdef int64_t i, work = 0
     reader.open(texts)
-    keys, counts, indptr = bytearray(), bytearray(), [0]
+    cdef const cts_terms *terms = &reader.c_reader.document.terms
+    keys = bytearray()
+    counts = bytearray()
+    indptr = [0]
     for i in range(reader.n_documents):
         reader.read(i)
         poll(&work, reader.cost + 100)
-        n = reader.own.reading.terms.n
-        keys += (<char *> reader.own.reading.terms.keys)[:4 * n]
-        counts += (<char *> reader.own.reading.terms.counts)[:4 * n]
+        keys += (<char *> terms.keys)[:4 * terms.n]
+        counts += (<char *> terms.counts)[:4 * terms.n]
         indptr.append(len(keys) // 4)
     values = np.frombuffer(counts, np.float32).astype(np.float64)
     return Documents(np.array(indptr, np.int64), np.frombuffer(keys, np.int32), values)

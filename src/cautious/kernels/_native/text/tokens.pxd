@@ -2,7 +2,7 @@ from ..csrc cimport cts_buffer, cts_reader, cts_text
 
 
 cdef class Buffer:
-    cdef cts_buffer own
+    cdef cts_buffer c_buffer
 
     cdef void *reserve(self, size_t size) except NULL nogil
 

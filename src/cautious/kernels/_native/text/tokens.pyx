@@ -1,4 +1,4 @@
-"""Words from text in any script."""
+"""Tokens from text in any script."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_AsString
@@ -22,20 +22,21 @@ cdef class Buffer:
     """Memory from the start of a cache line. It can grow without the GIL, losing its contents."""
 
     cdef void *reserve(self, size_t size) except NULL nogil:
-        cdef void *memory = cts_reserve(&self.own, size)
+        cdef void *memory = cts_reserve(&self.c_buffer, size)
         if not memory:
             check(CAUTIOUS_NO_MEMORY)
         return memory
 
     def __dealloc__(self):
-        free(self.own.data)
+        free(self.c_buffer.data)
 
 
 cdef int look_up(bytes data, cts_text *encoded) except -1:
     """Point at UTF-8, and describe its new characters. Returns whether Python has to fold it."""
     cdef int64_t at = 0
     cdef int32_t code, needs_folding = 0
-    encoded.bytes, encoded.n = <const uint8_t *> PyBytes_AsString(data), len(data)
+    encoded.bytes = <const uint8_t *> PyBytes_AsString(data)
+    encoded.n = len(data)
     cdef const uint8_t *text = encoded.bytes
     while (code := cts_next_unknown(text, encoded.n, characters, &at, &needs_folding)) >= 0:
         descriptions[code] = description(code)
@@ -45,7 +46,8 @@ cdef int look_up(bytes data, cts_text *encoded) except -1:
 cdef object encode(object text, int tokenizer, cts_text *encoded):
     """Point at a text's bytes. Returns the object that owns them."""
     cdef Py_ssize_t n
-    encoded.tokenizer, encoded.is_ascii = tokenizer, text.isascii()
+    encoded.tokenizer = tokenizer
+    encoded.is_ascii = text.isascii()
     if encoded.is_ascii:
         encoded.bytes = <const uint8_t *> PyUnicode_AsUTF8AndSize(text, &n)
         encoded.n = n
@@ -53,9 +55,11 @@ cdef object encode(object text, int tokenizer, cts_text *encoded):
     check_growth(text)
     data = text.encode("utf-8", "surrogatepass")
     if tokenizer > 1:
-        encoded.bytes, encoded.n = <const uint8_t *> PyBytes_AsString(data), len(data)
+        encoded.bytes = <const uint8_t *> PyBytes_AsString(data)
+        encoded.n = len(data)
         return data
-    encoded.characters, encoded.is_folded = characters, look_up(data, encoded)
+    encoded.characters = characters
+    encoded.is_folded = look_up(data, encoded)
     if encoded.is_folded:
         data = fold(text).encode("utf-8", "surrogatepass")
         look_up(data, encoded)
@@ -63,7 +67,8 @@ cdef object encode(object text, int tokenizer, cts_text *encoded):
 
 
 cdef int split(const cts_text *text, cts_reader *reader) except -1 nogil:
-    cdef cautious_status status = cts_read_tokens(simd_level(), text, CTS_MOST_FOLDED, reader)
+    """Set the reader's tokens."""
+    cdef cautious_status status = cts_read_tokens(simd_level(), text, CTS_MAX_FOLDED, reader)
     if status == CAUTIOUS_TOO_LARGE:
         with gil:
             raise ValueError("a text is too long: it folds to 1 GiB or more")

@@ -7,9 +7,10 @@ channels
 labels
     Every node's label, with -1 for those to infer. It is not changed.
 bootstrap
-    Class probabilities of the nodes to infer, in order, from their attributes alone (step 3).
+    Class probabilities of the nodes to infer, in order, from their attributes alone (step 3). Its
+    shape is (nodes to infer, classes), and so is that of the result.
 classify
-    The trained model (steps 1 and 2).
+    The trained local classifier (steps 1 and 2).
 
 Only the compiled loops use `threads`, which changes no result.
 """
@@ -20,40 +21,13 @@ import numpy as np
 
 from ..._structures import Classify, Floats, Int32s, Links
 from ..sampling import sample_categorical, uniforms
-from .commit import commit_top_k
 from .neighbors import NeighborCounter
 
-#: The share of a sampled distribution that is spread evenly, so that no probability is zero.
+#: The share of a sampled distribution that is uniform, so that no probability is zero.
 SMOOTHING = 1e-9
-
-
-class _Sweep:
-    """Steps 7 and 8: count the neighbours' labels, then classify every node to infer."""
-
-    def __init__(
-        self, channels: Sequence[Links], labels: Int32s, n_classes: int, classify: Classify
-    ) -> None:
-        self.labels, self.classify = labels.copy(), classify
-        self.nodes = np.flatnonzero(labels < 0)
-        self.counters = [NeighborCounter(links, self.nodes, n_classes) for links in channels]
-        self.counts = np.empty((len(self.nodes), len(channels), n_classes))
-
-    def __call__(self, guesses: Int32s) -> Floats:
-        self.labels[self.nodes] = guesses
-        for channel, counter in enumerate(self.counters):
-            self.counts[:, channel] = counter(self.labels)
-        return self.classify(np.arange(len(self.nodes)), self.counts)
-
-
-def _confidence(probabilities: Floats, best: Int32s) -> Floats:
-    """The top probability less one, to 32 bits.
-
-    Summing the other classes keeps near-certain nodes apart, where the top itself rounds to 1.
-    Dropping the last bits makes nodes that are equal in theory tie on both backends.
-    """
-    others = np.arange(probabilities.shape[1]) != best[:, None]
-    bits = (probabilities * others).sum(axis=1).view(np.int64)
-    return -((bits + 2**19) >> 20 << 20).view(np.float64)
+UNKNOWN = -1
+#: The low bits of a float64 that a confidence drops, which leaves 32 of its fraction.
+_DROPPED_BITS = 20
 
 
 def icc(
@@ -66,17 +40,26 @@ def icc(
     favor_train_links: bool,
     threads: int = 1,
 ) -> Floats:
-    """Iterative collective classification. Returns the last sweep's probabilities."""
-    m, n_classes = bootstrap.shape
-    sweep = _Sweep(channels, labels, n_classes, classify)
+    """Run iterative collective classification (figure 1), and return the last probabilities."""
+    n_nodes, n_classes = bootstrap.shape
+    rows = np.arange(n_nodes)
+    features = _RelationalFeatures(channels, labels, n_classes)
     probabilities = bootstrap
-    for j in range(n_iter + 1):  # step 4
-        guesses = probabilities.argmax(axis=1).astype(np.int32)
-        if j == 0 and favor_train_links:  # step 5
-            guesses[:] = -1
-        elif favor_confident:  # step 6
-            commit_top_k(guesses, _confidence(probabilities, guesses), j * m // n_iter)
-        probabilities = sweep(guesses)  # steps 7 and 8
+
+    # Step 4: iterate.
+    for iteration in range(n_iter + 1):
+        predicted = probabilities.argmax(axis=1).astype(np.int32)
+        if iteration == 0 and favor_train_links:
+            # Step 5: at first, use only the labels that were given.
+            predicted[:] = UNKNOWN
+        elif favor_confident:
+            # Step 6: commit to the most confident predictions, and to more of them each time.
+            n_committed = iteration * n_nodes // n_iter
+            commit_top_k(predicted, _confidence(probabilities, predicted), n_committed)
+        # Step 7: compute the relational features from the given and the committed labels.
+        counts = features.compute(predicted)
+        # Step 8: classify every node again.
+        probabilities = classify(rows, counts)
     return probabilities
 
 
@@ -90,14 +73,68 @@ def gibbs(
     seed: int,
     threads: int = 1,
 ) -> Floats:
-    """Gibbs sampling. Returns how often each node took each label after the burn-in."""
-    m, n_classes = bootstrap.shape
-    sweep = _Sweep(channels, labels, n_classes, classify)
-    probabilities, tally = bootstrap, np.zeros((m, n_classes))
-    for j in range(n_iter):  # step 4
+    """Run Gibbs sampling (figure 2), and return how often each node took each label."""
+    n_nodes, n_classes = bootstrap.shape
+    rows = np.arange(n_nodes)
+    features = _RelationalFeatures(channels, labels, n_classes)
+    probabilities = bootstrap
+    tally = np.zeros((n_nodes, n_classes))
+
+    # Step 4: iterate.
+    for iteration in range(n_iter):
+        # Step 5: draw a label for every node.
         smoothed = probabilities * (1 - SMOOTHING) + SMOOTHING / n_classes
-        guesses = sample_categorical(smoothed, uniforms(seed, j * m, m))  # step 5
-        if j >= burn_in:  # step 6
-            tally[np.arange(m), guesses] += 1
-        probabilities = sweep(guesses)  # steps 7 and 8
+        sampled = sample_categorical(smoothed, uniforms(seed, iteration * n_nodes, n_nodes))
+        # Step 6: count the draws that come after the burn-in.
+        if iteration >= burn_in:
+            tally[rows, sampled] += 1
+        # Step 7: compute the relational features from the given and the sampled labels.
+        counts = features.compute(sampled)
+        # Step 8: classify every node again.
+        probabilities = classify(rows, counts)
     return tally
+
+
+def commit_top_k(labels: Int32s, confidence: Floats, k: int) -> None:
+    """Set all but the k most confident known labels to -1, in place. The lower index wins a tie."""
+    known = np.flatnonzero(labels >= 0)
+    if k >= len(known):
+        return
+    confidence = confidence[known]
+    best_dropped = np.partition(confidence, -k - 1)[-k - 1]
+    is_kept = confidence > best_dropped
+    tied = np.flatnonzero(confidence == best_dropped)
+    is_kept[tied[: k - is_kept.sum()]] = True
+    labels[known[~is_kept]] = UNKNOWN
+
+
+def _confidence(probabilities: Floats, predicted: Int32s) -> Floats:
+    """Return each node's top probability less one, rounded to 32 bits.
+
+    Summing the other classes keeps near-certain nodes apart, where the top itself rounds to 1.
+    Dropping the last bits makes nodes that are equal in theory tie on both backends.
+    """
+    is_other = np.arange(probabilities.shape[1]) != predicted[:, None]
+    bits = np.where(is_other, probabilities, 0.0).sum(axis=1).view(np.int64)
+    rounded = (bits + 2 ** (_DROPPED_BITS - 1)) >> _DROPPED_BITS << _DROPPED_BITS
+    return -rounded.view(np.float64)
+
+
+class _RelationalFeatures:
+    """The counts of neighbours' labels around the nodes to infer."""
+
+    def __init__(self, channels: Sequence[Links], labels: Int32s, n_classes: int) -> None:
+        self.labels = labels.copy()
+        self.nodes = np.flatnonzero(labels < 0)
+        self.counters = [NeighborCounter(links, self.nodes, n_classes) for links in channels]
+        self.counts = np.empty((len(self.nodes), len(channels), n_classes))
+
+    def compute(self, inferred: Int32s) -> Floats:
+        """Return (nodes, channels, classes), given a label or -1 for each node to infer.
+
+        The next call overwrites the result.
+        """
+        self.labels[self.nodes] = inferred
+        for channel, counter in enumerate(self.counters):
+            self.counts[:, channel] = counter(self.labels)
+        return self.counts

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,19 @@ from ..._tables import LEARNED, ROWS, SEEN, StreamArrays, WordArrays
 
 #: Scores this close, relative to their size, are tied, so that rounding picks no winner.
 TIE = 1e-12
+
+
+class Decision(NamedTuple):
+    """What to do with the prediction for one document."""
+
+    abstain: bool
+    ask: bool
+    uncertainty: float
+    ask_probability: float
+
+
+#: The decision of a model that is not ready, or that knows none of a document's words.
+_UNINFORMED = Decision(abstain=True, ask=True, uncertainty=math.inf, ask_probability=1.0)
 
 
 class Learner(ABC):
@@ -24,61 +38,26 @@ class Learner(ABC):
 
     @abstractmethod
     def score(self, rows: Int32s, values: Floats) -> Floats:
-        """Each class's score; higher is better."""
+        """Return each class's score, where higher is better."""
 
     @abstractmethod
-    def judge(self, margin: float) -> tuple[bool, bool, float, float]:
-        """Abstain, ask, uncertainty and the chance of asking, from the best class's lead."""
+    def decide(self, margin: float) -> Decision:
+        """Decide from the best class's lead over the next."""
 
     @abstractmethod
     def update(self, rows: Int32s, values: Floats, classes: list[int]) -> tuple[list[int], Floats]:
-        """The classes that a document changes, and their new cells: (words, classes, planes)."""
+        """Return the classes that a document changes, and their new cells.
+
+        The cells have the shape (words, classes, planes). The table itself is not changed.
+        """
 
 
-def has_repeats(documents: Documents, n_columns: int) -> bool:
-    """Whether any row names a column twice."""
-    lengths = np.diff(documents.indptr)
-    keys = np.repeat(np.arange(len(lengths)) * n_columns, lengths) + documents.columns
-    keys.sort()
-    return bool((keys[1:] == keys[:-1]).any())
+class _Words(NamedTuple):
+    """The words of one document that have a positive value."""
 
-
-def _read(learner: Learner, documents: Documents) -> Iterator[tuple[Int32s, Int32s, Floats]]:
-    """Each document's columns, their rows (0 if unseen) and their values."""
-    for start, stop in zip(documents.indptr, documents.indptr[1:], strict=False):
-        values = documents.values[start:stop]
-        columns, values = documents.columns[start:stop][values > 0], values[values > 0]
-        rows = np.zeros(len(columns), np.int32)
-        covered = columns < len(learner.table.row_of)
-        rows[covered] = learner.table.row_of[columns[covered]]
-        yield columns, rows, values
-
-
-def _rank(learner: Learner, rows: Int32s, values: Floats) -> tuple[Floats, int, float]:
-    """The scores, the best class (-1 if none is learned) and its lead over the next."""
-    learned = learner.table.sizes[: learner.table.n_classes] > 0
-    scores = np.where(learned, learner.score(rows, values), -np.inf)
-    if not learned.any():
-        return scores, -1, 0.0
-    tie = TIE * max(abs(scores.max()), learner.scale)
-    best = int(np.argmax(scores >= scores.max() - tie))
-    margin = float(scores[best] - np.delete(scores, best).max(initial=-np.inf))
-    return scores, best, margin if margin > tie else 0.0
-
-
-def is_ready(table: StreamArrays) -> bool:
-    """Whether two classes, and all the declared ones, are learned."""
-    return bool(np.count_nonzero(table.sizes) >= 2 and table.sizes[table.declared].all())
-
-
-def score_documents(learner: Learner, documents: Documents, scores: Floats | None = None) -> Int32s:
-    """Each document's best class, and its scores if asked. The model is not changed."""
-    best = np.empty(len(documents.indptr) - 1, np.int32)
-    for i, (_, rows, values) in enumerate(_read(learner, documents)):
-        row, best[i], _ = _rank(learner, rows, values)
-        if scores is not None:
-            scores[i] = row
-    return best
+    columns: Int32s
+    rows: Int32s  # in the table, or 0 for a word that is unseen
+    values: Floats
 
 
 def run_stream(
@@ -88,56 +67,110 @@ def run_stream(
     decisions: DecisionArrays | None,
     scores: Floats | None = None,
 ) -> None:
-    """For each document: decide, then learn its labels if the decision asks for them.
+    """Decide on each document in turn, and learn its labels if the decision asks for them.
 
-    With no `answers` nothing is learned. With no `verdicts` nothing is decided, and every label
-    is learned. `scores` takes each decision's scores, and cannot go with `answers`.
+    With no `answers` nothing is learned. With no `decisions` nothing is decided, and every label
+    is learned. `scores`, of shape (documents, classes), takes the scores behind each decision, and
+    cannot go with `answers`.
     """
     table = learner.table
-    for i, (columns, rows, values) in enumerate(_read(learner, documents)):
+    for i, words in enumerate(_look_up(table, documents)):
         if decisions is not None:
-            row, decisions.best[i], margin = _rank(learner, rows, values)
+            class_scores, best, margin = _rank(learner, words)
             if scores is not None:
-                scores[i] = row
+                scores[i] = class_scores
             table.counters[SEEN] = max(table.counters[SEEN], table.counters[LEARNED]) + 1
-            has_grounds = is_ready(table) and rows.any()
-            verdict = learner.judge(margin) if has_grounds else (True, True, math.inf, 1.0)
-            for column, value in zip(decisions[1:], verdict, strict=True):
-                column[i] = value
-            if not decisions.asked[i]:
+            is_informed = is_ready(table) and words.rows.any()
+            decision = learner.decide(margin) if is_informed else _UNINFORMED
+            decisions.best[i] = best
+            decisions.abstained[i] = decision.abstain
+            decisions.asked[i] = decision.ask
+            decisions.uncertainty[i] = decision.uncertainty
+            decisions.ask_probability[i] = decision.ask_probability
+            if not decision.ask:
                 continue
         if answers is None or answers.indptr[i] == answers.indptr[i + 1]:
             continue
         codes = answers.codes[answers.indptr[i] : answers.indptr[i + 1]]
         classes = [answers.admit(code) for code in codes.tolist()]
-        if len(rows):
-            at_most = len(documents.values) - int(documents.indptr[i])
-            _learn(learner, columns, rows, values, classes, at_most)
+        if len(words.rows):
+            n_entries_left = len(documents.values) - int(documents.indptr[i])
+            _learn(learner, words, classes, n_entries_left)
         else:
             table.counters[LEARNED] += 1
 
 
-def _learn(
-    learner: Learner,
-    columns: Int32s,
-    rows: Int32s,
-    values: Floats,
-    classes: list[int],
-    at_most: int,
-) -> None:
-    """Work out one document's changes, then make all of them even if Ctrl-C comes meanwhile."""
-    table, unseen = learner.table, rows == 0
-    first, last = table.n_rows, table.n_rows + int(unseen.sum())
-    if last > len(table.cells):
-        table.reserve(last - first, at_most)
-    rows[unseen] = np.arange(first, last)
-    changed, cells = learner.update(rows, values, classes)
-    sizes, learned = table.sizes[classes] + 1, table.counters[LEARNED] + 1
+def score_documents(learner: Learner, documents: Documents, scores: Floats | None = None) -> Int32s:
+    """Return each document's best class, and fill `scores` if given. The model is not changed."""
+    best = np.empty(len(documents.indptr) - 1, np.int32)
+    for i, words in enumerate(_look_up(learner.table, documents)):
+        class_scores, best[i], _ = _rank(learner, words)
+        if scores is not None:
+            scores[i] = class_scores
+    return best
+
+
+def is_ready(table: StreamArrays) -> bool:
+    """Return whether two classes, and all the declared ones, are learned."""
+    return bool(np.count_nonzero(table.sizes) >= 2 and table.sizes[table.declared].all())
+
+
+def has_repeats(documents: Documents, n_columns: int) -> bool:
+    """Return whether any row names a column twice."""
+    lengths = np.diff(documents.indptr)
+    keys = np.repeat(np.arange(len(lengths)) * n_columns, lengths) + documents.columns
+    keys.sort()
+    return bool((keys[1:] == keys[:-1]).any())
+
+
+def _look_up(table: WordArrays, documents: Documents) -> Iterator[_Words]:
+    """Yield each document's words, as the table stands when that document's turn comes."""
+    for start, stop in zip(documents.indptr, documents.indptr[1:], strict=False):
+        values = documents.values[start:stop]
+        is_present = values > 0
+        columns = documents.columns[start:stop][is_present]
+        rows = np.zeros(len(columns), np.int32)
+        is_covered = columns < len(table.row_of)
+        rows[is_covered] = table.row_of[columns[is_covered]]
+        yield _Words(columns, rows, values[is_present])
+
+
+def _rank(learner: Learner, words: _Words) -> tuple[Floats, int, float]:
+    """Return the scores, the best class (-1 if none is learned) and its lead over the next."""
+    is_learned = learner.table.sizes[: learner.table.n_classes] > 0
+    scores = np.where(is_learned, learner.score(words.rows, words.values), -np.inf)
+    if not is_learned.any():
+        return scores, -1, 0.0
+    tie = TIE * max(abs(scores.max()), learner.scale)
+    best = int(np.argmax(scores >= scores.max() - tie))
+    margin = float(scores[best] - np.delete(scores, best).max(initial=-np.inf))
+    return scores, best, margin if margin > tie else 0.0
+
+
+def _learn(learner: Learner, words: _Words, classes: list[int], n_entries_left: int) -> None:
+    """Work out one document's changes, then make all of them even if Ctrl-C comes meanwhile.
+
+    The entries that are left in the batch bound the rows that the table can come to need.
+    """
+    table = learner.table
+    columns, rows, values = words
+    is_unseen = rows == 0
+    n_unseen = int(is_unseen.sum())
+    n_rows = table.n_rows + n_unseen
+    if n_rows > len(table.cells):
+        table.reserve(n_unseen, n_entries_left)
+    rows[is_unseen] = np.arange(n_rows - n_unseen, n_rows)
+    changed_classes, cells = learner.update(rows, values, classes)
+    sizes = table.sizes[classes] + 1
+    n_learned = table.counters[LEARNED] + 1
 
     def store() -> None:
-        table.column_of[rows], table.row_of[columns] = columns, rows
-        table.cells[rows[:, None], :, changed] = cells
-        table.sizes[classes], table.counters[[ROWS, LEARNED]] = sizes, (last, learned)
+        table.column_of[rows] = columns
+        table.row_of[columns] = rows
+        table.cells[rows[:, None], :, changed_classes] = cells
+        table.sizes[classes] = sizes
+        table.counters[ROWS] = n_rows
+        table.counters[LEARNED] = n_learned
 
     try:
         store()

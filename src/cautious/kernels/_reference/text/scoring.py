@@ -1,6 +1,6 @@
-"""A document in hand, and what a text model's table makes of it."""
+"""Scoring one document at a time: its prediction, its OOD score, and whether it is a repeat."""
 
-import copy
+import math
 from abc import ABC, abstractmethod
 from typing import TypeAlias
 
@@ -9,111 +9,176 @@ import numpy as np
 from ..._structures import Array, Documents, Encoded, Floats, Int32s, Records
 from ..._tables import TermArrays
 from ..._thresholds import PREDICTION
-from .blend import Prediction
-from .examples import OF_NEAREST, OF_WORDS, learn_vector, meaning_of
-from .familiarity import familiarity, near_copy
-from .lexicon import Reading, in_order_sum
+from .blend import LINEAR, PROFILE, Prediction
+from .examples import learn_embedding, meaning_of
+from .lexicon import TermVector, block_sum, in_order_sum
+from .lists import cells_of
 from .terms import Float32s, n_documents, read_terms, with_fingerprint
+from .votes import find_near_duplicate
 
+#: A batch of documents: texts, rows of counts or records, and any of those with embeddings.
 Source: TypeAlias = list[str] | Documents | Records | Encoded
 
-
-def texts_of(source: Source) -> list[str] | Documents:
-    source = source.documents if isinstance(source, Encoded) else source
-    return source.texts if isinstance(source, Records) else source
-
-
-def read(table: TermArrays, source: Source, i: int, tokenizer: int) -> Reading:
-    """A record's own terms follow its text's, without any whose key has come already."""
-    source = source.documents if isinstance(source, Encoded) else source
-    keys, counts = read_terms(texts_of(source), i, tokenizer)
-    if not isinstance(source, Records):
-        return Reading(table, *with_fingerprint(keys, counts))
-    own, n_of_text = source.own, len(keys)
-    entries = slice(*own.indptr[i : i + 2])
-    keys, counts = np.r_[keys, own.columns[entries]], np.r_[counts, own.values[entries]]
-    firsts = np.sort(np.unique(keys, return_index=True)[1])[: len(keys) * counts.any()]
-    return Reading(table, keys[firsts], counts[firsts].astype(np.float32), n_of_text)
+#: With an encoder, the parts of the OOD score: the words', and the nearest example's of the class.
+OOD_WORDS_WEIGHT = 0.5
+OOD_NEAREST_WEIGHT = 16.0
 
 
 class Scorer(ABC):
+    """Scores documents with a table, and holds what it knows of the current one.
+
+    A subclass says how the evidence becomes probabilities: of classes, or of tags.
+    """
+
+    document: TermVector
+    code: Array  # its embedding and its first bytes, if the model has an encoder
+    snippet: Array
+    nearest: Floats | None  # as in `EmbeddingViews`
     prediction: Prediction
     uncertainty: float
-    nearest: Floats | None
-    vector: tuple[Array, Array]  # a code and a snippet
-    lacks: int  # the reason that the prediction has no grounds, or 0
+    forced_reason: int  # UNTRAINED or NO_EVIDENCE if it abstains at any threshold, and else 0
+    ood_score: float
+    is_repeat: bool
+    sketches: list[int]  # to store if it is learned
 
     def __init__(self, table: TermArrays, tokenizer: int) -> None:
-        self.table, self.tokenizer = table, tokenizer
+        self.table = table
+        self.tokenizer = tokenizer
 
     @abstractmethod
     def _blend(self, sums: Float32s) -> None:
-        """From the sums, set the prediction, its uncertainty and what it lacks."""
+        """Set `prediction`, `uncertainty` and `forced_reason`, from sums of shape (2, classes)."""
 
     @abstractmethod
-    def _probabilities(self) -> Floats: ...
-
-    def _view_vector(self, odds: Floats | None) -> Floats | None:
-        """The views of the sentence vector in hand, if the model has an encoder."""
-        self.nearest = None
-        if self.table.examples is None:
-            return None
-        views, self.nearest = meaning_of(
-            self.table.examples, self.table.n_classes, self.vector[0], odds
-        )
-        return views
-
-    def _learn_vector(self, labels: list[int], odds: Floats | None) -> None:
-        if examples := self.table.examples:
-            learn_vector(
-                examples, self.table.sizes[: self.table.n_classes], *self.vector, labels, odds
-            )
-
-    @property
-    def _has_clue(self) -> bool:
-        has_meaning = self.nearest is not None and len(self.reading.keys) > 0
-        return self.reading.has_known_word or has_meaning
+    def _probabilities(self) -> Floats:
+        """Return the probability of each class for the current document."""
 
     def score(
-        self, source: Source, probabilities: Floats | None = None, guesses: Array | None = None
+        self, source: Source, probabilities: Floats | None = None, predictions: Array | None = None
     ) -> Int32s:
-        """Each document's best class and, if asked, its probabilities and its record of GUESS."""
+        """Return each document's best class, or -1 if none is learned. The model is not changed.
+
+        It also fills any `probabilities`, of shape (documents, classes), and any `predictions`,
+        which are records of `PREDICTION`.
+        """
         best = np.empty(n_documents(texts_of(source)), np.int32)
         for i in range(len(best)):
-            self._predict(source, i, is_judged=guesses is not None)
+            self._predict(source, i, assesses=predictions is not None)
             best[i] = self.prediction.best
             if probabilities is not None:
                 probabilities[i] = self._probabilities()
-            if guesses is not None:
-                guesses[i] = self._guess(self.uncertainty)[0]
+            if predictions is not None:
+                predictions[i] = self._prediction_record(self.uncertainty)[0]
         return best
 
-    def _predict(self, source: Source, i: int, is_judged: bool = True) -> None:
-        """Take a document in hand."""
-        self.reading = read(self.table, source, i, self.tokenizer)
+    def _predict(self, source: Source, i: int, assesses: bool = True) -> None:
+        """Make document i the current one. Only if it `assesses` are the last three fields set."""
+        self.document = read(self.table, source, i, self.tokenizer)
         if isinstance(source, Encoded):
-            self.vector = source.codes[i], source.snippets[i]
-        self._blend(in_order_sum(self.reading.products()))
-        if is_judged:
-            self.familiarity = familiarity(self.reading, self.prediction)
-            if self.table.examples and self.nearest is not None and self.prediction.best >= 0:
-                nearness = OF_NEAREST * (self.nearest[self.prediction.best] - 1)
-                nearness /= self.table.examples.state["spread"]
-                self.familiarity = OF_WORDS * self.familiarity + float(nearness)
-            is_near_copy, self.sketches, texts = False, list[int](), texts_of(source)
-            is_record = isinstance(getattr(source, "documents", source), Records)
-            # Counts, and records without words, may have so few terms that they recur by chance.
-            if isinstance(texts, list) and (not is_record or self.reading.of_text.stop):
-                text = copy.copy(self.reading)
-                text.keys, text.rows = text.keys[text.of_text], text.rows[text.of_text]
-                text.tfidf2 = text.tfidf2[text.of_text]
-                is_near_copy, self.sketches = near_copy(
-                    text, texts[i], self.tokenizer, self.prediction.best
-                )
-            self.is_repeat = self.reading.is_repeat or is_near_copy
+            self.code = source.codes[i]
+            self.snippet = source.snippets[i]
+        self._blend(in_order_sum(self.document.products()))
+        if assesses:
+            self.ood_score = self._ood_score()
+            is_near_duplicate, self.sketches = self._find_near_duplicate(source, i)
+            self.is_repeat = self.document.is_repeat or is_near_duplicate
 
-    def _guess(self, uncertainty: float) -> Array:
-        """The document in hand, as an array of one record. A float32 holds 24 bits of its key."""
-        key = int(self.reading.keys[-1:].sum()) % 2**23 * 2 + self.is_repeat
-        shared = uncertainty, self.familiarity, self.is_repeat, self.prediction.best
-        return np.array([(*shared, False, self.lacks, key, False)], PREDICTION)
+    def _ood_score(self) -> float:
+        score = ood_score_of_words(self.document, self.prediction)
+        examples = self.table.examples
+        if examples is None or self.nearest is None or self.prediction.best < 0:
+            return score
+        similarity = OOD_NEAREST_WEIGHT * (self.nearest[self.prediction.best] - 1)
+        return OOD_WORDS_WEIGHT * score + float(similarity / examples.state["spread"])
+
+    def _find_near_duplicate(self, source: Source, i: int) -> tuple[bool, list[int]]:
+        texts = texts_of(source)
+        is_record = isinstance(_without_embeddings(source), Records)
+        # Counts, and records without words, may have so few terms that they recur by chance.
+        if not isinstance(texts, list) or (is_record and not self.document.n_text_terms):
+            return False, []
+        return find_near_duplicate(self.document, texts[i], self.tokenizer, self.prediction.best)
+
+    def _embedding_views(self, tag_priors: Floats | None) -> Floats | None:
+        """Set `nearest`, and return the views of the embedding, or None without an encoder."""
+        self.nearest = None
+        if self.table.examples is None:
+            return None
+        examples = self.table.examples
+        views, self.nearest = meaning_of(examples, self.table.n_classes, self.code, tag_priors)
+        return views
+
+    def _learn_embedding(self, labels: list[int], tag_priors: Floats | None) -> None:
+        if examples := self.table.examples:
+            sizes = self.table.sizes[: self.table.n_classes]
+            learn_embedding(examples, sizes, self.code, self.snippet, labels, tag_priors)
+
+    def _is_informative(self) -> bool:
+        """Return whether the model knows a word of the document, or its embedding says anything."""
+        has_embedding = self.nearest is not None and len(self.document.keys) > 0
+        return self.document.has_known_word or has_embedding
+
+    def _prediction_record(self, uncertainty: float) -> Array:
+        """Return the current document as an array of one record of `PREDICTION`."""
+        keys = self.document.keys
+        fingerprint = int(keys[-1]) if len(keys) else 0
+        record = np.zeros(1, PREDICTION)
+        record["uncertainty"] = uncertainty
+        record["ood_score"] = self.ood_score
+        record["is_repeat"] = self.is_repeat
+        record["predicted"] = self.prediction.best
+        record["forced_reason"] = self.forced_reason
+        # A float32 holds 24 bits: 23 of the fingerprint, and one that marks a repeat.
+        record["key"] = (fingerprint % 2**23) << 1 | int(self.is_repeat)
+        return record
+
+
+def read(table: TermArrays, source: Source, i: int, tokenizer: int) -> TermVector:
+    """Return document i, looked up in a table.
+
+    The terms of a record's columns follow those of its text, without any key that has come already.
+    """
+    source = _without_embeddings(source)
+    keys, counts = read_terms(texts_of(source), i, tokenizer)
+    if not isinstance(source, Records):
+        return TermVector(table, *with_fingerprint(keys, counts))
+    n_text_terms = len(keys)
+    entries = slice(*source.column_terms.indptr[i : i + 2])
+    keys = np.r_[keys, source.column_terms.columns[entries]]
+    counts = np.r_[counts, source.column_terms.values[entries]]
+    firsts = np.sort(np.unique(keys, return_index=True)[1])
+    if not counts.any():  # a fingerprint alone is no document
+        firsts = firsts[:0]
+    return TermVector(table, keys[firsts], counts[firsts].astype(np.float32), n_text_terms)
+
+
+def ood_score_of_words(document: TermVector, prediction: Prediction) -> float:
+    """Return a score that is low for a document unlike those learned.
+
+    It combines the share of the document that the predicted class has seen with that class's lead.
+    Its weights are fixed. The blend's move with every label, which would look like new traffic. So
+    would a record's dates, and so only its text counts, if it has any.
+    """
+    table = document.table
+    best = prediction.best
+    if best < 0 or not prediction.has_evidence or not len(document.keys):
+        return 0.0
+    squares = np.square(document.tfidf[document.text_terms]).astype(np.float64)
+    is_seen = cells_of(table, document.rows[document.text_terms])[:, 1, best] > 0
+    share_seen = block_sum(np.where(is_seen, squares, 0.0)) / block_sum(squares)
+
+    is_rival = table.sizes[: table.n_classes] > 0
+    is_rival[best] = False
+    rival_views = prediction.views[is_rival].max(axis=0) if is_rival.any() else np.zeros(2)
+    lead = 0.75 * prediction.views[best, LINEAR] - 0.5 * rival_views[LINEAR]
+    return float(4 * math.log(share_seen + 0.02) + lead - 4 / 3 * rival_views[PROFILE])
+
+
+def texts_of(source: Source) -> list[str] | Documents:
+    """Return a batch's texts, or its rows of counts."""
+    source = _without_embeddings(source)
+    return source.texts if isinstance(source, Records) else source
+
+
+def _without_embeddings(source: Source) -> list[str] | Documents | Records:
+    return source.documents if isinstance(source, Encoded) else source

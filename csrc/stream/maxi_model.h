@@ -1,6 +1,6 @@
 /* What is behind a cautious_maxi: the table of kernels/_tables.py, in memory of its own. */
-#ifndef CTS_MAXI_MEMORY_H
-#define CTS_MAXI_MEMORY_H
+#ifndef CTS_MAXI_MODEL_H
+#define CTS_MAXI_MODEL_H
 
 #include "../core/classes.h"
 #include "table.h"

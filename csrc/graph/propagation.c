@@ -1,10 +1,10 @@
-#include "spreading.h"
+#include "propagation.h"
 
 #include <math.h>
 #include <string.h>
 
 /* A neighbour's row is seldom in cache, so it is asked for this many links ahead. */
-enum { LINKS_AHEAD = 16, LINE_FLOATS = 16, MOST_LANES = 32 };
+enum { LINKS_AHEAD = 16, LINE_FLOATS = 16, MAX_LANES = 32 };
 
 static CTS_INLINE void fetch_source(const cts_sources *s, int64_t link, int64_t from, int64_t to) {
     if (link + LINKS_AHEAD >= s->n_links) return;
@@ -13,13 +13,13 @@ static CTS_INLINE void fetch_source(const cts_sources *s, int64_t link, int64_t 
     CTS_PREFETCH(row + to - 1);
 }
 
-static CTS_INLINE void store_sums(const float *sum, int lanes, const float *value, float own,
-                                  float scale, const float *base, float *out) {
-    float result[MOST_LANES];
+static CTS_INLINE void store_sums(const float *sum, int lanes, const float *value,
+                                  float self_weight, float scale, const float *base, float *out) {
+    float result[MAX_LANES];
     memcpy(result, sum, (size_t)lanes * sizeof *sum);
     if (value) {
         CTS_LANES
-        for (int c = 0; c < lanes; c++) result[c] += own * value[c];
+        for (int c = 0; c < lanes; c++) result[c] += self_weight * value[c];
     }
     CTS_LANES
     for (int c = 0; c < lanes; c++) result[c] *= scale;
@@ -31,15 +31,17 @@ static CTS_INLINE void store_sums(const float *sum, int lanes, const float *valu
 }
 
 /* Two blocks of columns stay in registers. The last overlap, so that no width needs a tail. */
-static CTS_INLINE void spread_in(const int lanes, const cts_sources s, const int64_t *nodes,
-                                 int64_t n, const float *scale, const float *own, const float *base,
-                                 float *sums) {
+static CTS_INLINE void propagate_in(const int lanes, const cts_sources s, const int64_t *nodes,
+                                    int64_t n, const float *scale, const float *self_weights,
+                                    const float *base, float *sums) {
     for (int64_t i = 0; i < n; i++) {
-        const int64_t node = nodes[i], last = s.width - lanes;
+        const int64_t node = nodes[i];
+        const int64_t last = s.width - lanes;
         for (int64_t start = 0; start < s.width; start += 2 * lanes) {
             const int64_t at[2] = {start < last ? start : last,
                                    start + lanes < last ? start + lanes : last};
-            float first[MOST_LANES] = {0}, second[MOST_LANES] = {0};
+            float first[MAX_LANES] = {0};
+            float second[MAX_LANES] = {0};
             for (int64_t link = s.indptr[node]; link < s.indptr[node + 1]; link++) {
                 fetch_source(&s, link, at[0], at[1] + lanes);
                 const float *const row = s.values + s.indices[link] * s.width;
@@ -51,28 +53,27 @@ static CTS_INLINE void spread_in(const int lanes, const cts_sources s, const int
             }
             for (int b = 0; b < 2; b++)
                 store_sums(b ? second : first, lanes,
-                           own ? s.values + node * s.width + at[b] : NULL, own ? own[node] : 0,
-                           scale ? scale[node] : 1, base ? base + i * s.width + at[b] : NULL,
-                           sums + i * s.width + at[b]);
+                           self_weights ? s.values + node * s.width + at[b] : NULL,
+                           self_weights ? self_weights[node] : 0, scale ? scale[node] : 1,
+                           base ? base + i * s.width + at[b] : NULL, sums + i * s.width + at[b]);
         }
     }
 }
 
-#define SPREAD_IN(lanes) spread_in(lanes, *s, nodes, n, scale, own, base, sums)
-CTS_AT_EACH_WIDTH(spread_rows,
+#define PROPAGATE_IN(lanes) propagate_in(lanes, *s, nodes, n, scale, self_weights, base, sums)
+CTS_AT_EACH_WIDTH(propagate_rows,
                   (const cts_sources *s, const int64_t *nodes, int64_t n, const float *scale,
-                   const float *own, const float *base, float *sums),
-                  s->width > 32   ? SPREAD_IN(32)
-                  : s->width > 16 ? SPREAD_IN(16)
-                  : s->width > 8  ? SPREAD_IN(8)
-                  : s->width > 3  ? SPREAD_IN(4)
-                  : s->width > 1  ? SPREAD_IN(2)
-                                  : SPREAD_IN(1))
+                   const float *self_weights, const float *base, float *sums),
+                  s->width > 32   ? PROPAGATE_IN(32)
+                  : s->width > 16 ? PROPAGATE_IN(16)
+                  : s->width > 8  ? PROPAGATE_IN(8)
+                  : s->width > 3  ? PROPAGATE_IN(4)
+                  : s->width > 1  ? PROPAGATE_IN(2)
+                                  : PROPAGATE_IN(1))
 
-void cts_sum_neighbors(cautious_simd simd, const cts_sources *sources, const int64_t *nodes,
-                       int64_t n, const float *scale, const float *own, const float *base,
-                       float *sums) {
-    CTS_WIDEST(simd, spread_rows)(sources, nodes, n, scale, own, base, sums);
+void cts_propagate(cautious_simd simd, const cts_sources *sources, const int64_t *nodes, int64_t n,
+                   const float *scale, const float *self_weights, const float *base, float *sums) {
+    CTS_WIDEST(simd, propagate_rows)(sources, nodes, n, scale, self_weights, base, sums);
 }
 
 /* Values are taken less the first neighbour's, so that equal ones have a deviation of just 0. */
@@ -96,7 +97,8 @@ static CTS_INLINE void summarize_one(const cts_sources s, int64_t node, float *r
         }
     }
     for (int64_t c = 0; c < s.width; c++) {
-        const float gap = mean[c] / total, variance = deviation[c] / total - gap * gap;
+        const float gap = mean[c] / total;
+        const float variance = deviation[c] / total - gap * gap;
         mean[c] = origin[c] + gap;
         deviation[c] = sqrtf(variance > 0 ? variance : 0);
     }

@@ -1,6 +1,6 @@
 /* From a stream model's scores to its decision: the steps that Cython and the C model share. */
-#ifndef CTS_DECIDING_H
-#define CTS_DECIDING_H
+#ifndef CTS_DECISION_H
+#define CTS_DECISION_H
 
 #include "table.h"
 
@@ -14,7 +14,7 @@ void cts_maxi_scores(cautious_simd simd, const cts_table *table, const double *s
                      const cts_words *words, int32_t every_class, float *scratch, double *scores);
 
 /* Equations 11 and 12 of Slonim et al. `n_seen` includes this document. The label is left at -1. */
-cautious_decision cts_maxi_judge(cautious_mode mode, double threshold, int64_t n_learned,
-                                 int64_t n_seen, double margin);
+cautious_decision cts_maxi_decision(cautious_mode mode, double threshold, int64_t n_learned,
+                                    int64_t n_seen, double margin);
 
 #endif

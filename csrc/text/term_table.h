@@ -1,6 +1,6 @@
 /* The terms that a text model has learned. */
-#ifndef CTS_LEXICON_H
-#define CTS_LEXICON_H
+#ifndef CTS_TERM_TABLE_H
+#define CTS_TERM_TABLE_H
 
 #include "terms.h"
 
@@ -32,9 +32,9 @@ typedef struct {
     int64_t stride; /* the width or, where there are lists, 1 */
     uint64_t salt;
     int32_t shift; /* there are 2^(64 - shift) slots, and at least half stay free */
-} cts_lexicon;
+} cts_term_table;
 
-/* A document, looked up and weighed. Each array has room for CTS_BLOCK more than the terms. */
+/* A document, looked up and weighted. Each array has room for CTS_BLOCK more than the terms. */
 typedef struct {
     cts_terms terms;
     int32_t *rows;
@@ -42,24 +42,25 @@ typedef struct {
     uint32_t *places;      /* each term's slot or, if it is unseen, the free one that it came to */
     int32_t *scratch;
     int64_t n_unseen, n_known_words;
-    int64_t n_of_text;   /* the first so many terms are a text's, and the rest a record's own */
+    int64_t
+        n_text_terms; /* the first so many terms are a text's, and the rest a record's columns' */
     int64_t n_learnable; /* entries of the rows and the vectors that cts_add_rows left */
-} cts_reading;
+} cts_term_vector;
 
-static inline float *cts_term_row(const cts_lexicon *lexicon, int32_t row) {
-    return lexicon->cells + 2 * lexicon->stride * row;
+static inline float *cts_term_row(const cts_term_table *table, int32_t row) {
+    return table->cells + 2 * table->stride * row;
 }
 
 /* Fill the slots, which are all free, from the keys of rows 1 to n_rows - 1. Returns whether those
  * are distinct, and stops if not. */
-int cts_index_rows(const cts_lexicon *lexicon, int64_t n_rows);
+int cts_index_rows(const cts_term_table *table, int64_t n_rows);
 
-/* Set a reading's rows, and what it has seen, from its padded terms. */
-void cts_find_rows(cautious_simd simd, const cts_lexicon *lexicon, cts_reading *reading);
+/* Set a document's rows, and what it has seen, from its padded terms. */
+void cts_find_rows(cautious_simd simd, const cts_term_table *table, cts_term_vector *document);
 
 /* Give unseen terms the rows from n_rows up to `room`. Returns the new n_rows. Terms that get
  * none leave the rows and the vectors, so only learning may follow. */
-int64_t cts_add_rows(const cts_lexicon *lexicon, cts_reading *reading, int64_t n_rows,
+int64_t cts_add_rows(const cts_term_table *table, cts_term_vector *document, int64_t n_rows,
                      int64_t room);
 
 #endif

@@ -26,9 +26,10 @@ def test_cells_have_one_hash_if_and_only_if_they_differ_in_padding_and_case(cell
     cells += [f" {cell.translate({65: 97, 122: 90})}\n" for cell in cells if cell]
     lower = {code: code + 32 for code in range(65, 91)}
     gists = [(cell or "").strip("".join(map(chr, range(33)))).translate(lower) for cell in cells]
-    pairs = {*zip(gists, found := hashes(cells).tolist(), strict=True)}
-    assert len(pairs) == len({*gists}) == len({*found})
-    assert all((gist == "") == (own == 0) for gist, own in pairs)
+    values = hashes(cells).tolist()
+    pairs = {*zip(gists, values, strict=True)}
+    assert len(pairs) == len({*gists}) == len({*values})
+    assert all((gist == "") == (value == 0) for gist, value in pairs)
 
 
 NUMBERS = st.floats(allow_infinity=False) | st.integers(-(2**33), 2**33) | st.just(np.nan)
@@ -37,32 +38,37 @@ HASHES = st.integers(1, 2**52) | st.just(np.nan)
 
 @st.composite
 def columns(draw, n_rows):
-    def values(each):
-        return np.array(draw(st.lists(each, min_size=n_rows, max_size=n_rows)), float)
+    def values(strategy):
+        return np.array(draw(st.lists(strategy, min_size=n_rows, max_size=n_rows)), float)
 
     kind, n_parts = draw(
         st.sampled_from([("text", 0), ("category", 1), ("number", 3), ("date", 7)])
     )
     bounds = sorted(draw(st.tuples(*[st.floats(-1e308, 1e308)] * 2)))
     coding = Coding(kind, draw(st.integers(0, 63)), *bounds, tuple(range(1, n_parts + 1)))
-    own, strays = values(NUMBERS if n_parts > 1 else HASHES), None
+    cells = values(NUMBERS if n_parts > 1 else HASHES)
+    strays = None
     if n_parts > 1 and draw(st.booleans()):
-        strays = np.where(np.isnan(own), values(HASHES), np.nan)
-    return draw(st.integers(0, 2**32 - 1)), coding, own, strays
+        strays = np.where(np.isnan(cells), values(HASHES), np.nan)
+    return draw(st.integers(0, 2**32 - 1)), coding, cells, strays
 
 
-def terms(n_rows, own, worded=(), tokenizer=2):
-    return agreed(lambda: [*_backend.active.record_terms(n_rows, own, [*worded], tokenizer)])
+def terms(n_rows, drawn_columns, worded=(), tokenizer=2):
+    return agreed(
+        lambda: [*_backend.active.record_terms(n_rows, drawn_columns, [*worded], tokenizer)]
+    )
 
 
 @given(st.integers(0, 4), st.integers(1, 2), st.data())
 def test_a_record_has_the_terms_that_it_has_alone(n_rows, tokenizer, data):
-    own = data.draw(st.lists(columns(n_rows), max_size=4))
+    drawn_columns = data.draw(st.lists(columns(n_rows), max_size=4))
     texts = st.text("ab c1#東京é", max_size=40) | st.just(" ".join(map(str, range(300))))
     cells = data.draw(st.lists(texts, min_size=n_rows, max_size=n_rows))
-    indptr, keys, counts = terms(n_rows, own, [(7, cells)], tokenizer)
+    indptr, keys, counts = terms(n_rows, drawn_columns, [(7, cells)], tokenizer)
     for i in range(n_rows):
-        row = [(*c[:2], *(None if v is None else v[i : i + 1] for v in c[2:])) for c in own]
+        row = [
+            (*c[:2], *(None if v is None else v[i : i + 1] for v in c[2:])) for c in drawn_columns
+        ]
         _, alone, times = terms(1, row, [(7, cells[i : i + 1])], tokenizer)
         assert alone.tolist() == keys[indptr[i] : indptr[i + 1]].tolist()
         assert (

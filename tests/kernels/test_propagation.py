@@ -22,13 +22,15 @@ def case(seed, width, is_weighted):
 
 
 @given(st.integers(0, 2**32), WIDTHS, st.booleans(), st.tuples(*[st.booleans()] * 3))
-def test_spreading_is_a_matrix_product(seed, width, is_weighted, given):
+def test_propagation_is_a_matrix_product(seed, width, is_weighted, given):
     rng, links, dense, values, nodes = case(seed, width, is_weighted)
     shapes = len(dense), len(dense), (len(nodes), width)
     terms = [rng.standard_normal(shape, np.float32) for shape in shapes]
     plain = np.ones(shapes[0]), np.zeros(shapes[1]), np.zeros(shapes[2])
-    scale, own, base = (a if g else b for a, b, g in zip(terms, plain, given, strict=True))
-    expected = scale[nodes, None] * (dense[nodes] @ values + own[nodes, None] * values[nodes])
+    scale, self_weights, base = (a if g else b for a, b, g in zip(terms, plain, given, strict=True))
+    expected = scale[nodes, None] * (
+        dense[nodes] @ values + self_weights[nodes, None] * values[nodes]
+    )
     results = []
     for name in BACKENDS:
         results.append(np.full(shapes[2], np.nan, np.float32))
@@ -44,22 +46,22 @@ def test_spreading_is_a_matrix_product(seed, width, is_weighted, given):
 def test_summaries_are_those_of_each_nodes_neighbours(seed, width, is_weighted):
     _, links, dense, values, nodes = case(seed, width, is_weighted)
     expected = np.zeros((len(nodes), 4, width))
-    for own, weights in zip(expected, dense[nodes].astype(float), strict=True):
+    for summary, weights in zip(expected, dense[nodes].astype(float), strict=True):
         if len(near := values[weights > 0]):
             mean = weights @ values / weights.sum()
             variance = weights @ (values - mean) ** 2 / weights.sum()
-            own[:] = mean, np.sqrt(variance), near.max(axis=0), near.min(axis=0)
+            summary[:] = mean, np.sqrt(variance), near.max(axis=0), near.min(axis=0)
     for name in BACKENDS:
         with use(name) as backend:
-            found = np.full(expected.shape, np.nan, np.float32)
-            backend.summarize(links, values, nodes, found)
-        np.testing.assert_allclose(found, expected, atol=1e-4)
+            summaries = np.full(expected.shape, np.nan, np.float32)
+            backend.summarize(links, values, nodes, summaries)
+        np.testing.assert_allclose(summaries, expected, atol=1e-4)
 
 
 def test_equal_neighbours_have_no_deviation():
     links = Rows(np.array([0, 1000]), np.arange(1000, dtype=np.int32), None)
     for name in BACKENDS:
         with use(name) as backend:
-            found = np.empty((1, 4, 1), np.float32)
-            backend.summarize(links, np.full((1000, 1), 7.3, np.float32), np.array([0]), found)
-        assert found.ravel().tolist() == np.float32([7.3, 0, 7.3, 7.3]).tolist()
+            summaries = np.empty((1, 4, 1), np.float32)
+            backend.summarize(links, np.full((1000, 1), 7.3, np.float32), np.array([0]), summaries)
+        assert summaries.ravel().tolist() == np.float32([7.3, 0, 7.3, 7.3]).tolist()

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "maxi_memory.h"
+#include "maxi_model.h"
 
 #define MAX_CELLS (INT64_C(1) << 31)
 
@@ -31,16 +31,22 @@ static cautious_status move(cautious_maxi *model, int64_t room, int64_t stride) 
         memcpy(declared, model->declared, n);
     }
     free(model->memory);
-    model->memory = memory, model->room = room, model->column_of = column_of;
-    model->table.cells = cells, model->table.stride = (int32_t)stride;
-    model->sizes = sizes, model->names = names, model->declared = declared;
+    model->memory = memory;
+    model->room = room;
+    model->column_of = column_of;
+    model->table.cells = cells;
+    model->table.stride = (int32_t)stride;
+    model->sizes = sizes;
+    model->names = names;
+    model->declared = declared;
     return CAUTIOUS_OK;
 }
 
 cautious_status cts_maxi_reserve(cautious_maxi *model, int64_t n_rows, int64_t n_classes,
                                  int64_t n_columns) {
     if (n_classes > CTS_MAX_CLASSES) return CAUTIOUS_TOO_LARGE;
-    int64_t stride = model->table.stride, room = model->room;
+    int64_t stride = model->table.stride;
+    int64_t room = model->room;
     if (n_classes > stride)
         stride = (larger(n_classes, stride * 9 / 8) + CTS_LINE - 1) / CTS_LINE * CTS_LINE;
     if (n_rows > MAX_CELLS / stride) return CAUTIOUS_TOO_LARGE;
@@ -56,7 +62,8 @@ cautious_status cts_maxi_reserve(cautious_maxi *model, int64_t n_rows, int64_t n
         if (!row_of) return CAUTIOUS_NO_MEMORY;
         for (int32_t row = 1; row < model->n_rows; row++) row_of[model->column_of[row]] = row;
         free(model->row_of);
-        model->row_of = row_of, model->n_columns = n_columns;
+        model->row_of = row_of;
+        model->n_columns = n_columns;
     }
     return CAUTIOUS_OK;
 }
@@ -134,7 +141,8 @@ static cautious_status prepare_merge(cautious_maxi *model, const cautious_maxi *
 }
 
 cautious_status cautious_maxi_merge(cautious_maxi *model, const cautious_maxi *other) {
-    const int32_t n_before = model->table.n_classes, n = other->table.n_classes;
+    const int32_t n_before = model->table.n_classes;
+    const int32_t n = other->table.n_classes;
     if (other->n_seen >= CTS_MAX_COUNT - model->n_seen ||
         other->n_learned >= CTS_MAX_COUNT - model->n_learned)
         return CAUTIOUS_TOO_LARGE;
@@ -149,9 +157,9 @@ cautious_status cautious_maxi_merge(cautious_maxi *model, const cautious_maxi *o
     for (int32_t row = 1; row < other->n_rows; row++) {
         const int32_t column = other->column_of[row];
         if (!model->row_of[column]) cts_maxi_append_row(model, column);
-        double *const own = cts_row(&model->table, model->row_of[column]);
+        double *const cells = cts_row(&model->table, model->row_of[column]);
         const double *const more = cts_row(&other->table, row);
-        for (int32_t k = 0; k < n; k++) own[labels[k]] += more[k];
+        for (int32_t k = 0; k < n; k++) cells[labels[k]] += more[k];
     }
     for (int32_t k = 0; k < n; k++) {
         model->sizes[labels[k]] += other->sizes[k];

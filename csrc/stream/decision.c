@@ -1,4 +1,4 @@
-#include "deciding.h"
+#include "decision.h"
 
 #include <math.h>
 
@@ -6,7 +6,8 @@
 #include "screen.h"
 
 int32_t cts_rank(double *scores, const double *sizes, int32_t n, double scale, double *margin) {
-    double top = -INFINITY, second = -INFINITY;
+    double top = -INFINITY;
+    double second = -INFINITY;
     for (int32_t k = 0; k < n; k++) {
         const double score = scores[k] = sizes[k] == 0.0 ? -INFINITY : scores[k];
         const double lower = score < top ? score : top;
@@ -27,8 +28,8 @@ void cts_maxi_scores(cautious_simd simd, const cts_table *table, const double *s
     for (int32_t k = 0; k < table->n_classes; k++) scores[k] = -scores[k];
 }
 
-cautious_decision cts_maxi_judge(cautious_mode mode, double threshold, int64_t n_learned,
-                                 int64_t n_seen, double margin) {
+cautious_decision cts_maxi_decision(cautious_mode mode, double threshold, int64_t n_learned,
+                                    int64_t n_seen, double margin) {
     const double seen = (double)n_seen;
     const double uncertainty =
         margin > 0.0 ? ((double)n_learned + 1.0) / (margin * seen * seen) : INFINITY;

@@ -1,2 +1,0 @@
-from ..._reference.graph.spreading import spread as spread
-from ..._reference.graph.spreading import summarize as summarize

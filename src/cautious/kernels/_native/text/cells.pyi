@@ -1,1 +1,0 @@
-from ..._reference.text.cells import hash_cells as hash_cells

@@ -1,0 +1,1 @@
+from ..._reference.text.classification import TextLearner as TextLearner

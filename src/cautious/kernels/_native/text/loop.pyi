@@ -1,1 +1,0 @@
-from ..._reference.text.loop import TextLearner as TextLearner
