@@ -13,9 +13,8 @@ from cautious import NodeClassifier
 with atheris.instrument_imports(include=["cautious"]):
     from cautious._io.documents import Documents
     from cautious.cli._arguments import parse
-    from cautious.cli._graph_files import read_graph
-    from cautious.cli._models import graph_files
-    from cautious.cli._reading import text_file
+    from cautious.cli._graph_files import graph_files, read_graph
+    from cautious.cli._text_files import text_file
 
 #: The first byte chooses the command, and a form feed separates the nodes from the links.
 SEEDS = [

@@ -2,11 +2,12 @@
 
 They reach a model through its public methods and the members of `Classifier`, and never ask for its
 class. A member starts with an underscore because it is no part of the public interface.
-`OnlineClassifier` and `GraphClassifier` add what only one family of models can do.
+The protocols that extend it add what only one family of models can do.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from ._utils.values import as_frame
 from .kernels._structures import Array, Flags, Floats
 from .selective import RiskController
 from .selective._queries import Similarities
-from .selective._results import Assessment, BriefDecision, Decision, Predictions
+from .selective._results import Assessment, BriefDecision, Decision, Predictions, Status
 from .selective._targets import Targets
 
 
@@ -96,7 +97,33 @@ class OnlineClassifier(Classifier, Protocol):
         Nothing may change either of them afterwards.
         """
 
-    # The rest are only for a model that takes "texts".
+
+class OnlineTextClassifier(OnlineClassifier, Protocol):
+    """An `OnlineClassifier` that takes "texts": what the labelling loop and the service use."""
+
+    columns: Any
+    encoder: Any
+    max_error: float | None
+
+    def partial_fit(self, X: Any, y: Any) -> Self: ...
+
+    def predict(self, X: Any) -> Any: ...
+
+    def predict_proba(self, X: Any) -> Floats: ...
+
+    def explain(self, text: Any, *, top: int = ...) -> Any: ...
+
+    def status(self, *, recent: bool = ...) -> Status: ...
+
+    def rename(self, names: Mapping[Any, Any]) -> Self: ...
+
+    def drop(self, *labels: Any) -> Self: ...
+
+    def get_params(self) -> dict[str, Any]: ...
+
+    def set_params(self, **parameters: Any) -> Self: ...
+
+    def save(self, path: str | Path) -> None: ...
 
     def _labels_learned(self, X: Any) -> list[set[Any]]:
         """Return the labels that each of these very rows was learned under."""
@@ -259,6 +286,11 @@ def as_classifier(model: Any) -> Classifier:
 def targets_of(model: Classifier) -> Targets:
     """Return a model's error targets. One that cannot have any has none."""
     return Targets.of(model) if model._capabilities.has_targets else Targets()
+
+
+def count_trained_classes(model: OnlineClassifier) -> int:
+    """Return how many of the model's classes have a label or a description."""
+    return sum(size > 0 for size in model._class_sizes().values())
 
 
 def count_rows(X: Any) -> int:

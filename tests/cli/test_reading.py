@@ -71,7 +71,7 @@ def test_labels_that_may_not_be_meant_get_a_warning(run, rows, warning):
 
 def test_results_that_come_back_as_labels_get_a_warning(run):
     run("text tickets.csv --keep -o out.csv")
-    assert "80 of its labels may be guesses" in run("text out.csv").err
+    assert "80 of its labels may be predictions" in run("text out.csv").err
 
 
 def test_a_null_label_does_not_hide_the_list(run):

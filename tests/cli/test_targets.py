@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import cautious
-from cautious._nodes.inference import Stacked
+from cautious._nodes.inference import FittedStacks
 from cautious.cli import _text
 
 from ..stream.examples import texts
@@ -105,8 +105,8 @@ def test_why_and_targets_on_standard_input(run, monkeypatch):
 
 
 def test_nodes_are_explained_as_the_library_does_without_an_inference_each(run, monkeypatch):
-    calls, infer = Counter(), Stacked.__call__
-    monkeypatch.setattr(Stacked, "__call__", lambda *a: calls.update("n") or infer(*a))
+    calls, infer = Counter(), FittedStacks.__call__
+    monkeypatch.setattr(FittedStacks, "__call__", lambda *a: calls.update("n") or infer(*a))
     rows = run(f"{BOTH} --why --max-error 0.02 --save m").rows
     assert calls["n"] <= 2
     frame, model = pd.read_csv("papers.csv"), cautious.load("m")

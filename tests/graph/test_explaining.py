@@ -35,7 +35,7 @@ def test_it_names_values_neighbours_labels_and_shared_values():
     assert {r.name for r in ring} == {f"u{i}" for i in table.index[table.device == "d-1"][:-1]}
     for reason in ring:
         assert reason.is_known == (int(reason.name[1:]) < 2000) and reason.value == "d-1"
-        status = "known fraud," if reason.is_known else f"guessed {reason.label} ("
+        status = "known fraud," if reason.is_known else f"predicted {reason.label} ("
         assert f"is {status}" in reason.text and "shares device = d-1" in reason.text
     assert attributes["amount"].text == "amount is blank" and all(
         r.weight > 0 for r in ring if r.is_known

@@ -20,10 +20,9 @@ import numpy as np
 
 from .._io.documents import Document
 from .._io.outputs import ResultRow, Results
-from .._protocol import targets_of
+from .._protocol import OnlineTextClassifier, count_trained_classes, targets_of
 from ..selective._results import Assessment
 from .label_log import LogEntry, Question, has_words, make_entry, text_key
-from .protocol import OnlineTextClassifier, count_trained_classes
 
 #: The error target that ends the loop, for a model that has no `max_error`.
 DEFAULT_MAX_ERROR = 0.05
@@ -268,7 +267,7 @@ def write_labelled_pool(
             labels = document.labels or [logged_labels[text_key(document.text)]]
             results.given(row.id, labels, row.cells)
         else:
-            results.guessed(row.id, next(predictions), row.cells)
+            results.write_predicted(row.id, next(predictions), row.cells)
 
 
 def _predict(

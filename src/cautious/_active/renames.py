@@ -20,9 +20,9 @@ from .._io.outputs import writing
 from .._io.sources import naming
 from .._io.table import clean_label, listed
 from .._loading import load
+from .._protocol import OnlineTextClassifier
 from .._utils.messages import warn
 from .label_log import LogEntry, database_path, log_path, read_log, write_log
-from .protocol import OnlineTextClassifier
 
 #: From a class's name to its new one, or to None if it is dropped.
 ClassChanges: TypeAlias = Mapping[str, str | None]

@@ -14,6 +14,7 @@ from .._io.labels import Classes
 from .._io.sources import naming
 from .._io.table import quoted
 from .._loading import load_as
+from .._protocol import OnlineTextClassifier
 from .._text.classifier import TextClassifier
 from .._utils.messages import warn
 from .label_log import (
@@ -26,7 +27,6 @@ from .label_log import (
     write_log,
 )
 from .loop import DocumentReader, entry_for_label, learn_sampled
-from .protocol import OnlineTextClassifier
 from .renames import finish_pending_change, with_current_names
 
 #: A document, and its labels as classes of the model.

@@ -118,10 +118,12 @@ class Columns:
         n_labelled = len(rows)
         if n_labelled > _SAMPLE_SIZE:
             rows = rows[np.random.default_rng(0).choice(n_labelled, _SAMPLE_SIZE, replace=False)]
-        columns = self.meeting(frame, looks_ahead=True).noting(frame[rows], labels.take(rows))
+        columns = self.with_kinds_from(frame, looks_ahead=True).with_sampled_rows(
+            frame[rows], labels.take(rows)
+        )
         return replace(columns, n_met=n_labelled)._revised(is_first=True)
 
-    def meeting(self, frame: Frame, *, looks_ahead: bool = False) -> Self:
+    def with_kinds_from(self, frame: Frame, *, looks_ahead: bool = False) -> Self:
         """Return the columns with a kind for each that has its first value in this frame.
 
         The kind follows from that one value or, with `looks_ahead`, from many.
@@ -134,7 +136,7 @@ class Columns:
         }
         return replace(self, fields=self.fields | new) if new else self
 
-    def noting(self, frame: Frame, labels: Labels) -> Self:
+    def with_sampled_rows(self, frame: Frame, labels: Labels) -> Self:
         """Return the columns with these rows in the sample, each once for every label it has."""
         n_sampled = len(self.labels)
         if not self.due or not len(frame) or n_sampled >= _SAMPLE_SIZE:
@@ -268,7 +270,7 @@ def _salt(name: Any) -> int:
 # Cells
 
 
-def spelt(value: Any) -> str:
+def cell_text(value: Any) -> str:
     """Return a cell as a string, so that 12, 12.0 and "12" are one value. A missing one is ""."""
     if type(value) is str:
         return value
@@ -297,7 +299,7 @@ def quantities(series: Series, kind: Kind, name: Any) -> tuple[Floats, Flags | N
 
 def _parse(value: Any, kind: Kind) -> float | None:
     """Return a cell as a number or as seconds: NaN if it is missing, and None if it is neither."""
-    cell = spelt(value).strip()
+    cell = cell_text(value).strip()
     try:
         number = seconds_in(cell) if kind == "date" else number_in(cell, ".")
     except (ValueError, OverflowError):
@@ -309,7 +311,7 @@ def _category_hashes(series: Series) -> Floats:
     """Return a hash of each value, or NaN for a blank."""
     cells = series.values.tolist()
     if series.type != "strings":
-        cells = list(map(spelt, cells))
+        cells = list(map(cell_text, cells))
     return _backend.active.hash_cells(cells)
 
 
@@ -320,7 +322,7 @@ def _strings(frame: Frame, name: Any) -> list[str]:
     cells = series.values.tolist()
     if series.type == "strings":
         return [cell or "" for cell in cells]
-    return list(map(spelt, cells))
+    return list(map(cell_text, cells))
 
 
 def _join_rows(texts: dict[Any, list[str]], n_rows: int) -> list[str]:
@@ -330,7 +332,7 @@ def _join_rows(texts: dict[Any, list[str]], n_rows: int) -> list[str]:
 
 
 def _word_counts(cells: list[Any]) -> list[int]:
-    return count_words([spelt(cell)[:_INSPECTED_CHARACTERS] for cell in cells])
+    return count_words([cell_text(cell)[:_INSPECTED_CHARACTERS] for cell in cells])
 
 
 # Inferring a field
@@ -349,7 +351,7 @@ def _initial_field(series: Series, n_values: int) -> Field:
     if _mostly_parse(cells, "date"):
         return Field("date")
     if len(cells) >= _MIN_SAMPLE_SIZE and _mostly_parse(cells, "number"):
-        has_codes = any(CODE_PATTERN.fullmatch(spelt(cell)) for cell in cells)
+        has_codes = any(CODE_PATTERN.fullmatch(cell_text(cell)) for cell in cells)
         return Field("category" if has_codes else "number")
     length = float(np.mean(_word_counts(cells[:_MIN_SAMPLE_SIZE])))
     return Field("text" if length > 1 else "category", is_provisional=True, length=length)

@@ -392,7 +392,7 @@ def _best_reading(n_unparsed: dict[str, int]) -> str | None:
 # The columns of a file of nodes
 
 
-def read_attributes(
+def attributes_from_cells(
     columns: Sequence[Cells],
     n_rows: int,
     categorical: set[str],

@@ -12,7 +12,7 @@ import numpy as np
 from .._utils.messages import warn
 from .cells import Cells, Style
 from .json_lines import read_objects
-from .labels import NO_TAGS_CELLS, TAG_SEPARATORS, labels_in, review
+from .labels import NO_TAGS_CELLS, TAG_SEPARATORS, labels_in, warn_of_odd_labels
 from .sources import Source, do_nothing, name_of
 from .table import (
     END_OF_FILE,
@@ -132,14 +132,14 @@ class Documents:
                 yield document
         if n_predicted and "label" in self.labels:
             warn(
-                f"{self.name} looks like results, so {n_predicted:,} of its labels may be guesses; "
-                "blank those that nobody has checked"
+                f"{self.name} looks like results, so {n_predicted:,} of its labels may be "
+                "predictions; blank those that nobody has checked"
             )
         if file.label and self.labels[0] not in self.names:
             raise ValueError(
                 f"{self.name}: no object has {quoted(file.label)}, which --label names"
             )
-        review(self.name, label_counts, n_rows, is_delimited=bool(self.delimiter))
+        warn_of_odd_labels(self.name, label_counts, n_rows, is_delimited=bool(self.delimiter))
 
     def _document(self, line: int, number: int, cells: dict[str, str]) -> Document:
         separators = self.file.tag_separator or TAG_SEPARATORS

@@ -111,7 +111,7 @@ def check_enough(
         )
 
 
-def review(file: str, counts: Counter[str], n_rows: int, *, is_delimited: bool) -> None:
+def warn_of_odd_labels(file: str, counts: Counter[str], n_rows: int, *, is_delimited: bool) -> None:
     """Warn of labels that are probably not meant as classes. `counts` are those of a whole file."""
     for minus_one in {"-1", "-1.0"} & counts.keys():
         if 2 * counts[minus_one] > n_rows:

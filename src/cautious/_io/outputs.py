@@ -138,7 +138,7 @@ class Results:
         self.classes = classes
         self.flush = file.flush
         self.on_screen = file.isatty()
-        self.n_given = self.n_guessed = self.n_abstained = 0
+        self.n_given = self.n_filled_in = self.n_abstained = 0
         self.reasons: Counter[str] = Counter()
         self._writer = writer
         self._why = why
@@ -186,9 +186,9 @@ class Results:
             label = str(labels[0])
         self._write(id, ResultRow(label, 1.0, False, dict.fromkeys(labels, 1.0)), cells, given=True)
 
-    def guessed(self, id: str, result: ResultRow, cells: Mapping[str, str]) -> None:
+    def write_predicted(self, id: str, result: ResultRow, cells: Mapping[str, str]) -> None:
         """Write a row whose label the model has predicted."""
-        self.n_guessed += 1
+        self.n_filled_in += 1
         if result.abstain:
             self.n_abstained += 1
         if result.reason:
@@ -198,7 +198,7 @@ class Results:
     def left_out(self, n_given: int, reasons: Sequence[str | None]) -> None:
         """Count rows that are not written. `reasons` has an entry for each prediction."""
         self.n_given += n_given
-        self.n_guessed += len(reasons)
+        self.n_filled_in += len(reasons)
         abstentions = [reason for reason in reasons if reason]
         self.n_abstained += len(abstentions)
         self.reasons.update(abstentions)

@@ -19,7 +19,7 @@ from ..selective._samples import Calibration, Scope, records
 from ..selective._shift import balancing_weights, differences, has_longer_tail
 from ..selective._targets import Targets
 from .covariates import COLD, DEGREE, HAS_EVIDENCE, LABELLED, NEARNESS, REACH, UNLINKED, USUAL
-from .inference import Inferred, Stacked, Variant
+from .inference import FittedStacks, Inferred, Variant
 
 _UNLIKE = 0.5  # standard deviations that no weighting removes: Cohen's medium difference
 _COVARIATE_NAMES = {DEGREE: "links", LABELLED: "labelled neighbours"}
@@ -69,7 +69,7 @@ class _Weighted(NamedTuple):
 
 
 def batch_reasons(
-    stacked: Stacked,
+    stacked: FittedStacks,
     inferred: Inferred,
     rows: Int64s,
     predicted: Array,
@@ -97,7 +97,7 @@ def batch_reasons(
 
 
 def batch_shortlists(
-    stacked: Stacked,
+    stacked: FittedStacks,
     inferred: Inferred,
     rows: Int64s,
     coverage: float,
@@ -114,7 +114,7 @@ def batch_shortlists(
     return shortlists
 
 
-def held_out_abstains(stacked: Stacked, classes: list[Any], targets: Targets) -> Flags:
+def held_out_abstains(stacked: FittedStacks, classes: list[Any], targets: Targets) -> Flags:
     """Return whether each held-out label's node abstains, in traffic like the labelled nodes.
 
     Only the probabilities of the prediction and of the label were kept. So where a third class's
@@ -138,7 +138,7 @@ class NodeThresholds:
     """
 
     def __init__(
-        self, stacked: Stacked, traffic: Inferred, targets: Targets, classes: list[Any]
+        self, stacked: FittedStacks, traffic: Inferred, targets: Targets, classes: list[Any]
     ) -> None:
         targets.check_classes(classes)
         self.targets = targets
@@ -186,7 +186,7 @@ def _has_evidence(covariates: Array) -> Flags:
 
 
 def _weighted_strata(
-    stacked: Stacked, inferred: Inferred, rows: Int64s, *, needs_evidence: bool
+    stacked: FittedStacks, inferred: Inferred, rows: Int64s, *, needs_evidence: bool
 ) -> Iterator[tuple[Int64s, _Weighted]]:
     """Yield the positions among `rows` of each stratum's unlabelled nodes, and its samples."""
     is_open = ~inferred.is_known
@@ -206,7 +206,7 @@ def _traffic(is_open: Flags, rows: Int64s) -> Int64s:
 
 
 def _strata(
-    stacked: Stacked, served_by: Array, *, needs_evidence: bool, splits_cold: bool = False
+    stacked: FittedStacks, served_by: Array, *, needs_evidence: bool, splits_cold: bool = False
 ) -> list[_Stratum]:
     """Return the strata for traffic whose nodes are `served_by` these stacks.
 

@@ -22,7 +22,7 @@ from .._persistence.schema import State, expect
 from .._protocol import Capabilities, HeldOut
 from .._utils.blas import small_products
 from .._utils.labels import labels_of, sorted_order
-from .._utils.messages import steps
+from .._utils.messages import step_logger
 from .._utils.parameters import draw_seed
 from ..kernels import _backend, _checks
 from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s
@@ -36,7 +36,7 @@ from .calibration import batch_reasons, batch_shortlists, held_out_abstains
 from .covariates import served_covariates
 from .explainer import NodeExplainer
 from .explanations import NodeExplanation
-from .inference import Stacked, Variant, check_size, normalised
+from .inference import FittedStacks, Variant, check_size, normalised
 from .propagation import pair_weights
 from .saved_form import STACKED
 from .scorer import NodeScorer
@@ -337,7 +337,7 @@ class NodeClassifier(GraphModel):
             sentences=None if self.encoder is None else SentenceEncoder(self.encoder),
             negative_class=None if negative is None else names.index(negative),
             threads=self._threads(),
-            log_step=steps(is_verbose),
+            log_step=step_logger(is_verbose),
         )
         if negative is not None and (labels >= 0).all():
             raise ValueError(
@@ -356,7 +356,7 @@ class NodeClassifier(GraphModel):
         without_links = trained.alone.held_out
         probabilities = trained.probabilities
         predicted = np.where(labels >= 0, labels, probabilities.argmax(axis=1)).astype(np.int32)
-        return Stacked.of(
+        return FittedStacks.of(
             usual,
             cold,
             unlinked,
@@ -435,14 +435,14 @@ class NodeClassifier(GraphModel):
             self._fitted = replace(fitted, infer=stacked.with_sentence_encoder(sentences))
         return reads_texts
 
-    def _fitted_state(self) -> tuple[FittedGraphModel, Stacked]:
+    def _fitted_state(self) -> tuple[FittedGraphModel, FittedStacks]:
         """Return both parts of the state from one read, since another thread may be refitting."""
         fitted = self._require_fitted()
-        return fitted, cast(Stacked, fitted.infer)
+        return fitted, cast(FittedStacks, fitted.infer)
 
     @property
-    def _stacked(self) -> Stacked:
-        return cast(Stacked, self._require_fitted().infer)
+    def _stacked(self) -> FittedStacks:
+        return cast(FittedStacks, self._require_fitted().infer)
 
 
 def _accuracy(probabilities: Array, labels: Int32s) -> float:

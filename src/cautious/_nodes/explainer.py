@@ -29,7 +29,7 @@ from .explanations import (
     neighborhood_evidence,
 )
 from .features import SUMMARISED
-from .inference import Stacked
+from .inference import FittedStacks
 from .propagation import pair_weights
 from .stack import Stack
 from .summaries import Summaries
@@ -106,7 +106,9 @@ class _LinearAttribution:
 class _LinkAttribution:
     """How likely each of a node's links is, for each class that the node might have."""
 
-    def __init__(self, stacked: Stacked, neighbors: NeighborWording, probabilities: Array) -> None:
+    def __init__(
+        self, stacked: FittedStacks, neighbors: NeighborWording, probabilities: Array
+    ) -> None:
         self._links = stacked.usual.stack.links
         self._neighbors = neighbors
         self._probabilities = probabilities
@@ -209,7 +211,7 @@ class NodeExplainer:
 
     @small_products()
     def __init__(
-        self, stacked: Stacked, classes: list[Any], graph: Graph, labels: Int32s, threads: int
+        self, stacked: FittedStacks, classes: list[Any], graph: Graph, labels: Int32s, threads: int
     ) -> None:
         self._graph = graph
         self._labels = labels
@@ -231,7 +233,7 @@ class NodeExplainer:
         self._trees = self._tree_attributions(stacked, serving, threads)
 
     def _tree_attributions(
-        self, stacked: Stacked, serving: dict[int, Stack], threads: int
+        self, stacked: FittedStacks, serving: dict[int, Stack], threads: int
     ) -> dict[int, _TreeAttribution]:
         with_trees = {which: stack for which, stack in serving.items() if stack.trees}
         if not with_trees:

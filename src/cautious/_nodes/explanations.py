@@ -280,7 +280,7 @@ class NeighborWording:
             status = f"known {label}"
         else:
             probability = self._inferred.probabilities[neighbor].max()
-            status = f"guessed {label} ({_format_probability(probability)})"
+            status = f"predicted {label} ({_format_probability(probability)})"
 
         ties = []
         shared_values = []

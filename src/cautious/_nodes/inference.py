@@ -97,7 +97,7 @@ class Memo:
 
 
 @dataclass(frozen=True, eq=False)
-class Stacked:
+class FittedStacks:
     """A model's stacks, what training measured, and the predictions for the fitted graph."""
 
     usual: Variant
@@ -125,7 +125,7 @@ class Stacked:
     @classmethod
     def of(
         cls, usual: Variant, cold: Variant | None, unlinked: Variant | None, **fields: Any
-    ) -> "Stacked":
+    ) -> "FittedStacks":
         """Return a model whose stacks all read attributes as the usual one does."""
         if cold:
             cold = cold.with_features_of(usual.stack)
@@ -133,7 +133,7 @@ class Stacked:
             unlinked = unlinked.with_features_of(usual.stack)
         return cls(usual, cold, unlinked, **fields)
 
-    def with_sentence_encoder(self, sentences: SentenceEncoder) -> "Stacked":
+    def with_sentence_encoder(self, sentences: SentenceEncoder) -> "FittedStacks":
         stack = self.usual.stack
         stack = replace(stack, features=replace(stack.features, sentences=sentences))
         return replace(

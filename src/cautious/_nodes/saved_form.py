@@ -41,7 +41,7 @@ from .features import (
     RealWeighting,
     WordWeighting,
 )
-from .inference import Stacked, Variant
+from .inference import FittedStacks, Variant
 from .messages import MessageModel
 from .pu_learning import PUCorrection
 from .ridge import Linear
@@ -158,7 +158,7 @@ def _variant(**feature_fields: Part) -> Part:
 
 
 STACKED = record(
-    Stacked.of,
+    FittedStacks.of,
     usual=_variant(**_FEATURE_FIELDS),
     cold=optional(_variant()),
     unlinked=optional(_variant()),

@@ -26,7 +26,7 @@ from ..selective._results import Decision
 from ..selective._targets import Targets
 from .calibration import NodeThresholds
 from .growing_graph import Arrival, ArrivalReader, GrowingArray, GrowingGraph, Patch
-from .inference import Inferred, Stacked, check_size, normalised
+from .inference import FittedStacks, Inferred, check_size, normalised
 from .propagation import Propagator, Sent, adjacency_of
 from .stack import LinkModel, NodeInputs
 
@@ -58,7 +58,7 @@ class NodeScorer:
     def __init__(
         self,
         *,
-        stacked: Stacked,
+        stacked: FittedStacks,
         classes: list[Any],
         graph: Graph,
         labels: Int32s,

@@ -19,10 +19,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from .._active.loop import learn_sampled
-from .._active.protocol import OnlineTextClassifier
 from .._active.renames import file_checksum
 from .._io.sources import naming
 from .._loading import load
+from .._protocol import OnlineTextClassifier
 from .._utils.messages import warn
 from ..selective._results import Decision
 from ..selective._rules import ShortlistRule

@@ -17,11 +17,11 @@ from sklearn.base import clone
 from sklearn.cluster import AgglomerativeClustering
 
 from .._active.loop import error_target
-from .._active.protocol import OnlineTextClassifier
 from .._cross_validation import N_FOLDS, cross_validate
 from .._features.hashing import words_of
-from ..evaluation._folds import copy_groups
-from ..evaluation._label_issues import out_of_fold, rank_suspects
+from .._protocol import OnlineTextClassifier
+from ..evaluation._folds import duplicate_groups
+from ..evaluation._label_issues import predict_for_suspects, rank_suspects
 from ..evaluation._predictions import read_rows
 from ..evaluation._tags import tag_splits
 from ..selective._results import wilson
@@ -318,8 +318,8 @@ async def find_suspect_labels(service: Service) -> list[dict[str, Any]]:
 def _rank_suspect_classes(model: Any, X: Any, y: Sequence[Any]) -> list[tuple[int, Any]]:
     """Return the positions that `suspect_labels` would, each with its out-of-fold prediction."""
     rows, truth = read_rows(model, X, y)
-    predictions = out_of_fold(model, rows, truth, 0)
-    positions = rank_suspects(copy_groups(rows), predictions, truth).tolist()
+    predictions = predict_for_suspects(model, rows, truth, 0)
+    positions = rank_suspects(duplicate_groups(rows), predictions, truth).tolist()
     return [(position, predictions.labels[position]) for position in positions]
 
 

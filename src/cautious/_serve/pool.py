@@ -23,10 +23,10 @@ from .._active.label_log import (
     write_log,
 )
 from .._active.loop import DocumentReader, LabellingLoop
-from .._active.protocol import OnlineTextClassifier
 from .._active.renames import finish_pending_change, with_current_names
 from .._io.documents import Document
 from .._io.labels import Classes
+from .._protocol import OnlineTextClassifier
 from .database import Database
 from .label_store import LabelStore, StoredLabel, label_set
 from .model_manager import SnapshotStore, labels_learned

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._active.label_log import Sampling, has_words
-from .._active.protocol import count_trained_classes
+from .._protocol import count_trained_classes
 from .decision_store import decision_id, decision_number
 from .model_manager import text_of, truncated
 from .pool import Pool

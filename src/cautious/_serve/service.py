@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._active.label_log import Sampling
-from .._active.protocol import OnlineTextClassifier
 from .._io.table import clean_label, quoted
+from .._protocol import OnlineTextClassifier
 from .._utils.labels import MAX_CLASSES, sort_key
 from ..kernels._structures import Floats
 from ..selective._results import BriefDecision

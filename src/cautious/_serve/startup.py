@@ -15,11 +15,10 @@ import filelock
 from sklearn.base import clone
 
 from .._active.label_log import database_path
-from .._active.protocol import OnlineTextClassifier
 from .._active.renames import ClassChanges, RenameStep, file_checksum, steps_leading_to
 from .._io.table import quoted
 from .._loading import load_as
-from .._protocol import targets_of
+from .._protocol import OnlineTextClassifier, targets_of
 from .database import Database
 from .decision_store import ClassIndex, Retention
 from .label_store import LabelStore, label_set

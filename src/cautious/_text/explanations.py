@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._features.documents import Batch
-from .._features.records import Columns, in_column, spelt
+from .._features.records import Columns, cell_text, in_column
 from .._io.frames import Frame, Series
 from .._protocol import Evidence, Explanation
 from ..kernels import _backend
@@ -262,4 +262,4 @@ def _first_value_as_text(series: Series) -> str:
     value = series.values[:1].tolist()[0]
     if series.type == "date" and _MIN_TIMESTAMP < value < _MAX_TIMESTAMP:
         return str(datetime(1970, 1, 1) + timedelta(seconds=value)).removesuffix(" 00:00:00")
-    return spelt(value)
+    return cell_text(value)

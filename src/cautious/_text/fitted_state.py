@@ -338,14 +338,14 @@ class TextState(StreamState[TermTable]):
                 part_decisions = DecisionArrays._make(array[start:stop] for array in decisions)
             part_is_tagged = None if is_tagged is None else is_tagged[start:stop]
 
-            self.columns = columns = columns.meeting(part.documents)
+            self.columns = columns = columns.with_kinds_from(part.documents)
             self._feed(learner, part, part_labels, part_decisions, part_is_tagged)
 
             is_learned = part_labels.counts > 0
             if part_decisions is not None:
                 is_learned &= part_decisions.asked
             learned = np.flatnonzero(is_learned)
-            columns = columns.noting(part.documents[learned], part_labels.take(learned))
+            columns = columns.with_sampled_rows(part.documents[learned], part_labels.take(learned))
             self.columns = columns.after(stop - start)
             start = stop
 
@@ -355,12 +355,12 @@ class TextState(StreamState[TermTable]):
         """Ready the columns, if there are any, for one record. A new one counts toward revision."""
         if self.columns:
             columns = self.columns.up_to_date().after(1) if is_new else self.columns
-            self.columns = columns.meeting(frame)
+            self.columns = columns.with_kinds_from(frame)
 
     def note_labelled_record(self, frame: Frame, labels: Sequence[Any]) -> None:
         """Add one record to the sample from which the columns are revised, if they still are."""
         if self.columns and self.columns.due:
-            self.columns = self.columns.noting(frame, tag_rows([labels]))
+            self.columns = self.columns.with_sampled_rows(frame, tag_rows([labels]))
 
     def learn_picked(self, learner: Any, source: Any, classes: list[int]) -> None:
         """Learn a row that was chosen by its content. It teaches in full, and is no complaint."""
@@ -501,7 +501,7 @@ class TextState(StreamState[TermTable]):
 
 def provisional_columns(frame: Frame, column_kinds: dict[Any, str]) -> Columns:
     """Return a way to read a frame from its values alone, for a model that has learned no rows."""
-    return Columns.of(frame, column_kinds).meeting(frame, looks_ahead=True)
+    return Columns.of(frame, column_kinds).with_kinds_from(frame, looks_ahead=True)
 
 
 def _rows_before_revision(columns: Columns, n_rows: int) -> int:

@@ -41,7 +41,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def steps(is_verbose: bool) -> Callable[[str], None]:
+def step_logger(is_verbose: bool) -> Callable[[str], None]:
     """Return a function that logs each step, and on request prints it with the seconds so far."""
     start = time.monotonic()
 

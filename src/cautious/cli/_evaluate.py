@@ -24,8 +24,8 @@ from .._utils.labels import Labels
 from .._utils.messages import warn
 from ..evaluation import Report, TagReport
 from ..evaluation._evaluate import Evaluation, evaluate_classes, warn_if_learned
-from ..evaluation._folds import copy_groups, stratified_folds
-from ..evaluation._label_issues import out_of_fold, rank_suspects
+from ..evaluation._folds import duplicate_groups, stratified_folds
+from ..evaluation._label_issues import predict_for_suspects, rank_suspects
 from ..evaluation._predictions import predict_out_of_fold, read_rows
 from ..evaluation._report import score
 from ..evaluation._tags import cross_validate_tags, evaluate_tags
@@ -43,7 +43,6 @@ from ._options import (
     set_targets,
     settle_tags,
 )
-from ._reading import documents_for, records_for, sample_of
 from ._report import accuracy_panels, check_report, write_report
 from ._summary import (
     HeldOutRow,
@@ -54,6 +53,7 @@ from ._summary import (
     describe_weights,
 )
 from ._terminal import progress, say
+from ._text_files import documents_for, records_for, sample_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -267,7 +267,7 @@ def _score_tagger(options: Namespace, model: Any, data: _Dataset, given: Labels)
         else:
             # Rows without any text are not duplicates of each other.
             texts = [row.text if row.text.strip() else f"row{row.line}" for row in data.documents]
-            groups = copy_groups(texts)
+            groups = duplicate_groups(texts)
             folds = stratified_folds(given, groups, options.seed)
             report = cross_validate_tags(model, data.X, y, folds)
             method = _cross_validated_on(options, groups[is_labelled])
@@ -336,7 +336,7 @@ def _cross_validate(
 ) -> tuple[Evaluation, list[str]]:
     """Fit on the `given` labels alone, and score against those of `data`, presumed or not."""
     with progress("cross-validating"):
-        groups = copy_groups(data.X)
+        groups = duplicate_groups(data.X)
         folds = stratified_folds(given, groups, options.seed)
         predictions = predict_out_of_fold(model, data.X, given, folds, compares_targets=True)
     truth = Labels.of_rows(data.labels)
@@ -382,8 +382,8 @@ def _write_suspects(options: Namespace, model: Any, data: _Dataset, evaluation: 
     predictions = evaluation.predictions
     if not options.load:  # new folds, in which a text's duplicates may testify to its label
         with progress("looking for suspects"):
-            predictions = out_of_fold(model, data.X, evaluation.truth, options.seed)
-    suspects = rank_suspects(copy_groups(data.X), predictions, evaluation.truth)
+            predictions = predict_for_suspects(model, data.X, evaluation.truth, options.seed)
+    suspects = rank_suspects(duplicate_groups(data.X), predictions, evaluation.truth)
     confidence = predictions.confidence
 
     header = ["id", "line", "label", "guess", "confidence"]

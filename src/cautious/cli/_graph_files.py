@@ -18,8 +18,8 @@ from scipy import sparse
 from .._graph.graph import Graph, NodeTable, graph_of
 from .._graph.keys import Key
 from .._io.attributes import Attributes, Layout
-from .._io.cells import Cells, Style, read_attributes, read_key
-from .._io.labels import Classes, labels_in, review
+from .._io.cells import Cells, Style, attributes_from_cells, read_key
+from .._io.labels import Classes, labels_in, warn_of_odd_labels
 from .._io.link_lists import read_link_file
 from .._io.sources import Source, name_of
 from .._io.table import Need, Table, clean_label, key_of, quoted
@@ -211,7 +211,9 @@ def _read_records(
     key_names = _key_names(table, files, schema)
     plain_columns = [column for column in columns if key_of(column.name) not in key_names]
     style = Style(files.decimal, files.date_order, table.delimiter)
-    attributes, uses = read_attributes(plain_columns, len(rows.lines), categorical, style, layout)
+    attributes, uses = attributes_from_cells(
+        plain_columns, len(rows.lines), categorical, style, layout
+    )
     keys = _read_keys(columns, key_names, layout)
     key_columns = {name: key.column() for name, key in keys.items()}
     attributes = replace(attributes, others=attributes.others | key_columns)
@@ -268,7 +270,7 @@ def _read_node_rows(
         place = f"{table.name} line {rows.lines[-1]}"
         warn(f"{place}: the row looks like a total, but counts as a node")
     class_sizes = Counter(str(label) for label in rows.labels if label is not None)
-    review(table.name, class_sizes, len(rows.cells), is_delimited=False)
+    warn_of_odd_labels(table.name, class_sizes, len(rows.cells), is_delimited=False)
     return rows
 
 

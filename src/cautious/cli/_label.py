@@ -17,11 +17,10 @@ from .._io.documents import Document, Documents
 from .._io.outputs import Results, check_library, check_outputs, writing_table
 from .._io.table import clean_label
 from .._utils.messages import printable
-from ._encoders import set_encoder
-from ._models import set_memory
-from ._reading import documents_for, records_for, sample_of
+from ._options import set_encoder, set_memory
 from ._summary import describe_columns, describe_rows
 from ._terminal import progress, read_key, read_line, say, terminal_mode
+from ._text_files import documents_for, records_for, sample_of
 
 # A text is wrapped to the terminal within these bounds, so that it fits on a screen with the keys.
 _MAX_LINES = 20

@@ -13,14 +13,10 @@ from .._io.outputs import check_outputs, show
 from .._io.table import clean_label, listed, quoted
 from .._loading import load_as
 from .._utils.messages import printable
-from ._encoders import describe_encoder
 from ._graph_files import saved_columns
-from ._relations import describe_weights
-from ._rest import rest_of
-from ._signals import unbroken
-from ._summary import describe_columns
-from ._targets import describe_targets
-from ._terminal import say
+from ._options import rest_of
+from ._summary import describe_columns, describe_encoder, describe_targets, describe_weights
+from ._terminal import say, unbroken
 
 #: An integer as Python writes it, with few enough digits for 64 bits.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")

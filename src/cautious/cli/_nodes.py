@@ -313,7 +313,7 @@ class _Blanks:
         records = self._records
         for row, (id, label) in enumerate(zip(records.ids, records.labels, strict=True)):
             if label is None:
-                results.guessed(id, next(predictions), self._cells(row))
+                results.write_predicted(id, next(predictions), self._cells(row))
             else:
                 results.given(id, [label], self._cells(row))
 
@@ -325,7 +325,7 @@ class _Blanks:
         results.begin()
         predictions = self._result_rows(written, results, ranked)
         for row, prediction in zip(self._rows[written].tolist(), predictions, strict=True):
-            results.guessed(self._records.ids[row], prediction, self._cells(row))
+            results.write_predicted(self._records.ids[row], prediction, self._cells(row))
         results.left_out(len(self._known), self._assessment.reasons[unwritten].tolist())
 
     def describe_ranking(self, ranked: Any, top: int | None) -> list[str]:

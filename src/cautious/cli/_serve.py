@@ -7,19 +7,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._active.label_log import database_path
-from .._active.protocol import OnlineTextClassifier
 from .._io.labels import Classes
 from .._io.outputs import check_outputs
 from .._io.table import clean_label, listed
+from .._protocol import OnlineTextClassifier
 from .._text.classifier import TextClassifier
 from .._text.tagger import TextTagger
 from .._utils.messages import warn
-from ._encoders import set_encoder
-from ._models import set_memory
-from ._reading import documents_for, records_for, sample_of
-from ._summary import describe_columns
-from ._targets import describe_targets, set_targets
+from ._options import set_encoder, set_memory, set_targets
+from ._summary import describe_columns, describe_targets
 from ._terminal import progress, say
+from ._text_files import documents_for, records_for, sample_of
 
 try:
     from .._serve.app import create_app

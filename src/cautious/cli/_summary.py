@@ -64,9 +64,9 @@ class HeldOutRow(NamedTuple):
 
 def describe_rows(results: Results) -> str:
     """Return the one line that counts the rows."""
-    line = f"Rows: {results.n_given:,} labelled, {results.n_guessed:,} filled in"
-    if results.n_guessed:
-        share = results.n_abstained / results.n_guessed
+    line = f"Rows: {results.n_given:,} labelled, {results.n_filled_in:,} filled in"
+    if results.n_filled_in:
+        share = results.n_abstained / results.n_filled_in
         line += f"; abstained on {results.n_abstained:,} of those ({share:.1%})"
     return line
 

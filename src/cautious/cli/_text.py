@@ -42,7 +42,6 @@ from ._options import (
     set_targets,
     settle_tags,
 )
-from ._reading import documents_for, records_for
 from ._report import accuracy_panels, check_report, write_report
 from ._summary import (
     MIN_HELD_OUT,
@@ -60,6 +59,7 @@ from ._summary import (
     report_of,
 )
 from ._terminal import progress, say, unbroken
+from ._text_files import documents_for, records_for
 
 #: A model's input for one row, with the row's labels.
 _Example = tuple[Any, list[Any]]
@@ -217,7 +217,7 @@ def _answer_stream(
     n_awaited = _STREAM_SAMPLE if options.use and not options.load else 1
 
     def rows_done() -> str:
-        return f"{results.n_given + results.n_guessed:,} rows"
+        return f"{results.n_given + results.n_filled_in:,} rows"
 
     with progress("reading", rows_done, is_quiet=results.on_screen):
         first_rows = list(itertools.islice(rows, n_awaited))
@@ -228,7 +228,7 @@ def _answer_stream(
             if not document.is_labelled:
                 with unbroken:
                     prediction = learner.predict_row(x)
-                results.guessed(document.id, prediction, document.cells)
+                results.write_predicted(document.id, prediction, document.cells)
                 continue
             labels = _labels_of(document, classes)
             if results.classes and not set(labels) <= set(results.classes):
@@ -294,12 +294,14 @@ def _write_rows(
     rows: Iterable[Document], classes: Classes, predictions: Iterator[ResultRow], results: Results
 ) -> None:
     """Write every row. `predictions` has an entry for each blank one, in order."""
-    with progress("filling in", lambda: f"{results.n_guessed:,} rows", is_quiet=results.on_screen):
+    with progress(
+        "filling in", lambda: f"{results.n_filled_in:,} rows", is_quiet=results.on_screen
+    ):
         for document in rows:
             if document.is_labelled:
                 results.given(document.id, _labels_of(document, classes), document.cells)
             else:
-                results.guessed(document.id, next(predictions), document.cells)
+                results.write_predicted(document.id, next(predictions), document.cells)
 
 
 class _Spool:

@@ -114,7 +114,7 @@ def _undirected_links(graph: Graph, n_folds: int) -> sparse.csr_array:
     return sparse.csr_array(links + links.T)
 
 
-def copy_groups(X: Any) -> Int64s:
+def duplicate_groups(X: Any) -> Int64s:
     """Return a number for each row, from 0 up, which the duplicates of a text or a node share."""
     keys: Iterable[Any]
     if isinstance(X, Nodes):

@@ -12,7 +12,7 @@ from .._utils.values import object_array
 from ..kernels._structures import Array, Floats, Int64s
 from ..selective._controller import read_classes, read_probabilities
 from ..selective._targets import listing
-from ._folds import copy_groups, stratified_folds
+from ._folds import duplicate_groups, stratified_folds
 from ._predictions import RowPredictions, predict_out_of_fold, read_rows
 
 
@@ -71,8 +71,8 @@ def suspect_labels(
         raise ValueError("give either a model to cross-validate, or out-of-fold probabilities")
     if model is not None:
         X, truth = read_rows(model, X, y)
-        predictions = out_of_fold(model, X, truth, random_state)
-        return rank_suspects(copy_groups(X), predictions, truth)
+        predictions = predict_for_suspects(model, X, truth, random_state)
+        return rank_suspects(duplicate_groups(X), predictions, truth)
 
     predictions, truth = _from_probabilities(probabilities, y, classes)
     if X is None:
@@ -83,7 +83,7 @@ def suspect_labels(
     is_table = len(getattr(X, "shape", ())) >= 2
     if not is_table and not isinstance(X, Nodes):
         X = list(X)
-    return rank_suspects(copy_groups(X), predictions, truth)
+    return rank_suspects(duplicate_groups(X), predictions, truth)
 
 
 def _from_probabilities(probabilities: Any, y: Any, classes: Any) -> tuple[RowPredictions, Labels]:
@@ -104,13 +104,13 @@ def _from_probabilities(probabilities: Any, y: Any, classes: Any) -> tuple[RowPr
     return RowPredictions(labels=labels, reasons=reasons, classes=classes, scores=scores), truth
 
 
-def out_of_fold(model: Any, X: Any, truth: Labels, random_state: Any) -> RowPredictions:
+def predict_for_suspects(model: Any, X: Any, truth: Labels, random_state: Any) -> RowPredictions:
     """Return the out-of-fold predictions that `rank_suspects` takes.
 
     The duplicates of a text are evidence for its label, so they may go into other folds. Those of
     a node are the same node, and stay together.
     """
-    groups = copy_groups(X) if isinstance(X, Nodes) else np.arange(len(truth))
+    groups = duplicate_groups(X) if isinstance(X, Nodes) else np.arange(len(truth))
     return predict_out_of_fold(model, X, truth, stratified_folds(truth, groups, random_state))
 
 

@@ -24,7 +24,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from .._online.maxi import MaxI
-from .._protocol import OnlineClassifier, as_classifier, targets_of
+from .._protocol import OnlineClassifier, OnlineTextClassifier, as_classifier, targets_of
 from .._utils.labels import check_classes
 from .._utils.values import as_list, object_array
 from ..kernels._structures import Array
@@ -138,7 +138,7 @@ def predict(model: OnlineClassifier, X: Any, *, method: str = "predict", on: Any
     return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
 
 
-def assess(model: OnlineClassifier, X: Any, *, on: Any = None, keep: Sequence[Any] = ()) -> Any:
+def assess(model: OnlineTextClassifier, X: Any, *, on: Any = None, keep: Sequence[Any] = ()) -> Any:
     """Return a lazy Dask DataFrame of what the model's `assess` says of all the rows together.
 
     Parameters
@@ -241,7 +241,7 @@ def _partitions(collection: Any, name: str) -> list[Any]:
     return parts
 
 
-def _assess_parts(model: OnlineClassifier, parts: list[Any]) -> list[Any]:
+def _assess_parts(model: OnlineTextClassifier, parts: list[Any]) -> list[Any]:
     """Return each partition's lazy columns, under one set of thresholds for all the rows."""
     shared = _as_shared_task(model)
     predictions = [dask.delayed(_predict_part)(shared, part) for part in parts]
@@ -293,7 +293,7 @@ def _call_method(model: OnlineClassifier, method: str, X: Any) -> Any:
     return object_array(result) if isinstance(result, list) else result
 
 
-def _predict_part(model: OnlineClassifier, X: Any) -> Predictions:
+def _predict_part(model: OnlineTextClassifier, X: Any) -> Predictions:
     """Every part waits for the thresholds, so it keeps its probabilities only if they need them."""
     predictions = model._snapshot()._predictions(X)
     needs_probabilities = targets_of(model).max_miss != 1
@@ -305,7 +305,7 @@ def _traffic_of(*parts: Predictions | Array) -> Array:
     return distinct(*(part.records if isinstance(part, Predictions) else part for part in parts))
 
 
-def _thresholds_for(model: OnlineClassifier, traffic: Array) -> Thresholds:
+def _thresholds_for(model: OnlineTextClassifier, traffic: Array) -> Thresholds:
     return model._controller(traffic)._checked_thresholds()
 
 
