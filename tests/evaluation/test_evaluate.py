@@ -38,7 +38,9 @@ def test_the_figures_are_scikit_learns_and_the_definitions(model):
     answered, wrong = ~assessment.abstained, assessment.labels != y
     assert report.accuracy == metrics.accuracy_score(y, assessment.labels)
     assert (report.coverage, report.error) == (answered.mean(), wrong[answered].mean())
-    precision, recall, _, count = metrics.precision_recall_fscore_support(y, assessment.labels)
+    precision, recall, _, count = metrics.precision_recall_fscore_support(
+        y, assessment.labels, average=None
+    )
     for k, figures in report.classes.items():
         assert dataclasses.astuple(figures) == pytest.approx(
             (

@@ -54,6 +54,7 @@ import cautious, cautious.cli
 with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.suppress(SystemExit):
     cautious.cli.main({arguments})
 new = {{name.partition(".")[0] for name in sys.modules.keys() - before}} - sys.stdlib_module_names
-print("usage:" in out.getvalue(), *(n for n in new - {{"numpy"}} if "cython" not in n))
+new -= {{"numpy", "_missing_stdlib_info"}}
+print("usage:" in out.getvalue(), *(name for name in new if "cython" not in name))
 """
     assert python(code).stdout == "True cautious\n"

@@ -178,7 +178,7 @@ def test_an_explanation_adds_up_to_the_tags_log_odds():
 def test_a_threshold_is_half_of_f1_and_a_rare_tags_is_the_shared_one():
     table = TextTagger().fit(X[:50], [["a", "b", "c"]] * 50)._fitted.table
     table.tags["hits"][:3], table.tags["claims"][:3] = (4e5, 2e5, 0), (1e6, 1e6, 0)  # F1 0.8, 0.4
-    np.testing.assert_allclose(tags.cuts_of(table), [0.35, 0.25, 0.3], atol=1e-4)
+    np.testing.assert_allclose(tags.tag_thresholds_of(table), [0.35, 0.25, 0.3], atol=1e-4)
 
 
 @needs_native

@@ -128,7 +128,10 @@ def test_an_uncertainty_is_spread_so_that_the_classes_keep_their_order():
     for n in rng.integers(2, 8, 300):
         prediction = prediction_of(rng.normal(size=n) * 3)
         uncertainty = rng.uniform(0, 1 - 1 / n)
-        p, raw = calibration.spread(prediction, uncertainty), prediction.probabilities
+        p, raw = (
+            calibration.calibrated_probabilities(prediction, uncertainty),
+            prediction.probabilities,
+        )
         assert p.sum() == pytest.approx(1) and p[prediction.best] == 1 - uncertainty
         assert p.min() > 0 and np.argsort(p).tolist() == np.argsort(raw).tolist()
         others = np.delete(raw, prediction.best)

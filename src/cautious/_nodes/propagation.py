@@ -292,7 +292,9 @@ def propagate(
     def fill(start: int, stop: int) -> None:
         chunk = slice(start, stop)
         added = None if base is None else base[chunk]
-        _backend.active.spread(links, values, rows[chunk], scale, self_weights, added, sums[chunk])
+        _backend.active.propagate(
+            links, values, rows[chunk], scale, self_weights, added, sums[chunk]
+        )
 
     in_ranges(fill, len(rows), CALL_ROWS, threads)
     return sums

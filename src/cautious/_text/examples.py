@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._online.fitted_state import MAX_COUNT
 from .._persistence import schema
-from ..kernels._reference.text.examples import LEAST_SPREAD, cosines_with
+from ..kernels._reference.text.examples import MIN_VARIANCE, cosines_with
 from ..kernels._structures import Array, Encoded, Floats, Int32s, Int64s, Records
 from ..kernels._tables import EXAMPLES, LABELS_KEPT, SNIPPET, ExampleArrays
 
@@ -192,7 +192,7 @@ def _are_consistent(fields: schema.State, state: Array) -> bool:
         and 1 <= state["most"] <= fields["room"]
         and state["most"] % 1 == 0
         and 0 <= state["n_met"] < 2**53
-        and LEAST_SPREAD <= state["spread"] <= 1
+        and MIN_VARIANCE <= state["spread"] <= 1
         and 0 < code_length <= _MAX_DIMENSIONS
         and code_length % _LANES == 0
         and not has_label_after_padding

@@ -19,12 +19,12 @@ from .._protocol import Evidence, Explanation
 from ..kernels import _backend
 from ..kernels._reference.text.blend import blend_views
 from ..kernels._reference.text.calibration import uncertainty_of
-from ..kernels._reference.text.examples import meaning_of
-from ..kernels._reference.text.lexicon import in_order_sum
-from ..kernels._reference.text.scoring import read
+from ..kernels._reference.text.duplicates import label_disagreement
+from ..kernels._reference.text.examples import embedding_views_of
+from ..kernels._reference.text.scoring import read_document
 from ..kernels._reference.text.tags import blend_tags, priors_of
+from ..kernels._reference.text.term_table import in_order_sum
 from ..kernels._reference.text.terms import terms_of
-from ..kernels._reference.text.votes import dissent
 from ..kernels._structures import Floats
 from .fitted_state import TextState
 
@@ -93,7 +93,7 @@ class Explainer:
         self._table = fitted.table
         self._batch = batch
         self._source = fitted.encoded(batch).documents
-        self._reading = read(fitted.table, self._source, 0, fitted.tokenizer)
+        self._reading = read_document(fitted.table, self._source, 0, fitted.tokenizer)
         #: What each term adds to the first two views, shaped (terms, 2, classes).
         self._products = self._reading.products()
 
@@ -123,7 +123,8 @@ class Explainer:
             prior = float(log_odds - term_evidence.sum() - embedding_evidence)
 
         uncertainty = max(
-            uncertainty_of(table.state, prediction), dissent(self._reading, prediction.best)
+            uncertainty_of(table.state, prediction),
+            label_disagreement(self._reading, prediction.best),
         )
         words_for, words_against = self._strongest_words(term_evidence, top)
         labels = self._fitted.labels
@@ -176,7 +177,7 @@ class Explainer:
         if table.examples is None:
             return None, False
         code = self._source.codes[0]
-        views, nearest = meaning_of(table.examples, table.n_classes, code, tag_priors)
+        views, nearest = embedding_views_of(table.examples, table.n_classes, code, tag_priors)
         return views, nearest is not None
 
     def _nearest_examples(self) -> tuple[tuple[str, Any, float], ...]:

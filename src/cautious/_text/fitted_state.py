@@ -16,9 +16,9 @@ from .._persistence import schema
 from .._utils.labels import Labels, labels_of, tag_rows
 from .._utils.messages import warn
 from ..kernels import _backend, _checks
-from ..kernels._reference.text.lexicon import rows_of
 from ..kernels._reference.text.lists import cells_of
 from ..kernels._reference.text.tags import priors_of
+from ..kernels._reference.text.term_table import rows_of
 from ..kernels._reference.text.terms import with_fingerprint
 from ..kernels._structures import DecisionArrays, Encoded, Flags, Floats, Int32s, Int64s, Records
 from ..kernels._tables import LEARNED, SEEN

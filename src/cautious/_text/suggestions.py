@@ -11,8 +11,8 @@ from sklearn.preprocessing import normalize
 
 from .._features.documents import Batch, take
 from ..kernels import _backend
-from ..kernels._reference.text.lexicon import PIECE, rows_of
 from ..kernels._reference.text.lists import cells_of
+from ..kernels._reference.text.term_table import PIECE, rows_of
 from ..kernels._structures import Array, Documents, Int32s, Int64s, Records
 from ..selective import _queries
 from ..selective._queries import Similarities

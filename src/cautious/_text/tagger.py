@@ -14,8 +14,8 @@ from .._protocol import Capabilities
 from .._utils.labels import NO_TAGS, Labels, indicator_form, read_tags, sort_key, tags_of
 from .._utils.values import object_array
 from ..kernels import _backend, _checks
-from ..kernels._reference.text.tagging import guesses_of
-from ..kernels._reference.text.tags import calls_of, cuts_of
+from ..kernels._reference.text.tagging import tag_predictions_of
+from ..kernels._reference.text.tags import tag_decisions_of, tag_thresholds_of
 from ..kernels._structures import Array, DecisionArrays, Flags, Floats, Int64s, Outcome
 from ..kernels._thresholds import PREDICTION
 from ..selective._results import Assessment, Decision, Predictions
@@ -97,7 +97,7 @@ class TextTagger(TextModel):
             classes = tuple(fitted.index)
             tag_decisions = [
                 (classes[int(number)], is_yes, is_trusted)
-                for number, _, is_yes, is_trusted in learner.last_calls().tolist()
+                for number, _, is_yes, is_trusted in learner.last_tag_decisions().tolist()
             ]
         if not fitted.indicator:
             tag_decisions.sort(key=lambda tag_decision: sort_key(tag_decision[0]))
@@ -200,13 +200,13 @@ class TextTagger(TextModel):
         """
         with lock_of(self):
             fitted = self._require_state()
-            return cuts_of(fitted.table)[fitted.order]
+            return tag_thresholds_of(fitted.table)[fitted.order]
 
     def _predict_indicator(self, X: Any) -> Flags:
         """Return whether each row gets each tag, shaped (rows, tags) in the order of `classes_`."""
 
         def indicator(fitted: TextState, learner: Any, batch: Batch) -> Flags:
-            thresholds = cuts_of(fitted.table)
+            thresholds = tag_thresholds_of(fitted.table)
             order = fitted.order
             rows_per_block = _PROBABILITIES_PER_BLOCK // len(fitted.index)
             blocks = []
@@ -244,8 +244,8 @@ class TextTagger(TextModel):
         probabilities = np.empty((batch.n_rows, len(fitted.index)))
         row_records = np.empty(batch.n_rows, PREDICTION)
         learner.score(batch.documents, probabilities, row_records)
-        is_tagged = probabilities >= cuts_of(fitted.table)
-        rows, tag_decisions = calls_of(probabilities, is_tagged)
+        is_tagged = probabilities >= tag_thresholds_of(fitted.table)
+        rows, tag_decisions = tag_decisions_of(probabilities, is_tagged)
         order = fitted.order
         predictions = Predictions(
             classes=fitted.labels,
@@ -253,7 +253,7 @@ class TextTagger(TextModel):
             labels=object_array(_tag_lists(is_tagged[:, order], fitted.labels, order)),
             confidence=np.where(is_tagged, probabilities, 1 - probabilities).prod(axis=1),
             probabilities=probabilities,
-            records=guesses_of(row_records[rows], tag_decisions),
+            records=tag_predictions_of(row_records[rows], tag_decisions),
             rows=rows,
         )
         return predictions if keeps_probabilities else predictions.without_probabilities()
@@ -261,7 +261,7 @@ class TextTagger(TextModel):
     def _outcome(
         self, fitted: TextState, learner: Any, decision: Decision, labels: Sequence[Any]
     ) -> Outcome:
-        learner.recall(_tag_decisions_of(decision, fitted.index))
+        learner.restore_tag_decisions(_tag_decisions_of(decision, fitted.index))
         is_wrong = set(decision.label) != set(labels)
         is_answered = not decision.abstain
         # The learner takes each tag's prediction and probability from the recalled decisions.
@@ -290,7 +290,7 @@ def _tag_decisions_of(decision: Decision, index: dict[Any, int]) -> Array:
     probabilities[0, scored] = np.nan_to_num(decision.scores).clip(0, 1)
     is_tagged = np.zeros(shape, np.bool_)
     is_tagged[0, [index.get(tag, -1) for tag in decision.label]] = True
-    _, tag_decisions = calls_of(probabilities[:, :-1], is_tagged[:, :-1])
+    _, tag_decisions = tag_decisions_of(probabilities[:, :-1], is_tagged[:, :-1])
 
     doubtful = {index.get(tag) for tag in decision.doubtful}
     numbers = tag_decisions["tag"].tolist()

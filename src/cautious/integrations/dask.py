@@ -24,7 +24,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from .._online.maxi import MaxI
-from .._protocol import OnlineClassifier, OnlineTextClassifier, as_classifier, targets_of
+from .._protocol import OnlineTextClassifier, as_classifier, targets_of
 from .._utils.labels import check_classes
 from .._utils.values import as_list, object_array
 from ..kernels._structures import Array
@@ -98,7 +98,7 @@ def fit(model: MaxI, X: Any, y: Any, **compute: Any) -> MaxI:
     return fitted
 
 
-def predict(model: OnlineClassifier, X: Any, *, method: str = "predict", on: Any = None) -> Any:
+def predict(model: Any, X: Any, *, method: str = "predict", on: Any = None) -> Any:
     """Return a lazy Dask array of the model's predictions.
 
     Parameters
@@ -189,7 +189,7 @@ def assess(model: OnlineTextClassifier, X: Any, *, on: Any = None, keep: Sequenc
 # Building the task graph
 
 
-def _read_input(model: OnlineClassifier, X: Any, on: Any, keep: list[Any]) -> _Input:
+def _read_input(model: Any, X: Any, on: Any, keep: list[Any]) -> _Input:
     """Split the rows into partitions.
 
     A table is reduced to the columns that are needed, so that no others leave a Parquet file.
@@ -215,7 +215,7 @@ def _read_input(model: OnlineClassifier, X: Any, on: Any, keep: list[Any]) -> _I
     return _Input(X, [part[selection] for part in whole_parts], whole_parts)
 
 
-def _model_columns(model: OnlineClassifier, names: list[Any]) -> list[Any]:
+def _model_columns(model: Any, names: list[Any]) -> list[Any]:
     """Return those of a table's columns that the model was trained on, or else all of them."""
     columns = [name for name in names if name in getattr(model, "columns_", ())] or names
     reads_plain_texts = model._capabilities.takes == "texts" and model._reads_plain_texts
@@ -285,7 +285,7 @@ def _merge_shards(first: MaxI, *others: MaxI) -> MaxI:
     return merged
 
 
-def _call_method(model: OnlineClassifier, method: str, X: Any) -> Any:
+def _call_method(model: Any, method: str, X: Any) -> Any:
     """Return a method's result as an array. A tagger gives lists, or a sparse indicator."""
     result = getattr(model._snapshot(), method)(X)
     if sparse.issparse(result):

@@ -8,7 +8,7 @@ from .graph.collective import commit_top_k, gibbs, icc
 from .graph.forest import forest_scores
 from .graph.knn import NeighborClassifier
 from .graph.neighbors import is_canonical, is_symmetric, neighbor_counts
-from .graph.propagation import spread, summarize
+from .graph.propagation import propagate, summarize
 from .sampling import sample_categorical, uniforms
 from .simd import simd_choices, simd_name, use_simd
 from .stream.divergence import js_divergence, merge_costs

@@ -1,2 +1,2 @@
-from ..._reference.graph.propagation import spread as spread
+from ..._reference.graph.propagation import propagate as propagate
 from ..._reference.graph.propagation import summarize as summarize

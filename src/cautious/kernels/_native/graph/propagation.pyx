@@ -23,7 +23,7 @@ cdef cts_sources borrow_sources(links, const float[:, ::1] values) except *:
     return sources
 
 
-def spread(
+def propagate(
     links, const float[:, ::1] values, const int64_t[::1] nodes, const float[::1] scale,
     const float[::1] self_weights, const float[:, ::1] base, float[:, ::1] sums
 ):

@@ -40,11 +40,11 @@ cdef class TagLearner(TermLearner):
         self.committed_buffer = Buffer()
         self.yeses = None
 
-    def last_calls(self):
+    def last_tag_decisions(self):
         data = (<char *> self.committed)[:self.n_committed * sizeof(cts_tag_decision)]
         return np.frombuffer(data, _thresholds.TAG_DECISION)
 
-    def recall(self, tag_decisions):
+    def restore_tag_decisions(self, tag_decisions):
         cdef bytes data = tag_decisions.tobytes()
         self.set_committed(<const cts_tag_decision *> <const char *> data, len(tag_decisions))
 

@@ -15,7 +15,7 @@ def _links_of(links: Rows, nodes: Int64s) -> Rows:
     )
 
 
-def spread(
+def propagate(
     links: Rows,
     values: Array,
     nodes: Int64s,

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._structures import Floats
 from ..._tables import TermArrays
-from .lexicon import Gradient, in_order_sum
+from .term_table import Gradient, in_order_sum
 from .terms import Float32s
 
 #: The columns of `Prediction.views`. Any from N_WORD_VIEWS on are those of an embedding.

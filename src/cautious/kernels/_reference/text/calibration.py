@@ -17,7 +17,7 @@ import numpy as np
 
 from ..._structures import Floats
 from .blend import Prediction
-from .lexicon import in_order_sum
+from .term_table import in_order_sum
 
 #: The raw uncertainties at which the curve has a shift from the identity.
 KNOTS = (0.0, 0.04, 0.12, 0.24, 0.38, 0.52, 0.68, 0.84, 1.0)
@@ -66,7 +66,7 @@ def uncertainty_of(state: Any, prediction: Prediction) -> float:
     return min(max(position.height(state), 0.0), raw + 0.9 * (at_random - raw))
 
 
-def spread(prediction: Prediction, uncertainty: float) -> Floats:
+def calibrated_probabilities(prediction: Prediction, uncertainty: float) -> Floats:
     """Return probabilities in which the best class has one minus `uncertainty`.
 
     The other classes share the rest in their old proportions. If one would then pass the best,

@@ -5,9 +5,9 @@ from ..._tables import LEARNED
 from ..._thresholds import NO_EVIDENCE, TRUSTED, UNTRAINED
 from ..stream.loop import is_ready
 from . import blend, calibration
+from .duplicates import label_disagreement, record_labels
 from .learning import Decision, TermLearner
 from .terms import Float32s
-from .votes import dissent, record_labels
 
 #: A streak of one label that is this many bits less likely than chance explains itself, as in a
 #: sorted file. Its labels do not calibrate.
@@ -26,7 +26,7 @@ class TextLearner(TermLearner):
         embedding_views = self._embedding_views(None)
         self.prediction = blend.blend_views(table, sums, embedding_views, self.nearest is not None)
         calibrated = calibration.uncertainty_of(table.state, self.prediction)
-        self.uncertainty = max(calibrated, dissent(self.document, self.prediction.best))
+        self.uncertainty = max(calibrated, label_disagreement(self.document, self.prediction.best))
         if not is_ready(table):
             self.forced_reason = UNTRAINED
         elif self._is_informative() and self.prediction.has_evidence:
@@ -35,7 +35,7 @@ class TextLearner(TermLearner):
             self.forced_reason = NO_EVIDENCE
 
     def _probabilities(self) -> Floats:
-        return calibration.spread(self.prediction, self.uncertainty)
+        return calibration.calibrated_probabilities(self.prediction, self.uncertainty)
 
     def _commit(self, is_decision: bool) -> int:
         if not is_decision:

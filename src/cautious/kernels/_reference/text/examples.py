@@ -22,7 +22,7 @@ from ..._structures import Array, Floats
 from ..._tables import LABELS_KEPT, ExampleArrays
 from ..sampling import uniforms
 from .blend import clip, logistic, softmax
-from .lexicon import BLOCK, in_order_sum
+from .term_table import BLOCK, in_order_sum
 
 f32 = np.float32
 
@@ -36,7 +36,7 @@ WEIGHT_DECAY = 0.02
 #: A smaller gradient is not worth a pass over the class's weights.
 MIN_RESIDUAL = 0.005
 #: The lowest variance, which bounds whatever is divided by it.
-LEAST_SPREAD = 0.02
+MIN_VARIANCE = 0.02
 #: The nearest-example view of a class that has no example.
 FARTHEST = -8.0
 #: Steps for each label. Few labels need more each, so there are extra ones at first.
@@ -57,7 +57,7 @@ class EmbeddingViews(NamedTuple):
     nearest: Floats | None  # each class's highest cosine, or None if the embedding says nothing
 
 
-def meaning_of(
+def embedding_views_of(
     examples: ExampleArrays, n_classes: int, code: Array, tag_priors: Floats | None
 ) -> EmbeddingViews:
     """Return each class's linear score, and how far its nearest example is behind the best."""
@@ -141,7 +141,7 @@ def _update_mean(examples: ExampleArrays, vector: Array) -> None:
     mean += f32(1 / n_kept) * (vector - mean)
     if n_kept > 1:
         variance = (1 - _dot(mean[None], mean)[0]) * n_kept / (n_kept - 1)
-        examples.state["spread"] = min(max(variance, LEAST_SPREAD), 1)
+        examples.state["spread"] = min(max(variance, MIN_VARIANCE), 1)
     else:
         examples.state["spread"] = 1
 

@@ -10,11 +10,11 @@ from ..._structures import Array, Documents, Encoded, Floats, Int32s, Records
 from ..._tables import TermArrays
 from ..._thresholds import PREDICTION
 from .blend import LINEAR, PROFILE, Prediction
-from .examples import learn_embedding, meaning_of
-from .lexicon import TermVector, block_sum, in_order_sum
+from .duplicates import find_near_duplicate
+from .examples import embedding_views_of, learn_embedding
 from .lists import cells_of
+from .term_table import TermVector, block_sum, in_order_sum
 from .terms import Float32s, n_documents, read_terms, with_fingerprint
-from .votes import find_near_duplicate
 
 #: A batch of documents: texts, rows of counts or records, and any of those with embeddings.
 Source: TypeAlias = list[str] | Documents | Records | Encoded
@@ -73,7 +73,7 @@ class Scorer(ABC):
 
     def _predict(self, source: Source, i: int, assesses: bool = True) -> None:
         """Make document i the current one. Only if it `assesses` are the last three fields set."""
-        self.document = read(self.table, source, i, self.tokenizer)
+        self.document = read_document(self.table, source, i, self.tokenizer)
         if isinstance(source, Encoded):
             self.code = source.codes[i]
             self.snippet = source.snippets[i]
@@ -105,7 +105,9 @@ class Scorer(ABC):
         if self.table.examples is None:
             return None
         examples = self.table.examples
-        views, self.nearest = meaning_of(examples, self.table.n_classes, self.code, tag_priors)
+        views, self.nearest = embedding_views_of(
+            examples, self.table.n_classes, self.code, tag_priors
+        )
         return views
 
     def _learn_embedding(self, labels: list[int], tag_priors: Floats | None) -> None:
@@ -133,7 +135,7 @@ class Scorer(ABC):
         return record
 
 
-def read(table: TermArrays, source: Source, i: int, tokenizer: int) -> TermVector:
+def read_document(table: TermArrays, source: Source, i: int, tokenizer: int) -> TermVector:
     """Return document i, looked up in a table.
 
     The terms of a record's columns follow those of its text, without any key that has come already.

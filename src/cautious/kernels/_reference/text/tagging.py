@@ -17,11 +17,11 @@ class TagLearner(TermLearner):
     committed = np.zeros(0, TAG_DECISION)
     yeses: Flags | None = None
 
-    def last_calls(self) -> Array:
+    def last_tag_decisions(self) -> Array:
         """Return the records of `TAG_DECISION` that the last decision made."""
         return self.committed
 
-    def recall(self, tag_decisions: Array) -> None:
+    def restore_tag_decisions(self, tag_decisions: Array) -> None:
         """Take these records as those of the decision that `learn` is about to answer."""
         self.committed = tag_decisions
 
@@ -34,7 +34,7 @@ class TagLearner(TermLearner):
         embedding_views = self._embedding_views(tags.priors_of(table))
         has_evidence = bool(self.document.rows.any()) or self.nearest is not None
         self.prediction = tags.blend_tags(table, sums, has_evidence, embedding_views)
-        self.is_yes = self.prediction.probabilities >= tags.cuts_of(table)
+        self.is_yes = self.prediction.probabilities >= tags.tag_thresholds_of(table)
         self.uncertainty = tags.uncertainty_of(self.prediction, self.is_yes)
         if not self._is_ready():
             self.forced_reason = UNTRAINED
@@ -58,10 +58,12 @@ class TagLearner(TermLearner):
     def _committed_records(self) -> Array:
         """Return the committed tag decisions as records of `PREDICTION`, of shape (tags, 1)."""
         documents = self._prediction_record(0).repeat(len(self.committed))
-        return guesses_of(documents, self.committed)[:, None]
+        return tag_predictions_of(documents, self.committed)[:, None]
 
     def _commit(self, is_decision: bool) -> int:
-        _, self.committed = tags.calls_of(self.prediction.probabilities[None], self.is_yes[None])
+        _, self.committed = tags.tag_decisions_of(
+            self.prediction.probabilities[None], self.is_yes[None]
+        )
         if not is_decision:
             return TRUSTED
         reasons = [self._apply_thresholds(record) for record in self._committed_records()]
@@ -118,7 +120,7 @@ class TagLearner(TermLearner):
         self._learn_embedding(labels, tags.priors_of(table))
 
 
-def guesses_of(documents: Array, tag_decisions: Array) -> Array:
+def tag_predictions_of(documents: Array, tag_decisions: Array) -> Array:
     """Return tag decisions as records of `PREDICTION`, given that of each one's document."""
     tag_numbers = tag_decisions["tag"].astype(np.int64)
     records = documents.copy()

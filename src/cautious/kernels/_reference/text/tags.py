@@ -33,7 +33,7 @@ from .blend import (
     rough_log2,
     step_blend,
 )
-from .lexicon import Gradient, in_order_sum
+from .term_table import Gradient, in_order_sum
 from .terms import Float32s
 
 #: A rejected tag counts as a decision only if its probability is at least this. The rest are so
@@ -100,7 +100,7 @@ def blend_tags(
     return Prediction(views, scores, probabilities, best, has_evidence)
 
 
-def cuts_of(table: TermArrays) -> Floats:
+def tag_thresholds_of(table: TermArrays) -> Floats:
     """Return the probability from which each tag is given.
 
     It is halfway between the threshold that is best for that tag and the one best for them all.
@@ -111,7 +111,7 @@ def cuts_of(table: TermArrays) -> Floats:
     return np.clip(0.5 * (by_tag + shared), MIN_THRESHOLD, 0.5)
 
 
-def calls_of(probabilities: Floats, is_yes: Array) -> tuple[Int64s, Array]:
+def tag_decisions_of(probabilities: Floats, is_yes: Array) -> tuple[Int64s, Array]:
     """Return the row of each tag decision that is not obvious, and its record of `TAG_DECISION`.
 
     Both arguments are (rows, tags). A row's likeliest tag always counts, so that the model can also
@@ -144,7 +144,7 @@ def fit_tags(table: TermArrays, prediction: Prediction, truth: Floats) -> None:
     learned = np.flatnonzero(table.sizes[: table.n_classes])
     truth = truth[learned]
     probabilities = prediction.probabilities[learned]
-    yeses = np.where(probabilities >= cuts_of(table)[learned], 1.0, 0.0)
+    yeses = np.where(probabilities >= tag_thresholds_of(table)[learned], 1.0, 0.0)
     residuals = truth - probabilities
     variances = probabilities * (1 - probabilities)
     tags = table.tags[learned]

@@ -18,8 +18,8 @@ import string
 import numpy as np
 
 from ..._structures import Flags, Int32s
-from .lexicon import TermVector
 from .lists import cells_of, store
+from .term_table import TermVector
 from .terms import stir, word_key
 from .tokens import tokenize
 
@@ -43,7 +43,7 @@ END_WORDS = 24
 NUMBER_MARKS = 4096
 
 
-def dissent(document: TermVector, predicted: int) -> float:
+def label_disagreement(document: TermVector, predicted: int) -> float:
     """Return about the share of this very document's past labels that differ from a prediction.
 
     The prediction's uncertainty is at least that.
