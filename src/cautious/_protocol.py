@@ -17,12 +17,16 @@ from scipy.special import softmax
 from ._io.attributes import Layout
 from ._io.frames import Frame
 from ._utils.labels import Labels
-from ._utils.values import as_frame
+from ._utils.values import as_frame, as_list
+from .kernels._checks import real_number
 from .kernels._structures import Array, Flags, Floats
 from .selective import RiskController
 from .selective._queries import Similarities
 from .selective._results import Assessment, BriefDecision, Decision, Predictions, Status
 from .selective._targets import Targets
+
+#: The values of `max_error` that are compared by default: from few mistakes to most answers.
+COMPARED_TARGETS = 0.01, 0.02, 0.05, 0.1, 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,9 +64,10 @@ class Classifier(Protocol):
     def _assess_under(
         self, X: Any, targets: Sequence[Targets], known: Any = None
     ) -> list[Assessment]:
-        """Return an assessment under each of `targets`, from one pass. Nothing is changed.
+        """Return an assessment under each of `targets`, from one pass.
 
-        A model that has no targets answers every row, and its scores may only rank.
+        Nothing is changed, and their warnings are not issued. A model that has no targets answers
+        every row, and its scores may only rank.
         """
 
     def _is_known(self, rows: Any, known: Any) -> Flags:
@@ -70,6 +75,19 @@ class Classifier(Protocol):
 
     def _count_learned(self, rows: Any, truth: Labels) -> int:
         """Return how many of the labelled rows the model seems to have been fitted on."""
+
+
+class FoldReport(NamedTuple):
+    """What the folds of a fit on few labels showed."""
+
+    truth: Labels  # of the labelled rows, in the order of the folds
+    assessment: Assessment  # of those rows, each by a model that did not learn its label
+    #: How many unlabelled rows were tried, or 0, and whether the model kept what they taught.
+    n_unlabelled: int = 0
+    uses_unlabelled: bool = False
+    #: The accuracy on the folds with them and without. It is None if they were not tried, or were
+    #: too unlike the labelled rows.
+    accuracies: tuple[float, float] | None = None
 
 
 class OnlineClassifier(Classifier, Protocol):
@@ -125,6 +143,9 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
 
     def save(self, path: str | Path) -> None: ...
 
+    def _fit_with_report(self, X: Any, y: Any) -> FoldReport | None:
+        """Do what `fit` does. There is a report if the model was calibrated on folds."""
+
     def _labels_learned(self, X: Any) -> list[set[Any]]:
         """Return the labels that each of these very rows was learned under."""
 
@@ -149,8 +170,11 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
     def _adopt_traffic(self, source: Self) -> None:
         """Take over another model's record of its decisions, and what is left of its budget."""
 
-    def _predictions(self, X: Any) -> Predictions:
-        """Return all that is found of these rows before any threshold. Nothing is changed."""
+    def _predictions(self, X: Any, *, is_traffic: bool = False) -> Predictions:
+        """Return all that is found of these rows before any threshold. Nothing is changed.
+
+        If they are to be judged as the traffic, a signature that most of them have is ignored.
+        """
 
     def _controller(self, traffic: Array | None = None) -> RiskController:
         """Return the controller for the latest decisions, or for `Predictions.records`."""
@@ -291,6 +315,17 @@ def targets_of(model: Classifier) -> Targets:
 def count_trained_classes(model: OnlineClassifier) -> int:
     """Return how many of the model's classes have a label or a description."""
     return sum(size > 0 for size in model._class_sizes().values())
+
+
+def coverages(model: Classifier, X: Any, targets: Any, known: Any = None) -> dict[float, float]:
+    """Return the share of `X` that is answered at each value of `max_error`, for `tradeoff`."""
+    limits = [real_number(limit, "each of targets", 0, 1) for limit in as_list(targets, "targets")]
+    present = targets_of(model)
+    assessments = model._assess_under(X, [present._replace(max_error=x) for x in limits], known)
+    if assessments and not len(assessments[0]):
+        raise ValueError("X has no rows, so no share of it can be answered")
+    shares = [1 - float(assessment.abstained.mean()) for assessment in assessments]
+    return dict(zip(limits, shares, strict=True))
 
 
 def count_rows(X: Any) -> int:

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d
 
 from ._cross_validation import aligned, cross_validate, take_params, take_rows
-from ._protocol import Capabilities, ClassifierDefaults
+from ._protocol import COMPARED_TARGETS, Capabilities, ClassifierDefaults, coverages
 from ._utils.labels import label_array
 from ._utils.values import as_list, is_missing, object_array, plain
 from .kernels._structures import Array, Flags, Floats, Int64s
@@ -179,6 +179,13 @@ class SelectiveClassifier(ClassifierDefaults, ClassifierMixin, MetaEstimatorMixi
         """Return a few labels for each row, which hold the truth for the share `coverage`."""
         return self.controller_.shortlist(self.predict_proba(X), coverage)
 
+    def tradeoff(self, X: Any, *, targets: Any = COMPARED_TARGETS) -> dict[float, float]:
+        """Return the share of `X` that would be answered at each of several values of `max_error`.
+
+        It needs no labels, and changes nothing. The model's other targets stay as they are.
+        """
+        return coverages(self, X, targets)
+
     @property
     def controller_(self) -> RiskController:
         check_is_fitted(self)
@@ -204,7 +211,7 @@ class SelectiveClassifier(ClassifierDefaults, ClassifierMixin, MetaEstimatorMixi
         self, X: Any, targets: Sequence[Targets], known: Any = None
     ) -> list[Assessment]:
         probabilities = self.predict_proba(X)
-        return [self._calibrated._under(each).assess(probabilities) for each in targets]
+        return [self._calibrated._under(each)._assess(probabilities) for each in targets]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

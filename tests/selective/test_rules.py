@@ -11,7 +11,7 @@ from cautious.selective._bounds import (
     RiskCurve,
     binomial_p_values,
     certified_threshold,
-    miss_threshold,
+    miss_thresholds,
 )
 from cautious.selective._heuristics import (
     average_class_thresholds,
@@ -20,7 +20,7 @@ from cautious.selective._heuristics import (
     wary_error,
 )
 from cautious.selective._out_of_scope import LEVELS, Ranks
-from cautious.selective._samples import RecentPredictions, packed, records, unpacked
+from cautious.selective._samples import Recalibration, RecentPredictions, packed, records, unpacked
 
 
 def curve_of(uncertainty, is_wrong):
@@ -85,31 +85,32 @@ def test_each_class_has_the_threshold_that_its_own_samples_give(seed, n):
         for k, target in enumerate(targets)
     ]
     slow[2] = 1
-    assert average_class_thresholds(samples, targets, states_error=False).tolist() == slow
+    assert average_class_thresholds(samples, targets, None).tolist() == slow
 
 
 def test_lucky_labels_do_not_outweigh_a_stated_error():
     samples = records(SAMPLE, 200, uncertainty=[1 / 64] * 100 + [0.5] * 100)
-    assert average_class_thresholds(samples, np.array([0.05]), states_error=False) == 0.5
-    assert average_class_thresholds(samples, np.array([0.05]), states_error=True) == 1 / 64
+    assert average_class_thresholds(samples, np.array([0.05]), None) == 0.5
+    assert average_class_thresholds(samples, np.array([0.05]), Recalibration()) == 1 / 64
     recent = RecentPredictions(samples["uncertainty"], samples["predicted"], np.ones(200))
-    assert stream_threshold(samples, recent, 0.05) == 1 / 64
+    assert stream_threshold(samples, recent, 0.05, Recalibration()) == 1 / 64
 
 
 def test_a_miss_threshold_is_missed_as_often_as_its_limit_says():
     """A uniform probability is below a threshold with a chance of just that threshold."""
-    draws, ones = np.random.default_rng(0).random((2000, 19)), np.ones(19)
-    on_average = [miss_threshold(draw, ones, ones, 0.2) for draw in draws]
-    assert np.mean(on_average) == pytest.approx(0.2, abs=0.006)
-    assured = np.array([miss_threshold(draw, ones, ones, 0.2, 0.1) for draw in draws])
+    groups, limits = np.arange(2000).repeat(19), np.full(2000, 0.2)
+    samples = records(SAMPLE, len(groups), probability=np.random.default_rng(0).random(len(groups)))
+    is_miss = np.ones(len(groups), bool)
+    on_average = miss_thresholds(samples, groups, is_miss, limits, None)
+    assert on_average.mean() == pytest.approx(0.2, abs=0.006)
+    assured = miss_thresholds(samples, groups, is_miss, limits, 0.1)
     assert np.mean(assured > 0.2) == pytest.approx(stats.binom.cdf(1, 19, 0.2), abs=0.02)
 
 
 def test_too_few_samples_allow_no_miss():
-    three, none = np.ones(3), np.zeros(3)
-    assert miss_threshold(three, none, three, 0.2) == 0
-    assert miss_threshold(three, none, three, 0.25) == 1
-    assert miss_threshold(three[:0], none[:0], three[:0], 0.5) == 0
+    groups, limits = np.arange(2).repeat(3), np.array([0.2, 0.25, 0.5, 1])
+    thresholds = miss_thresholds(records(SAMPLE, 6), groups, np.zeros(6, bool), limits, None)
+    assert thresholds.tolist() == [0, 1, 0, 1]
 
 
 @pytest.mark.parametrize("share", [0, 0.1, 0.3])

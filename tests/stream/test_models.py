@@ -98,6 +98,8 @@ def test_booleans_stay_booleans(model):
 @pytest.mark.parametrize("blank", [None, np.nan, pd.NA, [], [None]])
 def test_blank_labels_are_unlabelled(model, blank):
     y = [blank if i % 2 else str(label) for i, label in enumerate(Y)]
+    if "use_unlabelled" in model.get_params():
+        model.set_params(use_unlabelled=False)
     expected = clone(model).fit(X[::2], y[::2])
     model.fit(X, y).learn(X[0], blank)
     assert_same(scores_of(model, X), scores_of(expected, X))

@@ -264,7 +264,8 @@ def test_abstains_does_not_spend_an_easy_streams_slack_on_a_hard_batch():
     assert model.abstains(texts(1000, signal=0.7, seed=1)[0]).mean() < 0.02
     torn = [f"{0x20 + i % 20:x} {0x40 + i % 19:x} {i % 17:x}" for i in range(1000)]  # two classes
     uncertainty = 1 - model.predict_proba(torn).max(axis=1)
-    trusted = uncertainty[~model.abstains(torn)]
+    with pytest.warns(UserWarning, match="Audit it"):
+        trusted = uncertainty[~model.abstains(torn)]
     assert trusted.sum() <= 0.05 * len(trusted) and uncertainty.mean() > 0.1
 
 

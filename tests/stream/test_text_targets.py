@@ -79,7 +79,9 @@ def test_a_small_batch_is_judged_with_the_recent_traffic_and_a_large_one_alone()
 
     whole, before = model.abstains(X), in_tens()
     model.run(tickets(600, [1, 1, 1, 1, 4] * 3, 2)[0], [None] * 600)
-    assert (model.abstains(X) == whole).all() and in_tens() > before + 0.1
+    assert (model.abstains(X) == whole).all()
+    with pytest.warns(UserWarning, match="Audit it"):
+        assert in_tens() > before + 0.1
 
 
 def test_being_asked_the_same_again_is_no_evidence():
@@ -256,7 +258,7 @@ def test_every_backend_gives_the_same_reasons_across_a_restart(tmp_path):
     options = {"max_error": 0.12, "max_miss": {0: 0.1}, "max_class_error": {1: 0.1}}
 
     def job(restarts):
-        model = TextClassifier(**options).fit(X[:250], y[:250])
+        model = TextClassifier(**options).partial_fit(X[:250], y[:250])
         reasons = [model.decide(text).reason for text in X[250:290]]
         if restarts:
             model.save(tmp_path / "model")

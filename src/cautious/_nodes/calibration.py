@@ -75,23 +75,24 @@ def batch_reasons(
     predicted: Array,
     classes: list[Any],
     all_targets: Sequence[Targets],
-) -> list[Array]:
-    """Under each of `all_targets`, return a position in `REASONS` for each of `rows`.
+) -> list[tuple[Array, list[str]]]:
+    """Under each of `all_targets`, return positions in `REASONS` for `rows`, and any warnings.
 
     `inferred` is of the whole graph, and `predicted` has the class numbers of `rows`, which are
     their own traffic.
     """
-    all_reasons = [np.full(len(rows), TRUSTED) for _ in all_targets]
+    all_reasons = [(np.full(len(rows), TRUSTED), list[str]()) for _ in all_targets]
     if not any(targets.any for targets in all_targets):
         return all_reasons
     lacks_evidence = ~inferred.is_known & ~_has_evidence(inferred.covariates)
     strata = list(_weighted_strata(stacked, inferred, rows, needs_evidence=True))
-    for targets, reasons in zip(all_targets, all_reasons, strict=True):
+    for targets, (reasons, warnings) in zip(all_targets, all_reasons, strict=True):
         if not targets.any:
             continue
         reasons[lacks_evidence[rows]] = NO_EVIDENCE
         for at, weighted in strata:
-            thresholds = weighted.controller(classes, targets)._checked_thresholds()
+            thresholds, of_stratum = weighted.controller(classes, targets)._checked_thresholds()
+            warnings += of_stratum
             reasons[at] = weighted.reasons(thresholds, inferred.of(rows[at]), predicted[at])
     return all_reasons
 
@@ -153,7 +154,9 @@ class NodeThresholds:
             if len(rows) < HEURISTICS.min_traffic_rows:
                 rows = rows[:0]
             weighted = _weighted(stratum, traffic.of(rows))
-            thresholds = weighted.controller(classes, targets)._checked_thresholds()
+            thresholds, warnings = weighted.controller(classes, targets)._checked_thresholds()
+            for message in warnings:
+                warn(message)
             self._strata.append((stratum, weighted, thresholds))
 
     def reason(self, node: Inferred, predicted: int) -> int:
@@ -268,8 +271,8 @@ def _weighted(stratum: _Stratum, traffic: Inferred) -> _Weighted:
     if differences(sampled, asked)[_LOG_ODDS] < 0:
         columns = [*columns, _LOG_ODDS]
     samples["weight"] *= balancing_weights(sampled[:, columns], asked[:, columns])
-    _warn_if_unlike(differences(sampled, asked, samples["weight"]), stratum.balanced)
-    return _Weighted(Calibration(samples, scope=scope), ood_weights)
+    warnings = _warnings_if_unlike(differences(sampled, asked, samples["weight"]), stratum.balanced)
+    return _Weighted(Calibration(samples, scope=scope, warnings=warnings), ood_weights)
 
 
 def _ood_weights(sampled: Floats, is_wrong: Flags) -> Floats:
@@ -290,18 +293,19 @@ def _scope(samples: Array, sampled: Floats, asked: Floats, ood_scores: Floats) -
     is_alike = abs(differences(sampled, asked, typical["weight"])[DEGREE]) <= _UNLIKE
     if not (is_alike and has_longer_tail(typical["ood_score"], typical["weight"], ood_scores)):
         ood_scores = ood_scores[:0]
-    return Scope(typical, ood_scores, np.ones(len(ood_scores)), _IMPROVEMENT)
+    return Scope(typical, ood_scores, np.ones(len(ood_scores)), _IMPROVEMENT, stops_when_far=False)
 
 
-def _warn_if_unlike(gaps: Floats, balanced: list[int]) -> None:
+def _warnings_if_unlike(gaps: Floats, balanced: list[int]) -> tuple[str, ...]:
     ways = [
         f"{'more' if gaps[column] > 0 else 'fewer'} {_COVARIATE_NAMES[column]}"
         for column in balanced
         if abs(gaps[column]) > _UNLIKE
     ]
-    if ways:
-        warn(
-            f"the labelled nodes are unlike those asked about, which have {' and '.join(ways)}. "
-            "Too few labels are comparable to show that the targets hold; label a random sample "
-            "of the nodes asked about, and fit again"
-        )
+    if not ways:
+        return ()
+    return (
+        f"the labelled nodes are unlike those asked about, which have {' and '.join(ways)}. "
+        "Too few labels are comparable to show that the targets hold; label a random sample "
+        "of the nodes asked about, and fit again",
+    )

@@ -28,7 +28,7 @@ from ..kernels import _backend, _checks
 from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s
 from ..kernels._thresholds import PREDICTION, UNTRAINED
 from ..selective._queries import candidates, pick
-from ..selective._results import Assessment, Predictions
+from ..selective._results import Assessment, Predictions, with_warnings_issued
 from ..selective._samples import records
 from ..selective._targets import Targets
 from .arrays import unit_rows
@@ -148,7 +148,7 @@ class NodeClassifier(GraphModel):
         Assessment
             The labels, probabilities, abstentions and reasons, in the order of `nodes`.
         """
-        return self._assess_under(nodes, [Targets.of(self)], known)[0]
+        return with_warnings_issued(self._assess_under(nodes, [Targets.of(self)], known)[0])
 
     def abstains(self, nodes: Any, known: Any = None) -> Flags:
         """Return True for each node where `predict` is not to be trusted, as `assess` does."""
@@ -389,12 +389,12 @@ class NodeClassifier(GraphModel):
         order = sorted_order(classes)
         predicted = order[probabilities[:, order].argmax(axis=1)]
         if len(classes) == 1:
-            all_reasons = [np.full(len(nodes), UNTRAINED)] * len(targets)
+            all_reasons = [(np.full(len(nodes), UNTRAINED), list[str]())] * len(targets)
         else:
             all_reasons = batch_reasons(stacked, inferred, nodes.rows, predicted, classes, targets)
         chosen = records(PREDICTION, len(nodes), predicted=predicted)
         predictions = Predictions.of(classes, order, chosen, probabilities)
-        return [predictions.with_reasons(reasons) for reasons in all_reasons]
+        return [predictions.with_reasons(reasons, warnings) for reasons, warnings in all_reasons]
 
     def _explain_each(self, nodes: Nodes, known: Any, top: int) -> Iterator[NodeExplanation]:
         fitted, stacked = self._fitted_state()

@@ -206,8 +206,12 @@ def _record_columns(rows: list[Any], *names: str) -> State:
 
 
 def _from_2(state: State, arrays: dict[str, Array]) -> State:
-    """Only `NodeClassifier` has changed. One that began in format 1 has no covariates."""
-    inference = (state["learned"] or {}).get("inference", {})
+    """A text model has no held-out samples, and a `NodeClassifier` may have no covariates."""
+    learned = state["learned"] or {}
+    if "monitor" in learned:
+        unchanged = {"intercept": 0.0, "slope": 1.0}
+        learned["monitor"]["history"] |= {"n_held_out": 0.0, "recalibration": unchanged}
+    inference = learned.get("inference", {})
     if "usual" not in inference:
         return state
     has_covariates = inference["traits"] is not None

@@ -16,7 +16,13 @@ from .._utils.values import object_array
 from ..kernels import _backend, _checks
 from ..kernels._structures import Flags, Int64s, Outcome
 from ..kernels._thresholds import PREDICTION, REASONS
-from ..selective._results import Assessment, BriefDecision, Decision, Predictions
+from ..selective._results import (
+    Assessment,
+    BriefDecision,
+    Decision,
+    Predictions,
+    with_warnings_issued,
+)
 from ..selective._targets import Targets
 from .explanations import Explainer, TextExplanation
 from .fitted_state import MAX_SHORT_TEXT, TextState
@@ -57,6 +63,8 @@ class TextClassifier(TextModel):
         of the texts that it learns.
     descriptions : dict, optional
         From a class to a few words about it. With them the model predicts before any label.
+    use_unlabelled : bool
+        Whether `fit` also learns from the rows whose label is None, where its folds show a gain.
     random_state : int, Generator or RandomState, optional
         Seeds the random choice of which labels to ask for, where `budget` is below 1.
     n_jobs : int, optional
@@ -94,6 +102,7 @@ class TextClassifier(TextModel):
         columns: Mapping[Any, str] | None = None,
         encoder: Any = None,
         descriptions: Mapping[Any, str] | None = None,
+        use_unlabelled: bool = True,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -107,6 +116,7 @@ class TextClassifier(TextModel):
         self.columns = columns
         self.encoder = encoder
         self.descriptions = descriptions
+        self.use_unlabelled = use_unlabelled
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -135,13 +145,16 @@ class TextClassifier(TextModel):
         >>> assessment.labels[0].item(), assessment.reasons.tolist()
         ('delivery', [None, 'no_evidence'])
         """
-        return self._assess_under(X, [Targets.of(self)])[0]
+        return with_warnings_issued(self._assess_under(X, [Targets.of(self)])[0])
 
     def abstains(self, X: Any) -> Flags:
         """Return True for each row where `predict` is not to be trusted, as `assess` does."""
         with lock_of(self):
-            predictions = self._predictions(X, keeps_probabilities=self.max_miss is not None)
-            return self._assessment(predictions, Targets.of(self)).abstained
+            targets = Targets.of(self)
+            predictions = self._predictions(
+                X, is_traffic=targets.any, keeps_probabilities=self.max_miss is not None
+            )
+            return with_warnings_issued(self._assessment(predictions, targets)).abstained
 
     def shortlist(self, X: Any, coverage: float = 0.95) -> list[list[Any]]:
         """Return a few labels for each row, the likeliest first, to offer a person.

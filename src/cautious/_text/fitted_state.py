@@ -23,7 +23,8 @@ from ..kernels._reference.text.terms import with_fingerprint
 from ..kernels._structures import DecisionArrays, Encoded, Flags, Floats, Int32s, Int64s, Records
 from ..kernels._tables import LEARNED, SEEN
 from ..selective._monitor import Monitor, Policy
-from ..selective._results import Status, status_of
+from ..selective._results import Predictions, Status, status_of
+from .boilerplate import without_boilerplate
 from .examples import Examples, with_embeddings
 from .term_table import TermTable
 
@@ -99,6 +100,15 @@ class TextState(StreamState[TermTable]):
             len(self.table.sizes),
             is_multilabel=self.table.is_multilabel,
         )
+
+    def read_as(self, other: Self) -> None:
+        """Make a new state take rows in the form that another has begun with."""
+        self.has_begun = other.has_begun
+        self.takes_texts = other.takes_texts
+        self.n_columns = other.n_columns
+        self.column_names = other.column_names
+        self.columns = other.columns
+        self.indicator = other.indicator
 
     def make_room(self, labels: Sequence[Any], max_memory: int, policy: Policy) -> None:
         """Take up the model's present limits, or raise a ValueError if the labels would not fit."""
@@ -188,6 +198,20 @@ class TextState(StreamState[TermTable]):
         embeddings = self.sentence_encoder.vectors(texts)
         return batch._replace(documents=with_embeddings(documents, texts, embeddings))
 
+    def without_boilerplate(self, batch: Batch) -> Batch | None:
+        """Return an encoded batch without its boilerplate, or None if it has none."""
+        source = batch.documents
+        if isinstance(source, Encoded):
+            source = source.documents
+        texts = source.texts if isinstance(source, Records) else source
+        if not isinstance(texts, list):
+            return None
+        stripped = without_boilerplate(texts, self.table, self.tokenizer)
+        if stripped is None:
+            return None
+        source = source._replace(texts=stripped) if isinstance(source, Records) else stripped
+        return self.encoded(batch._replace(documents=source))
+
     # Queries, which change nothing that was learned.
 
     def probabilities(self, learner: Any, batch: Batch) -> Floats:
@@ -262,25 +286,26 @@ class TextState(StreamState[TermTable]):
         *,
         may_shuffle: bool,
         revises_columns: bool = True,
+        calibrates: bool = True,
     ) -> None:
         """Learn every labelled row, and decide on none.
 
         `may_shuffle` says that the order of the rows means nothing. `revises_columns` is False
-        after `fit_columns`, which has seen them all.
+        after `fit_columns`, which has seen them all. Unless it `calibrates`, the rows only teach.
         """
         is_costly_to_encode = self.sentence_encoder or batch.has_columns
         if is_costly_to_encode and not labels.counts.all():
             labelled = np.flatnonzero(labels.counts)
             batch, labels = take(batch, labelled), labels.take(labelled)
-        if may_shuffle and _is_clumped(labels):
+        if may_shuffle and is_clumped(labels):
             order = np.random.default_rng(0).permutation(batch.n_rows)
             batch, labels = take(batch, order), labels.take(order)
 
         self.monitor.is_after_fit = True
         if batch.has_columns and revises_columns:
-            self._feed_records(learner, batch, labels)
+            self._feed_records(learner, batch, labels, calibrates=calibrates)
         else:
-            self._feed(learner, batch, labels)
+            self._feed(learner, batch, labels, calibrates=calibrates)
         self.warn_of_lost_terms()
 
     def run_batch(
@@ -311,12 +336,21 @@ class TextState(StreamState[TermTable]):
         labels: Labels,
         decisions: DecisionArrays | None = None,
         is_tagged: Flags | None = None,
+        *,
+        calibrates: bool = True,
     ) -> None:
         """Run the loop once, with the columns as they are."""
-        documents = self.encoded(batch).documents
+        batch = self.encoded(batch)
+        answers = self.answers(labels)
         if is_tagged is not None:
             learner.report_to(is_tagged)
-        learner.run(documents, self.answers(labels), decisions)
+        if calibrates:
+            learner.run(batch.documents, answers, decisions)
+            return
+        for row in np.flatnonzero(labels.counts).tolist():
+            codes = labels.codes[labels.indptr[row] : labels.indptr[row + 1]].tolist()
+            classes = [answers.admit(code) for code in codes if code >= 0]
+            learner.volunteer(batch.part(row, row + 1).documents, classes, calibrates, 1.0)
 
     def _feed_records(
         self,
@@ -325,6 +359,8 @@ class TextState(StreamState[TermTable]):
         labels: Labels,
         decisions: DecisionArrays | None = None,
         is_tagged: Flags | None = None,
+        *,
+        calibrates: bool = True,
     ) -> None:
         """Run the loop from each revision of the columns to the next."""
         start = 0
@@ -339,7 +375,9 @@ class TextState(StreamState[TermTable]):
             part_is_tagged = None if is_tagged is None else is_tagged[start:stop]
 
             self.columns = columns = columns.with_kinds_from(part.documents)
-            self._feed(learner, part, part_labels, part_decisions, part_is_tagged)
+            self._feed(
+                learner, part, part_labels, part_decisions, part_is_tagged, calibrates=calibrates
+            )
 
             is_learned = part_labels.counts > 0
             if part_decisions is not None:
@@ -348,6 +386,21 @@ class TextState(StreamState[TermTable]):
             columns = columns.with_sampled_rows(part.documents[learned], part_labels.take(learned))
             self.columns = columns.after(stop - start)
             start = stop
+
+    def rest_thresholds_on(
+        self, predictions: Predictions, truth: Labels, ood_gain: float | None
+    ) -> None:
+        """Replace the calibration samples by those of rows that the model did not learn.
+
+        `ood_gain` is how much higher this model would score them than the one that predicted them.
+        It is None for an audit, which this very model predicted.
+        """
+        records, samples = predictions.records.copy(), predictions.samples(truth)
+        records["ood_score"] += ood_gain or 0
+        samples["ood_score"] += ood_gain or 0
+        self.monitor = self.monitor.resting_on(records, samples, is_audit=ood_gain is None)
+        self.monitor.is_after_fit = True
+        self.cached_learner = None
 
     # Learning one row.
 
@@ -509,7 +562,7 @@ def _rows_before_revision(columns: Columns, n_rows: int) -> int:
     return min(columns.due - columns.n_met, n_rows) if columns.due else n_rows
 
 
-def _is_clumped(labels: Labels) -> bool:
+def is_clumped(labels: Labels) -> bool:
     """Return whether neighbouring rows share a label more often than a shuffle would explain.
 
     That is by more than three standard deviations. A row counts under its first label.

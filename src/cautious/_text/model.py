@@ -16,9 +16,10 @@ from .._features.documents import Batch, as_texts, read_text, read_texts
 from .._features.records import Columns, checked_kinds
 from .._features.sentence_encoder import SentenceEncoder
 from .._io.frames import Frame, is_frame
-from .._online.base import StreamModel
+from .._online.base import StreamModel, declared_classes
 from .._online.locks import changing, lock_of, reading
 from .._persistence.schema import State
+from .._protocol import COMPARED_TARGETS, FoldReport, coverages
 from .._utils.labels import Labels, labels_of
 from .._utils.parameters import draw_seed
 from ..kernels import _backend, _checks
@@ -36,7 +37,9 @@ from ..selective._results import (
     check_decision,
 )
 from ..selective._targets import Targets
+from .few_labels import refine
 from .fitted_state import MAX_SHORT_TEXT, TextState, provisional_columns
+from .folds import Learning, Trainer
 from .suggestions import similarities_of
 from .term_table import MIN_MEMORY, TermTable
 
@@ -79,23 +82,62 @@ class TextModel(StreamModel[TextState]):
     encoder: Any
     descriptions: Mapping[Any, str] | None
     random_state: Any
+    use_unlabelled: bool
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Forget everything, then learn every labelled row."""
-        column_kinds = checked_kinds(self.columns)
-        batch = read_texts(X, self.columns is not None)
-        labels = self._read_labels(y, batch.n_rows)
-        fitted, learner = self._prepare(None, batch, labels.names, ())
-        self._begin_fit(fitted, y, labels)
-        if batch.has_columns:
-            fitted.fit_columns(batch.documents, labels, column_kinds)
-            fitted.check_columns(batch, type(self).__name__)
-        may_shuffle = self.half_life is None
-        fitted.learn_batch(learner, batch, labels, may_shuffle=may_shuffle, revises_columns=False)
-        self._end_fit(fitted, labels)
-        with lock_of(self):
-            self._fitted = fitted
+        """Forget everything, then learn every labelled row.
+
+        With up to 4,000 labels, the thresholds are calibrated on five folds. A `TextClassifier`
+        then also learns from the rows whose label is None, if the folds show that this helps.
+        """
+        self._fit_with_report(X, y)
         return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, *, calibrate: bool = True) -> Self:
+        """Learn every labelled row.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`.
+        classes : sequence, optional
+            It is never required. It declares classes: the model abstains and asks until it has
+            learned each of them, and still takes others.
+        calibrate : bool
+            Whether the rows are a fair sample of the traffic, and so also calibration samples. Pass
+            False for rows that were picked, such as the model's own confident predictions.
+        """
+        if _checks.switch(calibrate, "calibrate"):
+            return super().partial_fit(X, y, classes)
+        batch = self._read(X)
+        labels, declared = self._read_labels(y, batch.n_rows), declared_classes(classes)
+        with lock_of(self), changing(self):
+            fitted, learner = self._resume(batch, labels.names, declared)
+            may_shuffle = self.half_life is None
+            fitted.learn_batch(learner, batch, labels, may_shuffle=may_shuffle, calibrates=False)
+        return self
+
+    def calibrate(self, X: Any, y: Any) -> Self:
+        """Rest the thresholds on an audit: a labelled random sample of the real traffic.
+
+        Nothing is learned, and the earlier calibration samples are dropped. About 200 rows serve a
+        target of 5% or more. A label that the model lacks is wrong whenever its row is answered.
+        """
+        with lock_of(self):
+            predictions = self._predictions(X)
+            truth = self._read_labels(y, len(predictions.labels))
+            if not len(predictions.samples(truth)):
+                raise ValueError("y has no label for a row that the model can predict")
+            with changing(self):
+                self._require_state().rest_thresholds_on(predictions, truth, None)
+        return self
+
+    def tradeoff(self, X: Any, *, targets: Any = COMPARED_TARGETS) -> dict[float, float]:
+        """Return the share of `X` that would be answered at each of several values of `max_error`.
+
+        It needs no labels, and changes nothing. The model's other targets stay as they are.
+        """
+        return coverages(self, X, targets)
 
     def predict_proba(self, X: Any) -> Floats:
         """Return calibrated probabilities, shaped (rows, classes) in the order of `classes_`."""
@@ -166,6 +208,48 @@ class TextModel(StreamModel[TextState]):
             raise AttributeError("only a model that began with a table or records has columns_")
         return columns.kinds
 
+    # Fitting.
+
+    def _fit_with_report(self, X: Any, y: Any) -> FoldReport | None:
+        column_kinds = checked_kinds(self.columns)
+        batch = read_texts(X, self.columns is not None)
+        labels = self._read_labels(y, batch.n_rows)
+        fitted, learner = self._prepare(None, batch, labels.names, ())
+        self._begin_fit(fitted, y, labels)
+        if batch.has_columns:
+            fitted.fit_columns(batch.documents, labels, column_kinds)
+            fitted.check_columns(batch, type(self).__name__)
+        may_shuffle = self.half_life is None
+        fitted.learn_batch(learner, batch, labels, may_shuffle=may_shuffle, revises_columns=False)
+        self._end_fit(fitted, labels)
+        uses_unlabelled = _checks.switch(self.use_unlabelled, "use_unlabelled") and may_shuffle
+        fitted, report = refine(
+            self._trainer(fitted), fitted, batch, labels, uses_unlabelled=uses_unlabelled
+        )
+        with lock_of(self):
+            self._fitted = fitted
+        return report
+
+    def _trainer(self, model: TextState) -> Trainer:
+        """Return what makes further states like `model`, for its folds."""
+        policy = self._policy()._replace(targets=Targets())  # no thresholds, which take time
+
+        def started(fitted: TextState) -> Learning:
+            fitted.make_room(model.labels, model.table.max_memory, policy)
+            for label in model.labels:
+                fitted.admit(label)
+            return Learning(fitted, self._learner(fitted))
+
+        def start() -> Learning:
+            fitted = self._initial_state(model.seed, model.sentence_encoder)
+            fitted.read_as(model)
+            return started(fitted)
+
+        def predict(fitted: TextState, learner: Any, batch: Batch) -> Predictions:
+            return self._predict_batch(fitted, learner, batch, keeps_probabilities=True)
+
+        return Trainer(start, lambda: started(self._new_state(0)), predict)
+
     # What a subclass supplies.
 
     @abstractmethod
@@ -228,12 +312,14 @@ class TextModel(StreamModel[TextState]):
         table = TermTable(self._checked_max_memory(), is_multilabel=is_multilabel)
         return TextState(table, seed, checked_kinds(self.columns))
 
-    def _initial_state(self) -> TextState:
+    def _initial_state(
+        self, seed: int | None = None, encoder: SentenceEncoder | None = None
+    ) -> TextState:
         """Return a new state that has its encoder, and has learned the descriptions."""
         descriptions = _checked_descriptions(self.descriptions)
-        fitted = self._new_state(draw_seed(self.random_state))
+        fitted = self._new_state(draw_seed(self.random_state) if seed is None else seed)
         if self.encoder is not None:
-            fitted.use_encoder(SentenceEncoder(self.encoder))
+            fitted.use_encoder(encoder or SentenceEncoder(self.encoder))
         if descriptions:
             self._make_room(fitted, list(descriptions))
             fitted.learn_descriptions(self._learner(fitted), descriptions)
@@ -345,10 +431,10 @@ class TextModel(StreamModel[TextState]):
 
     def _assessment(self, predictions: Predictions, targets: Targets) -> Assessment:
         """Apply the thresholds that meet the targets when this batch is the whole traffic."""
-        thresholds = Thresholds()
-        if targets.any:
-            thresholds = self._controller(predictions.records, targets)._checked_thresholds()
-        return predictions.assessment(thresholds)
+        if not targets.any:
+            return predictions.assessment(Thresholds())
+        controller = self._controller(predictions.records, targets)
+        return predictions.assessment(*controller._checked_thresholds())
 
     def _batch_similarities(self, batch: Batch) -> Similarities:
         fitted = self._require_learned() if self.__sklearn_is_fitted__() else None
@@ -467,7 +553,8 @@ class TextModel(StreamModel[TextState]):
         self, X: Any, targets: Sequence[Targets], known: Any = None
     ) -> list[Assessment]:
         with lock_of(self):
-            predictions = self._predictions(X)
+            has_targets = any(candidate.any for candidate in targets)
+            predictions = self._predictions(X, is_traffic=has_targets)
             return [self._assessment(predictions, candidate) for candidate in targets]
 
     def _count_learned(self, rows: Any, truth: Labels) -> int:
@@ -528,9 +615,17 @@ class TextModel(StreamModel[TextState]):
             if self._fitted and source._fitted:
                 self._fitted.adopt_traffic(source._fitted)
 
-    def _predictions(self, X: Any, *, keeps_probabilities: bool = True) -> Predictions:
+    def _predictions(
+        self, X: Any, *, is_traffic: bool = False, keeps_probabilities: bool = True
+    ) -> Predictions:
         def predict(fitted: TextState, learner: Any, batch: Batch) -> Predictions:
-            return self._predict_batch(fitted, learner, batch, keeps_probabilities)
+            predictions = self._predict_batch(fitted, learner, batch, keeps_probabilities)
+            if not is_traffic or not fitted.monitor.history.finds_atypical(predictions.records):
+                return predictions
+            cleaner = fitted.without_boilerplate(batch)
+            if cleaner is None:
+                return predictions
+            return predictions.judged_as(self._predict_batch(fitted, learner, cleaner, False))
 
         return self._infer(X, predict, by_row=False)
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from .._features.documents import Batch, take
+from .._utils.matrices import gram_matrix
 from ..kernels import _backend
 from ..kernels._reference.text.lists import cells_of
 from ..kernels._reference.text.term_table import PIECE, rows_of
@@ -22,7 +23,6 @@ from .term_table import TermTable
 
 _MAX_ROWS = 20_000  # of a larger pool, a sample is read: it has the same classes and uncertainties
 _N_CANDIDATES = 2000  # compared in pairs. More take longer, and choose no better
-_COMMON_SHARE = 0.05  # a term in this share of the documents is faster to multiply as dense
 _CELLS_PER_BLOCK = 2**20  # of the table, which may be far larger when dense
 
 
@@ -105,14 +105,8 @@ def _by_terms(batch: Batch, table: TermTable | None, tokenizer: int) -> Similari
             cosines = vectors[:, known] @ _unit_profiles(table, table_rows[known])
             covered = cosines.max(axis=1).toarray().ravel()
 
-    frequencies = np.bincount(vectors.indices, minlength=len(keys))
-    is_common = frequencies > max(_COMMON_SHARE * batch.n_rows, 1)
-    common = vectors[:, is_common].toarray()
-    rare = vectors[:, ~is_common]
-    similarity = (rare @ rare.T).toarray()
-    similarity += common @ common.T
     is_blank = np.diff(vectors.indptr) == 0
-    return Similarities(similarity, covered, is_blank)
+    return Similarities(gram_matrix(vectors), covered, is_blank)
 
 
 def _tfidf(batch: Batch, tokenizer: int) -> tuple[sparse.csr_array, Int32s]:

@@ -18,7 +18,7 @@ from ..kernels._reference.text.tagging import tag_predictions_of
 from ..kernels._reference.text.tags import tag_decisions_of, tag_thresholds_of
 from ..kernels._structures import Array, DecisionArrays, Flags, Floats, Int64s, Outcome
 from ..kernels._thresholds import PREDICTION
-from ..selective._results import Assessment, Decision, Predictions
+from ..selective._results import Assessment, Decision, Predictions, with_warnings_issued
 from ..selective._targets import Targets
 from .explanations import Explainer, TextExplanation
 from .fitted_state import TextState
@@ -59,6 +59,7 @@ class TextTagger(TextModel):
 
     max_class_error = None
     max_miss = None
+    use_unlabelled = False
     _capabilities = Capabilities(takes="texts", has_targets=True, is_multilabel=True)
 
     def __init__(
@@ -144,7 +145,7 @@ class TextTagger(TextModel):
 
         The `labels` are lists, and `confidence` is the chance that every yes and no is right.
         """
-        return self._assess_under(X, [Targets.of(self)])[0]
+        return with_warnings_issued(self._assess_under(X, [Targets.of(self)])[0])
 
     def abstains(self, X: Any) -> Flags:
         """Return True for each row that has a doubtful tag, as `assess` does."""
@@ -287,7 +288,8 @@ def _tag_decisions_of(decision: Decision, index: dict[Any, int]) -> Array:
     shape = 1, len(index) + 1
     probabilities = np.zeros(shape)
     scored = np.array([index.get(tag, -1) for tag in decision.classes], np.intp)
-    probabilities[0, scored] = np.nan_to_num(decision.scores).clip(0, 1)
+    # In float32, so that a decision which was stored counts just as one which was not.
+    probabilities[0, scored] = np.nan_to_num(np.array(decision.scores, np.float32)).clip(0, 1)
     is_tagged = np.zeros(shape, np.bool_)
     is_tagged[0, [index.get(tag, -1) for tag in decision.label]] = True
     _, tag_decisions = tag_decisions_of(probabilities[:, :-1], is_tagged[:, :-1])

@@ -15,8 +15,9 @@ from .._utils.matrices import aligned_zeros
 from ..kernels import _checks
 from ..kernels._reference.text.lists import room_for
 from ..kernels._reference.text.tags import FIRST_WEIGHTS
-from ..kernels._structures import Array, Floats, Int64s
-from ..kernels._tables import HELD, LARGEST_UNIT, SEEN, STATE, TAG, USED, Lists, TermArrays
+from ..kernels._reference.text.term_table import rows_of
+from ..kernels._structures import Array, Floats, Int32s, Int64s
+from ..kernels._tables import HELD, LARGEST_UNIT, ROWS, SEEN, STATE, TAG, USED, Lists, TermArrays
 from . import sparse_table
 from .examples import CLASS_ARRAYS, Examples
 from .sparse_table import MAX_ROOT, MAX_VALUE
@@ -186,6 +187,43 @@ class TermTable(TermArrays, GrowingTable):
         table = object.__new__(type(self))
         table.__setstate__(state)
         return table
+
+    # What a fit on few labels asks for.
+
+    def adopt_blend(self, other: Self) -> None:
+        """Turn scores into probabilities as another table does."""
+        self.blend["blend_weights"] = other.blend["blend_weights"]
+        self.state["calibration_shifts"] = other.state["calibration_shifts"]
+
+    def document_shares(self, keys: Int32s) -> Array:
+        """Return the share of the counted documents that hold each term."""
+        return self.cells[rows_of(self, keys), 1, 0] / max(self.state["total"], self.state["unit"])
+
+    def room_for_terms(self) -> int:
+        """Return how many terms could be added with a weight for every class, and none dropped."""
+        return 0 if self.lists else max(self._capacity.after_pruning.rows - self.n_rows, 0)
+
+    def count_unlabelled(self, keys: Int32s, frequencies: Array, n_documents: int) -> None:
+        """Count documents toward the rarity of their terms, and toward nothing else.
+
+        `frequencies` has the number of those documents that hold each of the distinct `keys`.
+        """
+        new_keys = keys[~np.isin(keys, self.keys[1 : self.n_rows])]
+        self.reserve(len(new_keys))
+        self.keys[self.n_rows : self.n_rows + len(new_keys)] = new_keys
+        self.counters[ROWS] += len(new_keys)
+        self.slots = None
+        self.cells[rows_of(self, keys), 1, 0] += frequencies * self.state["unit"]
+        self.state["total"] += n_documents * self.state["unit"]
+
+    def add_to_scores(self, keys: Int32s, weights: Array) -> None:
+        """Add to a dense table's linear model, so that scores rise by ``tfidf @ weights``.
+
+        `weights` has the shape (keys, classes). A term that the table lacks is left out.
+        """
+        rows = rows_of(self, keys)
+        scale = self.state["unit"] / (4 * self.blend["blend_weights"][0])  # as in the blend
+        self.cells[rows[rows > 0], 0, 1 : 1 + weights.shape[1]] += weights[rows > 0] * float(scale)
 
     # What the loop asks for.
 

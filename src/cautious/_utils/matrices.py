@@ -10,6 +10,8 @@ from ..kernels import _checks
 from ..kernels._structures import Array
 
 _CACHE_LINE = 64  # bytes
+_COMMON_SHARE = 0.03  # of the rows: a column that more have is faster to multiply as dense
+_GRAM_BLOCK = 512  # rows, so that no sparse product is as large as the result
 
 
 def sparse_rows(matrix: Any, name: str) -> sparse.csr_array:
@@ -94,3 +96,20 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     buffer = np.zeros(size + _CACHE_LINE, dtype)
     start = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
     return buffer[start : start + size].reshape(shape)
+
+
+def gram_matrix(rows: sparse.csr_array) -> Array:
+    """Return the dense product of sparse rows with their transpose.
+
+    Columns that many rows have would fill a sparse product, so they are multiplied as dense.
+    """
+    frequencies = np.bincount(rows.indices, minlength=rows.shape[1])
+    is_common = frequencies > max(_COMMON_SHARE * rows.shape[0], 1)
+    common = rows[:, is_common].toarray()
+    rare = rows[:, ~is_common]
+    products = common @ common.T
+    rare_transposed = sparse.csr_array(rare.T)
+    for start in range(0, len(products), _GRAM_BLOCK):
+        block = slice(start, start + _GRAM_BLOCK)
+        products[block] += (rare[block] @ rare_transposed).toarray()
+    return products

@@ -26,6 +26,7 @@ from sklearn.base import clone
 from .._online.maxi import MaxI
 from .._protocol import OnlineTextClassifier, as_classifier, targets_of
 from .._utils.labels import check_classes
+from .._utils.messages import warn
 from .._utils.values import as_list, object_array
 from ..kernels._structures import Array
 from ..kernels._thresholds import Thresholds
@@ -295,7 +296,7 @@ def _call_method(model: Any, method: str, X: Any) -> Any:
 
 def _predict_part(model: OnlineTextClassifier, X: Any) -> Predictions:
     """Every part waits for the thresholds, so it keeps its probabilities only if they need them."""
-    predictions = model._snapshot()._predictions(X)
+    predictions = model._snapshot()._predictions(X, is_traffic=targets_of(model).any)
     needs_probabilities = targets_of(model).max_miss != 1
     return predictions if needs_probabilities else predictions.without_probabilities()
 
@@ -306,7 +307,10 @@ def _traffic_of(*parts: Predictions | Array) -> Array:
 
 
 def _thresholds_for(model: OnlineTextClassifier, traffic: Array) -> Thresholds:
-    return model._controller(traffic)._checked_thresholds()
+    thresholds, warnings = model._controller(traffic)._checked_thresholds()
+    for message in warnings:
+        warn(message)
+    return thresholds
 
 
 def _result_columns(predictions: Predictions, thresholds: Thresholds | None) -> dict[str, Array]:

@@ -72,7 +72,7 @@ def conformal_error(n_wrong: Array, n: Array) -> Floats:
     return (n_wrong + 1) / (n + 1)
 
 
-def binomial_p_values(n_wrong: Array, n: Array, target: float) -> Floats:
+def binomial_p_values(n_wrong: Array, n: Array, target: Array | float) -> Floats:
     """Return the chance of at most `n_wrong` mistakes in `n`, if the error were `target`.
 
     This is the binomial distribution function, in the form that also takes fractional counts.
@@ -148,39 +148,48 @@ def _tests_allowing(
     return sizes, np.where(starts_sequence, sequence_shares[sequence], 0)
 
 
-def miss_threshold(
-    probabilities: Array,
-    is_miss: Array,
-    weights: Array,
-    limit: float,
-    significance: float | None = None,
-) -> float:
-    """Return the probability of the true class below which at most `limit` of rows are missed.
+def sums_within_groups(groups: Array, terms: Array) -> Floats:
+    """Return cumulative sums of `terms` that start again at each group. `groups` is sorted."""
+    sums = np.concatenate([[0], terms.cumsum()])
+    return sums[1:] - sums[np.searchsorted(groups, groups)]
+
+
+def miss_thresholds(
+    samples: Array, groups: Array, is_miss: Array, limits: Floats, significance: float | None
+) -> Floats:
+    """Return, for each group, the probability below which at most its limit of rows are missed.
 
     A row is missed if another class is predicted, and its true class's probability is below the
-    threshold. This is split conformal prediction: without `significance` the limit holds on
-    average, and with it, in all but that share of calibration sets (Vovk).
+    threshold. This is split conformal prediction: without `significance` a limit holds on average,
+    and with it, in all but that share of calibration sets (Vovk).
 
     Parameters
     ----------
-    probabilities, is_miss, weights : arrays of shape (samples,)
-        The probability of each sample's true class, whether another was predicted, and its weight.
+    samples : array of SAMPLE
+    groups, is_miss : arrays of shape (samples,)
+        Each sample's position in `limits`, and whether another class was predicted.
 
     Returns
     -------
-    float
-        1 if every miss can be allowed, and 0 if the samples are too few to allow any.
+    array like `limits`
+        1 where every miss can be allowed, and 0 where the samples are too few to allow any.
     """
-    if limit >= 1:
-        return 1.0
-    weights = weights.astype(np.float64)
+    weights = samples["weight"].astype(np.float64)
+    totals = np.bincount(groups, weights, len(limits))
+    squares = np.bincount(groups, weights**2, len(limits))
+
+    def is_allowed(missed_weight: Floats, group: Array) -> Array:
+        n_missed, n = effective_counts(missed_weight, totals[group], squares[group])
+        holds = conformal_error(n_missed, n) <= limits[group] + ROUNDING
+        if significance is not None:
+            holds &= binomial_p_values(n_missed, n, limits[group]) <= significance
+        return holds | (limits[group] >= 1)
+
+    thresholds = is_allowed(np.zeros(len(limits)), np.arange(len(limits))).astype(np.float64)
     misses = np.flatnonzero(is_miss)
-    misses = misses[np.argsort(probabilities[misses], kind="stable")]
+    misses = misses[np.lexsort((samples["probability"][misses], groups[misses]))]
+    missed_so_far = sums_within_groups(groups[misses], weights[misses])
     # A threshold at one miss's probability allows only the misses before it.
-    candidates = np.r_[0.0, probabilities[misses], 1.0]
-    missed_weight = np.r_[0.0, weights[misses].cumsum()]
-    n_missed, n = effective_counts(missed_weight, weights.sum(), np.square(weights).sum())
-    holds = conformal_error(n_missed, n) <= limit + ROUNDING
-    if significance is not None:
-        holds &= binomial_p_values(n_missed, n, limit) <= significance
-    return float(candidates[np.count_nonzero(holds)])
+    too_many = misses[~is_allowed(missed_so_far, groups[misses])]
+    np.minimum.at(thresholds, groups[too_many], samples["probability"][too_many])
+    return thresholds

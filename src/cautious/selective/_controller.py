@@ -1,6 +1,6 @@
 """The one object that decides who abstains."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,8 @@ from .._utils.values import as_list, plain
 from ..kernels import _checks
 from ..kernels._structures import Array, Floats, Int64s
 from ..kernels._thresholds import NOTHING, SAMPLE, UNTRAINED, Thresholds
-from ._results import Assessment, Predictions
+from ._out_of_scope import NO_SCOPE
+from ._results import Assessment, Predictions, with_warnings_issued
 from ._rules import ShortlistRule, find_thresholds
 from ._samples import Calibration, records
 from ._targets import Targets, listing
@@ -146,6 +147,9 @@ class RiskController(SavedModel):
         probabilities : array of shape (rows, classes)
             From the classifier that was calibrated, with the columns in the order of `classes_`.
         """
+        return with_warnings_issued(self._assess(probabilities))
+
+    def _assess(self, probabilities: Any) -> Assessment:
         self._calibrated()
         classes = list(self._classes)
         matrix = read_probabilities(probabilities, classes)
@@ -159,7 +163,7 @@ class RiskController(SavedModel):
         )
         in_given_order = np.arange(len(classes))
         found = Predictions.of(classes, in_given_order, predictions, matrix)
-        return found.assessment(self._checked_thresholds())
+        return found.assessment(*self._checked_thresholds())
 
     def shortlist(self, probabilities: Any, coverage: float = 0.95) -> list[list[Any]]:
         """Return a few labels for each row, the likeliest first: a conformal prediction set.
@@ -171,6 +175,8 @@ class RiskController(SavedModel):
         rule = self._shortlist_rule(coverage)
         classes = list(self._classes)
         matrix = read_probabilities(probabilities, classes)
+        for message in self._calibrated().warnings:
+            warn(message)
         if rule.min_probability == np.inf:
             warn(
                 f"the calibration samples are too few to show a coverage of {coverage:g}, so the "
@@ -208,12 +214,17 @@ class RiskController(SavedModel):
         """Return a controller with the same samples and other targets."""
         return self._from_calibration(self._calibrated(), self._classes, targets)
 
-    def _checked_thresholds(self) -> Thresholds:
-        """Return the thresholds for a batch, which cannot wait for a class or its labels."""
-        Targets.of(self).check_classes(self._classes)
+    def _checked_thresholds(self) -> tuple[Thresholds, list[str]]:
+        """Return the thresholds for a batch, and every doubt about them.
+
+        Unlike a stream, a batch cannot wait for a class that a target names.
+        """
+        targets = Targets.of(self)
+        targets.check_classes(self._classes)
         thresholds = self.thresholds_
-        _warn_if_unproven(thresholds, list(self._classes))
-        return thresholds
+        warnings = list(self._calibrated().warnings)
+        warnings += _warnings_about(thresholds, list(self._classes))
+        return thresholds, warnings
 
     def _shortlist_rule(self, coverage: float) -> ShortlistRule:
         return ShortlistRule.of(self._calibrated(), Targets.of(self), coverage)
@@ -248,17 +259,23 @@ class RiskController(SavedModel):
         return False
 
 
-def _warn_if_unproven(thresholds: Thresholds, classes: Sequence[Any]) -> None:
-    """One class with too few samples keeps every other from being answered, which would puzzle."""
+def _warnings_about(thresholds: Thresholds, classes: Sequence[Any]) -> Iterator[str]:
+    """Explain any threshold that rejects every row, however sure the model is."""
     unproven = np.flatnonzero(thresholds.miss_probability == 0)
     if len(unproven):
-        warn(
+        yield (
             f"too few labels of {classes[unproven[0]]!r} have been checked to show that max_miss "
             "holds, or too many had a probability of 0, so no other class is answered; label more "
             "of it, or raise max_miss"
         )
     if len(thresholds.by_class) > 1 and (thresholds.by_class[:-1] == NOTHING).all():
-        warn("too few labels have been checked to show max_class_error for any class")
+        yield "too few labels have been checked to show max_class_error for any class"
+    if thresholds.ood_score[0] == NO_SCOPE:
+        yield (
+            "much of the traffic is unlike the labelled rows, so the error cannot be estimated and "
+            "nothing is answered. Audit it: label about 200 of its rows at random, and pass them "
+            "to calibrate, or use --audit and --calibrate"
+        )
 
 
 def _ranked(probabilities: Floats) -> tuple[Int64s, Floats]:
@@ -302,7 +319,7 @@ def calibration_of(probabilities: Floats, labels: Array, weights: Array | None) 
         label=labels,
         probability=np.where(labels >= 0, probabilities[np.arange(len(labels)), labels], 0),
     )
-    return Calibration(samples, probabilities, states_error=False)
+    return Calibration(samples, probabilities, stated_error=None)
 
 
 def read_classes(classes: Any) -> list[Any]:

@@ -8,13 +8,14 @@ Geifman and El-Yaniv, "Selective Classification for Deep Neural Networks", 2017.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ..kernels._structures import Array, Flags, Floats
 from ..kernels._thresholds import NOTHING
-from ._bounds import ROUNDING, RiskCurve, conformal_error, effective_counts
-from ._samples import RecentPredictions
+from ._bounds import ROUNDING, RiskCurve, conformal_error, effective_counts, sums_within_groups
+from ._samples import Recalibration, RecentPredictions
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,13 @@ class Heuristics:
     selection_margin: float = 0.3
     #: The same for a model that is still learning, whose threshold is chosen again and again.
     stream_margin: float = 0.5
+    #: Over the root of an audit's size, about one standard error of the log odds of its error.
+    audit_margin: float = 3.5
     #: A calibrated model's stated error counts as this many samples, which steadies the first few.
     prior_samples: float = 100.0
+    #: Where the samples are held out, they may show the target while the stated error is this share
+    #: over it. That error then comes from a line through them, which is only roughly right.
+    held_out_tolerance: float = 0.25
     #: Fewer samples than this would let that prior alone win trust.
     min_samples: float = 15.0
     #: Growing confidence may lower the estimated error only to this share before labels confirm it.
@@ -63,29 +69,29 @@ def average_threshold(curve: RiskCurve, target: float) -> float:
     return float(curve.thresholds[holds].max(initial=NOTHING))
 
 
-def average_class_thresholds(samples: Array, targets: Floats, states_error: bool) -> Floats:
+def average_class_thresholds(
+    samples: Array, targets: Floats, stated_error: Recalibration | None
+) -> Floats:
     """Return the `average_threshold` of each predicted class's samples, for all classes at once.
 
-    A class has few samples, and lucky labels would win trust for poor predictions. So if the model
-    `states_error`, that error must meet the target too. A class whose target is 1 gets 1.
+    A class has few samples, and lucky labels would win trust for poor predictions. So any
+    `stated_error` must meet the target too. A class whose target is 1 gets 1.
     """
     samples = samples.take(np.lexsort((samples["uncertainty"], samples["predicted"])))
     predicted = samples["predicted"].astype(np.intp)
     uncertainty = samples["uncertainty"].astype(np.float64)
     weights = samples["weight"].astype(np.float64)
-    class_starts = np.searchsorted(predicted, predicted)
-
-    def sums_within_class(terms: Floats) -> Floats:
-        sums = np.concatenate([[0], terms.cumsum()])
-        return sums[1:] - sums[class_starts]
+    sums_within_class = partial(sums_within_groups, predicted)
 
     answered = sums_within_class(weights)
     n_wrong, n = effective_counts(
         sums_within_class(weights * samples["is_wrong"]), answered, sums_within_class(weights**2)
     )
     holds = _meets_on_average(n_wrong, n, targets[predicted])
-    if states_error:
-        holds &= sums_within_class(weights * uncertainty) <= targets[predicted] * answered
+    if stated_error:
+        holds &= (
+            sums_within_class(weights * stated_error(uncertainty)) <= targets[predicted] * answered
+        )
     # A threshold cannot part equal values.
     holds[:-1] &= (np.diff(predicted) > 0) | (np.diff(uncertainty) > 0)
     thresholds = np.where(targets < 1, NOTHING, 1.0)
@@ -93,14 +99,20 @@ def average_class_thresholds(samples: Array, targets: Floats, states_error: bool
     return thresholds
 
 
-def stream_threshold(samples: Array, recent: RecentPredictions, target: float) -> float:
+def stream_threshold(
+    samples: Array,
+    recent: RecentPredictions,
+    target: float,
+    stated_error: Recalibration,
+    held_out_share: float = 0.0,
+) -> float:
     """Return the highest uncertainty to answer for a model that is still learning, or `NOTHING`.
 
     Its samples come from its weaker past. So their error is scaled by how the stated error of its
     `recent` predictions compares with theirs. That stated error must also meet the target itself,
     or lucky labels would win trust for poor predictions.
     """
-    if not len(samples):
+    if len(samples) < HEURISTICS.min_samples:
         return NOTHING
     # One sort puts the samples and the recent predictions on the same candidate thresholds.
     uncertainty = np.concatenate([samples["uncertainty"], recent.uncertainty])
@@ -111,12 +123,13 @@ def stream_threshold(samples: Array, recent: RecentPredictions, target: float) -
     recent_weights = weights - sample_weights
     is_wrong = samples["is_wrong"].take(order, mode="clip")
 
+    stated = stated_error(candidates)
     answered = sample_weights.cumsum()
     wrong = (sample_weights * is_wrong).cumsum()
     with np.errstate(divide="ignore", invalid="ignore"):  # no samples give NaN, which fails
         one_sample = np.square(sample_weights).cumsum() / answered
-        stated_then = (sample_weights * candidates).cumsum() / answered
-    stated_now = (recent_weights * candidates).cumsum() + stated_then
+        stated_then = (sample_weights * stated).cumsum() / answered
+    stated_now = (recent_weights * stated).cumsum() + stated_then
     stated_now /= recent_weights.cumsum() + 1
 
     margin = HEURISTICS.stream_margin * np.sqrt(one_sample * wrong)
@@ -126,7 +139,8 @@ def stream_threshold(samples: Array, recent: RecentPredictions, target: float) -
     least_drift = HEURISTICS.min_drift * (1 + recent.repeat_share**2)
     drift = np.maximum((stated_now + floor) / (stated_then + floor), least_drift)
 
-    holds = (error * drift <= target) & (stated_now <= target)
+    most_stated = target * (1 + HEURISTICS.held_out_tolerance * held_out_share)
+    holds = (error * drift <= target) & (stated_now <= most_stated)
     holds &= answered >= HEURISTICS.min_samples * one_sample
     holds[:-1] &= candidates[:-1] < candidates[1:]  # a threshold cannot part equal values
     if not holds.any():

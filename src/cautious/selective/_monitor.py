@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._persistence import schema
+from ..kernels._checks import real_number
 from ..kernels._structures import Array, Floats, Int64s
 from ..kernels._thresholds import (
     COUNTDOWN,
@@ -31,6 +32,7 @@ from ._samples import (
     PREDICTIONS,
     SAMPLES,
     Calibration,
+    Recalibration,
     RecentPredictions,
     Scope,
     StreamSamples,
@@ -49,6 +51,7 @@ _TRAFFIC_DECAY = 0.997  # a few hundred predictions show a shift of the traffic 
 _LENT_ROWS = 300  # the latest predictions fill a batch up to this many, to steady its stated error
 _RECENT_DECAY = 0.999  # `status(recent=True)` is about the last thousand
 _IMPROVEMENT = 0.3  # in standard deviations of the OOD score, since samples that span all learning
+_ATYPICAL_SHARE = 0.6  # of a batch, below the median of the samples' OOD scores
 
 # The change detector.
 _ALARM = 9.0  # a log likelihood ratio that chance reaches about once in e**9 labels
@@ -93,6 +96,10 @@ class History:
     cusum: float = 0.0  # the evidence that answers miss the target
     n_sampled: float = 0.0  # new documents, since the last change
     n_unsampled: float = 0.0  # the latest decisions, which samples have not caught up with
+    #: How many of the first samples came from folds or an audit, and not from the model's past.
+    n_held_out: float = 0.0
+    #: Fitted on those. It fades as later samples come, since the model then calibrates itself.
+    recalibration: Recalibration = field(default_factory=Recalibration)
 
     def extended(self, predictions: Array, samples: Array, policy: Policy) -> "History":
         """Return the history with a journal's entries.
@@ -113,6 +120,8 @@ class History:
             cusum=cusum,
             n_sampled=past.n_sampled + float(np.count_nonzero(since_change["is_repeat"] == 0)),
             n_unsampled=float(min(max(n_unsampled, 0), _MAX_PREDICTIONS)),
+            n_held_out=past.n_held_out,
+            recalibration=past.recalibration,
         )
 
     def controller(
@@ -123,10 +132,20 @@ class History:
             self._calibration(policy, batch), classes, policy.targets
         )
 
+    def finds_atypical(self, predictions: Array) -> bool:
+        """Return whether a batch's OOD scores are clearly lower than the samples'. It is quick."""
+        scores = predictions["ood_score"][predictions["forced_reason"] == 0]
+        if min(len(scores), len(self.samples)) < HEURISTICS.min_ood_rows:
+            return False
+        usual = np.median(self.samples["ood_score"][-max(len(self.samples) // 2, _MIN_LATEST) :])
+        return bool(np.mean(scores < usual) > _ATYPICAL_SHARE)
+
     def _calibration(self, policy: Policy, batch: Array | None) -> Calibration:
         is_repeat = self.samples["is_repeat"] > 0
         samples = self.samples.compress(~is_repeat)
-        typical = _with_class(samples[-max(int(self.n_sampled) // 2, _MIN_LATEST) :])
+        n_typical = int(max(self.n_sampled // 2, self.n_held_out, _MIN_LATEST))
+        typical = _with_class(samples[-n_typical:])
+        held_out_share = min(self.n_held_out / max(self.n_sampled, 1), 1)
         by_prediction = by_label = typical
         if policy.targets.by_class:
             pool = _with_class(joined(self.older, samples))
@@ -140,6 +159,7 @@ class History:
         if np.count_nonzero(is_asked) < HEURISTICS.min_traffic_rows:
             is_asked |= is_new & (ages < self.n_unsampled) & (traffic["is_decision"] > 0)
         improvement = _IMPROVEMENT * len(typical) / max(self.n_sampled, len(typical), 1)
+        improvement *= 1 - held_out_share  # those are scored as the present model would
         scope = Scope(typical, traffic["ood_score"][is_asked], weights[is_asked], improvement)
 
         recent = RecentPredictions(traffic["uncertainty"], traffic["predicted"], weights)
@@ -150,8 +170,10 @@ class History:
             by_label=by_label,
             recent=recent.only(is_new)._replace(repeat_share=repeat_share),
             recent_repeats=recent.only(~is_new),
+            held_out_share=held_out_share,
         )
-        return Calibration(samples, scope=scope, stream=stream)
+        stated_error = self.recalibration.faded(held_out_share)
+        return Calibration(samples, stated_error=stated_error, scope=scope, stream=stream)
 
     def _traffic(self, batch: Array | None) -> tuple[Array, Int64s]:
         """Return the predictions that stand for the traffic, and their ages.
@@ -215,7 +237,7 @@ def _quota(samples: Array, policy: Policy) -> int:
 
 def _latest_of_each(pool: Array, by: str, n_recent: int, policy: Policy) -> Array:
     """Return the later two thirds of each class's samples that no thinning has touched."""
-    groups = pool[by].astype(np.intp)
+    groups = pool[by].astype(np.intp) + 1  # an audit's label may be -1
     n_groups = groups.max(initial=0) + 1
     recent = np.bincount(groups[max(len(pool) - n_recent, 0) :], minlength=n_groups)
     within_quota = np.minimum(np.bincount(groups, minlength=1), _quota(pool, policy))
@@ -266,7 +288,12 @@ def _alarms(history: History, thresholds: Thresholds, max_error: float) -> Float
     n_unfamiliar = np.count_nonzero(latest < thresholds.ood_score[1])
     unfamiliar = max(n_unfamiliar / (len(latest) + 1), 0.02)
     alarms = np.zeros((3, 3))
-    alarms[UNCERTAINTY, 1:] = 1.7 * max_error, 25 * max_error
+    usual = max_error
+    if history.n_held_out:  # which may have shown that the model's uncertainty is overstated
+        uncertainty = history.samples["uncertainty"]
+        answered = uncertainty[uncertainty <= thresholds.uncertainty[0]]
+        usual = max(usual, answered.sum() / max(len(answered), 1))
+    alarms[UNCERTAINTY, 1:] = 1.7 * usual, 25 * usual
     alarms[MISTAKES, 1:] = 2 * max_error, 7
     alarms[OUT_OF_SCOPE, 1:] = unfamiliar + 0.22 * np.sqrt(unfamiliar), 5 + 20 * unfamiliar
     return alarms
@@ -343,7 +370,7 @@ class Monitor(Journal):
         period = _SHORTEST_PERIOD
         if (self.alarms[:, 0] <= self.alarms[:, 2]).all():
             period = max(_LENGTHENING * self.counters[_PERIOD], period)
-        if thresholds.ood_score[0] == thresholds.ood_score[1] > -1e30:
+        if thresholds.ood_score[0] >= thresholds.ood_score[1] > -1e30:
             period = min(period, _PERIOD_OUT_OF_SCOPE)
         return min(period, self.policy.n_entries)
 
@@ -384,6 +411,28 @@ class Monitor(Journal):
         )
         monitor.is_after_fit = other.is_after_fit
         return monitor
+
+    def resting_on(self, predictions: Array, samples: Array, *, is_audit: bool) -> "Monitor":
+        """Return a monitor whose thresholds rest on held-out rows alone. The totals go on.
+
+        `predictions` are those rows' records of `PREDICTION`, and `samples` their outcomes.
+        """
+        new = samples.compress(samples["is_repeat"] == 0)
+        recalibration = Recalibration.of(new)
+        if is_audit:  # folds err on the safe side, since their models are weaker; an audit does not
+            recalibration = recalibration.raised(HEURISTICS.audit_margin / np.sqrt(len(new) + 1))
+        kept, older = _thinned(samples, samples[:0], self.policy)
+        return self._with_history(
+            History(
+                samples=kept,
+                older=older,
+                predictions=distinct(predictions)[-self.policy.n_predictions :],
+                tallies=self.up_to_date().tallies,
+                n_sampled=float(len(new)),
+                n_held_out=float(len(new)),
+                recalibration=recalibration,
+            )
+        )
 
     def _with_history(self, history: History) -> "Monitor":
         monitor = Monitor()
@@ -481,6 +530,10 @@ _SAVED_FORM = schema.record(
         cusum=schema.NUMBER,
         n_checked=schema.NUMBER.at("n_sampled"),
         n_unchecked=schema.NUMBER.at("n_unsampled"),
+        n_held_out=schema.NUMBER,
+        recalibration=schema.record(
+            Recalibration, intercept=schema.checked(real_number, -1e3, 1e3), slope=schema.NUMBER
+        ),
     ),
     # These two are the entries since the last review.
     guesses=PREDICTIONS.at("predictions"),

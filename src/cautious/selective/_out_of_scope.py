@@ -14,6 +14,7 @@ Efron, "Size, Power and False Discovery Rates", 2007.
 """
 
 from functools import cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -23,12 +24,25 @@ from ..kernels._thresholds import NOTHING, Thresholds
 from ._heuristics import HEURISTICS, wary_error
 from ._samples import Scope
 
+#: The OOD threshold that no row meets.
+NO_SCOPE = 1e30
 #: The quantiles of the samples that a threshold may lie at. The first applies to any traffic.
 LEVELS = np.r_[0.005, np.arange(1, 91) / 100]
 #: The level below which an unsure row is reported as "unfamiliar".
 _UNFAMILIAR_LEVEL = 2
 #: The levels at which the traffic is counted.
 _BINS = np.r_[1, 2:12:2, 12:40:4, 40:90:10]
+
+# The tests.
+_SIDES: tuple[Literal["left"], Literal["right"]] = "left", "right"
+_TAIL = 0.15  # of the samples: most out-of-scope rows rank among so many of the lowest
+_TAIL_DEVIATIONS = 1.645  # a test at 5%, since a false alarm costs only some coverage
+_MIN_CHANCE = 0.5  # a longer tail is likelier to be from rows out of scope than from a shift
+_OUTLIER_LEVEL = 1  # a row that scores below this level is plainly out of scope
+#: Standard deviations, which about half of the traffic out of scope gives. It is enough that the
+#: samples cannot rule it out.
+_FAR_RANK = 0.65
+_FAR_DEVIATIONS = 2.5  # a test at under 1%, since an alarm stops every answer
 
 # The grid: the share of the traffic that is out of scope, the centre of those rows' ranks, and the
 # shift of the other rows' ranks.
@@ -45,11 +59,13 @@ _CENTRE_ERROR = 0.15  # the width of the prior on the centre
 _CENTRE_TAIL = 0.2  # and its flat tail on the low side
 _SHIFT_ERROR = 0.08  # likewise for the shift
 _SHIFT_TAIL = 0.02
+#: Where mistakes rank higher than this, they are hard rows and say little of out-of-scope ones.
+_HIGHEST_CENTRE = -1.0
 _DEFAULT_CENTRE = -2.0  # the rank of wrong predictions until there are some
 _DEFAULT_CENTRE_WEIGHT = 3.0  # in samples
 
 _HARDER = 2.0  # the log of the error rises so much for each unit that rows in scope rank lower
-_MARGIN = 0.1  # standard deviations once some rows are out of scope, which few rows understate
+_MARGIN = 0.25  # standard deviations once some rows are out of scope, which few rows understate
 _MOST_ROWS = 3000.0  # the normals are only roughly right, so more rows than this prove no more
 
 
@@ -63,17 +79,29 @@ def ood_thresholds(
     rows in scope, and `z` is a margin in standard deviations.
     """
     ranks = Ranks(scope.samples)
-    lowest = ranks.quantiles[0]
-    has_traffic = len(scope.ood_scores) >= HEURISTICS.min_ood_rows
-    if has_traffic and thresholds.uncertainty[0] != NOTHING:
-        shares, difficulty = ranks.out_of_scope(
-            scope.ood_scores, scope.weights, scope.improvement, z
-        )
-        in_scope_error = difficulty * _errors_above(ranks.quantiles, samples, thresholds, z)
-        error = shares + (1 - shares) * in_scope_error
-        holds = (error <= target) | (shares <= HEURISTICS.negligible_out_of_scope * target)
-        lowest = ranks.quantiles[holds].min(initial=1e30)
-    return np.array([lowest, max(lowest, ranks.quantiles[_UNFAMILIAR_LEVEL])])
+    usual = ranks.quantiles[[0, _UNFAMILIAR_LEVEL]]
+    if len(scope.ood_scores) < HEURISTICS.min_ood_rows or thresholds.uncertainty[0] == NOTHING:
+        return usual
+    shift = ranks.compare(scope.ood_scores, scope.weights, scope.improvement)
+    if shift.is_mostly_out_of_scope and scope.stops_when_far:
+        return np.full(2, NO_SCOPE)
+    if not shift.has_longer_tail:
+        return usual
+    estimate = ranks.out_of_scope(scope.ood_scores, scope.weights, scope.improvement, z)
+    if estimate.chance_of_any < _MIN_CHANCE and not z:
+        return usual
+
+    # The other thresholds have shown that all the answers in scope meet the target, and leaving
+    # out the least typical ones does not make them worse.
+    in_scope_error = _errors_above(ranks.quantiles, samples, thresholds, z)
+    in_scope_error = np.fmin.accumulate(np.fmin(in_scope_error, target))
+    shares = estimate.shares
+    error = shares + (1 - shares) * estimate.difficulty * in_scope_error
+    holds = (error <= target) | (shares <= HEURISTICS.negligible_out_of_scope * target)
+    lowest = ranks.quantiles[holds].min(initial=NO_SCOPE)
+    # Most unsure rows below a high threshold are in scope, so only the lowest are reported as not.
+    reported = ranks.quantiles[min(np.searchsorted(LEVELS, shares[0]), len(LEVELS) - 1)]
+    return np.array([lowest, max(min(lowest, reported), usual[1])])
 
 
 def _errors_above(candidates: Floats, samples: Array, thresholds: Thresholds, z: float) -> Floats:
@@ -90,30 +118,60 @@ def _errors_above(candidates: Floats, samples: Array, thresholds: Thresholds, z:
     return wary_error(wrong, sums_above(weights), sums_above(weights**2), z)
 
 
+class Shift(NamedTuple):
+    """The results of two-sample tests between the OOD scores of some traffic and of the samples."""
+
+    #: More of the traffic is among the lowest scores than chance explains.
+    has_longer_tail: bool
+    #: Even without its plain outliers, the traffic scores far lower. Rows in scope and out of scope
+    #: then overlap too much to be counted, and an estimate would be wrong on the unsafe side.
+    is_mostly_out_of_scope: bool
+
+
+class Estimate(NamedTuple):
+    """What some traffic is made of."""
+
+    shares: Floats  # above each of `Ranks.quantiles`, the share that is out of scope
+    difficulty: float  # how many times as often as the samples the rows in scope are wrong
+    chance_of_any: float  # that any of it is out of scope
+
+
 class Ranks:
     """Calibration samples in order of OOD score. `quantiles` has the score at each of `LEVELS`."""
 
     def __init__(self, samples: Array) -> None:
         order = np.argsort(samples["ood_score"], kind="stable")
         scores = samples["ood_score"][order]
+        self.scores = scores
         self.weights = samples["weight"][order].astype(float)
         self.is_wrong = samples["is_wrong"][order]
         self.n = _n_effective(scores, self.weights)
         self.share_below = self.weights.cumsum() / self.weights.sum()
         self.quantiles = scores[np.searchsorted(self.share_below, LEVELS)].astype(float)
 
+    def compare(self, ood_scores: Array, weights: Array, improvement: float) -> Shift:
+        """Test some traffic against the samples. The arguments are those of a `Scope`."""
+        below = np.r_[0, self.share_below]
+        lower, upper = (below[self.scores.searchsorted(ood_scores, side)] for side in _SIDES)
+        ranks = ndtri(((lower + upper) / 2).clip(0.25 / self.n, 1 - 0.25 / self.n)) - improvement
+        variance = 1 / self.n + 1 / _n_effective(ood_scores, weights)
+
+        tail_excess = np.average(ranks < ndtri(_TAIL), weights=weights) - _TAIL
+        has_longer_tail = tail_excess > _TAIL_DEVIATIONS * np.sqrt(_TAIL * (1 - _TAIL) * variance)
+
+        is_inlier = ood_scores >= self.quantiles[_OUTLIER_LEVEL]
+        is_far = False
+        if np.count_nonzero(is_inlier) >= HEURISTICS.min_ood_rows:
+            mean_rank = np.average(ranks[is_inlier], weights=weights[is_inlier])
+            variance = 1 / self.n + 1 / _n_effective(ood_scores[is_inlier], weights[is_inlier])
+            error = np.sqrt(variance)
+            is_far = mean_rank < -_FAR_DEVIATIONS * error and mean_rank - 3 * error < -_FAR_RANK
+        return Shift(bool(has_longer_tail), bool(is_far))
+
     def out_of_scope(
         self, ood_scores: Array, weights: Array, improvement: float, z: float
-    ) -> tuple[Floats, float]:
-        """Estimate what some traffic is made of. The arguments are those of a `Scope`.
-
-        Returns
-        -------
-        shares : array
-            For each of `quantiles`, the share of the traffic above it that is out of scope.
-        difficulty : float
-            How many times as often as the samples the rows in scope are wrong.
-        """
+    ) -> Estimate:
+        """Fit the mixture to some traffic. The arguments are those of a `Scope`."""
         outside_above, inside_above, _ = _grid()
         posterior = self._posterior(ood_scores, weights, improvement)
         by_centre = posterior.sum(axis=2)
@@ -125,7 +183,8 @@ class Ranks:
         outside = mean + max(z, _MARGIN * chance_of_any**4) * np.sqrt(variance)
         inside = (1 - _SHARES) @ by_shift @ inside_above
         drop_in_rank = max(-(by_shift.sum(axis=0) @ _SHIFTS), 0)
-        return outside / (outside + inside), float(np.exp(_HARDER * drop_in_rank))
+        difficulty = float(np.exp(_HARDER * drop_in_rank))
+        return Estimate(outside / (outside + inside), difficulty, float(chance_of_any))
 
     def _posterior(self, ood_scores: Array, weights: Array, improvement: float) -> Floats:
         """Return the chance of each point of the grid, with the shape (shares, centres, shifts)."""
@@ -133,7 +192,9 @@ class Ranks:
         of_share = np.where(_SHARES, 1, _ODDS_OF_NONE)
         of_centre = _bell(_CENTRES - centre, _CENTRE_ERROR)
         of_centre[centre > _CENTRES] += _CENTRE_TAIL
-        of_shift = _bell(_SHIFTS - improvement, _SHIFT_ERROR) + _SHIFT_TAIL
+        of_shift = _bell(_SHIFTS - improvement, _SHIFT_ERROR)
+        # Rows in scope that rank far higher would let any mild shift pass for rows out of scope.
+        of_shift[improvement + 2 * _SHIFT_ERROR > _SHIFTS] += _SHIFT_TAIL
         prior = of_share[:, None, None] * of_centre[:, None] * of_shift
 
         bins = np.searchsorted(self.quantiles[_BINS], ood_scores, "right")
@@ -150,7 +211,7 @@ class Ranks:
         ranks = ndtri(self.share_below - self.weights / self.weights.sum() / 2)
         total = (mistakes * ranks).sum() + _DEFAULT_CENTRE * _DEFAULT_CENTRE_WEIGHT
         centre = total / (mistakes.sum() + _DEFAULT_CENTRE_WEIGHT)
-        return float(min(max(centre, _CENTRES[0]), _CENTRES[-1]))
+        return float(min(max(centre, _CENTRES[0]), _HIGHEST_CENTRE))
 
 
 @cache

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.labels import label_array
+from .._utils.labels import Labels, label_array
+from .._utils.messages import warn
 from .._utils.values import object_array
 from ..kernels._structures import Array, Flags, Floats, Int64s
-from ..kernels._thresholds import REASONS, TRUSTED, Thresholds
+from ..kernels._thresholds import REASONS, SAMPLE, TRUSTED, Thresholds
+from ._samples import records
 
 
 def _to_json(number: float) -> float | str:
@@ -173,6 +175,9 @@ class Assessment:
         "class_target".
     doubtful : array of (rows, classes), or None
         For a `TextTagger`, True where the yes or no to a tag is not to be trusted.
+    warnings : tuple of str
+        Every doubt about whether the targets hold for these rows, and what to do about it. Each is
+        also issued as a `UserWarning`.
     """
 
     labels: Array
@@ -181,9 +186,16 @@ class Assessment:
     abstained: Flags
     reasons: Array
     doubtful: Flags | None = None
+    warnings: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.labels)
+
+
+def with_warnings_issued(assessment: Assessment) -> Assessment:
+    for message in assessment.warnings:
+        warn(message)
+    return assessment
 
 
 class Predictions(NamedTuple):
@@ -211,13 +223,80 @@ class Predictions(NamedTuple):
         labels = label_array(classes)[predicted]
         return cls(classes, column_order, labels, confidence, probabilities, records)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        """Return the predictions for the rows of all the parts, which have the same classes."""
+        first = parts[0]
+        rows = None
+        if first.rows is not None:
+            starts = np.cumsum([0, *(len(part.labels) for part in parts[:-1])])
+            rows = np.concatenate([p.rows + start for p, start in zip(parts, starts, strict=True)])
+        return first._replace(
+            labels=np.concatenate([part.labels for part in parts]),
+            confidence=np.concatenate([part.confidence for part in parts]),
+            probabilities=np.concatenate([part.probabilities for part in parts]),
+            records=np.concatenate([part.records for part in parts]),
+            rows=rows,
+        )
+
+    def samples(self, truth: Labels) -> Array:
+        """Return a record of `SAMPLE` for each prediction that has grounds and a true label.
+
+        A label that the model lacks makes the prediction wrong.
+        """
+        predicted = self.records["predicted"].astype(np.intp)
+        codes = truth.code_of(object_array(self.classes))[predicted]
+        if self.rows is None:
+            is_labelled = truth.counts > 0
+            is_wrong = ~(truth.include(codes) & (codes >= 0))
+            number_of = {label: number for number, label in enumerate(self.classes)}
+            numbers = np.array([*(number_of.get(name, -1) for name in truth.names), -1])
+            firsts = np.append(truth.codes, np.int32(-1))[truth.indptr[:-1]]
+            labels = np.where(is_wrong, numbers[firsts], predicted)
+            of_label = self.probabilities[np.arange(len(labels)), labels]
+            probability = np.where(labels >= 0, of_label, 0)
+        else:
+            is_labelled = truth.counts[self.rows] > 0
+            has_tag = truth.take(self.rows).include(codes) & (codes >= 0)
+            pairs = zip(self.rows.tolist(), predicted.tolist(), strict=True)
+            is_given = np.array([self.classes[k] in self.labels[row] for row, k in pairs], np.bool_)
+            is_wrong = has_tag != is_given
+            labels, probability = predicted, np.zeros(len(predicted))
+        samples = records(
+            SAMPLE,
+            len(predicted),
+            **{name: self.records[name] for name in ("uncertainty", "ood_score", "is_repeat")},
+            predicted=predicted,
+            is_wrong=is_wrong,
+            label=labels,
+            probability=probability,
+        )
+        return samples[is_labelled & (self.records["forced_reason"] == 0)]
+
+    def judged_as(self, other: "Predictions") -> "Predictions":
+        """Return these predictions with the scores of others, for cleaner copies of the same rows.
+
+        A label that the cleaner copy does not get is as uncertain as can be. A tagger's rows take
+        only the OOD scores.
+        """
+        if self.rows is not None and other.rows is not None:
+            ood_scores = np.zeros(len(self.labels), np.float32)
+            ood_scores[other.rows] = other.records["ood_score"]
+            records = self.records.copy()
+            records["ood_score"] = ood_scores[self.rows]
+        else:
+            records = other.records.copy()
+            records["uncertainty"][records["predicted"] != self.records["predicted"]] = 1
+            records["predicted"] = self.records["predicted"]
+        return self._replace(records=records)
+
     def without_probabilities(self) -> "Predictions":
         return self._replace(probabilities=np.zeros((len(self.labels), 0)))
 
-    def assessment(self, thresholds: Thresholds) -> Assessment:
-        return self.with_reasons(thresholds.reasons(self.records, self.probabilities))
+    def assessment(self, thresholds: Thresholds, warnings: Sequence[str] = ()) -> Assessment:
+        return self.with_reasons(thresholds.reasons(self.records, self.probabilities), warnings)
 
-    def with_reasons(self, reasons: Array) -> Assessment:
+    def with_reasons(self, reasons: Array, warnings: Sequence[str] = ()) -> Assessment:
         """Return the assessment, given a position in `REASONS` for each record."""
         doubtful = None
         if self.rows is not None:
@@ -238,6 +317,7 @@ class Predictions(NamedTuple):
             abstained=reasons != TRUSTED,
             reasons=object_array(REASONS)[reasons],
             doubtful=doubtful,
+            warnings=tuple(dict.fromkeys(warnings)),
         )
 
 

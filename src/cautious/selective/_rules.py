@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from ..kernels._structures import Array, Floats
 from ..kernels._thresholds import NOTHING, Thresholds
-from ._bounds import RiskCurve, certified_threshold, miss_threshold
+from ._bounds import RiskCurve, certified_threshold, miss_thresholds
 from ._heuristics import (
     HEURISTICS,
     anchored_miss_thresholds,
@@ -22,7 +22,7 @@ from ._heuristics import (
     wary_error,
 )
 from ._out_of_scope import ood_thresholds
-from ._samples import Calibration, RecentPredictions, StreamSamples, joined
+from ._samples import Calibration, Recalibration, RecentPredictions, StreamSamples, joined
 from ._targets import ClassLimits, Targets, per_class
 
 
@@ -77,18 +77,8 @@ def _awaits_class(limits: ClassLimits, classes: Collection[Any]) -> bool:
     return not isinstance(limits, dict) or any(label not in classes for label in limits)
 
 
-def _error_threshold(
-    samples: Array,
-    target: float,
-    significance: float | None,
-    recent: RecentPredictions | None = None,
-) -> float:
-    """Return the highest uncertainty at which the answers' error is within `target`."""
-    if recent is not None:
-        threshold = stream_threshold(samples, recent, target)
-        if significance is None or threshold == NOTHING or target == 1:
-            return threshold
-        return min(threshold, _error_threshold(samples, target, significance))
+def _error_threshold(samples: Array, target: float, significance: float | None) -> float:
+    """Return the highest uncertainty at which a fixed model's answers are within `target`."""
     if target == 1:
         return 1.0
     curve = RiskCurve.of(samples["uncertainty"], samples["is_wrong"], samples["weight"])
@@ -105,10 +95,16 @@ def _uncertainty_thresholds(
         return np.full(2, _error_threshold(calibration.samples, target, significance))
     stream = calibration.stream
     samples, recent, repeat_target = _with_share_of_repeats(calibration.samples, stream, target)
-    for_new = _error_threshold(samples, target, significance, recent)
-    for_repeats = _error_threshold(
-        stream.repeats, repeat_target, significance, stream.recent_repeats
-    )
+
+    def threshold(samples: Array, recent: RecentPredictions, target: float) -> float:
+        stated_error = calibration.stated_error or Recalibration()
+        on_average = stream_threshold(samples, recent, target, stated_error, stream.held_out_share)
+        if significance is None or on_average == NOTHING:
+            return on_average
+        return min(on_average, _error_threshold(samples, target, significance))
+
+    for_new = threshold(samples, recent, target)
+    for_repeats = threshold(stream.repeats, stream.recent_repeats, repeat_target)
     highest = max(HEURISTICS.max_repeat_uncertainty, target)
     return np.array([for_new, min(max(for_repeats, for_new), highest)])
 
@@ -140,7 +136,7 @@ def _class_thresholds(
 ) -> Floats:
     """Return the threshold of `max_class_error` for each predicted class."""
     samples = calibration.stream.by_prediction if calibration.stream else calibration.samples
-    thresholds = average_class_thresholds(samples, targets, calibration.states_error)
+    thresholds = average_class_thresholds(samples, targets, calibration.stated_error)
     if significance is not None:
         for k in np.flatnonzero((targets < 1) & (thresholds != NOTHING)):
             of_class = samples.compress(samples["predicted"] == k)
@@ -154,20 +150,10 @@ def _miss_thresholds(
     """Return the threshold of `max_miss` for each class. A row that abstains anyway is no miss."""
     stream, scope = calibration.stream, calibration.scope
     samples = stream.by_label if stream else calibration.samples
+    samples = samples.compress(samples["label"] >= 0)
     is_miss = (samples["is_wrong"] > 0) & (samples["uncertainty"] <= thresholds.uncertainty.max())
-    order = np.argsort(samples["label"], kind="stable")
-    class_starts = np.searchsorted(samples["label"][order], np.arange(len(limits) + 1))
-
-    miss_probability = np.ones(len(limits))
-    for k in np.flatnonzero(limits < 1):
-        rows = order[class_starts[k] : class_starts[k + 1]]
-        miss_probability[k] = miss_threshold(
-            samples["probability"][rows],
-            is_miss[rows],
-            samples["weight"][rows],
-            limits[k],
-            significance,
-        )
+    labels = samples["label"].astype(np.intp)
+    miss_probability = miss_thresholds(samples, labels, is_miss, limits, significance)
     if stream and scope and len(limits) == 2:
         return anchored_miss_thresholds(miss_probability, scope.samples, stream.recent)
     return miss_probability
@@ -215,15 +201,12 @@ class ShortlistRule(NamedTuple):
         if calibration.stream and calibration.scope:
             samples = calibration.scope.samples
             significance = min(significance or 1, float(ndtr(-HEURISTICS.stream_margin)))
+        samples = samples.compress(samples["label"] >= 0)  # no list can hold an unknown class
         if coverage < 1 and len(samples) * (1 - coverage) < coverage:
             return cls(np.inf, coverage)
-        min_probability = miss_threshold(
-            samples["probability"],
-            samples["is_wrong"],
-            samples["weight"],
-            1 - coverage,
-            significance,
-        )
+        one_group, limit = np.zeros(len(samples), np.intp), np.array([1 - coverage])
+        is_miss = samples["is_wrong"] > 0
+        min_probability = miss_thresholds(samples, one_group, is_miss, limit, significance).item()
         return cls(min_probability, min(coverage, HEURISTICS.min_shortlist_mass))
 
     def lists_one(self, confidence: float) -> bool:

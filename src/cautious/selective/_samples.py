@@ -3,10 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from .._persistence import schema
 from ..kernels._structures import Array, Flags, Floats
 from ..kernels._thresholds import NO_EVIDENCE, PREDICTION, SAMPLE
+
+_RECALIBRATION_PENALTY = 3.0  # so that a few samples with no mistake do not promise certainty
+_RECALIBRATION_STEPS = 60
 
 
 class RecentPredictions(NamedTuple):
@@ -28,6 +32,42 @@ class RecentPredictions(NamedTuple):
         )
 
 
+class Recalibration(NamedTuple):
+    """A line in log odds, from a model's uncertainty to the chance that it is wrong (Platt)."""
+
+    intercept: float = 0.0
+    slope: float = 1.0
+
+    def __call__(self, uncertainty: Floats) -> Floats:
+        if self == (0, 1):
+            return uncertainty
+        return expit(self.intercept + self.slope * _log_odds(uncertainty))
+
+    @classmethod
+    def of(cls, samples: Array) -> "Recalibration":
+        """Fit the line to records of `SAMPLE`, by Newton's method with a pull toward no change."""
+        inputs = np.c_[np.ones(len(samples)), _log_odds(samples["uncertainty"].astype(np.float64))]
+        unchanged = line = np.array(cls())
+        # The curvature at even odds is a bound, so no step overshoots.
+        curvature = inputs.T @ inputs / 4 + _RECALIBRATION_PENALTY * np.eye(2)
+        for _ in range(_RECALIBRATION_STEPS):
+            errors = expit(inputs @ line) - samples["is_wrong"]
+            slopes = inputs.T @ errors + _RECALIBRATION_PENALTY * (line - unchanged)
+            line = line - np.linalg.solve(curvature, slopes)
+        return cls(float(line[0]), max(float(line[1]), 0.0))
+
+    def raised(self, log_odds: float) -> "Recalibration":
+        return self._replace(intercept=self.intercept + log_odds)
+
+    def faded(self, share: float) -> "Recalibration":
+        """Return the line that makes this share of the change."""
+        return Recalibration(share * self.intercept, 1 + share * (self.slope - 1))
+
+
+def _log_odds(uncertainty: Floats) -> Floats:
+    return logit(uncertainty.clip(1e-4, 1 - 1e-4))
+
+
 class StreamSamples(NamedTuple):
     """What a model that is still learning adds to its samples. Arrays are records of `SAMPLE`."""
 
@@ -36,6 +76,7 @@ class StreamSamples(NamedTuple):
     by_label: Array  # and those for each true class
     recent: RecentPredictions  # on new rows
     recent_repeats: RecentPredictions
+    held_out_share: float = 0.0  # of the samples, that came from folds or an audit
 
 
 class Scope(NamedTuple):
@@ -47,6 +88,8 @@ class Scope(NamedTuple):
     #: How much higher rows in scope should score than the samples, in standard deviations, since
     #: the model has learned more labels than it had when the samples were taken.
     improvement: float = 0.0
+    #: Whether nothing is answered where most of the traffic scores far below the samples.
+    stops_when_far: bool = True
 
 
 class Calibration(NamedTuple):
@@ -58,20 +101,23 @@ class Calibration(NamedTuple):
         Of rows that were new to the model, with weights under which they resemble the traffic.
     probabilities : array of shape (samples, classes), optional
         The samples' probabilities, if they were kept.
-    states_error : bool
-        Whether an uncertainty is the model's calibrated chance of being wrong. If not, it only
-        ranks the predictions.
+    stated_error : Recalibration or None
+        From an uncertainty to the model's own estimate of the chance that it is wrong. It is None
+        if uncertainties only rank the predictions.
     scope : Scope, optional
         For a model that gives OOD scores.
     stream : StreamSamples, optional
         For a model that is still learning.
+    warnings : tuple of str
+        The model's own doubts about whether the samples resemble the traffic.
     """
 
     samples: Array
     probabilities: Floats | None = None
-    states_error: bool = True
+    stated_error: Recalibration | None = Recalibration()
     scope: Scope | None = None
     stream: StreamSamples | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def records(dtype: np.dtype[Any], n: int, **columns: Any) -> Array:

@@ -1,0 +1,95 @@
+"""The end of a fit on few labels: calibrating on folds, and using unlabelled rows if they help."""
+
+import numpy as np
+
+from .._features.documents import Batch, take
+from .._protocol import FoldReport
+from .._utils.blas import small_products
+from .._utils.labels import Labels
+from ..kernels._structures import Int64s
+from ..kernels._thresholds import Thresholds
+from .fitted_state import TextState, is_clumped
+from .folds import MAX_FOLD_LABELS, MIN_FOLD_LABELS, OutOfFold, Trainer, out_of_fold, take_encoded
+from .self_training import MIN_UNLABELLED, self_train, unlabelled_room
+
+#: Where most labelled rows have copies in other folds, the folds hold too few rows that are new to
+#: their models. Below this share of the stream's samples, those are kept instead.
+_MIN_NEW_SHARE = 0.4
+
+
+def refine(
+    trainer: Trainer, supervised: TextState, batch: Batch, labels: Labels, *, uses_unlabelled: bool
+) -> tuple[TextState, FoldReport | None]:
+    """Return the state to keep after a fit on these rows, and what its folds showed.
+
+    `supervised` has learned the labelled rows. It is returned as it is if folds do not apply.
+    """
+    labelled = np.flatnonzero(labels.counts)
+    if not MIN_FOLD_LABELS <= len(labelled) <= MAX_FOLD_LABELS or not supervised.has_learned:
+        return supervised, None
+    truth = labels.take(labelled)
+    if is_clumped(truth):
+        labelled = np.random.default_rng(0).permutation(labelled)
+        truth = labels.take(labelled)
+    unlabelled = _unlabelled_sample(supervised, labels) if uses_unlabelled else labelled[:0]
+    rows = supervised.encoded(take(batch, np.r_[labelled, unlabelled]))
+
+    folds = out_of_fold(trainer, supervised, take_encoded(rows, np.arange(len(labelled))), truth)
+    samples = folds.predictions.samples(folds.truth)
+    n_new = np.count_nonzero(samples["is_repeat"] == 0)
+    if not n_new or n_new < _MIN_NEW_SHARE * supervised.monitor.up_to_date().n_sampled:
+        return supervised, None
+    supervised.rest_thresholds_on(*folds)
+    if not len(unlabelled):
+        return supervised, _report(supervised, folds)
+
+    with small_products():
+        result = self_train(trainer, supervised, rows, truth)
+    if result is None:
+        return supervised, _report(supervised, folds)._replace(n_unlabelled=len(unlabelled))
+    taught, taught_folds = result
+    accuracies = _accuracy(taught_folds), _accuracy(folds)
+    kept = supervised
+    if _brier_score(taught_folds) < _brier_score(folds):
+        kept, folds = taught, taught_folds
+        taught.monitor = supervised.monitor
+        taught.rest_thresholds_on(*folds)
+    report = _report(kept, folds)
+    return kept, report._replace(
+        n_unlabelled=len(unlabelled), uses_unlabelled=kept is taught, accuracies=accuracies
+    )
+
+
+def _unlabelled_sample(supervised: TextState, labels: Labels) -> Int64s:
+    """Return the positions of the unlabelled rows to learn from, which may be none."""
+    unlabelled = np.flatnonzero(labels.counts == 0)
+    table = supervised.table
+    room = unlabelled_room(len(labels) - len(unlabelled), table.n_classes, table.max_memory)
+    can_learn = len(supervised.learned_labels) > 1 and table.room_for_terms() > 0
+    if not can_learn or min(len(unlabelled), room) < MIN_UNLABELLED:
+        return unlabelled[:0]
+    if len(unlabelled) > room:
+        unlabelled = np.sort(np.random.default_rng(0).choice(unlabelled, room, replace=False))
+    return unlabelled
+
+
+def _accuracy(folds: OutOfFold) -> float:
+    return folds.truth.accuracy(folds.predictions.labels, None)
+
+
+def _brier_score(folds: OutOfFold) -> float:
+    """Return the mean squared error of the probabilities, which is steadier than the accuracy."""
+    predictions, truth, _ = folds
+    number_of = {label: number for number, label in enumerate(predictions.classes)}
+    rows = np.arange(len(truth)).repeat(truth.counts)
+    columns = np.array([number_of[name] for name in truth.names])[truth.codes]
+    errors = predictions.probabilities.copy()
+    errors[rows, columns] -= 1 / truth.counts[rows]
+    return float(np.square(errors).sum(axis=1).mean())
+
+
+def _report(state: TextState, folds: OutOfFold) -> FoldReport:
+    policy, thresholds = state.monitor.policy, Thresholds()
+    if policy.targets.any:
+        thresholds = state.monitor.history.controller(policy, state.labels).thresholds_
+    return FoldReport(folds.truth, folds.predictions.assessment(thresholds))
