@@ -139,6 +139,7 @@ def _define_label(parser: ArgumentParser) -> None:
         help="the model, which is made if it is new; answers are kept in FILE.labels.jsonl",
     )
     _add_output(parser, "at the end, write every row's label")
+    _add_max_error(add)
     _add_text_model(parser)
     _add_reading(parser, texts=True, graphs=False)
 
@@ -225,14 +226,18 @@ def _add_output(parser: ArgumentParser, purpose: str) -> None:
     add("--keep", action="store_true", help="add the input's columns")
 
 
-def _add_targets(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("when to abstain").add_argument
+def _add_max_error(add: Callable[..., Any]) -> None:
     add(
         "--max-error",
         type=_share,
         metavar="SHARE",
         help="abstain so that about this share of the answers is wrong, such as 0.05",
     )
+
+
+def _add_targets(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("when to abstain").add_argument
+    _add_max_error(add)
     add(
         "--max-class-error",
         type=_class_share,
