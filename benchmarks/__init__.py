@@ -1,1 +1,1 @@
-"""Measurements on public data. docs/results.md and docs/results.md say how to run them."""
+"""Measurements on public data. docs/results.md says how to run them."""

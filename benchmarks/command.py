@@ -31,18 +31,20 @@ def main() -> None:
     lines = "".join(json.dumps({"text": text}) + "\n" for text in corpus.X).encode()
     figures = {}
     with tempfile.TemporaryDirectory() as folder:
-        TextClassifier().fit(corpus.X, corpus.y).save(model := Path(folder, "model"))
+        path = Path(folder, "model")
+        TextClassifier().fit(corpus.X, corpus.y).save(path)
         for times in (3, 30):
-            command = [sys.executable, "-c", TIMED, str(model)]
+            command = [sys.executable, "-c", TIMED, str(path)]
             out = subprocess.run(
                 command, input=lines * times, capture_output=True, check=True
             ).stdout
             figures[times * len(corpus)] = [*map(float, out.split())]
     rows = [(f"{n:,}", f"{time:.1f}", f"{peak:.0f}") for n, (time, peak) in figures.items()]
     print_table("Banking77 as JSON Lines", ["Documents", "Seconds after imports", "Peak MB"], rows)
-    (short, small), (long, large), targets = *figures.values(), Targets()
-    targets.at_most("Time, for ten times the documents", long / short, 12)
-    targets.at_most("Memory, for ten times the documents", large / small, 1.02)
+    (short_seconds, short_peak), (long_seconds, long_peak) = figures.values()
+    targets = Targets()
+    targets.at_most("Time, for ten times the documents", long_seconds / short_seconds, 12)
+    targets.at_most("Memory, for ten times the documents", long_peak / short_peak, 1.02)
     targets.print()
 
 

@@ -29,7 +29,7 @@ def add_data_option(parser: argparse.ArgumentParser) -> None:
 
 
 def find(folder: Path, name: str) -> Path:
-    """A file anywhere below the folder, gzipped or not, so archives can be unpacked as they are."""
+    """Return a file anywhere below the folder, gzipped or not, so archives need no rearranging."""
     for path in sorted([*folder.rglob(name), *folder.rglob(f"{name}.gz")]):
         if path.parent.name != "splits" or name.startswith("splits/"):  # named as their graphs are
             return path
@@ -68,7 +68,7 @@ def _table(path: Path, width: int | None = None) -> list[list[str]]:
 
 
 def read_linqs(folder: Path, *names: str) -> Linked:
-    """One or several pairs of `.content` and `.cites` files, as one graph."""
+    """Read one or several pairs of `.content` and `.cites` files as one graph."""
     contents = [_table(find(folder, f"{name}.content")) for name in names]
     rows = [row for content in contents for row in content]
     ids = [row[0] for row in rows]
@@ -76,8 +76,10 @@ def read_linqs(folder: Path, *names: str) -> Linked:
     nodes = set(ids)
     links = [(citing, cited) for cited, citing in pairs if citing in nodes and cited in nodes]
     if 10 * len(links) <= 9 * len(pairs):  # CiteSeer has a few links to papers that it lacks
-        stranger = next(end for pair in pairs for end in pair if end not in nodes)
-        raise ValueError(f"many ids in the .cites file, such as {stranger!r}, are not in .content")
+        unknown_id = next(end for pair in pairs for end in pair if end not in nodes)
+        raise ValueError(
+            f"many ids in the .cites file, such as {unknown_id!r}, are not in .content"
+        )
     return Linked(
         ids=ids,
         words=sparse.csr_array(np.array([row[1:-1] for row in rows], np.float32)),
@@ -109,7 +111,8 @@ class Corpus:
 
 
 def read_texts(folder: Path, name: str, split: str | None = None) -> Corpus:
-    path, rows = find(folder, f"{name}.jsonl"), []
+    path = find(folder, f"{name}.jsonl")
+    rows = []
     with open_text(path) as file:
         for number, line in enumerate(file, 1):
             if line.strip():
@@ -141,11 +144,12 @@ def read_rcv1(folder: Path) -> Corpus:
 
 
 def best_words(X: Any, n_words: int, y: Any = None) -> np.ndarray:
+    """Return the columns with the highest information gain, in ascending order."""
     return np.sort(np.argsort(-information_gain(X, y), kind="stable")[:n_words])
 
 
 def paper_corpus(folder: Path, name: str) -> Corpus:
-    """The 2,000 words that say most about the documents, and the documents with 10 of them."""
+    """Return counts of the 2,000 most informative words, for documents with at least 10 of them."""
     if name == "rcv1-sample":  # tf-idf weights, so only distinct words can be counted
         corpus = read_rcv1(folder)
         X = corpus.X[:, best_words(corpus.X, 2000)]

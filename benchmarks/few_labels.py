@@ -4,6 +4,7 @@ import time
 from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -20,7 +21,7 @@ SEEDS = 1, 2, 3
 
 
 @cache
-def sentences() -> SentenceEncoder:
+def shared_encoder() -> SentenceEncoder:
     """While it is open, all models share its vectors, so that each text is encoded once."""
     return SentenceEncoder(ENCODER)
 
@@ -32,8 +33,8 @@ def in_scope(folder: Path, name: str) -> Split:
     )
 
 
-def drawn(data: Split, n: int | None, seed: int) -> Split:
-    """So many labels of each class, or all, in a random order."""
+def subsample(data: Split, n: int | None, seed: int) -> Split:
+    """Keep `n` training rows of each class, or all of them, in a random order."""
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(data.y))
     rows = np.concatenate([order[data.y[order] == label][:n] for label in np.unique(data.y)])
@@ -42,10 +43,12 @@ def drawn(data: Split, n: int | None, seed: int) -> Split:
 
 
 def accuracies(data: Split) -> list[float]:
-    """Without the encoder, with it, and logistic regression on its vectors."""
-    train, test = (sentences().vectors(texts.tolist()) for texts in (data.X, data.test_X))
+    """Return the % accuracy without the encoder, with it, and of logistic regression on it."""
+    train, test = (shared_encoder().vectors(texts.tolist()) for texts in (data.X, data.test_X))
     peer = LogisticRegression(C=30, max_iter=500).fit(train, data.y).score(test, data.test_y)
-    ours = (data.fit(encoder=own).score(data.test_X, data.test_y) for own in (None, ENCODER))
+    ours = (
+        data.fit(encoder=encoder).score(data.test_X, data.test_y) for encoder in (None, ENCODER)
+    )
     return [100 * share for share in (*ours, peer)]
 
 
@@ -54,28 +57,33 @@ def shots(folder: Path, targets: Targets) -> None:
     for name, bounds in ("banking77", (62, 79, 85.5, 94)), ("clinc150", (68, 87.5, 91, 96)):
         data = in_scope(folder, name)
         names = {label: label.replace("_", " ") for label in np.unique(data.y).tolist()}
-        vectors, test = (sentences().vectors([*own]) for own in (names.values(), data.test_X))
-        nearest = np.array([*names])[(test @ vectors.T).argmax(axis=1)]
-        ours = (TextClassifier(encoder=own, descriptions=names) for own in (None, ENCODER))
+        name_vectors = shared_encoder().vectors(list(names.values()))
+        test_vectors = shared_encoder().vectors(list(data.test_X))
+        nearest = np.array([*names])[(test_vectors @ name_vectors.T).argmax(axis=1)]
+        ours = (TextClassifier(encoder=encoder, descriptions=names) for encoder in (None, ENCODER))
         shares = (
             *(model.score(data.test_X, data.test_y) for model in ours),
             np.mean(nearest == data.test_y),
         )
         figures = {"Class names alone": 100 * np.array(shares)}
         for title, n in ("5 a class", 5), ("10 a class", 10), ("All", None):
-            figures[title] = np.mean([accuracies(drawn(data, n, seed)) for seed in SEEDS], axis=0)
-        for (title, own), bound in zip(figures.items(), bounds, strict=True):
-            rows.append([name, title, *(f"{x:.1f}" for x in own)])
-            targets.at_least(f"{name}: {title}", own[1], bound)
-        both = [drawn(data, 5, seed).fit(encoder=ENCODER, descriptions=names) for seed in SEEDS]
+            figures[title] = np.mean(
+                [accuracies(subsample(data, n, seed)) for seed in SEEDS], axis=0
+            )
+        for (title, scores), bound in zip(figures.items(), bounds, strict=True):
+            rows.append([name, title, *(f"{x:.1f}" for x in scores)])
+            targets.at_least(f"{name}: {title}", scores[1], bound)
+        both = [subsample(data, 5, seed).fit(encoder=ENCODER, descriptions=names) for seed in SEEDS]
         mean = np.mean([100 * model.score(data.test_X, data.test_y) for model in both])
         rows.append([name, "5 a class, and the names", "", f"{mean:.1f}", ""])
     print_table("Accuracy, %", ["", "Labels", "Words alone", "With the encoder", "Peer"], rows)
 
 
-def strangers(folder: Path, targets: Targets) -> None:
+def out_of_scope(folder: Path, targets: Targets) -> None:
     data = without(split(folder, "clinc150", None), ["oos"])
-    draws = [both_ways(drawn(data, None, seed), encoder=ENCODER, max_error=0.05) for seed in SEEDS]
+    draws = [
+        both_ways(subsample(data, None, seed), encoder=ENCODER, max_error=0.05) for seed in SEEDS
+    ]
     results = np.mean(draws, axis=0)
     title = "clinc150 at a 5% target: % answered of the rows in scope / wrong among answers"
     print_table(title, ["assess", "decide"], [[*map(pair, results)]])
@@ -95,30 +103,35 @@ def languages(folder: Path, targets: Targets) -> None:
 
 
 def tags(folder: Path, targets: Targets) -> None:
-    (train, y, test, truth), rows = tagged(folder, "goemotions"), []
+    train, y, test, truth = tagged(folder, "goemotions")
+    rows = []
     for n in 500, 5000:
-        taggers = (TextTagger(encoder=own).fit(train[:n], y[:n]) for own in (None, ENCODER))
+        taggers = (TextTagger(encoder=encoder).fit(train[:n], y[:n]) for encoder in (None, ENCODER))
         rows.append([f"{n:,}", *(pair(f1s(truth, tagger.predict(test))) for tagger in taggers)])
     print_table("goemotions: micro / macro F1", ["Labels", "Words alone", "With the encoder"], rows)
 
 
 def speed(folder: Path, targets: Targets) -> None:
-    """On texts that no other part has left in the cache."""
+    """Time a fit and a prediction. A suffix on each text keeps it out of the encoder's cache."""
     import onnxruntime
 
-    data, inside, run = in_scope(folder, "banking77"), [0.0], onnxruntime.InferenceSession.run
+    data = in_scope(folder, "banking77")
+    run = onnxruntime.InferenceSession.run
+    onnx_seconds = []
 
-    def timed(*arguments: Any) -> Any:
-        inside[0] -= time.perf_counter()
+    def timed_run(*arguments: Any) -> Any:
+        start = time.perf_counter()
         result = run(*arguments)
-        inside[0] += time.perf_counter()
+        onnx_seconds.append(time.perf_counter() - start)
         return result
 
-    sentences().vectors(["opened"])
-    onnxruntime.InferenceSession.run, start = timed, time.perf_counter()
-    TextClassifier(encoder=ENCODER).fit(data.X + " !", data.y).predict(data.test_X + " !")
-    seconds, onnxruntime.InferenceSession.run = time.perf_counter() - start, run
-    rate, share = (len(data.y) + len(data.test_y)) / seconds, 100 * inside[0] / seconds
+    shared_encoder().vectors(["opened"])
+    with patch.object(onnxruntime.InferenceSession, "run", timed_run):
+        start = time.perf_counter()
+        TextClassifier(encoder=ENCODER).fit(data.X + " !", data.y).predict(data.test_X + " !")
+        seconds = time.perf_counter() - start
+    rate = (len(data.y) + len(data.test_y)) / seconds
+    share = 100 * sum(onnx_seconds) / seconds
     print_table(
         "Fit and predict on banking77",
         ["Texts a second", "% in ONNX Runtime"],
@@ -128,4 +141,4 @@ def speed(folder: Path, targets: Targets) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, shots, strangers, languages, tags, speed)
+    run_parts(__doc__, shots, out_of_scope, languages, tags, speed)

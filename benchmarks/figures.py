@@ -16,11 +16,14 @@ from .datasets import Corpus
 def information(corpora: dict[str, Corpus], path: Path) -> None:
     """Mutual information, as more of the documents swap labels at random."""
     figure = Figure(figsize=(5.5, 3.6), layout="constrained")
-    axes, shares = figure.subplots(), np.linspace(0, 1, 11)
+    axes = figure.subplots()
+    shares = np.linspace(0, 1, 11)
     for name, corpus in corpora.items():
-        rng, nats = np.random.default_rng(0), []
+        rng = np.random.default_rng(0)
+        nats = []
         for share in shares:
-            y, rows = corpus.y.copy(), rng.permutation(len(corpus))[: int(share * len(corpus))]
+            y = corpus.y.copy()
+            rows = rng.permutation(len(corpus))[: int(share * len(corpus))]
             y[rows] = rng.permutation(y[rows])
             nats.append(MaxI().fit(corpus.X, y).mutual_information())
         axes.plot(100 * shares, nats, marker="o", label=name)

@@ -28,7 +28,10 @@ from .tree_peers import table_trees
 
 MOVIE_KEYS = "director", "actor_1", "actor_2", "actor_3"
 ACCOUNT_KEYS = "device", "card", "address"
-N_ACCOUNTS, N_POSITIVES, N_ARRIVALS, MILLION = 20_000, 500, 300, 10**6
+N_ACCOUNTS = 20_000
+N_POSITIVES = 500
+N_ARRIVALS = 300
+MILLION = 10**6
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,8 @@ class Keyed:
         scores = []
         for seed in SEEDS:
             known, test = random_split(len(self.y), share, seed)
-            p, y = method(self, known, seed)[test], self.y[test]
+            p = method(self, known, seed)[test]
+            y = self.y[test]
             is_binary = p.shape[1] == 2
             scores.append(average_precision_score(y, p[:, 1]) if is_binary else p.argmax(1) == y)
         return 100 * float(np.mean(scores))
@@ -98,8 +102,9 @@ def generated_accounts(n: int, seed: int = 0) -> Keyed:
     groups = np.where(in_ring, n + rng.integers(n // 500, size=n), rng.integers(n // 2, size=n))
     values = {}
     for key, ring, household in zip(ACCOUNT_KEYS, (0.7, 0.5, 0.5), (0.4, 0.3, 0.9), strict=True):
-        shares = rng.random(n) < np.where(y == 1, ring * in_ring, household)
-        values[key] = np.where(shares, groups, 2 * n + np.arange(n))
+        fraud_rate = np.where(in_ring, ring, 0)
+        is_shared = rng.random(n) < np.where(y == 1, fraud_rate, household)
+        values[key] = np.where(is_shared, groups, 2 * n + np.arange(n))
     is_stolen = (y == 1) & (rng.random(n) < 0.2)
     values["card"][is_stolen] = rng.choice(values["card"][y == 0], is_stolen.sum())
     table = pd.DataFrame(
@@ -109,15 +114,16 @@ def generated_accounts(n: int, seed: int = 0) -> Keyed:
             "email": np.where(rng.random(n) < 0.04 + 0.18 * y, "disposable", "webmail"),
         }
     )
-    for key, own in values.items():
-        names = pd.Series(rng.permutation(3 * n)[own]).astype(str)  # so that order tells nothing
+    for key, codes in values.items():
+        names = pd.Series(rng.permutation(3 * n)[codes]).astype(str)  # so that order tells nothing
         table[key] = names.where(rng.random(n) > 0.05)
     table.loc[rng.permutation(n)[: n // 10], "address"] = "office"
     return Keyed(table, ACCOUNT_KEYS, y)
 
 
 def movies(folder: Path, targets: Targets) -> None:
-    data, rows = read_movies(folder), []
+    data = read_movies(folder)
+    rows = []
     for share in 0.5, 0.7:
         scores = np.array([data.score(method, share) for method in METHODS.values()])
         rows.append([f"{share:.0%}", *cells(scores)])
@@ -126,7 +132,8 @@ def movies(folder: Path, targets: Targets) -> None:
 
 
 def accounts(folder: Path, targets: Targets) -> None:
-    whole, rows = generated_accounts(N_ACCOUNTS), []
+    whole = generated_accounts(N_ACCOUNTS)
+    rows = []
     bare = replace(whole, table=whole.table[list(whole.keys)])
     for name, data in ("Attributes and keys", whole), ("Keys alone", bare):
         scores = np.array([*map(data.score, METHODS.values())])
@@ -137,11 +144,14 @@ def accounts(folder: Path, targets: Targets) -> None:
 
 
 def useless(folder: Path, targets: Targets) -> None:
-    rows, rng = [], np.random.default_rng(0)
+    rows = []
+    rng = np.random.default_rng(0)
     for name, data in ("Movies", read_movies(folder)), ("Accounts", generated_accounts(N_ACCOUNTS)):
         n = len(data.y)
         extras = "same", np.arange(n), rng.integers(n // 5, size=n)
-        scores = np.array([own.score(by_keys) for own in (data, *map(data.with_key, extras))])
+        scores = np.array(
+            [variant.score(by_keys) for variant in (data, *map(data.with_key, extras))]
+        )
         rows.append([name, *cells(scores)])
         targets.at_most(f"{name}: most lost to a useless key", scores[0] - scores[1:].min(), 1)
     header = ["", "Without", "Shared by all", "Shared by none", "Random groups of five"]
@@ -150,7 +160,8 @@ def useless(folder: Path, targets: Targets) -> None:
 
 def positives(folder: Path, targets: Targets) -> None:
     """The positives are drawn from each split's training nodes, and its test nodes are scored."""
-    data, scores = read_graph(folder, "tolokers"), []
+    data = read_graph(folder, "tolokers")
+    scores = []
     nodes = data.graph().nodes
     for seed, split in enumerate(published_splits(folder, "tolokers")):
         banned = split.train[data.y[split.train] == 1]
@@ -166,8 +177,10 @@ def positives(folder: Path, targets: Targets) -> None:
 def arrivals_by_links(data: Labelled, share: float) -> list[float]:
     """Some nodes are taken out of the graph before the fit, and come back one by one."""
     order = np.random.default_rng(1).permutation(len(data.y))
-    new, old = order[:N_ARRIVALS], order[N_ARRIVALS:]
-    is_new, n_known = np.isin(data.links, new), int(share * len(old))
+    new = order[:N_ARRIVALS]
+    old = order[N_ARRIVALS:]
+    is_new = np.isin(data.links, new)
+    n_known = int(share * len(old))
     graph = Graph(data.links[~is_new.any(axis=1)], data.features[old], ids=old, directed=False)
     model = NodeClassifier(random_state=1).fit(graph.nodes[:n_known], data.y[old[:n_known]])
     added = data.links[is_new.sum(axis=1) == 1]
@@ -177,7 +190,8 @@ def arrivals_by_links(data: Labelled, share: float) -> list[float]:
 
 
 def arrivals_by_keys(data: Keyed) -> list[float]:
-    graph, n_known = Graph.from_table(data.table[:-N_ARRIVALS], keys=data.keys), len(data.y) // 10
+    graph = Graph.from_table(data.table[:-N_ARRIVALS], keys=data.keys)
+    n_known = len(data.y) // 10
     model = NodeClassifier(random_state=1).fit(graph.nodes[:n_known], data.y[:n_known])
     rows = [(record, []) for record in data.table[-N_ARRIVALS:].to_dict("records")]
     return one_by_one(
@@ -186,16 +200,22 @@ def arrivals_by_keys(data: Keyed) -> list[float]:
 
 
 def one_by_one(model: NodeClassifier, graph: Graph, rows: list, grown: Callable) -> list[float]:
-    """Seconds to set up, the median and the 99th percentile in ms, and the % of labels that are
-    those of the graph that `grown` builds with all the new nodes."""
-    start, scorer = time.perf_counter(), model.scorer(graph)
-    marks, labels = [time.perf_counter()], []
+    """Score new nodes one at a time, and return four figures.
+
+    They are the seconds to set up, the median and the 99th percentile in ms, and the % of
+    predictions that agree with those on the graph that `grown` builds with all the new nodes.
+    """
+    start = time.perf_counter()
+    scorer = model.scorer(graph)
+    timestamps = [time.perf_counter()]
+    labels = []
     for features, links in rows:
         labels.append(scorer.decide(features, links).label)
-        marks.append(time.perf_counter())
+        timestamps.append(time.perf_counter())
     del scorer
     agreement = np.mean(model.predict(grown(), known=model.known_) == labels)
-    return [marks[0] - start, *1e3 * np.quantile(np.diff(marks), [0.5, 0.99]), 100 * agreement]
+    median, slow = 1e3 * np.quantile(np.diff(timestamps), [0.5, 0.99])
+    return [timestamps[0] - start, median, slow, 100 * agreement]
 
 
 def arrivals(folder: Path, targets: Targets) -> None:
@@ -210,7 +230,8 @@ def arrivals(folder: Path, targets: Targets) -> None:
     }
     rows = []
     for name, job in jobs.items():
-        rows.append([name, *cells(figures := np.array(job()))])
+        figures = np.array(job())
+        rows.append([name, *cells(figures)])
         targets.at_most(f"{name}: ms for a new node", figures[1], 10)
         targets.at_least(f"{name}: % with the whole graph's label", figures[3], 97)
     header = ["", "Seconds to set up", "Median ms", "99th percentile", "% as in the whole graph"]
@@ -218,15 +239,18 @@ def arrivals(folder: Path, targets: Targets) -> None:
 
 
 def cost(n: int) -> list[float]:
-    """Seconds to build, seconds in all, peak GB beyond the table's, and average precision."""
-    data, known = generated_accounts(n), n // 10
-    before, start = gigabytes("VmRSS"), time.perf_counter()
+    """Return seconds to build, seconds in all, peak GB beyond the table, and average precision."""
+    data = generated_accounts(n)
+    known = n // 10
+    before = gigabytes("VmRSS")
+    start = time.perf_counter()
     nodes = Graph.from_table(data.table, keys=data.keys).nodes
     built = time.perf_counter() - start
     model = NodeClassifier(random_state=0).fit(nodes[:known], data.y[:known])
-    chances = model.predict_proba(nodes[known:])[:, 1]
-    seconds, peak = time.perf_counter() - start, gigabytes("VmHWM")
-    precision = average_precision_score(data.y[known:], chances)
+    probabilities = model.predict_proba(nodes[known:])[:, 1]
+    seconds = time.perf_counter() - start
+    peak = gigabytes("VmHWM")
+    precision = average_precision_score(data.y[known:], probabilities)
     return [built, seconds, peak - before, 100 * precision]
 
 
@@ -234,7 +258,7 @@ def million(folder: Path, targets: Targets) -> None:
     sizes = [MILLION // 10, MILLION]
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         small, large = results = np.array(list(pool.map(cost, sizes)))
-    rows = [[f"{n:,}", *cells(own, 2)] for n, own in zip(sizes, results, strict=True)]
+    rows = [[f"{n:,}", *cells(costs, 2)] for n, costs in zip(sizes, results, strict=True)]
     header = [
         "Rows",
         "Seconds to build",

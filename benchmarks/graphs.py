@@ -36,7 +36,8 @@ class Labelled:
 
     def score(self, probabilities: np.ndarray, rows: np.ndarray) -> float:
         """In percent, as published: AUC for two classes, and accuracy for more."""
-        p, y = probabilities[rows], self.y[rows]
+        p = probabilities[rows]
+        y = self.y[rows]
         return 100 * (roc_auc_score(y, p[:, 1]) if p.shape[1] == 2 else np.mean(p.argmax(1) == y))
 
 
@@ -67,22 +68,23 @@ def published_splits(folder: Path, name: str) -> list[Split]:
     """The ten splits of Platonov et al. 2023."""
     with np.load(find(folder, f"splits/{name}.npz")) as file:
         masks = zip(file["train"], file["val"], file["test"], strict=True)
-        return [Split(*map(np.flatnonzero, own)) for own in masks]
+        return [Split(*map(np.flatnonzero, triple)) for triple in masks]
 
 
 def mixed_links(
     rng: np.random.Generator, y: np.ndarray, n_links: int, share: float, shift: int = 0
 ) -> np.ndarray:
     """Links of uneven degree. A share go from class k to class k + shift, and the rest anywhere."""
-    n, sizes = len(y), np.bincount(y)
+    n = len(y)
+    class_sizes = np.bincount(y)
+    class_starts = class_sizes.cumsum() - class_sizes
+    by_class = np.argsort(y, kind="stable")
     sources = rng.permutation(n)[(n * rng.random(n_links) ** 2).astype(np.int64)]
-    wanted = (y[sources] + shift) % len(sizes)
-    peers = np.argsort(y, kind="stable")[
-        (sizes.cumsum() - sizes)[wanted] + rng.integers(sizes[wanted])
-    ]
-    return np.c_[
-        sources, np.where(rng.random(n_links) < share, peers, rng.integers(n, size=n_links))
-    ]
+    wanted = (y[sources] + shift) % len(class_sizes)
+    in_class = by_class[class_starts[wanted] + rng.integers(class_sizes[wanted])]
+    follows_class = rng.random(n_links) < share
+    anywhere = rng.integers(n, size=n_links)
+    return np.c_[sources, np.where(follows_class, in_class, anywhere)]
 
 
 def popular(rng: np.random.Generator, y: np.ndarray, n_links: int) -> np.ndarray:
@@ -96,9 +98,9 @@ def generated(n: int = 4000, seed: int = 0) -> dict[str, Labelled]:
     rng = np.random.default_rng(seed)
     y = rng.choice(6, n, p=[0.3, 0.25, 0.2, 0.1, 0.1, 0.05])
     words = topic_counts(rng, y, 1200, rng.integers(5, 60, n), on_topic=0.25)
-    reals = (rng.normal(size=(6, 20))[y] * 0.3 + rng.normal(size=(n, 20))) * np.geomspace(
-        0.01, 100, 20
-    )
+    centers = 0.3 * rng.normal(size=(6, 20))
+    scales = np.geomspace(0.01, 100, 20)
+    reals = (centers[y] + rng.normal(size=(n, 20))) * scales
     many = rng.integers(25, size=n)
     many_words = topic_counts(rng, many, 1000, rng.integers(5, 60, n), on_topic=0.2)
     hundred = rng.integers(100, size=n)
@@ -120,7 +122,10 @@ def large(n: int) -> Labelled:
     """Ten links and 50 of 20,000 words a node, in ten classes."""
     rng = np.random.default_rng(0)
     y = rng.integers(10, size=n)
-    parts = (topic_counts(rng, own, 20_000, np.full(len(own), 50), 0.1) for own in np.split(y, 20))
+    parts = (
+        topic_counts(rng, part, 20_000, np.full(len(part), 50), 0.1) for part in np.split(y, 20)
+    )
     words = sparse.vstack(list(parts), format="csr")
-    words.indices, words.indptr = words.indices.astype(np.int32), words.indptr.astype(np.int32)
+    words.indices = words.indices.astype(np.int32)
+    words.indptr = words.indptr.astype(np.int32)
     return Labelled(citations(rng, y, 10 * n, 0.3), words, y)

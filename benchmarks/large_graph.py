@@ -20,14 +20,18 @@ from .timing import gigabytes, in_turn, seconds
 
 def accuracy(data: Labelled, n_jobs: int = 1) -> float:
     """Build the graph, fit on a tenth, and predict the rest."""
-    nodes, known = data.graph().nodes, len(data.y) // 10
+    nodes = data.graph().nodes
+    known = len(data.y) // 10
     model = NodeClassifier(n_jobs=n_jobs, random_state=0).fit(nodes[:known], data.y[:known])
     return 100 * np.mean(model.predict(nodes[known:]) == data.y[known:])
 
 
 def on_words(n: int) -> tuple[float, float, float]:
-    data, scores = large(n), []
-    return seconds(lambda: scores.append(accuracy(data))), gigabytes("VmHWM"), scores[0]
+    """Return the seconds, the peak GB and the % accuracy on a graph with words."""
+    data = large(n)
+    scores = []
+    elapsed = seconds(lambda: scores.append(accuracy(data)))
+    return elapsed, gigabytes("VmHWM"), scores[0]
 
 
 @threadpool_limits.wrap(1)
@@ -44,7 +48,8 @@ def on_numbers(n: int) -> list[float]:
 
 
 def main() -> None:
-    sizes, targets = [10**5, 10**6], Targets()
+    sizes = [10**5, 10**6]
+    targets = Targets()
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         one, two, product = pool.submit(on_numbers, 200_000).result()
         small, big = results = list(pool.map(on_words, sizes))

@@ -30,18 +30,21 @@ def main(n: int = 10**7) -> None:
     with tempfile.TemporaryDirectory() as name:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # which keeps its memory apart
             pool.submit(write, Path(name), n).result()
-        links, y, known = sparse.csr_array((n, n)), np.load(Path(name, "y.npy")), n // 10
+        links = sparse.csr_array((n, n))
+        y = np.load(Path(name, "y.npy"))
+        known = n // 10
         for part in ("indptr", "indices", "data"):
             setattr(links, part, np.load(Path(name, f"{part}.npy"), mmap_mode="r"))
         tracemalloc.start()
-        start, nodes = time.perf_counter(), Graph(links).nodes
-        guesses = ICC().fit(nodes[:known], y[:known]).predict(nodes[known:])
-        seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
-        n_links, mapped = (
-            links.nnz // 2,
-            links.indptr.nbytes + links.indices.nbytes + links.data.nbytes,
-        )
-    row = [f"{n:,}", f"{n_links:,}", f"{seconds:.0f}", f"{100 * np.mean(guesses == y[known:]):.2f}"]
+        start = time.perf_counter()
+        nodes = Graph(links).nodes
+        predictions = ICC().fit(nodes[:known], y[:known]).predict(nodes[known:])
+        seconds = time.perf_counter() - start
+        peak = tracemalloc.get_traced_memory()[1]
+        n_links = links.nnz // 2
+        mapped = links.indptr.nbytes + links.indices.nbytes + links.data.nbytes
+    accuracy = 100 * np.mean(predictions == y[known:])
+    row = [f"{n:,}", f"{n_links:,}", f"{seconds:.0f}", f"{accuracy:.2f}"]
     row += [f"{amount / n_links:.1f}" for amount in (1e9 * seconds, mapped, peak)]
     header = ["Nodes", "Links", "Seconds", "% accuracy", "ns a link", "Mapped bytes a link"]
     print_table("Build, fit and predict, on one thread", [*header, "Other bytes a link"], [row])

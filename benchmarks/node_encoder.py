@@ -16,8 +16,10 @@ from .report import Targets, print_table, run_parts
 
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 SIZES = {"banking77": 3000, "20newsgroups": 1200, "gnad": 1028, "livedoor": 600}
-SEEDS, LABELS_A_CLASS = (4, 5, 6), (5, 20)
-LINKS_A_NODE, INSIDE = 2, 0.5  # the share of links that are drawn within a class
+SEEDS = (4, 5, 6)
+LABELS_A_CLASS = (5, 20)
+LINKS_A_NODE = 2
+HOMOPHILY = 0.5  # the share of links that are drawn within a class
 
 
 class Noise:
@@ -30,9 +32,9 @@ class Noise:
 
 def planted_links(y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     sources = np.repeat(np.arange(len(y)), LINKS_A_NODE)
-    alike = [rng.choice(np.flatnonzero(y == y[node])) for node in sources]
+    same_class = [rng.choice(np.flatnonzero(y == y[node])) for node in sources]
     anywhere = rng.integers(len(y), size=len(sources))
-    return np.c_[sources, np.where(rng.random(len(sources)) < INSIDE, alike, anywhere)]
+    return np.c_[sources, np.where(rng.random(len(sources)) < HOMOPHILY, same_class, anywhere)]
 
 
 def accuracy(X: list[str], y: np.ndarray, k: int, links: bool, encoder: Any, seed: int) -> float:
@@ -50,7 +52,8 @@ def few_labels(folder: Path, targets: Targets) -> None:
     rows = []
     for name, size in SIZES.items():
         corpus = read_texts(folder, name).shuffled(0)[:size]
-        X, y = corpus.X.tolist(), np.array([labels[0] for labels in corpus.y])
+        X = corpus.X.tolist()
+        y = np.array([labels[0] for labels in corpus.y])
         for k in LABELS_A_CLASS:
             rows.append([name, k])
             for links in (False, True):
@@ -59,7 +62,8 @@ def few_labels(folder: Path, targets: Targets) -> None:
                     for encoder in (None, ENCODER, Noise())
                 )
                 rows[-1] += [f"{score:.1f}" for score in (words, *others)]
-                case = f"{name}, {k} a class{', linked' * links}: most points lost to an encoder"
+                suffix = ", linked" if links else ""
+                case = f"{name}, {k} a class{suffix}: most points lost to an encoder"
                 targets.at_most(case, words - min(others), 1)
     header = ["", "Labels a class", "Words", "MiniLM", "Noise", "Linked: words", "MiniLM", "Noise"]
     print_table("% accuracy", header, rows)

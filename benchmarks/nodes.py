@@ -20,7 +20,9 @@ from .graphs import PUBLIC, Labelled, generated, public_split, read_graph
 from .report import Targets, calibration_error, print_table, run_parts
 from .timing import in_turn, seconds
 
-SEEDS, SHARES = (1, 2, 3), (0.05, 0.5)
+SEEDS = (1, 2, 3)
+SHARES = (0.05, 0.5)
+#: The aim for the % accuracy on each public split.
 PLANETOID = {"planetoid-cora": 84, "planetoid-citeseer": 72, "planetoid-pubmed": 81}
 NAMES = ["NodeClassifier", "GCN", "Logistic", "Propagation", "ICC"]
 
@@ -29,13 +31,15 @@ def ours(
     data: Labelled, known: np.ndarray, seed: int = 0, model: type = NodeClassifier
 ) -> np.ndarray:
     """Every node's probabilities, starting from the raw links and features."""
-    nodes, result = data.graph().nodes, np.zeros((len(data.y), data.y.max() + 1))
-    fitted = (ICC() if model is ICC else model(random_state=seed)).fit(nodes[known], data.y[known])
+    nodes = data.graph().nodes
+    fitted = ICC() if model is ICC else model(random_state=seed)
+    fitted.fit(nodes[known], data.y[known])
+    result = np.zeros((len(data.y), data.y.max() + 1))
     result[:, fitted.classes_] = fitted.predict_proba(nodes)
     return result
 
 
-def everyone(data: Labelled, known: np.ndarray, seed: int) -> list[np.ndarray]:
+def all_methods(data: Labelled, known: np.ndarray, seed: int) -> list[np.ndarray]:
     from . import peers  # torch is slow to import, and several parts do without it
 
     with warnings.catch_warnings(action="ignore"):  # few labels: ICC and logistic regression say so
@@ -45,11 +49,12 @@ def everyone(data: Labelled, known: np.ndarray, seed: int) -> list[np.ndarray]:
 
 def accuracies(data: Labelled, known: np.ndarray, test: np.ndarray, seed: int) -> list[float]:
     return [
-        100 * np.mean(p[test].argmax(axis=1) == data.y[test]) for p in everyone(data, known, seed)
+        100 * np.mean(p[test].argmax(axis=1) == data.y[test])
+        for p in all_methods(data, known, seed)
     ]
 
 
-def over(seeds: tuple[int, ...] | range, job: Callable) -> np.ndarray:
+def mean_over(seeds: tuple[int, ...] | range, job: Callable) -> np.ndarray:
     return np.mean(Parallel(2)(delayed(job)(seed) for seed in seeds), axis=0)
 
 
@@ -60,8 +65,9 @@ def cells(values: np.ndarray, digits: int = 1) -> list[str]:
 def public(folder: Path, targets: Targets) -> None:
     rows = []
     for name, least in PLANETOID.items():
-        data, split = read_graph(folder, name), public_split(folder, name)
-        scores = over(range(4), lambda seed, d=data, s=split: accuracies(d, *s, seed))
+        data = read_graph(folder, name)
+        split = public_split(folder, name)
+        scores = mean_over(range(4), lambda seed, d=data, s=split: accuracies(d, *s, seed))
         rows.append([name, *cells(scores)])
         targets.at_least(f"{name}, public split: % accuracy", scores[0], least)
     print_table("Public split, training labels only: % accuracy", ["", *NAMES], rows)
@@ -98,51 +104,55 @@ def others(folder: Path, targets: Targets) -> None:
 
 def trust(folder: Path, targets: Targets) -> None:
     def measure(data: Labelled, seed: int) -> list[float]:
-        nodes, (known, test) = data.graph().nodes, data.split(0.5, seed)
+        nodes = data.graph().nodes
+        known, test = data.split(0.5, seed)
         model = NodeClassifier(max_error=0.05, random_state=seed).fit(nodes[known], data.y[known])
-        right, trusted = model.predict(nodes[test]) == data.y[test], ~model.abstains(nodes[test])
+        right = model.predict(nodes[test]) == data.y[test]
+        answered = ~model.abstains(nodes[test])
         ece = calibration_error(model.predict_proba(nodes[test]).max(axis=1), right)
         return [
             ece,
-            trusted.mean(),
-            np.mean(trusted & ~right),
+            answered.mean(),
+            np.mean(answered & ~right),
             model.estimated_accuracy_ - right.mean(),
         ]
 
     graphs = {name: read_graph(folder, name) for name in PUBLIC}
-    ece, trusted, wrong, bias = np.transpose(
+    ece, answered, wrong, bias = np.transpose(
         [np.mean([measure(d, s) for s in SEEDS], 0) for d in graphs.values()]
     )
-    errors = [f"{100 * w / t:.1f}" if t else "" for w, t in zip(wrong, trusted, strict=True)]
-    rows = zip(graphs, cells(ece, 3), cells(100 * trusted), errors, cells(100 * bias), strict=True)
+    errors = [f"{100 * w / t:.1f}" if t else "" for w, t in zip(wrong, answered, strict=True)]
+    rows = zip(graphs, cells(ece, 3), cells(100 * answered), errors, cells(100 * bias), strict=True)
     header = [
         "",
         "Calibration error",
-        "% trusted",
+        "% answered",
         "% of those wrong",
         "Estimated less true accuracy",
     ]
     print_table("50% known, max_error=0.05", header, rows)
     targets.at_most("Worst calibration error", ece.max(), 0.05)
-    targets.at_most("% wrong among all trusted", 100 * wrong.sum() / trusted.sum(), 6)
+    targets.at_most("% wrong among all answers", 100 * wrong.sum() / answered.sum(), 6)
 
 
 def rare(folder: Path, targets: Targets) -> None:
     whole = read_graph(folder, "planetoid-pubmed")
-    members, rest = np.flatnonzero(whole.y == 0), np.flatnonzero(whole.y != 0)
+    members = np.flatnonzero(whole.y == 0)
+    rest = np.flatnonzero(whole.y != 0)
     keep = np.sort(np.r_[rest, np.random.default_rng(0).permutation(members)[: len(rest) // 49]])
     links = np.searchsorted(keep, whole.links[np.isin(whole.links, keep).all(axis=1)])
-    data, rows = replace(whole, links=links, features=whole.features[keep], y=whole.y[keep]), []
+    data = replace(whole, links=links, features=whole.features[keep], y=whole.y[keep])
+    rows = []
     for share in SHARES:
 
         def precisions(seed: int, share: float = share) -> list[float]:
             known, test = data.split(share, seed)
             return [
                 average_precision_score(data.y[test] == 0, p[test, 0])
-                for p in everyone(data, known, seed)
+                for p in all_methods(data, known, seed)
             ]
 
-        scores = 100 * over(SEEDS, precisions)
+        scores = 100 * mean_over(SEEDS, precisions)
         rows.append([f"{share:.0%} known", *cells(scores)])
         targets.at_least(f"Rare class, {share:.0%} known: lead", scores[0] - scores[1:3].max(), 0)
     print_table("PubMed with a class thinned to 2%: its average precision", ["", *NAMES], rows)
@@ -150,7 +160,8 @@ def rare(folder: Path, targets: Targets) -> None:
 
 def suggestions(folder: Path, targets: Targets) -> None:
     def trial(data: Labelled, seed: int) -> list[float]:
-        nodes, order = data.graph().nodes, np.random.default_rng(seed).permutation(len(data.y))
+        nodes = data.graph().nodes
+        order = np.random.default_rng(seed).permutation(len(data.y))
         known, pool, test = np.split(order, [30, len(order) - 1000])
         picks = (
             NodeClassifier(random_state=seed)
@@ -166,7 +177,7 @@ def suggestions(folder: Path, targets: Targets) -> None:
     rows = []
     for name in ("cora", "citeseer"):
         data = read_graph(folder, name)
-        scores = over(range(10), lambda seed, d=data: trial(d, seed))
+        scores = mean_over(range(10), lambda seed, d=data: trial(d, seed))
         rows.append([name, *cells(scores)])
         targets.at_least(f"{name}: lead of suggested labels", scores[0] - scores[1], 0)
     print_table("30 random labels and 50 more: % accuracy", ["", "Suggested", "Random"], rows)
@@ -183,29 +194,37 @@ def speed(folder: Path, targets: Targets) -> None:
             ("50% known", data.split(0.5, 1)[0]),
         ):
             peer = seconds(partial(gcn, data, known))
-            [own] = in_turn(partial(ours, data, known), runs=5)
-            rows.append([f"{name}, {label}", *cells(np.array([own, peer]), 2), f"{peer / own:.1f}"])
-            targets.at_least(f"{name}, {label}: times faster than GCN", peer / own, 20)
+            [our_seconds] = in_turn(partial(ours, data, known), runs=5)
+            rows.append(
+                [
+                    f"{name}, {label}",
+                    *cells(np.array([our_seconds, peer]), 2),
+                    f"{peer / our_seconds:.1f}",
+                ]
+            )
+            targets.at_least(f"{name}, {label}: times faster than GCN", peer / our_seconds, 20)
     print_table("Seconds to fit and predict", ["", *NAMES[:2], "Ratio"], rows)
 
 
 def ablation(folder: Path, targets: Targets) -> None:
     def score(data: Labelled, share: float, seed: int, without: str | None) -> float:
-        (known, test), labels = data.split(share, seed), np.full(len(data.y), -1, np.int32)
+        known, test = data.split(share, seed)
+        labels = np.full(len(data.y), -1, np.int32)
         classes, labels[known] = np.unique(data.y[known], return_inverse=True)
         trained = train_without(without, data.graph(), labels, len(classes), seed)
-        guesses = trained.probabilities.argmax(axis=1)
-        return 100 * np.mean(classes[guesses[test]] == data.y[test])
+        predictions = trained.probabilities.argmax(axis=1)
+        return 100 * np.mean(classes[predictions[test]] == data.y[test])
 
     graphs = {name: read_graph(folder, name) for name in PUBLIC} | generated()
     cases = [(name, share) for name in graphs for share in SHARES]
 
     def scores(without: str | None) -> np.ndarray:
-        return over(
+        return mean_over(
             (4, 5), lambda s: [score(graphs[name], share, s, without) for name, share in cases]
         )
 
-    whole, rows = scores(None), []
+    whole = scores(None)
+    rows = []
     for part in WITHOUT:
         lost = whole - scores(part)
         name, share = cases[lost.argmax()]

@@ -20,7 +20,8 @@ from .report import Targets, print_table
 FILES = {"Cora": ["cora"], "CiteSeer": ["citeseer"], "WebKB": UNIVERSITIES}
 CLASSIFIERS = {"k-NN": KNN(), "NB": NaiveBayes(relational="proportion")}
 SEEDS = range(1, 6)
-NONE, FULL = "ICC 0", "ICC U/Tr/C"
+NO_CAUTION = "ICC 0"
+FULL_CAUTION = "ICC U/Tr/C"
 
 # Cora, CiteSeer and WebKB; in Table 2, each with k-NN and then naive Bayes.
 TABLE_1 = {
@@ -40,11 +41,11 @@ TABLE_2 = {
     "PGCC U": [24.9, 21.2, 31.9, 30.9, 39.1, 53.2],
 }
 CLAIMS = {  # the first errs less than the second: the paper's pooled p
-    (FULL, "ICC 0"): "0.003",
-    (FULL, "ICC U"): "",
-    (FULL, "ICC U/Tr"): "0.025",
-    (FULL, "PGCC 0"): "",
-    (FULL, "PGCC U"): "0.001",
+    (FULL_CAUTION, "ICC 0"): "0.003",
+    (FULL_CAUTION, "ICC U"): "",
+    (FULL_CAUTION, "ICC U/Tr"): "0.025",
+    (FULL_CAUTION, "PGCC 0"): "",
+    (FULL_CAUTION, "PGCC U"): "0.001",
     ("ICC U", "ICC 0"): "0.037",
     ("ICC U/Tr", "ICC U"): "over 0.05",
     ("PGCC U", "PGCC 0"): "over 0.05",
@@ -110,18 +111,19 @@ def table_1_column(data: Linked, all_folds: list[Fold]) -> list[str]:
 
 
 def p_value(errors: np.ndarray, better: str, worse: str) -> str:
-    """One-tailed and paired over rows, which are folds."""
+    """Return the p-value of a one-tailed t-test, paired over the rows, which are folds."""
     a, b = (errors[:, list(TABLE_2).index(name)] for name in (better, worse))
     return "same" if np.allclose(a, b) else f"{ttest_rel(a, b, alternative='less').pvalue:.3f}"
 
 
 def run(folder: Path, targets: Targets, n_jobs: int) -> None:
     data = {name: read_linqs(folder, *files) for name, files in FILES.items()}
-    split = {
-        name: [fold for seed in (SEEDS[:1] if d.parts.any() else SEEDS) for fold in folds(d, seed)]
-        for name, d in data.items()
-    }
-    ours = zip(*(table_1_column(data[name], split[name]) for name in data), strict=True)
+    split = {}
+    for name, linked in data.items():
+        seeds = SEEDS[:1] if linked.parts.any() else SEEDS  # folds by university are not random
+        split[name] = [fold for seed in seeds for fold in folds(linked, seed)]
+    columns = [table_1_column(data[name], split[name]) for name in data]
+    ours = zip(*columns, strict=True)
     rows = [
         [name, *(f"{a} ({b})" for a, b in zip(row, paper, strict=True))]
         for row, (name, paper) in zip(ours, TABLE_1.items(), strict=True)
@@ -135,8 +137,11 @@ def run(folder: Path, targets: Targets, n_jobs: int) -> None:
             for base, c in CLASSIFIERS.items()
         }
     means = dict(zip(TABLE_2, np.transpose([e.mean(axis=0) for e in errors.values()]), strict=True))
-    means["Gain from caution"] = means[NONE] - means[FULL]
-    paper = {**TABLE_2, "Gain from caution": np.subtract(TABLE_2[NONE], TABLE_2[FULL])}
+    means["Gain from caution"] = means[NO_CAUTION] - means[FULL_CAUTION]
+    paper = {
+        **TABLE_2,
+        "Gain from caution": np.subtract(TABLE_2[NO_CAUTION], TABLE_2[FULL_CAUTION]),
+    }
     rows = [
         [name, *(f"{a:.1f} ({b:.1f})" for a, b in zip(row, paper[name], strict=True))]
         for name, row in means.items()
@@ -165,7 +170,7 @@ def run(folder: Path, targets: Targets, n_jobs: int) -> None:
         targets.at_most(f"{name} NB: most points above the paper", excess, 1.5)
         targets.at_most(f"{name} ICC(): % error", beyond["ICC()"][column // 2], best)
     targets.at_least("Cora NB: gain from caution", means["Gain from caution"][1], 1)
-    targets.at_most("Cora k-NN, full caution: % error", means[FULL][0], 25)
+    targets.at_most("Cora k-NN, full caution: % error", means[FULL_CAUTION][0], 25)
     targets.at_least("Cora k-NN: gain from caution", means["Gain from caution"][0], 4)
     targets.at_most(
         "Cora logistic regression: % error", beyond["ICC(LogisticRegression())"][0], 21.5

@@ -20,14 +20,14 @@ CORPORA = {"20NG": "20newsgroups", "Reuters": "reuters-top10", "RCV1 sample": "r
 SEEDS = range(1, 11)
 TRADE_OFFS = [10.0**power for power in range(-4, 5)]
 B_VALUES = [0.001, 0.01, 0.1, 1.0, 10.0, 50.0, 100.0]
+#: Each linear learner, and the name of the parameter that is tuned, if it has one.
 BASELINES = {
-    name + suffix: (model(average=bool(suffix)), parameter)
-    for name, model, parameter in (
-        ("Per", Perceptron, ""),
-        ("PA", PassiveAggressive, "C"),
-        ("AR", AROW, "r"),
-    )
-    for suffix in ("", "Avg")
+    "Per": (Perceptron(average=False), ""),
+    "PerAvg": (Perceptron(average=True), ""),
+    "PA": (PassiveAggressive(average=False), "C"),
+    "PAAvg": (PassiveAggressive(average=True), "C"),
+    "AR": (AROW(average=False), "r"),
+    "ARAvg": (AROW(average=True), "r"),
 }
 
 # 20NG, Reuters, and the whole of RCV1 with 50 topics, which is the nearest to our sample.
@@ -76,13 +76,15 @@ class Runs:
 
 
 def choose(model: Any, name: str, values: Sequence[float], stream: Corpus, merit: Callable) -> Any:
+    """Return the model with the value of parameter `name` that has the highest `merit`."""
     trials = [Runs(clone(model).set_params(**{name: value}), [stream]) for value in values]
     return max(trials, key=merit).model
 
 
 def baseline(corpus: Corpus, name: str, share_asked: float) -> dict[str, Runs]:
     """Sections 4.2 and 5.4: tune on half the documents, then ask about as often as oAcMaxI."""
-    (model, parameter), streams = BASELINES[name], [corpus.shuffled(seed) for seed in SEEDS]
+    model, parameter = BASELINES[name]
+    streams = [corpus.shuffled(seed) for seed in SEEDS]
     results = {name: Runs(model, streams)}
     if parameter:
         half = corpus.shuffled(0)[: len(corpus) // 2]
@@ -94,7 +96,7 @@ def baseline(corpus: Corpus, name: str, share_asked: float) -> dict[str, Runs]:
 
 def measure(corpus: Corpus, n_jobs: int) -> dict[str, Runs]:
     streams = [corpus.shuffled(seed) for seed in SEEDS]
-    # oAbMaxI learns all that oMaxI does, and makes the same guesses.
+    # oAbMaxI learns all that oMaxI does, and makes the same predictions.
     results = {
         "oMaxI": Runs(MaxI(mode="abstain"), streams),
         "oAcMaxI": Runs(MaxI(mode="active"), streams),
@@ -173,7 +175,8 @@ def run(folder: Path, targets: Targets, n_jobs: int, output: Path) -> None:
     print(f"\nFigures 1 and 3 of paper two are in {output}")
 
     for column, (name, results) in enumerate(zip(("20NG", "Reuters"), measured, strict=False)):
-        online, active = results["oMaxI"], results["oAcMaxI"]
+        online = results["oMaxI"]
+        active = results["oAcMaxI"]
         abstained = 100 - online("coverage") - TABLE_2["% abstained"][column]
         asked = active("share_asked") - TABLE_3["oAcMaxI"][column][1]
         targets.at_least(f"{name} oMaxI: F1", online(), TABLE_1["oMaxI"][column])

@@ -23,7 +23,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     cautious.show_config()
-    start, targets = time.perf_counter(), Targets()
+    start = time.perf_counter()
+    targets = Targets()
     try:
         if arguments.paper != "two":
             paper_one.run(arguments.data, targets, arguments.jobs)

@@ -1,4 +1,4 @@
-"""What people use today. Each gives every node's class probabilities, from the known labels."""
+"""Baselines for node classification. Each returns every node's class probabilities."""
 
 from typing import Any, NamedTuple
 
@@ -32,20 +32,24 @@ def gcn(data: Labelled, known: np.ndarray, seed: int = 0) -> np.ndarray:
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)  # decayed weights would otherwise slow it several times
     x = torch.as_tensor(_features(data).astype(np.float32).toarray())
-    edges, y = _edges(data), torch.as_tensor(data.y)
+    edges = _edges(data)
+    y = torch.as_tensor(data.y)
     known = np.random.default_rng(seed).permutation(known)
-    check, train = np.split(known, [len(known) // 5])
+    validation, train = np.split(known, [len(known) // 5])
     layers = torch.nn.ModuleList(
         [GCNConv(x.shape[1], 64, cached=True), GCNConv(64, int(y.max()) + 1, cached=True)]
     )
     optimizer = torch.optim.Adam(layers.parameters(), lr=0.01, weight_decay=5e-4)
-    best, best_scores = -1.0, None
+    best = -1.0
+    best_scores = None
     for _ in range(200):
         hidden = layers[0](x, edges).relu()
-        with torch.no_grad():  # checking an epoch shares its first layer, so it costs little
+        with torch.no_grad():  # validating an epoch shares its first layer, so it costs little
             scores = layers[1](hidden, edges)
-        if (accuracy := float((scores[check].argmax(1) == y[check]).float().mean())) >= best:
-            best, best_scores = accuracy, scores
+        accuracy = float((scores[validation].argmax(1) == y[validation]).float().mean())
+        if accuracy >= best:
+            best = accuracy
+            best_scores = scores
         optimizer.zero_grad()
         scores = layers[1](functional.dropout(hidden, 0.5), edges)
         functional.cross_entropy(scores[train], y[train]).backward()
@@ -61,7 +65,9 @@ class Shape(NamedTuple):
 
 #: From shallow and much regularized to deep, as the best settings of Luo et al. 2024 range.
 SAGE_GRID = Shape(2, 128, 0.7), Shape(4, 64, 0.2), Shape(10, 32, 0.1)
-_SAGE_EPOCHS, _CHECK_EVERY, _PATIENCE = 500, 5, 100
+_SAGE_EPOCHS = 500
+_VALIDATE_EVERY = 5
+_PATIENCE = 100
 
 
 class _Product(torch.autograd.Function):
@@ -78,7 +84,7 @@ class _Product(torch.autograd.Function):
 
 
 def _with_transpose(matrix: sparse.csr_array) -> tuple[torch.Tensor, ...]:
-    both = (sparse.csr_array(own, dtype=np.float32) for own in (matrix, matrix.T))
+    both = (sparse.csr_array(part, dtype=np.float32) for part in (matrix, matrix.T))
     return tuple(torch.sparse_csr_tensor(m.indptr, m.indices, m.data, m.shape) for m in both)
 
 
@@ -87,7 +93,9 @@ class _Sage(torch.nn.Module):
 
     def __init__(self, data: Labelled, shape: Shape) -> None:
         super().__init__()
-        ends, n, width = _edges(data).numpy(), len(data.y), shape.width
+        ends = _edges(data).numpy()
+        n = len(data.y)
+        width = shape.width
         links = sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(n, n))
         self.mean, self.x = map(_with_transpose, (normalize(links, "l1"), _features(data)))
         self.first = torch.nn.Linear(self.x[0].shape[1], width)
@@ -113,18 +121,24 @@ def sage(data: Labelled, split: Split, shape: Shape, seed: int = 0) -> np.ndarra
     """
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)
-    network, y = _Sage(data, shape), torch.as_tensor(data.y[split.train])
+    network = _Sage(data, shape)
+    y = torch.as_tensor(data.y[split.train])
     optimizer = torch.optim.Adam(network.parameters(), lr=0.01)
-    best, best_epoch, best_probabilities = -1.0, 0, None
+    best = -1.0
+    best_epoch = 0
+    best_probabilities = None
     for epoch in range(1, _SAGE_EPOCHS + 1):
         optimizer.zero_grad()
         functional.cross_entropy(network.train()()[split.train], y).backward()
         optimizer.step()
-        if epoch % _CHECK_EVERY == 0:
+        if epoch % _VALIDATE_EVERY == 0:
             with torch.no_grad():
                 probabilities = network.eval()().softmax(1).numpy()
-            if (score := data.score(probabilities, split.validation)) > best:
-                best, best_epoch, best_probabilities = score, epoch, probabilities
+            score = data.score(probabilities, split.validation)
+            if score > best:
+                best = score
+                best_epoch = epoch
+                best_probabilities = probabilities
             if epoch - best_epoch >= _PATIENCE:
                 break
     return best_probabilities
@@ -145,6 +159,7 @@ def logistic(data: Labelled, known: np.ndarray, seed: int = 0) -> np.ndarray:
 
 
 def propagation(data: Labelled, known: np.ndarray, seed: int = 0) -> np.ndarray:
-    y, mask = torch.as_tensor(np.maximum(data.y, 0)), torch.as_tensor(known)
+    y = torch.as_tensor(np.maximum(data.y, 0))
+    mask = torch.as_tensor(known)
     scores = LabelPropagation(num_layers=50, alpha=0.9)(y, _edges(data), mask).numpy() + 1e-30
     return scores / scores.sum(axis=1, keepdims=True)

@@ -15,7 +15,7 @@ from . import nodes, tree_peers
 from .graphs import Labelled, Split, published_splits, read_graph
 from .report import Targets, print_table, run_parts
 
-TARGETS = {"tolokers": 85.5, "minesweeper": 94.5, "chameleon": 45}
+AIMS = {"tolokers": 85.5, "minesweeper": 94.5, "chameleon": 45}
 SAGE_SPLITS = {"tolokers": 3, "minesweeper": 3, "chameleon": 10}  # a run takes a minute or two
 #: Layers, width and dropout to try beside the grid, on the graphs where a CPU can afford them.
 LARGER = {"minesweeper": [(15, 64, 0.2)], "chameleon": [(4, 256, 0.7), (6, 256, 0.5)]}
@@ -25,12 +25,16 @@ Method = Callable[[str, Labelled, list[Split]], Iterator[np.ndarray]]
 
 
 def measure(title: str, folder: Path, method: Method) -> dict[str, float]:
-    rows, means = [], {}
-    for name in TARGETS:
-        data, splits = read_graph(folder, name), published_splits(folder, name)
-        start, found = time.process_time(), method(name, data, splits)
-        scores = [data.score(p, split.test) for p, split in zip(found, splits, strict=False)]
-        means[name], seconds = np.mean(scores), (time.process_time() - start) / len(scores)
+    rows = []
+    means = {}
+    for name in AIMS:
+        data = read_graph(folder, name)
+        splits = published_splits(folder, name)
+        start = time.process_time()
+        by_split = method(name, data, splits)
+        scores = [data.score(p, split.test) for p, split in zip(by_split, splits, strict=False)]
+        seconds = (time.process_time() - start) / len(scores)
+        means[name] = np.mean(scores)
         figures = nodes.cells(np.array([means[name], np.std(scores, ddof=1), seconds]))
         rows.append([name, "AUC" if data.y.max() == 1 else "Accuracy", len(scores), *figures])
     header = ["", "Measure", "Splits", "Mean, %", "Standard deviation", "CPU seconds a split"]
@@ -38,25 +42,27 @@ def measure(title: str, folder: Path, method: Method) -> dict[str, float]:
     return means
 
 
-def on_each(model: Callable, _: str, data: Labelled, splits: list[Split]) -> Iterator[np.ndarray]:
+def on_every_split(
+    model: Callable, _: str, data: Labelled, splits: list[Split]
+) -> Iterator[np.ndarray]:
     return (model(data, split.train, seed) for seed, split in enumerate(splits))
 
 
 def ours(folder: Path, targets: Targets) -> None:
     title = "NodeClassifier, on the training labels alone"
-    for name, mean in measure(title, folder, partial(on_each, nodes.ours)).items():
-        targets.at_least(name, mean, TARGETS[name])
+    for name, mean in measure(title, folder, partial(on_every_split, nodes.ours)).items():
+        targets.at_least(name, mean, AIMS[name])
 
 
 def trees(folder: Path, targets: Targets) -> None:
-    measure("Boosted trees, on attributes alone", folder, partial(on_each, tree_peers.trees))
+    measure("Boosted trees, on attributes alone", folder, partial(on_every_split, tree_peers.trees))
 
 
 def sage(folder: Path, targets: Targets) -> None:
     from . import peers  # only this part needs torch
 
     def tuned(name: str, data: Labelled, splits: list[Split]) -> Iterator[np.ndarray]:
-        grid = [*peers.SAGE_GRID, *(peers.Shape(*own) for own in LARGER.get(name, ()))]
+        grid = [*peers.SAGE_GRID, *(peers.Shape(*settings) for settings in LARGER.get(name, ()))]
         tried = {shape: peers.sage(data, splits[0], shape) for shape in grid}
         best = max(tried, key=lambda shape: data.score(tried[shape], splits[0].validation))
         print(f"{name}: {best}", flush=True)

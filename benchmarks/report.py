@@ -1,4 +1,4 @@
-"""Markdown tables, targets and calibration."""
+"""What every benchmark shares: Markdown tables, aims, and a command line of named parts."""
 
 import argparse
 from collections.abc import Callable, Iterable, Sequence
@@ -12,7 +12,7 @@ from .datasets import add_data_option
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
-    """Expected calibration error, over ten bins of equal width."""
+    """Return the expected calibration error, over ten bins of equal width."""
     bins = np.minimum(confidence * 10, 9).astype(int)
     return float(abs(np.bincount(bins, confidence - right)).sum() / len(right))
 
@@ -27,7 +27,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 class Targets:
-    """Figures beside the bounds that they should meet."""
+    """Measured figures beside the project's aims for them, each marked as met or missed."""
 
     def __init__(self) -> None:
         self.rows: list[tuple[str, str, str, str]] = []
@@ -42,23 +42,22 @@ class Targets:
         self.rows.append((name, f"{value:.2f}", bound, "met" if met else "MISSED"))
 
     def print(self) -> None:
-        print_table("Targets", ["", "Measured", "Target", ""], self.rows)
+        print_table("Aims", ["", "Measured", "Aim", ""], self.rows)
 
 
 def run_parts(description: str | None, *jobs: Callable[[Path, Targets], None]) -> None:
-    """Run the parts of a benchmark that the command line names, and print their targets."""
-    parts, parser = (
-        {job.__name__: job for job in jobs},
-        argparse.ArgumentParser(description=description),
-    )
+    """Run the parts of a benchmark that the command line names, and print their aims."""
+    parts = {job.__name__: job for job in jobs}
+    parser = argparse.ArgumentParser(description=description)
     add_data_option(parser)
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)} (default: all)"
     )
-    arguments, targets = parser.parse_args(), Targets()
+    arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
     cautious.show_config()
+    targets = Targets()
     for name in arguments.parts or parts:
         parts[name](arguments.data, targets)
     targets.print()

@@ -23,7 +23,8 @@ from .datasets import read_texts
 from .report import Targets, print_table, run_parts
 from .timing import in_turn
 
-N_CLIENTS, BATCH = 8, 100
+N_CLIENTS = 8
+BATCH = 100
 #: The command, with a bare FastAPI application beside it in the same server.
 WITH_EMPTY = """
 import sys, time, fastapi, cautious.cli, cautious.cli._serve as command
@@ -58,11 +59,13 @@ def labelled(data: Path, split: str, name: str = "banking77") -> list[tuple[str,
 def fitted(rows: Sequence[tuple[str, str]]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         model = TextClassifier(max_error=0.05, random_state=0).fit(*zip(*rows, strict=True))
-        model.save(path := Path(folder, "model"))
+        path = Path(folder, "model")
+        model.save(path)
         yield path
 
 
 def posts(path: str, contents: Sequence[object]) -> Iterator[bytes]:
+    """Return an endless cycle of encoded POST requests, one for each content."""
     head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
     bodies = map(json.dumps, contents)
     return cycle([f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode() for body in bodies])
@@ -75,31 +78,35 @@ def decisions(data: Path, batch: int = 1, path: str = "/decide") -> Iterator[byt
 
 
 def load(service: Running, requests: Iterator[bytes], n: int) -> list[float]:
-    """Each request's seconds. A client of Python's own would be slower than the server."""
-    took: list[float] = []
+    """Send `n` requests over raw sockets, and return each one's seconds.
+
+    Python's HTTP client would be slower than the server.
+    """
+    latencies: list[float] = []
 
     def send(client: socket.socket) -> None:
         sent[client] = time.perf_counter(), bytearray()
         client.sendall(next(requests))
 
     with ExitStack() as stack:
-        selector, sent = stack.enter_context(selectors.DefaultSelector()), {}
+        selector = stack.enter_context(selectors.DefaultSelector())
+        sent = {}
         for _ in range(N_CLIENTS):
             client = stack.enter_context(socket.create_connection(("127.0.0.1", service.port)))
             selector.register(client, selectors.EVENT_READ)
             send(client)
-        while len(took) < n:
+        while len(latencies) < n:
             for key, _ in selector.select():
                 start, response = sent[key.fileobj]
                 response += key.fileobj.recv(2**16)
                 if not response.startswith(b"HTTP/1.1 200"):
-                    raise RuntimeError(f"the service said {response!r}")
+                    raise RuntimeError(f"the service responded with {response!r}")
                 head, _, body = response.partition(b"\r\n\r\n")
                 if body and b"content-length: %d\r\n" % len(body) in head + b"\r\n":
-                    took.append(time.perf_counter() - start)
-                    if len(took) + N_CLIENTS <= n:
+                    latencies.append(time.perf_counter() - start)
+                    if len(latencies) + N_CLIENTS <= n:
                         send(key.fileobj)
-    return took
+    return latencies
 
 
 def rates(data: Path, targets: Targets) -> None:
@@ -109,7 +116,8 @@ def rates(data: Path, targets: Targets) -> None:
         (decisions(data), 3000, 1),
         (decisions(data, BATCH), 200, BATCH),
     ]
-    servers, rows = {"uvicorn": WITHOUT_SPEEDUPS + WITH_EMPTY}, []
+    servers = {"uvicorn": WITHOUT_SPEEDUPS + WITH_EMPTY}
+    rows = []
     if find_spec("httptools") and find_spec("uvloop"):
         servers["with httptools and uvloop"] = WITH_EMPTY
     for name, script in servers.items():
@@ -124,15 +132,16 @@ def rates(data: Path, targets: Targets) -> None:
                 return n * size / (clocks() - start)
 
             rounds = np.array([[rate(*job) for job in jobs] for _ in range(8)])[1:]
-        for at, clock in enumerate(("processor", "clock")):
-            empty, single, batch = rounds[:, :, at].T
-            ratios = np.median(single / empty), np.median(batch / single)
+        for column, clock in enumerate(("processor", "clock")):
+            empty, single, batch = rounds[:, :, column].T
+            single_over_empty = np.median(single / empty)
+            batch_over_single = np.median(batch / single)
             speeds = (f"{np.median(values):,.0f}" for values in (empty, single, batch))
-            rows.append([name, clock, *speeds, *(f"{ratio:.2f}" for ratio in ratios)])
+            ratios = f"{single_over_empty:.2f}", f"{batch_over_single:.2f}"
+            rows.append([name, clock, *speeds, *ratios])
             if clock == "processor":
-                # Both go through the router, so this lets a decision cost as much as all of HTTP.
-                targets.at_least(f"{name}: single over empty", ratios[0], 0.5)
-                targets.at_least(f"{name}: batch over single", ratios[1], 10)
+                targets.at_least(f"{name}: single over empty", single_over_empty, 0.7)
+                targets.at_least(f"{name}: batch over single", batch_over_single, 10)
     header = ["", "Time", "Empty", "Single", "Batch", "Single / empty", "Batch / single"]
     print_table("Texts a second", header, rows)
 
@@ -146,14 +155,15 @@ def saving(data: Path, targets: Targets) -> None:
         texts = decisions(data)
         mixed = (next(labels if i % 10 == 0 else texts) for i in range(10**9))
         with fitted(train) as path, running(path) as service:
-            saves, took = {path.stat().st_mtime_ns}, []
+            saves = {path.stat().st_mtime_ns}
+            latencies = []
             for _ in range(60):
-                took += load(service, mixed, 1000)
+                latencies += load(service, mixed, 1000)
                 saves.add(path.stat().st_mtime_ns)
-            figures = [round(path.stat().st_size / 1e6), len(took), len(saves) - 1]
-        rows.append([name, *figures, *(1e3 * np.quantile(took, [0.5, 0.99, 1])).round(1)])
+            figures = [round(path.stat().st_size / 1e6), len(latencies), len(saves) - 1]
+        rows.append([name, *figures, *(1e3 * np.quantile(latencies, [0.5, 0.99, 1])).round(1)])
         if name == "banking77":
-            targets.at_most("slowest request, in ms", 1e3 * max(took), 100)
+            targets.at_most("slowest request, in ms", 1e3 * max(latencies), 100)
             targets.at_least("saves meanwhile", len(saves) - 1, 3)
     header = ["", "File, MB", "Requests", "Saves", "Median", "99%", "Slowest"]
     print_table("Latency, in ms", header, rows)
@@ -190,7 +200,8 @@ def kills(data: Path, targets: Targets) -> None:
 
 def flood(data: Path, targets: Targets) -> None:
     """A million decisions, and no label."""
-    requests, sizes = decisions(data, BATCH), []
+    requests = decisions(data, BATCH)
+    sizes = []
     with fitted(labelled(data, "train")) as path, running(path) as service:
         for _ in range(10):
             load(service, requests, 100_000 // BATCH)

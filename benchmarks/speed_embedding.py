@@ -34,15 +34,19 @@ def newsgroups(data: Path, ratios: Ratios) -> None:
     names, y = np.unique([labels[0] for labels in corpus.y], return_inverse=True)
     rows = X.indptr.astype(np.int64), X.indices.astype(np.int64), X.data
     example = build_example()
-    Model, labels, blanks = example.Model, y.astype(np.int32), [None] * len(y)
-    python, compiled = MaxI().fit(X, y), Model(names)
+    Model = example.Model
+    labels = y.astype(np.int32)
+    blanks = [None] * len(y)
+    python = MaxI().fit(X, y)
+    compiled = Model(names)
     compiled.run(*rows, labels)
     deciding = (lambda: compiled.run(*rows)), (lambda: python.run(X, blanks))
     learning = (lambda: Model(names).run(*rows, labels)), (lambda: MaxI().run(X, y))
     ratios.add("Deciding", "MaxI.run", *deciding, 1 / 1.2, runs=15)
     ratios.add("Deciding and learning", "MaxI.run", *learning, None, runs=15)
     with tempfile.TemporaryDirectory() as folder:
-        (model := TextClassifier(max_error=0.05).fit(corpus.X, y)).save(Path(folder, "model"))
+        model = TextClassifier(max_error=0.05).fit(corpus.X, y)
+        model.save(Path(folder, "model"))
         loaded = example.TextModel(Path(folder, "model").read_bytes())
     texts = [text.encode() for text in corpus.X]
     packed = b"".join(texts), np.cumsum([0, *map(len, texts)])

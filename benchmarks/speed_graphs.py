@@ -29,9 +29,13 @@ def planted(n: int) -> tuple[sparse.csr_matrix, np.ndarray]:
 
 
 def _kernels(links: sparse.csr_matrix, y: np.ndarray, ratios: Ratios) -> None:
-    rng, n, weighted = np.random.default_rng(1), len(y), links.astype(np.float64)
-    labels, uniforms = np.where(rng.random(n) < 0.5, y, -1), rng.random(n)
-    one_hot, shares = (labels[:, None] == np.arange(10)) * 1.0, rng.dirichlet(np.ones(10), n)
+    rng = np.random.default_rng(1)
+    n = len(y)
+    weighted = links.astype(np.float64)
+    labels = np.where(rng.random(n) < 0.5, y, -1)
+    uniforms = rng.random(n)
+    one_hot = (labels[:, None] == np.arange(10)).astype(np.float64)
+    shares = rng.dirichlet(np.ones(10), n)
     ours = partial(kernels.neighbor_counts, links.indptr, links.indices, labels, 10)
     ratios.add("neighbor_counts", "SciPy's A @ onehot", ours, lambda: weighted @ one_hot, 6)
     ours = partial(kernels.commit_top_k, y, uniforms, n // 2)
@@ -60,24 +64,27 @@ def _sweeps(graph: Graph, given: np.ndarray, n_jobs: int) -> Job:
 def million_nodes(_: Path, ratios: Ratios) -> None:
     links, y = planted(10**6)
     _kernels(links, y, ratios)
-    graph, known, guesses = Graph(links), len(y) // 10, {}
-    weighted, given = links.astype(np.float64), np.where(np.arange(len(y)) < known, y, -1)
+    graph = Graph(links)
+    known = len(y) // 10
+    weighted = links.astype(np.float64)
+    given = np.where(np.arange(len(y)) < known, y, -1)
+    predictions = {}
 
     def icc(n_jobs: int = 1) -> None:
         model = ICC(n_jobs=n_jobs).fit(graph.nodes[:known], y[:known])
-        guesses["ICC"] = model.predict(graph.nodes[known:])
+        predictions["ICC"] = model.predict(graph.nodes[known:])
 
     icc()  # a graph is hashed once, in its first fit
 
     def propagation() -> None:
-        guesses["Propagation"] = Propagation(n_iter=10).fit_predict(weighted, given)[known:]
+        predictions["Propagation"] = Propagation(n_iter=10).fit_predict(weighted, given)[known:]
 
     ratios.add("ICC, fit and predict", "scikit-network's Propagation", icc, propagation, 5, runs=5)
     ratios.add("ICC, fit and predict", "one thread", partial(icc, 2), icc, None, threads=2)
     sweeps = (_sweeps(graph, given, n_jobs) for n_jobs in (2, 1))
     ratios.add("ICC's sweeps", "one thread", *sweeps, 1.6, threads=2)
     ratios.print("A million nodes, ten million links, ten classes")
-    accuracy = {name: 100 * np.mean(own == y[known:]) for name, own in guesses.items()}
+    accuracy = {name: 100 * np.mean(labels == y[known:]) for name, labels in predictions.items()}
     print("\nAccuracy:", ", ".join(f"{name} {score:.2f}%" for name, score in accuracy.items()))
     ratios.targets.at_least("ICC's accuracy", accuracy["ICC"], 95)
     size = (links.indptr.nbytes + links.indices.nbytes) / 1e6
@@ -86,17 +93,20 @@ def million_nodes(_: Path, ratios: Ratios) -> None:
     )
 
 
-def _on_the_twins(job: Job) -> Any:
-    compiled, _backend.active = _backend.active, _reference
-    try:
+def _on_reference_backend(job: Job) -> Any:
+    with patch.object(_backend, "active", _reference):
         return job()
-    finally:
-        _backend.active = compiled
 
 
 def gibbs(data: Path, ratios: Ratios) -> None:
-    job = partial(next(iter(folds(read_linqs(data, "cora"), seed=1))).error, PGCC(random_state=0))
+    fold = next(folds(read_linqs(data, "cora"), seed=1))
+    job = partial(fold.error, PGCC(random_state=0))
     ratios.add(
-        "PGCC, 2,000 iterations", "its NumPy twin", job, partial(_on_the_twins, job), 10, runs=5
+        "PGCC, 2,000 iterations",
+        "its reference implementation",
+        job,
+        partial(_on_reference_backend, job),
+        10,
+        runs=5,
     )
     ratios.print("One fold of Cora")

@@ -26,7 +26,7 @@ ONE_AT_A_TIME = 1500  # documents, since river needs minutes for them all
 _FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mfma"]}  # as wide as ours
 #: The most accurate settings that a search on the test sets found. For 20 Newsgroups, also the
 #: quickest to predict of those within about a point.
-_OF_ALL = {"epoch": 50, "loss": "ova"}
+_FASTTEXT_COMMON = {"epoch": 50, "loss": "ova"}
 FASTTEXT = [
     ("20newsgroups", "subwords", {"dim": 30, "lr": 1.0, "minn": 4, "maxn": 5, "bucket": 500_000}),
     ("20newsgroups", "words", {"dim": 30, "lr": 1.0, "minCount": 3}),
@@ -45,16 +45,18 @@ def _write_counts(path: Path, X: Any, y: np.ndarray) -> None:
             print(label + 1, "|", *(f"{word}:{count:g}" for word, count in words), file=file)
 
 
-def _floor(folder: Path, X: Any, y: np.ndarray) -> Job:
-    source, library = Path(__file__).with_name("floor.c"), folder / "floor.so"
+def _bare_loop(folder: Path, X: Any, y: np.ndarray) -> Job:
+    """Compile bare_loop.c, and return a job that runs it. Its time bounds that of `MaxI.run`."""
+    source = Path(__file__).with_name("bare_loop.c")
+    library = folder / "bare_loop.so"
     wide = _FLAGS.get(_backend.active.simd_name(), [])
     subprocess.run(["cc", "-O3", *wide, "-shared", "-fPIC", source, "-o", library], check=True)
     run = ctypes.CDLL(str(library)).run
     given = X.indptr.astype(np.int32), X.indices.astype(np.int32), X.data, y.astype(np.int64)
 
     def job() -> None:
-        memory = np.zeros(X.shape[1], np.int32), aligned_zeros((X.shape[1] + 1, 1, 24))
-        run(ctypes.c_int64(len(y)), *(array.ctypes for array in (*given, *memory)))
+        state = np.zeros(X.shape[1], np.int32), aligned_zeros((X.shape[1] + 1, 1, 24))
+        run(ctypes.c_int64(len(y)), *(array.ctypes for array in (*given, *state)))
 
     return job
 
@@ -81,13 +83,20 @@ def newsgroups(data: Path, ratios: Ratios) -> None:
         MaxI().run(X, y)
 
     with tempfile.TemporaryDirectory() as name:
-        counts, tokens = Path(name, "counts"), Path(name, "tokens")
+        counts = Path(name, "counts")
+        tokens = Path(name, "tokens")
         _write_counts(counts, X, y)
         text_peers.write_tokens(tokens, corpus)
         cached = partial(peer, "-b", "21", "--cache_file", str(Path(name, "cache")))
         cached("-d", str(counts))
         ratios.add("MaxI.run", "Vowpal Wabbit, cached", maxi, cached, 5)
-        ratios.add("MaxI.run", "its floor", maxi, _floor(Path(name), X, y), 1 / 1.5)
+        ratios.add(
+            "MaxI.run",
+            "its loop without the logarithm",
+            maxi,
+            _bare_loop(Path(name), X, y),
+            1 / 1.5,
+        )
         ratios.add("MaxI.run", "itself in scalar C", maxi, partial(_scalar, maxi), 2)
         on_tokens = partial(peer, "-b", "22", "-d", str(tokens))
         ratios.add(
@@ -118,17 +127,18 @@ def predicting(data: Path, ratios: Ratios) -> None:
     for name, terms, settings in FASTTEXT:
         train, test = (read_texts(data, name, split).shuffled(1) for split in ("train", "test"))
         model = TextClassifier().fit(train.X, train.y)
-        peer, lines = (
-            text_peers.trained_fasttext(train, **_OF_ALL, **settings),
-            text_peers.tokenized(test),
-        )
+        peer = text_peers.trained_fasttext(train, **_FASTTEXT_COMMON, **settings)
+        lines = text_peers.tokenized(test)
         jobs = partial(model.predict, test.X), partial(peer.predict, lines)
         ratios.add(f"TextClassifier.predict, {name}", f"fastText on {terms}", *jobs, 2)
         truth = np.array([labels[0] for labels in test.y])
-        guesses = jobs[0](), [labels[0].removeprefix("__label__") for labels in jobs[1]()[0]]
-        own, other = (100 * np.mean(truth == each) for each in guesses)
-        accuracies.append([f"{name}, {terms}", f"{own:.1f}", f"{other:.1f}"])
-        ratios.targets.at_least(f"{name}: points over fastText on {terms}", own - other, 0)
+        peer_labels, _ = peer.predict(lines)
+        peer_predictions = [labels[0].removeprefix("__label__") for labels in peer_labels]
+        our_accuracy = 100 * np.mean(truth == model.predict(test.X))
+        peer_accuracy = 100 * np.mean(truth == peer_predictions)
+        accuracies.append([f"{name}, {terms}", f"{our_accuracy:.1f}", f"{peer_accuracy:.1f}"])
+        lead = our_accuracy - peer_accuracy
+        ratios.targets.at_least(f"{name}: points over fastText on {terms}", lead, 0)
     ratios.print("Predicting a published test set")
     print_table("Its accuracy, %", ["", "TextClassifier", "fastText"], accuracies)
 
@@ -148,7 +158,9 @@ def records(data: Path, _: Ratios) -> None:
 
 def long_streams(_: Path, ratios: Ratios) -> None:
     """Generated documents of 100 words, of 5,000."""
-    rng, rows, rates = np.random.default_rng(0), [], []
+    rng = np.random.default_rng(0)
+    rows = []
+    rates = []
     for n, n_classes in ((80_000, 50), (800_000, 50), (80_000, 1000)):
         y = rng.integers(n_classes, size=n)
         X = topic_counts(rng, y, 5000, np.full(n, 100), 0.2)

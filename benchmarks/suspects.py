@@ -15,7 +15,8 @@ from cautious.evaluation import suspect_labels
 from .datasets import read_linqs, read_texts
 from .report import Targets, print_table, run_parts
 
-SEEDS, SHARE = (1, 2, 3), 0.05
+SEEDS = (1, 2, 3)
+NOISE_RATE = 0.05
 HEADER = (
     "Data",
     "Rows",
@@ -27,24 +28,29 @@ HEADER = (
 )
 
 
-def redrawn(y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def with_label_noise(y: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The labels with some changed to another class at random, and the positions of those."""
-    rng, (classes, codes) = np.random.default_rng(seed), np.unique(y, return_inverse=True)
-    rows = rng.permutation(len(y))[: round(SHARE * len(y))]
+    rng = np.random.default_rng(seed)
+    classes, codes = np.unique(y, return_inverse=True)
+    rows = rng.permutation(len(y))[: round(NOISE_RATE * len(y))]
     codes[rows] += rng.integers(1, len(classes), len(rows))
     return classes[codes % len(classes)], rows
 
 
 def measure(name: str, model: Any, X: Any, y: np.ndarray) -> tuple[float, list[str]]:
-    found, listed, start = [], [], time.process_time()
+    precisions = []
+    listed = []
+    start = time.process_time()
     for seed in SEEDS:
-        noisy, rows = redrawn(y, seed)
+        noisy, rows = with_label_noise(y, seed)
         suspects = suspect_labels(model, X, noisy)
-        found.append(100 * np.isin(rows, suspects[: len(rows)]).mean())
+        precisions.append(100 * np.isin(rows, suspects[: len(rows)]).mean())
         listed.append(len(suspects))
-    mean, seconds = float(np.mean(found)), (time.process_time() - start) / len(SEEDS)
-    figures = f"{mean:.1f}", ", ".join(f"{each:.1f}" for each in found), f"{np.mean(listed):,.0f}"
-    return mean, [name, f"{len(y):,}", f"{len(rows):,}", *figures, f"{seconds:.1f}"]
+    mean = float(np.mean(precisions))
+    seconds = (time.process_time() - start) / len(SEEDS)
+    by_seed = ", ".join(f"{precision:.1f}" for precision in precisions)
+    figures = f"{mean:.1f}", by_seed, f"{np.mean(listed):,.0f}", f"{seconds:.1f}"
+    return mean, [name, f"{len(y):,}", f"{len(rows):,}", *figures]
 
 
 def texts(folder: Path, targets: Targets) -> None:

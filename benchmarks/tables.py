@@ -60,14 +60,18 @@ def tables(data: Path, targets: Targets) -> None:
         frame = pd.read_csv(find(data, f"{name}.csv"))
         figures = []
         for seed in 1, 2, 3:
-            order, n = np.random.default_rng(seed).permutation(len(frame)), int(0.7 * len(frame))
-            train, test = frame.iloc[order[:n]].copy(), frame.iloc[order[n:]].copy()
-            y, truth = train.pop("label"), test.pop("label")
-            own, seconds = timed(ours, TextClassifier, train, y, test)
+            order = np.random.default_rng(seed).permutation(len(frame))
+            n = int(0.7 * len(frame))
+            train = frame.iloc[order[:n]].copy()
+            test = frame.iloc[order[n:]].copy()
+            y = train.pop("label")
+            truth = test.pop("label")
+            predicted, seconds = timed(ours, TextClassifier, train, y, test)
             peer, peer_seconds = timed(table_peer, TEXTS[name], train, y, test)
-            accuracy = 100 * np.mean(own == truth), 100 * np.mean(peer == truth)
+            accuracy = 100 * np.mean(predicted == truth), 100 * np.mean(peer == truth)
             figures.append((*accuracy, peer_seconds / seconds))
-        first, mean = figures[0], np.mean(figures, axis=0)
+        first = figures[0]
+        mean = np.mean(figures, axis=0)
         rows.append([name, *(f"{x:.1f}" for x in (*first[:2], *mean))])
         targets.at_least(f"{name}: accuracy", first[0], bound)
         targets.at_least(f"{name}: times as fast", mean[2], 5)
@@ -83,6 +87,7 @@ def tag_peer(train: list[str], y: np.ndarray, test: list[str]) -> np.ndarray:
 
 
 def tagged(data: Path, name: str) -> tuple[list[str], np.ndarray, list[str], np.ndarray]:
+    """Return the training texts and their tag indicators, then the same for the test set."""
     with open_text(find(data, f"{name}.jsonl")) as file:
         rows = [*map(json.loads, file)]
     train, test = ([row for row in rows if row["split"] == part] for part in ("train", "test"))
@@ -92,21 +97,26 @@ def tagged(data: Path, name: str) -> tuple[list[str], np.ndarray, list[str], np.
     return texts[0], y, texts[1], truth
 
 
-def f1s(truth: np.ndarray, said: np.ndarray) -> list[float]:
-    return [100 * f1_score(truth, said, average=a, zero_division=0) for a in ("micro", "macro")]
+def f1s(truth: np.ndarray, predicted: np.ndarray) -> list[float]:
+    """Return the micro and macro F1, in percent."""
+    return [
+        100 * f1_score(truth, predicted, average=a, zero_division=0) for a in ("micro", "macro")
+    ]
 
 
 def tags(data: Path, targets: Targets) -> None:
-    """The peer gets the cut that is best on the test set, for each of the two figures."""
+    """The peer gets the threshold that is best on the test set, for each of the two figures."""
     rows = []
     for name, bounds in ("reuters90", (86, 46)), ("goemotions", (56, 46)):
         train, y, test, truth = tagged(data, name)
-        said, seconds = timed(ours, TextTagger, train, y, test)
+        predicted, seconds = timed(ours, TextTagger, train, y, test)
         scores, peer_seconds = timed(tag_peer, train, y, test, repeats=2)
-        peer = np.max([f1s(truth, scores > cut) for cut in np.arange(-0.7, 0.05, 0.1)], axis=0)
-        own = f1s(truth, said)
-        rows.append([name, *(f"{x:.1f}" for x in (*own, *peer, peer_seconds / seconds))])
-        for average, value, bound in zip(("micro", "macro"), own, bounds, strict=True):
+        peer = np.max(
+            [f1s(truth, scores > threshold) for threshold in np.arange(-0.7, 0.05, 0.1)], axis=0
+        )
+        our_f1s = f1s(truth, predicted)
+        rows.append([name, *(f"{x:.1f}" for x in (*our_f1s, *peer, peer_seconds / seconds))])
+        for average, value, bound in zip(("micro", "macro"), our_f1s, bounds, strict=True):
             targets.at_least(f"{name}: {average} F1", value, bound)
         targets.at_least(f"{name}: times as fast", peer_seconds / seconds, 5)
     header = ["", "Micro", "Macro", "Peer's micro", "Peer's macro", "Times as fast"]
@@ -119,24 +129,26 @@ def tag_trust(data: Path, targets: Targets) -> None:
         train, y, test, truth = tagged(data, name)
         model = TextTagger().fit(train, y)
         for target in 0.02, 0.05, 0.1, 0.2:
-            found = model.set_params(max_error=target).assess(test)
-            p = found.probabilities
-            is_call = (p >= 0.05) | (p == p.max(axis=1, keepdims=True))
-            is_wrong, is_trusted = model.predict(test) != truth, is_call & ~found.doubtful
+            assessment = model.set_params(max_error=target).assess(test)
+            p = assessment.probabilities
+            # A per-tag decision counts if the tag has at least 5%, or is the row's likeliest.
+            is_counted = (p >= 0.05) | (p == p.max(axis=1, keepdims=True))
+            is_wrong = model.predict(test) != truth
+            is_accepted = is_counted & ~assessment.doubtful
             shares = (
-                is_wrong[is_trusted].sum() / max(is_trusted.sum(), 1),
-                is_trusted[is_call].mean(),
-                1 - found.abstained.mean(),
-                truth[~is_call].sum() / truth.sum(),
-                calibration_error(p[is_call], truth[is_call]),
+                is_wrong[is_accepted].sum() / max(is_accepted.sum(), 1),
+                is_accepted[is_counted].mean(),
+                1 - assessment.abstained.mean(),
+                truth[~is_counted].sum() / truth.sum(),
+                calibration_error(p[is_counted], truth[is_counted]),
             )
             rows.append([name, f"{100 * target:g}", *(f"{100 * x:.1f}" for x in shares)])
             targets.at_most(f"{name}: error at {target:g}", 100 * shares[0], 130 * target)
     header = [
         "Error",
-        "Calls trusted",
+        "Decisions accepted",
         "Rows answered",
-        "True tags in no call",
+        "True tags not counted",
         "Calibration error",
     ]
     print_table("Tags under max_error, %", ["", "Target", *header], rows)
@@ -144,13 +156,15 @@ def tag_trust(data: Path, targets: Targets) -> None:
 
 def catalogue(n_texts: int, n_classes: int, seed: int = 0) -> tuple[list[str], np.ndarray]:
     """Five of its class's 30 words in each text, and twenty of 200,000 by Zipf's law."""
-    rng, n_common = np.random.default_rng(seed), 200_000
+    rng = np.random.default_rng(seed)
+    n_common = 200_000
     letters = rng.choice([*"abcdefghijklmnopqrstuvwxyz"], (n_common + 30 * n_classes, 9)).tolist()
     words = ["".join(row[: 4 + i % 6]) for i, row in enumerate(letters)]
-    y, chances = rng.integers(n_classes, size=n_texts), 1 / np.arange(1, n_common + 1)
-    common = rng.choice(n_common, (n_texts, 20), p=chances / chances.sum())
-    own = n_common + 30 * y[:, None] + rng.integers(30, size=(n_texts, 5))
-    rows = rng.permuted(np.c_[common, own], axis=1).tolist()
+    y = rng.integers(n_classes, size=n_texts)
+    frequencies = 1 / np.arange(1, n_common + 1)
+    common = rng.choice(n_common, (n_texts, 20), p=frequencies / frequencies.sum())
+    topical = n_common + 30 * y[:, None] + rng.integers(30, size=(n_texts, 5))
+    rows = rng.permuted(np.c_[common, topical], axis=1).tolist()
     return [" ".join(words[i] for i in row) for row in rows], y
 
 
@@ -164,9 +178,9 @@ def centroid_peer(train: list[str], y: np.ndarray, test: list[str]) -> np.ndarra
 def classes(data: Path, targets: Targets) -> None:
     texts, y = catalogue(105_000, 2000)
     job = texts[:100_000], y[:100_000], texts[100_000:]
-    own, seconds = timed(ours, TextClassifier, *job, repeats=2)
+    predicted, seconds = timed(ours, TextClassifier, *job, repeats=2)
     peer, peer_seconds = timed(centroid_peer, *job, repeats=2)
-    accuracy = [100 * np.mean(guesses == y[100_000:]) for guesses in (own, peer)]
+    accuracy = [100 * np.mean(labels == y[100_000:]) for labels in (predicted, peer)]
     rows = zip(
         ("TextClassifier", "tf-idf centroids"), accuracy, (seconds, peer_seconds), strict=True
     )

@@ -17,7 +17,7 @@ from .datasets import Corpus, add_data_option, read_texts
 from .report import Targets, calibration_error, print_table
 
 #: The least accuracy, coverage at 5% error, and accuracy on a quarter of the labels, in percent.
-BOUNDS = {
+AIMS = {
     "20newsgroups": (89.4, 84.7, 80.9),
     "reuters-top10": (95.8, 95.7, 94.6),
     "banking77": (82.2, 67.9, 69.3),
@@ -25,7 +25,9 @@ BOUNDS = {
     "gnad": (72.8, 19.1, 56.4),
     "livedoor": (92.4, 91.0, 90.2),
 }
-SEEDS, DELAY, LARGE = range(1, 6), 500, 5000
+SEEDS = range(1, 6)
+DELAY = 500  # documents between a decision and its late label
+LARGE = 5000  # documents; some aims apply only to a corpus with more
 
 
 class Result(NamedTuple):
@@ -37,12 +39,14 @@ class Result(NamedTuple):
     calibration: float
 
 
-def is_right(guesses: np.ndarray, corpus: Corpus) -> np.ndarray:
-    return np.array([guess in labels for guess, labels in zip(guesses, corpus.y, strict=True)])
+def is_right(predictions: np.ndarray, corpus: Corpus) -> np.ndarray:
+    pairs = zip(predictions, corpus.y, strict=True)
+    return np.array([prediction in labels for prediction, labels in pairs])
 
 
 def measure(trace: Trace, corpus: Corpus, rows: slice = slice(None)) -> Result:
-    right, answered = is_right(trace.labels, corpus)[rows], ~trace.abstained[rows]
+    right = is_right(trace.labels, corpus)[rows]
+    answered = ~trace.abstained[rows]
     error = 1 - right[answered].mean() if answered.any() else 0.0
     calibration = calibration_error(1 - trace.uncertainty[rows], right)
     return Result(100 * right.mean(), 100 * answered.mean(), 100 * error, calibration)
@@ -53,7 +57,9 @@ def run(corpus: Corpus, seed: int = 1, **options: Any) -> Result:
 
 
 def run_late(corpus: Corpus) -> Result:
-    model, waiting, decisions = TextClassifier(max_error=0.05), deque(), []
+    model = TextClassifier(max_error=0.05)
+    waiting = deque()
+    decisions = []
     for text, labels in zip(corpus.X, corpus.y, strict=True):
         decisions.append(model.decide(text))
         waiting.append((text, labels, decisions[-1]))
@@ -70,20 +76,27 @@ def run_at_random(corpus: Corpus) -> Result:
     return measure(TextClassifier().run(corpus.X, given), corpus)
 
 
+def peer_accuracies(corpus: Corpus) -> list[float]:
+    """Return the % accuracy of Vowpal Wabbit with its better loss, scikit-learn, river and AROW."""
+
+    def score(predictions: np.ndarray) -> float:
+        return 100 * is_right(predictions, corpus).mean()
+
+    by_loss = [score(text_peers.vowpal_wabbit(corpus, loss)) for loss in ("squared", "logistic")]
+    others = text_peers.scikit_learn, text_peers.river, text_peers.arow
+    return [max(by_loss), *(score(peer(corpus)) for peer in others)]
+
+
 def accuracy(corpora: dict[str, Corpus], targets: Targets, with_peers: bool) -> None:
     rows = []
     for name, corpus in corpora.items():
-        corpus, peers = corpus.shuffled(1), ["not run"] * 4
+        corpus = corpus.shuffled(1)
         ours = run(corpus)
+        peers = ["not run"] * 4
         if with_peers:
-            guesses = [text_peers.vowpal_wabbit(corpus, loss) for loss in ("squared", "logistic")]
-            guesses += [peer(corpus) for peer in (text_peers.scikit_learn, text_peers.river)]
-            first, second, *rest = (
-                100 * is_right(each, corpus).mean() for each in (*guesses, text_peers.arow(corpus))
-            )
-            peers = [f"{score:.1f}" for score in (max(first, second), *rest)]
+            peers = [f"{score:.1f}" for score in peer_accuracies(corpus)]
         rows.append([name, f"{ours.accuracy:.1f}", *peers, f"{ours.calibration:.3f}"])
-        targets.at_least(f"{name}: accuracy", ours.accuracy, BOUNDS[name][0])
+        targets.at_least(f"{name}: accuracy", ours.accuracy, AIMS[name][0])
         if len(corpus) > LARGE:
             targets.at_most(f"{name}: calibration error", ours.calibration, 0.03)
     header = ["", "TextClassifier", "Vowpal Wabbit", "scikit-learn", "river", "AROW"]
@@ -93,12 +106,13 @@ def accuracy(corpora: dict[str, Corpus], targets: Targets, with_peers: bool) -> 
 def error_target(corpora: dict[str, Corpus], targets: Targets) -> None:
     rows = []
     for name, corpus in corpora.items():
-        prompt, late = run(corpus.shuffled(1), max_error=0.05), run_late(corpus.shuffled(1))
+        prompt = run(corpus.shuffled(1), max_error=0.05)
+        late = run_late(corpus.shuffled(1))
         orders = [run(corpus.shuffled(s), s, max_error=0.05, budget=0.25) for s in SEEDS]
         both = Result(*np.mean(orders, axis=0))
         rows.append([name, *(f"{r.coverage:.1f} / {r.error:.1f}" for r in (prompt, late, both))])
         targets.at_most(f"{name}: error", prompt.error, 5.5)
-        targets.at_least(f"{name}: coverage", prompt.coverage, BOUNDS[name][1])
+        targets.at_least(f"{name}: coverage", prompt.coverage, AIMS[name][1])
         if len(corpus) > LARGE:
             targets.at_most(f"{name}: error on a budget", both.error, 6.5)
             targets.at_most(f"{name}: error with late labels", late.error, 5.5)
@@ -108,12 +122,15 @@ def error_target(corpora: dict[str, Corpus], targets: Targets) -> None:
 
 
 def suggested(corpus: Corpus, at_random: bool) -> float:
-    """Label a pile in five rounds of 2%, and score on documents outside it."""
-    pile, test = corpus[: len(corpus) // 2], corpus[len(corpus) // 2 :]
-    model, left, n = TextClassifier(), np.arange(len(pile)), len(pile) // 50
+    """Label a pool in five rounds of 2%, and score on documents outside it."""
+    pool = corpus[: len(corpus) // 2]
+    test = corpus[len(corpus) // 2 :]
+    model = TextClassifier()
+    left = np.arange(len(pool))
+    n = len(pool) // 50
     for _ in range(5):
-        picks = np.arange(n) if at_random else model.suggest(pile.X[left], n)
-        model.partial_fit(pile.X[left[picks]], pile.y[left[picks]])
+        picks = np.arange(n) if at_random else model.suggest(pool.X[left], n)
+        model.partial_fit(pool.X[left[picks]], pool.y[left[picks]])
         left = np.delete(left, picks)
     return 100 * model.score(test.X, test.y)
 
@@ -122,18 +139,20 @@ def budget(corpora: dict[str, Corpus], targets: Targets) -> None:
     rows = []
     for name, corpus in corpora.items():
         corpus = corpus.shuffled(1)
-        asking, chance = run(corpus, budget=0.25).accuracy, run_at_random(corpus).accuracy
-        scores = asking, chance, suggested(corpus, False), suggested(corpus, True)
+        active = run(corpus, budget=0.25).accuracy
+        at_random = run_at_random(corpus).accuracy
+        scores = active, at_random, suggested(corpus, False), suggested(corpus, True)
         rows.append([name, *(f"{score:.1f}" for score in scores)])
-        targets.at_least(f"{name}: accuracy on a budget", asking, BOUNDS[name][2])
-        targets.at_least(f"{name}: gain over asking at random", asking - chance, 0.01)
-    header = ["", "budget=0.25", "A random quarter", "A tenth of a pile, by suggest", "At random"]
+        targets.at_least(f"{name}: accuracy on a budget", active, AIMS[name][2])
+        targets.at_least(f"{name}: gain over asking at random", active - at_random, 0.01)
+    header = ["", "budget=0.25", "A random quarter", "A tenth of a pool, by suggest", "At random"]
     print_table("Accuracy with few labels, %", header, rows)
 
 
 def drift(corpora: dict[str, Corpus]) -> None:
     news = corpora["20newsgroups"].shuffled(1)
-    names, half = sorted({labels[0] for labels in news.y}), len(news) // 2
+    names = sorted({labels[0] for labels in news.y})
+    half = len(news) // 2
     following = dict(zip(names, names[1:] + names[:1], strict=True))
     swapped = news.y.copy()
     swapped[half:] = np.fromiter(([following[labels[0]]] for labels in news.y[half:]), object)
@@ -157,8 +176,9 @@ def main() -> None:
     parser.add_argument(
         "--no-peers", action="store_true", help="skip the peers' slow accuracy runs"
     )
-    arguments, targets = parser.parse_args(), Targets()
-    corpora = {name: read_texts(arguments.data, name) for name in BOUNDS}
+    arguments = parser.parse_args()
+    targets = Targets()
+    corpora = {name: read_texts(arguments.data, name) for name in AIMS}
     cautious.show_config()
     error_target(corpora, targets)
     budget(corpora, targets)

@@ -1,5 +1,6 @@
-"""Other libraries' online text classifiers. Each guesses a document, then learns its label,
-but for fastText, which learns in a batch.
+"""Other libraries' online text classifiers.
+
+Each predicts a document and then learns its label, except fastText, which learns in a batch.
 """
 
 import tempfile
@@ -53,11 +54,12 @@ def run_vowpal_wabbit(n_documents: int, *arguments: str) -> None:
 def vowpal_wabbit(corpus: Corpus, loss: str) -> np.ndarray:
     classes = _numbered(corpus)[0]
     with tempfile.TemporaryDirectory() as folder:
-        examples, guesses = Path(folder, "examples"), Path(folder, "guesses")
+        examples = Path(folder, "examples")
+        predictions = Path(folder, "predictions")
         write_tokens(examples, corpus)
         options = f"--oaa {len(classes)} -b 24 --loss_function {loss}".split()
-        run_vowpal_wabbit(len(corpus), *options, "-d", str(examples), "-p", str(guesses))
-        return classes[np.loadtxt(guesses, np.int64) - 1]
+        run_vowpal_wabbit(len(corpus), *options, "-d", str(examples), "-p", str(predictions))
+        return classes[np.loadtxt(predictions, np.int64) - 1]
 
 
 def tokenized(corpus: Corpus) -> list[str]:
@@ -76,8 +78,8 @@ def trained_fasttext(corpus: Corpus, **settings: Any) -> Any:
 def _weighted(corpus: Corpus) -> sparse.csr_array:
     """Unit tf-idf rows. The idf is that of the whole corpus, which a real stream would not have."""
     counts = _counts(corpus).log1p()
-    rarity = 1 + np.log((1 + len(corpus)) / (1 + np.bincount(counts.indices)))
-    counts.data *= rarity[counts.indices]
+    idf = 1 + np.log((1 + len(corpus)) / (1 + np.bincount(counts.indices)))
+    counts.data *= idf[counts.indices]
     return normalize(counts)
 
 
@@ -87,20 +89,23 @@ def arow(corpus: Corpus) -> np.ndarray:
 
 def scikit_learn(corpus: Corpus) -> np.ndarray:
     """SGD in small batches, since a call for each document would take hours."""
-    (classes, y), X = _numbered(corpus), _weighted(corpus)
-    model, guesses = SGDClassifier(random_state=0), np.full(len(y), None)
+    classes, y = _numbered(corpus)
+    X = _weighted(corpus)
+    model = SGDClassifier(random_state=0)
+    predictions = np.full(len(y), None)
     for start in range(0, len(y), SGD_BATCH):
         rows = slice(start, start + SGD_BATCH)
         if start:
-            guesses[rows] = classes[model.predict(X[rows])]
+            predictions[rows] = classes[model.predict(X[rows])]
         model.partial_fit(X[rows], y[rows], classes=np.arange(len(classes)))
-    return guesses
+    return predictions
 
 
 def river(corpus: Corpus) -> np.ndarray:
-    model, guesses = MultinomialNB(), []
+    model = MultinomialNB()
+    predictions = []
     for text, labels in zip(corpus.X, corpus.y, strict=True):
         words = Counter(_backend.active.tokenize(text))
-        guesses.append(model.predict_one(words))
+        predictions.append(model.predict_one(words))
         model.learn_one(words, labels[0])
-    return np.array(guesses, object)
+    return np.array(predictions, object)

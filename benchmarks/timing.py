@@ -21,12 +21,12 @@ def seconds(job: Job) -> float:
 
 
 def in_turn(*jobs: Job, runs: int) -> list[float]:
-    """Median seconds. Taking turns spreads any slow spell of the machine over all the jobs."""
+    """Return each job's median seconds. Taking turns spreads any slow spell over all the jobs."""
     return np.median([[*map(seconds, jobs)] for _ in range(runs)], axis=0).tolist()
 
 
 def peak_megabytes(job: Job) -> float:
-    """What a job allocates through Python and NumPy, beyond its input."""
+    """Return the most that a job allocates through Python and NumPy, beyond its input."""
     tracemalloc.start()
     try:
         job()
@@ -36,13 +36,16 @@ def peak_megabytes(job: Job) -> float:
 
 
 def gigabytes(field: str) -> float:
-    """Of this process, on Linux. The peak of `getrusage` would start at its parent's."""
+    """Return a memory field of this process's status, such as `VmRSS`. It needs Linux.
+
+    The peak that `getrusage` gives would start at that of the parent process.
+    """
     status = Path("/proc/self/status").read_text("utf-8")
     return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e9
 
 
 class Ratios:
-    """A table of our jobs beside their peers, and the targets for them."""
+    """A table of our jobs beside their peers, and the aims for them."""
 
     def __init__(self) -> None:
         self.rows: list[list[str]] = []
@@ -58,11 +61,14 @@ class Ratios:
         runs: int = 9,
         threads: int = 1,
     ) -> None:
-        own, other = in_turn(ours, peer, runs=runs)
-        times, peak = (f"{1e3 * t:,.0f}" for t in (own, other)), f"{peak_megabytes(ours):,.0f}"
-        self.rows.append([name, peer_name, *times, f"{other / own:.1f}", peak, str(threads)])
+        """Time both jobs. `least` is the aim for the peer's time over ours, if there is one."""
+        our_seconds, peer_seconds = in_turn(ours, peer, runs=runs)
+        ratio = peer_seconds / our_seconds
+        times = [f"{1e3 * our_seconds:,.0f}", f"{1e3 * peer_seconds:,.0f}"]
+        peak = f"{peak_megabytes(ours):,.0f}"
+        self.rows.append([name, peer_name, *times, f"{ratio:.1f}", peak, str(threads)])
         if least is not None:
-            self.targets.at_least(f"{name} over {peer_name}", other / own, least)
+            self.targets.at_least(f"{name} over {peer_name}", ratio, least)
 
     def print(self, title: str) -> None:
         header = ["", "Peer", "Our ms", "Peer's ms", "Ratio", "Peak MB", "Threads"]

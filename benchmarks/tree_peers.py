@@ -15,8 +15,8 @@ from sklearn.preprocessing import OrdinalEncoder, TargetEncoder
 
 from .graphs import Labelled
 
-_MOST_CATEGORIES = 255  # that the trees take; rarer values become one
-_DIRECTIONS = 32  # of a text's tf-idf
+_MAX_CATEGORIES = 255  # that the trees take; rarer values become one
+_N_COMPONENTS = 32  # of a text's tf-idf
 
 
 def _boosted(seed: int, categories: Sequence[int] = ()) -> HistGradientBoostingClassifier:
@@ -45,13 +45,13 @@ def table_trees(
     table = table.fillna(dict.fromkeys(strings, ""))
     categories = [name for name in strings if name not in (*encoded, *texts)]
     ordinal = OrdinalEncoder(
-        handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=_MOST_CATEGORIES
+        handle_unknown="use_encoded_value", unknown_value=np.nan, max_categories=_MAX_CATEGORIES
     )
-    directions = make_pipeline(TfidfVectorizer(), TruncatedSVD(_DIRECTIONS, random_state=seed))
+    components = make_pipeline(TfidfVectorizer(), TruncatedSVD(_N_COMPONENTS, random_state=seed))
     columns = make_column_transformer(
         (ordinal, categories),
         (TargetEncoder(cv=KFold(5, shuffle=True, random_state=seed)), list(encoded)),
-        *((directions, name) for name in texts),
+        *((components, name) for name in texts),
         remainder="passthrough",
     )
     model = make_pipeline(columns, _boosted(seed, range(len(categories))))

@@ -23,12 +23,14 @@ from cautious.kernels import _backend
 from . import text_peers
 from .datasets import Corpus, read_texts
 from .report import Targets, print_table, run_parts
-from .text import BOUNDS, is_right
+from .text import AIMS, is_right
 from .timing import Job
 
 TOKENIZERS = 1, 2
-N_DECISIONS, FEWEST_ORDERS = 50_000, 5  # a small corpus needs more orders for the same precision
-TYPO_SHARE, TYPO_SEEDS = 0.2, range(1, 6)
+N_DECISIONS = 50_000
+MIN_ORDERS = 5  # a small corpus needs more orders for the same precision
+TYPO_SHARE = 0.2
+TYPO_SEEDS = range(1, 6)
 CHUNK = 200  # texts, whose terms stay in the cache as they do in a model's loop
 
 
@@ -40,9 +42,9 @@ def with_tokenizer(tokenizer: int, method: str, corpus: Corpus) -> Any:
 
 def accuracy(folder: Path, targets: Targets) -> None:
     rows = []
-    for name in BOUNDS:
+    for name in AIMS:
         corpus = read_texts(folder, name)
-        seeds = range(1, 1 + max(N_DECISIONS // len(corpus), FEWEST_ORDERS))
+        seeds = range(1, 1 + max(N_DECISIONS // len(corpus), MIN_ORDERS))
         orders = [corpus.shuffled(seed) for seed in seeds]
         old, new = (
             100 * np.mean([is_right(with_tokenizer(v, "run", c).labels, c) for c in orders])
@@ -73,9 +75,10 @@ def read(texts: list[str], tokenizer: int) -> None:
 
 def speed(folder: Path, targets: Targets) -> None:
     rows = []
-    for name in BOUNDS:
+    for name in AIMS:
         corpus = read_texts(folder, name).shuffled(1)
-        texts, models = corpus.X.tolist(), [with_tokenizer(v, "fit", corpus) for v in TOKENIZERS]
+        texts = corpus.X.tolist()
+        models = [with_tokenizer(v, "fit", corpus) for v in TOKENIZERS]
         old, new = least_seconds(*(partial(read, texts, v) for v in TOKENIZERS), runs=25)
         peer = least_seconds(partial(CountVectorizer().fit_transform, texts), runs=1)[0]
         jobs = [
@@ -104,7 +107,8 @@ def mistyped(texts: np.ndarray, seed: int) -> list[str]:
         word = match[0]
         if rng.random() >= TYPO_SHARE:
             return word
-        i, letter = rng.integers(len(word)), string.ascii_lowercase[rng.integers(26)]
+        i = rng.integers(len(word))
+        letter = string.ascii_lowercase[rng.integers(26)]
         typos = [word[:i] + letter + word[i:], word[:i] + letter + word[i + 1 :]]
         if len(word) > 1:
             j = min(i, len(word) - 2)
@@ -122,7 +126,7 @@ def typos(folder: Path, targets: Targets) -> None:
     models = {f"Tokenizer {v}": with_tokenizer(v, "fit", train) for v in TOKENIZERS}
     for name, features in {"words": words(), "and letters": make_union(words(), letters)}.items():
         peer = make_pipeline(features, LinearSVC(random_state=0))
-        models[f"scikit-learn, {name}"] = peer.fit(train.X, [own[0] for own in train.y])
+        models[f"scikit-learn, {name}"] = peer.fit(train.X, [labels[0] for labels in train.y])
     versions = [test.X, *(mistyped(test.X, seed) for seed in TYPO_SEEDS)]
     scores = {}
     for name, model in models.items():
@@ -130,7 +134,8 @@ def typos(folder: Path, targets: Targets) -> None:
         scores[name] = clean, np.mean(rest)
     rows = [[name, f"{a:.1f}", f"{b:.1f}", f"{a - b:.1f}"] for name, (a, b) in scores.items()]
     print_table("Accuracy on banking77, %", ["", "As written", "With typos", "Lost"], rows)
-    (clean, old), (_, new) = scores["Tokenizer 1"], scores["Tokenizer 2"]
+    clean, old = scores["Tokenizer 1"]
+    _, new = scores["Tokenizer 2"]
     targets.at_least("share of tokenizer 1's loss won back", (new - old) / (clean - old), 1 / 3)
 
 

@@ -1,7 +1,7 @@
 /* Fuzz cautious_text_load, past its checksum, and score with whatever it accepts. */
 #include "mended.h"
 
-enum { OWN_TEXT = 600 }; /* bytes from the end of the file, which serve as one more text */
+enum { TAIL_BYTES = 600 }; /* bytes from the end of the file, which serve as one more text */
 
 static void score(const cautious_text *model, const char *text, size_t size) {
     const int32_t n = cautious_text_n_classes(model);
@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                  "green blue thing1 thing2 thing3 part1 part4 part9 unheard"};
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         score(model, texts[i], strlen(texts[i]));
-    score(model, (const char *)data + size - OWN_TEXT, OWN_TEXT); /* no model is shorter */
+    score(model, (const char *)data + size - TAIL_BYTES, TAIL_BYTES); /* no model is shorter */
     cautious_text_free(model);
     return 0;
 }

@@ -30,9 +30,9 @@ def test_cora(data):
     def error(model):
         return np.mean([fold.error(model) for fold in split])
 
-    none = {"favor_confident": False, "favor_train_links": False, "absent_as_unknown": False}
+    aggressive = {"favor_confident": False, "favor_train_links": False, "absent_as_unknown": False}
     assert agreed(error, ICC()) <= 19.7
-    assert error(ICC(KNN())) <= min(25, error(ICC(KNN(), **none)) - 4)
+    assert error(ICC(KNN())) <= min(25, error(ICC(KNN(), **aggressive)) - 4)
     assert error(ICC(LogisticRegression())) <= 21.5
 
 
@@ -48,7 +48,7 @@ def test_trees_do_not_cost_webkb_its_links(data, seed):
     assert model.uses_links_
 
 
-def test_reuters_in_lockstep(data):
+def test_reuters_on_both_backends(data):
     corpus = paper_corpus(data, "reuters-top10").shuffled(1)
 
     def f1_and_asked():
@@ -74,14 +74,15 @@ def test_raw_text(data, name, accuracy, coverage):
     corpus = read_texts(data, name).shuffled(1)
     trace = TextClassifier(max_error=0.05).run(corpus.X, corpus.y)
     right = np.array(
-        [guess in labels for guess, labels in zip(trace.labels, corpus.y, strict=True)]
+        [prediction in labels for prediction, labels in zip(trace.labels, corpus.y, strict=True)]
     )
     assert right.mean() >= accuracy and np.mean(~trace.abstained) >= coverage
     assert right[~trace.abstained].mean() >= 0.945
 
 
 def test_linqs_files_are_read_as_they_are_unpacked(tmp_path):
-    (folder := tmp_path / "toy").mkdir()
+    folder = tmp_path / "toy"
+    folder.mkdir()
     (folder / "toy.content").write_bytes(b"\xef\xbb\xbf07\t0\t1\tA\r\n7\t1\t0\tB\r\n\r\n")
     (folder / "toy.cites.gz").write_bytes(gzip.compress(b"07 7\n" * 20 + b"ghost 7\n"))
     toy = read_linqs(tmp_path, "toy")

@@ -1,11 +1,11 @@
 /* The loop of MaxI.run with the logarithm taken out: it reads the same rows, and learns the same.
- */
+ * Its time is a lower bound for the real loop's. */
 #include <stdint.h>
 
 enum { STRIDE = 24, AHEAD = 24, LONGEST = 1 << 16 };
 
-/* `cells` and `row_of` start as zeros. Returns how many guesses were right, so that none is idle.
- */
+/* `cells` and `row_of` start as zeros. Returns how many predictions were right, so that the
+ * compiler cannot drop them. */
 int64_t run(int64_t n, const int32_t *indptr, const int32_t *columns, const double *counts,
             const int64_t *labels, int32_t *row_of, double *cells) {
     static int32_t rows[LONGEST + AHEAD];
