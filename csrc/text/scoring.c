@@ -37,7 +37,8 @@ void cts_pick_class(cautious_simd simd, const cts_text_model *model,
     const double disagreement =
         cts_label_disagreement(&model->table, document, prediction->best, *model->unit);
     assessment->uncertainty = disagreement > calibrated ? disagreement : calibrated;
-    const int has_evidence = cts_is_informative(document, prediction) && prediction->has_evidence;
+    const int has_evidence = prediction->has_evidence &&
+                             (cts_is_informative(document, prediction) || *model->accepts_subwords);
     if (!cts_is_ready(classes->sizes, model->declared, classes->n))
         assessment->forced_reason = CAUTIOUS_UNTRAINED;
     else assessment->forced_reason = has_evidence ? CAUTIOUS_TRUSTED : CAUTIOUS_NO_EVIDENCE;

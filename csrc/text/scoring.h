@@ -14,6 +14,7 @@ typedef struct {
     const uint8_t *declared;
     double *weights, *shifts;   /* of the blend, and of the calibration */
     const double *unit, *total; /* the weight of a new document, and of all so far */
+    const double *accepts_subwords; /* not 0 if they are evidence without any known word */
     int64_t *sketches, n_sketches;
 } cts_text_model;
 

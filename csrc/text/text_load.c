@@ -202,6 +202,9 @@ static void load_numbers(load_state *loader) {
     fitted->shifts = numbers_of(loader, "calibration_shifts", CTS_KNOTS, -LARGEST, LARGEST);
     fitted->unit = numbers_of(loader, "unit", 1, 1, 0x1p41);
     fitted->total = numbers_of(loader, "total", 1, 0, LARGEST);
+    static const double never = 0; /* before format 3 */
+    fitted->accepts_subwords =
+        cts_format_of(loader->file) < 3 ? &never : numbers_of(loader, "accepts_subwords", 1, 0, 1);
 
     cts_thresholds *const thresholds = &loader->model->thresholds;
     const uint64_t n_by_class = length_of(loader, "cut_by_class", "f8");

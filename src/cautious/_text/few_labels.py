@@ -7,7 +7,7 @@ from .._protocol import FoldReport
 from .._utils.blas import small_products
 from .._utils.labels import Labels
 from ..kernels._structures import Int64s
-from ..kernels._thresholds import Thresholds
+from ..kernels._thresholds import NO_EVIDENCE, Thresholds
 from .fitted_state import TextState, is_clumped
 from .folds import MAX_FOLD_LABELS, MIN_FOLD_LABELS, OutOfFold, Trainer, out_of_fold, take_encoded
 from .self_training import MIN_UNLABELLED, self_train, unlabelled_room
@@ -15,6 +15,10 @@ from .self_training import MIN_UNLABELLED, self_train, unlabelled_room
 #: Where most labelled rows have copies in other folds, the folds hold too few rows that are new to
 #: their models. Below this share of the stream's samples, those are kept instead.
 _MIN_NEW_SHARE = 0.4
+#: Texts without a known word are answered like others if the folds have this many of them, and
+#: predict them as well as the others or with this error.
+_MIN_SUBWORD_ROWS = 20
+_LOW_ERROR = 0.2
 
 
 def refine(
@@ -34,7 +38,11 @@ def refine(
     unlabelled = _unlabelled_sample(supervised, labels) if uses_unlabelled else labelled[:0]
     rows = supervised.encoded(take(batch, np.r_[labelled, unlabelled]))
 
-    folds = out_of_fold(trainer, supervised, take_encoded(rows, np.arange(len(labelled))), truth)
+    labelled_rows = take_encoded(rows, np.arange(len(labelled)))
+    folds = out_of_fold(trainer, supervised, labelled_rows, truth)
+    if _subwords_suffice(folds):
+        supervised.table.state["accepts_subwords"] = True
+        folds = out_of_fold(trainer, supervised, labelled_rows, truth)
     samples = folds.predictions.samples(folds.truth)
     n_new = np.count_nonzero(samples["is_repeat"] == 0)
     if not n_new or n_new < _MIN_NEW_SHARE * supervised.monitor.up_to_date().n_sampled:
@@ -58,6 +66,22 @@ def refine(
     return kept, report._replace(
         n_unlabelled=len(unlabelled), uses_unlabelled=kept is taught, accuracies=accuracies
     )
+
+
+def _subwords_suffice(folds: OutOfFold) -> bool:
+    """Return whether texts without a known word, such as typos and codes, were predicted well."""
+    predictions, truth, _ = folds
+    if predictions.rows is not None:  # a tagger
+        return False
+    records = predictions.records
+    is_wrong = ~truth.include(truth.code_of(predictions.labels))
+    # A text that has no known subword either gets no OOD score.
+    has_only_subwords = (records["forced_reason"] == NO_EVIDENCE) & (records["ood_score"] != 0)
+    if np.count_nonzero(has_only_subwords) < _MIN_SUBWORD_ROWS:
+        return False
+    with_words = is_wrong[records["forced_reason"] == 0]
+    usual_error = with_words.mean() if len(with_words) >= _MIN_SUBWORD_ROWS else 0
+    return bool(is_wrong[has_only_subwords].mean() <= max(usual_error, _LOW_ERROR))
 
 
 def _unlabelled_sample(supervised: TextState, labels: Labels) -> Int64s:

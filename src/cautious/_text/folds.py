@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._cross_validation import N_FOLDS, splits_of
 from .._features.documents import Batch
@@ -140,11 +139,12 @@ def _take(source: Any, rows: Int64s) -> Any:
     if isinstance(source, Records):
         return Records(*(_take(part, rows) for part in source))
     if isinstance(source, Documents):
-        # SciPy copies whole rows at once, and does not look at their columns, which are keys here.
-        matrix = sparse.csr_array((len(source.indptr) - 1, 1))
-        matrix.indptr, matrix.indices = source.indptr.astype(np.int32), source.columns
-        matrix.data = source.values
-        taken = matrix[rows]
-        indptr, keys = taken.indptr.astype(np.int64), taken.indices.astype(np.int32, copy=False)
-        return Documents(indptr, keys, taken.data)
+        starts, stops = source.indptr[rows], source.indptr[rows + 1]
+        # Copying whole rows is several times as fast as indexing each entry.
+        spans = [slice(0), *map(slice, starts.tolist(), stops.tolist())]
+        return Documents(
+            np.r_[0, (stops - starts).cumsum()],
+            np.concatenate([source.columns[span] for span in spans]),
+            np.concatenate([source.values[span] for span in spans]),
+        )
     return [source[row] for row in rows.tolist()]

@@ -131,6 +131,7 @@ def self_train(
     splits = [(everything, everything[:0]), *training_rows(fold_numbers(labels))]
 
     final = _seeded_model(trainer, pool, labels, everything, None)
+    final.state.table.state["accepts_subwords"] = supervised.table.state["accepts_subwords"]
     all_views = []
     for train, test in splits:
         model = _seeded_model(trainer, pool, labels, train, final.state) if len(test) else final
@@ -401,6 +402,7 @@ def _text_scores(
     trainer: Trainer, pool: _Pool, rows: Int64s, classes: Int32s, is_predicted: Flags
 ) -> Array:
     state, learner = trainer.start_plain()
+    state.table.reserve(len(pool.keys) + len(rows))  # so that it never moves
     labels = Labels(np.arange(len(rows) + 1), classes.astype(np.int32), state.labels)
     learner.run(take_encoded(pool.counts, rows).documents, state.answers(labels), None)
     predicted = take_encoded(pool.counts, np.flatnonzero(is_predicted))

@@ -288,8 +288,7 @@ def _tag_decisions_of(decision: Decision, index: dict[Any, int]) -> Array:
     shape = 1, len(index) + 1
     probabilities = np.zeros(shape)
     scored = np.array([index.get(tag, -1) for tag in decision.classes], np.intp)
-    # In float32, so that a decision which was stored counts just as one which was not.
-    probabilities[0, scored] = np.nan_to_num(np.array(decision.scores, np.float32)).clip(0, 1)
+    probabilities[0, scored] = np.nan_to_num(decision.scores).clip(0, 1)
     is_tagged = np.zeros(shape, np.bool_)
     is_tagged[0, [index.get(tag, -1) for tag in decision.label]] = True
     _, tag_decisions = tag_decisions_of(probabilities[:, :-1], is_tagged[:, :-1])

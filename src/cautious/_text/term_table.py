@@ -54,6 +54,7 @@ _STATE_RANGES = dict.fromkeys(STATE.names or (), (0.0, MAX_VALUE)) | {
     "blend_weights": (-MAX_VALUE, MAX_VALUE),
     "blend_curvature": (-MAX_VALUE, MAX_VALUE),
     "calibration_shifts": (-MAX_VALUE, MAX_VALUE),
+    "accepts_subwords": (0.0, 1.0),
     "last_label": (-1.0, MAX_VALUE),
     "credit": (-1.0, MAX_VALUE),
     "n_ranked": (0.0, MAX_COUNT),
@@ -194,6 +195,7 @@ class TermTable(TermArrays, GrowingTable):
         """Turn scores into probabilities as another table does."""
         self.blend["blend_weights"] = other.blend["blend_weights"]
         self.state["calibration_shifts"] = other.state["calibration_shifts"]
+        self.state["accepts_subwords"] = other.state["accepts_subwords"]
 
     def document_shares(self, keys: Int32s) -> Array:
         """Return the share of the counted documents that hold each term."""
@@ -208,12 +210,15 @@ class TermTable(TermArrays, GrowingTable):
 
         `frequencies` has the number of those documents that hold each of the distinct `keys`.
         """
-        new_keys = keys[~np.isin(keys, self.keys[1 : self.n_rows])]
-        self.reserve(len(new_keys))
-        self.keys[self.n_rows : self.n_rows + len(new_keys)] = new_keys
-        self.counters[ROWS] += len(new_keys)
+        rows = rows_of(self, keys)
+        is_new = rows == 0
+        n_new = int(is_new.sum())
+        self.reserve(n_new)  # which drops no row, within `room_for_terms`
+        rows[is_new] = np.arange(self.n_rows, self.n_rows + n_new)
+        self.keys[rows] = keys
+        self.counters[ROWS] += n_new
         self.slots = None
-        self.cells[rows_of(self, keys), 1, 0] += frequencies * self.state["unit"]
+        self.cells[rows, 1, 0] += frequencies * self.state["unit"]
         self.state["total"] += n_documents * self.state["unit"]
 
     def add_to_scores(self, keys: Int32s, weights: Array) -> None:

@@ -57,6 +57,8 @@ STATE = np.dtype(
         ("cusum_corrections", "f8"),  # the evidence that fitted rows were chosen for being wrong
         ("corrections", "f8"),  # the recent rows that were taken to be so
         ("complaints", "f8"),  # by how many volunteered labels outnumber answers
+        # classification.py again: whether subwords alone, without a known word, are evidence.
+        ("accepts_subwords", "f8"),
     ]
 )
 

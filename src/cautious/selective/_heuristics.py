@@ -142,7 +142,11 @@ def stream_threshold(
     most_stated = target * (1 + HEURISTICS.held_out_tolerance * held_out_share)
     holds = (error * drift <= target) & (stated_now <= most_stated)
     holds &= answered >= HEURISTICS.min_samples * one_sample
-    holds[:-1] &= candidates[:-1] < candidates[1:]  # a threshold cannot part equal values
+    # A threshold cannot part equal values. It lies at a sample, or beyond the last of them.
+    ends = np.flatnonzero(np.diff(candidates, append=np.inf))
+    is_at_sample = np.diff(answered[ends], prepend=0) > 0
+    holds = holds[ends] & (is_at_sample | (answered[ends] == answered[-1]))
+    candidates = candidates[ends]
     if not holds.any():
         return NOTHING
     if holds[-1]:

@@ -403,6 +403,7 @@ cdef extern from "text/scoring.h" nogil:
         double *shifts
         const double *unit
         const double *total
+        const double *accepts_subwords
         int64_t *sketches
         int64_t n_sketches
 

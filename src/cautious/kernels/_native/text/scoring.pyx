@@ -22,6 +22,7 @@ cdef int state_index(str name) except -1:
 
 cdef int UNIT = state_index("unit")
 cdef int TOTAL = state_index("total")
+cdef int ACCEPTS_SUBWORDS = state_index("accepts_subwords")
 cdef int CALIBRATION_SHIFTS = state_index("calibration_shifts")
 cdef int BLEND_WEIGHTS = state_index("blend_weights")
 cdef int BLEND_CURVATURE = state_index("blend_curvature")
@@ -132,6 +133,7 @@ cdef class Scorer:
             weights=&state[BLEND_WEIGHTS],
             shifts=&state[CALIBRATION_SHIFTS],
             unit=&state[UNIT],
+            accepts_subwords=&state[ACCEPTS_SUBWORDS],
             total=&state[TOTAL],
             sketches=&self.sketches[0],
             n_sketches=self.sketches.shape[0])

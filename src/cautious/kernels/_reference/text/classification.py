@@ -29,7 +29,9 @@ class TextLearner(TermLearner):
         self.uncertainty = max(calibrated, label_disagreement(self.document, self.prediction.best))
         if not is_ready(table):
             self.forced_reason = UNTRAINED
-        elif self._is_informative() and self.prediction.has_evidence:
+        elif self.prediction.has_evidence and (
+            self._is_informative() or table.state["accepts_subwords"]
+        ):
             self.forced_reason = TRUSTED
         else:
             self.forced_reason = NO_EVIDENCE
