@@ -173,7 +173,7 @@ def test_models_that_only_python_can_run(make, tmp_path):
     ],
 )
 def test_senseless_arrays_under_a_good_checksum_are_refused(name, damage, tmp_path):
-    _, arrays = archive.read(SAVED / "format-2" / "TextClassifier-lists.cautious")
+    _, arrays = archive.read(SAVED / "format-3" / "TextClassifier-lists.cautious")
     for changes, status in (({}, 0), ({name: np.asarray(damage(arrays[name]))}, BAD_FILE)):
         archive.write(tmp_path / "model", arrays | changes)
         assert Loaded(tmp_path / "model").status == status
