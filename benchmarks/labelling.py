@@ -3,6 +3,8 @@
 python -m benchmarks.labelling --data FOLDER [PART ...]
 """
 
+import csv
+import io
 import random
 import tempfile
 import time
@@ -13,9 +15,13 @@ from typing import Any
 import numpy as np
 
 from cautious import TextClassifier
+from cautious._active.label_log import text_key
+from cautious._active.labelled_pool import write_labelled_pool
 from cautious._active.loop import LabellingLoop, entry_for_label, learn_sampled
 from cautious._active.session import LabellingSession
+from cautious._io.delimited import CsvWriter
 from cautious._io.documents import Document
+from cautious._io.outputs import Results
 from examples.generate import TICKETS, ticket
 
 from .datasets import Corpus, read_texts
@@ -27,6 +33,7 @@ UNSPLIT = "gnad", "livedoor"
 POOL, ANSWERS, AT_A_TIME = 5000, 300, 5
 DRAWS = range(1, 4)
 SEEDS = range(1, 6)
+IN_FILE, QUIT_AFTER = 100, 200
 
 
 def single(corpus: Corpus) -> Corpus:
@@ -168,6 +175,69 @@ def stopping(folder: Path, targets: Targets) -> None:
     print_table("cautious label, from no labels until it stops", ["", *header], table)
 
 
+def after_file_labels(pool: Corpus, seed: int, *, fits: bool) -> list[int]:
+    """The answers, rows left and mistakes among them, if the pool's first rows have labels."""
+    model, given, rest = TextClassifier(random_state=seed), pool[:IN_FILE], pool[IN_FILE:]
+    if fits:  # as the command does
+        model.fit(pool.X, [*given.y, *[None] * len(rest)])
+    else:
+        model.partial_fit(given.X, given.y)
+    asked = {entry["text"] for entry in by_loop(model, rest, seed, np.inf).learner.log}
+    left = rest[np.array([text not in asked for text in rest.X])]
+    return [len(asked), len(left), (model.predict(left.X) != left.y).sum()]
+
+
+def written_rows(model: TextClassifier, texts: Any, log: Any) -> list[dict[str, str]]:
+    """The rows of the file that `cautious label -o` writes."""
+    documents, file = documents_of(texts), io.BytesIO()
+    logged = {text_key(entry["text"]): entry["label"] for entry in log}
+    results = Results(CsvWriter(file, ""), file)
+    write_labelled_pool(results, model, lambda row: row.text, documents, documents, logged)
+    return list(csv.DictReader(io.StringIO(file.getvalue().decode())))
+
+
+def after_quitting(pool: Corpus, seed: int) -> list[float]:
+    """The % accuracy on the other rows of the loop's model, and of the labels that are written."""
+    model = TextClassifier(random_state=seed)
+    rows = written_rows(model, pool.X, by_loop(model, pool, seed, QUIT_AFTER).learner.log)
+    is_left = np.array([row["given"] == "false" for row in rows])
+    written = np.array([row["label"] for row in rows], object)
+    return [100 * np.mean((y == pool.y)[is_left]) for y in (model.predict(pool.X), written)]
+
+
+def blanks(folder: Path, targets: Targets) -> None:
+    """What folds and the pool's blank rows add, at the start and at the end."""
+    names = "banking77", "clinc150", "20newsgroups", "reuters-top10"
+    corpora = {name: single(read_texts(folder, name)) for name in names}
+    pools: dict[str, Callable[[int], Corpus]] = {
+        "400 tickets": lambda seed: tickets(400, seed),
+        "Five Banking77 intents, one rare": lambda seed: with_a_rare_class(
+            corpora["banking77"], seed
+        ).shuffled(seed),
+        "1,000 Reuters stories": lambda seed: corpora["reuters-top10"].shuffled(seed)[:1000],
+    }
+    table = []
+    for name, pool in pools.items():
+        table.append([name])
+        for fits in False, True:
+            runs = [after_file_labels(pool(seed), seed, fits=fits) for seed in SEEDS]
+            given, left, wrong = np.transpose(runs)
+            error = 100 * wrong.sum() / left.sum()
+            table[-1] += [f"{np.median(given):.0f}", f"{error:.1f}"]
+        targets.at_most(f"{name}: error in the rest, after a fit", error, 5)
+    header = ["", "Answers without a fit", "% wrong", "Answers with it", "% wrong"]
+    print_table(f"cautious label, from {IN_FILE} labels in the file until it stops", header, table)
+
+    table = []
+    for name, corpus in corpora.items():
+        runs = [after_quitting(corpus.shuffled(seed)[:1500], seed) for seed in DRAWS]
+        before, after = np.mean(runs, axis=0)
+        table.append([name, f"{before:.1f}", f"{after:.1f}"])
+        targets.at_least(f"{name}: the gain from the refit", after - before, -0.5)
+    title = f"% accuracy on the rest of 1,500 texts, on quitting after {QUIT_AFTER} answers"
+    print_table(title, ["", "The loop's model", "The labels written"], table)
+
+
 def speed(folder: Path, targets: Targets) -> None:
     """From an answer, which is learned and saved, to the next question."""
     parts = [single(read_texts(folder, name)) for name in INTENTS]
@@ -192,4 +262,4 @@ def speed(folder: Path, targets: Targets) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, words, encoded, stopping, speed)
+    run_parts(__doc__, words, encoded, stopping, blanks, speed)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks.datasets import Corpus
-from benchmarks.labelling import InMemoryLearner, by_loop, documents_of
-from cautious import TextClassifier
+from benchmarks.labelling import InMemoryLearner, by_loop, documents_of, written_rows
+from cautious import TextClassifier, load
 from cautious._active.label_log import Question, read_log
 from cautious._active.loop import LabellingLoop, entry_for_label, learn_sampled
 from cautious._active.renames import save_with_changes
@@ -161,3 +161,59 @@ def test_the_loop_encodes_the_pool_once_and_tests_descriptions_before_it_trusts_
     log = converse(loop, y)
     assert 15 <= sum(entry["asked"] == "drawn" for entry in log) < len(log) < 120
     assert len(encoder.texts) == len({*encoder.texts})
+
+
+def topics(n, seed):
+    """Texts of four classes with 150 words each, so that a few labels meet few of the words."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(4, size=n)
+    class_words = y[:, None] * 150 + rng.integers(150, size=(n, 12))
+    words = np.where(rng.random((n, 12)) < 0.5, class_words, 600 + rng.integers(300, size=(n, 12)))
+    spelt = np.array(["".join(w) for w in rng.choice([*"abcdefghijklmnop"], (900, 5))])
+    return Corpus(np.array([" ".join(row) for row in spelt[words]], object), y)
+
+
+def test_blank_rows_improve_the_uncertain_labels_and_change_no_answer():
+    pool, model = topics(700, 0), TextClassifier(max_error=0.2, random_state=0)
+    log = by_loop(model, pool, 0, 100).learner.log
+    rows = written_rows(model, pool.X, log)
+    is_left = np.array([row["given"] == "false" for row in rows])
+    written = np.array([int(row["label"]) for row in rows])[is_left]
+    expected, truth = model.assess(pool.X[is_left]), pool.y[is_left]
+    abstained = np.array([row["abstain"] == "true" for row in rows])[is_left]
+    assert (abstained == expected.abstained).all() and 0 < abstained.sum() < len(abstained)
+    assert (written == expected.labels)[~abstained].all()
+    assert (written == truth)[abstained].mean() > (expected.labels == truth)[abstained].mean() + 0.1
+
+
+def test_a_model_with_labels_from_elsewhere_is_not_replaced_by_a_refit():
+    pool = topics(740, 0)
+    model, pool = TextClassifier().fit(pool.X[:40], pool.y[:40]), pool[40:]
+    rows = written_rows(model, pool.X, by_loop(model, pool, 0, 40).learner.log)
+    left = [position for position, row in enumerate(rows) if row["given"] == "false"]
+    assert any(row["abstain"] == "true" for row in rows)
+    assert [int(rows[position]["label"]) for position in left] == [*model.predict(pool.X[left])]
+
+
+def test_a_files_labels_are_fitted_with_its_blank_rows_and_the_gain_lasts(tmp_path):
+    pool, path = topics(700, 1), tmp_path / "m"
+    documents = documents_of(pool.X)
+    documents[:60] = [row._replace(labels=(str(pool.y[row.line]),)) for row in documents[:60]]
+    session = LabellingSession(str(path), TextClassifier(random_state=0), "texts", documents)
+    supervised = TextClassifier().fit(pool.X[:60], pool.y[:60]).score(pool.X[60:], pool.y[60:])
+    assert session.model.score(pool.X[60:], pool.y[60:].astype(str)) > supervised + 0.05
+    for row in 60, 61:
+        session.answer(Question(documents[row], "drawn"), str(pool.y[row]))
+    session.undo()
+    expected = session.model.predict_proba(pool.X)
+    for model in load(path), TextClassifier(random_state=0):  # resumed, and made again
+        resumed = LabellingSession(str(path), model, "texts", documents)
+        assert resumed.n_learned == 61 and (model.predict_proba(pool.X) == expected).all()
+
+
+def test_a_far_target_is_told_from_a_near_one():
+    hard = by_loop(TextClassifier(), intents(500, 1), 0, 100)
+    easy = by_loop(TextClassifier(max_error=0.01), Corpus(*texts(500, signal=0.45)), 0, 100)
+    assert easy.progress().n_uncertain > 300 and not easy.is_target_far
+    assert hard.is_target_far
+    assert [*hard.looser_coverages()] == pytest.approx([0.1, 0.2, 0.3])

@@ -241,3 +241,39 @@ def test_described_classes_are_offered_at_once_and_the_model_keeps_its_encoder(
         tiny_encoder,
         ["text", "plan"],
     )
+
+
+def test_max_error_sets_the_target_and_the_model_keeps_it(run, monkeypatch):
+    abstentions = []
+    for number, option in enumerate(["--max-error 0.1%", "--max-error 30%"]):
+        monkeypatch.setattr(sys, "stdin", io.StringIO("q"))
+        assert run(f"label tickets.csv --model m{number} -o out.csv {option}").status == 0
+        with open("out.csv") as file:
+            abstentions.append(sum(row["abstain"] == "true" for row in csv.DictReader(file)))
+    assert abstentions[0] > abstentions[1]
+    assert cautious.load("m1").max_error == 0.3
+
+
+def test_a_far_target_is_pointed_out_once_with_what_looser_ones_answer(run, monkeypatch):
+    hard, y = texts(900, n_classes=4, signal=0.15)
+    rows = [[x, f"class {y[row]}" if row < 300 else ""] for row, x in enumerate(hard)]
+    monkeypatch.setattr(sys, "stdin", io.StringIO("ssq"))
+    screen = run("label docs --model m", docs=table(rows, ["text", "label"])).err
+    assert screen.count("After 300 labels, the error target of 5% is still far off") == 1
+    shown = re.findall(r"--max-error (\d+)%, the model would now answer (\d+)%", screen)
+    expected = cautious.load("m").tradeoff(hard[300:], targets=[0.1, 0.2, 0.3])
+    assert [target for target, _ in shown] == ["10", "20", "30"] and expected[0.3] > 0.1
+    shares = [int(share) / 100 for _, share in shown]
+    assert shares == pytest.approx([*expected.values()], abs=0.02)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("q"))
+    assert "far off" not in run("label tickets.csv --model easy").err
+
+
+def test_the_summary_repeats_a_doubt_about_the_targets(run, monkeypatch):
+    model = cautious.TextClassifier(max_miss={0: 0.001}).fit(X[:60], Y[:60])
+    model.save("m")
+    with pytest.warns(UserWarning, match="max_miss"):
+        warning, *_ = model.set_params(max_error=0.05).assess(X[60:]).warnings
+    monkeypatch.setattr(sys, "stdin", io.StringIO("q"))
+    result = run("label docs --model m -o out.csv", docs=table([[x] for x in X[60:]], ["text"]))
+    assert warning in result.err.partition("Rows: ")[2]

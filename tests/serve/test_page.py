@@ -13,6 +13,7 @@ from cautious._serve.server import listen
 from cautious.cli._arguments import parse
 from cautious.cli._serve import open_app
 
+from ..test_labelling import topics
 from .conftest import RECORDS, TAGGED, TICKETS, bare, columns
 from .processes import Running
 from .test_overview import CANCELLING
@@ -198,3 +199,19 @@ def test_the_overview_mends_a_label_and_names_a_new_class(visit):
         expect(page.locator("#classes")).to_contain_text("leaving")
         exported = labels(page)
     assert (exported["w"], [*exported.values()].count("leaving")) == ("billing", 8)
+
+
+def test_the_page_says_when_the_model_needs_an_audit(visit):
+    pool = topics(900, 2)
+    known = pool[:400][pool.y[:400] < 2]
+    model = TextClassifier(max_error=0.1).fit(known.X, known.y.tolist())
+    model.save("ordinary")
+    for text in pool.X[400:][pool.y[400:] >= 2]:
+        model.decide(text)
+    model.save("shifted")
+    for name, is_shown in {"ordinary": False, "shifted": True}.items():
+        with served(name) as service:
+            page = visit(service)
+            expect(page.locator("#counts")).to_contain_text("learned")
+            expect(page.get_by_text("the model answers nothing")).to_be_visible(visible=is_shown)
+            page.close()

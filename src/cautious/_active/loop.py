@@ -1,4 +1,4 @@
-"""Pool-based active learning: which text to ask about next, when to stop, and the labelled pool.
+"""Pool-based active learning: which text to ask about next, and when to stop.
 
 Questions come in rounds, from three kinds of sampling:
 
@@ -10,17 +10,17 @@ Questions come in rounds, from three kinds of sampling:
 The loop itself touches no file and no screen.
 """
 
+import math
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice, repeat
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from random import Random
 from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 
 import numpy as np
 
 from .._io.documents import Document
-from .._io.outputs import ResultRow, Results
-from .._protocol import OnlineTextClassifier, count_trained_classes, targets_of
+from .._protocol import OnlineTextClassifier, count_trained_classes, coverages, targets_of
 from ..selective._results import Assessment
 from .label_log import LogEntry, Question, has_words, make_entry, text_key
 
@@ -47,8 +47,12 @@ _RARE_SHARE = 0.25
 #: A class is no longer sought after this many searches since the model last missed a text of it.
 _MAX_SEARCHES = 5
 
-#: The rows whose probabilities are held at once, when the whole pool is written.
-_BATCH_SIZE = 1000
+#: The target is far off while most texts are uncertain, and the error that the model expects is
+#: above it by more than this over the root of the number of labels. That is 25 points at 100
+#: labels, and narrows because each further label teaches less.
+_FAR_FROM_TARGET = 2.5
+#: The looser targets that are then compared, as multiples of the present one.
+_LOOSER_FACTORS = 2, 4, 6
 
 #: Returns what a model takes for a document: its text, or a record.
 DocumentReader: TypeAlias = Callable[[Document], Any]
@@ -93,6 +97,7 @@ class LabellingLoop:
         self._open = {document.text: document for document in shuffled}
         self._queue: deque[Question] = deque()
         self._n_uncertain = len(self._open)
+        self._expected_error = 0.0  # on the open texts, once the model knows two classes
         # What the round's active sampling will choose among, and how many it will choose.
         self._uncertain: list[Document] = []
         self._n_active = 0
@@ -124,6 +129,25 @@ class LabellingLoop:
             n_wrong=sum(entry.get("missed") is True for entry in later_half),
         )
 
+    @property
+    def is_target_far(self) -> bool:
+        """Whether the latest round found the model nowhere near its error target."""
+        is_mostly_uncertain = self._n_uncertain > len(self._open) / 2 > 0
+        model = self.learner.model
+        gap = self._expected_error - error_target(model)
+        return is_mostly_uncertain and gap * math.sqrt(model.status().n_learned) > _FAR_FROM_TARGET
+
+    def looser_coverages(self) -> dict[float, float]:
+        """Return the share of the open texts that would be answered at some looser targets.
+
+        It changes nothing, not even the questions to come. Call it only while `is_target_far`.
+        """
+        model = self.learner.model
+        targets = [factor * error_target(model) for factor in _LOOSER_FACTORS]
+        sample = islice(self._open.values(), _N_ASSESSED)  # they are in a random order
+        X = [self.learner.read(document) for document in sample]
+        return coverages(model, X, [target for target in targets if 0 < target < 1])
+
     def _begin_round(self) -> None:
         """Assess a sample of the pool, and queue the round's rare-class and random questions.
 
@@ -131,13 +155,13 @@ class LabellingLoop:
         """
         model = self.learner.model
         sample = self._sample(_N_ASSESSED)
-        assessment = _assess(model, sample, self.learner.read)
+        assessment = assess_pool(model, sample, self.learner.read)
         uncertain = sample
         n_random = _N_RANDOM
         if assessment is not None:
             uncertain = [sample[i] for i in np.flatnonzero(assessment.abstained)]
-            expected_error = 1 - assessment.confidence.mean()
-            if expected_error <= _NEAR_TARGET * error_target(model):
+            self._expected_error = 1 - float(assessment.confidence.mean())
+            if self._expected_error <= _NEAR_TARGET * error_target(model):
                 n_random = _N_RANDOM_NEAR_TARGET
         self._n_uncertain = round(len(uncertain) * len(self._open) / max(len(sample), 1))
 
@@ -217,7 +241,7 @@ def error_target(model: OnlineTextClassifier) -> float:
     return DEFAULT_MAX_ERROR if model.max_error is None else model.max_error
 
 
-def _assess(
+def assess_pool(
     model: OnlineTextClassifier, documents: Sequence[Document], read: DocumentReader
 ) -> Assessment | None:
     """Assess texts as one batch, under the loop's target. It is None until two classes exist."""
@@ -241,46 +265,3 @@ def learn_sampled(model: OnlineTextClassifier, x: Any, label: Any, sampling: str
         model.partial_fit([x], [label])
     else:
         model._learn_picked(x, label)
-
-
-def write_labelled_pool(
-    results: Results,
-    model: OnlineTextClassifier,
-    read: DocumentReader,
-    rows: Sequence[Document],
-    documents: Sequence[Document],
-    logged_labels: Mapping[str, Any],
-) -> None:
-    """Write every row of a pool with the label that it was given, or else with a prediction.
-
-    `rows` are the `documents` as the file has them, and `logged_labels` go by `text_key`.
-    """
-
-    def is_labelled(document: Document) -> bool:
-        return bool(document.labels) or text_key(document.text) in logged_labels
-
-    unlabelled = [document for document in documents if not is_labelled(document)]
-    predictions = _predict(model, unlabelled, read)
-    results.begin()
-    for row, document in zip(rows, documents, strict=True):
-        if is_labelled(document):
-            labels = document.labels or [logged_labels[text_key(document.text)]]
-            results.given(row.id, labels, row.cells)
-        else:
-            results.write_predicted(row.id, next(predictions), row.cells)
-
-
-def _predict(
-    model: OnlineTextClassifier, documents: Sequence[Document], read: DocumentReader
-) -> Iterator[ResultRow]:
-    classes = list(model._class_sizes())
-    if not classes:
-        yield from repeat(ResultRow(None, 0, True, {}), len(documents))
-        return
-    assessment = _assess(model, documents, read)
-    abstentions = repeat(True) if assessment is None else iter(assessment.abstained.tolist())
-    for start in range(0, len(documents), _BATCH_SIZE):
-        X = [read(document) for document in documents[start : start + _BATCH_SIZE]]
-        for probabilities in model.predict_proba(X):
-            label = classes[probabilities.argmax()]
-            yield ResultRow(label, probabilities.max(), next(abstentions), {})

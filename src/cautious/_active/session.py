@@ -7,7 +7,7 @@ has learned, so a session begins by teaching it the labels of the file and the l
 import copy
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from .._io.documents import Document
 from .._io.labels import Classes
@@ -26,11 +26,13 @@ from .label_log import (
     text_key,
     write_log,
 )
+from .labelled_pool import LabelledRow, fit_with_unlabelled
 from .loop import DocumentReader, entry_for_label, learn_sampled
 from .renames import finish_pending_change, with_current_names
 
-#: A document, and its labels as classes of the model.
-_LabelledRow: TypeAlias = tuple[Document, list[Any]]
+#: A new model is fitted on a file that has this many labels, and otherwise learns them in turn.
+#: Folds over fewer are too few calibration samples for a usual target.
+_MIN_FITTED_LABELS = 50
 
 
 def load_or_create_classifier(path: str, seed: int, encoder: Any = None) -> OnlineTextClassifier:
@@ -122,15 +124,27 @@ class LabellingSession:
         new_rows = [file_rows[position] for position in self._find_unlearned(file_rows)]
         new_entries = [self.log[position] for position in self._find_unlearned(log_rows)]
         if new_rows:
-            X = [self.read(document) for document, _ in new_rows]
-            self.model.partial_fit(X, [labels for _, labels in new_rows])
+            self._learn_file_rows(new_rows)
         for entry in new_entries:
             self._learn(entry)
         if new_rows or new_entries:
             self._save_model()
         self._warn_if_renamed(old_classes, file_rows + log_rows)
 
-    def _find_unlearned(self, rows: Sequence[_LabelledRow]) -> list[int]:
+    def _learn_file_rows(self, rows: Sequence[LabelledRow]) -> None:
+        """Learn labels of the file, which are taken to be a random sample of its rows.
+
+        A new model is thus calibrated on their folds, and may learn from the file's other rows.
+        """
+        classes = {label for _, labels in rows for label in labels}
+        if not self.n_learned and len(rows) >= _MIN_FITTED_LABELS and len(classes) > 1:
+            unlabelled = [document for document in self.documents if not document.labels]
+            fit_with_unlabelled(self.model, self.read, rows, unlabelled)
+        else:
+            X = [self.read(document) for document, _ in rows]
+            self.model.partial_fit(X, [labels for _, labels in rows])
+
+    def _find_unlearned(self, rows: Sequence[LabelledRow]) -> list[int]:
         """Return the positions of the rows that the model has not learned under their labels."""
         if not rows:
             return []
@@ -152,7 +166,7 @@ class LabellingSession:
             )
         return positions
 
-    def _warn_if_renamed(self, old_classes: set[Any], rows: Sequence[_LabelledRow]) -> None:
+    def _warn_if_renamed(self, old_classes: set[Any], rows: Sequence[LabelledRow]) -> None:
         """Warn if one class has appeared and another has gone, as after a rename in the file."""
         in_use = {label for _, labels in rows for label in labels}
         described = set(self.model.get_params()["descriptions"] or ())

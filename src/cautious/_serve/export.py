@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
 from .._active.label_log import text_key
-from .._active.loop import write_labelled_pool
+from .._active.labelled_pool import write_labelled_pool
 from .._io.delimited import CsvWriter
 from .._io.documents import Document
 from .._io.json_lines import JsonLinesWriter

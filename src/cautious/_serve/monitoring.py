@@ -10,24 +10,26 @@ import math
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.cluster import AgglomerativeClustering
 
 from .._active.loop import error_target
 from .._cross_validation import N_FOLDS, cross_validate
 from .._features.hashing import words_of
-from .._protocol import OnlineTextClassifier
+from .._protocol import OnlineTextClassifier, targets_of
+from .._text.classifier import TextClassifier
+from .._text.tagger import TextTagger
 from ..evaluation._folds import duplicate_groups
 from ..evaluation._label_issues import predict_for_suspects, rank_suspects
 from ..evaluation._predictions import read_rows
 from ..evaluation._tags import tag_splits
+from ..selective._out_of_scope import NO_SCOPE
 from ..selective._results import wilson
 from .database import Database
 from .label_store import StoredLabel, label_set
-from .model_manager import InputFormat, text_of, truncated
+from .model_manager import InputFormat, has_learned, text_of, truncated
 from .pool import Pool
 from .review_queue import RANKED_LENGTH, label_for_page, open_questions
 from .schemas import StatusResponse
@@ -45,6 +47,7 @@ _METRICS = {
     "error": ("error", "gauge", "The estimated share of recent answers that are wrong."),
     "max_error": ("max_error", "gauge", "The target for that share."),
     "relearning": ("relearning", "gauge", "1 while a correction is being learned."),
+    "needs_audit": ("needs_audit", "gauge", "1 while unfamiliar traffic stops all answers."),
 }
 
 #: A history with more points than this is thinned to its recent points and some evenly spaced ones.
@@ -101,8 +104,16 @@ def current_status(service: Service, pool: Pool | None) -> StatusResponse:
         max_error=model.max_error,
         queue=queue_length,
         relearning=service.manager.is_relearning,
+        needs_audit=_needs_audit(model),
         pool=pool_status,
     )
+
+
+def _needs_audit(model: OnlineTextClassifier) -> bool:
+    """Return whether so much recent traffic is out of scope that the model answers none of it."""
+    if not has_learned(model) or not targets_of(model).any:
+        return False
+    return bool(model._controller().thresholds_.ood_score[0] == NO_SCOPE)
 
 
 def _none_if_nan(share: float) -> float | None:
@@ -279,6 +290,20 @@ def _keywords(member_words: Sequence[set[str]], document_frequency: Counter[str]
 # Labels that may be wrong.
 
 
+class _OnePassClassifier(TextClassifier):
+    """For the folds that find suspects, which need no thresholds, and so no folds of their own."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self.partial_fit(X, y)  # each fold fits a new clone
+
+
+class _OnePassTagger(TextTagger):
+    """The same for tags."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self.partial_fit(X, y)
+
+
 async def find_suspect_labels(service: Service) -> list[dict[str, Any]]:
     """Return the labels that out-of-fold predictions contradict, the likeliest mistake first."""
     labels: list[StoredLabel] = []
@@ -293,7 +318,8 @@ async def find_suspect_labels(service: Service) -> list[dict[str, Any]]:
 
     X = service.manager.as_inputs([stored.x for stored in labels])
     columns = service.manager.input_format.columns
-    model = clone(service.model).set_params(columns=columns, half_life=None)
+    model_class = _OnePassTagger if service.is_multilabel else _OnePassClassifier
+    model = model_class(**service.model.get_params() | {"columns": columns, "half_life": None})
     rank = _rank_suspect_tags if service.is_multilabel else _rank_suspect_classes
     ranked = await asyncio.to_thread(rank, model, X, y)
     suspects = [(labels[position], prediction) for position, prediction in ranked]

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._active.label_log import Question, log_path
-from .._active.loop import LabellingLoop, Progress, error_target, write_labelled_pool
+from .._active.labelled_pool import write_labelled_pool
+from .._active.loop import LabellingLoop, Progress, error_target
 from .._active.session import LabellingSession, load_or_create_classifier
 from .._io.documents import Document, Documents
 from .._io.outputs import Results, check_library, check_outputs, writing_table
 from .._io.table import clean_label
-from .._utils.messages import printable
+from .._utils.messages import printable, warn
 from ._options import set_encoder, set_memory
 from ._summary import describe_columns, describe_rows
 from ._terminal import progress, read_key, read_line, say, terminal_mode
@@ -31,6 +32,10 @@ _MAX_WIDTH = 100
 _CHOICE_KEYS = "123456789"
 _COMMAND_KEYS = "nsuq"
 
+#: With this many labels, and whenever they have doubled since, a far target is pointed out. With
+#: fewer, even an easy pool looks hard.
+_FIRST_OUTLOOK = 100
+
 
 class _Action(NamedTuple):
     """Something that can be undone."""
@@ -44,6 +49,8 @@ def run(options: Namespace) -> None:
     model = load_or_create_classifier(options.model, options.seed, options.encoder)
     set_memory(model, options)
     set_encoder(model, options)
+    if options.max_error is not None:
+        model.set_params(max_error=options.max_error)
     with progress("reading"):
         reader = documents_for(model, options, needs_labels=False)
         rows = list(reader)
@@ -74,9 +81,14 @@ def _check_files(options: Namespace) -> None:
 
 def _ask_until_done(session: LabellingSession, loop: LabellingLoop) -> None:
     history: list[_Action] = []
+    next_outlook = _FIRST_OUTLOOK
     while True:
         with progress("choosing"):
             question = loop.ask()
+        if question and session.n_learned >= next_outlook:
+            next_outlook = 2 * session.n_learned
+            if loop.is_target_far:
+                _show_outlook(session, loop)
         choices = {}
         valid_keys = {"q", "u"} if history else {"q"}
         if question:
@@ -168,10 +180,35 @@ def _wrap(document: Document) -> list[str]:
     return lines
 
 
+def _show_outlook(session: LabellingSession, loop: LabellingLoop) -> None:
+    """Say that the target is far off, and what would help."""
+    lines = [
+        "",
+        f"After {session.n_learned:,} labels, the error target of "
+        f"{_percent(error_target(session.model))} is still far off, and may be out of reach.",
+    ]
+    coverages = loop.looser_coverages()
+    for target, coverage in coverages.items():
+        lines.append(
+            f"  With --max-error {_percent(target)}, the model would now answer {coverage:.0%} of "
+            "the other texts."
+        )
+    if coverages and not any(coverages.values()):
+        lines.append("Even those targets need more labels first.")
+    if session.model.encoder is None:
+        lines.append("A new model with --encoder may need far fewer labels.")
+    lines.append("Your labels are saved, so you can go on, or quit and resume with other options.")
+    say(*lines)
+
+
+def _percent(target: float) -> str:
+    return f"{100 * target:g}%"
+
+
 def _show_end(session: LabellingSession, done: Progress) -> None:
     lines = ["", "No text is left that is worth asking about."]
     if done.n_open:
-        target = f"{100 * error_target(session.model):g}%"
+        target = _percent(error_target(session.model))
         lines.append(
             f"Of its predictions for the other {done.n_open:,}, at most about {target} should be "
             "wrong."
@@ -194,7 +231,10 @@ def _write_output(
         results = Results(writer, file)
         if options.keep:
             results.keep(reader.names, [reader.id, *reader.labels])
-        write_labelled_pool(
-            results, session.model, session.read, rows, session.documents, session.logged_labels
-        )
+        with progress("labelling the other rows", is_quiet=options.output == "-"):
+            warnings = write_labelled_pool(
+                results, session.model, session.read, rows, session.documents, session.logged_labels
+            )
     say(describe_rows(results))
+    for warning in warnings:
+        warn(warning)

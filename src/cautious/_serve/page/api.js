@@ -43,7 +43,8 @@ export function typedLabel(label, areIntegers) {
   return areIntegers && /^(0|-?[1-9]\d{0,14})$/.test(label) ? Number(label) : label;
 }
 
-export function showCounts({ n_learned, queue, pool }) {
+export function showCounts({ n_learned, queue, pool, needs_audit }) {
+  $("audit").hidden = !needs_audit;
   const waiting = `${count(queue)} ${pool ? "uncertain" : "waiting"}`;
   $("counts").replaceChildren(element("span", {}, `${count(n_learned)} learned`), " ", element("span", {}, waiting));
 }
