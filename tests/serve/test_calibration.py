@@ -54,21 +54,21 @@ def test_a_base_keeps_its_thresholds_and_its_gain(kind, ending):
 
 def test_a_model_that_needs_an_audit_says_so_until_the_queue_is_labelled():
     known = POOL[:400][POOL.y[:400] < 2]
-    TextClassifier(max_error=0.1).fit(known.X, known.y.tolist()).save("m")
+    TextClassifier(max_error=0.1, random_state=0).fit(known.X, known.y.tolist()).save("m")
     traffic = POOL[400:][(POOL.y[400:] >= 2) | (np.arange(1200) % 4 == 0)]
     texts = [{"text": text} for text in traffic.X]
     with serving() as client:
         assert not client.read("/status")["needs_audit"]
-        decisions = client.decide(texts[:500])
-        assert {decision["reason"] for decision in decisions[-100:]} == {"unfamiliar"}
+        decisions = client.decide(texts[:300])
+        assert {decision["reason"] for decision in decisions[-50:]} == {"unfamiliar"}
         assert client.read("/status")["needs_audit"]
         assert "cautious_needs_audit 1\n" in client.get("/metrics").text
-        for start in range(500, 700, 50):
-            questions = client.read("/questions?limit=100")
+        for start in range(300, 750, 50):
+            questions = client.read("/questions?limit=50")
             client.label([{"id": item["id"], "label": TRUTH[item["text"]]} for item in questions])
-            decisions = client.decide(texts[start : start + 50])
+            decisions += client.decide(texts[start : start + 50])
         assert not client.read("/status")["needs_audit"]
-        assert not all(decision["abstain"] for decision in decisions)
+        assert np.mean([decision["abstain"] for decision in decisions[-200:]]) < 0.5
 
 
 @pytest.mark.parametrize(("rows", "flags"), [(TICKETS, ""), (TAGGED, "--tags")])

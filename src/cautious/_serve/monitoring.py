@@ -319,7 +319,7 @@ async def find_suspect_labels(service: Service) -> list[dict[str, Any]]:
     X = service.manager.as_inputs([stored.x for stored in labels])
     columns = service.manager.input_format.columns
     model_class = _OnePassTagger if service.is_multilabel else _OnePassClassifier
-    model = model_class(**service.model.get_params() | {"columns": columns, "half_life": None})
+    model = model_class(**service.model.get_params()).set_params(columns=columns, half_life=None)
     rank = _rank_suspect_tags if service.is_multilabel else _rank_suspect_classes
     ranked = await asyncio.to_thread(rank, model, X, y)
     suspects = [(labels[position], prediction) for position, prediction in ranked]
