@@ -58,16 +58,17 @@ def test_a_model_that_needs_an_audit_says_so_until_the_queue_is_labelled():
     traffic = POOL[400:][(POOL.y[400:] >= 2) | (np.arange(1200) % 4 == 0)]
     texts = [{"text": text} for text in traffic.X]
     with serving() as client:
-        assert not client.read("/status")["needs_audit"]
+        assert not client.read("/status")["warnings"]
         decisions = client.decide(texts[:300])
         assert {decision["reason"] for decision in decisions[-50:]} == {"unfamiliar"}
-        assert client.read("/status")["needs_audit"]
-        assert "cautious_needs_audit 1\n" in client.get("/metrics").text
+        [warning] = client.read("/status")["warnings"]
+        assert "nothing is answered" in warning
+        assert "cautious_warnings 1\n" in client.get("/metrics").text
         for start in range(300, 750, 50):
             questions = client.read("/questions?limit=50")
             client.label([{"id": item["id"], "label": TRUTH[item["text"]]} for item in questions])
             decisions += client.decide(texts[start : start + 50])
-        assert not client.read("/status")["needs_audit"]
+        assert not client.read("/status")["warnings"]
         assert np.mean([decision["abstain"] for decision in decisions[-200:]]) < 0.5
 
 

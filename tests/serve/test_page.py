@@ -213,5 +213,5 @@ def test_the_page_says_when_the_model_needs_an_audit(visit):
         with served(name) as service:
             page = visit(service)
             expect(page.locator("#counts")).to_contain_text("learned")
-            expect(page.get_by_text("the model answers nothing")).to_be_visible(visible=is_shown)
+            expect(page.get_by_text("nothing is answered")).to_be_visible(visible=is_shown)
             page.close()

@@ -25,7 +25,6 @@ from ..evaluation._folds import duplicate_groups
 from ..evaluation._label_issues import predict_for_suspects, rank_suspects
 from ..evaluation._predictions import read_rows
 from ..evaluation._tags import tag_splits
-from ..selective._out_of_scope import NO_SCOPE
 from ..selective._results import wilson
 from .database import Database
 from .label_store import StoredLabel, label_set
@@ -47,7 +46,7 @@ _METRICS = {
     "error": ("error", "gauge", "The estimated share of recent answers that are wrong."),
     "max_error": ("max_error", "gauge", "The target for that share."),
     "relearning": ("relearning", "gauge", "1 while a correction is being learned."),
-    "needs_audit": ("needs_audit", "gauge", "1 while unfamiliar traffic stops all answers."),
+    "warnings": ("warnings", "gauge", "Doubts about the targets, which /status spells out."),
 }
 
 #: A history with more points than this is thinned to its recent points and some evenly spaced ones.
@@ -104,16 +103,22 @@ def current_status(service: Service, pool: Pool | None) -> StatusResponse:
         max_error=model.max_error,
         queue=queue_length,
         relearning=service.manager.is_relearning,
-        needs_audit=_needs_audit(model),
+        warnings=_target_warnings(model),
         pool=pool_status,
     )
 
 
-def _needs_audit(model: OnlineTextClassifier) -> bool:
-    """Return whether so much recent traffic is out of scope that the model answers none of it."""
-    if not has_learned(model) or not targets_of(model).any:
-        return False
-    return bool(model._controller().thresholds_.ood_score[0] == NO_SCOPE)
+def _target_warnings(model: OnlineTextClassifier) -> list[str]:
+    """Return the model's doubts about its targets on the recent traffic."""
+    targets = targets_of(model)
+    if not has_learned(model) or not targets.any:
+        return []
+    try:
+        targets.check_classes(model._class_sizes())
+    except ValueError as error:  # a service may wait for a class that a target names
+        return [str(error)]
+    _, warnings = model._controller()._checked_thresholds()
+    return warnings
 
 
 def _none_if_nan(share: float) -> float | None:
@@ -129,6 +134,8 @@ def prometheus_metrics(status: Mapping[str, Any]) -> str:
             value = "NaN"
         elif isinstance(value, bool):
             value = int(value)
+        elif isinstance(value, list):
+            value = len(value)
         lines.append(f"# HELP cautious_{name} {description}\n")
         lines.append(f"# TYPE cautious_{name} {kind}\n")
         lines.append(f"cautious_{name} {value}\n")

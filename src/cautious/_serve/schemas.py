@@ -372,7 +372,7 @@ class StatusResponse(TypedDict):
     max_error: float | None
     queue: int
     relearning: bool
-    needs_audit: bool
+    warnings: list[str]
     pool: PoolStatus | None
 
 

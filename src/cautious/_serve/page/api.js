@@ -43,8 +43,10 @@ export function typedLabel(label, areIntegers) {
   return areIntegers && /^(0|-?[1-9]\d{0,14})$/.test(label) ? Number(label) : label;
 }
 
-export function showCounts({ n_learned, queue, pool, needs_audit }) {
-  $("audit").hidden = !needs_audit;
+export function showCounts({ n_learned, queue, pool, warnings }) {
+  const notice = `Warning: ${warnings.join("; ")}. Labelling the waiting texts here also helps.`;
+  if ($("warnings").textContent !== notice) $("warnings").textContent = notice; // or a screen reader repeats it
+  $("warnings").hidden = !warnings.length;
   const waiting = `${count(queue)} ${pool ? "uncertain" : "waiting"}`;
   $("counts").replaceChildren(element("span", {}, `${count(n_learned)} learned`), " ", element("span", {}, waiting));
 }
