@@ -11,7 +11,8 @@ import pytest
 
 import cautious
 from cautious._nodes.inference import FittedStacks
-from cautious.cli import _text
+from cautious.cli import _spool
+from cautious.cli._advice import Advice
 
 from ..stream.examples import texts
 from .test_evaluate import documents
@@ -77,17 +78,11 @@ def test_blank_texts_are_judged_together_and_explained(run):
 
 def test_batches_are_bounded_even_and_in_order(run, monkeypatch):
     content = documents(X[:600], [k if i % 3 == 0 else "" for i, k in enumerate(Y[:600])])
-    whole, sizes, assess = (
-        run("text d --scores", d=content).rows,
-        [],
-        cautious.TextClassifier.assess,
-    )
-    monkeypatch.setattr(_text, "_BATCH_BYTES", 70_000)
-    monkeypatch.setattr(
-        cautious.TextClassifier, "assess", lambda m, X: sizes.append(len(X)) or assess(m, X)
-    )
+    whole, sizes, assess = run("text d --scores", d=content).rows, [], Advice.assess
+    monkeypatch.setattr(_spool, "_BATCH_BYTES", 70_000)
+    monkeypatch.setattr(Advice, "assess", lambda m, X: sizes.append(len(X)) or assess(m, X))
     assert run("text d --scores").rows == whole
-    assert sizes[-4:] == pytest.approx([100] * 4, abs=1)
+    assert sizes == pytest.approx([100] * 4, abs=1)
 
 
 def test_why_and_targets_on_standard_input(run, monkeypatch):

@@ -92,11 +92,12 @@ def _define_text(parser: ArgumentParser) -> None:
     parser.add_argument(
         "documents",
         nargs="?",
-        default="-",
         metavar="DOCS",
         help=f"{_TABLE} with the columns text and label; - or none streams standard input",
     )
     _add_results(parser, _TEXT_ALGORITHMS)
+    _add_audit(parser)
+    _add_unlabelled(parser)
     _add_tags(parser)
     _add_text_model(parser)
     _add_reading(parser, texts=True, graphs=False)
@@ -123,6 +124,7 @@ def _define_evaluate(parser: ArgumentParser) -> None:
     add("--report", metavar="FILE", help="draw them, as .html, .png, .pdf or .svg")
     add("--suspects", metavar="FILE", help="write the rows that may be mislabelled")
     _add_rest(parser)
+    _add_unlabelled(parser)
     _add_targets(parser)
     _add_tags(parser)
     _add_text_model(parser)
@@ -257,6 +259,29 @@ def _add_targets(parser: ArgumentParser) -> None:
         type=_assurance,
         metavar="SHARE",
         help="the chance that the targets hold in this one run, such as 0.9 (default: on average)",
+    )
+
+
+def _add_audit(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("auditing").add_mutually_exclusive_group().add_argument
+    add(
+        "--audit",
+        type=_count,
+        metavar="N",
+        help="in place of results, write N random blank rows for a person to label, such as 200",
+    )
+    add(
+        "--calibrate",
+        metavar="FILE",
+        help="set the thresholds by those rows, once they are labelled; they are not learned",
+    )
+
+
+def _add_unlabelled(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-unlabelled",
+        action="store_true",
+        help="learn from the labelled texts alone, and not from the blank rows too",
     )
 
 

@@ -26,8 +26,8 @@ from ..evaluation import Report, TagReport
 from ..evaluation._evaluate import Evaluation, evaluate_classes, warn_if_learned
 from ..evaluation._folds import duplicate_groups, stratified_folds
 from ..evaluation._label_issues import predict_for_suspects, rank_suspects
-from ..evaluation._predictions import predict_out_of_fold, read_rows
-from ..evaluation._report import score
+from ..evaluation._predictions import learns_from_unlabelled, predict_out_of_fold, read_rows
+from ..evaluation._report import score_against_targets
 from ..evaluation._tags import cross_validate_tags, evaluate_tags
 from ..kernels._structures import Int64s
 from ._arguments import flag_of
@@ -41,6 +41,7 @@ from ._options import (
     set_memory,
     set_rest,
     set_targets,
+    set_unlabelled,
     settle_tags,
 )
 from ._report import accuracy_panels, check_report, write_report
@@ -103,6 +104,7 @@ def _open_model(options: Namespace) -> Any:
     set_memory(model, options)
     set_encoder(model, options)
     set_rest(model, options)
+    set_unlabelled(model, options)
     return model
 
 
@@ -340,8 +342,11 @@ def _cross_validate(
         folds = stratified_folds(given, groups, options.seed)
         predictions = predict_out_of_fold(model, data.X, given, folds, compares_targets=True)
     truth = Labels.of_rows(data.labels)
-    evaluation = Evaluation(score(predictions, truth), predictions, truth)
-    return evaluation, [_cross_validated_on(options, groups[truth.counts > 0])]
+    evaluation = Evaluation(score_against_targets(model, predictions, truth), predictions, truth)
+    notes = [_cross_validated_on(options, groups[truth.counts > 0])]
+    if learns_from_unlabelled(model, given):
+        notes.append("  each fit could also learn from the blank rows, as in cautious text")
+    return evaluation, notes
 
 
 def _scored_as_saved(options: Namespace) -> str:

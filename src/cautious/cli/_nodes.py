@@ -2,6 +2,7 @@
 
 import itertools
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,13 +20,13 @@ from .._io.table import key_of, quoted
 from .._loading import load_as
 from .._nodes.classifier import NodeClassifier
 from .._nodes.explanations import NodeExplanation
-from .._protocol import targets_of
 from .._utils.labels import read_labels
 from .._utils.messages import warn
 from .._utils.values import object_array
 from ..evaluation._predictions import predict_splits
 from ..kernels._structures import Array, Floats, Int64s
 from ..selective import RiskController
+from ._advice import Advice
 from ._graph_files import LinkedRecords, graph_files, read_graph
 from ._options import (
     check_files,
@@ -117,7 +118,10 @@ def run(options: Namespace) -> None:
         summary = [describe_rows(results), *describe_reasons(results)]
         if ranked is not None:
             summary += blanks.describe_ranking(ranked, options.top)
-        summary += _describe_model(model, options, data, estimate)
+        summary += blanks.advice.describe_doubts()
+        summary += blanks.advice.describe_remedies(results, Counter(data.known.values()))
+        is_unlike = blanks.advice.finds_unlike(results)
+        summary += _describe_model(model, options, data, estimate, is_unlike=is_unlike)
         if options.report:
             panels = _panels(model, options, data, estimate, blanks, ranked)
             write_report(options.report, summary, panels)
@@ -297,7 +301,8 @@ class _Blanks:
         self._explains = explains
         self._rows = np.flatnonzero([label is None for label in data.records.labels])
         self._nodes = data.records.graph.nodes[self._rows]
-        [assessment] = self._model._assess_under(self._nodes, [targets_of(model)], data.known)
+        self.advice = Advice(self._model)
+        assessment = self.advice.assess(self._nodes, data.known)
         if controller is not None:
             assessment = controller.assess(assessment.probabilities)
         self._assessment = assessment
@@ -412,7 +417,7 @@ def _for_runner_up(explanation: NodeExplanation) -> NodeExplanation:
 
 
 def _describe_model(
-    model: Any, options: Namespace, data: _Dataset, estimate: _Estimate
+    model: Any, options: Namespace, data: _Dataset, estimate: _Estimate, *, is_unlike: bool
 ) -> list[str]:
     """Say what the model read, what helped it, and how well it does."""
     records = data.records
@@ -432,7 +437,7 @@ def _describe_model(
     which_model = "saved model" if options.load else "model"
     method = f"held out when the {which_model} was fitted"
     if rest_of(model) is None:
-        return lines + describe_accuracy(estimate.held_out, method, model)
+        return lines + describe_accuracy(estimate.held_out, method, model, is_unlike=is_unlike)
     return lines + describe_rest(estimate.held_out, method, model)
 
 

@@ -29,7 +29,7 @@ def check_files(options: Namespace, *inputs: str | None) -> None:
     """Before any work, check that the outputs can be written, and would overwrite no input."""
     if options.save == "-":
         raise ValueError("--save needs the name of a file")
-    inputs = (*inputs, getattr(options, "classes", None))
+    inputs = (*inputs, getattr(options, "classes", None), getattr(options, "calibrate", None))
     check_outputs(inputs, {"--save": options.save})  # which may well be the model that is loaded
     outputs = {"-o": options.output, "--report": options.report}
     check_outputs([*inputs, options.load, options.save], outputs)
@@ -120,7 +120,7 @@ def join_first(items: Sequence[str], separator: str, most: int = _MOST_LISTED) -
     return text
 
 
-# --tags and --max-memory
+# --tags, --max-memory and --no-unlabelled
 
 
 def settle_tags(options: Namespace, model: Any) -> None:
@@ -148,6 +148,12 @@ def set_memory(model: Any, options: Namespace) -> None:
     if options.max_memory < MIN_MEMORY:
         raise ValueError(f"--max-memory must be at least {MIN_MEMORY // 1024}K")
     model.set_params(max_memory=options.max_memory)
+
+
+def set_unlabelled(model: Any, options: Namespace) -> None:
+    """Apply --no-unlabelled. Only a new `TextClassifier` would learn from the blank rows."""
+    if options.no_unlabelled and not options.load and "use_unlabelled" in model.get_params():
+        model.set_params(use_unlabelled=False)
 
 
 # --encoder and --classes

@@ -14,7 +14,9 @@ from sklearn.metrics import roc_auc_score
 from .._graph.keys import Key
 from .._io.outputs import Results
 from .._io.table import quoted
-from .._protocol import Explanation, HeldOut
+from .._protocol import Explanation, FoldReport, HeldOut
+from .._text.folds import MAX_FOLD_LABELS, MIN_FOLD_LABELS
+from .._text.self_training import MIN_UNLABELLED
 from .._utils.labels import Labels
 from .._utils.messages import printable
 from .._utils.values import object_array
@@ -31,6 +33,8 @@ from ._options import encoder_state, join_first, rest_of
 MIN_HELD_OUT = 10
 #: --why takes this many of each kind of evidence, so that a cell can be read at a glance.
 TOP_EVIDENCE = 4
+#: In place of the error of the held-out answers, where it would mislead.
+NOT_OF_THE_BLANKS = "  many blank rows are unlike those, so these figures do not hold for them"
 
 _MIN_CLASS_ROWS = 5  # a class with fewer may be mostly missed by chance
 _LOST_SHARE = 1 / 3  # a class is lost if more than this is missed, and more than is recalled
@@ -146,8 +150,13 @@ def report_of(held_out: Sequence[HeldOutRow]) -> Report:
     return score(predictions, Labels.of_rows([row.labels for row in held_out]))
 
 
-def describe_accuracy(held_out: Sequence[HeldOutRow], method: str, model: Any) -> list[str]:
-    """Give the estimated accuracy and a table of classes. `method` says how rows were held out."""
+def describe_accuracy(
+    held_out: Sequence[HeldOutRow], method: str, model: Any, *, is_unlike: bool = False
+) -> list[str]:
+    """Give the estimated accuracy and a table of classes.
+
+    `method` says how rows were held out, and `is_unlike` that the blank rows are unlike them.
+    """
     if len(held_out) < MIN_HELD_OUT:
         return [f"Accuracy is not estimated: that takes {MIN_HELD_OUT} labelled rows to test on"]
     report = report_of(held_out)
@@ -155,9 +164,36 @@ def describe_accuracy(held_out: Sequence[HeldOutRow], method: str, model: Any) -
         f"Estimated accuracy: {report.accuracy:.1%}, {baseline_line(report)}",
         f"  from {len(held_out):,} labelled rows, {method}",
     ]
-    if report.coverage < 1:
+    if is_unlike:
+        lines.append(NOT_OF_THE_BLANKS)
+    elif report.coverage < 1:
         lines.append(f"  answered: {answered_line(report)}")
     return [*lines, *class_table(report), *describe_misses(report, model)]
+
+
+def describe_unlabelled(report: FoldReport | None, n_labelled: int, n_blank: int) -> list[str]:
+    """Say what a new model gained from the blank rows, or why it did not learn from them."""
+    if not n_blank:
+        return []
+    if report and report.accuracies:
+        with_blanks, without = report.accuracies
+        figures = f"{with_blanks:.1%} right with them, {without:.1%} without"
+        if not report.uses_unlabelled:
+            return [f"The blank rows were not used, as the probabilities got no better: {figures}"]
+        is_clear = with_blanks > without + _CLEAR_ACCURACY_GAIN
+        effect = "helped" if is_clear else "improved only the probabilities"
+        return [f"Learning from {report.n_unlabelled:,} blank rows {effect}: {figures}"]
+    if n_labelled > MAX_FOLD_LABELS:
+        cause = f"there are over {MAX_FOLD_LABELS:,} labels"
+    elif n_labelled < MIN_FOLD_LABELS or n_blank < MIN_UNLABELLED:
+        cause = f"that takes {MIN_FOLD_LABELS} labelled rows and {MIN_UNLABELLED} blank ones"
+    elif report is None:
+        cause = "the labelled rows are too repetitive, or too long, to measure a gain on"
+    elif report.n_unlabelled:
+        cause = "they are too unlike the labelled rows to measure a gain"
+    else:
+        cause = "the labels leave no room within --max-memory, or only one class has words"
+    return [f"The blank rows were not used for learning: {cause}"]
 
 
 def describe_misses(report: Report, model: Any) -> list[str]:

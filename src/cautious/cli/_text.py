@@ -1,15 +1,13 @@
 """`cautious text`: learn from the labelled rows, and fill in the blank ones.
 
-Standard input is answered row by row. A file is first copied to a `_Spool`, so that all its labels
+Standard input is answered row by row. A file is first copied to a `Spool`, so that all its labels
 can be learned before any blank is filled in. A `_Learner` hides which kind of model does the work.
 """
 
 import copy
 import itertools
 import math
-import pickle
 import shlex
-import sqlite3
 import sys
 import warnings
 from abc import ABC, abstractmethod
@@ -17,34 +15,43 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from random import Random
 from typing import Any
 
-from .._io.documents import SAMPLE, Document, Documents, RecordReader
+from sklearn.base import clone
+
+from .._io.documents import Document, Documents, RecordReader
 from .._io.labels import Classes, check_enough
 from .._io.outputs import ResultRow, Results, writing_table
 from .._loading import load_as
 from .._online.linear import AROW, PassiveAggressive, Perceptron
 from .._online.maxi import MaxI
-from .._protocol import targets_of
+from .._protocol import FoldReport, targets_of
 from .._text.classifier import TextClassifier
+from .._text.folds import MAX_FOLD_LABELS
 from .._text.tagger import TextTagger
+from .._utils.labels import NO_TAGS, Labels
 from ..evaluation._report import class_table
-from ..evaluation._tags import f1_line, score_tags, tag_lines
-from ..selective._results import Decision
+from ..evaluation._tags import f1_line, score_tags, tag_lines, tag_table
+from ..selective._results import Assessment, Decision
+from ._advice import Advice
+from ._audit import Audit, check_audit, describe_next_steps, write_audit
 from ._options import (
     check_files,
+    check_fitted,
     check_target_classes,
     flags_given,
     save_model,
     set_encoder,
     set_memory,
     set_targets,
+    set_unlabelled,
     settle_tags,
 )
 from ._report import accuracy_panels, check_report, write_report
+from ._spool import Spool
 from ._summary import (
     MIN_HELD_OUT,
+    NOT_OF_THE_BLANKS,
     TOP_EVIDENCE,
     HeldOutRow,
     describe_accuracy,
@@ -53,6 +60,7 @@ from ._summary import (
     describe_reasons,
     describe_rows,
     describe_targets,
+    describe_unlabelled,
     evidence_cell,
     evidence_terms,
     nearest_example,
@@ -67,6 +75,8 @@ _Example = tuple[Any, list[Any]]
 _LINEAR_MODELS = {"perceptron": Perceptron, "passive-aggressive": PassiveAggressive, "arow": AROW}
 _STREAM_SAMPLE = 1000  # rows that a new model waits for, to infer the types of --use's columns
 _PREQUENTIAL = "each predicted before it was learned"
+_OUT_OF_FOLD = "each predicted by a model that did not learn its label"
+_AUDITED = "those of the audit, which also set the thresholds"
 
 _MOST_HELD_OUT = 5000  # predictions that are kept for the summary, however long the input is
 _ENOUGH_HELD_OUT = 250  # a new model is scored on up to half its rows, to reach this many
@@ -76,17 +86,29 @@ _LEARNED_PER_BATCH_ROW = 50
 _LARGEST_TRAINING_BATCH = 64
 _MOST_EXPLAINED_TAGS = 4  # of a row, so that its cell can be read at a glance
 
-#: About the bytes of a batch of blanks. Tens of thousands of short texts fit, and more would tell
-#: nothing new about the traffic.
-_BATCH_BYTES = 2**26
-_BYTES_PER_ROW = 400  # for its records
-_BYTES_PER_CLASS = 24  # for three copies of a probability
-
 
 def run(options: Namespace) -> None:
+    only_calibrates = options.documents is None and options.calibrate and options.save
+    if options.documents is None:
+        options.documents = "-"
     check_files(options, options.documents)
     check_report(options.report)
     learner = _open_learner(options)
+    check_audit(options, learner.model)
+    if options.calibrate:
+        learner.audit = Audit(options, learner.model)
+
+    if options.audit:
+        summary = _draw_audit(options, learner)
+    elif only_calibrates:
+        summary = _calibrate_saved(options, learner)
+    else:
+        summary = _fill_in(options, learner)
+    say(*summary)
+
+
+def _fill_in(options: Namespace, learner: "_Learner") -> list[str]:
+    """Write the results, save the model if that is wanted, and return the summary."""
     if options.documents == "-":
         _check_stream(options, learner)
         process = _process_stream
@@ -101,10 +123,14 @@ def run(options: Namespace) -> None:
             learner.model, options, needs_labels=needs_labels, on_wait=file.flush
         )
         summary = process(options, learner, documents, results)
-        if options.save:
-            with unbroken:
-                learner.save(options.save)
-    say(*summary)
+        _save(options, learner)
+    return summary
+
+
+def _save(options: Namespace, learner: "_Learner") -> None:
+    if options.save:
+        with unbroken:
+            learner.save(options.save)
 
 
 def _open_learner(options: Namespace) -> "_Learner":
@@ -129,6 +155,7 @@ def _open_learner(options: Namespace) -> "_Learner":
             )
     set_memory(model, options)
     set_encoder(model, options)
+    set_unlabelled(model, options)
     return learner_type(model, explains=options.why)
 
 
@@ -163,11 +190,62 @@ def _conclude(
         summary += describe_targets(model)
     if uses := records.uses():
         summary += describe_columns(uses)
-    summary += learner.describe(options.load)
+    summary += learner.describe_training()
+    is_unlike = learner.finds_unlike(results)
+    summary += learner.advice.describe_doubts()
+    if model._capabilities.has_targets:
+        sizes = model._class_sizes()
+        summary += learner.advice.describe_remedies(results, sizes, suggests_audit=is_unlike)
+    summary += learner.describe(options.load, is_unlike=is_unlike)
+    _write_report(options, learner, summary)
+    return summary
+
+
+def _write_report(options: Namespace, learner: "_Learner", summary: list[str]) -> None:
     if options.report:
+        model = learner.model
         max_error = getattr(model, "max_error", None)
         panels = accuracy_panels(model, learner.held_out(), max_error, learner.learning_curve)
         write_report(options.report, summary, panels)
+
+
+# An audit, without results
+
+
+def _draw_audit(options: Namespace, learner: "_Learner") -> list[str]:
+    """Write the rows of --audit, and return the summary. A model is trained only to be saved."""
+    if options.documents == "-":
+        _check_stream(options, learner)
+    options.keep = True  # a person may need any column
+    needs_labels = not (options.load or options.classes)
+    documents = documents_for(learner.model, options, needs_labels=needs_labels)
+    with closing(Spool(options.seed)) as spool, writing_table(options.output) as (writer, _):
+        classes = Classes(documents.name, learner.classes())
+        file_classes = _fill_spool(spool, documents, classes)
+        if not spool.n_blank:
+            raise ValueError(f"{documents.name}: every row has a label, so none is left to audit")
+        if options.save:
+            _train(options, learner, documents, spool, classes, file_classes)
+        column = write_audit(writer, documents, spool.random_blanks(options.audit))
+        _save(options, learner)
+    return describe_next_steps(options, min(options.audit, spool.n_blank), spool.n_blank, column)
+
+
+def _calibrate_saved(options: Namespace, learner: "_Learner") -> list[str]:
+    """Calibrate the model of --load and save it, with no other input. Returns the summary."""
+    if options.output:
+        raise ValueError("-o needs texts to fill in; name their file, or - for standard input")
+    check_fitted(learner.model, options.load)
+    set_targets(learner.model, options, learner.classes())
+    learner.calibrate()
+    summary = [
+        *describe_targets(learner.model),
+        *learner.describe_training(),
+        *learner.advice.describe_doubts(),
+        *learner.describe(options.load),
+    ]
+    _write_report(options, learner, summary)
+    _save(options, learner)
     return summary
 
 
@@ -214,6 +292,9 @@ def _answer_stream(
     rows = iter(documents)
     classes = Classes(documents.name, learner.classes())
     set_targets(learner.model, options, learner.classes() or None)
+    if learner.audit:
+        check_fitted(learner.model, options.load)
+        learner.calibrate()
     n_awaited = _STREAM_SAMPLE if options.use and not options.load else 1
 
     def rows_done() -> str:
@@ -247,37 +328,64 @@ def _answer_stream(
 def _process_file(
     options: Namespace, learner: "_Learner", documents: Documents, results: Results
 ) -> list[str]:
-    """Read every row, learn the labelled ones in a random order, and fill in the others.
-
-    Returns the summary.
-    """
-    name = documents.name
-    classes = Classes(name, learner.classes())
-    with closing(_Spool(options.seed)) as spool:
+    """Read every row, train the model, and fill in the blank labels. Returns the summary."""
+    classes = Classes(documents.name, learner.classes())
+    with closing(Spool(options.seed)) as spool:
         file_classes = _fill_spool(spool, documents, classes)
-        all_classes = dict.fromkeys([*learner.classes(), *file_classes])
-        check_enough(name, all_classes, are_tags=options.tags)
-        set_targets(learner.model, options, all_classes)
-        records = records_for(learner.model, documents, spool.sample())
-
-        with progress("learning", lambda: f"{learner.n_learned:,} rows"):
-            examples = ((records(row), _labels_of(row, classes)) for row in spool.labelled())
-            learner.learn_all(examples, spool.n_labelled)
-        if not learner.classes():
-            raise ValueError(f"{name}: no labelled row has any words; is --text the right column?")
+        records = _train(options, learner, documents, spool, classes, file_classes)
+        learner.calibrate()
 
         results.classes = learner.classes() if options.scores else ()
         _keep_input_columns(options, documents, results)
         predictor = learner.detached() if options.save else learner
-        predictions = itertools.chain.from_iterable(
-            predictor.predict_batch(list(map(records, batch)), results.classes)
-            for batch in spool.blank_batches(len(all_classes))
+        predictions = spool.predict_blanks(
+            lambda batch: predictor.predict_batch(list(map(records, batch)), results.classes),
+            len(learner.classes()),
+            may_shuffle=targets_of(learner.model).any,
         )
-        _write_rows(spool.rows(), classes, predictions, results)
+        _write_rows(spool.rows(), classes, predictions, results, learner.audit, records)
     return _conclude(options, learner, records, results)
 
 
-def _fill_spool(spool: "_Spool", documents: Documents, classes: Classes) -> list[Any]:
+def _train(
+    options: Namespace,
+    learner: "_Learner",
+    documents: Documents,
+    spool: Spool,
+    classes: Classes,
+    file_classes: list[Any],
+) -> RecordReader:
+    """Fit a new default model on few labels. Otherwise, learn the labels in a random order."""
+    all_classes = dict.fromkeys([*learner.classes(), *file_classes])
+    check_enough(documents.name, all_classes, are_tags=options.tags)
+    set_targets(learner.model, options, all_classes)
+    records = records_for(learner.model, documents, spool.sample())
+    examples = ((records(row), _labels_of(row, classes)) for row in spool.labelled())
+
+    has_few_labels = file_classes and spool.n_labelled <= MAX_FOLD_LABELS
+    can_fit = not options.load and has_few_labels and spool.labelled_rows_fit_in_memory
+    if can_fit and isinstance(learner, _DefaultLearner):
+        X, y = [], []
+        for row in spool.rows_to_fit():
+            X.append(records(row))
+            y.append(_labels_of(row, classes) if row.is_labelled else None)
+        with progress("learning"):
+            learner.fit(X, y)
+            if learner.classes() and (options.report or not learner.fold_report):
+                learner.estimate_prequentially(examples, spool.n_labelled)
+    else:
+        with progress("learning", lambda: f"{learner.n_learned:,} rows"):
+            learner.learn_all(examples, spool.n_labelled)
+    if not learner.classes():
+        raise ValueError(
+            f"{documents.name}: no labelled row has any words; is --text the right column?"
+        )
+    if not options.load and getattr(learner.model, "use_unlabelled", False):
+        learner.notes = describe_unlabelled(learner.fold_report, spool.n_labelled, spool.n_blank)
+    return records
+
+
+def _fill_spool(spool: Spool, documents: Documents, classes: Classes) -> list[Any]:
     """Check and store every row. Returns the distinct labels, in the order of first appearance."""
     file = documents.file
     labels: dict[Any, None] = {}
@@ -291,87 +399,30 @@ def _fill_spool(spool: "_Spool", documents: Documents, classes: Classes) -> list
 
 
 def _write_rows(
-    rows: Iterable[Document], classes: Classes, predictions: Iterator[ResultRow], results: Results
+    rows: Iterable[Document],
+    classes: Classes,
+    predictions: Iterator[ResultRow],
+    results: Results,
+    audit: Audit | None,
+    records: RecordReader,
 ) -> None:
-    """Write every row. `predictions` has an entry for each blank one, in order."""
+    """Write every row. `predictions` has an entry for each blank one, in order.
+
+    A row that was audited gets the label that the person gave it.
+    """
     with progress(
         "filling in", lambda: f"{results.n_filled_in:,} rows", is_quiet=results.on_screen
     ):
         for document in rows:
             if document.is_labelled:
                 results.given(document.id, _labels_of(document, classes), document.cells)
+                continue
+            prediction = next(predictions)
+            audited_labels = audit.labels_of(document, records) if audit else None
+            if audited_labels is None:
+                results.write_predicted(document.id, prediction, document.cells)
             else:
-                results.write_predicted(document.id, next(predictions), document.cells)
-
-
-class _Spool:
-    """The rows of a file of any size, in a temporary database, to be read again in any order."""
-
-    def __init__(self, seed: int) -> None:
-        self.n_labelled = 0
-        self._n_blank = 0
-        self._blank_characters = 0
-        self._random = Random(seed)
-        self._database = sqlite3.connect("")
-        # A labelled row has a random place in the order of training. A blank row has none.
-        self._execute("CREATE TABLE rows (place REAL, document BLOB)")
-
-    def __len__(self) -> int:
-        return self.n_labelled + self._n_blank
-
-    def add(self, document: Document) -> None:
-        if document.is_labelled:
-            place = self._random.random()
-            self.n_labelled += 1
-        else:
-            place = None
-            self._n_blank += 1
-            self._blank_characters += len(document.text)
-        self._execute("INSERT INTO rows VALUES (?, ?)", place, pickle.dumps(tuple(document)))
-
-    def rows(self) -> Iterator[Document]:
-        """Yield every row, in the order of the file."""
-        return self._select("ORDER BY rowid")
-
-    def sample(self) -> Iterator[Document]:
-        """Yield at most `SAMPLE` rows, spread evenly over the file."""
-        step = 1 + len(self) // SAMPLE
-        return self._select(f"WHERE (rowid - 1) % {step} = 0 ORDER BY rowid")
-
-    def labelled(self) -> Iterator[Document]:
-        """Yield the labelled rows, in a random order."""
-        return self._select("WHERE place NOT NULL ORDER BY place")
-
-    def blank_batches(self, n_classes: int) -> Iterator[Iterator[Document]]:
-        """Yield the blank rows in order, in batches of about equal size.
-
-        Thresholds are set for a batch as a whole, so the last one must not be left small.
-        """
-        overhead = _BYTES_PER_ROW + _BYTES_PER_CLASS * n_classes
-        total_bytes = self._blank_characters + overhead * self._n_blank
-        n_batches = math.ceil(total_bytes / _BATCH_BYTES)
-        bytes_so_far = 0
-
-        def batch_number(document: Document) -> int:
-            nonlocal bytes_so_far
-            bytes_so_far += len(document.text) + overhead
-            return (bytes_so_far - 1) * n_batches // total_bytes
-
-        blanks = self._select("WHERE place IS NULL ORDER BY rowid")
-        return (batch for _, batch in itertools.groupby(blanks, batch_number))
-
-    def close(self) -> None:
-        self._database.close()
-
-    def _select(self, clause: str) -> Iterator[Document]:
-        for (pickled,) in self._execute(f"SELECT document FROM rows {clause}"):
-            yield Document(*pickle.loads(pickled))
-
-    def _execute(self, statement: str, *values: Any) -> Iterable[Any]:
-        try:
-            return self._database.execute(statement, values)
-        except sqlite3.Error as error:
-            raise OSError(f"cannot keep the rows in the temporary folder: {error}") from None
+                results.given(document.id, audited_labels, document.cells)
 
 
 # The kinds of model
@@ -381,12 +432,18 @@ class _Learner(ABC):
     """An online model, with a bounded record of its prequential predictions.
 
     Every labelled row is predicted before it is learned, which estimates the accuracy without
-    setting any label aside.
+    setting any label aside. The predictions of a fit's folds, or of an audit, replace those.
     """
 
     def __init__(self, model: Any, *, explains: bool = False) -> None:
         self.model = model
         self.n_learned = 0  # in this run
+        self.advice = Advice(model)
+        self.audit: Audit | None = None
+        self.fold_report: FoldReport | None = None
+        self.notes: list[str] = []  # for the summary, on the training
+        self._method = _PREQUENTIAL
+        self._tested: list[HeldOutRow] = []  # on the folds or the audit, as `_method` says
         #: For evenly spaced rows, the number learned before each, and whether it was right.
         self.learning_curve: list[tuple[int, bool]] = []
         self._curve_stride = 1
@@ -428,6 +485,17 @@ class _Learner(ABC):
     def predict_batch(self, X: list[Any], scored_classes: Sequence[Any]) -> Iterator[ResultRow]:
         """Predict rows of a file. `scored_classes` is either all the classes, or none."""
 
+    def calibrate(self) -> None:
+        """Rest the thresholds on the audit, if there is one, and estimate from its rows."""
+        if not self.audit:
+            return
+        with progress("calibrating"):
+            self.audit.calibrate(self.model)
+            [assessment] = self.model._assess_under(self.audit.X, [targets_of(self.model)])
+        self.advice.note(assessment.warnings)
+        self._tested = _held_out_rows(self.audit.y, assessment)
+        self._method = _AUDITED
+
     def detached(self) -> "_Learner":
         """Return a learner whose `predict_batch` leaves this one's model as it is."""
         return self
@@ -437,14 +505,30 @@ class _Learner(ABC):
         save_model(self.model, path)
 
     def held_out(self) -> list[HeldOutRow]:
-        """Return the latest predictions, from which the accuracy is estimated."""
-        return list(self._latest)[-self._n_held_out(self.n_learned) :]
+        """Return the predictions from which the accuracy is estimated."""
+        return self._tested or list(self._latest)[-self._n_held_out(self.n_learned) :]
 
-    def describe(self, loaded_from: str | None) -> list[str]:
-        """Say how well it predicted. `loaded_from` is the file that the model came from, if any."""
+    def finds_unlike(self, results: Results) -> bool:
+        """Return whether the blank rows are unlike those that the estimates come from."""
+        if self.audit:
+            return False
+        report = self.fold_report
+        if report and report.n_unlabelled and report.accuracies is None:
+            return True
+        return self.advice.finds_unlike(results)
+
+    def describe_training(self) -> list[str]:
+        return [*self.notes, *(self.audit.describe(self.classes()) if self.audit else ())]
+
+    def describe(self, loaded_from: str | None, *, is_unlike: bool = False) -> list[str]:
+        """Say how well it predicted.
+
+        `loaded_from` is the file that the model came from, if any. `is_unlike` says that the blank
+        rows are unlike the labelled ones.
+        """
         held_out = self.held_out()
-        if not loaded_from:
-            return describe_accuracy(held_out, _PREQUENTIAL, self.model)
+        if not loaded_from or self.audit:
+            return describe_accuracy(held_out, self._method, self.model, is_unlike=is_unlike)
         if not held_out:
             return []
         # A loaded model's rows may have been chosen, or be ones that it already knows.
@@ -519,8 +603,25 @@ class _DefaultLearner(_Learner):
         self._budget = model.budget
         model.set_params(budget=1.0)  # every label in the input is paid for already
 
+    def fit(self, X: list[Any], y: list[list[Any] | None]) -> None:
+        """Fit on rows of which some may be blank, and estimate from the folds if there are any."""
+        self.fold_report = report = self.model._fit_with_report(X, y)
+        self.n_learned = sum(labels is not None for labels in y)
+        if report:
+            self._tested = _held_out_rows(_as_lists(report.truth), report.assessment)
+            self._method = _OUT_OF_FOLD
+
+    def estimate_prequentially(self, examples: Iterator[_Example], n_rows: int) -> None:
+        """Train a clone, for the learning curve and for an estimate where there are no folds."""
+        trial = type(self)(clone(self.model))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # the fit has issued them
+            trial.learn_all(examples, n_rows)
+        self.learning_curve = trial.learning_curve
+        self._tested = self._tested or trial.held_out()
+
     def learn_all(self, examples: Iterator[_Example], n_rows: int) -> None:
-        """Learn as `fit` would, in batches that grow with what the model has learned."""
+        """Learn in batches that grow with what the model has learned."""
         n_unscored = n_rows - self._n_held_out(n_rows)
         while batch := list(itertools.islice(examples, self._batch_size())):
             X = [x for x, _ in batch]
@@ -541,6 +642,12 @@ class _DefaultLearner(_Learner):
     def _confidence(self, decision: Decision) -> float:
         return 1 - decision.uncertainty
 
+    def _assess_blanks(self, X: list[Any]) -> Assessment:
+        is_estimated = self._tested or self._latest
+        if is_estimated and not self.audit and not targets_of(self.model).any:
+            self.advice.try_a_target(X)
+        return self.advice.assess(X)
+
     def _batch_size(self) -> int:
         return min(1 + self.n_learned // _LEARNED_PER_BATCH_ROW, _LARGEST_TRAINING_BATCH)
 
@@ -553,13 +660,7 @@ class _DefaultLearner(_Learner):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # they are about a part of the labels
             assessment = self.model.assess(X)
-        return map(
-            HeldOutRow,
-            map(tuple, y),
-            assessment.labels.tolist(),
-            assessment.confidence,
-            assessment.abstained.tolist(),
-        )
+        return _held_out_rows(y, assessment)
 
     @abstractmethod
     def _test_without_answering(self, X: list[Any], y: list[list[Any]]) -> list[HeldOutRow]:
@@ -570,13 +671,13 @@ class _ClassLearner(_DefaultLearner):
     """A `TextClassifier`."""
 
     def predict_batch(self, X: list[Any], scored_classes: Sequence[Any]) -> Iterator[ResultRow]:
-        assessment = self.model.assess(X)
+        assessment = self._assess_blanks(X)
         for row, (x, label) in enumerate(zip(X, assessment.labels.tolist(), strict=True)):
-            scores = dict(zip(scored_classes, assessment.probabilities[row], strict=False))
+            scores = _scores_of(assessment, row, scored_classes)
             runner_up, evidence = self._explain(x)
             yield ResultRow(
                 label,
-                assessment.confidence[row],
+                float(assessment.confidence[row]),
                 bool(assessment.abstained[row]),
                 scores,
                 assessment.reasons[row],
@@ -612,24 +713,26 @@ class _TagLearner(_DefaultLearner):
         )
 
     def predict_batch(self, X: list[Any], scored_classes: Sequence[Any]) -> Iterator[ResultRow]:
-        assessment = self.model.assess(X)
+        assessment = self._assess_blanks(X)
         all_tags = self.classes()
         for row, (x, tags) in enumerate(zip(X, assessment.labels, strict=True)):
             doubtful = []
-            if self._explains:
+            if self._explains and assessment.doubtful is not None:
                 doubtful = list(itertools.compress(all_tags, assessment.doubtful[row]))
             yield ResultRow(
                 tags,
-                assessment.confidence[row],
+                float(assessment.confidence[row]),
                 bool(assessment.abstained[row]),
-                dict(zip(scored_classes, assessment.probabilities[row], strict=False)),
+                _scores_of(assessment, row, scored_classes),
                 assessment.reasons[row],
                 doubtful or None,
                 self._evidence(x, tags, doubtful),
             )
 
-    def describe(self, loaded_from: str | None) -> list[str]:
+    def describe(self, loaded_from: str | None, *, is_unlike: bool = False) -> list[str]:
         held_out = self.held_out()
+        if self.audit:  # which does describe the model as it is saved
+            loaded_from = None
         if len(held_out) < MIN_HELD_OUT:
             if loaded_from:
                 return []
@@ -642,9 +745,9 @@ class _TagLearner(_DefaultLearner):
         title = "F1 while learning" if loaded_from else "Estimated F1"
         lines = [
             f"{title}: {f1_line(report)}",
-            f"  from {len(held_out):,} labelled rows, {_PREQUENTIAL}",
-            *tag_lines(report),
+            f"  from {len(held_out):,} labelled rows, {self._method}",
         ]
+        lines += [NOT_OF_THE_BLANKS, *tag_table(report)] if is_unlike else tag_lines(report)
         if loaded_from:
             lines += _advise_evaluate(loaded_from)
         return lines
@@ -665,6 +768,32 @@ class _TagLearner(_DefaultLearner):
         if explanations:
             parts += nearest_example(explanations[0])
         return " | ".join(parts)
+
+
+def _scores_of(assessment: Assessment, row: int, classes: Sequence[Any]) -> dict[Any, float]:
+    """Return a row's probability of each class. `classes` is either all of them, or none."""
+    if not classes:
+        return {}
+    return dict(zip(classes, assessment.probabilities[row].tolist(), strict=True))
+
+
+def _held_out_rows(y: Iterable[Sequence[Any]], assessment: Assessment) -> list[HeldOutRow]:
+    rows = map(
+        HeldOutRow,
+        map(tuple, y),
+        assessment.labels.tolist(),
+        assessment.confidence,
+        assessment.abstained.tolist(),
+    )
+    return list(rows)
+
+
+def _as_lists(truth: Labels) -> list[list[Any]]:
+    """Return each row's labels by name. A row that is labelled as having no tags has none."""
+    return [
+        [truth.names[code] for code in truth.codes[start:end].tolist() if code != NO_TAGS]
+        for start, end in itertools.pairwise(truth.indptr.tolist())
+    ]
 
 
 def _advise_evaluate(path: str) -> list[str]:

@@ -10,7 +10,7 @@ from .._text.tagger import TextTagger
 from .._utils.labels import Labels
 from .._utils.messages import warn
 from ._predictions import RowPredictions, predict_rows, read_rows
-from ._report import Report, score
+from ._report import Report, score_against_targets
 from ._tags import TagReport, evaluate_tags
 
 #: Any two samples of real texts share a few, and so few move the accuracy by under a point.
@@ -54,7 +54,8 @@ def evaluate(model: Any, X: Any, y: Any, *, known: Any = None) -> Report | TagRe
     -----
     UserWarning
         If nodes are left out because the model knows their labels, if it has learned many of
-        these very rows, or if none has the label of its `rest`.
+        these very rows, or if none has the label of its `rest`. Each of the report's `warnings`
+        is issued too.
 
     Examples
     --------
@@ -82,7 +83,7 @@ def evaluate_classes(model: Any, X: Any, y: Any, known: Any = None) -> Evaluatio
     _warn_if_no_rest(getattr(model, "rest", None), truth)
 
     predictions = predict_rows(model, X, known, compares_targets=True)
-    report = score(predictions, truth)
+    report = score_against_targets(model, predictions, truth)
     n_learned = classifier._count_learned(X, truth)
     what = "nodes with the ids and labels" if is_graph_model else "the very texts"
     warn_if_learned(n_learned, report.n_rows, what)

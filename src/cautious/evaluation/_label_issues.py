@@ -13,7 +13,7 @@ from ..kernels._structures import Array, Floats, Int64s
 from ..selective._controller import read_classes, read_probabilities
 from ..selective._targets import listing
 from ._folds import duplicate_groups, stratified_folds
-from ._predictions import RowPredictions, predict_out_of_fold, read_rows
+from ._predictions import RowPredictions, predict_without_calibration, read_rows
 
 
 def suspect_labels(
@@ -111,7 +111,8 @@ def predict_for_suspects(model: Any, X: Any, truth: Labels, random_state: Any) -
     a node are the same node, and stay together.
     """
     groups = duplicate_groups(X) if isinstance(X, Nodes) else np.arange(len(truth))
-    return predict_out_of_fold(model, X, truth, stratified_folds(truth, groups, random_state))
+    folds = stratified_folds(truth, groups, random_state)
+    return predict_without_calibration(model, X, truth, folds)
 
 
 def rank_suspects(groups: Int64s, predictions: RowPredictions, truth: Labels) -> Int64s:

@@ -1,19 +1,22 @@
 """Any model's predictions in one form, from the fitted model or out of fold."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
-from .._cross_validation import Split, aligned, cross_validate, splits_of
-from .._protocol import as_classifier, count_rows, targets_of
+from .._cross_validation import Split, aligned, cross_validate, splits_of, take_rows
+from .._protocol import COMPARED_TARGETS, as_classifier, count_rows, targets_of
+from .._text.folds import MAX_FOLD_LABELS
+from .._text.self_training import MIN_UNLABELLED
 from .._utils.labels import Labels, read_labels
 from .._utils.values import object_array
 from ..kernels._structures import Array, Flags, Floats, Int64s
-
-#: The values of `max_error` that a report compares: from few mistakes to about every answer.
-COMPARED_TARGETS = 0.01, 0.02, 0.05, 0.1, 0.2
+from ..selective._targets import NAMES
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,7 @@ class RowPredictions:
     classes: list[Any]  # those whose scores were kept
     scores: Floats  # (rows, classes): probabilities, or shares that only rank
     abstained_at: dict[float, Flags] = field(default_factory=dict)  # for each `max_error`
+    warnings: tuple[str, ...] = ()  # every doubt about the targets, once each
 
     @property
     def confidence(self) -> Floats:
@@ -71,44 +75,110 @@ def predict_rows(
             for targets, assessment in zip(all_targets, assessments, strict=True)
             if targets.max_error is not None
         },
+        warnings=distinct_warnings(assessments),
     )
+
+
+def distinct_warnings(results: Iterable[Any]) -> tuple[str, ...]:
+    """Return the `warnings` of several results, in order and without repeats."""
+    return tuple(dict.fromkeys(message for result in results for message in result.warnings))
 
 
 def predict_out_of_fold(
     model: Any, X: Any, truth: Labels, folds: Int64s, *, compares_targets: bool = False
 ) -> RowPredictions:
     """Predict each row by a clone fitted on the other folds. Unlabelled rows are traffic too."""
+    splits = _scored_splits(model, truth, folds)
+    if learns_from_unlabelled(model, truth):
+        results = _transductive_folds(model, X, truth, splits, compares_targets)
+        return _gathered(model, truth, results)
+    return predict_splits(model, X, truth, splits, compares_targets=compares_targets)
+
+
+def predict_without_calibration(model: Any, X: Any, truth: Labels, folds: Int64s) -> RowPredictions:
+    """Do what `predict_out_of_fold` does, where only the labels and probabilities are wanted.
+
+    A clone of a text model then needs no targets, unlabelled rows or folds of its own.
+    """
+    if as_classifier(model)._capabilities.takes != "texts":
+        return predict_out_of_fold(model, X, truth, folds)
+    y = _as_y(truth)
+    results = []
+    for train, test in _scored_splits(model, truth, folds):
+        trial = clone(model).set_params(**dict.fromkeys(NAMES))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # they are about a part of the labels
+            trial.partial_fit(take_rows(X, train), take_rows(y, train))
+            results.append((test, predict_rows(trial, take_rows(X, test))))
+    return _gathered(model, truth, results)
+
+
+def learns_from_unlabelled(model: Any, truth: Labels) -> bool:
+    """Return whether a fit on all these rows would try to learn from the unlabelled ones."""
+    n_labelled = int(np.count_nonzero(truth.counts))
+    is_applicable = n_labelled <= MAX_FOLD_LABELS and len(truth) - n_labelled >= MIN_UNLABELLED
+    return is_applicable and bool(getattr(model, "use_unlabelled", False))
+
+
+def _scored_splits(model: Any, truth: Labels, folds: Int64s) -> list[Split]:
     is_labelled = truth.counts > 0
     splits = splits_of(folds, is_labelled)
-    if getattr(model, "rest", None) is None:  # with it, the unlabelled rows are scored too
-        splits = [(train, test) for train, test in splits if is_labelled[test].any()]
-    return predict_splits(model, X, truth, splits, compares_targets=compares_targets)
+    if getattr(model, "rest", None) is not None:  # with it, the unlabelled rows are scored too
+        return splits
+    return [(train, test) for train, test in splits if is_labelled[test].any()]
+
+
+def _transductive_folds(
+    model: Any, X: Any, truth: Labels, splits: Iterable[Split], compares_targets: bool
+) -> Iterator[tuple[Int64s, RowPredictions]]:
+    """Fit on every row, with one fold's labels hidden, so that it fares as unlabelled rows do."""
+    every_row = np.arange(len(truth))
+    for number, (train, test) in enumerate(splits):
+        yield from cross_validate(
+            model,
+            X,
+            _as_y(truth.only(np.isin(every_row, train))),
+            [(every_row, test)],
+            partial(predict_rows, compares_targets=compares_targets),
+            warn_in="first" if compares_targets and number == 0 else "none",
+        )
 
 
 def predict_splits(
     model: Any, X: Any, truth: Labels, splits: Iterable[Split], *, compares_targets: bool = False
 ) -> RowPredictions:
     """Gather the predictions of each split. A row that none tests has the label None."""
+    folds = cross_validate(
+        model,
+        X,
+        _as_y(truth),
+        splits,
+        partial(predict_rows, compares_targets=compares_targets),
+        warn_in="first" if compares_targets else "none",
+    )
+    return _gathered(model, truth, folds)
+
+
+def _as_y(truth: Labels) -> list[Any]:
+    return [labels[0] if len(labels) == 1 else labels for labels in truth.as_lists()]
+
+
+def _gathered(
+    model: Any, truth: Labels, results: Iterable[tuple[Int64s, RowPredictions]]
+) -> RowPredictions:
+    """Put each fold's predictions in the places of its rows."""
+    folds = list(results)
     classes = list(truth.names)
     rest = getattr(model, "rest", None)
     if rest is not None and rest not in classes:
         classes.append(rest)
-    y = [labels[0] if len(labels) == 1 else labels for labels in truth.as_lists()]
-    folds = cross_validate(
-        model,
-        X,
-        y,
-        splits,
-        lambda trial, rows: predict_rows(trial, rows, compares_targets=compares_targets),
-        warn_in="first" if compares_targets else "none",
-    )
-
     n_rows = len(truth)
     gathered = RowPredictions(
         labels=np.full(n_rows, None),
         reasons=np.full(n_rows, None),
         classes=classes,
         scores=np.zeros((n_rows, len(classes))),
+        warnings=distinct_warnings(fold for _, fold in folds),
     )
     for test, fold in folds:
         gathered.labels[test] = fold.labels

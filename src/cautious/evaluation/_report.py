@@ -4,21 +4,24 @@ import math
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score
 
+from .._protocol import as_classifier, targets_of
 from .._utils.labels import Labels, sorted_order
-from .._utils.messages import printable
+from .._utils.messages import printable, warn
 from .._utils.values import object_array
 from ..kernels._structures import Array, Flags
+from ..selective._targets import Targets, per_class
 from ._predictions import RowPredictions
 
 _NAME_WIDTH = 40  # so that a class's line fits a wide terminal
 _MOST_CONFUSIONS = 10  # as many as a person will look into
+_SIGNIFICANCE = 0.05  # of the two-sided interval that must lie above a target for it to be missed
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,17 @@ class TargetFigures:
     coverage: float
     error: float
     error_interval: tuple[float, float]
+    is_missed: bool = False
+
+
+@dataclass(frozen=True)
+class MissedTarget:
+    """One entry of `Report.missed_targets`."""
+
+    target: str
+    label: Any
+    limit: float
+    observed: float
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -79,13 +93,21 @@ class Report:
         ``count``.
     targets : tuple
         For each of several values of ``max_error``, with the model's other targets as they are,
-        the ``coverage``, ``error`` and ``error_interval``.
+        the ``coverage``, ``error`` and ``error_interval``. ``is_missed`` is true if that whole
+        interval lies above ``max_error``.
     reasons : dict
         From a reason for abstaining to its number of rows.
     n_left_out : int
         The labelled nodes that were not scored, because the model knew their labels.
     n_learned : int
         The scored rows that the model seems to have been fitted on.
+    missed_targets : tuple
+        The model's own targets that were missed by more than chance explains: the whole 95%
+        interval lies above the limit. Where a target covers several classes, their intervals are
+        widened by Bonferroni's correction. Each entry has the parameter's name (``target``), the
+        class (``label``) or None, the ``limit`` and the share ``observed``.
+    warnings : tuple of str
+        Every doubt about whether the targets hold, as in `Assessment.warnings`.
 
     Examples
     --------
@@ -109,6 +131,8 @@ class Report:
     reasons: dict[str, int]
     n_left_out: int = 0
     n_learned: int = 0
+    missed_targets: tuple[MissedTarget, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as strict JSON data, with None for NaN.
@@ -125,6 +149,7 @@ class Report:
         if self.n_learned:
             lines.append(f"  the model has learned {self.n_learned:,} of those rows")
         lines += [f"Answered: {answered_line(self)}", *reason_lines(self.reasons)]
+        lines += [*map(_missed_line, self.missed_targets), *warning_lines(self.warnings)]
         lines += ["", *class_table(self)]
         if self.confusions:
             lines += ["", "Commonest confusions:", *_confusion_table(self)]
@@ -143,9 +168,7 @@ def score(predictions: RowPredictions, truth: Labels) -> Report:
     reasons = predictions.reasons[rows]
     is_right = predictions.are_right(truth)[rows]
     is_answered = np.array([reason is None for reason in reasons])
-    # Of several labels, a row counts under the one that was predicted, or else the first.
-    first_labels = object_array(truth.names)[truth.codes[truth.indptr[rows]]]
-    given = np.where(is_right, predicted, first_labels)
+    given = _given_labels(predictions, truth)
 
     average_precisions = _average_precisions(predictions, truth)
     mistakes = Counter(zip(given[~is_right], predicted[~is_right], strict=True))
@@ -163,7 +186,64 @@ def score(predictions: RowPredictions, truth: Labels) -> Report:
             for max_error, abstained in sorted(predictions.abstained_at.items())
         ),
         reasons=dict(Counter(reasons[~is_answered]).most_common()),
+        warnings=predictions.warnings,
     )
+
+
+def _given_labels(predictions: RowPredictions, truth: Labels) -> Array:
+    """Return each labelled row's label: of several, the one that was predicted, or the first."""
+    rows = np.flatnonzero(truth.counts)
+    first_labels = object_array(truth.names)[truth.codes[truth.indptr[rows]]]
+    return np.where(predictions.are_right(truth)[rows], predictions.labels[rows], first_labels)
+
+
+def score_against_targets(model: Any, predictions: RowPredictions, truth: Labels) -> Report:
+    """Return the report with the targets that were missed marked, and issue its warnings."""
+    report = score(predictions, truth)
+    for message in report.warnings:
+        warn(message)
+    targets = targets_of(as_classifier(model))
+    if getattr(model, "rest", None) is not None:
+        # Labels of that class may be only presumed, so only the share missed can be measured.
+        targets = Targets(max_miss=targets.max_miss)
+    else:
+        marked = tuple(
+            replace(figures, is_missed=figures.error_interval[0] > figures.max_error)
+            for figures in report.targets
+        )
+        report = replace(report, targets=marked)
+
+    missed = []
+    if targets.max_error is not None and report.error_interval[0] > targets.max_error:
+        missed.append(MissedTarget("max_error", None, targets.max_error, report.error))
+    if targets.by_class:
+        missed += _missed_class_targets(targets, predictions, truth)
+    return replace(report, missed_targets=tuple(missed))
+
+
+def _missed_class_targets(
+    targets: Targets, predictions: RowPredictions, truth: Labels
+) -> list[MissedTarget]:
+    rows = np.flatnonzero(truth.counts)
+    given = _given_labels(predictions, truth)
+    predicted = predictions.labels[rows]
+    is_answered = np.array([reason is None for reason in predictions.reasons[rows]])
+    is_wrong = is_answered & ~predictions.are_right(truth)[rows]
+    counts = {
+        "max_class_error": (Counter(predicted[is_wrong]), Counter(predicted[is_answered])),
+        "max_miss": (Counter(given[is_wrong]), Counter(given)),
+    }
+    missed = []
+    for target, (n_wrong, n_rows) in counts.items():
+        names = [name for name in predictions.classes if n_rows[name]]
+        limits = per_class(getattr(targets, target), names).tolist()
+        limited = {name: limit for name, limit in zip(names, limits, strict=True) if limit < 1}
+        for name, limit in limited.items():
+            level = 1 - _SIGNIFICANCE / len(limited)
+            interval = binomtest(n_wrong[name], n_rows[name]).proportion_ci(level, "wilson")
+            if interval.low > limit:
+                missed.append(MissedTarget(target, name, limit, n_wrong[name] / n_rows[name]))
+    return missed
 
 
 def share_of(part: float, whole: float) -> float:
@@ -256,6 +336,18 @@ def reason_lines(reasons: Mapping[str, int]) -> list[str]:
     return [f"  reasons for abstaining: {counts}"]
 
 
+def warning_lines(warnings: Sequence[str]) -> list[str]:
+    return [f"Warning: {printable(message)}" for message in warnings]
+
+
+def _missed_line(missed: MissedTarget) -> str:
+    of_class = "" if missed.label is None else f" for {name_cell(missed.label)}"
+    return (
+        f"Missed target: {missed.target}{of_class} is {100 * missed.limit:g}%, but "
+        f"{missed.observed:.1%} was measured, which chance does not explain"
+    )
+
+
 def class_table(report: Report) -> list[str]:
     """Return the table of classes. It has average precision only if probabilities were kept."""
     field_of = {"precision": "precision", "recall": "recall", "missed": "missed", "wrong": "error"}
@@ -289,7 +381,11 @@ def _target_table(report: Report) -> list[str]:
         )
         for figures in report.targets
     ]
-    return text_table(("max error", "answered", "wrong", "95% interval"), rows, n_names=0)
+    header, *lines = text_table(("max error", "answered", "wrong", "95% interval"), rows, n_names=0)
+    for position, figures in enumerate(report.targets):
+        if figures.is_missed:
+            lines[position] += "  missed"
+    return [header, *lines]
 
 
 def _interval(figures: Report | TargetFigures) -> str:

@@ -1,7 +1,7 @@
 """A tagger's metrics on labelled rows, from the fitted model or by cross-validation."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,11 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 from .._cross_validation import Split, cross_validate, splits_of
 from .._utils.labels import NO_TAGS, read_tags, sorted_order
+from .._utils.messages import warn
 from ..kernels._structures import Int64s
-from ._report import as_strict_json, name_cell, percent, share_of, text_table
+from ..selective._targets import Targets
+from ._predictions import distinct_warnings
+from ._report import as_strict_json, name_cell, percent, share_of, text_table, warning_lines
 
 #: The tags of each row.
 Tags = Sequence[Collection[Any]]
@@ -50,6 +53,8 @@ class TagReport:
         answered if the model abstains on none of its tags.
     tags : dict
         From a tag to its ``count`` of rows, ``precision``, ``recall`` and ``f1``.
+    warnings : tuple of str
+        Every doubt about whether the targets hold, as in `Assessment.warnings`.
 
     Examples
     --------
@@ -68,6 +73,7 @@ class TagReport:
     coverage: float
     error: float
     tags: dict[Any, TagFigures]
+    warnings: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as strict JSON data, with None for NaN.
@@ -89,21 +95,27 @@ def evaluate_tags(model: Any, X: Any, y: Any) -> TagReport:
         [labels.names[code] for code in codes if code != NO_TAGS] if len(codes) else None
         for codes in np.split(labels.codes, labels.indptr[1:-1])
     ]
-    return _score_labelled(truth, assessment.labels.tolist(), assessment.abstained.tolist())
+    report = _score_labelled(truth, assessment.labels.tolist(), assessment.abstained.tolist())
+    return replace(report, warnings=assessment.warnings)
 
 
 def cross_validate_tags(model: Any, X: Sequence[Any], y: PartialTags, folds: Int64s) -> TagReport:
     """Score each row by a clone fitted on the other folds. Unlabelled rows are only traffic."""
     predicted: list[Any] = [()] * len(y)
     abstained = np.ones(len(y), bool)
-    results = cross_validate(
-        model, X, y, tag_splits(y, folds), lambda trial, rows: trial.assess(rows), warn_in="first"
-    )
+
+    def assess(trial: Any, rows: Any) -> Any:
+        return trial._assess_under(rows, [Targets.of(trial)])[0]
+
+    results = cross_validate(model, X, y, tag_splits(y, folds), assess, warn_in="first")
     for test, assessment in results:
         abstained[test] = assessment.abstained
         for row, tags in zip(test.tolist(), assessment.labels, strict=True):
             predicted[row] = tags
-    return _score_labelled(y, predicted, abstained.tolist())
+    doubts = distinct_warnings(assessment for _, assessment in results)
+    for message in doubts:
+        warn(message)
+    return replace(_score_labelled(y, predicted, abstained.tolist()), warnings=doubts)
 
 
 def tag_splits(y: PartialTags, folds: Int64s) -> list[Split]:
@@ -178,8 +190,12 @@ def tag_lines(report: TagReport) -> list[str]:
         if report.coverage > 0:
             answered += f", of which {report.error:.1%} have a tag wrong or missing"
         lines.append(answered)
+    return [*lines, *warning_lines(report.warnings), *tag_table(report)]
+
+
+def tag_table(report: TagReport) -> list[str]:
     rows = []
     for name, figures in report.tags.items():
         shares = [percent(share, 0) for share in (figures.precision, figures.recall, figures.f1)]
         rows.append((name_cell(name), *shares, f"{figures.count:,}"))
-    return lines + text_table(("tag", "precision", "recall", "F1", "rows"), rows, n_names=1)
+    return text_table(("tag", "precision", "recall", "F1", "rows"), rows, n_names=1)
