@@ -37,7 +37,6 @@ _BINS = np.r_[1, 2:12:2, 12:40:4, 40:90:10]
 _SIDES: tuple[Literal["left"], Literal["right"]] = "left", "right"
 _TAIL = 0.15  # of the samples: most out-of-scope rows rank among so many of the lowest
 _TAIL_DEVIATIONS = 1.645  # a test at 5%, since a false alarm costs only some coverage
-_MIN_CHANCE = 0.5  # a longer tail is likelier to be from rows out of scope than from a shift
 _OUTLIER_LEVEL = 1  # a row that scores below this level is plainly out of scope
 #: Standard deviations, which about half of the traffic out of scope gives. It is enough that the
 #: samples cannot rule it out.
@@ -88,8 +87,6 @@ def ood_thresholds(
     if not shift.has_longer_tail:
         return usual
     estimate = ranks.out_of_scope(scope.ood_scores, scope.weights, scope.improvement, z)
-    if estimate.chance_of_any < _MIN_CHANCE and not z:
-        return usual
 
     # The other thresholds have shown that all the answers in scope meet the target, and leaving
     # out the least typical ones does not make them worse.
@@ -133,7 +130,6 @@ class Estimate(NamedTuple):
 
     shares: Floats  # above each of `Ranks.quantiles`, the share that is out of scope
     difficulty: float  # how many times as often as the samples the rows in scope are wrong
-    chance_of_any: float  # that any of it is out of scope
 
 
 class Ranks:
@@ -153,12 +149,13 @@ class Ranks:
         """Test some traffic against the samples. The arguments are those of a `Scope`."""
         below = np.r_[0, self.share_below]
         lower, upper = (below[self.scores.searchsorted(ood_scores, side)] for side in _SIDES)
-        ranks = ndtri(((lower + upper) / 2).clip(0.25 / self.n, 1 - 0.25 / self.n)) - improvement
+        ranks = ndtri(((lower + upper) / 2).clip(0.25 / self.n, 1 - 0.25 / self.n))
         variance = 1 / self.n + 1 / _n_effective(ood_scores, weights)
 
-        tail_excess = np.average(ranks < ndtri(_TAIL), weights=weights) - _TAIL
+        tail_excess = np.average(ranks - improvement < ndtri(_TAIL), weights=weights) - _TAIL
         has_longer_tail = tail_excess > _TAIL_DEVIATIONS * np.sqrt(_TAIL * (1 - _TAIL) * variance)
 
+        # The improvement is only assumed, which is too little reason to stop every answer.
         is_inlier = ood_scores >= self.quantiles[_OUTLIER_LEVEL]
         is_far = False
         if np.count_nonzero(is_inlier) >= HEURISTICS.min_ood_rows:
@@ -184,7 +181,7 @@ class Ranks:
         inside = (1 - _SHARES) @ by_shift @ inside_above
         drop_in_rank = max(-(by_shift.sum(axis=0) @ _SHIFTS), 0)
         difficulty = float(np.exp(_HARDER * drop_in_rank))
-        return Estimate(outside / (outside + inside), difficulty, float(chance_of_any))
+        return Estimate(outside / (outside + inside), difficulty)
 
     def _posterior(self, ood_scores: Array, weights: Array, improvement: float) -> Floats:
         """Return the chance of each point of the grid, with the shape (shares, centres, shifts)."""
