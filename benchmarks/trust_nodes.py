@@ -17,6 +17,8 @@ from .graphs import Labelled, generated, read_graph
 from .report import Targets, print_table, run_parts
 
 SEEDS = 1, 2, 3
+MORE_SEEDS = range(1, 13)  # for a small graph, where the error of three fits is mostly chance
+AUDITED = 200
 PUBMED = "planetoid-pubmed"
 
 
@@ -28,8 +30,9 @@ def fit(data: Labelled, known: np.ndarray, seed: int, **options: Any) -> NodeCla
 def outcome(model: NodeClassifier, nodes: Any, y: np.ndarray, known: Any = None) -> list[float]:
     """The % answered of the nodes in scope, % wrong of all answers, % right, and 1 if it warned."""
     with warnings.catch_warnings(record=True, action="always") as caught:
-        found = model.assess(nodes, known)
-    is_wrong, answered = found.labels != y, ~found.abstained
+        assessment = model.assess(nodes, known)
+    is_wrong = assessment.labels != y
+    answered = ~assessment.abstained
     error = is_wrong[answered].sum() / max(answered.sum(), 1)
     coverage = answered[np.isin(y, model.classes_)].mean()
     return [100 * coverage, 100 * error, 100 * np.mean(~is_wrong), len(caught) > 0]
@@ -89,9 +92,9 @@ def biased(folder: Path, targets: Targets) -> None:
 def accounts(folder: Path, targets: Targets) -> None:
     """A third of a graph comes after the fit, and keeps only the links among itself."""
     rows = []
-    for name, share in ((PUBMED, 0.8), (PUBMED, 0.2), ("cora", 0.8)):
+    for name, share in ((PUBMED, 0.8), (PUBMED, 0.2), ("cora", 0.8), ("citeseer", 0.8)):
         data, results = read_graph(folder, name), []
-        for seed in SEEDS:
+        for seed in SEEDS if name == PUBMED else MORE_SEEDS:
             new, old = data.split(1 / 3, seed)
             is_new = np.isin(data.links, new)
             before, after = (
@@ -114,7 +117,7 @@ def accounts(folder: Path, targets: Targets) -> None:
     print_table("New nodes, linked only among themselves", ["", *HEADER], rows)
 
 
-def strangers(folder: Path, targets: Targets) -> None:
+def out_of_scope(folder: Path, targets: Targets) -> None:
     rows, planted = [], generated()
     graphs = {name: read_graph(folder, name) for name in ("cora", "citeseer")}
     graphs |= {name: planted[name] for name in ("dense, weakly alike", "unlike, directed")}
@@ -130,6 +133,86 @@ def strangers(folder: Path, targets: Targets) -> None:
     print_table("Each class in turn is never labelled", ["", *HEADER, "Worst % wrong"], rows)
 
 
+def ordinary(folder: Path, targets: Targets) -> None:
+    """The labelled nodes are a random sample, so nothing is out of scope."""
+    rows = []
+    for name in ("cora", "citeseer"):
+        data = read_graph(folder, name)
+        nodes = data.graph().nodes
+        for n_labels in (50, 150, 500):
+            shares, n_warned = [], 0
+            for seed in MORE_SEEDS:
+                known, test = data.split(n_labels / len(data.y), seed)
+                with warnings.catch_warnings(action="ignore"):
+                    assessment = fit(data, known, seed, max_error=0.1).assess(nodes[test])
+                shares.append(100 * np.mean(assessment.reasons == "unfamiliar"))
+                n_warned += bool(assessment.warnings)
+            case = f"{name}, {n_labels} labels"
+            rows.append([case, f"{np.mean(shares):.1f}", f"{max(shares):.1f}", n_warned])
+            targets.at_most(f"{case}: most % unfamiliar", max(shares), 10)
+            targets.at_most(f"{case}: fits that warn", n_warned, 0)
+    header = ["", "% unfamiliar", "Most % unfamiliar", "Fits that warn"]
+    print_table("Random labels, max_error=0.1", header, rows)
+
+
+def before_and_after_audit(
+    data: Labelled, known: np.ndarray, test: np.ndarray, seed: int
+) -> list[list[float]]:
+    """The outcomes at a 10% target, on the test nodes that the audit leaves."""
+    nodes = data.graph().nodes
+    audited, others = np.split(np.random.default_rng(seed).permutation(test), [AUDITED])
+    model = fit(data, known, seed, max_error=0.1)
+    before = outcome(model, nodes[others], data.y[others])
+    model.calibrate(nodes[audited], data.y[audited])
+    return [before, outcome(model, nodes[others], data.y[others])]
+
+
+def mostly_out_of_scope(folder: Path, targets: Targets) -> None:
+    """Only two classes are labelled, of Cora's seven and CiteSeer's six."""
+    rows = []
+    for name in ("cora", "citeseer"):
+        data = read_graph(folder, name)
+        for n_labels in (15, 50, 150):
+            results = []
+            for seed in MORE_SEEDS:
+                labelled = np.random.default_rng(seed).permutation(np.unique(data.y))[:2]
+                pool, test = data.split(0.3, seed)
+                known = np.concatenate([pool[data.y[pool] == k][:n_labels] for k in labelled])
+                results.append(before_and_after_audit(data, known, test, seed))
+            case = f"{name}, up to {n_labels} labels a class"
+            before, after = np.swapaxes(results, 0, 1)
+            n_over = np.count_nonzero(before[:, 1] > 13)
+            rows.append([case, *cells(summary(before)), n_over])
+            rows.append([f"{case}, audited", *cells(summary(after)), (after[:, 1] > 13).sum()])
+            targets.at_most(f"{case}: fits over 13% wrong", n_over, 0)
+    print_table("70% of the classes unknown, max_error=0.1", ["", *HEADER, "Fits over 13%"], rows)
+
+
+def audit(folder: Path, targets: Targets) -> None:
+    rows = []
+    for name in ("cora", "citeseer"):
+        data = read_graph(folder, name)
+        n, classes = len(data.y), np.unique(data.y)
+        degrees = np.bincount(data.links.ravel(), minlength=n)
+        for which in ("an unknown class", "best-linked", "one region"):
+            results = []
+            for seed in MORE_SEEDS:
+                if which == "an unknown class":
+                    known, test = data.split(0.2, seed)
+                    known = known[data.y[known] != classes[seed % len(classes)]]
+                elif which == "best-linked":
+                    order = np.argsort(-degrees - np.random.default_rng(seed).random(n))
+                    known, test = np.split(order, [n // 5])
+                else:
+                    known, test = np.split(region_first(data, seed), [n // 5])
+                results.append(before_and_after_audit(data, known, test, seed))
+            case = f"{name}, {which}"
+            before, after = map(summary, np.swapaxes(results, 0, 1))
+            rows += [[case, *cells(before)], [f"{case}, audited", *cells(after)]]
+            targets.at_most(f"{case}, audited: % wrong", after[1], 11.5)
+    print_table(f"Before and after an audit of {AUDITED}, max_error=0.1", ["", *HEADER], rows)
+
+
 def copies(folder: Path, targets: Targets) -> None:
     """Each labelled node comes four times, with its links, and with a word of its own added."""
     rows = []
@@ -140,9 +223,9 @@ def copies(folder: Path, targets: Targets) -> None:
             known, test = data.split(500 / n, seed)
             originals, links = np.r_[np.arange(n), np.tile(known, 3)], [data.links]
             for copy in range(3):
-                twin = np.arange(n)
-                twin[known] = n + copy * len(known) + np.arange(len(known))
-                links.append(twin[data.links[np.isin(data.links, known).any(axis=1)]])
+                duplicate = np.arange(n)
+                duplicate[known] = n + copy * len(known) + np.arange(len(known))
+                links.append(duplicate[data.links[np.isin(data.links, known).any(axis=1)]])
             serial = sparse.eye_array(len(originals), format="csr") * np.median(words.data)
             features = sparse.hstack([words[originals], serial], format="csr")
             copied = Labelled(np.concatenate(links), features, data.y[originals], data.directed)
@@ -158,9 +241,9 @@ def classes(folder: Path, targets: Targets) -> None:
     data, rows = read_graph(folder, "tolokers"), []
     for seed in SEEDS:
         known, test = data.split(0.5, seed)
-        found = fit(data, known, seed, max_miss={1: 0.1}).assess(data.graph().nodes[test])
-        missed = (~found.abstained & (found.labels != 1))[data.y[test] == 1]
-        rows.append([100 * np.mean(~found.abstained), 100 * missed.mean()])
+        assessment = fit(data, known, seed, max_miss={1: 0.1}).assess(data.graph().nodes[test])
+        missed = (~assessment.abstained & (assessment.labels != 1))[data.y[test] == 1]
+        rows.append([100 * np.mean(~assessment.abstained), 100 * missed.mean()])
     targets.at_least("tolokers: % answered", np.mean(rows, axis=0)[0], 40)
     targets.at_most("tolokers: % missed", np.mean(rows, axis=0)[1], 13)
     table = [[s, f"{a:.1f}", f"{m:.1f}"] for s, (a, m) in zip(SEEDS, rows, strict=True)]
@@ -205,4 +288,16 @@ def single(folder: Path, targets: Targets) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, biased, accounts, strangers, copies, classes, assurance, single)
+    run_parts(
+        __doc__,
+        biased,
+        accounts,
+        ordinary,
+        out_of_scope,
+        mostly_out_of_scope,
+        audit,
+        copies,
+        classes,
+        assurance,
+        single,
+    )

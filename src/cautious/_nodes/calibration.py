@@ -1,7 +1,8 @@
 """A `NodeClassifier`'s calibration samples: its held-out labels, weighted to match the traffic.
 
 Nodes are divided into strata by the stack that serves them. Each stratum has samples of its own and
-its own `RiskController`, and a target that holds in each stratum holds for the whole.
+its own `RiskController`, and a target that holds in each stratum holds for the whole. After an
+audit there is one stratum, whose samples are the audited nodes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,22 +13,28 @@ from scipy.special import logit
 
 from .._utils.messages import warn
 from ..kernels._structures import Array, Flags, Floats, Int64s
-from ..kernels._thresholds import NO_EVIDENCE, PREDICTION, SAMPLE, TRUSTED, Thresholds
+from ..kernels._thresholds import NO_EVIDENCE, NOTHING, PREDICTION, SAMPLE, TRUSTED, Thresholds
 from ..selective import RiskController
 from ..selective._heuristics import HEURISTICS
+from ..selective._out_of_scope import NO_SCOPE, Ranks, Shift
 from ..selective._samples import Calibration, Scope, records
-from ..selective._shift import balancing_weights, differences, has_longer_tail
+from ..selective._shift import balancing_weights, differences
 from ..selective._targets import Targets
 from .covariates import COLD, DEGREE, HAS_EVIDENCE, LABELLED, NEARNESS, REACH, UNLINKED, USUAL
-from .inference import FittedStacks, Inferred, Variant
+from .inference import Audit, FittedStacks, Inferred, Variant
 
 _UNLIKE = 0.5  # standard deviations that no weighting removes: Cohen's medium difference
 _COVARIATE_NAMES = {DEGREE: "links", LABELLED: "labelled neighbours"}
 _SUREST = 1 - 1e-4  # log odds beyond this tell nothing more
 _LOG_ODDS = -1  # their column, after the covariates
 _OOD_COLUMNS = [NEARNESS, _LOG_ODDS]  # an OOD score is a weighted sum of these
+_NEARNESS_ALONE = np.array([1.0, 0.0])  # as weights of those columns
 _NEARNESS_WEIGHT = 2.0  # against the log odds, both standardised: it tells an unknown class better
 _IMPROVEMENT = 0.15  # in standard deviations of the OOD score: a fold lacks a fifth of the labels
+#: The test for traffic that is mostly out of scope sets aside the nodes below the lowest hundredth
+#: of the samples. To lie below fewer samples than this makes no node a plain outlier.
+_SAMPLES_FOR_OUTLIERS = 100
+_RULE_OF_THREE = 3  # no mistake in n answers shows an error under 3 / n, with a chance of 95%
 _RARE = 0.1  # of the traffic: so few nodes hardly move its thresholds
 
 
@@ -37,6 +44,7 @@ class _Stratum(NamedTuple):
     served_by: list[int]
     samples: Array  # of SAMPLE
     covariates: Array  # (samples, covariates)
+    is_audit: bool = False
 
     @property
     def balanced(self) -> list[int]:
@@ -52,9 +60,24 @@ class _Weighted(NamedTuple):
 
     calibration: Calibration
     ood_weights: Floats  # of `_OOD_COLUMNS`
+    is_largest: bool  # whether no other stratum has more of the traffic
+    is_audit: bool
 
     def controller(self, classes: list[Any], targets: Targets) -> RiskController:
         return RiskController._from_calibration(self.calibration, classes, targets)
+
+    def thresholds(self, classes: list[Any], targets: Targets) -> tuple[Thresholds, list[str]]:
+        """Return the thresholds, and every doubt about them.
+
+        Where little can be answered, a short run of lucky predictions in an audit would set the
+        threshold. So it must answer enough audited nodes that no mistake at all would be telling.
+        """
+        thresholds, warnings = self.controller(classes, targets)._checked_thresholds()
+        if self.is_audit and targets.max_error is not None and targets.max_error < 1:
+            is_answered = self.calibration.samples["uncertainty"] <= thresholds.uncertainty[0]
+            if np.count_nonzero(is_answered) * targets.max_error < _RULE_OF_THREE:
+                thresholds = thresholds._replace(uncertainty=np.full(2, NOTHING))
+        return thresholds, warnings
 
     def reasons(self, thresholds: Thresholds, nodes: Inferred, predicted: Array) -> Array:
         """Return a position in `REASONS` for each of some nodes of the stratum."""
@@ -90,9 +113,9 @@ def batch_reasons(
         if not targets.any:
             continue
         reasons[lacks_evidence[rows]] = NO_EVIDENCE
-        for at, weighted in strata:
-            thresholds, of_stratum = weighted.controller(classes, targets)._checked_thresholds()
-            warnings += of_stratum
+        all_thresholds, doubts = _thresholds([weighted for _, weighted in strata], classes, targets)
+        warnings += doubts
+        for (at, weighted), thresholds in zip(strata, all_thresholds, strict=True):
             reasons[at] = weighted.reasons(thresholds, inferred.of(rows[at]), predicted[at])
     return all_reasons
 
@@ -149,15 +172,18 @@ class NodeThresholds:
         has_evidence = _has_evidence(traffic.covariates)
         served_by = traffic.served_by[has_evidence]
         is_cold_rare = bool(np.count_nonzero(served_by == COLD) <= _RARE * len(served_by))
-        for stratum in _strata(stacked, served_by, needs_evidence=True, splits_cold=is_cold_rare):
+        strata = _strata(stacked, served_by, needs_evidence=True, splits_cold=is_cold_rare)
+        all_weighted = []
+        for stratum in strata:
             rows = np.flatnonzero(has_evidence & stratum.has(traffic))
             if len(rows) < HEURISTICS.min_traffic_rows:
                 rows = rows[:0]
-            weighted = _weighted(stratum, traffic.of(rows))
-            thresholds, warnings = weighted.controller(classes, targets)._checked_thresholds()
-            for message in warnings:
-                warn(message)
-            self._strata.append((stratum, weighted, thresholds))
+            is_largest = stratum is _largest(strata, served_by)
+            all_weighted.append(_weighted(stratum, traffic.of(rows), is_largest))
+        all_thresholds, warnings = _thresholds(all_weighted, classes, targets)
+        for message in warnings:
+            warn(message)
+        self._strata = list(zip(strata, all_weighted, all_thresholds, strict=True))
 
     def reason(self, node: Inferred, predicted: int) -> int:
         """Return a position in `REASONS` for one node."""
@@ -169,19 +195,41 @@ class NodeThresholds:
         return TRUSTED
 
 
-def samples_of(held: Variant) -> Array:
-    """Return a stack's held-out predictions as records of `SAMPLE`."""
-    correction = held.stack.pu_correction
+def samples_of(held: Variant | Audit) -> Array:
+    """Return a stack's held-out predictions, or an audit's, as records of `SAMPLE`."""
+    correction = held.stack.pu_correction if isinstance(held, Variant) else None
     return records(
         SAMPLE,
         len(held.labels),
         uncertainty=1 - held.confidence,
         predicted=held.predicted,
         weight=correction.weights(held.labels) if correction else 1,
-        is_wrong=held.wrong,
+        is_wrong=held.predicted != held.labels,
         label=held.labels,
         probability=held.of_label,
     )
+
+
+def _thresholds(
+    strata: list[_Weighted], classes: list[Any], targets: Targets
+) -> tuple[list[Thresholds], list[str]]:
+    """Return each stratum's thresholds, and the distinct warnings about them.
+
+    Where the largest stratum is too far out of scope for any answer, the others stop too.
+    """
+    all_thresholds, warnings = [], []
+    stops = False
+    for weighted in strata:
+        thresholds, of_stratum = weighted.thresholds(classes, targets)
+        all_thresholds.append(thresholds)
+        warnings += of_stratum
+        stops |= weighted.is_largest and thresholds.ood_score[0] == NO_SCOPE
+    if stops:
+        all_thresholds = [
+            thresholds._replace(ood_score=np.array([NO_SCOPE, thresholds.ood_score[1]]))
+            for thresholds in all_thresholds
+        ]
+    return all_thresholds, list(dict.fromkeys(warnings))
 
 
 def _has_evidence(covariates: Array) -> Flags:
@@ -195,17 +243,24 @@ def _weighted_strata(
     is_open = ~inferred.is_known
     if needs_evidence:
         is_open &= _has_evidence(inferred.covariates)
-    served_by = inferred.served_by[_traffic(is_open, rows)]
-    for stratum in _strata(stacked, served_by, needs_evidence=needs_evidence):
+    served_by = inferred.served_by[_traffic(stacked, is_open, rows)]
+    strata = _strata(stacked, served_by, needs_evidence=needs_evidence)
+    for stratum in strata:
         is_in_stratum = is_open & stratum.has(inferred)
         if len(at := np.flatnonzero(is_in_stratum[rows])):
-            yield at, _weighted(stratum, inferred.of(_traffic(is_in_stratum, rows)))
+            traffic = inferred.of(_traffic(stacked, is_in_stratum, rows))
+            yield at, _weighted(stratum, traffic, stratum is _largest(strata, served_by))
 
 
-def _traffic(is_open: Flags, rows: Int64s) -> Int64s:
-    """Return the distinct open nodes that are asked about, or all if those are too few to tell."""
+def _traffic(stacked: FittedStacks, is_open: Flags, rows: Int64s) -> Int64s:
+    """Return the distinct open nodes that are asked about.
+
+    If those are too few to tell, an audit stands for the traffic, or else all the open nodes do.
+    """
     asked = np.unique(rows[is_open[rows]])
-    return asked if len(asked) >= HEURISTICS.min_traffic_rows else np.flatnonzero(is_open)
+    if len(asked) >= HEURISTICS.min_traffic_rows:
+        return asked
+    return asked[:0] if stacked.audit else np.flatnonzero(is_open)
 
 
 def _strata(
@@ -217,11 +272,16 @@ def _strata(
     the labelled nodes, they share a stratum with the usual ones, unless `splits_cold`.
     """
 
-    def is_eligible(variant: Variant) -> Flags:
+    def is_eligible(variant: Variant | Audit) -> Flags:
         return _has_evidence(variant.covariates) | (not needs_evidence)
 
     def stratum(stacks: list[int], variant: Variant, is_kept: Flags) -> _Stratum:
         return _Stratum(stacks, samples_of(variant)[is_kept], variant.covariates[is_kept])
+
+    if audit := stacked.audit:
+        is_kept = is_eligible(audit)
+        samples, covariates = samples_of(audit)[is_kept], audit.covariates[is_kept]
+        return [_Stratum([USUAL, COLD, UNLINKED], samples, covariates, is_audit=True)]
 
     usual, cold, unlinked = stacked.usual, stacked.cold, stacked.unlinked
     strata = []
@@ -245,6 +305,10 @@ def _strata(
     return [*strata, shared]
 
 
+def _largest(strata: list[_Stratum], served_by: Array) -> _Stratum:
+    return max(strata, key=lambda stratum: np.isin(served_by, stratum.served_by).sum())
+
+
 def _log_odds(confidence: Floats) -> Floats:
     return logit(confidence.clip(1 - _SUREST, _SUREST))
 
@@ -255,24 +319,39 @@ def _description(nodes: Inferred) -> Floats:
     return np.c_[nodes.covariates, _log_odds(confidence)]
 
 
-def _weighted(stratum: _Stratum, traffic: Inferred) -> _Weighted:
+def _weighted(stratum: _Stratum, traffic: Inferred, is_largest: bool) -> _Weighted:
     """Weight a stratum's samples to match its traffic, and look for nodes that are out of scope."""
     samples = stratum.samples.copy()
     if not len(samples):
-        return _Weighted(Calibration(samples), np.zeros(len(_OOD_COLUMNS)))
+        no_weights = np.zeros(len(_OOD_COLUMNS))
+        return _Weighted(Calibration(samples), no_weights, is_largest, stratum.is_audit)
     sampled = np.c_[stratum.covariates, _log_odds(1 - samples["uncertainty"])]
     asked = _description(traffic) if len(traffic.is_known) else sampled
     ood_weights = _ood_weights(sampled, samples["is_wrong"] > 0)
-    samples["ood_score"] = sampled[:, _OOD_COLUMNS] @ ood_weights
-    scope = _scope(samples, sampled, asked, asked[:, _OOD_COLUMNS] @ ood_weights)
+    scope = _scope(samples, sampled, asked, ood_weights)
+    # The improvement is a cautious allowance, so it serves the estimate and neither test.
+    if not _shift(scope).has_longer_tail:
+        scope = scope._replace(ood_scores=np.zeros(0), weights=np.zeros(0))
+    improvement = 0.0 if stratum.is_audit else _IMPROVEMENT
+    scope = scope._replace(improvement=improvement, stops_when_far=False)
 
     columns = stratum.balanced
     # Held-out predictions saw fewer labels, so surer traffic is usual, and no ground for boldness.
     if differences(sampled, asked)[_LOG_ODDS] < 0:
         columns = [*columns, _LOG_ODDS]
-    samples["weight"] *= balancing_weights(sampled[:, columns], asked[:, columns])
-    warnings = _warnings_if_unlike(differences(sampled, asked, samples["weight"]), stratum.balanced)
-    return _Weighted(Calibration(samples, scope=scope, warnings=warnings), ood_weights)
+    weights = samples["weight"] * balancing_weights(sampled[:, columns], asked[:, columns])
+    warnings = _warnings_if_unlike(differences(sampled, asked, weights), stratum)
+
+    # Where the labels lie in another part of the graph, nodes in scope are far from them too, so
+    # the model must also be much less sure. A smaller stratum says little of most of the traffic.
+    is_less_sure = differences(sampled, asked)[_LOG_ODDS] < -_UNLIKE
+    may_stop = is_largest and (is_less_sure or not warnings)
+    if may_stop and (far := _far_scope(samples, sampled, asked, ood_weights)):
+        scope, ood_weights = far
+    samples["ood_score"] = scope.samples["ood_score"]
+    samples["weight"] = weights
+    calibration = Calibration(samples, scope=scope, warnings=warnings)
+    return _Weighted(calibration, ood_weights, is_largest, stratum.is_audit)
 
 
 def _ood_weights(sampled: Floats, is_wrong: Flags) -> Floats:
@@ -282,30 +361,58 @@ def _ood_weights(sampled: Floats, is_wrong: Flags) -> Floats:
     return importance / (sampled[:, _OOD_COLUMNS].std(axis=0) + 1e-3)
 
 
-def _scope(samples: Array, sampled: Floats, asked: Floats, ood_scores: Floats) -> Scope:
+def _scope(samples: Array, sampled: Floats, asked: Floats, ood_weights: Floats) -> Scope:
     """Compare the traffic's OOD scores with those of samples of like degree.
 
     Out-of-scope nodes have few labelled neighbours and low odds, so weighting by those would
     explain them away.
     """
+    ood_scores = asked[:, _OOD_COLUMNS] @ ood_weights
     typical = samples.copy()
+    typical["ood_score"] = sampled[:, _OOD_COLUMNS] @ ood_weights
     typical["weight"] *= balancing_weights(sampled[:, [DEGREE]], asked[:, [DEGREE]])
     is_alike = abs(differences(sampled, asked, typical["weight"])[DEGREE]) <= _UNLIKE
-    if not (is_alike and has_longer_tail(typical["ood_score"], typical["weight"], ood_scores)):
+    if not is_alike:
         ood_scores = ood_scores[:0]
-    return Scope(typical, ood_scores, np.ones(len(ood_scores)), _IMPROVEMENT, stops_when_far=False)
+    return Scope(typical, ood_scores, np.ones(len(ood_scores)))
 
 
-def _warnings_if_unlike(gaps: Floats, balanced: list[int]) -> tuple[str, ...]:
+def _shift(scope: Scope) -> Shift:
+    if min(len(scope.samples), len(scope.ood_scores)) < HEURISTICS.min_ood_rows:
+        return Shift(has_longer_tail=False, is_mostly_out_of_scope=False)
+    return Ranks(scope.samples).compare(scope.ood_scores, scope.weights, scope.improvement)
+
+
+def _far_scope(
+    samples: Array, sampled: Floats, asked: Floats, ood_weights: Floats
+) -> tuple[Scope, Floats] | None:
+    """Return a scope that stops every answer, and its OOD weights, if most nodes are out of scope.
+
+    A model of few classes is about as sure of other classes' nodes, so its odds can hide them, and
+    nearness is also tested alone.
+    """
+    uses_nearness = ood_weights[0] > 0
+    for weights in [ood_weights, _NEARNESS_ALONE] if uses_nearness else [ood_weights]:
+        scope = _scope(samples, sampled, asked, weights)
+        if len(samples) < _SAMPLES_FOR_OUTLIERS:
+            lowest = scope.samples["ood_score"].min()
+            scope = scope._replace(ood_scores=scope.ood_scores.clip(lowest))
+        if _shift(scope).is_mostly_out_of_scope:
+            return scope, weights
+    return None
+
+
+def _warnings_if_unlike(gaps: Floats, stratum: _Stratum) -> tuple[str, ...]:
     ways = [
         f"{'more' if gaps[column] > 0 else 'fewer'} {_COVARIATE_NAMES[column]}"
-        for column in balanced
+        for column in stratum.balanced
         if abs(gaps[column]) > _UNLIKE
     ]
     if not ways:
         return ()
+    sampled = "audited" if stratum.is_audit else "labelled"
     return (
-        f"the labelled nodes are unlike those asked about, which have {' and '.join(ways)}. "
-        "Too few labels are comparable to show that the targets hold; label a random sample "
-        "of the nodes asked about, and fit again",
+        f"the {sampled} nodes are unlike those asked about, which have {' and '.join(ways)}. "
+        "Too few labels are comparable to show that the targets hold; label about 200 of the "
+        "nodes asked about at random, and pass them to calibrate",
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -12,17 +12,19 @@ from .._collective.base import (
     FittedGraphModel,
     GraphModel,
     Inference,
+    _labels_by_node,
     known_labels,
     node_probabilities,
 )
 from .._features.sentence_encoder import SentenceEncoder
 from .._graph.graph import Graph, Nodes, as_nodes
+from .._graph.ids import warn_if_reordered
 from .._graph.keys import Key
 from .._persistence.schema import State, expect
-from .._protocol import Capabilities, HeldOut
+from .._protocol import COMPARED_TARGETS, Capabilities, HeldOut, coverages
 from .._utils.blas import small_products
-from .._utils.labels import labels_of, sorted_order
-from .._utils.messages import step_logger
+from .._utils.labels import labels_of, read_labels, sorted_order
+from .._utils.messages import step_logger, warn
 from .._utils.parameters import draw_seed
 from ..kernels import _backend, _checks
 from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s
@@ -30,13 +32,13 @@ from ..kernels._thresholds import PREDICTION, UNTRAINED
 from ..selective._queries import candidates, pick
 from ..selective._results import Assessment, Predictions, with_warnings_issued
 from ..selective._samples import records
-from ..selective._targets import Targets
+from ..selective._targets import Targets, listing
 from .arrays import unit_rows
 from .calibration import batch_reasons, batch_shortlists, held_out_abstains
 from .covariates import served_covariates
 from .explainer import NodeExplainer
 from .explanations import NodeExplanation
-from .inference import FittedStacks, Variant, check_size, normalised
+from .inference import Audit, FittedStacks, Variant, check_size, normalised
 from .propagation import pair_weights
 from .saved_form import STACKED
 from .scorer import NodeScorer
@@ -176,6 +178,81 @@ class NodeClassifier(GraphModel):
         labels = known_labels(fitted, nodes.graph, known)
         inferred = stacked.inferred(nodes.graph, labels, self._threads())
         return batch_shortlists(stacked, inferred, nodes.rows, coverage, fitted.names, targets)
+
+    def calibrate(self, nodes: Any, y: Any, known: Any = None) -> Self:
+        """Rest the thresholds on an audit: a labelled random sample of the real traffic.
+
+        Nothing is learned, and no prediction changes. `assess`, `abstains`, `shortlist` and any new
+        `scorer` use the audit in place of the held-out training labels, until the next `fit` or
+        audit. About 200 nodes serve a target of 5% or more.
+
+        Parameters
+        ----------
+        nodes : Nodes
+            Drawn at random from those that the model will be asked about, on any graph. A known
+            node is no sample, since the model is told its label, and is left out with a warning.
+        y : sequence
+            One label for each of `nodes`. A node whose label is None or NaN is left out. A label
+            that the model lacks is wrong whenever its node is answered.
+        known
+            As for `predict_proba`. Give what `assess` will be given, without the audit's labels.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import networkx
+        >>> from cautious import Graph
+        >>> club = networkx.karate_club_graph()
+        >>> graph, y = Graph.from_networkx(club), [club.nodes[node]["club"] for node in club]
+        >>> model = NodeClassifier(max_error=0.2, random_state=0).fit(graph.nodes[::3], y[::3])
+        >>> model = model.calibrate(graph.nodes[1::3], ["Officer"] + ["another club"] * 10)
+        >>> bool(model.abstains(graph.nodes[2::3]).all())
+        True
+        """
+        fitted, stacked = self._fitted_state()
+        nodes = as_nodes(nodes)
+        rows, truth = _audited(nodes, y, fitted.names)
+        labels = known_labels(fitted, nodes.graph, known)
+        is_sample = labels[rows] < 0
+        if not is_sample.any():
+            raise ValueError(
+                "the model is told the label of every audited node, by fit or by known, so none "
+                "of them can test it; label a random sample of the other nodes"
+            )
+        if not is_sample.all():
+            warn(
+                f"{np.count_nonzero(~is_sample):,} of the {len(rows):,} audited nodes are left "
+                "out, because the model is told their labels, by fit or by known"
+            )
+        audited = stacked.inferred(nodes.graph, labels, self._threads()).of(rows[is_sample])
+        predicted = _likeliest(audited.probabilities, fitted.names)
+        audit = Audit.of(audited, predicted, truth[is_sample])
+        self._fitted = replace(fitted, infer=replace(stacked, audit=audit))
+        return self
+
+    def tradeoff(
+        self, nodes: Any, known: Any = None, *, targets: Any = COMPARED_TARGETS
+    ) -> dict[float, float]:
+        """Return the share of `nodes` that would be answered at several values of `max_error`.
+
+        It needs no labels, and changes nothing. The model's other targets stay as they are.
+
+        Parameters
+        ----------
+        nodes, known
+            As for `predict_proba`. A known node counts as answered, as it does in `assess`.
+        targets : sequence of float
+            The values of `max_error` to compare.
+
+        Returns
+        -------
+        dict
+            From each of `targets` to a share between 0 and 1.
+        """
+        return coverages(self, nodes, targets, known)
 
     def scorer(self, graph: Graph, known: Any = None) -> NodeScorer:
         """Make one pass over a graph, to then decide on new nodes one at a time.
@@ -387,7 +464,7 @@ class NodeClassifier(GraphModel):
         inferred = stacked.inferred(nodes.graph, labels, self._threads())
         probabilities = inferred.probabilities[nodes.rows]
         order = sorted_order(classes)
-        predicted = order[probabilities[:, order].argmax(axis=1)]
+        predicted = _likeliest(probabilities, classes)
         if len(classes) == 1:
             all_reasons = [(np.full(len(nodes), UNTRAINED), list[str]())] * len(targets)
         else:
@@ -443,6 +520,30 @@ class NodeClassifier(GraphModel):
     @property
     def _stacked(self) -> FittedStacks:
         return cast(FittedStacks, self._require_fitted().infer)
+
+
+def _likeliest(probabilities: Floats, classes: list[Any]) -> Array:
+    """Return each row's likeliest class number. A tie goes to the first in `classes_`."""
+    order = sorted_order(classes)
+    return order[probabilities[:, order].argmax(axis=1)]
+
+
+def _audited(nodes: Nodes, y: Any, classes: list[Any]) -> tuple[Int64s, Int32s]:
+    """Return the distinct labelled nodes' rows, and each one's class number, or -1 if it is new."""
+    given = read_labels(y, len(nodes))
+    warn_if_reordered(y, nodes.ids, "y")
+    codes = _labels_by_node(nodes, given.single())
+    rows = np.flatnonzero(codes >= 0)
+    if not len(rows):
+        raise ValueError("y has no label, so there is nothing to calibrate on")
+    number_of = {name: number for number, name in enumerate(classes)}
+    numbers = np.array([number_of.get(name, -1) for name in given.names], np.int32)
+    if (numbers < 0).all():
+        warn(
+            f"no label of the audit, such as {given.names[0]!r:.50}, is among the model's classes, "
+            f"which are {listing(classes)}, so every prediction counts as wrong"
+        )
+    return rows, numbers[codes[rows]]
 
 
 def _accuracy(probabilities: Array, labels: Int32s) -> float:

@@ -27,6 +27,7 @@ N_COVARIATES = 5
 NEUTRAL = np.array([column == HAS_EVIDENCE for column in range(N_COVARIATES)], np.float32)
 #: Of a node's cosine, beside its region's, which says little where unlike classes link.
 _OWN_COSINE_WEIGHT = 0.25
+_MAX_FOLD_COSINES = 2**22  # nodes times folds times classes: 16 MiB
 
 # Which of a model's stacks serves a node.
 USUAL = 0
@@ -57,7 +58,7 @@ class ColdRule(NamedTuple):
 class Surroundings:
     """Every node's covariates in every fold, for any class that it may be predicted as."""
 
-    nearness: Array  # (nodes, classes)
+    nearness: Array  # (nodes, folds, classes), which may have only the last fold
     others: Array  # (nodes, folds, covariates), with NEARNESS blank. Without links, one fold
 
     @classmethod
@@ -68,7 +69,7 @@ class Surroundings:
         propagator: Propagator | None,
         folds: Folds,
     ) -> "Surroundings":
-        """`cosines` are (nodes, classes), with the centroids. They are None without attributes."""
+        """`cosines` are as `fit_centroids` gives them, or None without attributes."""
         n_folds = folds.n_folds if propagator else 1
         others = np.zeros((folds.n_nodes, n_folds, N_COVARIATES), np.float32)
         others[..., HAS_EVIDENCE] = has_attributes[:, None]
@@ -83,16 +84,16 @@ class Surroundings:
                 propagator, signals[:, n_folds - 1 : n_folds + 1]
             )
             if cosines is not None:
-                signals = np.hstack([signals, cosines])
+                signals = np.hstack([signals, cosines.reshape(folds.n_nodes, -1)])
             region = propagator.diffuse(signals, overwrite=cosines is not None)
             labelled, total, with_attributes, nearness = np.hsplit(region, n_folds + np.arange(3))
             others[..., DEGREE] = np.log1p(propagator.degrees)[:, None]
             others[..., REACH] = labelled / total
             others[..., HAS_EVIDENCE] = labelled + with_attributes > 0
             if cosines is not None:
-                cosines = nearness / total + _OWN_COSINE_WEIGHT * cosines
+                cosines = (nearness / total).reshape(cosines.shape) + _OWN_COSINE_WEIGHT * cosines
         if cosines is None:
-            cosines = np.broadcast_to(np.float32(0), (folds.n_nodes, folds.n_classes))
+            cosines = np.broadcast_to(np.float32(0), (folds.n_nodes, 1, folds.n_classes))
         return cls(cosines, others)
 
     @property
@@ -112,7 +113,12 @@ class Surroundings:
     def covariates(self, rows: Array, fold: Array | int, probabilities: Array) -> Array:
         """Return (rows, covariates), given those rows' probabilities in that fold."""
         covariates = self.others[rows, fold if self.others.shape[1] > 1 else 0]
-        covariates[:, NEARNESS] = self.nearness[rows, probabilities.argmax(axis=1)]
+        predicted = probabilities.argmax(axis=1)
+        nearness = self.nearness[rows, -1, predicted]
+        if self.nearness.shape[1] > 1:
+            # The last fold flatters a labelled node. Its own fold does not, but is the noisier.
+            nearness -= np.mean(nearness - self.nearness[rows, fold, predicted])
+        covariates[:, NEARNESS] = nearness
         return covariates
 
 
@@ -140,19 +146,41 @@ def served_covariates(
 
 
 def fit_centroids(own_view: Array, folds: Folds) -> tuple[Array, Array]:
-    """Return each class's mean direction, and the (nodes, classes) cosines with those.
+    """Return each class's mean direction, and the (nodes, folds, classes) cosines with those.
 
-    A labelled node is left out of its own class's centroid.
+    A labelled node is left out of its own class's centroid, and so are its near duplicates. Each
+    fold's centroids also lack its hidden nodes, or those would make their own regions look near.
+    Such cosines are scaled to what all the labels would give. A large graph has only the last fold.
     """
     directions = unit_rows(own_view[folds.rows])
     n_labels = len(folds.rows)
-    members = sparse.csr_array((np.ones(n_labels, np.float32), (folds.labels, np.arange(n_labels))))
-    sums = members @ directions
-    centroids = unit_rows(sums)
-    cosines = cosines_of(own_view, centroids)
-    left_out = unit_rows(sums[folds.labels] - directions)
-    cosines[folds.rows, folds.labels] = np.einsum("ij,ij->i", directions, left_out)
-    return centroids, cosines
+
+    def sums_by(groups: Array, weights: Array) -> Array:
+        members = sparse.csr_array((weights.astype(np.float32), (groups, np.arange(n_labels))))
+        return members @ directions
+
+    sums = sums_by(folds.labels, np.ones(n_labels))
+    with_duplicates = directions
+    if folds.duplicate_group is not None:
+        group_and_class = folds.duplicate_group * folds.n_classes + folds.labels
+        _, groups = np.unique(group_and_class, return_inverse=True)
+        with_duplicates = sums_by(groups, np.ones(n_labels))[groups]
+    lengths = row_norms(sums)
+    lengths_without = row_norms(sums[folds.labels] - with_duplicates)
+
+    is_small = folds.n_nodes * folds.n_folds * folds.n_classes <= _MAX_FOLD_COSINES
+    all_visible = folds.visible.T if is_small else folds.visible.T[-1:]
+    cosines = np.empty((folds.n_nodes, len(all_visible), folds.n_classes), np.float32)
+    for fold, is_visible in enumerate(all_visible):
+        n_visible = np.bincount(folds.labels, is_visible)
+        weights = is_visible * (np.bincount(folds.labels) / np.maximum(n_visible, 1))[folds.labels]
+        of_fold = sums_by(folds.labels, weights)
+        cosines[:, fold] = cosines_of(own_view, of_fold / lengths)
+        own_part = with_duplicates * weights[:, None].astype(np.float32)
+        left_out = (of_fold[folds.labels] - own_part) / lengths_without
+        own_cosines = np.einsum("ij,ij->i", directions, left_out).clip(-1, 1)
+        cosines[folds.rows[is_visible], fold, folds.labels[is_visible]] = own_cosines[is_visible]
+    return sums / lengths, cosines
 
 
 def cosines_of(own_view: Array, centroids: Array) -> Array:

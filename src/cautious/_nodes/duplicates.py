@@ -45,7 +45,11 @@ def with_duplicates_together(folds: Folds, own_view: Array, rng: np.random.Gener
 
     _, first, group = np.unique(groups[:n_labels], return_index=True, return_inverse=True)
     fold_of_group = folds.fold_of[first[group]]
-    return replace(folds, fold_of=np.where(in_labelled, fold_of_group, folds.fold_of))
+    return replace(
+        folds,
+        fold_of=np.where(in_labelled, fold_of_group, folds.fold_of),
+        duplicate_group=np.where(in_labelled, first[group], np.arange(n_labels)),
+    )
 
 
 def _duplicate_groups(directions: Array, rng: np.random.Generator) -> Array:

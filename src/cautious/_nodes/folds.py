@@ -42,6 +42,8 @@ class Folds:
     #: for it. Models learn from those, but their neighbours never take them for labelled.
     negative_class: int | None = None
     is_pseudo_negative: Flags | None = None
+    #: For each of `rows`, the position of its first near duplicate, if those share a fold.
+    duplicate_group: Int64s | None = None
 
     @classmethod
     def single(cls, labels: Int32s, n_classes: int, negative_class: int | None = None) -> "Folds":

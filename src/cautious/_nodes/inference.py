@@ -59,9 +59,27 @@ class Variant:
         )
         return replace(self, stack=stack)
 
-    @property
-    def wrong(self) -> Flags:
-        return self.predicted != self.labels
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """The predictions on a labelled random sample of the traffic. Each array has a row a node."""
+
+    confidence: Floats
+    predicted: Int32s
+    labels: Int32s  # -1 for a class that the model lacks
+    of_label: Floats  # the probability that the label was given, which is 0 for such a class
+    covariates: Array
+
+    @classmethod
+    def of(cls, nodes: "Inferred", predicted: Array, labels: Int32s) -> "Audit":
+        of_label = nodes.probabilities[np.arange(len(labels)), labels]
+        return cls(
+            confidence=nodes.probabilities.max(axis=1),
+            predicted=predicted.astype(np.int32),
+            labels=labels,
+            of_label=np.where(labels >= 0, of_label, 0),
+            covariates=nodes.covariates,
+        )
 
 
 class Inferred(NamedTuple):
@@ -120,6 +138,7 @@ class FittedStacks:
     cold_rule: ColdRule = field(default_factory=ColdRule)
     #: The covariates that the held-out labels have. Any other is `NEUTRAL` for every node.
     has_covariate: Flags = field(default_factory=lambda: np.ones(N_COVARIATES, np.bool_))
+    audit: Audit | None = None  # if there is one, the thresholds rest on it alone
     explainer: Memo = field(default_factory=Memo)  # the last, as nodes are often asked one by one
 
     @classmethod
@@ -198,7 +217,9 @@ class FittedStacks:
         has_trees = bool(stack.trees or (self.cold and self.cold.stack.trees))
         views = stack.views(inputs, propagator, for_trees=has_trees)
 
-        cosines = None if self.centroids is None else cosines_of(inputs.own_view, self.centroids)
+        cosines = None
+        if self.centroids is not None:
+            cosines = cosines_of(inputs.own_view, self.centroids)[:, None]
         linked = Surroundings.of(cosines, inputs.has_attributes, propagator, folds)
         unlinked = Surroundings.of(cosines, inputs.has_attributes, None, folds)
         is_cold = self.cold_rule.applies(linked.reach, labelled_share, self.labelled_share)

@@ -22,6 +22,7 @@ from .features import Basis, DenseColumns, FeatureMatrix, Features
 from .folds import Folds
 from .messages import MessageModel
 from .propagation import Adjacency, Groups, Propagator, adjacency_of
+from .regions import regional_folds, with_held_out
 from .ridge import (
     Linear,
     Scatter,
@@ -114,6 +115,8 @@ class Trainer:
         # Set by `with_links`.
         self.propagator: Propagator | None = None
         self.cold: Candidate | None = None
+        self.regions: Folds | None = None  # the folds that the cold stack is judged by, if any
+        self.held_out_by_region: dict[str, Array] = {}  # of the blocks that read neighbours
         self.linked_probabilities = nothing  # in every fold
 
         # Set by `drop_views`.
@@ -214,10 +217,13 @@ class Trainer:
         structure = structure_of(folds.n_nodes, propagator)
         self.blocks["labels"] = propagate_labels(propagator, folds, self.prior)
         priors = self._linked_priors(smoothness)
+        has_many_labels = len(folds.rows) > _SCARCE_SHARE * folds.n_nodes
+        needs_cold = bool(self.basis) and folds.negative_class is None and has_many_labels
+        regions = self.regions = regional_folds(folds, propagator) if needs_cold else None
         if self.own_view is not None:
             far = view_of("far", self.own_view, propagator)
-            self._fit_view("near", near_view(self.own_view, propagator))
-            self._fit_view("far", far)
+            self._fit_view("near", near_view(self.own_view, propagator), regions=regions)
+            self._fit_view("far", far, regions=regions)
             if self.self_trains:
                 self._self_train("far", far, priors, structure)
                 own_mean = 1 - _OWN_YIELDS_TO_REFIT * smoothness
@@ -227,9 +233,10 @@ class Trainer:
         blend = fit_calibrated_blend(self.blocks, priors, structure, folds)
         probabilities = blend(self.blocks, structure)
 
-        has_many_labels = len(folds.rows) > _SCARCE_SHARE * folds.n_nodes
-        if self.basis and folds.negative_class is None and has_many_labels:
+        if needs_cold:
             del self.blocks["labels"]
+            for name, held_out in self.held_out_by_region.items():
+                self.blocks[name] = with_held_out(self.blocks[name][:], folds, held_out)
             cold = fit_calibrated_blend(self.blocks, priors, structure, folds)
             self.cold = self._candidate(links, cold, [], cold(self.blocks, structure))
         return blend, probabilities
@@ -290,15 +297,26 @@ class Trainer:
         moments, most = propagator.link_moments(scores)
         return float(np.clip((np.trace(moments) + 1) / (_SMOOTH_LABELS * most + 1), 0, 1))
 
-    def _fit_view(self, name: str, view: RowSource, penalty: float | None = None) -> None:
-        """Add a ridge regression on a view, and discriminant analysis where that may help."""
+    def _fit_view(
+        self, name: str, view: RowSource, penalty: float | None = None, regions: Folds | None = None
+    ) -> None:
+        """Add the models of a view. With `regions`, also score the labels under those folds."""
         if penalty is None:
             penalty = choose_penalty(view, self.folds, self.rng)
-        scatter = Scatter(view, self.folds)
-        self._add_model(name, name, view, fit_dense(scatter, penalty))
+        for block, model in self._view_models(name, Scatter(view, self.folds), penalty).items():
+            self._add_model(block, name, view, model)
+        if regions:
+            cells = np.arange(len(regions.held_rows)), regions.held_folds
+            for block, model in self._view_models(name, Scatter(view, regions), penalty).items():
+                self.held_out_by_region[block] = model(view[regions.held_rows])[cells]
+
+    def _view_models(self, name: str, scatter: Scatter, penalty: float) -> dict[str, Linear]:
+        """Fit a ridge regression on a view, and discriminant analysis where that may help."""
+        models = {name: fit_dense(scatter, penalty)}
         n_labels, width = scatter.rows.shape
         if n_labels >= max(_LDA_ROWS_PER_COLUMN * width, _LDA_MIN_ROWS) or self.is_crowded:
-            self._add_model(f"{name}, LDA", name, view, fit_discriminant(scatter, penalty))
+            models[f"{name}, LDA"] = fit_discriminant(scatter, penalty)
+        return models
 
     def _self_train(
         self, name: str, view: Array, priors: dict[str, BlockPrior], structure: Array

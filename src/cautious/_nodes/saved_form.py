@@ -41,7 +41,7 @@ from .features import (
     RealWeighting,
     WordWeighting,
 )
-from .inference import FittedStacks, Variant
+from .inference import Audit, FittedStacks, Variant
 from .messages import MessageModel
 from .pu_learning import PUCorrection
 from .ridge import Linear
@@ -157,6 +157,14 @@ def _variant(**feature_fields: Part) -> Part:
     )
 
 
+_AUDIT = record(
+    Audit,
+    confidence=array(np.float64, "audited", low=0, high=1),
+    predicted=array(np.int32, "audited", low=0, high="classes"),
+    labels=array(np.int32, "audited", low=-1, high="classes"),
+    of_label=array(np.float64, "audited", low=0, high=1),
+    covariates=array(np.float32, "audited", N_COVARIATES),
+)
 STACKED = record(
     FittedStacks.of,
     usual=_variant(**_FEATURE_FIELDS),
@@ -175,4 +183,5 @@ STACKED = record(
     outgoing=listed(FLAG, "channels"),
     cold_rule=record(ColdRule, region=NUMBER, graph=NUMBER),
     has_covariate=array(np.bool_, N_COVARIATES),
+    audit=optional(_AUDIT),
 )

@@ -92,7 +92,10 @@ class NodeScorer:
 
         self._recent: deque[Inferred] = deque(maxlen=_RECENT_NODES)
         self._n_since_calibration = 0
-        self._calibrate(inferred.of(np.flatnonzero(labels < 0)), current_targets())
+        # Until nodes are added, an audit says more of the traffic than the graph's own nodes do.
+        unlabelled = np.flatnonzero(labels < 0)
+        traffic = unlabelled[:0] if stacked.audit else unlabelled
+        self._calibrate(inferred.of(traffic), current_targets())
 
     def decide(self, features: Any, links: Any = None, *, incoming: Any = None) -> Decision:
         """Predict the label of a node that is not in the graph. Nothing is changed.

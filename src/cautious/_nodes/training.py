@@ -156,8 +156,9 @@ class _Selection:
         self.log_step(f"growing trees {_PURPOSES[name]}")
         candidate = self.candidates[name]
         rows = self._tree_rows(name, slice(None))
+        regions = self.trainer.regions if name == "cold" else None
         trees, held_out = fit_trees(
-            rows, candidate.held_out, self.folds, self.trainer.rng, self.trainer.threads
+            rows, candidate.held_out, regions or self.folds, self.trainer.rng, self.trainer.threads
         )
         gain = self.folds.gain(held_out, candidate.held_out, balanced=False)
         if gain.mean > _TREES_Z * gain.standard_error:

@@ -206,7 +206,7 @@ def _record_columns(rows: list[Any], *names: str) -> State:
 
 
 def _from_2(state: State, arrays: dict[str, Array]) -> State:
-    """A text model has no held-out samples, and a `NodeClassifier` may have no covariates."""
+    """No model has an audit or a text's held-out samples, and nodes may have no covariates."""
     learned = state["learned"] or {}
     if "monitor" in learned:
         learned["table"]["state"]["accepts_subwords"] = np.zeros(())
@@ -215,6 +215,7 @@ def _from_2(state: State, arrays: dict[str, Array]) -> State:
     inference = learned.get("inference", {})
     if "usual" not in inference:
         return state
+    inference["audit"] = None
     has_covariates = inference["traits"] is not None
     inference["has_covariate"] = np.full(len(_NEUTRAL_COVARIATES), has_covariates)
     if has_covariates:
