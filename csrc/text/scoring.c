@@ -78,7 +78,7 @@ CTS_AT_EACH_WIDTH(share_seen,
                   sum_seen(table, document, best, share))
 
 /* Low for a document that is unlike those learned. */
-static double ood_score_of_words(cautious_simd simd, const cts_term_table *table,
+static double ood_score_of_words(cautious_simd simd, const cts_text_model *model,
                                  const cts_term_vector *document, const cts_classes *classes,
                                  const cts_prediction *prediction) {
     const int32_t best = prediction->best;
@@ -86,7 +86,7 @@ static double ood_score_of_words(cautious_simd simd, const cts_term_table *table
     double share;
     double linear = -INFINITY;
     double profile = 0.0;
-    CTS_WIDEST(simd, share_seen)(table, document, best, &share);
+    CTS_WIDEST(simd, share_seen)(&model->table, document, best, &share);
     for (int32_t k = 0; k < classes->n; k++) {
         const double *const view = prediction->views[k];
         if (k == best || !(classes->sizes[k] > 0.0)) continue;
@@ -94,7 +94,7 @@ static double ood_score_of_words(cautious_simd simd, const cts_term_table *table
         profile = view[1] > profile ? view[1] : profile;
     }
     const double lead = 0.75 * prediction->views[best][0] - (linear > -INFINITY ? 0.5 * linear : 0);
-    return 4.0 * log(share + 0.02) + lead - 4.0 / 3.0 * profile;
+    return 4.0 * log(share + 0.02) + (*model->ignores_lead ? 0.0 : lead) - 4.0 / 3.0 * profile;
 }
 
 void cts_assess_novelty(cautious_simd simd, const cts_text_model *model, const cts_reader *reader,
@@ -105,7 +105,7 @@ void cts_assess_novelty(cautious_simd simd, const cts_text_model *model, const c
     cts_sketch(simd, &model->table, &text, &reader->tokens, assessment->prediction.best,
                model->sketches, model->n_sketches, &assessment->sketches);
     assessment->ood_score =
-        ood_score_of_words(simd, &model->table, document, &model->classes, &assessment->prediction);
+        ood_score_of_words(simd, model, document, &model->classes, &assessment->prediction);
     const int has_its_fingerprint = document->terms.n && document->rows[document->terms.n - 1];
     assessment->is_repeat =
         has_its_fingerprint ||

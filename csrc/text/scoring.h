@@ -15,6 +15,7 @@ typedef struct {
     double *weights, *shifts;   /* of the blend, and of the calibration */
     const double *unit, *total; /* the weight of a new document, and of all so far */
     const double *accepts_subwords; /* not 0 if they are evidence without any known word */
+    const double *ignores_lead;     /* not 0 if OOD scores leave out the linear model's lead */
     int64_t *sketches, n_sketches;
 } cts_text_model;
 

@@ -205,6 +205,8 @@ static void load_numbers(load_state *loader) {
     static const double never = 0; /* before format 3 */
     fitted->accepts_subwords =
         cts_format_of(loader->file) < 3 ? &never : numbers_of(loader, "accepts_subwords", 1, 0, 1);
+    fitted->ignores_lead =
+        cts_format_of(loader->file) < 3 ? &never : numbers_of(loader, "ignores_lead", 1, 0, 1);
 
     cts_thresholds *const thresholds = &loader->model->thresholds;
     const uint64_t n_by_class = length_of(loader, "cut_by_class", "f8");

@@ -76,6 +76,10 @@ def streamed(**targets):
 
 MODELS = {
     "fitted": (lambda: TextClassifier(max_error=0.05).fit(X[:1200], Y[:1200]), "unsure"),
+    "with unlabelled rows": (
+        lambda: TextClassifier(max_error=0.05).fit(X[:1200], [*Y[:150], *[None] * 1050]),
+        "unsure",
+    ),
     "streamed": (lambda: streamed(max_error=0.05), "unsure"),
     "retargeted": (lambda: streamed().set_params(max_error=0.1, assurance=0.8), "unsure"),
     "by class": (lambda: streamed(max_class_error={1: 0.04}), "class_target"),

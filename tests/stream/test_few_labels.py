@@ -1,5 +1,6 @@
 """A fit on few labels: folds, unlabelled rows, out-of-scope traffic and audits."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 import cautious
+from benchmarks import blank_rows
 from cautious import TextClassifier, TextTagger
 from cautious._text.folds import fold_numbers, take_encoded
 from cautious._utils.labels import read_labels
@@ -93,6 +95,29 @@ def test_unlabelled_rows_teach_and_a_saved_model_keeps_the_gain(form, tmp_path):
     np.testing.assert_array_equal(
         pickle.loads(pickle.dumps(model)).predict(new), model.predict(new)
     )
+
+
+def test_new_rows_are_not_unfamiliar_to_a_model_that_learned_from_unlabelled_rows(data):
+    reviews = blank_rows.read(data, "clothing")
+    X, y = blank_rows.with_blanks(*blank_rows.draw(reviews, 300, seed=3))
+    model = TextClassifier(max_error=0.05)
+    assert model._fit_with_report(X, y).uses_unlabelled
+    assert np.mean(model.assess(reviews.texts[4000:6000]).reasons == "unfamiliar") < 0.1
+
+
+def test_the_backends_agree_on_a_model_that_learned_from_unlabelled_rows():
+    X, y = corpus(1200, 2)
+    model = TextClassifier(max_error=0.05)
+    assert model._fit_with_report(X, with_blanks(y, 60)).uses_unlabelled
+    new = [*corpus(150, 1)[0], *corpus(30, 1, range(6, 9))[0]]
+    reasons = agreed(lambda: [*map(str, copy.deepcopy(model).assess(new).reasons)])
+    assert {"None", "unfamiliar"} <= {*reasons}
+
+
+def test_plenty_of_labels_for_each_class_need_no_folds():
+    X, y = corpus(2000, 0)
+    assert TextClassifier()._fit_with_report(X, y) is None
+    assert TextClassifier()._fit_with_report(*corpus(2000, 0, range(20))) is not None
 
 
 def test_a_committed_row_is_neither_learned_nor_a_calibration_sample():

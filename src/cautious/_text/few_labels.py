@@ -12,6 +12,10 @@ from .fitted_state import TextState, is_clumped
 from .folds import MAX_FOLD_LABELS, MIN_FOLD_LABELS, OutOfFold, Trainer, out_of_fold, take_encoded
 from .self_training import MIN_UNLABELLED, self_train, unlabelled_room
 
+#: With so many labels, in all and for each class, the stream's own samples answer about as much as
+#: those of folds. Folds take several times as long, so they are then only for unlabelled rows.
+_PLENTY = 2000
+_PLENTY_OF_A_CLASS = 200
 #: Where most labelled rows have copies in other folds, the folds hold too few rows that are new to
 #: their models. Below this share of the stream's samples, those are kept instead.
 _MIN_NEW_SHARE = 0.4
@@ -36,6 +40,9 @@ def refine(
         labelled = np.random.default_rng(0).permutation(labelled)
         truth = labels.take(labelled)
     unlabelled = _unlabelled_sample(supervised, labels) if uses_unlabelled else labelled[:0]
+    n_plenty = max(_PLENTY, _PLENTY_OF_A_CLASS * len(supervised.learned_labels))
+    if not len(unlabelled) and len(labelled) >= n_plenty:
+        return supervised, None
     rows = supervised.encoded(take(batch, np.r_[labelled, unlabelled]))
 
     labelled_rows = take_encoded(rows, np.arange(len(labelled)))

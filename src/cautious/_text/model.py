@@ -87,8 +87,9 @@ class TextModel(StreamModel[TextState]):
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, then learn every labelled row.
 
-        With up to 4,000 labels, the thresholds are calibrated on five folds. A `TextClassifier`
-        then also learns from the rows whose label is None, if the folds show that this helps.
+        Where labels are few, the thresholds are calibrated on five folds. With up to 4,000, a
+        `TextClassifier` also learns from the rows whose label is None, if the folds show that this
+        helps.
         """
         self._fit_with_report(X, y)
         return self

@@ -451,3 +451,6 @@ def _distil(
     state.table.blend["blend_weights"] *= _SUPERVISED_SHARE
     duals = linalg.cho_solve(factor, residuals, check_finite=False)
     state.table.add_to_scores(pool.keys, pool.features.T @ duals)
+    # This widens a class's lead more on the graph's rows than on new ones, which would then look
+    # out of scope.
+    state.table.state["ignores_lead"] = True

@@ -55,6 +55,7 @@ _STATE_RANGES = dict.fromkeys(STATE.names or (), (0.0, MAX_VALUE)) | {
     "blend_curvature": (-MAX_VALUE, MAX_VALUE),
     "calibration_shifts": (-MAX_VALUE, MAX_VALUE),
     "accepts_subwords": (0.0, 1.0),
+    "ignores_lead": (0.0, 1.0),
     "last_label": (-1.0, MAX_VALUE),
     "credit": (-1.0, MAX_VALUE),
     "n_ranked": (0.0, MAX_COUNT),

@@ -59,6 +59,8 @@ STATE = np.dtype(
         ("complaints", "f8"),  # by how many volunteered labels outnumber answers
         # classification.py again: whether subwords alone, without a known word, are evidence.
         ("accepts_subwords", "f8"),
+        # scoring.py: whether the OOD score leaves out the predicted class's lead.
+        ("ignores_lead", "f8"),
     ]
 )
 

@@ -274,7 +274,7 @@ def _warnings_about(thresholds: Thresholds, classes: Sequence[Any]) -> Iterator[
         yield (
             "much of the traffic is unlike the labelled rows, so the error cannot be estimated and "
             "nothing is answered. Audit it: label about 200 of its rows at random, and pass them "
-            "to calibrate, or use --audit and --calibrate"
+            "to calibrate, or use --audit and --calibrate with cautious text"
         )
 
 

@@ -22,8 +22,6 @@ _KEPT_SAMPLES = 600
 _PENALTIES = 4.0 ** np.arange(3, -4, -1)  # from hardly any weighting to nearly full balance
 _NEWTON_STEPS = 4  # each penalty starts from the last one's answer
 _STEP_SIZES = np.array([1, 1 / 4, 1 / 16, 0])  # a rare covariate makes a whole step overshoot
-_TAIL = 0.15  # of the samples: most out-of-scope rows rank among so many of the lowest
-_TAIL_CHANCE = 2.0  # standard errors. A false alarm here costs only a little coverage
 
 
 def differences(sampled: Array, traffic: Array, weights: Array | None = None) -> Floats:
@@ -57,17 +55,6 @@ def balancing_weights(sampled: Array, traffic: Array) -> Floats:
             break
         weights = np.maximum(n * shares, 1e-6)
     return weights
-
-
-def has_longer_tail(sampled: Array, weights: Array, traffic: Array) -> bool:
-    """Return whether more of the traffic scores as low as the lowest samples than chance explains.
-
-    `sampled` and `traffic` have one OOD score for each row.
-    """
-    order = np.argsort(sampled)
-    low = sampled[order[np.searchsorted(weights[order].cumsum(), _TAIL * weights.sum())]]
-    variance = _TAIL * (1 - _TAIL) * (weights @ weights / weights.sum() ** 2 + 1 / len(traffic))
-    return bool(np.mean(traffic < low) > _TAIL + _TAIL_CHANCE * np.sqrt(variance))
 
 
 def _spread(sampled: Array, traffic: Array) -> Floats:

@@ -404,6 +404,7 @@ cdef extern from "text/scoring.h" nogil:
         const double *unit
         const double *total
         const double *accepts_subwords
+        const double *ignores_lead
         int64_t *sketches
         int64_t n_sketches
 

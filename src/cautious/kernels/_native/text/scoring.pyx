@@ -23,6 +23,7 @@ cdef int state_index(str name) except -1:
 cdef int UNIT = state_index("unit")
 cdef int TOTAL = state_index("total")
 cdef int ACCEPTS_SUBWORDS = state_index("accepts_subwords")
+cdef int IGNORES_LEAD = state_index("ignores_lead")
 cdef int CALIBRATION_SHIFTS = state_index("calibration_shifts")
 cdef int BLEND_WEIGHTS = state_index("blend_weights")
 cdef int BLEND_CURVATURE = state_index("blend_curvature")
@@ -134,6 +135,7 @@ cdef class Scorer:
             shifts=&state[CALIBRATION_SHIFTS],
             unit=&state[UNIT],
             accepts_subwords=&state[ACCEPTS_SUBWORDS],
+            ignores_lead=&state[IGNORES_LEAD],
             total=&state[TOTAL],
             sketches=&self.sketches[0],
             n_sketches=self.sketches.shape[0])

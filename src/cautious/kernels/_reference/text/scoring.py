@@ -173,6 +173,8 @@ def ood_score_of_words(document: TermVector, prediction: Prediction) -> float:
     is_rival[best] = False
     rival_views = prediction.views[is_rival].max(axis=0) if is_rival.any() else np.zeros(2)
     lead = 0.75 * prediction.views[best, LINEAR] - 0.5 * rival_views[LINEAR]
+    if table.state["ignores_lead"]:
+        lead = 0.0
     return float(4 * math.log(share_seen + 0.02) + lead - 4 / 3 * rival_views[PROFILE])
 
 
