@@ -19,8 +19,16 @@ from cautious.selective._heuristics import (
     stream_threshold,
     wary_error,
 )
-from cautious.selective._out_of_scope import LEVELS, Ranks
-from cautious.selective._samples import Recalibration, RecentPredictions, packed, records, unpacked
+from cautious.selective._out_of_scope import _estimate
+from cautious.selective._ranks import LEVELS, Ranks
+from cautious.selective._samples import (
+    Recalibration,
+    RecentPredictions,
+    Scope,
+    packed,
+    records,
+    unpacked,
+)
 
 
 def curve_of(uncertainty, is_wrong):
@@ -119,11 +127,12 @@ def test_out_of_scope_rows_are_counted_from_the_traffic_alone(share):
     for rng in map(np.random.default_rng, range(20)):
         ood_score = rng.normal(size=2000)
         is_wrong = ood_score + 0.5 * rng.normal(size=2000) < -1.5
-        ranks = Ranks(records(SAMPLE, 2000, ood_score=ood_score, is_wrong=is_wrong))
+        samples = records(SAMPLE, 2000, ood_score=ood_score, is_wrong=is_wrong)
+        ranks = Ranks(samples)
         is_outside = rng.random(3000) < share
         traffic = np.where(is_outside, rng.normal(-1.6, 0.62, 3000), rng.normal(size=3000))
         level = np.searchsorted(LEVELS, 0.1)
-        found.append(ranks.out_of_scope(traffic, np.ones(3000), 0, 0)[0][level])
+        found.append(_estimate(ranks, Scope(samples, traffic, np.ones(3000)), 0).shares[level])
         true.append(is_outside[traffic >= ranks.quantiles[level]].mean())
     assert np.mean(found) == pytest.approx(np.mean(true), rel=0.3, abs=0.002)
 

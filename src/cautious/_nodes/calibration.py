@@ -13,10 +13,18 @@ from scipy.special import logit
 
 from .._utils.messages import warn
 from ..kernels._structures import Array, Flags, Floats, Int64s
-from ..kernels._thresholds import NO_EVIDENCE, NOTHING, PREDICTION, SAMPLE, TRUSTED, Thresholds
+from ..kernels._thresholds import (
+    NO_EVIDENCE,
+    NO_SCOPE,
+    NOTHING,
+    PREDICTION,
+    SAMPLE,
+    TRUSTED,
+    Thresholds,
+)
 from ..selective import RiskController
 from ..selective._heuristics import HEURISTICS
-from ..selective._out_of_scope import NO_SCOPE, Ranks, Shift
+from ..selective._ranks import Ranks, Shift
 from ..selective._samples import Calibration, Scope, records
 from ..selective._shift import balancing_weights, differences
 from ..selective._targets import Targets

@@ -16,6 +16,8 @@ REASONS = None, "untrained", "no_evidence", "unfamiliar", "unsure", "class_targe
 TRUSTED, UNTRAINED, NO_EVIDENCE, UNFAMILIAR, UNSURE, CLASS_TARGET = range(len(REASONS))
 #: The uncertainty threshold that no prediction meets.
 NOTHING = -1.0
+#: The OOD threshold that no row meets.
+NO_SCOPE = 1e30
 
 _SHARED_FIELDS = (
     "uncertainty",  # from 0 to 1; higher is less sure

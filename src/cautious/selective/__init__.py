@@ -11,6 +11,7 @@ those into thresholds. This package knows no model.
 #   _bounds        the rules that have a proof
 #   _heuristics    the rules and constants that have only measurements behind them
 #   _out_of_scope  how much of the traffic belongs to no class
+#   _ranks         two-sample tests on the OOD scores of the traffic
 #   _shift         importance weights for covariate shift
 #   _monitor       calibration samples and thresholds over a stream
 #   _queries       which rows to label next

@@ -14,8 +14,7 @@ from .._utils.messages import warn
 from .._utils.values import as_list, plain
 from ..kernels import _checks
 from ..kernels._structures import Array, Floats, Int64s
-from ..kernels._thresholds import NOTHING, SAMPLE, UNTRAINED, Thresholds
-from ._out_of_scope import NO_SCOPE
+from ..kernels._thresholds import NO_SCOPE, NOTHING, SAMPLE, UNTRAINED, Thresholds
 from ._results import Assessment, Predictions, with_warnings_issued
 from ._rules import ShortlistRule, find_thresholds
 from ._samples import Calibration, records

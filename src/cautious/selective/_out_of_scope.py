@@ -14,34 +14,21 @@ Efron, "Size, Power and False Discovery Rates", 2007.
 """
 
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ..kernels._structures import Array, Floats
-from ..kernels._thresholds import NOTHING, Thresholds
+from ..kernels._thresholds import NO_SCOPE, NOTHING, Thresholds
 from ._heuristics import HEURISTICS, wary_error
+from ._ranks import LEVELS, Ranks, n_effective
 from ._samples import Scope
 
-#: The OOD threshold that no row meets.
-NO_SCOPE = 1e30
-#: The quantiles of the samples that a threshold may lie at. The first applies to any traffic.
-LEVELS = np.r_[0.005, np.arange(1, 91) / 100]
 #: The level below which an unsure row is reported as "unfamiliar".
 _UNFAMILIAR_LEVEL = 2
 #: The levels at which the traffic is counted.
 _BINS = np.r_[1, 2:12:2, 12:40:4, 40:90:10]
-
-# The tests.
-_SIDES: tuple[Literal["left"], Literal["right"]] = "left", "right"
-_TAIL = 0.15  # of the samples: most out-of-scope rows rank among so many of the lowest
-_TAIL_DEVIATIONS = 1.645  # a test at 5%, since a false alarm costs only some coverage
-_OUTLIER_LEVEL = 1  # a row that scores below this level is plainly out of scope
-#: Standard deviations, which about half of the traffic out of scope gives. It is enough that the
-#: samples cannot rule it out.
-_FAR_RANK = 0.65
-_FAR_DEVIATIONS = 2.5  # a test at under 1%, since an alarm stops every answer
 
 # The grid: the share of the traffic that is out of scope, the centre of those rows' ranks, and the
 # shift of the other rows' ranks.
@@ -86,7 +73,7 @@ def ood_thresholds(
         return np.full(2, NO_SCOPE)
     if not shift.has_longer_tail:
         return usual
-    estimate = ranks.out_of_scope(scope.ood_scores, scope.weights, scope.improvement, z)
+    estimate = _estimate(ranks, scope, z)
 
     # The other thresholds have shown that all the answers in scope meet the target, and leaving
     # out the least typical ones does not make them worse.
@@ -115,16 +102,6 @@ def _errors_above(candidates: Floats, samples: Array, thresholds: Thresholds, z:
     return wary_error(wrong, sums_above(weights), sums_above(weights**2), z)
 
 
-class Shift(NamedTuple):
-    """The results of two-sample tests between the OOD scores of some traffic and of the samples."""
-
-    #: More of the traffic is among the lowest scores than chance explains.
-    has_longer_tail: bool
-    #: Even without its plain outliers, the traffic scores far lower. Rows in scope and out of scope
-    #: then overlap too much to be counted, and an estimate would be wrong on the unsafe side.
-    is_mostly_out_of_scope: bool
-
-
 class Estimate(NamedTuple):
     """What some traffic is made of."""
 
@@ -132,83 +109,51 @@ class Estimate(NamedTuple):
     difficulty: float  # how many times as often as the samples the rows in scope are wrong
 
 
-class Ranks:
-    """Calibration samples in order of OOD score. `quantiles` has the score at each of `LEVELS`."""
+def _estimate(ranks: Ranks, scope: Scope, z: float) -> Estimate:
+    """Fit the mixture to some traffic."""
+    outside_above, inside_above, _ = _grid()
+    posterior = _posterior(ranks, scope)
+    by_centre = posterior.sum(axis=2)
+    by_shift = posterior.sum(axis=1)
 
-    def __init__(self, samples: Array) -> None:
-        order = np.argsort(samples["ood_score"], kind="stable")
-        scores = samples["ood_score"][order]
-        self.scores = scores
-        self.weights = samples["weight"][order].astype(float)
-        self.is_wrong = samples["is_wrong"][order]
-        self.n = _n_effective(scores, self.weights)
-        self.share_below = self.weights.cumsum() / self.weights.sum()
-        self.quantiles = scores[np.searchsorted(self.share_below, LEVELS)].astype(float)
+    mean = _SHARES @ by_centre @ outside_above
+    variance = np.maximum(_SHARES**2 @ by_centre @ outside_above**2 - mean**2, 0)
+    chance_of_any = by_shift[1:].sum()
+    outside = mean + max(z, _MARGIN * chance_of_any**4) * np.sqrt(variance)
+    inside = (1 - _SHARES) @ by_shift @ inside_above
+    drop_in_rank = max(-(by_shift.sum(axis=0) @ _SHIFTS), 0)
+    difficulty = float(np.exp(_HARDER * drop_in_rank))
+    return Estimate(outside / (outside + inside), difficulty)
 
-    def compare(self, ood_scores: Array, weights: Array, improvement: float) -> Shift:
-        """Test some traffic against the samples. The arguments are those of a `Scope`."""
-        below = np.r_[0, self.share_below]
-        lower, upper = (below[self.scores.searchsorted(ood_scores, side)] for side in _SIDES)
-        ranks = ndtri(((lower + upper) / 2).clip(0.25 / self.n, 1 - 0.25 / self.n))
-        variance = 1 / self.n + 1 / _n_effective(ood_scores, weights)
 
-        tail_excess = np.average(ranks - improvement < ndtri(_TAIL), weights=weights) - _TAIL
-        has_longer_tail = tail_excess > _TAIL_DEVIATIONS * np.sqrt(_TAIL * (1 - _TAIL) * variance)
+def _posterior(ranks: Ranks, scope: Scope) -> Floats:
+    """Return the chance of each point of the grid, with the shape (shares, centres, shifts)."""
+    ood_scores, weights, improvement = scope.ood_scores, scope.weights, scope.improvement
+    centre = _centre_of_mistakes(ranks)
+    of_share = np.where(_SHARES, 1, _ODDS_OF_NONE)
+    of_centre = _bell(_CENTRES - centre, _CENTRE_ERROR)
+    of_centre[centre > _CENTRES] += _CENTRE_TAIL
+    of_shift = _bell(_SHIFTS - improvement, _SHIFT_ERROR)
+    # Rows in scope that rank far higher would let any mild shift pass for rows out of scope.
+    of_shift[improvement + 2 * _SHIFT_ERROR > _SHIFTS] += _SHIFT_TAIL
+    prior = of_share[:, None, None] * of_centre[:, None] * of_shift
 
-        # The improvement is only assumed, which is too little reason to stop every answer.
-        is_inlier = ood_scores >= self.quantiles[_OUTLIER_LEVEL]
-        is_far = False
-        if np.count_nonzero(is_inlier) >= HEURISTICS.min_ood_rows:
-            mean_rank = np.average(ranks[is_inlier], weights=weights[is_inlier])
-            variance = 1 / self.n + 1 / _n_effective(ood_scores[is_inlier], weights[is_inlier])
-            error = np.sqrt(variance)
-            is_far = mean_rank < -_FAR_DEVIATIONS * error and mean_rank - 3 * error < -_FAR_RANK
-        return Shift(bool(has_longer_tail), bool(is_far))
+    bins = np.searchsorted(ranks.quantiles[_BINS], ood_scores, "right")
+    n = 1 / (1 / n_effective(ood_scores, weights) + 1 / ranks.n + 1 / _MOST_ROWS)
+    counts = np.bincount(bins, weights * (n / weights.sum()), len(_BINS) + 1)
+    *_, log_chances = _grid()
+    fit = np.einsum("ij,j", log_chances, counts.astype(np.float32)).reshape(prior.shape)
+    posterior = prior * np.exp(np.maximum(fit - fit.max(), -60))
+    return posterior / posterior.sum()
 
-    def out_of_scope(
-        self, ood_scores: Array, weights: Array, improvement: float, z: float
-    ) -> Estimate:
-        """Fit the mixture to some traffic. The arguments are those of a `Scope`."""
-        outside_above, inside_above, _ = _grid()
-        posterior = self._posterior(ood_scores, weights, improvement)
-        by_centre = posterior.sum(axis=2)
-        by_shift = posterior.sum(axis=1)
 
-        mean = _SHARES @ by_centre @ outside_above
-        variance = np.maximum(_SHARES**2 @ by_centre @ outside_above**2 - mean**2, 0)
-        chance_of_any = by_shift[1:].sum()
-        outside = mean + max(z, _MARGIN * chance_of_any**4) * np.sqrt(variance)
-        inside = (1 - _SHARES) @ by_shift @ inside_above
-        drop_in_rank = max(-(by_shift.sum(axis=0) @ _SHIFTS), 0)
-        difficulty = float(np.exp(_HARDER * drop_in_rank))
-        return Estimate(outside / (outside + inside), difficulty)
-
-    def _posterior(self, ood_scores: Array, weights: Array, improvement: float) -> Floats:
-        """Return the chance of each point of the grid, with the shape (shares, centres, shifts)."""
-        centre = self._centre_of_mistakes()
-        of_share = np.where(_SHARES, 1, _ODDS_OF_NONE)
-        of_centre = _bell(_CENTRES - centre, _CENTRE_ERROR)
-        of_centre[centre > _CENTRES] += _CENTRE_TAIL
-        of_shift = _bell(_SHIFTS - improvement, _SHIFT_ERROR)
-        # Rows in scope that rank far higher would let any mild shift pass for rows out of scope.
-        of_shift[improvement + 2 * _SHIFT_ERROR > _SHIFTS] += _SHIFT_TAIL
-        prior = of_share[:, None, None] * of_centre[:, None] * of_shift
-
-        bins = np.searchsorted(self.quantiles[_BINS], ood_scores, "right")
-        n = 1 / (1 / _n_effective(ood_scores, weights) + 1 / self.n + 1 / _MOST_ROWS)
-        counts = np.bincount(bins, weights * (n / weights.sum()), len(_BINS) + 1)
-        *_, log_chances = _grid()
-        fit = np.einsum("ij,j", log_chances, counts.astype(np.float32)).reshape(prior.shape)
-        posterior = prior * np.exp(np.maximum(fit - fit.max(), -60))
-        return posterior / posterior.sum()
-
-    def _centre_of_mistakes(self) -> float:
-        """Return the mean rank of the wrong predictions, as a normal quantile."""
-        mistakes = self.weights / self.weights.mean() * self.is_wrong
-        ranks = ndtri(self.share_below - self.weights / self.weights.sum() / 2)
-        total = (mistakes * ranks).sum() + _DEFAULT_CENTRE * _DEFAULT_CENTRE_WEIGHT
-        centre = total / (mistakes.sum() + _DEFAULT_CENTRE_WEIGHT)
-        return float(min(max(centre, _CENTRES[0]), _HIGHEST_CENTRE))
+def _centre_of_mistakes(ranks: Ranks) -> float:
+    """Return the mean rank of the wrong predictions, as a normal quantile."""
+    mistakes = ranks.weights / ranks.weights.mean() * ranks.is_wrong
+    normal_ranks = ndtri(ranks.share_below - ranks.weights / ranks.weights.sum() / 2)
+    total = (mistakes * normal_ranks).sum() + _DEFAULT_CENTRE * _DEFAULT_CENTRE_WEIGHT
+    centre = total / (mistakes.sum() + _DEFAULT_CENTRE_WEIGHT)
+    return float(min(max(centre, _CENTRES[0]), _HIGHEST_CENTRE))
 
 
 @cache
@@ -224,12 +169,6 @@ def _grid() -> tuple[Floats, Floats, Array]:
     above = shares * outside[:, None, _BINS] + (1 - shares) * inside[:, _BINS]
     log_chances = np.log(1e-4 - np.diff(above, prepend=1, append=0))
     return outside, inside, log_chances.reshape(-1, len(_BINS) + 1).astype(np.float32)
-
-
-def _n_effective(ood_scores: Array, weights: Array) -> float:
-    """A tagger's decisions on one row are neighbours with equal scores, and count once."""
-    weights = np.add.reduceat(weights, np.flatnonzero(np.diff(ood_scores, prepend=np.nan)))
-    return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
 def _bell(gaps: Floats, width: float) -> Floats:
