@@ -31,6 +31,7 @@ def cross_validate(
     warn_in: Literal["all", "first", "none"] = "none",
     n_jobs: int | None = None,
     fit_params: Mapping[str, Any] | None = None,
+    one_pass: bool = False,
 ) -> list[tuple[Int64s, Result]]:
     """Return each split's test rows, with ``test(clone, those rows of X)``.
 
@@ -45,6 +46,8 @@ def cross_validate(
         would say the same.
     fit_params : dict, optional
         For `fit`. One that has an entry for each row is split with the rows.
+    one_pass : bool
+        Train each clone by `partial_fit`, which spares a text model the folds of its own `fit`.
     """
     jobs = (
         delayed(_run_fold)(
@@ -55,6 +58,7 @@ def cross_validate(
             test,
             fit_params or {},
             warns=warn_in == "all" or (warn_in == "first" and number == 0),
+            one_pass=one_pass,
         )
         for number, split in enumerate(splits)
     )
@@ -70,6 +74,7 @@ def _run_fold(
     fit_params: Mapping[str, Any],
     *,
     warns: bool,
+    one_pass: bool,
 ) -> tuple[Int64s, Result]:
     train_rows, test_rows = split
     train_X, test_X = take_rows(X, train_rows), take_rows(X, test_rows)
@@ -80,7 +85,8 @@ def _run_fold(
         if not warns:
             warnings.simplefilter("ignore", UserWarning)
         trial = _clone_for(model, train_y)
-        trial.fit(train_X, train_y, **take_params(fit_params, train_rows, count_rows(y)))
+        learn = trial.partial_fit if one_pass else trial.fit
+        learn(train_X, train_y, **take_params(fit_params, train_rows, count_rows(y)))
         return test_rows, test(trial, test_X)
 
 

@@ -10,17 +10,16 @@ import math
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.cluster import AgglomerativeClustering
 
 from .._active.loop import error_target
 from .._cross_validation import N_FOLDS, cross_validate
 from .._features.hashing import words_of
 from .._protocol import OnlineTextClassifier, targets_of
-from .._text.classifier import TextClassifier
-from .._text.tagger import TextTagger
 from ..evaluation._folds import duplicate_groups
 from ..evaluation._label_issues import predict_for_suspects, rank_suspects
 from ..evaluation._predictions import read_rows
@@ -297,20 +296,6 @@ def _keywords(member_words: Sequence[set[str]], document_frequency: Counter[str]
 # Labels that may be wrong.
 
 
-class _OnePassClassifier(TextClassifier):
-    """For the folds that find suspects, which need no thresholds, and so no folds of their own."""
-
-    def fit(self, X: Any, y: Any) -> Self:
-        return self.partial_fit(X, y)  # each fold fits a new clone
-
-
-class _OnePassTagger(TextTagger):
-    """The same for tags."""
-
-    def fit(self, X: Any, y: Any) -> Self:
-        return self.partial_fit(X, y)
-
-
 async def find_suspect_labels(service: Service) -> list[dict[str, Any]]:
     """Return the labels that out-of-fold predictions contradict, the likeliest mistake first."""
     labels: list[StoredLabel] = []
@@ -325,8 +310,7 @@ async def find_suspect_labels(service: Service) -> list[dict[str, Any]]:
 
     X = service.manager.as_inputs([stored.x for stored in labels])
     columns = service.manager.input_format.columns
-    model_class = _OnePassTagger if service.is_multilabel else _OnePassClassifier
-    model = model_class(**service.model.get_params()).set_params(columns=columns, half_life=None)
+    model = clone(service.model).set_params(columns=columns, half_life=None)
     rank = _rank_suspect_tags if service.is_multilabel else _rank_suspect_classes
     ranked = await asyncio.to_thread(rank, model, X, y)
     suspects = [(labels[position], prediction) for position, prediction in ranked]
@@ -365,7 +349,8 @@ def _rank_suspect_tags(model: Any, X: Any, y: Sequence[Any]) -> list[tuple[int, 
     disagreements: dict[int, float] = {}
     predictions: dict[int, Any] = {}
     splits = tag_splits(y, np.arange(len(y)) % N_FOLDS)
-    for test, (tags, probabilities, predicted) in cross_validate(model, X, y, splits, predict):
+    folds = cross_validate(model, X, y, splits, predict, one_pass=True)
+    for test, (tags, probabilities, predicted) in folds:
         positions = test.tolist()
         has_tag = np.array([[tag in y[position] for tag in tags] for position in positions])
         disagreements.update(zip(positions, abs(probabilities - has_tag).max(axis=1), strict=True))

@@ -1,6 +1,5 @@
 """Any model's predictions in one form, from the fitted model or out of fold."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._cross_validation import Split, aligned, cross_validate, splits_of, take_rows
+from .._cross_validation import Split, aligned, cross_validate, splits_of
 from .._protocol import COMPARED_TARGETS, as_classifier, count_rows, targets_of
 from .._text.folds import MAX_FOLD_LABELS
 from .._text.self_training import MIN_UNLABELLED
@@ -102,14 +101,9 @@ def predict_without_calibration(model: Any, X: Any, truth: Labels, folds: Int64s
     """
     if as_classifier(model)._capabilities.takes != "texts":
         return predict_out_of_fold(model, X, truth, folds)
-    y = _as_y(truth)
-    results = []
-    for train, test in _scored_splits(model, truth, folds):
-        trial = clone(model).set_params(**dict.fromkeys(NAMES))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # they are about a part of the labels
-            trial.partial_fit(take_rows(X, train), take_rows(y, train))
-            results.append((test, predict_rows(trial, take_rows(X, test))))
+    without_targets = clone(model).set_params(**dict.fromkeys(NAMES))
+    splits = _scored_splits(model, truth, folds)
+    results = cross_validate(without_targets, X, _as_y(truth), splits, predict_rows, one_pass=True)
     return _gathered(model, truth, results)
 
 
