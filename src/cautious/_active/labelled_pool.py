@@ -11,14 +11,13 @@ from .._io.documents import Document
 from .._io.outputs import ResultRow, Results
 from .._protocol import FoldReport, OnlineTextClassifier
 from .._text.folds import MAX_FOLD_LABELS
+from .._text.self_training import MAX_UNLABELLED
 from .label_log import text_key
 from .loop import DocumentReader, assess_pool
 
 #: A document, and its labels as classes of the model.
 LabelledRow: TypeAlias = tuple[Document, list[Any]]
 
-#: The unlabelled rows that a fit is given, so that its time does not grow with the pool.
-_MAX_UNLABELLED = 4000
 #: The rows whose probabilities are held at once.
 _BATCH_SIZE = 1000
 
@@ -30,8 +29,8 @@ def fit_with_unlabelled(
     unlabelled: Sequence[Document],
 ) -> FoldReport | None:
     """Fit a model on the labelled rows and a sample of the others, and return the fit's report."""
-    if len(unlabelled) > _MAX_UNLABELLED:
-        unlabelled = Random(0).sample(unlabelled, _MAX_UNLABELLED)
+    if len(unlabelled) > MAX_UNLABELLED:  # a fit uses no more, so no more need be read
+        unlabelled = Random(0).sample(unlabelled, MAX_UNLABELLED)
     documents = [*(document for document, _ in labelled), *unlabelled]
     y = [labels for _, labels in labelled] + [None] * len(unlabelled)
     return model._fit_with_report([read(document) for document in documents], y)

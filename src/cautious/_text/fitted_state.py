@@ -388,17 +388,22 @@ class TextState(StreamState[TermTable]):
             start = stop
 
     def rest_thresholds_on(
-        self, predictions: Predictions, truth: Labels, ood_gain: float | None
+        self,
+        predictions: Predictions,
+        truth: Labels,
+        ood_gain: float = 0.0,
+        *,
+        is_audit: bool = False,
     ) -> None:
         """Replace the calibration samples by those of rows that the model did not learn.
 
         `ood_gain` is how much higher this model would score them than the one that predicted them.
-        It is None for an audit, which this very model predicted.
+        An audit has none, since this very model predicted it.
         """
         records, samples = predictions.records.copy(), predictions.samples(truth)
-        records["ood_score"] += ood_gain or 0
-        samples["ood_score"] += ood_gain or 0
-        self.monitor = self.monitor.resting_on(records, samples, is_audit=ood_gain is None)
+        records["ood_score"] += ood_gain
+        samples["ood_score"] += ood_gain
+        self.monitor = self.monitor.resting_on(records, samples, is_audit=is_audit)
         self.monitor.is_after_fit = True
         self.cached_learner = None
 

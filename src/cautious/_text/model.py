@@ -130,7 +130,7 @@ class TextModel(StreamModel[TextState]):
             if not len(predictions.samples(truth)):
                 raise ValueError("y has no label for a row that the model can predict")
             with changing(self):
-                self._require_state().rest_thresholds_on(predictions, truth, None)
+                self._require_state().rest_thresholds_on(predictions, truth, is_audit=True)
         return self
 
     def tradeoff(self, X: Any, *, targets: Any = COMPARED_TARGETS) -> dict[float, float]:

@@ -48,7 +48,7 @@ from .folds import (
 #: Fewer unlabelled rows than this make no graph worth having.
 MIN_UNLABELLED = 50
 #: More are sampled. The cost grows with the cube of the rows, and the gain hardly at all.
-_MAX_UNLABELLED = 4000
+MAX_UNLABELLED = 4000
 _BYTES_PER_PAIR = 12  # of rows: the similarities, the kernel and its factor
 _BYTES_PER_SCORE = 160  # a row and a class: every view, in every fold
 
@@ -102,7 +102,7 @@ def unlabelled_room(n_labelled: int, n_classes: int, max_memory: int) -> int:
     """Return how many unlabelled rows to learn from, so that the work fits in `max_memory`."""
     half_linear = _BYTES_PER_SCORE * n_classes / _BYTES_PER_PAIR / 2
     n_rows = math.sqrt(half_linear**2 + 0.6 * max_memory / _BYTES_PER_PAIR) - half_linear
-    return min(int(n_rows) - n_labelled, _MAX_UNLABELLED)
+    return min(int(n_rows) - n_labelled, MAX_UNLABELLED)
 
 
 def self_train(
