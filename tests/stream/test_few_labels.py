@@ -218,6 +218,62 @@ def test_traffic_that_is_mostly_out_of_scope_needs_an_audit():
     np.testing.assert_array_equal(model.predict_proba(X), probabilities)
 
 
+def few_classes_of_many(seed):
+    """A model of 15 labels for each of 4 classes, and traffic of 14 that it can hardly part."""
+    X, y = corpus(400, seed, range(4), signal=0.3)
+    rows = np.concatenate([np.flatnonzero(y == k)[:15] for k in range(4)])
+    model = TextClassifier(max_error=0.2).fit([X[row] for row in rows], y[rows])
+    return model, corpus(1200, 50 + seed, range(14), signal=0.3)[0]
+
+
+def test_the_topics_of_a_batch_reveal_classes_that_few_labels_lack(data):
+    news = blank_rows.read(data, "20newsgroups")
+    traffic, others = news.take(slice(3000)), news.take(slice(3000, None))
+    n_stopped_without = 0
+    for seed in range(300, 310):
+        rng = np.random.default_rng(seed)
+        known = rng.permutation(np.unique(news.labels))[:6]
+        rows = [rng.permutation(np.flatnonzero(others.labels == k))[:15] for k in known]
+        labelled = others.take(rng.permutation(np.concatenate(rows)))
+        model = TextClassifier(max_error=0.1).fit(*labelled)
+        with pytest.warns(UserWarning, match="Audit it"):
+            assert model.abstains(traffic.texts).all()
+        in_scope = traffic.texts[np.isin(traffic.labels, known)]
+        assert np.mean(model.assess(in_scope).reasons == "unfamiliar") < 0.1
+        model._fitted.labelled_words = None
+        n_stopped_without += not blank_rows.assess(model, traffic)[0].is_answered.any()
+    assert n_stopped_without < 10
+
+
+def test_the_labelled_words_are_saved_until_the_model_learns_more(tmp_path):
+    model, _ = few_classes_of_many(0)
+    traffic, _ = corpus(1200, 50, [0, 1, 2, 3, 0, 1, 4, 5, 4, 5], signal=0.3)
+    model.save(tmp_path / "model")
+    loaded = cautious.load(tmp_path / "model")
+    scores = [each._predictions(traffic, is_traffic=True).records for each in (model, loaded)]
+    assert np.array_equal(*scores)
+    assert not np.array_equal(scores[0], model._predictions(traffic).records)
+
+    model.partial_fit(*corpus(200, 1, range(14), signal=0.3), calibrate=False)
+    as_traffic = model._predictions(traffic, is_traffic=True)
+    assert np.array_equal(as_traffic.records, model._predictions(traffic).records)
+    model.save(tmp_path / "model")
+    assert cautious.load(tmp_path / "model")._fitted.labelled_words is None
+
+
+def test_a_class_that_is_commoner_in_the_traffic_is_no_unknown_topic():
+    for seed in range(5):
+        model = TextClassifier(max_error=0.1).fit(*corpus(150, seed))
+        traffic, _ = corpus(1000, 50 + seed, [0] * 20 + [1, 2, 3, 4, 5])
+        assert np.mean(model.assess(traffic).reasons == "unfamiliar") < 0.1
+
+
+@pytest.mark.parametrize("X", [[f"same {n}" for n in range(300)], WORDS[3000:3300].tolist()])
+@pytest.mark.filterwarnings("ignore:much of the traffic")
+def test_a_batch_without_topics_is_still_assessed(X):
+    assert len(few_classes_of_many(0)[0].assess(X)) == 300
+
+
 def test_an_audit_is_saved_and_serves_every_target(tmp_path):
     model = TextClassifier(max_error=0.1, max_miss={0: 0.2}, max_class_error={1: 0.2})
     X, y = corpus(900, 1, range(7))

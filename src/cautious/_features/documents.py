@@ -63,6 +63,18 @@ def _sliced(documents: Any, start: int, stop: int) -> Any:
     return documents[start:stop]
 
 
+def take_documents(documents: Documents, rows: Int64s) -> Documents:
+    """Return some rows of counts."""
+    starts, stops = documents.indptr[rows], documents.indptr[rows + 1]
+    # Copying whole rows is several times as fast as indexing each entry.
+    spans = [slice(0), *map(slice, starts.tolist(), stops.tolist())]
+    return Documents(
+        np.r_[0, (stops - starts).cumsum()],
+        np.concatenate([documents.columns[span] for span in spans]),
+        np.concatenate([documents.values[span] for span in spans]),
+    )
+
+
 def take(batch: Batch, rows: Int64s) -> Batch:
     """Return a copy of some rows of a batch, as it was read."""
     if batch.has_columns:

@@ -24,7 +24,7 @@ from ..kernels._thresholds import (
 )
 from ..selective import RiskController
 from ..selective._heuristics import HEURISTICS
-from ..selective._ranks import Ranks, Shift
+from ..selective._ranks import SAMPLES_FOR_OUTLIERS, Ranks, Shift
 from ..selective._samples import Calibration, Scope, records
 from ..selective._shift import balancing_weights, differences
 from ..selective._targets import Targets
@@ -39,9 +39,7 @@ _OOD_COLUMNS = [NEARNESS, _LOG_ODDS]  # an OOD score is a weighted sum of these
 _NEARNESS_ALONE = np.array([1.0, 0.0])  # as weights of those columns
 _NEARNESS_WEIGHT = 2.0  # against the log odds, both standardised: it tells an unknown class better
 _IMPROVEMENT = 0.15  # in standard deviations of the OOD score: a fold lacks a fifth of the labels
-#: The test for traffic that is mostly out of scope sets aside the nodes below the lowest hundredth
-#: of the samples. To lie below fewer samples than this makes no node a plain outlier.
-_SAMPLES_FOR_OUTLIERS = 100
+_MANY_TIMES = 10  # traffic so much larger than the samples adds little noise to their comparison
 _RULE_OF_THREE = 3  # no mistake in n answers shows an error under 3 / n, with a chance of 95%
 _RARE = 0.1  # of the traffic: so few nodes hardly move its thresholds
 
@@ -388,7 +386,7 @@ def _scope(samples: Array, sampled: Floats, asked: Floats, ood_weights: Floats) 
 def _shift(scope: Scope) -> Shift:
     if min(len(scope.samples), len(scope.ood_scores)) < HEURISTICS.min_ood_rows:
         return Shift(has_longer_tail=False, is_mostly_out_of_scope=False)
-    return Ranks(scope.samples).compare(scope.ood_scores, scope.weights, scope.improvement)
+    return Ranks(scope.samples).compare(scope)
 
 
 def _far_scope(
@@ -402,9 +400,11 @@ def _far_scope(
     uses_nearness = ood_weights[0] > 0
     for weights in [ood_weights, _NEARNESS_ALONE] if uses_nearness else [ood_weights]:
         scope = _scope(samples, sampled, asked, weights)
-        if len(samples) < _SAMPLES_FOR_OUTLIERS:
+        if len(samples) < SAMPLES_FOR_OUTLIERS:
             lowest = scope.samples["ood_score"].min()
             scope = scope._replace(ood_scores=scope.ood_scores.clip(lowest))
+        if len(asked) >= _MANY_TIMES * len(samples):
+            scope = scope._replace(telling_drop=HEURISTICS.telling_drop)
         if _shift(scope).is_mostly_out_of_scope:
             return scope, weights
     return None

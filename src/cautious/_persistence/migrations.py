@@ -211,6 +211,7 @@ def _from_2(state: State, arrays: dict[str, Array]) -> State:
     if "monitor" in learned:
         learned["table"]["state"]["accepts_subwords"] = np.zeros(())
         learned["table"]["state"]["ignores_lead"] = np.zeros(())
+        learned["labelled_words"] = None
         unchanged = {"intercept": 0.0, "slope": 1.0}
         learned["monitor"]["history"] |= {"n_held_out": 0.0, "recalibration": unchanged}
     inference = learned.get("inference", {})

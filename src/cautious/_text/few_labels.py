@@ -11,6 +11,7 @@ from ..kernels._thresholds import NO_EVIDENCE, Thresholds
 from .fitted_state import TextState, is_clumped
 from .folds import MAX_FOLD_LABELS, MIN_FOLD_LABELS, OutOfFold, Trainer, out_of_fold, take_encoded
 from .self_training import MIN_UNLABELLED, self_train, unlabelled_room
+from .topics import LabelledWords
 
 #: With so many labels, in all and for each class, the stream's own samples answer about as much as
 #: those of folds. Folds take several times as long, so they are then only for unlabelled rows.
@@ -23,6 +24,9 @@ _MIN_NEW_SHARE = 0.4
 #: predict them as well as the others or with this error.
 _MIN_SUBWORD_ROWS = 20
 _LOW_ERROR = 0.2
+#: The labelled rows' words are kept if they surely fit in this share of `max_memory`.
+_WORDS_SHARE = 0.1
+_BYTES_PER_TERM = 8
 
 
 def refine(
@@ -54,7 +58,7 @@ def refine(
     n_new = np.count_nonzero(samples["is_repeat"] == 0)
     if not n_new or n_new < _MIN_NEW_SHARE * supervised.monitor.up_to_date().n_sampled:
         return supervised, None
-    supervised.rest_thresholds_on(*folds)
+    _rest_on(folds, supervised, labelled_rows)
     if not len(unlabelled):
         return supervised, _report(supervised, folds)
 
@@ -68,16 +72,32 @@ def refine(
     if _brier_score(taught_folds) < _brier_score(folds):
         kept, folds = taught, taught_folds
         taught.monitor = supervised.monitor
-        taught.rest_thresholds_on(*folds)
+        _rest_on(folds, taught, labelled_rows)
     report = _report(kept, folds)
     return kept, report._replace(
         n_unlabelled=len(unlabelled), uses_unlabelled=kept is taught, accuracies=accuracies
     )
 
 
+def _rest_on(folds: OutOfFold, state: TextState, labelled_rows: Batch) -> None:
+    """Rest the thresholds on the folds, and keep those rows' words to compare traffic with."""
+    state.rest_thresholds_on(folds.predictions, folds.truth, folds.ood_gain)
+    is_tagger = folds.predictions.rows is not None
+    if is_tagger or state.sentence_encoder:  # whose OOD score knows words beyond the labels'
+        return
+    records = folds.predictions.records
+    is_new = (records["forced_reason"] == 0) & (records["is_repeat"] == 0)
+    terms = state.text_terms(labelled_rows, folds.rows[is_new])
+    if _BYTES_PER_TERM * len(terms.columns) <= _WORDS_SHARE * state.table.max_memory:
+        classes = folds.truth.codes[folds.truth.indptr[:-1]][is_new]
+        predictions = records[is_new]
+        predictions["ood_score"] += folds.ood_gain
+        state.labelled_words = LabelledWords.of(terms, classes, predictions, state.n_learned)
+
+
 def _subwords_suffice(folds: OutOfFold) -> bool:
     """Return whether texts without a known word, such as typos and codes, were predicted well."""
-    predictions, truth, _ = folds
+    predictions, truth = folds.predictions, folds.truth
     if predictions.rows is not None:  # a tagger
         return False
     records = predictions.records
@@ -110,7 +130,7 @@ def _accuracy(folds: OutOfFold) -> float:
 
 def _brier_score(folds: OutOfFold) -> float:
     """Return the mean squared error of the probabilities, which is steadier than the accuracy."""
-    predictions, truth, _ = folds
+    predictions, truth = folds.predictions, folds.truth
     number_of = {label: number for number, label in enumerate(predictions.classes)}
     rows = np.arange(len(truth)).repeat(truth.counts)
     columns = np.array([number_of[name] for name in truth.names])[truth.codes]

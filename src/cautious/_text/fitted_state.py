@@ -3,30 +3,43 @@
 import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from .._features.documents import Batch, read_text, take
+from .._features.documents import Batch, read_text, take, take_documents
 from .._features.records import COLUMNS, Columns, quantities
 from .._features.sentence_encoder import SentenceEncoder
 from .._io.frames import Frame
 from .._online.fitted_state import StreamState
 from .._persistence import schema
+from .._utils.blas import small_products
 from .._utils.labels import Labels, labels_of, tag_rows
 from .._utils.messages import warn
 from ..kernels import _backend, _checks
 from ..kernels._reference.text.lists import cells_of
+from ..kernels._reference.text.scoring import texts_of
 from ..kernels._reference.text.tags import priors_of
 from ..kernels._reference.text.term_table import rows_of
 from ..kernels._reference.text.terms import with_fingerprint
-from ..kernels._structures import DecisionArrays, Encoded, Flags, Floats, Int32s, Int64s, Records
+from ..kernels._structures import (
+    DecisionArrays,
+    Documents,
+    Encoded,
+    Flags,
+    Floats,
+    Int32s,
+    Int64s,
+    Records,
+)
 from ..kernels._tables import LEARNED, SEEN
 from ..selective._monitor import Monitor, Policy
 from ..selective._results import Predictions, Status, status_of
 from .boilerplate import without_boilerplate
 from .examples import Examples, with_embeddings
 from .term_table import TermTable
+from .topics import LABELLED_WORDS, LabelledWords
 
 #: A learner's buffers are as large as its longest text, so it is cached only after short ones.
 MAX_SHORT_TEXT = 2**14
@@ -47,6 +60,7 @@ _SCHEMA = schema.record(
     dict,
     columns=schema.optional(COLUMNS),
     indicator=schema.optional(schema.checked(_checks.choice, "dense", "sparse")),
+    labelled_words=schema.optional(LABELLED_WORDS),
 )
 
 
@@ -64,6 +78,7 @@ class TextState(StreamState[TermTable]):
         self.columns: Columns | None = None  # of a model that began with records
         #: For a tagger, whether its first y was a "dense" or a "sparse" indicator.
         self.indicator: str | None = None
+        self.labelled_words: LabelledWords | None = None  # of a fit on few labels
 
         # The rest is not saved.
         self.column_kinds = column_kinds  # the model's `columns`, for use before it begins
@@ -86,6 +101,10 @@ class TextState(StreamState[TermTable]):
     @property
     def examples(self) -> Examples | None:
         return self.table.examples
+
+    @property
+    def n_learned(self) -> int:
+        return int(self.table.counters[LEARNED])
 
     @property
     def has_only_descriptions(self) -> bool:
@@ -117,6 +136,7 @@ class TextState(StreamState[TermTable]):
         self.monitor.follow(policy, self.index)
         if max_memory != self.table.max_memory:
             self.table.set_max_memory(max_memory)
+            self.labelled_words = None
 
     # Reading rows.
 
@@ -203,7 +223,7 @@ class TextState(StreamState[TermTable]):
         source = batch.documents
         if isinstance(source, Encoded):
             source = source.documents
-        texts = source.texts if isinstance(source, Records) else source
+        texts = texts_of(source)
         if not isinstance(texts, list):
             return None
         stripped = without_boilerplate(texts, self.table, self.tokenizer)
@@ -211,6 +231,27 @@ class TextState(StreamState[TermTable]):
             return None
         source = source._replace(texts=stripped) if isinstance(source, Records) else stripped
         return self.encoded(batch._replace(documents=source))
+
+    def text_terms(self, batch: Batch, rows: Int64s) -> Documents:
+        """Return the terms of some rows of an encoded batch, without a record's other columns."""
+        texts = texts_of(batch.documents)
+        if isinstance(texts, Documents):
+            return take_documents(texts, rows)
+        return _backend.active.count_terms([texts[row] for row in rows.tolist()], self.tokenizer)
+
+    def with_topics(self, batch: Batch, predictions: Predictions) -> Predictions:
+        """Return a batch's predictions, with OOD scores that reveal any topics the labels lack."""
+        labelled = self._current_words()
+        if labelled is None:
+            return predictions
+        with small_products():
+            records = labelled.rescored(predictions.records, partial(self.text_terms, batch))
+        return predictions._replace(records=records)
+
+    def _current_words(self) -> LabelledWords | None:
+        """Return `labelled_words`, unless the model has since learned other rows."""
+        words = self.labelled_words
+        return words if words and words.n_learned == self.n_learned else None
 
     # Queries, which change nothing that was learned.
 
@@ -405,6 +446,7 @@ class TextState(StreamState[TermTable]):
         samples["ood_score"] += ood_gain
         self.monitor = self.monitor.resting_on(records, samples, is_audit=is_audit)
         self.monitor.is_after_fit = True
+        self.labelled_words = None
         self.cached_learner = None
 
     # Learning one row.
@@ -510,6 +552,7 @@ class TextState(StreamState[TermTable]):
             new_numbers = renamed._numbers_of(new_names.values())
             renamed.table = self.table.regrouped(new_numbers)
             renamed.monitor = self.monitor.regrouped(new_numbers)
+            renamed.labelled_words = None
         return renamed
 
     def _check_has_class(self, label: Any) -> None:
@@ -542,7 +585,8 @@ class TextState(StreamState[TermTable]):
         """Return the fields that a text model saves beyond those of `to_state`."""
         monitor = self.monitor.to_state(policy)
         encoder = self.sentence_encoder.to_state() if self.sentence_encoder else None
-        return _SCHEMA.dump(self) | {"monitor": monitor, "encoder": encoder}
+        fields = vars(self) | {"labelled_words": self._current_words()}
+        return _SCHEMA.dump(fields) | {"monitor": monitor, "encoder": encoder}
 
     def restore_text_fields(self, saved: schema.State, policy: Policy, encoder: Any) -> None:
         """Validate what `dump_text_fields` gave, and take it up, after `restore`.
@@ -550,7 +594,7 @@ class TextState(StreamState[TermTable]):
         `encoder` is the model's parameter of that name.
         """
         self.monitor = Monitor.from_state(saved["monitor"], policy, len(self.index))
-        vars(self).update(_SCHEMA.load(saved, {}))
+        vars(self).update(_SCHEMA.load(saved, {"classes": len(self.index)}))
         if saved["encoder"] is not None:
             self.sentence_encoder = SentenceEncoder.from_state(saved["encoder"], encoder)
         has_both_or_neither = bool(self.sentence_encoder) == bool(self.examples)

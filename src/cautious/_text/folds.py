@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._cross_validation import N_FOLDS, splits_of
-from .._features.documents import Batch
+from .._features.documents import Batch, take_documents
 from .._utils.labels import Labels
 from ..kernels._structures import Array, Documents, Encoded, Int64s, Records
 from ..selective._results import Predictions
@@ -52,6 +52,7 @@ class OutOfFold(NamedTuple):
 
     predictions: Predictions
     truth: Labels
+    rows: Int64s  # the position of each in the batch
     #: How much higher the final model's OOD scores should be, since it has learned more rows.
     ood_gain: float = 0.0
 
@@ -125,7 +126,7 @@ def _ood_scores(predictions: Predictions) -> Array:
 def gathered(parts: list[tuple[Int64s, Predictions]], labels: Labels) -> OutOfFold:
     """Join the predictions for each fold's rows, in the order of the folds."""
     rows: Array = np.concatenate([test for test, _ in parts])
-    return OutOfFold(Predictions.joined([part for _, part in parts]), labels.take(rows))
+    return OutOfFold(Predictions.joined([part for _, part in parts]), labels.take(rows), rows)
 
 
 def take_encoded(batch: Batch, rows: Int64s) -> Batch:
@@ -139,12 +140,5 @@ def _take(source: Any, rows: Int64s) -> Any:
     if isinstance(source, Records):
         return Records(*(_take(part, rows) for part in source))
     if isinstance(source, Documents):
-        starts, stops = source.indptr[rows], source.indptr[rows + 1]
-        # Copying whole rows is several times as fast as indexing each entry.
-        spans = [slice(0), *map(slice, starts.tolist(), stops.tolist())]
-        return Documents(
-            np.r_[0, (stops - starts).cumsum()],
-            np.concatenate([source.columns[span] for span in spans]),
-            np.concatenate([source.values[span] for span in spans]),
-        )
+        return take_documents(source, rows)
     return [source[row] for row in rows.tolist()]

@@ -227,6 +227,8 @@ class TextModel(StreamModel[TextState]):
         fitted, report = refine(
             self._trainer(fitted), fitted, batch, labels, uses_unlabelled=uses_unlabelled
         )
+        if self.half_life is not None:  # they would never fade
+            fitted.labelled_words = None
         with lock_of(self):
             self._fitted = fitted
         return report
@@ -621,12 +623,14 @@ class TextModel(StreamModel[TextState]):
     ) -> Predictions:
         def predict(fitted: TextState, learner: Any, batch: Batch) -> Predictions:
             predictions = self._predict_batch(fitted, learner, batch, keeps_probabilities)
-            if not is_traffic or not fitted.monitor.history.finds_atypical(predictions.records):
+            if not is_traffic:
                 return predictions
-            cleaner = fitted.without_boilerplate(batch)
-            if cleaner is None:
-                return predictions
-            return predictions.judged_as(self._predict_batch(fitted, learner, cleaner, False))
+            is_atypical = fitted.monitor.history.finds_atypical(predictions.records)
+            if is_atypical and (cleaner := fitted.without_boilerplate(batch)):
+                batch = cleaner
+                as_cleaner = self._predict_batch(fitted, learner, cleaner, False)
+                predictions = predictions.judged_as(as_cleaner)
+            return fitted.with_topics(batch, predictions)
 
         return self._infer(X, predict, by_row=False)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._io.outputs import Results
 from .._protocol import COMPARED_TARGETS, targets_of
+from ..selective._controller import AUDIT_WARNING
 from ..selective._results import Assessment
 from ..selective._targets import ClassLimits, Targets
 from ._audit import USUAL_AUDIT
@@ -107,7 +108,7 @@ def _coverage(assessment: Assessment) -> float:
 
 
 def _are_unlike(doubts: Sequence[str], reasons: Mapping[Any, int], n_rows: int) -> bool:
-    if any("audit" in doubt.lower() for doubt in doubts):
+    if AUDIT_WARNING in doubts:
         return True
     return n_rows >= MIN_HELD_OUT and reasons.get("unfamiliar", 0) > _MANY_UNFAMILIAR * n_rows
 

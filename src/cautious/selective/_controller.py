@@ -20,6 +20,13 @@ from ._rules import ShortlistRule, find_thresholds
 from ._samples import Calibration, records
 from ._targets import Targets, listing
 
+#: The warning of a model that has stopped answering, since it cannot estimate its error.
+AUDIT_WARNING = (
+    "much of the traffic is unlike the labelled rows, so the error cannot be estimated and "
+    "nothing is answered. Audit it: label about 200 of its rows at random, and pass them "
+    "to calibrate, or use --audit and --calibrate with cautious text"
+)
+
 #: Enough for probabilities that were computed in float16, or written with a few decimals.
 _SUM_TOLERANCE = 2e-3
 #: An overconfident model's ratios are too small for the float32 records of the compiled loops.
@@ -270,11 +277,7 @@ def _warnings_about(thresholds: Thresholds, classes: Sequence[Any]) -> Iterator[
     if len(thresholds.by_class) > 1 and (thresholds.by_class[:-1] == NOTHING).all():
         yield "too few labels have been checked to show max_class_error for any class"
     if thresholds.ood_score[0] == NO_SCOPE:
-        yield (
-            "much of the traffic is unlike the labelled rows, so the error cannot be estimated and "
-            "nothing is answered. Audit it: label about 200 of its rows at random, and pass them "
-            "to calibrate, or use --audit and --calibrate with cautious text"
-        )
+        yield AUDIT_WARNING
 
 
 def _ranked(probabilities: Floats) -> tuple[Int64s, Floats]:

@@ -46,6 +46,11 @@ class Heuristics:
     chance_difference: float = 1.5
     #: The fewest rows that say anything about out-of-scope traffic.
     min_ood_rows: int = 20
+    #: Up to so many labels, a model knows too few words for a sharp OOD score.
+    few_labels: int = 1000
+    #: Standard deviations of the OOD score. A few dozen samples could not prove even a large drop,
+    #: and show little of any target, so this much is believed without a strict test.
+    telling_drop: float = 0.3
     #: The fewest rows that describe their own traffic, without the help of other rows.
     min_traffic_rows: int = 50
     #: Of the target. So few out-of-scope rows are not worth any coverage.

@@ -161,6 +161,8 @@ class History:
         improvement = _IMPROVEMENT * len(typical) / max(self.n_sampled, len(typical), 1)
         improvement *= 1 - held_out_share  # those are scored as the present model would
         scope = Scope(typical, traffic["ood_score"][is_asked], weights[is_asked], improvement)
+        if self.n_held_out and self.n_sampled <= HEURISTICS.few_labels:
+            scope = scope._replace(has_few_labels=True)
 
         recent = RecentPredictions(traffic["uncertainty"], traffic["predicted"], weights)
         repeat_share = is_repeat[-_LENT_ROWS:].sum() / _LENT_ROWS

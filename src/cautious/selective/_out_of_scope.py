@@ -20,7 +20,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ..kernels._structures import Array, Floats
-from ..kernels._thresholds import NO_SCOPE, NOTHING, Thresholds
+from ..kernels._thresholds import NO_SCOPE, NOTHING, UNSCORED, Thresholds
 from ._heuristics import HEURISTICS, wary_error
 from ._ranks import LEVELS, Ranks, n_effective
 from ._samples import Scope
@@ -38,6 +38,7 @@ _SHIFTS = np.linspace(-0.8, 0.8, 21)
 #: Of out-of-scope rows' ranks, by their centre. Classes that are left out of a corpus show 0.6 to
 #: 0.8, and the more where they are hard to tell from the rest.
 _SPREADS = np.interp(_CENTRES, [-1.55, -1.2], [0.6, 0.71])
+_SPREAD_WITH_FEW_LABELS = 0.9  # such a model's scores are blunter, and show 0.7 to 1.05
 
 # The prior.
 _ODDS_OF_NONE = 50.0  # against each share, so that ordinary traffic loses no coverage by chance
@@ -66,9 +67,11 @@ def ood_thresholds(
     """
     ranks = Ranks(scope.samples)
     usual = ranks.quantiles[[0, _UNFAMILIAR_LEVEL]]
+    if (scope.ood_scores == UNSCORED).any():
+        return np.full(2, NO_SCOPE)
     if len(scope.ood_scores) < HEURISTICS.min_ood_rows or thresholds.uncertainty[0] == NOTHING:
         return usual
-    shift = ranks.compare(scope.ood_scores, scope.weights, scope.improvement)
+    shift = ranks.compare(scope)
     if shift.is_mostly_out_of_scope and scope.stops_when_far:
         return np.full(2, NO_SCOPE)
     if not shift.has_longer_tail:
@@ -111,7 +114,7 @@ class Estimate(NamedTuple):
 
 def _estimate(ranks: Ranks, scope: Scope, z: float) -> Estimate:
     """Fit the mixture to some traffic."""
-    outside_above, inside_above, _ = _grid()
+    outside_above, inside_above, _ = _grid(scope.has_few_labels)
     posterior = _posterior(ranks, scope)
     by_centre = posterior.sum(axis=2)
     by_shift = posterior.sum(axis=1)
@@ -141,7 +144,7 @@ def _posterior(ranks: Ranks, scope: Scope) -> Floats:
     bins = np.searchsorted(ranks.quantiles[_BINS], ood_scores, "right")
     n = 1 / (1 / n_effective(ood_scores, weights) + 1 / ranks.n + 1 / _MOST_ROWS)
     counts = np.bincount(bins, weights * (n / weights.sum()), len(_BINS) + 1)
-    *_, log_chances = _grid()
+    *_, log_chances = _grid(scope.has_few_labels)
     fit = np.einsum("ij,j", log_chances, counts.astype(np.float32)).reshape(prior.shape)
     posterior = prior * np.exp(np.maximum(fit - fit.max(), -60))
     return posterior / posterior.sum()
@@ -157,13 +160,14 @@ def _centre_of_mistakes(ranks: Ranks) -> float:
 
 
 @cache
-def _grid() -> tuple[Floats, Floats, Array]:
+def _grid(has_few_labels: bool) -> tuple[Floats, Floats, Array]:
     """Return the shares of rows out of scope and in scope above each level, and bins' log chances.
 
     Their shapes are (centres, levels), (shifts, levels) and (points of the grid, bins).
     """
     edges = ndtri(LEVELS)
-    outside = ndtr((_CENTRES[:, None] - edges) / _SPREADS[:, None])
+    spreads = _SPREAD_WITH_FEW_LABELS if has_few_labels else _SPREADS[:, None]
+    outside = ndtr((_CENTRES[:, None] - edges) / spreads)
     inside = ndtr(_SHIFTS[:, None] - edges)
     shares = _SHARES[:, None, None, None]
     above = shares * outside[:, None, _BINS] + (1 - shares) * inside[:, _BINS]

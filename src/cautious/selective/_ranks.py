@@ -10,9 +10,13 @@ from scipy.special import ndtri
 
 from ..kernels._structures import Array
 from ._heuristics import HEURISTICS
+from ._samples import Scope
 
 #: The quantiles of the samples that a threshold may lie at. The first applies to any traffic.
 LEVELS = np.r_[0.005, np.arange(1, 91) / 100]
+
+#: To lie below fewer samples than this makes no row a plain outlier.
+SAMPLES_FOR_OUTLIERS = 100
 
 _SIDES: tuple[Literal["left"], Literal["right"]] = "left", "right"
 _TAIL = 0.15  # of the samples: most out-of-scope rows rank among so many of the lowest
@@ -46,25 +50,32 @@ class Ranks:
         self.n = n_effective(scores, self.weights)
         self.share_below = self.weights.cumsum() / self.weights.sum()
         self.quantiles = scores[np.searchsorted(self.share_below, LEVELS)].astype(float)
+        self.outlier_score = float(self.quantiles[_OUTLIER_LEVEL])
 
-    def compare(self, ood_scores: Array, weights: Array, improvement: float) -> Shift:
-        """Test some traffic against the samples. The arguments are those of a `Scope`."""
+    def normal_ranks(self, ood_scores: Array) -> Array:
+        """Return the rank of each score among the samples, as a quantile of the standard normal."""
         below = np.r_[0, self.share_below]
         lower, upper = (below[self.scores.searchsorted(ood_scores, side)] for side in _SIDES)
-        ranks = ndtri(((lower + upper) / 2).clip(0.25 / self.n, 1 - 0.25 / self.n))
+        return ndtri(((lower + upper) / 2).clip(0.25 / self.n, 1 - 0.25 / self.n))
+
+    def compare(self, scope: Scope) -> Shift:
+        """Test the traffic of a scope against these samples."""
+        ood_scores, weights, improvement = scope.ood_scores, scope.weights, scope.improvement
+        ranks = self.normal_ranks(ood_scores)
         variance = 1 / self.n + 1 / n_effective(ood_scores, weights)
 
         tail_excess = np.average(ranks - improvement < ndtri(_TAIL), weights=weights) - _TAIL
         has_longer_tail = tail_excess > _TAIL_DEVIATIONS * np.sqrt(_TAIL * (1 - _TAIL) * variance)
 
         # The improvement is only assumed, which is too little reason to stop every answer.
-        is_inlier = ood_scores >= self.quantiles[_OUTLIER_LEVEL]
+        is_inlier = ood_scores >= self.outlier_score
         is_far = False
         if np.count_nonzero(is_inlier) >= HEURISTICS.min_ood_rows:
             mean_rank = np.average(ranks[is_inlier], weights=weights[is_inlier])
             variance = 1 / self.n + 1 / n_effective(ood_scores[is_inlier], weights[is_inlier])
             error = np.sqrt(variance)
-            is_far = mean_rank < -_FAR_DEVIATIONS * error and mean_rank - 3 * error < -_FAR_RANK
+            is_lower = mean_rank < -min(_FAR_DEVIATIONS * error, scope.telling_drop)
+            is_far = is_lower and mean_rank - 3 * error < -_FAR_RANK
         return Shift(bool(has_longer_tail), bool(is_far))
 
 

@@ -90,6 +90,10 @@ class Scope(NamedTuple):
     improvement: float = 0.0
     #: Whether nothing is answered where most of the traffic scores far below the samples.
     stops_when_far: bool = True
+    #: Whether the model has learned so few labels that out-of-scope rows rank widely.
+    has_few_labels: bool = False
+    #: A drop in the mean rank that counts as far, even if the samples are too few to prove it.
+    telling_drop: float = np.inf
 
 
 class Calibration(NamedTuple):
