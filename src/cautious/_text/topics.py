@@ -68,7 +68,7 @@ class LabelledWords(NamedTuple):
         returns the terms of the rows at some positions.
         """
         new = np.flatnonzero((predictions["forced_reason"] == 0) & (predictions["is_repeat"] == 0))
-        # Keys are hashes, so the first rows in their order are a random sample of the distinct ones.
+        # Keys are hashes, so in their order the first distinct rows are a random sample.
         rows = new[np.unique(predictions["key"][new], return_index=True)[1]]
         if len(rows) < _MIN_TRAFFIC:
             return predictions
@@ -181,13 +181,13 @@ def _label_shift_weights(classes: Int32s, predicted: Int32s, in_traffic: Array) 
 
     This is black box shift estimation (Lipton, Wang and Smola, 2018), pulled toward no shift.
     """
-    _, classes = np.unique(classes, return_inverse=True)
-    confusion = sparse.coo_array((np.ones(len(classes)), (predicted, classes))).toarray()
+    _, columns = np.unique(classes, return_inverse=True)
+    confusion = sparse.coo_array((np.ones(len(classes)), (predicted, columns))).toarray()
     counts = np.bincount(in_traffic.astype(np.intp), minlength=len(confusion))[: len(confusion)]
     surplus = counts * len(classes) / len(in_traffic) - confusion.sum(axis=1)
     curvature = confusion.T @ confusion + _PRIOR_ROWS**2 * np.eye(confusion.shape[1])
     weights = 1 + np.linalg.solve(curvature, confusion.T @ surplus)
-    return weights.clip(_LEAST_WEIGHT)[classes]
+    return weights.clip(_LEAST_WEIGHT)[columns]
 
 
 def _standardised(scores: Array) -> Floats:
