@@ -3,22 +3,27 @@
 python -m benchmarks.labelling --data FOLDER [PART ...]
 """
 
+import asyncio
 import csv
 import io
 import random
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cautious import TextClassifier
-from cautious._active.label_log import text_key
 from cautious._active.labelled_pool import write_labelled_pool
-from cautious._active.loop import LabellingLoop, entry_for_label, learn_sampled
-from cautious._active.session import LabellingSession
+from cautious._active.loop import LabellingLoop
+from cautious._active.pool import Pool
+from cautious._active.questions import Question, make_entry
+from cautious._active.store.files import open_files
+from cautious._active.store.labelled_model import GivenLabel, LabelledModel
+from cautious._active.store.pool_file import PoolFile
 from cautious._io.delimited import CsvWriter
 from cautious._io.documents import Document
 from cautious._io.outputs import Results
@@ -72,6 +77,27 @@ class InMemoryLearner:
     def read(self, document: Document) -> str:
         return document.text
 
+    def answer(self, question: Question, label: Any) -> None:
+        """Learn a label as the store has a model do."""
+        model, x = self.model, self.read(question.document)
+        is_right = bool(model._class_sizes()) and model.predict([x]).tolist() == [label]
+        self.log.append(make_entry(question, str(label), missed=not is_right))
+        if question.sampling == "drawn":
+            model.partial_fit([x], [label])
+        else:
+            model._learn_picked(x, label)
+
+
+@contextmanager
+def stored_pool(
+    path: str, model: TextClassifier, documents: list[Document]
+) -> Iterator[tuple[LabelledModel, Pool]]:
+    """Open a pool as `cautious label` does. A model that is stored there takes this one's place."""
+    file = PoolFile("texts", documents, documents, lambda document: document.text, {}, ())
+    with open_files(path, str) as files:
+        labelled = files.start(model if files.model is None else files.model, file)
+        yield labelled, Pool(labelled, file, 1)
+
 
 def documents_of(texts: Any) -> list[Document]:
     return [Document(i, str(i), text, ()) for i, text in enumerate(texts)]
@@ -80,9 +106,7 @@ def documents_of(texts: Any) -> list[Document]:
 def by_loop(model: TextClassifier, pool: Corpus, seed: int, most: float = ANSWERS) -> LabellingLoop:
     loop = LabellingLoop(learner := InMemoryLearner(model), documents_of(pool.X), seed)
     while len(learner.log) < most and (question := loop.ask()):
-        label = pool.y[question.document.line]
-        learner.log.append(entry_for_label(learner, question, label))
-        learn_sampled(model, question.document.text, label, question.sampling)
+        learner.answer(question, pool.y[question.document.line])
     return loop
 
 
@@ -190,9 +214,10 @@ def after_file_labels(pool: Corpus, seed: int, *, fits: bool) -> list[int]:
 def written_rows(model: TextClassifier, texts: Any, log: Any) -> list[dict[str, str]]:
     """The rows of the file that `cautious label -o` writes."""
     documents, file = documents_of(texts), io.BytesIO()
-    logged = {text_key(entry["text"]): entry["label"] for entry in log}
+    logged = {entry["text"]: (entry["label"],) for entry in log}
+    labelled = [row._replace(labels=logged.get(row.text, ())) for row in documents]
     results = Results(CsvWriter(file, ""), file)
-    write_labelled_pool(results, model, lambda row: row.text, documents, documents, logged)
+    write_labelled_pool(results, model, lambda row: row.text, documents, labelled)
     return list(csv.DictReader(io.StringIO(file.getvalue().decode())))
 
 
@@ -245,16 +270,17 @@ def speed(folder: Path, targets: Targets) -> None:
     X, y = np.r_[X, X + ", please"][:50_000], np.r_[y, y][:50_000]
     rows = []
     for name, parameters in {"No encoder": {}, "Encoder": {"encoder": ENCODER}}.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            documents, times = documents_of(X), []
-            session = LabellingSession(
-                f"{scratch}/model", TextClassifier(**parameters), "texts", documents
-            )
-            question = (loop := LabellingLoop(session, documents, 1)).ask()
-            while question and len(times) < ANSWERS:
+        model, times = TextClassifier(**parameters), []
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            stored_pool(f"{scratch}/model", model, documents_of(X)) as (labelled, pool),
+        ):
+            while len(times) < ANSWERS and (questions := pool.next_questions(1)):
+                [(id, question)] = questions.items()
                 start = time.process_time()
-                session.answer(question, y[question.document.line])
-                question = loop.ask()
+                asyncio.run(labelled.give([GivenLabel(y[question.document.line], id)]))
+                asyncio.run(labelled.manager.save())
+                pool.next_questions(1)
                 times.append(time.process_time() - start)
         rows.append([name, f"{np.median(times):.3f}", f"{max(times):.3f}"])
     targets.at_most("The slowest question with an encoder, in seconds", max(times), 0.2)

@@ -1,23 +1,29 @@
 """`cautious serve` on Banking77, as a process on the loopback. It needs Linux.
 
-python -m benchmarks.serve --data FOLDER [rates] [saving] [corrections] [kills] [flood]
+python -m benchmarks.serve --data FOLDER [PART ...]
 """
 
+import io
 import json
 import selectors
+import shutil
 import socket
+import sqlite3
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, redirect_stderr
 from importlib.util import find_spec
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cautious import TextClassifier
-from tests.serve.processes import RESTLESS, Ledger, Running, running
+from tests.serve.conftest import Client, serving
+from tests.serve.processes import RESTLESS, Ledger, Running, call, running
 
 from .datasets import read_texts
 from .report import Targets, print_table, run_parts
@@ -25,6 +31,7 @@ from .timing import in_turn
 
 N_CLIENTS = 8
 BATCH = 100
+TARGET = 0.05
 #: The command, with a bare FastAPI application beside it in the same server.
 WITH_EMPTY = """
 import sys, time, fastapi, cautious.cli, cautious.cli._serve as command
@@ -56,9 +63,9 @@ def labelled(data: Path, split: str, name: str = "banking77") -> list[tuple[str,
 
 
 @contextmanager
-def fitted(rows: Sequence[tuple[str, str]]) -> Iterator[Path]:
+def fitted(rows: Sequence[tuple[str, str]], max_error: float = TARGET) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
-        model = TextClassifier(max_error=0.05, random_state=0).fit(*zip(*rows, strict=True))
+        model = TextClassifier(max_error=max_error, random_state=0).fit(*zip(*rows, strict=True))
         path = Path(folder, "model")
         model.save(path)
         yield path
@@ -217,5 +224,201 @@ def flood(data: Path, targets: Targets) -> None:
         targets.at_most(f"{name}, at a million over at 100,000", growth, 1.1)
 
 
+def decided(client: Client, rows: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
+    """Return the decisions on some rows, each with its true label under "truth"."""
+    found = []
+    for start in range(0, len(rows), BATCH):
+        part = rows[start : start + BATCH]
+        responses = client.decide([{"text": text} for text, _ in part])
+        found += [item | {"truth": label} for item, (_, label) in zip(responses, part, strict=True)]
+    return found
+
+
+def coverage_and_error(decisions: Sequence[dict[str, Any]]) -> tuple[float, float]:
+    are_wrong = [item["label"] != item["truth"] for item in decisions if not item["abstain"]]
+    return len(are_wrong) / len(decisions), float(np.mean(are_wrong or [0]))
+
+
+@contextmanager
+def quietly_serving(line: str) -> Iterator[Client]:
+    with redirect_stderr(io.StringIO()), serving(line) as client:
+        yield client
+
+
+def intervals(data: Path, targets: Targets) -> None:
+    """A reviewer labels the first 100 of /questions, in 40 runs on other traffic each."""
+    train, test = labelled(data, "train"), labelled(data, "test")
+    rows = []
+    for name, n_labels, target in ("Answers nearly all", None, 0.1), ("Half", 1200, TARGET):
+        results = []
+        with fitted(train[:n_labels], target) as model:
+            for seed in range(40):
+                traffic = [test[i] for i in np.random.default_rng(seed).permutation(3000)[:1500]]
+                copy = shutil.copy(model, model.with_name(str(seed)))
+                with quietly_serving(f"{copy} --seed {seed}") as client:
+                    decisions = decided(client, traffic)
+                    truth = {item["id"]: item["truth"] for item in decisions}
+                    for _ in range(10):
+                        ids = [item["id"] for item in client.read("/questions?limit=10")]
+                        client.label([{"id": id, "label": truth[id]} for id in ids])
+                    status = client.read("/status")
+                coverage, error = coverage_and_error(decisions)
+                low, high = status["error_interval"]
+                is_known = status["error"] is not None
+                results.append([coverage, error, low, high, is_known, low <= error <= high])
+        figures = 100 * np.mean(results, axis=0)
+        rows.append([name, *figures.round(1)])
+        targets.at_least(f"{name}: % of intervals that hold", figures[-1], 90)
+    header = ["", "% answered", "% wrong", "Low", "High", "% with a figure", "% that hold"]
+    print_table("After 100 labels, the means of 40 runs", header, rows)
+
+
+#: Whether a client posts the label of a decision, given a random number from 0 to 1.
+CLIENTS = {
+    "No feedback": lambda item, chance: False,
+    "Only confirmations": lambda item, chance: item["label"] == item["truth"],
+    "Only corrections": lambda item, chance: item["label"] != item["truth"],
+    "A random tenth": lambda item, chance: chance < 0.1,
+    "All": lambda item, chance: True,
+}
+
+
+def with_feedback(client: Client, traffic: Sequence[tuple[str, str]], posts: Any) -> list[Any]:
+    rng = np.random.default_rng(0)
+    decisions = []
+    for start in range(0, len(traffic), 20):
+        decisions += (latest := decided(client, traffic[start : start + 20]))
+        chosen = [item for item in latest if posts(item, rng.random())]
+        client.label([{"id": item["id"], "label": item["truth"]} for item in chosen])
+    return decisions
+
+
+def feedback(data: Path, targets: Targets) -> None:
+    """The figures are of the later half of 6,000 decisions."""
+    rows = []
+    cases = [("banking77", 1000), ("banking77", 4000), ("20newsgroups", 1000), ("clinc150", 3000)]
+    for name, n_labels in cases:
+        train = [row for row in labelled(data, "train", name) if row[1] != "oos"]
+        figures = []
+        with fitted(train[:n_labels]) as model:
+            for number, posts in enumerate(CLIENTS.values()):
+                with quietly_serving(
+                    str(shutil.copy(model, model.with_name(str(number))))
+                ) as client:
+                    decisions = with_feedback(client, train[n_labels : n_labels + 6000], posts)
+                figures.append(coverage_and_error(decisions[3000:]))
+        case = f"{name}, {n_labels:,}"
+        rows.append([case, *(f"{100 * a:.0f} / {100 * b:.1f}" for a, b in figures)])
+        for kind, (coverage, error) in list(zip(CLIENTS, figures, strict=True))[1:]:
+            targets.at_most(f"{case}, {kind}: error over target", error / TARGET, 1.3)
+            targets.at_least(f"{case}, {kind}: coverage kept", coverage / figures[0][0], 0.9)
+    print_table("% answered / % of those wrong, at a 5% target", ["Labels", *CLIENTS], rows)
+
+
+def from_empty(data: Path, targets: Targets) -> None:
+    """A team labels every decision of a new model."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        quietly_serving(f"{folder}/m --max-error 5%") as client,
+    ):
+        decisions = with_feedback(client, labelled(data, "train")[:6000], CLIENTS["All"])
+    figures = [
+        coverage_and_error(decisions[start : start + 1000]) for start in range(0, 6000, 1000)
+    ]
+    cells = [f"{100 * coverage:.0f} / {100 * error:.1f}" for coverage, error in figures]
+    print_table("% answered / % wrong, in each thousand", [*"123456"], [cells])
+    targets.at_least("% answered in the last thousand", 100 * figures[-1][0], 70)
+
+
+@contextmanager
+def steady_traffic(service: Running, data: Path, rate: float) -> Iterator[list[float]]:
+    """Post texts at a rate until the block ends. Yields the latencies, which grow meanwhile."""
+    latencies: list[float] = []
+    stop = threading.Event()
+
+    def post() -> None:
+        start = time.perf_counter()
+        with service.connect() as connection:
+            for text, _ in cycle(labelled(data, "test")):
+                if stop.wait(max(start + len(latencies) / rate - time.perf_counter(), 0)):
+                    return
+                sent = time.perf_counter()
+                call(connection, "POST", "/decide", {"text": text})
+                latencies.append(time.perf_counter() - sent)
+
+    (thread := threading.Thread(target=post)).start()
+    try:
+        time.sleep(1)
+        yield latencies
+    finally:
+        stop.set()
+        thread.join()
+
+
+def post_labels(service: Running, rows: Sequence[tuple[str, str]]) -> None:
+    items = [{"text": text, "label": label} for text, label in rows]
+    for start in range(0, len(items), 1000):
+        service.call("POST", "/labels", items[start : start + 1000])
+
+
+def backup(data: Path, targets: Targets) -> None:
+    """The documented backup, under 500 requests a second."""
+    train = labelled(data, "train")
+    test = [{"text": text} for text, _ in labelled(data, "test")[:1000]]
+    answers = []
+    with fitted(train[:2000]) as path:
+        with running(path) as service:
+            post_labels(service, train[2000:])
+            with steady_traffic(service, data, 500) as latencies:
+                start = time.perf_counter()
+                with closing(sqlite3.connect(f"{path}.sqlite")) as database:
+                    database.execute("VACUUM INTO ?", (f"{path}-copy.sqlite",))
+                seconds = time.perf_counter() - start
+            answers.append(service.call("POST", "/decide", test))
+        with running(f"{path}-copy") as service:
+            answers.append(service.call("POST", "/decide", test))
+    same = [
+        np.mean([a[key] == b[key] for a, b in zip(*answers, strict=True)]) * 100
+        for key in ("label", "confidence", "abstain")
+    ]
+    header = ["Seconds", "Slowest request, ms", "% same label", "Confidence", "Abstention"]
+    print_table("A backup", header, [np.round([seconds, 1e3 * max(latencies), *same], 2)])
+    targets.at_least("% of the restored model's labels and confidences equal", min(same[:2]), 100)
+
+
+def erasure(data: Path, targets: Targets) -> None:
+    """The first of 100,000 labels is erased, under 100 requests a second."""
+    train, secret = labelled(data, "train"), "my card is 4929-1234-5678"
+    rows = [(f"{text} {n}", label) for n in range(10) for text, label in train][:100_000]
+    with tempfile.TemporaryDirectory() as folder, running(Path(folder, "model")) as service:
+        post_labels(service, [(secret, train[0][1]), *rows])
+        start = time.perf_counter()
+        [record] = service.call("GET", "/records?contains=4929-1234")
+        searching = time.perf_counter() - start
+        with steady_traffic(service, data, 100) as latencies:
+            start = time.perf_counter()
+            service.call("DELETE", f"/records/{record['id']}")
+            erasing = time.perf_counter() - start
+        files = [path for path in Path(folder).rglob("*") if path.is_file()]
+        n_holding = sum(secret.encode() in path.read_bytes() for path in files)
+    figures = [searching, erasing, len(latencies), *(1e3 * np.quantile(latencies, [0.5, 1]))]
+    header = ["Seconds to find", "To erase", "Requests meanwhile", "Median, ms", "Slowest"]
+    print_table("Erasing one text", header, [np.round(figures, 1)])
+    targets.at_most("files that still hold it", n_holding, 0)
+    targets.at_most("slowest request meanwhile, in ms", 1e3 * max(latencies), 500)
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, rates, saving, corrections, kills, flood)
+    run_parts(
+        __doc__,
+        rates,
+        saving,
+        corrections,
+        kills,
+        flood,
+        intervals,
+        feedback,
+        from_empty,
+        backup,
+        erasure,
+    )

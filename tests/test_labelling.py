@@ -1,18 +1,19 @@
 """What `suggest` and the labelling loop make of a person's answers."""
 
-import json
+import asyncio
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks.datasets import Corpus
-from benchmarks.labelling import InMemoryLearner, by_loop, documents_of, written_rows
+from benchmarks.labelling import InMemoryLearner, by_loop, documents_of, stored_pool, written_rows
 from cautious import TextClassifier, load
-from cautious._active.label_log import Question, read_log
-from cautious._active.loop import LabellingLoop, entry_for_label, learn_sampled
-from cautious._active.renames import save_with_changes
-from cautious._active.session import LabellingSession
-from cautious._io.documents import Document
+from cautious._active.loop import LabellingLoop
+from cautious._active.questions import Question
+from cautious._active.store.labelled_model import GivenLabel
+from cautious._active.store.pool_file import pool_id
+from cautious.cli import main
 
 from .encoders import WordEncoder
 from .stream.examples import texts
@@ -35,10 +36,16 @@ def intents(n, seed):
 def converse(loop, y):
     learner = loop.learner
     while question := loop.ask():
-        label = y[question.document.line]
-        learner.log.append(entry_for_label(learner, question, label))
-        learn_sampled(learner.model, learner.read(question.document), label, question.sampling)
+        learner.answer(question, y[question.document.line])
     return learner.log
+
+
+def answer(labelled, pool, question, label):
+    id = pool_id(question.document.text)
+    pool.put_first(id, question)
+    asyncio.run(labelled.give([GivenLabel(label, id)]))
+    asyncio.run(labelled.manager.save())
+    return id
 
 
 def test_300_answers_about_77_classes_beat_300_random_labels():
@@ -86,30 +93,31 @@ def test_it_never_stops_on_labels_that_the_texts_do_not_tell():
     assert len(loop.learner.log) == 120
 
 
-@pytest.mark.parametrize("asked", ["picked", "sought", "drawn", None])
-def test_only_a_random_draw_is_a_calibration_sample_and_every_answer_counts_in_full(asked):
+@pytest.mark.parametrize("asked", ["picked", "sought", "drawn"])
+def test_only_a_random_draw_is_a_calibration_sample_and_every_answer_counts_in_full(
+    asked, tmp_path
+):
     X, y = texts(101, n_classes=2)
     model, fitted = (TextClassifier().fit(X[:90], y[:90]) for _ in range(2))
     for classifier in model, fitted:
         classifier.run(X[90:100], [None] * 10)  # labels that come after this may be complaints
     before = len(model._fitted.monitor.up_to_date().samples)
-    learn_sampled(model, X[100], y[100], asked)
+    with stored_pool(f"{tmp_path}/m", model, documents := documents_of(X[100:])) as opened:
+        answer(*opened, Question(documents[0], asked), int(y[100]))
+        model = opened[0].model
     assert len(model._fitted.monitor.up_to_date().samples) == before + (asked == "drawn")
     assert np.allclose(
         model.predict_proba(X), fitted.partial_fit(X[100:], y[100:]).predict_proba(X)
     )
 
 
-def test_questions_that_are_out_together_differ_and_one_that_is_put_back_comes_next():
+def test_questions_that_are_out_together_differ():
     X = [*texts(12)[0]]
     loop = LabellingLoop(
         InMemoryLearner(TextClassifier()), documents_of([*X, f" {X[0]} ", "", *X]), 0
     )
-    loop.put_back(first := loop.ask())
     questions = [*iter(loop.ask, None)]
-    assert questions[0] == first and sorted(
-        question.document.text for question in questions
-    ) == sorted(X)
+    assert sorted(question.document.text for question in questions) == sorted(X)
 
 
 def test_records_without_any_text_are_covered_and_learned():
@@ -130,14 +138,13 @@ def test_copies_of_a_learned_text_are_not_suggested():
 
 
 def test_a_renamed_class_keeps_its_searches(tmp_path):
-    session = LabellingSession(path := str(tmp_path / "m"), TextClassifier(), "texts", [])
-    session.answer(Question(Document(1, "1", "late parcel", ()), "picked"), "post")
-    session.answer(Question(Document(2, "2", "wrong bill", ()), "sought", "post"), "money")
-    save_with_changes(path, session.model.rename({"post": "parcels"}), {"post": "parcels"})
-    assert [entry.get("sought") for entry in read_log(path)] == [None, "parcels"]
-    (tmp_path / "m.labels.jsonl").write_text(json.dumps({"text": "a", "label": "b", "sought": []}))
-    with pytest.raises(ValueError, match="line 1: not an answer"):
-        read_log(path)
+    path, documents = f"{tmp_path}/m", documents_of(["late parcel", "wrong bill"])
+    with stored_pool(path, TextClassifier(), documents) as opened:
+        answer(*opened, Question(documents[0], "picked"), "post")
+        answer(*opened, Question(documents[1], "sought", "post"), "money")
+    assert main(["model", path, "--rename", "post=parcels"]) == 0
+    with stored_pool(path, None, documents) as (_, pool):
+        assert [entry.get("sought") for entry in pool.log] == [None, "parcels"]
 
 
 def test_an_encoder_tells_that_other_words_mean_what_is_learned():
@@ -199,16 +206,20 @@ def test_a_files_labels_are_fitted_with_its_blank_rows_and_the_gain_lasts(tmp_pa
     pool, path = topics(700, 1), tmp_path / "m"
     documents = documents_of(pool.X)
     documents[:60] = [row._replace(labels=(str(pool.y[row.line]),)) for row in documents[:60]]
-    session = LabellingSession(str(path), TextClassifier(random_state=0), "texts", documents)
     supervised = TextClassifier().fit(pool.X[:60], pool.y[:60]).score(pool.X[60:], pool.y[60:])
-    assert session.model.score(pool.X[60:], pool.y[60:].astype(str)) > supervised + 0.05
-    for row in 60, 61:
-        session.answer(Question(documents[row], "drawn"), str(pool.y[row]))
-    session.undo()
-    expected = session.model.predict_proba(pool.X)
-    for model in load(path), TextClassifier(random_state=0):  # resumed, and made again
-        resumed = LabellingSession(str(path), model, "texts", documents)
-        assert resumed.n_learned == 61 and (model.predict_proba(pool.X) == expected).all()
+    with stored_pool(str(path), TextClassifier(random_state=0), documents) as opened:
+        labelled, _ = opened
+        assert labelled.model.score(pool.X[60:], pool.y[60:].astype(str)) > supervised + 0.05
+        for row in 60, 61:
+            id = answer(*opened, Question(documents[row], "drawn"), str(pool.y[row]))
+        asyncio.run(labelled.withdraw([id]))
+        asyncio.run(labelled.manager.save())
+    expected = load(path).predict_proba(pool.X)
+    for _ in "resumed", "made again":
+        with stored_pool(str(path), None, documents) as (labelled, _):
+            assert labelled.model.n_learned_ == 61
+            assert (labelled.model.predict_proba(pool.X) == expected).all()
+        Path(path).unlink()
 
 
 def test_a_far_target_is_told_from_a_near_one():

@@ -22,7 +22,7 @@ from .kernels._checks import real_number
 from .kernels._structures import Array, Flags, Floats
 from .selective import RiskController
 from .selective._queries import Similarities
-from .selective._results import Assessment, BriefDecision, Decision, Predictions, Status
+from .selective._results import Assessment, BriefDecision, Decision, Predictions, Status, Trial
 from .selective._targets import Targets
 
 #: The values of `max_error` that are compared by default: from few mistakes to most answers.
@@ -123,7 +123,7 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
     encoder: Any
     max_error: float | None
 
-    def partial_fit(self, X: Any, y: Any) -> Self: ...
+    def partial_fit(self, X: Any, y: Any, *, calibrate: bool = ...) -> Self: ...
 
     def predict(self, X: Any) -> Any: ...
 
@@ -149,8 +149,37 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
     def _labels_learned(self, X: Any) -> list[set[Any]]:
         """Return the labels that each of these very rows was learned under."""
 
-    def _learn_picked(self, x: Any, label: Any) -> None:
-        """Learn a row that was chosen by its content: in full, but as no calibration sample."""
+    def _learn_picked(
+        self, x: Any, label: Any, *, calibrates: bool = True, is_new: bool = True
+    ) -> None:
+        """Learn a row that was chosen: in full, but as no calibration sample.
+
+        Only if it was chosen by its content alone may it also calibrate the probabilities. `is_new`
+        is False for a row that `decide` has counted.
+        """
+
+    def _trials(self, X: Sequence[Any]) -> list[Trial | None]:
+        """Return what the next decision would make of each row, or None if it has no grounds."""
+
+    def _samples_of(self, trial: Trial, labels: Sequence[Any]) -> Array:
+        """Return a trial's records of `SAMPLE`, given its row's true labels. Nothing is changed."""
+
+    def _add_samples(self, samples: Array) -> None:
+        """Rest the thresholds on what `_samples_of` gave, as well as on the earlier samples."""
+
+    def _limit_uncertainty(self, max_uncertainty: float) -> None:
+        """Under a target, have `decide` abstain above this uncertainty in any case."""
+
+    def _openings(self, X: Sequence[Any]) -> list[str]:
+        """Return what a model with an encoder would keep of each row's text."""
+
+    def _saved_openings(self) -> set[str]:
+        """Return the openings of texts that this model's file would hold."""
+
+    def _forget_openings(self, openings: Collection[str]) -> None: ...
+
+    def _recall_openings(self, openings: Iterable[str]) -> None:
+        """Take back those of these openings that the model's file left out."""
 
     def _check_room(self, labels: Collection[Any]) -> None:
         """Raise what learning these labels would, if the model cannot hold their classes."""

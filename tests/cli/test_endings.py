@@ -59,7 +59,9 @@ def test_a_bad_line_loses_nothing_that_was_learned(run, pipe):
 
 def test_a_stream_that_taught_nothing_leaves_the_saved_model_alone(run, pipe):
     pipe("text,label\na,b,c\n")
-    assert "line 2" in run("text --save m", m="old").refusal and Path("m").read_text() == "old"
+    assert (
+        "line 2" in run("text --save m --force", m="old").refusal and Path("m").read_text() == "old"
+    )
 
 
 def test_a_closed_pipe_loses_nothing_that_was_learned(run, pipe, monkeypatch):

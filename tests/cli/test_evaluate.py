@@ -30,15 +30,15 @@ def read(path):
 
 
 def test_a_saved_model_is_scored_as_saved(run):
-    (model := cautious.TextClassifier().fit(X[:40], Y[:40])).save("m")
+    (model := cautious.TextClassifier().fit(X[:80], Y[:80])).save("m")
     before = Path("m").read_bytes()
-    data = figures(run("evaluate d --load m --json", d=documents(X[40:], Y[40:])))
-    assert data["accuracy"] == np.mean(model.predict(X[40:]) == Y[40:])
+    data = figures(run("evaluate d --load m --json", d=documents(X[80:], Y[80:])))
+    assert data["accuracy"] == np.mean(model.predict(X[80:]) == Y[80:])
     assert [figures["label"] for figures in data["classes"]] == [0, 1, 2, 3]
     assert Path("m").read_bytes() == before
     result = run("evaluate d --load m --max-error 0.3 --max-miss 2=0.5")
     model.set_params(max_error=0.3, max_miss={2: 0.5})
-    assert result.out == f"{evaluate(model, X[40:], Y[40:])}\n"
+    assert result.out == f"{evaluate(model, X[80:], Y[80:])}\n"
     assert "Targets: --max-error 0.3 --max-miss 2=0.5" in result.err
     learning = run("text d --load m").err
     assert "not the accuracy of the model as saved" in learning and "evaluate FILE" in learning

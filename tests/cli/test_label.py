@@ -8,8 +8,10 @@ import os
 import re
 import select
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -79,6 +81,8 @@ def start():
     opened = []
 
     def terminal(*options, command=("label", "docs.csv", "--model", "m"), fresh=False):
+        while opened:  # which has the lock
+            opened.pop().close()
         opened.append(Terminal(*command, *options, fresh=fresh))
         return opened[-1]
 
@@ -92,8 +96,9 @@ def row_on(screen):
 
 
 def logged():
-    lines = Path("m.labels.jsonl").read_text().splitlines()
-    return [(int(e["id"]) - 1, e["label"]) for e in map(json.loads, lines)]
+    with closing(sqlite3.connect("m.sqlite")) as database:
+        rows = database.execute("SELECT note, label FROM labels ORDER BY position").fetchall()
+    return [(int(json.loads(note)["id"]) - 1, json.loads(label)) for note, label in rows]
 
 
 def test_it_asks_for_few_labels_and_gets_the_rest_right(start):
@@ -113,7 +118,7 @@ def test_it_asks_for_few_labels_and_gets_the_rest_right(start):
 def test_skip_undo_and_stray_keys(start):
     terminal = start()
     second = terminal.teach(first := terminal.until(PROMPT))
-    one_answer = Path("m").read_bytes()
+    one_answer = cautious.load("m")._class_sizes()
     terminal.press("refund1\r", "press n first")
     assert "not saved" in terminal.press("nbu\x1b[Dg\r")
     third = terminal.press("9\x1b[1~\rs")  # Home is no 1
@@ -123,7 +128,7 @@ def test_skip_undo_and_stray_keys(start):
     terminal.press("n\rwrong\r")
     assert cautious.load("m").classes_.tolist() == [logged()[0][1], "wrong"]
     assert row_on(terminal.press("u")) == row_on(third)
-    assert len(logged()) == 1 and Path("m").read_bytes() == one_answer
+    assert len(logged()) == 1 and cautious.load("m")._class_sizes() == one_answer
     assert row_on(terminal.press("u")) == row_on(second)
     assert row_on(terminal.press("u")) == row_on(first) and not logged()
 
@@ -136,6 +141,7 @@ def test_it_resumes_after_a_kill(start, model_is):
         behind, screen = n > 1 and Path("m").read_bytes(), terminal.teach(screen)
         assert len(logged()) == cautious.load("m").n_learned_ == n
     terminal.process.kill()
+    terminal.wait()
     expected = cautious.load("m").predict_proba(X)
     if model_is == "lost":
         Path("m").unlink()
@@ -161,7 +167,18 @@ def test_a_model_from_elsewhere_learns_the_answers_and_no_row_twice(start, run):
     assert "321 labelled" in start(command=("label", "tickets.csv", "--model", "m")).until(PROMPT)
     assert "refund" in cautious.load("m").classes_
     Path("docs.csv").write_text(Path("tickets.csv").read_text().replace(",bug", ",defect"))
-    assert "still has the class 'bug'" in start().until(PROMPT)
+    assert "is trained again" in start().until(PROMPT)
+    assert {"defect", "bug", "refund"}.difference(cautious.load("m").classes_) == {"bug"}
+
+
+def test_a_second_session_is_refused_and_the_first_loses_nothing(start, run):
+    terminal = start("--annotator", "first")
+    screen = terminal.teach(terminal.until(PROMPT))
+    assert "already being served or labelled" in run("label docs.csv --model m").refusal
+    terminal.teach(screen)
+    terminal.press("q", "2 answers")
+    terminal.wait()
+    assert [row["annotator"] for row in run("labels m").rows] == ["first", "first"]
 
 
 def test_a_session_of_an_earlier_release_resumes(run, folder, monkeypatch):
@@ -175,7 +192,9 @@ def test_a_session_of_an_earlier_release_resumes(run, folder, monkeypatch):
     assert result.status == 0 and "warning" not in result.err
     assert re.findall(r"--- (\w+) \((\d+) labelled", result.err) == [("e", str(n_kept))]
     assert cautious.load("model").n_learned_ == n_kept + 1
-    assert Path("model.labels.jsonl").read_text().startswith(log)
+    stored = [(row["text"], row["label"]) for row in run("labels model").rows]
+    assert stored[:-1] == [(row["text"], row["label"]) for row in map(json.loads, log.splitlines())]
+    assert not Path("model.labels.jsonl").exists()
     with open("out.csv") as file:
         labels = {row["id"]: (row["label"], row["given"]) for row in csv.DictReader(file)}
     assert labels == {
@@ -199,15 +218,15 @@ def test_long_work_shows_progress_on_a_terminal(start):
     assert "Rows: 2 labelled" in terminal.until("not estimated")
 
 
-def test_a_corrected_label_is_learned_once_with_a_warning(start):
+def test_a_label_that_is_corrected_in_the_file_replaces_the_old_one(start):
     rows = [["late parcel", "delivery"], ["wrong bill", "delivery"], ["refund", "billing"]]
     screens = []
     for label in ("delivery", "billing", "billing"):
         rows[1][1] = label
         Path("docs.csv").write_text(table([*rows, ["other", ""]], ["text", "label"]))
         screens.append(start().until(PROMPT))
-    assert ["under another label" in screen for screen in screens] == [False, True, False]
-    assert "3 labelled" in screens[0] and all("4 labelled" in screen for screen in screens[1:])
+    assert all("3 labelled" in screen for screen in screens)
+    assert cautious.load("m")._class_sizes() == {"billing": 2, "delivery": 1}
 
 
 def test_rows_still_uncertain_are_written_as_abstentions(start):

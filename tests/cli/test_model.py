@@ -3,13 +3,15 @@
 import io
 import json
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import cautious
-from cautious._persistence import atomic
+from cautious._active.store.snapshots import SnapshotStore
 
 from .conftest import EXAMPLES
 
@@ -18,8 +20,10 @@ ANSWERS = {"red": "a", "green": "b", "blue": "c"}
 
 
 def logged():
-    entries = map(json.loads, Path("m.labels.jsonl").read_text().splitlines())
-    return {entry["text"]: entry["label"] for entry in entries}
+    """The present labels of the texts that were answered."""
+    with closing(sqlite3.connect("m.sqlite")) as database:
+        rows = database.execute("SELECT x, label FROM labels WHERE label != 'null'").fetchall()
+    return {json.loads(x): json.loads(label) for x, label in rows if json.loads(x) in ANSWERS}
 
 
 @pytest.fixture
@@ -50,7 +54,7 @@ def test_it_tells_the_columns_and_the_targets(run):
         "480 labelled rows\nColumns:\n  text: body\n  category: plan\nTargets: --max-error 0.05"
         in (run("model m").out)
     )
-    run("nodes papers.csv citations.csv --algorithm icc --save m")
+    run("nodes papers.csv citations.csv --algorithm icc --save m --force")
     assert "text: title" in run("model m").out
     assert "ICC, whose classes cannot be renamed" in run("model m --drop biology").refusal
 
@@ -60,7 +64,7 @@ def test_names_are_swapped_merged_and_dropped(run):
     assert run("model m --rename a=b --rename b=a --rename c=d=e --drop f").status == 0
     assert (model := cautious.load("m")).classes_.tolist() == ["a", "b", "e"]
     assert model.predict([*"vwxy"]).tolist() == [*"baee"]
-    assert not Path("m.renames.json").exists()
+    assert [*Path().glob("m*")] == [Path("m")]
 
 
 def test_integer_classes_stay_integers(run):
@@ -84,7 +88,7 @@ def test_a_bad_change_changes_nothing(run, label, options, message):
     assert Path("m").read_bytes() == before and logged() == ANSWERS
 
 
-def test_the_log_follows_and_the_file_brings_no_class_back(run, label):
+def test_the_store_follows_and_the_file_brings_no_class_back(run, label):
     run("model m --rename a=x --drop b")
     run("model m --rename x=y")
     assert logged() == {"red": "y", "blue": "c"}
@@ -92,26 +96,24 @@ def test_the_log_follows_and_the_file_brings_no_class_back(run, label):
     given = [row["label"] if row["given"] == "true" else None for row in result.rows]
     assert given == ["y", None, "y", None, "c"] and "docs has 'a', 'b', renamed or" in result.err
     assert cautious.load("m").classes_.tolist() == ["c", "y"]
+    assert run("labels m --restore b").status == 0 and logged()["green"] == "b"
+    assert cautious.load("m")._class_sizes() == {"b": 2, "c": 1, "y": 2}
 
 
-@pytest.mark.parametrize("n_writes", range(4))
+@pytest.mark.parametrize("step", ["write_draft", "register", "put_draft_in_place"])
 @pytest.mark.parametrize("changes", [{"a": "b", "b": "a"}, {"a": "x"}])
-def test_after_a_kill_between_the_writes_the_log_and_the_model_agree(
-    run, label, monkeypatch, changes, n_writes
+def test_after_a_kill_between_the_writes_the_store_and_the_model_agree(
+    run, label, monkeypatch, changes, step
 ):
-    put_in_place, writes = atomic._put_in_place, iter(range(n_writes))
-
-    def until_killed(*paths):
-        if next(writes, None) is None:
-            raise KeyboardInterrupt
-        put_in_place(*paths)
+    def killed(*_):
+        raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(atomic, "_put_in_place", until_killed)
+        patch.setattr(SnapshotStore, step, killed)
         options = " ".join(f"--rename {old}={new}" for old, new in changes.items())
         assert run(f"model m {options}").status == 130
     assert "warning" not in label("text\nred\n").err
-    done = changes if n_writes > 1 else {}  # the journal comes first, and then the model
+    done = changes if step == "put_draft_in_place" else {}
     assert logged() == {text: done.get(name, name) for text, name in ANSWERS.items()}
     assert (model := cautious.load("m")).n_learned_ == 5
     assert model.predict([*ANSWERS]).tolist() == [*logged().values()]

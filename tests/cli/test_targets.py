@@ -35,7 +35,7 @@ def test_the_options_become_the_models_parameters(run):
     assert (model.max_miss, model.assurance) == ({"-1": 0.3, "c": 0.4}, 0.8)
     result = run("text d --load m --save m --max-class-error 0.3", d="text\n1f\n")
     assert "Targets: --max-class-error 0.3 --max-miss=-1=0.3 --max-miss c=0.4" in result.err
-    assert run(f"{BOTH} --max-miss biology=0.2 --assurance 60% --save m").rows
+    assert run(f"{BOTH} --max-miss biology=0.2 --assurance 60% --save m --force").rows
     assert (cautious.load("m").max_miss, cautious.load("m").assurance) == ({"biology": 0.2}, 0.6)
 
 

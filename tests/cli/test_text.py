@@ -331,3 +331,16 @@ def test_only_probabilities_get_a_calibration_plot(run, option, is_drawn):
 def test_words_that_share_a_column_add_up():
     counts = cautious.MaxI()._document(" ".join(f"w{i}" for i in range(8000)))
     assert len(counts) < sum(counts.values()) == 8000
+
+
+def test_save_spares_other_files_and_larger_models(run):
+    few = "text,label\nlate parcel,a\nwrong bill,b\n"
+    assert "--force" in run("text d --save notes.csv", d=few, **{"notes.csv": "a,b\n"}).refusal
+    assert Path("notes.csv").read_text() == "a,b\n"
+    for _ in range(2):
+        assert run("text tickets.csv --save m").status == 0
+    assert "--load m" in run("text d --save m -o out.csv").refusal
+    assert cautious.load("m").n_learned_ == 320 and not Path("out.csv").exists()
+    assert run("text d --load m --save m").status == 0 and cautious.load("m").n_learned_ == 322
+    assert run("text d --save m --force").status == 0 and cautious.load("m").n_learned_ == 2
+    assert [*Path().glob("m*")] == [Path("m")]

@@ -15,10 +15,11 @@ from typing import NamedTuple
 #: The command, but checkpointing and saving all the time, so that kills fall on those too.
 RESTLESS = """
 import sys, cautious.cli
-from cautious._serve import model_manager, server
-model_manager._SAVE_EVERY_SECONDS = 0
-model_manager._SAVE_PAUSE_FACTOR = 0
-model_manager._LAG_LABELS = 5
+from cautious._active.store import manager
+from cautious._serve import server
+manager._SAVE_EVERY_SECONDS = 0
+manager._SAVE_PAUSE_FACTOR = 0
+manager._LAG_LABELS = 5
 server._TICK_SECONDS = 0.01
 sys.exit(cautious.cli.main())
 """
@@ -76,12 +77,12 @@ class Ledger:
         self.n_acknowledged = self.n_lost = self.n_doubled = 0
         self._enough = threading.Event()
 
-    def _give(self, connection, id, label, **text):
-        """None takes it back."""
+    def _give(self, connection, id, label, route="labels", **text):
+        """None takes it back or, by the route "records", erases it."""
         self.unsure[id] = label
         self.open.discard(id)
         if label is None:
-            call(connection, "DELETE", f"/labels/{id}")
+            call(connection, "DELETE", f"/{route}/{id}")
         else:
             call(connection, "POST", "/labels", {"id": id, "label": label, **text})
         self.sure[id] = self.unsure.pop(id)
@@ -98,8 +99,10 @@ class Ledger:
                     if draw > 0.95:
                         continue
                     self._give(connection, id, label)
-                if rng.random() < 0.02:
+                if (draw := rng.random()) < 0.02:
                     self._give(connection, id, rng.choice([None, rng.choice(self.rows)[1]]))
+                elif draw < 0.025:
+                    self._give(connection, id, None, "records")
                 if n > 5:
                     self._enough.set()
 

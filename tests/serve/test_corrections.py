@@ -5,7 +5,8 @@ import threading
 import pytest
 
 from cautious import TextClassifier, load
-from cautious._serve import model_manager, server
+from cautious._active.store import manager
+from cautious._serve import server
 
 from .conftest import RECORDS, TAGGED, TICKETS, bare, columns, crash, serving
 
@@ -88,15 +89,13 @@ def test_undoing_every_label_leaves_a_fitted_model_as_it_was():
 
 def test_requests_go_on_while_it_relearns(monkeypatch):
     """The base is held up, and meanwhile labels are given and corrected."""
-    may_go, original = threading.Event(), model_manager.load_base
+    may_go, original = threading.Event(), manager.load_base
     with serving("right") as client:
         client.label(TICKETS[:220])
         wanted = state(client, TICKETS)
     with serving() as client:
         ids = client.label([row | {"label": "oops"} for row in TICKETS[:2]] + TICKETS[2:200])
-    monkeypatch.setattr(
-        model_manager, "load_base", lambda *args: may_go.wait(60) and original(*args)
-    )
+    monkeypatch.setattr(manager, "load_base", lambda *args: may_go.wait(60) and original(*args))
     with serving() as client:
         monkeypatch.setattr(server, "_RELEARN_WAIT_SECONDS", 0.01)
         client.label({"id": ids[1]["id"], "label": TICKETS[1]["label"]})

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from cautious import TextClassifier
+from cautious._active.store.database import Database
 from cautious._serve import monitoring, review_queue
-from cautious._serve.database import Database
 
 from .conftest import RECORDS, TAGGED, TICKETS, bare, columns, serving
 
@@ -45,12 +45,12 @@ def test_no_two_reviewers_have_one_question(flags, monkeypatch):
 def test_figures_by_class():
     TextClassifier().fit(["red", "green"] * 5, ["stop", "go"] * 5).save("m")
     with serving() as client:
-        pairs = [("red", "stop")] * 3 + [("red", "go"), ("green", "go")]
+        pairs = ([("red", "stop")] * 3 + [("red", "go"), ("green", "go")]) * 4
         client.answer([{"text": text, "label": label} for text, label in pairs])
         client.label({"text": "green", "label": "stop"})  # which is no calibration sample
         assert client.read("/review/overview")["classes"] == [
-            {"label": "go", "n_labels": 7, "n_samples": 2, "precision": 1, "recall": 0.5},
-            {"label": "stop", "n_labels": 9, "n_samples": 3, "precision": 0.75, "recall": 1},
+            {"label": "go", "n_labels": 13, "n_samples": 8, "precision": 1, "recall": 0.5},
+            {"label": "stop", "n_labels": 18, "n_samples": 12, "precision": 0.75, "recall": 1},
         ]
 
 
@@ -93,7 +93,9 @@ def test_the_export_stays_text():
         {"text": "\x1b[2J\0\ud800", "label": -3},
     ]
     with serving() as client:
-        assert client.get("/export").text == "id,label,labelled_at,label_source,text\n"
+        assert client.get("/export").text == (
+            "id,label,labelled_at,label_source,text,annotator,sampling_probability,dropped\n"
+        )
         client.post("/labels", content=json.dumps(rows))
         first, second = csv.DictReader(io.StringIO(client.get("/export").text))
         lines = [*map(json.loads, client.get("/export?format=jsonl").text.splitlines())]

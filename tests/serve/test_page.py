@@ -4,6 +4,7 @@ import csv
 import shutil
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 import uvicorn
@@ -140,6 +141,33 @@ def test_two_reviewers_start_a_pool_of_records_from_nothing_one_on_a_phone(visit
         assert labels(phone) == labels(desktop)
         assert [*labels(phone).values()] == ["bug", "billing", "bug"]
         assert phone.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize("device", [{}, PHONE])
+def test_a_name_is_asked_once_and_the_overview_undoes_and_erases(visit, device):
+    Path("classes.txt").write_text("billing\ndelivery\n")
+    with served("m --classes classes.txt --max-error 0.1") as service:
+        texts = [{"id": f"T/{n}?", "text": f"parcel {n} for <b>customer</b>"} for n in range(3)]
+        service.call("POST", "/decide", texts)
+        page = visit(service, **device)
+        page.get_by_label("Your name").press_sequentially("nurse 1\n")
+        expect(page.locator("#new")).to_be_hidden()
+        press(page, "2")
+        page.reload()
+        press(page, "1", "u", "1")
+        expect(page.locator("#name-form")).to_be_hidden()
+        page.get_by_role("link", name="Overview").click()
+        expect(page.locator("#error-now")).to_contain_text("Not known yet")
+        expect(page.locator("#annotators")).to_contain_text("nurse 1 2 labels")
+        page.get_by_role("button", name="Undo…").click()
+        page.get_by_role("button", name="Take back all").click()
+        expect(page.locator("#annotators")).to_contain_text("Nobody")
+        page.locator("#contains").press_sequentially("<B>customer\n")
+        page.get_by_role("button", name="Erase all…").click()
+        page.get_by_role("button", name="Erase all 3").click()
+        expect(page.locator("#erased")).to_contain_text("Erased 3")
+        assert service.call("GET", "/records") == []
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_tags(visit):

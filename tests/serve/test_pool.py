@@ -2,13 +2,14 @@
 
 import csv
 import io
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from cautious import TextClassifier, load
-from cautious._active.label_log import read_log, write_log
-from cautious._serve.pool import pool_id
+from cautious._active.store.pool_file import pool_id
 from cautious.cli import main
 
 from .conftest import RECORDS, TICKETS, bare, columns, crash, serving
@@ -39,6 +40,12 @@ def at_the_terminal(monkeypatch, model, labels):
     assert main(["label", "pool.csv", "--model", model]) == 0
 
 
+def stored(model):
+    with closing(sqlite3.connect(f"{model}.sqlite")) as database:
+        query = "SELECT x, label, source, probability FROM labels ORDER BY position"
+        return database.execute(query).fetchall()
+
+
 def table(client, query):
     return [*csv.DictReader(io.StringIO(client.get(f"/export?{query}").text))]
 
@@ -53,7 +60,8 @@ def test_it_asks_what_the_terminal_would_and_stops_when_sure(monkeypatch):
     assert len(rows) == len(TICKETS) and len(predicted) > 50
     assert sum(row["label"] != TRUTH[row["text"]] for row in predicted) <= 0.05 * len(predicted)
     at_the_terminal(monkeypatch, "t", [TRUTH[item["text"]] for item in asked[:30]])
-    assert [item | {"served": item["label"]} for item in read_log("t")] == read_log("m")[:30]
+    assert [row[:3] for row in stored("t")] == [row[:3] for row in stored("m")[:30]]
+    assert all((source == "drawn") == bool(chance) for _, _, source, chance in stored("t"))
 
 
 def test_the_terminal_and_the_browser_take_turns(monkeypatch):
@@ -63,23 +71,7 @@ def test_the_terminal_and_the_browser_take_turns(monkeypatch):
         with serving("m --pool pool.csv") as client:
             answer(client, 8)
             assert client.n_learned == 10 * turn == len(table(client, ""))
-    assert len({entry["text"] for entry in read_log("m")}) == 20
-
-
-def test_the_log_and_the_database_mend_each_other():
-    write(bare(TICKETS))
-    with serving("m --pool pool.csv") as client:
-        asked = answer(client, 6)
-    with serving() as client:  # which leaves the log behind
-        client.undo(asked[0]["id"])
-        client.label({"id": asked[1]["id"], "label": "corrected"})
-    write_log("m", [*(log := read_log("m"))[:5], log[5] | {"label": "edited"}])
-    for _ in range(2):
-        with serving("m --pool pool.csv") as client:
-            labels = [row["label"] for row in table(client, "")]
-        assert labels == ["corrected", *(entry["label"] for entry in log[2:5]), "edited"]
-        assert labels == [entry["label"] for entry in read_log("m")]
-        Path("m.sqlite").unlink()
+    assert len({x for x, *_ in stored("m")}) == 20
 
 
 def test_undo_and_a_kill():

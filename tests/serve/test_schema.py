@@ -12,9 +12,12 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from cautious._serve.database import VERSION
+from cautious import load
+from cautious._active.store.database import VERSION
+from cautious._active.store.snapshots import file_checksum
 
 from .conftest import EXAMPLES, RECORDS, TAGGED, TICKETS, bare, serving
 
@@ -33,7 +36,7 @@ def write(folder):
     Path("pool.csv").write_text("".join(lines[:1] + lines[-20:]))
     for kind, (rows, flags) in KINDS.items():
         with serving(f"{kind} --budget 0.3 --max-error 0.2 {flags}") as client:
-            client.label(rows[:10])
+            client.label([row | {"annotator": "first"} for row in rows[:10]])
             ids = client.answer(rows[10:50])
             client.label({"id": ids[0], "label": "corrected"})
             client.undo(ids[1])
@@ -55,11 +58,43 @@ def test_a_stored_database_opens_whole(version, kind):
     wanted = json.loads((HERE / f"schema-{version}" / f"{kind}.json").read_text())
     with serving(f"m {FOREVER}") as client:
         labels = client.get("/export?format=jsonl").text.splitlines()
-        assert [*map(json.loads, labels)] == wanted["labels"]
+        for line, old in zip(labels, wanted["labels"], strict=True):
+            assert json.loads(line).items() >= old.items()
         assert wanted["ids"][0] in [item["id"] for item in client.read("/questions")]
         client.label([{"id": id, "label": "bug"} for id in wanted["ids"]])
         status = client.read("/status")
     assert (status["n_learned"], status["max_error"]) == (len(labels) + len(wanted["ids"]), 0.2)
+
+
+@pytest.mark.parametrize("state", ["finished", "pending", "no database"])
+def test_a_released_log_and_its_rename_notes_move_into_the_database(state, folder, capsys):
+    """Release 0.1.0 labelled at the terminal and in the browser, then renamed and dropped."""
+    shutil.copytree(HERE / "released-files", folder, dirs_exist_ok=True)
+    wanted = json.loads(Path("expected.json").read_text())
+    log, journal = Path("model.labels.jsonl"), Path("model.renames.json")
+    if state == "no database":
+        Path("model.sqlite").unlink()
+        entries = map(json.loads, log.read_text().splitlines())
+        wanted["labels"] = {entry["text"]: entry["label"] for entry in entries}
+    elif state == "pending":  # it was killed once the model was written
+        [[before, _, changes]] = json.loads(journal.read_text())["steps"]
+        log.write_text(log.read_text().replace('"fault"', '"bug"'))
+        pending = {"changes": changes, "model": before, "log": file_checksum(str(log))}
+        journal.write_text(json.dumps({"gone": {}} | pending))
+
+    for _ in range(2):
+        with serving(f"model {FOREVER}") as client:
+            rows = [*map(json.loads, client.get("/export?format=jsonl").text.splitlines())]
+        assert {row["text"]: row["label"] for row in rows} == wanted["labels"]
+        assert all(row["dropped"] == (row["label"] == "login") for row in rows)
+        probabilities = load("model").predict_proba(wanted["texts"])
+        assert probabilities == pytest.approx(np.array(wanted["probabilities"]), abs=1e-6)
+    assert not log.exists() and not journal.exists()
+    assert capsys.readouterr().err.count("are now kept in") == 1
+    with serving(f"model {FOREVER} --pool pool.csv") as client:
+        assert client.read("/questions")
+        client.label({"text": "by its old name", "label": "bug"})
+    assert "bug" not in load("model").classes_
 
 
 if __name__ == "__main__":

@@ -140,7 +140,7 @@ def test_bad_requests_change_nothing():
 def test_a_records_fields_keep_their_names_and_order():
     record = {"z": "first", "record": 1.5, "\ud800": None, "text": "hello", "a": True, "n": 10**30}
     with serving() as client:
-        body = json.dumps(record | {"id": [1], "label": ["ignored"]})
+        body = json.dumps(record | {"label": ["ignored"]})
         id = client.post("/decide", content=body).json()["id"]
         assert json.dumps(client.read("/questions")[0]["record"]) == json.dumps(record)
         body = json.dumps(record | {"id": id, "label": 2.0})

@@ -3,13 +3,14 @@
 import shutil
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from cautious import MaxI, TextClassifier, TextTagger, load
-from cautious._serve import database, model_manager
+from cautious._active.store import database, manager, snapshots
 from cautious.cli import main
 
 from .conftest import TICKETS, bare, columns, crash, serving
@@ -27,7 +28,7 @@ def until(condition):
 
 @pytest.fixture
 def eager(monkeypatch):
-    monkeypatch.setattr(model_manager, "_SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(manager, "_SAVE_EVERY_SECONDS", 0)
 
 
 def saved(name="m"):
@@ -115,39 +116,112 @@ def test_stored_labels_and_questions_follow_renamed_classes(is_killed):
         last = client.get("/export").text.splitlines()[1:]
         assert client.decide({"text": "I was charged for it"})["label"] == "bug"
     assert load(name).classes_.tolist() == ["billing", "bug", "post"]
-    assert len(last) == 1 + sum(row["label"] != "login" for row in TICKETS[100:200])
+    n_dropped = sum(row["label"] == "login" for row in TICKETS[100:200])
+    assert len(last) == 101 and sum(line.endswith(",true") for line in last) == n_dropped
+    assert main(["labels", name, "--restore", "login"]) == 0
+    assert load(name)._class_sizes()["login"] == n_dropped
 
 
-def test_a_full_disk_refuses_a_whole_batch_and_recovers(monkeypatch):
-    opened, original = [], database.Database._open
+@pytest.fixture
+def opened(monkeypatch):
+    """The databases that are opened."""
+    databases, original = [], database.Database._open
     monkeypatch.setattr(
-        database.Database, "_open", lambda self: (opened.append(self), original(self))
+        database.Database, "_open", lambda self: (databases.append(self), original(self))
     )
+    return databases
+
+
+@pytest.mark.filterwarnings("ignore:.*disk is full")
+def test_a_full_disk_stops_labels_and_not_answers(opened):
     with serving() as client:
         ids = client.answer(TICKETS[:50])
+        assert client.portal.call(opened[0].scalar, "PRAGMA fullfsync") == 1
         wanted, large = client.predictions(TICKETS[:9]), {"text": "word " * 20_000}
         client.portal.call(opened[0].execute, "PRAGMA max_page_count = 1")  # as large as it is
         batch = [{"id": ids[0], "label": "new"}, TICKETS[60], large | {"label": "new"}]
-        for path, content in ("/labels", batch), ("/decide", large):
-            with pytest.warns(UserWarning, match="disk is full"):
-                response = client.post(path, json=content)
-            assert response.status_code == 507 and "disk is full" in response.json()["detail"]
-        client.portal.call(opened[0].execute, "PRAGMA max_page_count = 100000")
+        response = client.post("/labels", json=batch)
+        assert response.status_code == 507 and "disk is full" in response.json()["detail"]
+        decision = client.decide(large | {"id": "large"})
+        assert client.decide(large | {"id": "large"}) == decision
         assert (client.n_learned, client.predictions(TICKETS[:9])) == (50, wanted)
-        client.label(batch)
-        assert client.n_learned == 52
+        assert "disk is full" in client.read("/health")["detail"]
+        client.portal.call(opened[0].execute, "PRAGMA max_page_count = 100000")
+        until(lambda: client.read("/health") == {"status": "ok"})
+        client.label([*batch, {"id": "large", "label": "new"}])
+        assert client.n_learned == 53
+
+
+@pytest.mark.filterwarnings("ignore:.*database is locked")
+def test_another_programs_lock_holds_up_no_answer(opened):
+    with serving() as client, closing(sqlite3.connect("m.sqlite", isolation_level=None)) as other:
+        client.label(TICKETS[:20])
+        other.execute("BEGIN IMMEDIATE")
+        assert client.portal.call(opened[0].scalar, "PRAGMA busy_timeout") == 0
+        id = client.decide({"text": "late"})["id"]
+        with ThreadPoolExecutor(1) as pool:
+            labelling = pool.submit(client.label, {"id": id, "label": "bug"})
+            assert client.read("/health")["status"] == "degraded"
+            assert client.decide({"text": "late"})["label"] and not labelling.done()
+            other.execute("ROLLBACK")
+            assert labelling.result()["result"] == "learned"
+        assert client.read("/health") == {"status": "ok"}
+
+
+def test_a_backup_from_before_any_label_restores_the_model_with_its_latest_target():
+    TextClassifier(max_error=0.2).fit(*columns(TICKETS[:100])).save("m")
+    with serving():
+        pass
+    with serving("m --max-error 0.1") as client, closing(sqlite3.connect("m.sqlite")) as source:
+        source.execute("VACUUM INTO 'copy.sqlite'")
+        wanted = client.predictions(TICKETS[150:])
+    with serving("copy") as client:
+        assert (client.n_learned, client.predictions(TICKETS[150:])) == (100, wanted)
+        assert client.read("/status")["max_error"] == 0.1
+        assert "lacks the 100 labels" in client.get("/export").headers["warning"]
+
+
+def test_a_label_that_the_model_was_retrained_on_cannot_be_undone():
+    with serving() as client:
+        [first, *_] = client.label([row | {"annotator": "a"} for row in TICKETS[:60]])
+        export = client.get("/export")
+    assert "warning" not in export.headers
+    Path("labels.csv").write_text(export.text)
+    assert main(["text", "labels.csv", "--save", "m", "-o", "out.csv"]) == 0
+    with serving() as client:
+        for path in f"/labels/{first['id']}", "/labels?annotator=a":
+            refusal = client.delete(path)
+            assert refusal.status_code == 409 and "cannot forget it" in refusal.json()["detail"]
+        assert client.get("/export").text == export.text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "model m --drop bug",
+        "label tickets.csv --model m",
+        "labels m --undo --annotator a",
+        "text tickets.csv --load m --save m",
+        "nodes papers.csv citations.csv --save m --force",
+    ],
+)
+def test_no_command_writes_a_model_that_is_being_served(line, capsys):
+    with serving() as client:
+        client.label([row | {"annotator": "a"} for row in TICKETS[:20]])
+        assert main(line.split()) == 1 and "already being served" in capsys.readouterr().err
+    assert saved() == 20
 
 
 def test_a_save_that_fails_loses_nothing(monkeypatch):
-    original = model_manager.SnapshotStore.write_draft
+    original = snapshots.SnapshotStore.write_draft
 
     def fail(*_):
         raise OSError(28, "No space left on device")
 
     with pytest.warns(UserWarning, match="saving the model failed"), serving() as client:
         client.label(TICKETS[:20])
-        monkeypatch.setattr(model_manager.SnapshotStore, "write_draft", fail)
-    monkeypatch.setattr(model_manager.SnapshotStore, "write_draft", original)
+        monkeypatch.setattr(snapshots.SnapshotStore, "write_draft", fail)
+    monkeypatch.setattr(snapshots.SnapshotStore, "write_draft", original)
     with serving() as client:
         assert client.n_learned == 20
 
@@ -191,6 +265,7 @@ def test_files_that_it_cannot_serve(capsys):
         "tickets.csv": "not a model saved by cautious",
     }.items():
         assert problem in startup_error(capsys, line)
+    assert [*Path().glob("maxi*"), *Path().glob("new.sqlite*")] == [Path("maxi")]
 
 
 def test_a_target_may_wait_for_its_class(capsys):

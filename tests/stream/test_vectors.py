@@ -216,3 +216,9 @@ def test_the_real_encoder_knows_what_a_description_means(minilm):
     described = {"refund": "wants money back", "outage": "the service is down"}
     model = TextClassifier(encoder=minilm, descriptions=described)
     assert model.predict(["Please reimburse me", "Nothing loads"]).tolist() == [*described]
+
+
+def test_a_described_model_that_learns_one_class_at_once_can_be_loaded():
+    model = TextClassifier(descriptions={"a": "late parcel", "b": "wrong bill"})
+    model.learn("another bill", "b")
+    assert TextClassifier.from_state(model.to_state()).predict(["bill"]).tolist() == ["b"]

@@ -1,6 +1,6 @@
 """Fitting with a pool's unlabelled rows, and writing the pool with a label for every row."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from random import Random
 from typing import Any, TypeAlias
@@ -12,11 +12,10 @@ from .._io.outputs import ResultRow, Results
 from .._protocol import FoldReport, OnlineTextClassifier
 from .._text.folds import MAX_FOLD_LABELS
 from .._text.self_training import MAX_UNLABELLED
-from .label_log import text_key
 from .loop import DocumentReader, assess_pool
 
-#: A document, and its labels as classes of the model.
-LabelledRow: TypeAlias = tuple[Document, list[Any]]
+#: What a model takes for a row, and its label or labels.
+LabelledRow: TypeAlias = tuple[Any, Any]
 
 #: The rows whose probabilities are held at once.
 _BATCH_SIZE = 1000
@@ -24,16 +23,16 @@ _BATCH_SIZE = 1000
 
 def fit_with_unlabelled(
     model: OnlineTextClassifier,
-    read: DocumentReader,
     labelled: Sequence[LabelledRow],
     unlabelled: Sequence[Document],
+    read: DocumentReader,
 ) -> FoldReport | None:
     """Fit a model on the labelled rows and a sample of the others, and return the fit's report."""
     if len(unlabelled) > MAX_UNLABELLED:  # a fit uses no more, so no more need be read
         unlabelled = Random(0).sample(unlabelled, MAX_UNLABELLED)
-    documents = [*(document for document, _ in labelled), *unlabelled]
+    X = [*(x for x, _ in labelled), *map(read, unlabelled)]
     y = [labels for _, labels in labelled] + [None] * len(unlabelled)
-    return model._fit_with_report([read(document) for document in documents], y)
+    return model._fit_with_report(X, y)
 
 
 def write_labelled_pool(
@@ -42,38 +41,29 @@ def write_labelled_pool(
     read: DocumentReader,
     rows: Sequence[Document],
     documents: Sequence[Document],
-    logged_labels: Mapping[str, Any],
 ) -> Sequence[str]:
     """Write every row of a pool with its label or a prediction, and return any warnings.
 
-    `rows` are the `documents` as the file has them, and `logged_labels` go by `text_key`.
+    `rows` are the `documents` as the file has them.
 
     `model` decides which rows are answered, and answers them, since only its thresholds rest on
     random samples. Where it abstains, the prediction may come from a refit with the unlabelled
     rows. That is more often right, but its folds are of picked rows, and so certify nothing.
     """
-
-    def labels_of(document: Document) -> Sequence[Any]:
-        key = text_key(document.text)
-        if document.labels or key not in logged_labels:
-            return document.labels
-        return [logged_labels[key]]
-
-    given = [labels_of(document) for document in documents]
-    unlabelled = [document for document, labels in zip(documents, given, strict=True) if not labels]
+    unlabelled = [document for document in documents if not document.labels]
     assessment = assess_pool(model, unlabelled, read)
     abstained = [True] * len(unlabelled) if assessment is None else assessment.abstained.tolist()
     answered = [row for row, abstains in zip(unlabelled, abstained, strict=True) if not abstains]
     uncertain = [row for row, abstains in zip(unlabelled, abstained, strict=True) if abstains]
-    refit = _refit(model, read, documents, logged_labels, unlabelled) if uncertain else None
+    refit = _refit(model, read, documents, unlabelled) if uncertain else None
 
     answers = _predict(model, answered, read, abstains=False)
     abstentions = _predict(refit or model, uncertain, read, abstains=True)
     predictions = (next(abstentions if abstains else answers) for abstains in abstained)
     results.begin()
-    for row, labels in zip(rows, given, strict=True):
-        if labels:
-            results.given(row.id, labels, row.cells)
+    for row, document in zip(rows, documents, strict=True):
+        if document.labels:
+            results.given(row.id, document.labels, row.cells)
         else:
             results.write_predicted(row.id, next(predictions), row.cells)
     return () if assessment is None else assessment.warnings
@@ -83,7 +73,6 @@ def _refit(
     model: OnlineTextClassifier,
     read: DocumentReader,
     documents: Sequence[Document],
-    logged_labels: Mapping[str, Any],
     unlabelled: Sequence[Document],
 ) -> OnlineTextClassifier | None:
     """Return a clone that has also learned from the unlabelled rows, or None if it is no better.
@@ -91,8 +80,6 @@ def _refit(
     A model that has learned labels from elsewhere is not refitted, since a clone would lack them.
     """
     labelled = [(document, document.labels) for document in documents if document.labels]
-    by_text = {text_key(document.text): document for document in documents if not document.labels}
-    labelled += [(by_text[key], (label,)) for key, label in logged_labels.items() if key in by_text]
     class_named = {str(label): label for label in model._class_sizes()}
     names = {str(label) for _, labels in labelled for label in labels}
     described = {str(label) for label in model.get_params()["descriptions"] or ()}
@@ -101,10 +88,11 @@ def _refit(
     if not model.status().n_learned <= len(labelled) <= MAX_FOLD_LABELS:
         return None
     rows = [
-        (document, [class_named[str(label)] for label in labels]) for document, labels in labelled
+        (read(document), [class_named[str(label)] for label in labels])
+        for document, labels in labelled
     ]
     refit: OnlineTextClassifier = clone(model).set_params(max_class_error=None, max_miss=None)
-    report = fit_with_unlabelled(refit, read, rows, unlabelled)
+    report = fit_with_unlabelled(refit, rows, unlabelled, read)
     return refit if report and report.uses_unlabelled else None
 
 

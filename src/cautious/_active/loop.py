@@ -22,7 +22,7 @@ import numpy as np
 from .._io.documents import Document
 from .._protocol import OnlineTextClassifier, count_trained_classes, coverages, targets_of
 from ..selective._results import Assessment
-from .label_log import LogEntry, Question, has_words, make_entry, text_key
+from .questions import Entry, Question, has_words, text_key
 
 #: The error target that ends the loop, for a model that has no `max_error`.
 DEFAULT_MAX_ERROR = 0.05
@@ -65,7 +65,7 @@ class ActiveLearner(Protocol):
     def model(self) -> OnlineTextClassifier: ...
 
     @property
-    def log(self) -> Sequence[LogEntry]: ...
+    def log(self) -> Sequence[Entry]: ...
 
     def read(self, document: Document, /) -> Any:
         """Return what the model takes for a document: its text, or a record."""
@@ -87,7 +87,7 @@ class Progress(NamedTuple):
 
 
 class LabellingLoop:
-    """Asks about each distinct text that has no label at most once, unless it is put back."""
+    """Asks about each distinct text that has no label at most once."""
 
     def __init__(self, learner: ActiveLearner, documents: Sequence[Document], seed: int) -> None:
         self.learner = learner
@@ -114,10 +114,6 @@ class LabellingLoop:
         if not self._queue:
             self._begin_round()
         return self._queue.popleft() if self._queue else None
-
-    def put_back(self, question: Question) -> None:
-        """Make it the next question again."""
-        self._queue.appendleft(question)
 
     def progress(self) -> Progress:
         random_entries = [entry for entry in self.learner.log if entry.get("asked") == "drawn"]
@@ -168,8 +164,9 @@ class LabellingLoop:
         if assessment is not None:
             self._seek_rare_class(sample, assessment, at_end=not uncertain)
         if uncertain:
+            probability = min(n_random / max(min(len(self._open), _MAX_CANDIDATES), 1), 1)
             for document in self._sample(n_random):
-                self._enqueue(Question(document, "drawn"))
+                self._enqueue(Question(document, "drawn", probability=probability))
         self._uncertain = uncertain
         self._n_active = _ROUND_SIZE - len(self._queue)
 
@@ -213,7 +210,7 @@ class LabellingLoop:
         self._queue.append(question)
 
 
-def _distinct_unlabelled(documents: Sequence[Document], log: Sequence[LogEntry]) -> list[Document]:
+def _distinct_unlabelled(documents: Sequence[Document], log: Sequence[Entry]) -> list[Document]:
     """Return the first copy of each text that has words, and no label in the file or the log."""
     labelled = {text_key(entry["text"]) for entry in log}
     labelled |= {text_key(document.text) for document in documents if document.labels}
@@ -225,7 +222,7 @@ def _distinct_unlabelled(documents: Sequence[Document], log: Sequence[LogEntry])
     return list(distinct.values())
 
 
-def _count_searches(log: Sequence[LogEntry]) -> Counter[str]:
+def _count_searches(log: Sequence[Entry]) -> Counter[str]:
     """Return how often each class has been sought since the model last missed a text of it."""
     n_searches: Counter[str] = Counter()
     for entry in log:
@@ -249,19 +246,3 @@ def assess_pool(
         return None
     targets = targets_of(model)._replace(max_error=error_target(model))
     return model._assess_under([read(document) for document in documents], [targets])[0]
-
-
-def entry_for_label(learner: ActiveLearner, question: Question, label: Any) -> LogEntry:
-    """Return the log entry for a person's label. Call it before the model learns the label."""
-    model = learner.model
-    x = learner.read(question.document)
-    is_right = count_trained_classes(model) > 0 and model.predict([x]).tolist() == [label]
-    return make_entry(question, str(label), missed=not is_right)
-
-
-def learn_sampled(model: OnlineTextClassifier, x: Any, label: Any, sampling: str | None) -> None:
-    """Learn a row of a pool. Only one that was sampled at random is a calibration sample too."""
-    if sampling == "drawn":
-        model.partial_fit([x], [label])
-    else:
-        model._learn_picked(x, label)

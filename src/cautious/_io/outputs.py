@@ -47,10 +47,10 @@ _LIBRARIES = {".xlsx": "xlsxwriter", ".parquet": "pyarrow.parquet"}
 
 
 @contextmanager
-def writing(path: str | None) -> Iterator[BinaryIO]:
+def writing(path: str | None, *, is_private: bool = False) -> Iterator[BinaryIO]:
     """Yield a file that appears only once it is complete, or standard output for None or "-"."""
     if path is not None and path != "-":
-        with naming(path), replacing(path) as file:
+        with naming(path), replacing(path, is_private=is_private) as file:
             yield file
         return
     if sys.stdout is None:
@@ -69,10 +69,15 @@ def show(*lines: str) -> None:
 
 
 @contextmanager
-def writing_table(path: str | None) -> Iterator[tuple[Writer, BinaryIO]]:
+def writing_table(
+    path: str | None, *, is_private: bool = False
+) -> Iterator[tuple[Writer, BinaryIO]]:
     """Yield a writer and its file. The format is CSV unless the name ends as another's does."""
     writer_class = _WRITERS.get(Path(path or "").suffix.lower(), CsvWriter)
-    with writing(path) as file, closing(writer_class(file, path or "")) as writer:
+    with (
+        writing(path, is_private=is_private) as file,
+        closing(writer_class(file, path or "")) as writer,
+    ):
         yield writer, file
         writer.finish()
 

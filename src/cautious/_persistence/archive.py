@@ -36,12 +36,14 @@ _ALIGNMENT = 8  # bytes, so that any array can be read in place
 # The file
 
 
-def write(path: str | os.PathLike[str], arrays: Mapping[str, Array]) -> None:
+def write(
+    path: str | os.PathLike[str], arrays: Mapping[str, Array], *, is_private: bool = False
+) -> None:
     """Write named arrays in the current format, replacing any older file in one step."""
     pieces = [piece for name, array in arrays.items() for piece in _array_pieces(name, array)]
     size = _HEADER.size + sum(map(len, pieces)) + _CHECKSUM.size
     checksum = 0
-    with replacing(path) as file:
+    with replacing(path, is_private=is_private) as file:
         for piece in (_HEADER.pack(MAGIC, VERSION, len(arrays), size), *pieces):
             file.write(piece)
             checksum = zlib.crc32(piece, checksum)

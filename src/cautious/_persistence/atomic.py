@@ -6,15 +6,17 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: str | os.PathLike[str], *, is_private: bool = False) -> Iterator[BinaryIO]:
     """Yield a file that takes the path's place once it is complete and on disk.
 
-    Until then, nothing changes. A device or a pipe cannot be replaced, so it is written to.
+    Until then, nothing changes. A device or a pipe cannot be replaced, so it is written to. A new
+    file that `is_private` is its owner's alone, and one that exists keeps its permissions.
     """
     if Path(path).exists() and not Path(path).is_file():
         with open(path, "wb") as device:
@@ -23,7 +25,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(path).resolve()  # a link stays a link
     draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
     try:
-        with open(draft, "xb") as file:
+        with open(
+            draft, "xb", opener=partial(os.open, mode=0o600 if is_private else 0o666)
+        ) as file:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file

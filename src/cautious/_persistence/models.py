@@ -107,7 +107,13 @@ class SavedModel(BaseEstimator, ABC):
         arrays = {"kind": as_bytes(type(self).__name__), "description": as_bytes("")}
         description = to_json(self.to_state(), arrays)["record"]
         text = json.dumps(description, allow_nan=False, separators=(",", ":"))
-        archive.write(path, arrays | {"description": as_bytes(text)})
+        archive.write(
+            path, arrays | {"description": as_bytes(text)}, is_private=self._holds_texts()
+        )
+
+    def _holds_texts(self) -> bool:
+        """Return whether the saved form has any part of users' texts."""
+        return False
 
 
 def as_bytes(text: str) -> Array:

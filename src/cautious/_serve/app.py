@@ -1,19 +1,28 @@
 """The routes: the documented API, those that the page uses, and the page's files."""
 
 import asyncio
+import io
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Query, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse, Response, StreamingResponse
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
 from starlette.types import ASGIApp
 
+from .._active.store.errors import StoreError
+from .._active.store.export import omission_warning, write_labels
+from .._active.store.inputs import text_of
+from .._active.store.labelled_model import STILL_LEARNED
+from .._io.delimited import CsvWriter
+from .._io.json_lines import JsonLinesWriter
+from .._io.outputs import Results, Writer
 from .._version import __version__
-from .export import MEDIA_TYPES, ExportFormat, export_labels, export_pool
 from .middleware import Access, FastJSONResponse, SecurityMiddleware, error_response, read_json
 from .monitoring import (
     current_status,
@@ -21,20 +30,24 @@ from .monitoring import (
     find_suspect_labels,
     overview_figures,
     prometheus_metrics,
+    storage_problem,
 )
-from .pool import Pool
 from .review_queue import ReviewQueue, list_questions, question_card
 from .schemas import (
     MAX_ITEMS,
     DecisionResponse,
+    ErasureResponse,
     ErrorResponse,
+    HealthResponse,
     HTTPError,
     LabelBody,
     LabelResponse,
     QuestionResponse,
+    RecordResponse,
     RowBody,
     StatusResponse,
     one_or_many,
+    parse_annotator,
     parse_id,
     parse_labels,
     parse_rows,
@@ -49,19 +62,21 @@ _PAGE_MEDIA_TYPES = {
     "js": "text/javascript",
     "svg": "image/svg+xml",
 }
+_EXPORT_MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
 #: The type of the body that is posted to each path.
 _REQUEST_BODIES: dict[str, Any] = {
     "/decide": one_or_many(RowBody),
     "/labels": one_or_many(LabelBody),
 }
+_ERROR_CONTENT = {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorResponse"}}}
 _ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": ErrorResponse},
-    "5XX": {"model": ErrorResponse},
+    "4XX": {"description": "The request is refused", "content": _ERROR_CONTENT},
+    "5XX": {"description": "The service cannot store it", "content": _ERROR_CONTENT},
 }
 
 
-def create_app(service: Service, pool: Pool | None, access: Access) -> ASGIApp:
-    tasks = BackgroundTasks(service, pool)
+def create_app(service: Service, access: Access) -> ASGIApp:
+    tasks = BackgroundTasks(service)
     # FastAPI's own pages of documentation load their scripts from another site.
     app = _Application(
         title="cautious",
@@ -71,11 +86,13 @@ def create_app(service: Service, pool: Pool | None, access: Access) -> ASGIApp:
         redirect_slashes=False,
         lifespan=tasks.lifespan,
     )
-    app.add_exception_handler(HTTPError, _handle_error)
-    app.add_exception_handler(sqlite3.OperationalError, _handle_error)
-    _add_api_routes(app, service, pool, tasks)
-    _add_review_routes(app, service, pool)
-    _add_public_routes(app)
+    for kind in HTTPError, StoreError, sqlite3.OperationalError, RequestValidationError:
+        app.add_exception_handler(kind, _handle_error)
+    _add_label_routes(app, service, tasks)
+    _add_record_routes(app, service)
+    _add_status_routes(app, service)
+    _add_review_routes(app, service)
+    _add_public_routes(app, service)
     return SecurityMiddleware(app, access)
 
 
@@ -84,6 +101,7 @@ class _Application(FastAPI):
         """Add what FastAPI does not check, and so cannot know: the bodies, and the token."""
         document = super().openapi()
         components = document["components"]
+        components["schemas"]["ErrorResponse"] = TypeAdapter(ErrorResponse).json_schema()
         for path, body_type in _REQUEST_BODIES.items():
             schema = TypeAdapter(body_type).json_schema(ref_template="#/components/schemas/{model}")
             components["schemas"] |= schema.pop("$defs")
@@ -91,6 +109,9 @@ class _Application(FastAPI):
             document["paths"][path]["post"]["requestBody"] = {"content": content, "required": True}
         components["securitySchemes"] = {"HTTPBearer": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"HTTPBearer": []}]
+        components["schemas"]["RecordBody"]["properties"] = {
+            "id": components["schemas"]["TextBody"]["properties"]["id"]
+        }
         document["paths"]["/health"]["get"]["security"] = []
         return document
 
@@ -106,6 +127,9 @@ class _PlainRoute(APIRoute):
 
 
 async def _handle_error(_request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):  # of a query, in the form of every other error
+        first = error.errors()[0]
+        error = HTTPError(f"{first['loc'][-1]}: {first['msg']}")
     return error_response(error)
 
 
@@ -114,18 +138,18 @@ def _respond_in_kind(body: Any, results: Sequence[Any]) -> Response:
     return FastJSONResponse(results if type(body) is list else results[0])
 
 
-def _add_api_routes(
-    app: FastAPI, service: Service, pool: Pool | None, tasks: BackgroundTasks
-) -> None:
-    """Add the documented routes. Their docstrings go into /openapi.json."""
-    manager = service.manager
+# The docstrings of the documented routes go into /openapi.json.
+
+
+def _add_label_routes(app: FastAPI, service: Service, tasks: BackgroundTasks) -> None:
+    labelled, manager = service.labelled, service.manager
 
     async def decide(request: Request) -> Response:
         """Predict the label of a text or record, or of each in a list."""
         body = await read_json(request)
-        X = parse_rows(body, manager.input_format)
+        X, ids = parse_rows(body, manager.input_format)
         await manager.encode_ahead(X)
-        return _respond_in_kind(body, service.decide(X))
+        return _respond_in_kind(body, service.decide(X, ids))
 
     app.router.add_api_route(
         "/decide",
@@ -141,66 +165,139 @@ def _add_api_routes(
         """Give or correct labels: all of a list, or none. Success means that they are on disk."""
         body = await read_json(request)
         given = parse_labels(body, manager.input_format, is_multilabel=service.is_multilabel)
-        find_in_pool = pool.blank_label if pool else lambda _: None
-        resolved = service.resolve_labels(given, find_in_pool)
-        if service.model.encoder is not None:
-            await manager.encode_ahead([stored.x for stored in resolved])
-            resolved = service.resolve_labels(given, find_in_pool)  # other requests ran meanwhile
-        results = service.store_labels(resolved)
-        if pool:
-            pool.note_labelled(stored.id for stored in resolved)
-        if "corrected" in results:
+        results = await labelled.give(given)
+        service.note_labels(len(results))
+        if any(result == "corrected" for _, result in results):
             await tasks.wait_for_relearning()
-        responses = [
-            LabelResponse(id=stored.id, result=result)
-            for stored, result in zip(resolved, results, strict=True)
-        ]
-        return _respond_in_kind(body, responses)
+        return _respond_in_kind(
+            body, [LabelResponse(id=id, result=result) for id, result in results]
+        )
+
+    @app.delete("/labels", response_model=list[LabelResponse], responses=_ERROR_RESPONSES)
+    async def undo_all(
+        request: Request, annotator: str | None = None, since: datetime | None = None
+    ) -> Response:
+        """Withdraw the labels of one annotator, those since a time, or those that are both."""
+        # A misspelt name would widen what is withdrawn.
+        if request.query_params.keys() - {"annotator", "since"} or not request.query_params:
+            raise HTTPError("say which labels, by annotator=NAME, since=TIME or both, and no more")
+        name = None if annotator is None else parse_annotator(annotator)
+        start = None if since is None else since.replace(tzinfo=since.tzinfo or UTC).timestamp()
+        ids = await labelled.withdraw_all(name, start)
+        service.note_labels(len(ids))
+        await tasks.wait_for_relearning()
+        return FastJSONResponse([LabelResponse(id=id, result="removed") for id in ids])
 
     @app.delete("/labels/{id:path}", response_model=LabelResponse, responses=_ERROR_RESPONSES)
     async def undo(id: str) -> Response:
         """Withdraw a label, as if it had never been given."""
-        service.withdraw_label(parse_id(id))
-        if pool:
-            pool.note_withdrawn(id)
+        await labelled.withdraw([parse_id(id)])
+        service.note_labels(1)
         await tasks.wait_for_relearning()
         return FastJSONResponse(LabelResponse(id=id, result="removed"))
 
     @app.get("/questions", response_model=list[QuestionResponse], responses=_ERROR_RESPONSES)
     async def questions(limit: Annotated[int, Query(ge=1, le=MAX_ITEMS)] = MAX_ITEMS) -> Response:
         """The review queue, the most useful first, with the model's present predictions."""
-        return FastJSONResponse(await list_questions(service, pool, limit))
+        return FastJSONResponse(await list_questions(service, limit))
 
+
+def _add_record_routes(app: FastAPI, service: Service) -> None:
+    labelled = service.labelled
+
+    @app.get("/records", response_model=list[RecordResponse], responses=_ERROR_RESPONSES)
+    async def records(
+        contains: str = "", limit: Annotated[int, Query(ge=1, le=MAX_ITEMS)] = MAX_ITEMS
+    ) -> Response:
+        """The first texts and records that contain something, or whose ids do, in any case."""
+        responses = [
+            RecordResponse(
+                id=record.id,
+                text=text_of(record.x),
+                record=None if type(record.x) is str else record.x,
+                label=record.label,
+                annotator=record.annotator,
+            )
+            for record in await labelled.find(contains, limit)
+        ]
+        return FastJSONResponse(responses)
+
+    @app.delete("/records/{id:path}", response_model=ErasureResponse, responses=_ERROR_RESPONSES)
+    async def erase(id: str) -> Response:
+        """Erase a text or record, with its label. Success means that no file holds it any more."""
+        is_still_learned = await labelled.erase([parse_id(id)])
+        try:
+            await labelled.finish_erasing()
+        except (OSError, sqlite3.OperationalError) as error:
+            problem = "the record is deleted, but may stay in the files until they can be rewritten"
+            raise HTTPError(f"{problem}: {error}", 503) from None
+        warning = STILL_LEARNED if is_still_learned else None
+        return FastJSONResponse(ErasureResponse(id=id, result="erased", warning=warning))
+
+    content: Any = {media_type.partition(";")[0]: {} for media_type in _EXPORT_MEDIA_TYPES.values()}
+
+    @app.get(
+        "/export",
+        response_class=Response,
+        responses={200: {"content": content}, **_ERROR_RESPONSES},
+    )
+    async def export(
+        format: Literal["csv", "jsonl"] = "csv", rows: Literal["labels", "pool"] = "labels"
+    ) -> Response:
+        """Every stored label with its text, or every row of the pool with a label or a prediction.
+
+        The header Warning says if the model was first trained on labels that are not stored.
+        """
+        headers = {"content-disposition": f'attachment; filename="{rows}.{format}"'}
+        media_type = _EXPORT_MEDIA_TYPES[format]
+        buffer = io.BytesIO()
+        writer = CsvWriter(buffer, "") if format == "csv" else JsonLinesWriter(buffer, "")
+        if rows == "pool":
+            await _write_pool(service, Results(writer, buffer))
+            return Response(buffer.getvalue(), headers=headers, media_type=media_type)
+        if n_unstored := labelled.n_unstored:
+            headers["warning"] = f'199 cautious "{omission_warning(n_unstored)}"'
+        chunks = _label_chunks(service, writer, buffer)
+        return StreamingResponse(chunks, headers=headers, media_type=media_type)
+
+
+async def _label_chunks(
+    service: Service, writer: Writer, buffer: io.BytesIO
+) -> AsyncIterator[bytes]:
+    for _ in write_labels(service.tables.labels, writer):
+        yield buffer.getvalue()
+        buffer.seek(0)
+        buffer.truncate()
+        await asyncio.sleep(0)
+    yield buffer.getvalue()
+
+
+async def _write_pool(service: Service, results: Results) -> None:
+    """Write what `cautious label --keep -o` would."""
+    pool = service.pool
+    if pool is None:
+        raise HTTPError("the service was started without --pool", 404)
+    model = await service.manager.private_copy()
+    results.keep(pool.file.columns, pool.file.role_keys)
+    await asyncio.to_thread(pool.write, results, model, pool.labelled_documents())
+
+
+def _add_status_routes(app: FastAPI, service: Service) -> None:
     @app.get("/status", response_model=StatusResponse, responses=_ERROR_RESPONSES)
     async def status() -> Response:
         """Counts since the start, and the coverage and estimated error of recent decisions."""
-        return FastJSONResponse(current_status(service, pool))
+        return FastJSONResponse(current_status(service))
 
-    @app.get("/metrics", response_class=PlainTextResponse)
+    @app.get("/metrics", response_class=PlainTextResponse, responses=_ERROR_RESPONSES)
     async def metrics() -> Response:
         """The status, for Prometheus."""
-        text = prometheus_metrics(current_status(service, pool))
+        text = prometheus_metrics(current_status(service))
         return Response(text, media_type="text/plain; version=0.0.4")
 
-    @app.get("/export", response_class=Response)
-    async def export(
-        format: ExportFormat = "csv", rows: Literal["labels", "pool"] = "labels"
-    ) -> Response:
-        """Every label with its text, or every row of the pool with its label or a prediction."""
-        headers = {"content-disposition": f'attachment; filename="{rows}.{format}"'}
-        media_type = MEDIA_TYPES[format]
-        if rows == "labels":
-            chunks = export_labels(service.labels, format)
-            return StreamingResponse(chunks, headers=headers, media_type=media_type)
-        if pool is None:
-            raise HTTPError("the service was started without --pool", 404)
-        content = await export_pool(service, pool, format)
-        return Response(content, headers=headers, media_type=media_type)
 
-
-def _add_review_routes(app: FastAPI, service: Service, pool: Pool | None) -> None:
+def _add_review_routes(app: FastAPI, service: Service) -> None:
     """Add the page's own routes, which are undocumented because they change with it."""
-    queue = ReviewQueue(service, pool)
+    queue = ReviewQueue(service)
     slow_job_lock = asyncio.Lock()  # each such job takes a thread and a model of its own
 
     def label_kind() -> dict[str, bool]:
@@ -214,11 +311,13 @@ def _add_review_routes(app: FastAPI, service: Service, pool: Pool | None) -> Non
         name = parse_id(reviewer)
         skipped_id = parse_id(skip) if skip else None
         item = await queue.assign(name, want, skipped_id, unskip=unskip)
+        spellings = service.labelled.spellings()
         state = {
             "question": await question_card(service, item) if item else None,
-            "classes": [str(label) for label in service.model._class_sizes()],
+            "classes": list(map(str, spellings.allowed or service.model._class_sizes())),
+            "are_classes_fixed": spellings.allowed is not None,
             "n_skipped": queue.count_skipped(name),
-            "status": current_status(service, pool),
+            "status": current_status(service),
         }
         return FastJSONResponse(state | label_kind())
 
@@ -229,12 +328,12 @@ def _add_review_routes(app: FastAPI, service: Service, pool: Pool | None) -> Non
 
     @app.get("/review/overview", include_in_schema=False)
     async def overview() -> Response:
-        return FastJSONResponse(overview_figures(service, pool) | label_kind())
+        return FastJSONResponse(overview_figures(service) | label_kind())
 
     @app.get("/review/groups", include_in_schema=False)
     async def groups() -> Response:
         async with slow_job_lock:
-            return FastJSONResponse(await find_novel_clusters(service, pool))
+            return FastJSONResponse(await find_novel_clusters(service))
 
     @app.get("/review/suspects", include_in_schema=False)
     async def suspects() -> Response:
@@ -242,14 +341,15 @@ def _add_review_routes(app: FastAPI, service: Service, pool: Pool | None) -> Non
             return FastJSONResponse(await find_suspect_labels(service))
 
 
-def _add_public_routes(app: FastAPI) -> None:
+def _add_public_routes(app: FastAPI, service: Service) -> None:
     """Add the routes that hold no data, and so need no token."""
     page_files = {file.name: file.read_bytes() for file in (files(__package__) / "page").iterdir()}
 
     @app.get("/health")
-    async def health() -> dict[str, str]:
-        """Whether the service is up."""
-        return {"status": "ok"}
+    async def health() -> HealthResponse:
+        """Whether the service is up, and whether it can store labels."""
+        problem = storage_problem(service)
+        return {"status": "degraded", "detail": problem} if problem else {"status": "ok"}
 
     @app.get("/", include_in_schema=False)
     async def index() -> Response:

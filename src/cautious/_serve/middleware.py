@@ -15,6 +15,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from .._active.store.errors import ConflictError, StoreError, UnknownIdError
 from .._io.table import quoted
 from .._utils.messages import warn
 from .schemas import MAX_BODY_BYTES, TOO_DEEP, ErrorResponse, HTTPError
@@ -32,6 +33,7 @@ _SECURITY_HEADERS = [
 ]
 #: Clients send the same few values of Host again and again, and parsing one is slow.
 _N_CACHED_HOSTS = 64
+_STORE_STATUSES = {UnknownIdError: 404, ConflictError: 409}
 
 
 class Access(NamedTuple):
@@ -179,7 +181,9 @@ class FastJSONResponse(JSONResponse):
 
 
 def error_response(error: Exception) -> Response:
-    """Return the response to an `HTTPError`, or to an error of SQLite."""
+    """Return the response to an `HTTPError`, a `StoreError`, or an error of SQLite."""
+    if isinstance(error, StoreError):
+        error = HTTPError(str(error), _STORE_STATUSES.get(type(error), 422))
     if isinstance(error, HTTPError):
         headers = {"www-authenticate": "Bearer"} if error.status == 401 else {}
         return FastJSONResponse(ErrorResponse(detail=str(error)), error.status, headers)

@@ -17,6 +17,10 @@ from sklearn.base import clone
 from sklearn.cluster import AgglomerativeClustering
 
 from .._active.loop import error_target
+from .._active.pool import Pool
+from .._active.store.database import Database
+from .._active.store.inputs import InputFormat, has_learned, text_of, truncated
+from .._active.store.labels import StoredLabel, label_set
 from .._cross_validation import N_FOLDS, cross_validate
 from .._features.hashing import words_of
 from .._protocol import OnlineTextClassifier, targets_of
@@ -25,12 +29,8 @@ from ..evaluation._label_issues import predict_for_suspects, rank_suspects
 from ..evaluation._predictions import read_rows
 from ..evaluation._tags import tag_splits
 from ..selective._results import wilson
-from .database import Database
-from .label_store import StoredLabel, label_set
-from .model_manager import InputFormat, has_learned, text_of, truncated
-from .pool import Pool
 from .review_queue import RANKED_LENGTH, label_for_page, open_questions
-from .schemas import StatusResponse
+from .schemas import PoolStatus, StatusResponse
 from .service import Service
 
 #: Each Prometheus metric's key in the status, its type and its help.
@@ -42,8 +42,12 @@ _METRICS = {
     "classes": ("n_classes", "gauge", "Classes that it knows."),
     "queue": ("queue", "gauge", "Questions that await a person."),
     "coverage": ("coverage", "gauge", "The share of recent decisions that did not abstain."),
-    "error": ("error", "gauge", "The estimated share of recent answers that are wrong."),
-    "max_error": ("max_error", "gauge", "The target for that share."),
+    "error": ("error", "gauge", "The estimated share of wrong answers, or NaN if not known yet."),
+    "error_known": ("is_error_known", "gauge", "0 while there are too few random samples."),
+    "error_low": ("error_low", "gauge", "The lower end of a 95% interval for that share."),
+    "error_high": ("error_high", "gauge", "Its upper end."),
+    "error_samples": ("n_samples", "gauge", "The randomly drawn answers that it rests on."),
+    "max_error": ("max_error", "gauge", "The target for the error."),
     "relearning": ("relearning", "gauge", "1 while a correction is being learned."),
     "warnings": ("warnings", "gauge", "Doubts about the targets, which /status spells out."),
 }
@@ -83,11 +87,12 @@ _SHOWN_LENGTH = 300  # characters of each text
 # The figures now.
 
 
-def current_status(service: Service, pool: Pool | None) -> StatusResponse:
+def current_status(service: Service) -> StatusResponse:
     model = service.model
     status = model.status(recent=True)
-    pool_status = pool.status() if pool else None
-    queue_length = service.decisions.n_open
+    estimate = service.estimator.estimate(model)
+    pool_status = _pool_status(service.pool) if service.pool else None
+    queue_length = service.tables.decisions.n_open
     if pool_status:
         queue_length += pool_status["n_doubtful"]
     return StatusResponse(
@@ -97,14 +102,42 @@ def current_status(service: Service, pool: Pool | None) -> StatusResponse:
         n_asked=status.n_asked,
         n_classes=len(model._class_sizes()),
         coverage=_none_if_nan(status.coverage),
-        error=_none_if_nan(status.error),
-        error_interval=status.error_interval,
+        error=estimate.error,
+        error_interval=estimate.interval,
+        n_samples=estimate.n_samples,
         max_error=model.max_error,
         queue=queue_length,
         relearning=service.manager.is_relearning,
-        warnings=_target_warnings(model),
+        warnings=[*_target_warnings(model), *_service_warnings(service)],
         pool=pool_status,
     )
+
+
+def _pool_status(pool: Pool) -> PoolStatus:
+    progress = pool.loop.progress()
+    return PoolStatus(
+        n_open=pool.n_open,
+        n_doubtful=min(progress.n_uncertain, pool.n_open),
+        n_checked=progress.n_calibration,
+        n_wrong=progress.n_wrong,
+    )
+
+
+def storage_problem(service: Service) -> str | None:
+    """Return why labels cannot be stored just now, if they cannot."""
+    database = service.tables.database
+    problem = "another program has locked it" if database.is_locked() else database.problem
+    return problem and f"labels are refused, since the database cannot be written: {problem}"
+
+
+def _service_warnings(service: Service) -> list[str]:
+    warnings = [storage_problem(service)]
+    if service.is_limited:
+        warnings.append(
+            "the mistakes that clients have reported break the error target by themselves, so "
+            "fewer texts are answered"
+        )
+    return [warning for warning in warnings if warning]
 
 
 def _target_warnings(model: OnlineTextClassifier) -> list[str]:
@@ -126,6 +159,9 @@ def _none_if_nan(share: float) -> float | None:
 
 def prometheus_metrics(status: Mapping[str, Any]) -> str:
     """Return a status in Prometheus's text format."""
+    low, high = status["error_interval"]
+    is_known = status["error"] is not None
+    status = {**status, "error_low": low, "error_high": high, "is_error_known": is_known}
     lines = []
     for name, (key, kind, description) in _METRICS.items():
         value = status[key]
@@ -181,17 +217,19 @@ def record_history(database: Database, status: StatusResponse) -> None:
             )
 
 
-def overview_figures(service: Service, pool: Pool | None) -> dict[str, Any]:
+def overview_figures(service: Service) -> dict[str, Any]:
     """Return the data of the overview's charts and its table of classes."""
-    status = current_status(service, pool)
-    history = service.database.execute("SELECT * FROM history ORDER BY rowid").fetchall()
-    is_of_pool = pool is not None and not status["n_decided"]
+    status = current_status(service)
+    history = service.tables.database.execute("SELECT * FROM history ORDER BY rowid").fetchall()
+    is_of_pool = service.pool is not None and not status["n_decided"]
     return {
         "status": status,
         "is_of_pool": is_of_pool,
         "target": error_target(service.model) if is_of_pool else status["max_error"],
         "history": [*history, (time.time(), *_history_point(status))],
         "classes": _class_figures(service),
+        "annotators": list(service.tables.labels.counts_by_annotator().items()),
+        "n_unstored": service.labelled.n_unstored,
     }
 
 
@@ -204,7 +242,7 @@ def _class_figures(service: Service) -> list[dict[str, Any]]:
     true_weight: Counter[Any] = Counter()
     predicted_weight: Counter[Any] = Counter()
     correct_weight: Counter[Any] = Counter()
-    for sample in service.labels.calibration_samples(_N_CLASS_SAMPLES):
+    for sample in service.tables.labels.calibration_samples(_N_CLASS_SAMPLES):
         true = label_set(sample.label)
         predicted = label_set(sample.prediction)
         n_samples.update(true)
@@ -230,14 +268,14 @@ def _ratio(part: float, whole: float) -> float | None:
 # Clusters that may be a new class.
 
 
-async def find_novel_clusters(service: Service, pool: Pool | None) -> list[dict[str, Any]]:
+async def find_novel_clusters(service: Service) -> list[dict[str, Any]]:
     """Return clusters of unlabelled texts that are unlike what is learned, the clearest first."""
-    priorities = service.decisions.priorities()
+    priorities = service.tables.decisions.priorities()
     latest = heapq.nlargest(_N_CLUSTER_CANDIDATES, priorities)
     most_uncertain = heapq.nlargest(_N_CLUSTERED, latest, key=priorities.__getitem__)
-    rows = {item.id: item.x for item in open_questions(service, most_uncertain, "picked")}
-    if pool:
-        rows |= pool.sample_unlabelled(_N_CLUSTERED - len(rows))
+    rows = {row.id: row.x for row in open_questions(service, most_uncertain)}
+    if service.pool:
+        rows |= service.pool.sample_unlabelled(_N_CLUSTERED - len(rows))
     rows = {id: truncated(x, RANKED_LENGTH) for id, x in rows.items()}
     id_of_text = {text_of(x): id for id, x in rows.items()}
     distinct_rows = {id: rows[id] for id in id_of_text.values()}
@@ -299,10 +337,13 @@ def _keywords(member_words: Sequence[set[str]], document_frequency: Counter[str]
 async def find_suspect_labels(service: Service) -> list[dict[str, Any]]:
     """Return the labels that out-of-fold predictions contradict, the likeliest mistake first."""
     labels: list[StoredLabel] = []
-    start = max(service.labels.last_position - _N_EXAMINED_LABELS, 0)
-    for page in service.labels.pages(start):
-        for stored in page:
-            labels.append(stored._replace(x=truncated(stored.x, RANKED_LENGTH), decision=None))
+    start = max(service.tables.labels.last_position - _N_EXAMINED_LABELS, 0)
+    for page in service.tables.labels.pages(start):
+        labels += [
+            stored._replace(x=truncated(stored.x, RANKED_LENGTH), decision=None)
+            for stored in page
+            if stored.label is not None
+        ]
         await asyncio.sleep(0)
     y = [stored.label for stored in labels]
     if len(labels) < _MIN_EXAMINED_LABELS or all(label == [] for label in y):
@@ -314,7 +355,7 @@ async def find_suspect_labels(service: Service) -> list[dict[str, Any]]:
     rank = _rank_suspect_tags if service.is_multilabel else _rank_suspect_classes
     ranked = await asyncio.to_thread(rank, model, X, y)
     suspects = [(labels[position], prediction) for position, prediction in ranked]
-    if service.model.status().n_learned > 2 * len(service.labels):
+    if service.model.status().n_learned > 2 * len(service.tables.labels):
         # The served model knows far more than those of the folds, so it has the last word.
         suspects = [
             (stored, stored.prediction)

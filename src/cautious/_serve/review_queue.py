@@ -7,25 +7,23 @@ from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._active.label_log import Sampling, has_words
+from .._active.pool import Pool
+from .._active.questions import Question, Sampling, has_words
+from .._active.store.decisions import DecidedRow
+from .._active.store.inputs import text_of, truncated
 from .._protocol import count_trained_classes
-from .decision_store import decision_id, decision_number
-from .model_manager import text_of, truncated
-from .pool import Pool
 from .schemas import QuestionResponse
-from .service import ReviewItem, Service
+from .service import Service
 
 #: People who label only the most uncertain rows of a long queue never label a confident
 #: prediction, and the model can then never show that it meets its target. So in a queue that is
-#: longer than this, two questions in five are sampled at random.
+#: longer than this, two questions in five are drawn at random.
 _SHORT_QUEUE = 100
 _IS_RANDOM_TURN = False, False, True, False, True
-#: Random samples come from at least this many latest questions. Older ones test an older model.
-_N_RANDOM_CANDIDATES = 200
 #: At least this many of the most uncertain are scored again: the model has learned since it asked.
 _N_RESCORED = 200
 #: This many characters of a text are enough to rank it.
@@ -47,11 +45,29 @@ _N_SHOWN_WORDS = 4  # for the prediction, and as many against it
 _N_CHOICES = 9  # the page offers the likeliest classes on the number keys
 
 
-async def list_questions(service: Service, pool: Pool | None, n: int) -> list[QuestionResponse]:
+class ReviewItem(NamedTuple):
+    """A row that awaits a person's label: an open question of the service, or of a pool."""
+
+    id: str
+    x: Any
+    sampling: Sampling
+    reason: str | None = None  # why its decision abstained
+    sought_class: str | None = None  # under rare-class sampling
+
+    @classmethod
+    def of_decision(cls, decided: DecidedRow, sampling: Sampling) -> "ReviewItem":
+        return cls(decided.id, decided.x, sampling, decided.reason)
+
+    @classmethod
+    def of_pool(cls, pool: Pool, id: str, question: Question) -> "ReviewItem":
+        x = pool.read(question.document)
+        return cls(id, x, question.sampling, sought_class=question.sought_class)
+
+
+async def list_questions(service: Service, n: int) -> list[QuestionResponse]:
     """Return the head of the queue, with the model's present predictions."""
     items = await _rank_questions(service, n)
-    if pool:
-        items += pool.next_questions(n - len(items))
+    items += _pool_questions(service, n - len(items))
     X = await _encoded_beginnings(service, items)
     input_format = service.manager.input_format
     return [
@@ -66,7 +82,7 @@ async def list_questions(service: Service, pool: Pool | None, n: int) -> list[Qu
             shortlist=shortlist,
         )
         for item, prediction, shortlist in zip(
-            items, service.predict(X), service.shortlists(X), strict=True
+            items, service.labelled.predict(X), service.shortlists(X), strict=True
         )
     ]
 
@@ -75,57 +91,74 @@ async def _rank_questions(
     service: Service, n: int, excluded: Collection[str] = ()
 ) -> list[ReviewItem]:
     """Return up to `n` of the service's open questions, the most useful to label first."""
-    priorities = service.decisions.priorities()
+    tables = service.tables
+    with suppress(sqlite3.OperationalError):
+        tables.decisions.flush()
+    priorities = tables.decisions.priorities()
     is_long = len(priorities) > _SHORT_QUEUE
-    for id in excluded:
-        priorities.pop(decision_number(id), None)
+    most_uncertain = heapq.nlargest(
+        max(n, _N_RESCORED) + len(excluded), priorities, key=priorities.__getitem__
+    )
+    candidates = [row for row in open_questions(service, most_uncertain) if row.id not in excluded]
+    active_items = _duplicates_last(await _rescore(service, candidates))
 
-    random_items = []
-    if is_long:
-        latest = list(priorities)[-max(n, _N_RANDOM_CANDIDATES) :]
-        random_items = open_questions(service, heapq.nsmallest(n, latest, key=_hash), "drawn")
-    most_uncertain = heapq.nlargest(max(n, _N_RESCORED), priorities, key=priorities.__getitem__)
-    active_items = await _rescore(service, open_questions(service, most_uncertain, "picked"))
-    return _interleave(_duplicates_last(active_items), random_items, n)
+    # The turns go on from one call to the next, or asking for one at a time would never draw.
+    first_turn = tables.labels.last_position
+    turns = [_IS_RANDOM_TURN[(first_turn + i) % len(_IS_RANDOM_TURN)] for i in range(n)]
+    drawn: list[int] = []
+    # Nothing is drawn while it cannot be stored.
+    with suppress(sqlite3.OperationalError), tables.database.transaction():
+        n_wanted = sum(turns) + len(excluded) if is_long else 0
+        drawn = tables.draws.draw(n_wanted, service.seed)
+    random_items = [
+        ReviewItem.of_decision(row, "drawn")
+        for row in open_questions(service, drawn)
+        if row.id not in excluded
+    ]
+    items = _interleave(active_items, random_items, turns)
+    service.labelled.note_offered(item.id for item in items if item.sampling == "picked")
+    return items
 
 
-def open_questions(
-    service: Service, numbers: Iterable[int], sampling: Sampling
-) -> list[ReviewItem]:
+def _pool_questions(service: Service, n: int, excluded: Collection[str] = ()) -> list[ReviewItem]:
+    pool = service.pool
+    if pool is None:
+        return []
+    questions = pool.next_questions(n, excluded)
+    return [ReviewItem.of_pool(pool, id, question) for id, question in questions.items()]
+
+
+def open_questions(service: Service, numbers: Iterable[int]) -> list[DecidedRow]:
     """Return those of the decisions with these numbers that are open questions."""
-    items = (service.open_question(decision_id(number), sampling) for number in numbers)
-    return [item for item in items if item]
+    rows = map(service.tables.decisions.numbered, numbers)
+    return [row for row in rows if row and row.is_open]
 
 
-def _hash(number: int) -> int:
-    """Return a key that orders questions at random, but in the same way on every call.
-
-    The multipliers are those of the generator SplitMix64.
-    """
-    mixed = number * 0x9E3779B97F4A7C15 % 2**64
-    return (mixed ^ (mixed >> 32)) * 0xBF58476D1CE4E5B9 % 2**64
-
-
-async def _encoded_beginnings(service: Service, items: Sequence[ReviewItem]) -> list[Any]:
+async def _encoded_beginnings(
+    service: Service, items: Sequence[ReviewItem | DecidedRow]
+) -> list[Any]:
     """Return the beginning of each item's row, once any encoder has it in its cache."""
     X = [truncated(item.x, RANKED_LENGTH) for item in items]
     await service.manager.encode_ahead(X)
     return X
 
 
-async def _rescore(service: Service, items: Sequence[ReviewItem]) -> list[ReviewItem]:
-    """Set each priority to the model's present uncertainty, and sort the items by it."""
-    predictions = service.predict(await _encoded_beginnings(service, items))
-    priorities = {}
-    for item, prediction in zip(items, predictions, strict=True):
-        if service.decisions.is_open(item.id):  # it may have been answered during the encoding
-            can_teach = has_words(text_of(item.x))
-            priorities[item.id] = 1 - prediction.confidence if can_teach else 0.0
+async def _rescore(service: Service, rows: Sequence[DecidedRow]) -> list[ReviewItem]:
+    """Set each priority to the model's present uncertainty, and sort the rows by it."""
+    tables = service.tables
+    if service.model.encoder is not None:
+        await _encoded_beginnings(service, rows)
+        rows = open_questions(service, [row.number for row in rows])  # others ran meanwhile
+    predictions = service.labelled.predict([truncated(row.x, RANKED_LENGTH) for row in rows])
+    priorities = {
+        row.number: 1 - prediction.confidence if has_words(text_of(row.x)) else 0.0
+        for row, prediction in zip(rows, predictions, strict=True)
+    }
     # A full disk need not stop the ranking.
-    with suppress(sqlite3.OperationalError), service.database.transaction():
-        service.decisions.set_priorities(priorities)
-    still_open = [item for item in items if item.id in priorities]
-    return sorted(still_open, key=lambda item: -priorities[item.id])
+    with suppress(sqlite3.OperationalError), tables.database.transaction():
+        tables.decisions.set_priorities(priorities)
+    ranked = sorted(rows, key=lambda row: -priorities[row.number])
+    return [ReviewItem.of_decision(row, "picked") for row in ranked]
 
 
 def _duplicates_last(items: list[ReviewItem]) -> list[ReviewItem]:
@@ -135,14 +168,14 @@ def _duplicates_last(items: list[ReviewItem]) -> list[ReviewItem]:
 
 
 def _interleave(
-    active_items: list[ReviewItem], random_items: list[ReviewItem], n: int
+    active_items: list[ReviewItem], random_items: list[ReviewItem], turns: Sequence[bool]
 ) -> list[ReviewItem]:
-    """Take up to `n` distinct items from the two lists in turns, or from whichever has any left."""
+    """Take a distinct item for each turn: a random one where it is true, as long as any is left."""
     chosen: dict[str, ReviewItem] = {}
     active = (item for item in active_items if item.id not in chosen)
     random = (item for item in random_items if item.id not in chosen)
-    while len(chosen) < n:
-        if _IS_RANDOM_TURN[len(chosen) % len(_IS_RANDOM_TURN)]:
+    for is_random in turns:
+        if is_random:
             item = next(random, None) or next(active, None)
         else:
             item = next(active, None) or next(random, None)
@@ -162,9 +195,8 @@ class _Reviewer:
 class ReviewQueue:
     """Leases one question to each reviewer. The service's questions come before a pool's."""
 
-    def __init__(self, service: Service, pool: Pool | None) -> None:
+    def __init__(self, service: Service) -> None:
         self._service = service
-        self._pool = pool
         self._reviewers: dict[str, _Reviewer] = {}  # the one that has been silent longest first
         self._round: list[ReviewItem] = []
         self._round_began = 0.0
@@ -174,12 +206,16 @@ class ReviewQueue:
     ) -> ReviewItem | None:
         """Lease the question that a reviewer wants, if it is open and free, or else the next."""
         reviewer = self._check_in(name)
-        if unskip:
-            reviewer.skipped_ids.clear()
-        if wanted_id and wanted_id in reviewer.skipped_ids:
-            reviewer.skipped_ids.remove(wanted_id)
+        unskipped_ids = [id for id in reviewer.skipped_ids if unskip or id == wanted_id]
+        for id in unskipped_ids:
+            reviewer.skipped_ids.remove(id)
         if skipped_id:
             reviewer.skipped_ids.append(skipped_id)
+        if unskipped_ids or skipped_id:
+            tables = self._service.tables
+            with suppress(sqlite3.OperationalError), tables.database.transaction():
+                tables.draws.set_skipped(unskipped_ids, False)
+                tables.draws.set_skipped([skipped_id] if skipped_id else [], True)
         reviewer.question_id = None
 
         item = None
@@ -215,7 +251,7 @@ class ReviewQueue:
                 del self._reviewers[name]
         reviewers = self._reviewers.values()
         leased_ids = {reviewer.question_id for reviewer in reviewers if reviewer.question_id}
-        self._service.decisions.pinned_ids = leased_ids
+        self._service.tables.decisions.pinned_ids = leased_ids
         return leased_ids
 
     def _unavailable_to(self, reviewer: _Reviewer) -> set[str]:
@@ -228,26 +264,26 @@ class ReviewQueue:
         unavailable = self._unavailable_to(reviewer)
         self._round = await _rank_questions(self._service, _ROUND_SIZE, unavailable)
         self._round_began = time.monotonic()
-        item = self._next_in_round(reviewer)
-        if item or not self._pool:
+        if item := self._next_in_round(reviewer):
             return item
-        pool_items = self._pool.next_questions(1, self._unavailable_to(reviewer))
-        return pool_items[0] if pool_items else None
+        return next(iter(_pool_questions(self._service, 1, self._unavailable_to(reviewer))), None)
 
     def _next_in_round(self, reviewer: _Reviewer) -> ReviewItem | None:
         unavailable = self._unavailable_to(reviewer)
         for candidate in self._round:
             if candidate.id in unavailable:
                 continue
-            if item := self._open_question(candidate.id, candidate.sampling):
+            if item := self._open_question(candidate.id):
                 return item
         return None
 
-    def _open_question(self, id: str, sampling: Sampling = "picked") -> ReviewItem | None:
-        item = self._service.open_question(id, sampling)
-        if item is None and self._pool:
-            return self._pool.open_question(id)
-        return item
+    def _open_question(self, id: str) -> ReviewItem | None:
+        tables, pool = self._service.tables, self._service.pool
+        decided = tables.decisions.get(id)
+        if decided and decided.is_open:
+            return ReviewItem.of_decision(decided, "drawn" if tables.draws.has(id) else "picked")
+        question = pool.open_question(id) if pool else None
+        return ReviewItem.of_pool(pool, id, question) if pool and question else None
 
 
 async def question_card(service: Service, item: ReviewItem) -> dict[str, Any]:
@@ -258,7 +294,7 @@ async def question_card(service: Service, item: ReviewItem) -> dict[str, Any]:
     shown = truncated(item.x, _SHOWN_LENGTH)
     tags = None
     if service.is_multilabel:
-        [prediction] = service.predict([item.x])
+        [prediction] = service.labelled.predict([item.x])
         tags = label_for_page(prediction.label)
     return {
         "id": item.id,
@@ -292,7 +328,9 @@ def _explanation(service: Service, x: Any) -> dict[str, Any] | None:
         "label": str(explanation.label),
         "runner_up": label_for_page(explanation.runner_up),
         "words": [*explanation.words_for.items(), *explanation.words_against.items()],
-        "examples": [(text, label_for_page(label)) for text, label, _ in explanation.examples],
+        "examples": [
+            (text, label_for_page(label)) for text, label, _ in explanation.examples if text
+        ],
     }
 
 

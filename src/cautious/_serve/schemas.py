@@ -6,7 +6,17 @@ its own and a single sentence. Responses are typed dictionaries, which cost noth
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple, NoReturn, Self, TypeAlias, TypeVar
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    NoReturn,
+    NotRequired,
+    Self,
+    TypeAlias,
+    TypeVar,
+)
 
 from pydantic import (
     AfterValidator,
@@ -30,11 +40,12 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict  # pydantic refuses that of `typing` before Python 3.12
 
-from .._active.label_log import Sampling
+from .._active.questions import Sampling
+from .._active.store.inputs import InputFormat
+from .._active.store.labelled_model import GivenLabel, LabelResult
 from .._io.table import LONGEST_NAME, clean_label, listed, quoted
 from ..kernels._checks import MAX_VALUE
 from ..kernels._thresholds import REASONS
-from .model_manager import InputFormat
 
 # These limits bound the time for which one request can hold up the others.
 MAX_BODY_BYTES = 2**22
@@ -44,12 +55,13 @@ MAX_ID_LENGTH = 200
 
 TOO_DEEP = "is nested too deeply: a field holds a string, a number, true, false or null"
 _BAD_ID = f'"id" must be a string of 1 to {MAX_ID_LENGTH} characters, or an integer'
+_BAD_ANNOTATOR = f'"annotator" must be a name of 1 to {MAX_ID_LENGTH} printable characters'
 _BAD_CLASS = (
     f"a label must be a string of 1 to {LONGEST_NAME:,} characters, an integer of 64 bits, "
     "true or false"
 )
 #: The keys of a label that are not fields of its record.
-_LABEL_KEYS = frozenset({"id", "label", "volunteered"})
+_LABEL_KEYS = frozenset({"id", "label", "volunteered", "annotator"})
 
 _Item = TypeVar("_Item")
 
@@ -87,6 +99,13 @@ def parse_id(id: str | int) -> str:
     return text
 
 
+def parse_annotator(name: str) -> str:
+    name = clean_label(name)
+    if not (0 < len(name) <= MAX_ID_LENGTH and name.isprintable()):
+        raise HTTPError(_BAD_ANNOTATOR)
+    return name
+
+
 def _whole_float_as_int(value: Any) -> Any:
     return int(value) if type(value) is float and value.is_integer() else value
 
@@ -102,7 +121,14 @@ _Id: TypeAlias = Annotated[
     StrictStr | StrictInt,
     _or_else(_BAD_ID),
     AfterValidator(parse_id),
-    Field(json_schema_extra={"maxLength": MAX_ID_LENGTH}),
+    BeforeValidator(_whole_float_as_int),
+    Field(json_schema_extra={"minLength": 1, "maxLength": MAX_ID_LENGTH}),
+]
+_Annotator: TypeAlias = Annotated[
+    StrictStr,
+    _or_else(_BAD_ANNOTATOR),
+    AfterValidator(parse_annotator),
+    Field(json_schema_extra={"minLength": 1, "maxLength": MAX_ID_LENGTH}),
 ]
 _Class: TypeAlias = Annotated[
     Annotated[StrictStr, AfterValidator(_check_class_name)]
@@ -150,6 +176,7 @@ class TextBody(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     text: StrictStr
+    id: _Id | None = Field(default=None, description="Your own, which makes a retry safe")
 
     @property
     def x(self) -> str:
@@ -157,7 +184,7 @@ class TextBody(BaseModel):
 
 
 class RecordBody(RootModel[dict[str, _FieldValue]]):
-    """The fields of a record. A model of texts reads only the field "text"."""
+    """The fields of a record, and any "id". A model of texts reads only the field "text"."""
 
     model_config = ConfigDict(json_schema_extra={"maxProperties": MAX_FIELDS})
 
@@ -200,22 +227,24 @@ class LabelBody(BaseModel):
 
     record: SkipJsonSchema[RecordBody]  # in the JSON, its fields lie beside the keys below
     id: _Id | None = Field(default=None, description="That of a decision, or one of your own")
+    annotator: _Annotator | None = Field(default=None, description="Who gave the label")
     volunteered: Annotated[StrictBool, _or_else('"volunteered" must be true or false')] = Field(
         default=False,
-        description="It is sent because of the prediction, so it is not a calibration sample",
+        description="It is sent because of the prediction, as a complaint is",
     )
     label: _Class | list[_Class] = Field(description="For a tagger, a list of tags")
 
     @model_validator(mode="before")
     @classmethod
-    def _separate_record(cls, item: Any) -> dict[str, Any]:
+    def _separate_record(cls, item: Any, info: ValidationInfo) -> dict[str, Any]:
         _check_is_object(item)
         if item.get("id") is None and item.keys() <= _LABEL_KEYS:
             raise HTTPError(
                 'give the "id" of a decision, or else a text or record, with the "label"'
             )
         # A missing label is treated as a null one, which has a message of its own.
-        return {"label": None} | item | {"record": item}
+        own_keys = _context(info).ignored_keys & item.keys()
+        return {"label": None, "record": item} | {key: item[key] for key in own_keys}
 
     @field_validator("label", mode="before")
     @classmethod
@@ -235,14 +264,16 @@ class LabelBody(BaseModel):
         return tags
 
     @property
-    def x(self) -> Any:
-        """The text or record, or None if there is only an id."""
-        return self.record.x if self.record.root else None
+    def given(self) -> GivenLabel:
+        x = self.record.x if self.record.root else None
+        id = None if self.id is None else str(self.id)
+        return GivenLabel(self.label, id, x, self.annotator, self.volunteered)
 
 
 RowBody: TypeAlias = Annotated[TextBody | RecordBody, Field(union_mode="left_to_right")]
 
 _ROWS = TypeAdapter(list[RowBody])
+_IDS: TypeAdapter[list[Any]] = TypeAdapter(list[_Id | None])
 _LABELS = TypeAdapter(list[LabelBody])
 
 
@@ -251,26 +282,35 @@ def one_or_many(item_type: Any) -> Any:
     return item_type | Annotated[list[item_type], Field(max_length=MAX_ITEMS)]
 
 
-def parse_rows(body: Any, input_format: InputFormat) -> list[Any]:
-    """Return the texts or records in the JSON of a request to /decide."""
+def parse_rows(body: Any, input_format: InputFormat) -> tuple[list[Any], list[str | None]]:
+    """Return the texts or records in the JSON of a request to /decide, and any ids of theirs."""
     # A client may send a labelled row as it is, unless the model reads a column of such a name.
     context = _Context(ignored_keys=_LABEL_KEYS.difference(input_format.columns or ()))
-    rows = _validate(_ROWS, body, context)
-    X = [row.x for row in rows]
+    X = [row.x for row in _validate(_ROWS, body, context)]
     _check_readable(X, input_format, body)
-    return X
+    ids = [item.get("id") for item in (body if type(body) is list else [body])]
+    if "id" not in context.ignored_keys or ids.count(None) == len(ids):
+        return X, [None] * len(X)
+    return X, _validate(_IDS, body, context, ids)
 
 
-def parse_labels(body: Any, input_format: InputFormat, *, is_multilabel: bool) -> list[LabelBody]:
+def parse_labels(body: Any, input_format: InputFormat, *, is_multilabel: bool) -> list[GivenLabel]:
     """Return the labels in the JSON of a request to /labels."""
-    labels = _validate(_LABELS, body, _Context(_LABEL_KEYS, is_multilabel))
+    keys = _LABEL_KEYS - {"annotator"}.intersection(input_format.columns or ())
+    labels = [item.given for item in _validate(_LABELS, body, _Context(keys, is_multilabel))]
     _check_readable([label.x for label in labels], input_format, body)
     return labels
 
 
-def _validate(adapter: TypeAdapter[list[_Item]], body: Any, context: _Context) -> list[_Item]:
-    """Return the items of a body, which is one item or a list. Raise the first one's error."""
-    items = body if type(body) is list else [body]
+def _validate(
+    adapter: TypeAdapter[list[_Item]], body: Any, context: _Context, items: Any = None
+) -> list[_Item]:
+    """Return the items of a body, which is one item or a list. Raise the first one's error.
+
+    If `items` has a part of each, those are validated instead.
+    """
+    if items is None:
+        items = body if type(body) is list else [body]
     if len(items) > MAX_ITEMS:
         raise HTTPError(f"the batch has {len(items):,} items; the limit is {MAX_ITEMS:,}", 413)
     try:
@@ -308,7 +348,6 @@ def _reject_item(body: Any, position: int, problem: str, status: int = 422) -> N
 
 # Responses.
 
-LabelResult: TypeAlias = Literal["learned", "corrected", "unchanged", "removed"]
 _PredictedClass: TypeAlias = str | int | bool
 _PredictedLabel: TypeAlias = Annotated[
     _PredictedClass | list[_PredictedClass] | None,
@@ -367,13 +406,39 @@ class StatusResponse(TypedDict):
     n_asked: int
     n_classes: int
     coverage: float | None
-    error: float | None
+    error: Annotated[float | None, Field(description="It is null while it is not known")]
     error_interval: tuple[float, float]
+    n_samples: int
     max_error: float | None
     queue: int
     relearning: bool
     warnings: list[str]
     pool: PoolStatus | None
+
+
+class RecordResponse(TypedDict):
+    """A text or record that the service holds, with its label if it has one."""
+
+    id: str
+    text: str
+    record: dict[str, Any] | None
+    label: _PredictedLabel
+    annotator: str | None
+
+
+class ErasureResponse(TypedDict):
+    """A record that no file holds any more."""
+
+    id: str
+    result: Literal["erased"]
+    warning: str | None
+
+
+class HealthResponse(TypedDict):
+    """A degraded service goes on answering, but refuses labels for the cause in `detail`."""
+
+    status: Literal["ok", "degraded"]
+    detail: NotRequired[str]
 
 
 class ErrorResponse(TypedDict):

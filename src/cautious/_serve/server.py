@@ -14,7 +14,6 @@ from starlette.types import ASGIApp
 
 from .._utils.messages import warn
 from .monitoring import current_status, record_history
-from .pool import Pool
 from .service import Service
 
 #: By name, since Windows has no SIGHUP.
@@ -75,9 +74,8 @@ def serve(app: ASGIApp, listener: socket.socket, on_start: Callable[[], object])
 class BackgroundTasks:
     """Expires old decisions, records the history, relearns after corrections, and saves."""
 
-    def __init__(self, service: Service, pool: Pool | None) -> None:
+    def __init__(self, service: Service) -> None:
         self._service = service
-        self._pool = pool
         self._relearning: asyncio.Task[None] | None = None
 
     @asynccontextmanager
@@ -90,11 +88,12 @@ class BackgroundTasks:
         finally:
             stop.set()
             await periodic
+            with _warn_on_failure("storing the latest questions"):
+                await self._service.tables.database.writable()
+                self._service.tables.decisions.flush()
             with _warn_on_failure("saving the model"):
                 if not self._service.manager.is_relearning:  # which is left to the next start
                     await self._service.manager.save()
-                if self._pool:
-                    self._pool.write_log()
 
     async def wait_for_relearning(self) -> None:
         """Wait a while for the model to take up a change. It goes on if the wait ends first."""
@@ -109,14 +108,21 @@ class BackgroundTasks:
             await self._service.manager.relearn()
 
     async def _run_periodically(self, stop: asyncio.Event) -> None:
-        service = self._service
+        service, database = self._service, self._service.tables.database
         recorded_at = -_HISTORY_SECONDS
         while not stop.is_set():
-            with _warn_on_failure("expiring old questions"):
-                service.decisions.expire()
+            with _warn_on_failure("storing the latest questions"):
+                await database.writable()
+                service.tables.decisions.flush()
+                service.tables.decisions.expire()
                 if time.monotonic() - recorded_at >= _HISTORY_SECONDS:
                     recorded_at = time.monotonic()
-                    record_history(service.database, current_status(service, self._pool))
+                    record_history(database, current_status(service))
+                if database.problem:  # which only a write can show to be over
+                    with database.transaction():
+                        database.set_setting("probed_at", time.time())
+            with _warn_on_failure("erasing"):
+                await service.labelled.finish_erasing()
             with _warn_on_failure("saving the model"):
                 await service.manager.update_checkpoint()
             with suppress(TimeoutError):

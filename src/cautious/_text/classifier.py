@@ -59,8 +59,10 @@ class TextClassifier(TextModel):
         should not decide. With it, even a table of numbers alone is records, and not word counts.
     encoder : str, path or object, optional
         A sentence encoder, which makes few labels go much further: the hub name or folder of an
-        ONNX model, or any object with ``encode(texts)``. The model then keeps the first 160 bytes
-        of the texts that it learns.
+        ONNX model, or any object with ``encode(texts)``.
+    keep_texts : bool
+        Whether a saved model with an encoder holds the first 160 bytes of the texts that it has
+        learned, which `explain` shows as examples.
     descriptions : dict, optional
         From a class to a few words about it. With them the model predicts before any label.
     use_unlabelled : bool
@@ -101,6 +103,7 @@ class TextClassifier(TextModel):
         max_memory: int = 2**30,
         columns: Mapping[Any, str] | None = None,
         encoder: Any = None,
+        keep_texts: bool = False,
         descriptions: Mapping[Any, str] | None = None,
         use_unlabelled: bool = True,
         random_state: Any = None,
@@ -115,6 +118,7 @@ class TextClassifier(TextModel):
         self.max_memory = max_memory
         self.columns = columns
         self.encoder = encoder
+        self.keep_texts = keep_texts
         self.descriptions = descriptions
         self.use_unlabelled = use_unlabelled
         self.random_state = random_state
@@ -248,22 +252,23 @@ class TextClassifier(TextModel):
     def _outcome(
         self, fitted: TextState, learner: Any, decision: Decision, labels: Sequence[Any]
     ) -> Outcome:
-        is_wrong = decision.label not in labels
-        true_probability = 0.0  # that which a wrong decision gave the true class
-        if is_wrong and labels[0] in decision.classes[: len(decision.scores)]:
-            score = decision.scores[decision.classes.index(labels[0])]
-            if 0 <= score <= 1:  # the scores of another kind of model are no probabilities
-                true_probability = score
-        is_answered = not decision.abstain
-        predicted = fitted.index.get(decision.label, -1)
-        return Outcome(
-            decision.audit_weight,
-            decision.uncertainty,
-            is_wrong,
-            is_answered,
-            predicted,
-            true_probability,
+        return _outcome_of(fitted, decision, labels)
+
+    def _sample_fields(
+        self, fitted: TextState, decision: BriefDecision, labels: Sequence[Any]
+    ) -> dict[str, Any]:
+        _, uncertainty, is_wrong, is_answered, predicted, probability = _outcome_of(
+            fitted, decision, labels
         )
+        true_class = fitted.index.get(labels[0], -1) if labels else -1
+        return {
+            "uncertainty": uncertainty,
+            "predicted": predicted,
+            "is_answered": is_answered,
+            "is_wrong": is_wrong,
+            "label": true_class if is_wrong else predicted,
+            "probability": probability if is_wrong else 1 - uncertainty,
+        }
 
     def _decide_each(self, X: Sequence[Any]) -> list[BriefDecision]:
         """Validate and lock only once for short texts, where that is half the time of `decide`."""
@@ -303,3 +308,24 @@ class TextClassifier(TextModel):
             "cut_by_class": np.array(thresholds.by_class, np.float64),
             "cut_ceilings": np.array(thresholds.miss_probability, np.float64),
         }
+
+
+def _outcome_of(
+    fitted: TextState, decision: Decision | BriefDecision, labels: Sequence[Any]
+) -> Outcome:
+    is_wrong = decision.label not in labels
+    true_probability = 0.0  # that which a wrong decision gave the true class
+    if is_wrong and labels and labels[0] in decision.classes[: len(decision.scores)]:
+        score = decision.scores[decision.classes.index(labels[0])]
+        if 0 <= score <= 1:  # the scores of another kind of model are no probabilities
+            true_probability = score
+    is_answered = not decision.abstain
+    predicted = fitted.index.get(decision.label, -1)
+    return Outcome(
+        decision.audit_weight,
+        decision.uncertainty,
+        is_wrong,
+        is_answered,
+        predicted,
+        true_probability,
+    )

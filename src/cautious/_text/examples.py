@@ -13,6 +13,7 @@ from .._persistence import schema
 from ..kernels._reference.text.examples import MIN_VARIANCE, cosines_with
 from ..kernels._structures import Array, Encoded, Floats, Int32s, Int64s, Records
 from ..kernels._tables import EXAMPLES, LABELS_KEPT, SNIPPET, ExampleArrays
+from .openings import openings_of, text_in
 
 #: The arrays that have a row for each class.
 CLASS_ARRAYS = "linear", "centres", "reaches"
@@ -81,6 +82,10 @@ class Examples(ExampleArrays):
     def n_kept(self) -> int:
         return int(self.state["n_kept"])
 
+    @property
+    def openings(self) -> Array:
+        return self.snippets[: self.n_kept]
+
     def set_half_life(self, half_life: float) -> None:
         """Keep only so many examples that they fade at about this rate, which may be infinite.
 
@@ -102,7 +107,7 @@ class Examples(ExampleArrays):
         cosines = cosines_with(self, code)
         neighbours = []
         for row in np.argsort(-cosines, kind="stable")[:n]:
-            opening = self.snippets[row].tobytes().rstrip(b"\0").decode(errors="ignore")
+            opening = text_in(self.snippets[row])
             classes = [number for number in self.labels[row].tolist() if number >= 0]
             neighbours.append((opening, classes, float(cosines[row].clip(-1, 1))))
         return neighbours
@@ -173,8 +178,7 @@ def with_embeddings(documents: list[str] | Records, texts: list[str], embeddings
     codes = np.zeros((n_rows, _code_length(dimensions)), np.int8)
     largest = abs(embeddings).max(axis=1, keepdims=True)
     codes[:, :dimensions] = np.rint(embeddings * (127 / np.maximum(largest, 1e-9)))
-    openings = np.array([text[:SNIPPET].encode(errors="replace") for text in texts], f"S{SNIPPET}")
-    return Encoded(documents, codes, openings.view(np.uint8).reshape(len(texts), SNIPPET))
+    return Encoded(documents, codes, openings_of(texts))
 
 
 def _code_length(dimensions: int) -> int:

@@ -59,7 +59,8 @@ class TextExplanation(Explanation):
         With an encoder, the part that comes from the text's sentence embedding.
     examples : tuple
         With an encoder, up to three learned texts whose embeddings are nearest: the opening of
-        each, its label or tuple of labels, and its cosine with the text.
+        each, its label or tuple of labels, and its cosine with the text. A loaded model has the
+        openings only if it was saved with `keep_texts`, and otherwise they are empty.
 
     Examples
     --------

@@ -18,12 +18,15 @@ from .._utils.blas import small_products
 from .._utils.labels import Labels, labels_of, tag_rows
 from .._utils.messages import warn
 from ..kernels import _backend, _checks
+from ..kernels._reference.text.calibration import detect_change
+from ..kernels._reference.text.learning import ALLOWANCE_PER_ANSWER, MAX_ALLOWANCE
 from ..kernels._reference.text.lists import cells_of
 from ..kernels._reference.text.scoring import texts_of
 from ..kernels._reference.text.tags import priors_of
 from ..kernels._reference.text.term_table import rows_of
 from ..kernels._reference.text.terms import with_fingerprint
 from ..kernels._structures import (
+    Array,
     DecisionArrays,
     Documents,
     Encoded,
@@ -82,6 +85,8 @@ class TextState(StreamState[TermTable]):
 
         # The rest is not saved.
         self.column_kinds = column_kinds  # the model's `columns`, for use before it begins
+        #: The openings that came in the file of a released model, which is saved with them again.
+        self.inherited_openings: frozenset[str] = frozenset()
         self.warned_topics: frozenset[Any] = frozenset()
         self.cached_learner: Any = None  # bound to the table, for the model to reuse
         self.cached_parameters: Any = None  # those that it was made for
@@ -462,11 +467,6 @@ class TextState(StreamState[TermTable]):
         if self.columns and self.columns.due:
             self.columns = self.columns.with_sampled_rows(frame, tag_rows([labels]))
 
-    def learn_picked(self, learner: Any, source: Any, classes: list[int]) -> None:
-        """Learn a row that was chosen by its content. It teaches in full, and is no complaint."""
-        calibrates, weight = True, 1.0
-        learner.volunteer(source, classes, calibrates, weight)
-
     def learn_volunteered(self, learner: Any, source: Any, classes: list[int]) -> None:
         """Learn a label that no decision asked for.
 
@@ -493,6 +493,17 @@ class TextState(StreamState[TermTable]):
             source = source.texts
         if type(source) is list and len(source[0]) <= MAX_SHORT_TEXT:
             self.cached_learner = learner
+
+    def add_samples(self, samples: Array) -> None:
+        """Take one row's calibration samples, as the loop does for a label that it asked for."""
+        state = self.table.state
+        state["answers"] += 1
+        state["complaints"] = max(state["complaints"] - 1, 0)
+        state["allowance"] = min(state["allowance"] + ALLOWANCE_PER_ANSWER, MAX_ALLOWANCE)
+        chance_of_mistake = 1 - float(np.prod(1 - samples["uncertainty"]))
+        is_wrong = bool(samples["is_wrong"].any())
+        samples["is_change"][0] = detect_change(state, chance_of_mistake, is_wrong)
+        self.monitor.record(samples)
 
     # Taking over from another model.
 

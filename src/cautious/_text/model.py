@@ -8,7 +8,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from .._utils.labels import Labels, labels_of
 from .._utils.parameters import draw_seed
 from ..kernels import _backend, _checks
 from ..kernels._structures import Array, DecisionArrays, Floats, Int32s, Outcome, TextSettings
-from ..kernels._thresholds import REASONS, TRUSTED, Thresholds
+from ..kernels._thresholds import REASONS, SAMPLE, TRUSTED, Thresholds
 from ..selective import RiskController
 from ..selective._monitor import Policy
 from ..selective._queries import Similarities
@@ -34,12 +34,15 @@ from ..selective._results import (
     Decision,
     Predictions,
     Status,
+    Trial,
     check_decision,
 )
+from ..selective._samples import records
 from ..selective._targets import Targets
 from .few_labels import refine
 from .fitted_state import MAX_SHORT_TEXT, TextState, provisional_columns
 from .folds import Learning, Trainer
+from .openings import openings_of, seal, text_in, unseal
 from .suggestions import similarities_of
 from .term_table import MIN_MEMORY, TermTable
 
@@ -68,6 +71,13 @@ _MAX_AUDIT_WEIGHT = 1e30  # a calibration sample holds its weight as a float32
 RawDecision: TypeAlias = tuple[int, int, bool, float, float, float, tuple[float, ...]]
 
 
+class _Picked(NamedTuple):
+    """The options of `_learn_picked`."""
+
+    calibrates: bool
+    is_new: bool
+
+
 class TextModel(StreamModel[TextState]):
     """Parameters, locking and error control around the backend's text loop."""
 
@@ -83,6 +93,7 @@ class TextModel(StreamModel[TextState]):
     descriptions: Mapping[Any, str] | None
     random_state: Any
     use_unlabelled: bool
+    keep_texts: bool
 
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, then learn every labelled row.
@@ -278,6 +289,12 @@ class TextModel(StreamModel[TextState]):
     ) -> Outcome:
         """Return what came of a decision that asked, now that its true labels are known."""
 
+    @abstractmethod
+    def _sample_fields(
+        self, fitted: TextState, decision: BriefDecision, labels: Sequence[Any]
+    ) -> dict[str, Any]:
+        """Return the fields of `SAMPLE` that come from a prediction and its true labels."""
+
     # From the parameters to a fitted state and a learner.
 
     def _checked_max_memory(self) -> int:
@@ -468,21 +485,21 @@ class TextModel(StreamModel[TextState]):
         labels: Sequence[Any] | None,
         decision: Decision | None,
         *,
-        is_picked: bool = False,
+        picked: _Picked | None = None,
     ) -> None:
         """Learn one row's labels. With None for them, only validate the row."""
         check_decision(decision)
         if decision and decision.ask:
             _check_audit_weight(decision)
         with lock_of(self), changing(self):
-            is_new = labels is not None and not decision
+            is_new = picked.is_new if picked else labels is not None and not decision
             fitted, learner, source, frame = self._prepare_one(x, labels or (), is_new=is_new)
             if labels is not None:
                 classes = [*map(fitted.admit, labels)]
                 if decision and decision.ask:
                     learner.learn(source, classes, self._outcome(fitted, learner, decision, labels))
-                elif is_picked:
-                    fitted.learn_picked(learner, source, classes)
+                elif picked:
+                    learner.volunteer(source, classes, picked.calibrates, 1.0)
                 else:
                     fitted.learn_volunteered(learner, source, classes)
                 fitted.note_labelled_record(frame, labels)
@@ -583,8 +600,65 @@ class TextModel(StreamModel[TextState]):
                 return [set() for _ in range(len(X))]
             return fitted.labels_learned(self._read(X))
 
-    def _learn_picked(self, x: Any, label: Any) -> None:
-        self._learn_one(x, (label,), None, is_picked=True)
+    def _learn_picked(
+        self, x: Any, label: Any, *, calibrates: bool = True, is_new: bool = True
+    ) -> None:
+        labels = label if type(label) is list else [label]
+        self._learn_one(x, labels, None, picked=_Picked(calibrates, is_new))
+
+    def _trials(self, X: Sequence[Any]) -> list[Trial | None]:
+        with lock_of(self):
+            fitted = self._fitted
+            if not fitted or not fitted.has_learned:
+                return [None] * len(X)
+            thresholds = fitted.monitor.next_thresholds(self._policy(), fitted.index)
+            return self._predictions(X).trials(thresholds)
+
+    def _samples_of(self, trial: Trial, labels: Sequence[Any]) -> Array:
+        fields = self._sample_fields(self._require_state(), trial.decision, labels)
+        return records(
+            SAMPLE,
+            np.size(fields["uncertainty"]),
+            ood_score=trial.ood_score,
+            is_repeat=trial.is_repeat,
+            weight=trial.decision.audit_weight,
+            **fields,
+        )
+
+    def _add_samples(self, samples: Array) -> None:
+        with lock_of(self), changing(self):
+            fitted = self._require_state()
+            fitted.monitor.follow(self._policy(), fitted.index)
+            fitted.add_samples(samples)
+
+    def _limit_uncertainty(self, max_uncertainty: float) -> None:
+        with lock_of(self):
+            if self._fitted:
+                self._fitted.monitor.limit_uncertainty(max_uncertainty)
+
+    def _openings(self, X: Sequence[Any]) -> list[str]:
+        batch = self._read(X)
+        texts = batch.documents
+        if batch.has_columns:
+            texts = self._state_or_empty().columns_for(batch).joined(texts)
+        return [text_in(opening) for opening in openings_of(texts)]
+
+    def _saved_openings(self) -> set[str]:
+        fitted = self._fitted
+        if not fitted or not fitted.examples:
+            return set()
+        held = {text_in(opening) for opening in fitted.examples.openings} - {""}
+        return held if self.keep_texts else held & fitted.inherited_openings
+
+    def _forget_openings(self, openings: Collection[str]) -> None:
+        with lock_of(self), changing(self):
+            if self._fitted and self._fitted.examples:
+                seal(self._fitted.examples.openings, openings.__contains__)
+
+    def _recall_openings(self, openings: Iterable[str]) -> None:
+        with lock_of(self), changing(self):
+            if self._fitted and self._fitted.examples:
+                unseal(self._fitted.examples.openings, openings)
 
     def _check_room(self, labels: Collection[Any]) -> None:
         with lock_of(self):
@@ -660,12 +734,23 @@ class TextModel(StreamModel[TextState]):
 
     def _dump_state(self, fitted: TextState) -> State:
         text_fields = fitted.dump_text_fields(self._policy())
-        return super()._dump_state(fitted) | text_fields
+        state = super()._dump_state(fitted) | text_fields
+        if fitted.examples and not _checks.switch(self.keep_texts, "keep_texts"):
+            openings = state["table"]["examples"]["snippets"]
+            seal(openings, lambda text: text not in fitted.inherited_openings)
+        return state
+
+    def _holds_texts(self) -> bool:
+        with lock_of(self):
+            return bool(self._saved_openings())
 
     def _restore(self, learned: State) -> bool:
         reads_texts = super()._restore(learned)
         fitted = self._require_state()
         fitted.restore_text_fields(learned, self._policy(), self.encoder)
+        if fitted.examples and not self.keep_texts:
+            fitted.inherited_openings = frozenset(map(text_in, fitted.examples.openings))
+            unseal(fitted.examples.openings, _checked_descriptions(self.descriptions).values())
         return reads_texts or fitted.has_only_descriptions
 
 

@@ -18,7 +18,13 @@ from ..kernels._reference.text.tagging import tag_predictions_of
 from ..kernels._reference.text.tags import tag_decisions_of, tag_thresholds_of
 from ..kernels._structures import Array, DecisionArrays, Flags, Floats, Int64s, Outcome
 from ..kernels._thresholds import PREDICTION
-from ..selective._results import Assessment, Decision, Predictions, with_warnings_issued
+from ..selective._results import (
+    Assessment,
+    BriefDecision,
+    Decision,
+    Predictions,
+    with_warnings_issued,
+)
 from ..selective._targets import Targets
 from .explanations import Explainer, TextExplanation
 from .fitted_state import TextState
@@ -39,8 +45,10 @@ class TextTagger(TextModel):
         The model decides yes or no for each tag of each row. It marks such decisions as doubtful
         as needed so that about this share of the others is wrong, and abstains on a row that has
         a doubtful one. A no whose probability is below 5% is obvious, and does not count.
-    assurance, budget, half_life, max_memory, columns, encoder, descriptions, random_state, n_jobs
+    assurance, budget, half_life, max_memory, columns, encoder, keep_texts, descriptions
         As for `TextClassifier`.
+    random_state, n_jobs
+        Likewise.
 
     Attributes
     ----------
@@ -72,6 +80,7 @@ class TextTagger(TextModel):
         max_memory: int = 2**30,
         columns: Mapping[Any, str] | None = None,
         encoder: Any = None,
+        keep_texts: bool = False,
         descriptions: Mapping[Any, str] | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -83,6 +92,7 @@ class TextTagger(TextModel):
         self.max_memory = max_memory
         self.columns = columns
         self.encoder = encoder
+        self.keep_texts = keep_texts
         self.descriptions = descriptions
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -268,6 +278,22 @@ class TextTagger(TextModel):
         # The learner takes each tag's prediction and probability from the recalled decisions.
         return Outcome(decision.audit_weight, decision.uncertainty, is_wrong, is_answered, -1, 0)
 
+    def _sample_fields(
+        self, fitted: TextState, decision: BriefDecision, labels: Sequence[Any]
+    ) -> dict[str, Any]:
+        tag_decisions = _tag_decisions_of(decision, fitted.index)
+        tags, uncertainty = tag_decisions["tag"], tag_decisions["uncertainty"]
+        has_tag = np.isin(tags, [fitted.index.get(tag, -1) for tag in labels])
+        is_wrong = has_tag != (tag_decisions["is_yes"] > 0)
+        return {
+            "uncertainty": uncertainty,
+            "predicted": tags,
+            "is_answered": tag_decisions["is_trusted"],
+            "is_wrong": is_wrong,
+            "label": tags,
+            "probability": np.where(is_wrong, uncertainty, 1 - uncertainty),
+        }
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -282,7 +308,7 @@ def _tag_lists(is_tagged: Flags, labels: list[Any], order: Int64s) -> list[list[
     return [tags[start:end] for start, end in pairwise([0, *ends])]
 
 
-def _tag_decisions_of(decision: Decision, index: dict[Any, int]) -> Array:
+def _tag_decisions_of(decision: Decision | BriefDecision, index: dict[Any, int]) -> Array:
     """Return a decision's yeses and noes as records of `TAG_DECISION`, for the tags in `index`."""
     # A tag that the model no longer has goes to a spare last column, which is then left out.
     shape = 1, len(index) + 1

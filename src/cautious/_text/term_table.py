@@ -57,6 +57,7 @@ _STATE_RANGES = dict.fromkeys(STATE.names or (), (0.0, MAX_VALUE)) | {
     "accepts_subwords": (0.0, 1.0),
     "ignores_lead": (0.0, 1.0),
     "last_label": (-1.0, MAX_VALUE),
+    "streak": (-MAX_VALUE, MAX_VALUE),  # a description makes its class larger than all the labels
     "credit": (-1.0, MAX_VALUE),
     "n_ranked": (0.0, MAX_COUNT),
     "n_asked": (0.0, MAX_COUNT),

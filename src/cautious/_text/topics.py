@@ -38,7 +38,8 @@ _PRIOR_ROWS = 2  # added to the size of each class, so that one or two rows coun
 _LEAST_WEIGHT = 0.02  # of a labelled row whose class the traffic seems to lack
 _NEIGHBORHOOD = 0.04  # the share of the rows that sets the scale of a row's similarities
 _N_PROBES = 300  # rows, from which that scale is estimated
-_DEVIATIONS = 3.0  # a strict test, since an alarm may stop every answer
+#: A strict test, since an alarm stops every answer. It is the less so where labels are fewest.
+_DEVIATIONS = 2.6, 3.0
 
 
 class LabelledWords(NamedTuple):
@@ -82,7 +83,7 @@ class LabelledWords(NamedTuple):
             return predictions
 
         together, by_topic = self._deviations(terms_of(rows), predictions[rows], lowest)
-        needed = min(_DEVIATIONS, HEURISTICS.telling_drop * math.sqrt(labelled.n))
+        needed = np.clip(HEURISTICS.telling_drop * math.sqrt(labelled.n), *_DEVIATIONS)
         predictions = predictions.copy()
         # The folds' OOD scores come from other models than the traffic's, and sometimes differ by
         # more than chance. So the topics must show half of a drop alone, and can also refute one.

@@ -5,6 +5,7 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -79,6 +80,13 @@ def _build_parser() -> ArgumentParser:
             has_seed=False,
         )
     )
+    _define_labels(
+        add_command(
+            "labels",
+            "list, export, undo and erase the labels that are stored beside a model",
+            has_seed=False,
+        )
+    )
     add_command("demo", "run both jobs on small synthetic data, and show what caution gains")
     summary = "check this install, by the property tests that compare the two backends"
     commands.add_parser("selftest", help=summary, description=summary)
@@ -138,8 +146,9 @@ def _define_label(parser: ArgumentParser) -> None:
         "--model",
         required=True,
         metavar="FILE",
-        help="the model, which is made if it is new; answers are kept in FILE.labels.jsonl",
+        help="the model, which is made if it is new; labels are kept in FILE.sqlite",
     )
+    add("--annotator", type=_name, metavar="NAME", help="who you are (default: your login name)")
     _add_output(parser, "at the end, write every row's label")
     _add_max_error(add)
     _add_text_model(parser)
@@ -184,6 +193,21 @@ def _define_serve(parser: ArgumentParser) -> None:
     _add_reading(parser, texts=True, graphs=False)
 
 
+def _define_labels(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model of label or serve, which must not be running")
+    add("-o", "--output", metavar="FILE", help="write here: .csv, .jsonl, .xlsx or .parquet")
+    add("--annotator", type=_name, metavar="NAME", help="only this person's labels")
+    add("--since", type=_time, metavar="TIME", help="only those since, such as 2026-03-01T09:00")
+    add("--encoder", metavar="NAME", help="the model's sentence encoder, if its folder has moved")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--contains", metavar="TEXT", help="list the records that hold this, labelled or not")
+    add("--undo", nargs="*", metavar="ID", help="withdraw these, or all of --annotator and --since")
+    add("--erase", nargs="+", metavar="ID", help="erase these records from every file")
+    add("--restore", metavar="CLASS", help="bring back the labels of a class that was dropped")
+    add("--import", dest="imported", metavar="FILE", help="add labels from an export as JSON Lines")
+
+
 def _define_model(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a file from --save or from label")
@@ -214,6 +238,7 @@ def _add_results(parser: ArgumentParser, algorithms: Sequence[str]) -> None:
     add("--why", action="store_true", help="add the reason for abstaining, and the evidence")
     add("--report", metavar="FILE", help="draw how well it does, as .html, .png, .pdf or .svg")
     add("--save", metavar="FILE", help="save the model")
+    add("--force", action="store_true", help="let --save replace another file or a larger model")
     add_exclusive = parser.add_mutually_exclusive_group().add_argument
     add_exclusive("--load", "--model", metavar="FILE", help="use a saved model")
     add_exclusive(
@@ -303,7 +328,8 @@ def _add_text_model(parser: ArgumentParser) -> None:
         "--classes",
         metavar="FILE",
         help="names of classes, to predict before any label: lines of NAME or NAME: DESCRIPTION, "
-        "or a table with the columns label and description; needs --encoder",
+        "or a table with the columns label and description; needs --encoder, except that serve "
+        "also refuses any other label",
     )
 
 
@@ -400,6 +426,20 @@ def _named_share(text: str) -> tuple[str | None, float]:
     if "=" not in text:
         raise ArgumentTypeError(f"must be CLASS=SHARE, such as fraud=0.1, not {text!r}")
     return _class_share(text)
+
+
+def _name(text: str) -> str:
+    if not (text.strip() and text.isprintable()):
+        raise ArgumentTypeError(f"must be a name, not {text!r}")
+    return text.strip()
+
+
+def _time(text: str) -> float:
+    """Return seconds since 1970. A time without a zone is in UTC, as in an export."""
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    raise ArgumentTypeError(f"must be a date or time, such as 2026-03-01T09:00, not {text!r}")
 
 
 def _renaming(text: str) -> str:

@@ -1,27 +1,34 @@
 """`cautious label`: active learning at the terminal. A person labels only what the model asks."""
 
+import asyncio
+import getpass
 import io
 import shutil
 import sys
 import textwrap
 from argparse import Namespace
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from .._active.label_log import Question, log_path
-from .._active.labelled_pool import write_labelled_pool
-from .._active.loop import LabellingLoop, Progress, error_target
-from .._active.session import LabellingSession, load_or_create_classifier
-from .._io.documents import Document, Documents
+from .._active.loop import Progress, error_target
+from .._active.pool import Pool
+from .._active.questions import Question
+from .._active.store.database import database_path
+from .._active.store.errors import StoreError
+from .._active.store.files import open_files
+from .._active.store.labelled_model import GivenLabel, LabelledModel
+from .._io.documents import Document
 from .._io.outputs import Results, check_library, check_outputs, writing_table
 from .._io.table import clean_label
+from .._text.classifier import TextClassifier
 from .._utils.messages import printable, warn
+from ._labelled import read_pool
 from ._options import set_encoder, set_memory
-from ._summary import describe_columns, describe_rows
-from ._terminal import progress, read_key, read_line, say, terminal_mode
-from ._text_files import documents_for, records_for, sample_of
+from ._summary import describe_rows
+from ._terminal import progress, read_key, read_line, say, terminal_mode, unbroken
 
 # A text is wrapped to the terminal within these bounds, so that it fits on a screen with the keys.
 _MAX_LINES = 20
@@ -40,62 +47,76 @@ _FIRST_OUTLOOK = 100
 class _Action(NamedTuple):
     """Something that can be undone."""
 
+    id: str
     question: Question
     was_labelled: bool  # or else skipped
 
 
 def run(options: Namespace) -> None:
     _check_files(options)
-    model = load_or_create_classifier(options.model, options.seed, options.encoder)
-    set_memory(model, options)
-    set_encoder(model, options)
-    if options.max_error is not None:
-        model.set_params(max_error=options.max_error)
-    with progress("reading"):
-        reader = documents_for(model, options, needs_labels=False)
-        rows = list(reader)
-        records = records_for(model, reader, sample_of(rows))
-        documents = [records.reduced(row) for row in rows]
-        session = LabellingSession(options.model, model, reader.name, documents, records)
-        loop = LabellingLoop(session, session.documents, options.seed)
-    if column_uses := records.uses():
-        say(*describe_columns(column_uses))
-    if isinstance(sys.stdin, io.TextIOWrapper):
-        sys.stdin.reconfigure(errors="replace")
-    with terminal_mode(by_key=True):
-        _ask_until_done(session, loop)
-    say(f"{len(session.logged_labels):,} answers are in {log_path(options.model)}")
-    if options.output:
-        _write_output(options, session, reader, rows)
+    with open_files(options.model, say, options.encoder) as files:
+        model = (
+            files.model if files.model is not None else TextClassifier(random_state=options.seed)
+        )
+        if model._capabilities.is_multilabel:
+            kind = type(model).__name__
+            raise ValueError(f"{options.model} holds {kind}, which is not a TextClassifier")
+        set_memory(model, options)
+        set_encoder(model, options)
+        if options.max_error is not None:
+            model.set_params(max_error=options.max_error)
+        file = read_pool(model, options)
+        with progress("catching up with the stored labels"):
+            labelled = files.start(model, file)
+            pool = Pool(labelled, file, options.seed)
+        if isinstance(sys.stdin, io.TextIOWrapper):
+            sys.stdin.reconfigure(errors="replace")
+        with terminal_mode(by_key=True):
+            _ask_until_done(labelled, pool, options.annotator or _login_name())
+        say(f"{len(pool.log):,} answers are in {files.tables.database.path}")
+        if options.output:
+            _write_output(options, pool)
+
+
+def _login_name() -> str | None:
+    with suppress(KeyError, OSError):  # a container's user may have none
+        return getpass.getuser()
+    return None
 
 
 def _check_files(options: Namespace) -> None:
     if options.documents == "-":
         raise ValueError("label reads its answers from standard input, so name a file of texts")
-    outputs = {"--model": options.model, "its log": log_path(options.model), "-o": options.output}
+    outputs = {
+        "--model": options.model,
+        "its database": str(database_path(options.model)),
+        "-o": options.output,
+    }
     check_outputs([options.documents], outputs)
     check_library(options.output)
     if sys.stdin is None:
         raise ValueError("label reads its answers from standard input, which is closed")
 
 
-def _ask_until_done(session: LabellingSession, loop: LabellingLoop) -> None:
+def _ask_until_done(labelled: LabelledModel, pool: Pool, annotator: str | None) -> None:
     history: list[_Action] = []
+    skipped_ids: set[str] = set()
     next_outlook = _FIRST_OUTLOOK
     while True:
         with progress("choosing"):
-            question = loop.ask()
-        if question and session.n_learned >= next_outlook:
-            next_outlook = 2 * session.n_learned
-            if loop.is_target_far:
-                _show_outlook(session, loop)
+            id, question = next(iter(pool.next_questions(1, skipped_ids).items()), ("", None))
+        n_learned = pool.model.status().n_learned
+        if question and n_learned >= next_outlook:
+            next_outlook = 2 * n_learned
+            if pool.loop.is_target_far:
+                _show_outlook(pool)
         choices = {}
         valid_keys = {"q", "u"} if history else {"q"}
         if question:
-            choices = _show_question(session, question.document, loop.progress())
+            choices = _show_question(pool, question.document)
             valid_keys |= {"s", "n", *choices}
         else:
-            _show_end(session, loop.progress())
+            _show_end(pool)
             if not history:
                 return
             say("[u] undo  [q] quit")
@@ -103,23 +124,36 @@ def _ask_until_done(session: LabellingSession, loop: LabellingLoop) -> None:
         key = _wait_for_key(valid_keys)
         if key == "u":
             last = history.pop()
+            skipped_ids.discard(last.id)
             if last.was_labelled:
-                session.undo()
-            if question:
-                loop.put_back(question)
-            loop.put_back(last.question)
+                _save(labelled, labelled.withdraw([last.id]))
+            pool.put_first(last.id, last.question)
             say("Undone.")
         elif key == "q" or question is None:
             return
         elif key == "s":
             say("Skipped.")
-            history.append(_Action(question, was_labelled=False))
+            skipped_ids.add(id)
+            history.append(_Action(id, question, was_labelled=False))
         elif label := choices.get(key) or _read_label():
-            session.answer(question, label)
-            say(f"Saved as {label}.")
-            history.append(_Action(question, was_labelled=True))
-        else:
-            loop.put_back(question)
+            try:
+                _save(labelled, labelled.give([GivenLabel(label, id, annotator=annotator)]))
+            except StoreError as error:
+                say(f"Not saved: {error}")
+                continue
+            say(f"Saved as {pool.log[-1]['label']}.")
+            history.append(_Action(id, question, was_labelled=True))
+
+
+def _save(labelled: LabelledModel, change: Awaitable[object]) -> None:
+    """Make a change, and write the model before the next text is shown."""
+
+    async def change_and_save() -> None:
+        await change
+        await labelled.manager.save()
+
+    with unbroken:
+        asyncio.run(change_and_save())
 
 
 def _wait_for_key(valid_keys: Collection[str]) -> str:
@@ -141,18 +175,19 @@ def _read_label() -> str:
     return ""
 
 
-def _show_question(session: LabellingSession, document: Document, done: Progress) -> dict[str, str]:
+def _show_question(pool: Pool, document: Document) -> dict[str, str]:
     """Print a question, and return the label of each digit key."""
     choices = {}
     choice_lines = []
-    if classes := session.classes:
-        [probabilities] = session.model.predict_proba([session.read(document)])
+    done = pool.loop.progress()
+    if classes := list(pool.model._class_sizes()):
+        [probabilities] = pool.model.predict_proba([pool.read(document)])
         ranking = np.argsort(-probabilities, kind="stable")
         for key, column in zip(_CHOICE_KEYS, ranking, strict=False):
             choices[key] = str(classes[column])
             share = f" ({probabilities[column]:.0%})" if len(classes) > 1 else ""
             choice_lines.append(f"  [{key}] {printable(classes[column], 60)}{share}")
-    counts = f"{session.n_learned:,} labelled, {done.n_uncertain:,} uncertain"
+    counts = f"{pool.model.status().n_learned:,} labelled, {done.n_uncertain:,} uncertain"
     if done.n_calibration:
         counts += f", {_describe_accuracy(done)}"
     say(
@@ -180,14 +215,14 @@ def _wrap(document: Document) -> list[str]:
     return lines
 
 
-def _show_outlook(session: LabellingSession, loop: LabellingLoop) -> None:
+def _show_outlook(pool: Pool) -> None:
     """Say that the target is far off, and what would help."""
     lines = [
         "",
-        f"After {session.n_learned:,} labels, the error target of "
-        f"{_percent(error_target(session.model))} is still far off, and may be out of reach.",
+        f"After {pool.model.status().n_learned:,} labels, the error target of "
+        f"{_percent(error_target(pool.model))} is still far off, and may be out of reach.",
     ]
-    coverages = loop.looser_coverages()
+    coverages = pool.loop.looser_coverages()
     for target, coverage in coverages.items():
         lines.append(
             f"  With --max-error {_percent(target)}, the model would now answer {coverage:.0%} of "
@@ -195,7 +230,7 @@ def _show_outlook(session: LabellingSession, loop: LabellingLoop) -> None:
         )
     if coverages and not any(coverages.values()):
         lines.append("Even those targets need more labels first.")
-    if session.model.encoder is None:
+    if pool.model.encoder is None:
         lines.append("A new model with --encoder may need far fewer labels.")
     lines.append("Your labels are saved, so you can go on, or quit and resume with other options.")
     say(*lines)
@@ -205,10 +240,11 @@ def _percent(target: float) -> str:
     return f"{100 * target:g}%"
 
 
-def _show_end(session: LabellingSession, done: Progress) -> None:
+def _show_end(pool: Pool) -> None:
+    done = pool.loop.progress()
     lines = ["", "No text is left that is worth asking about."]
     if done.n_open:
-        target = _percent(error_target(session.model))
+        target = _percent(error_target(pool.model))
         lines.append(
             f"Of its predictions for the other {done.n_open:,}, at most about {target} should be "
             "wrong."
@@ -223,18 +259,14 @@ def _describe_accuracy(done: Progress) -> str:
     return f"right on {n_right:,} of its last {done.n_calibration:,} random samples"
 
 
-def _write_output(
-    options: Namespace, session: LabellingSession, reader: Documents, rows: Sequence[Document]
-) -> None:
-    """Write every row with its label or a prediction. `rows` are as the file has them."""
+def _write_output(options: Namespace, pool: Pool) -> None:
+    """Write every row with its label or a prediction."""
     with writing_table(options.output) as (writer, file):
         results = Results(writer, file)
         if options.keep:
-            results.keep(reader.names, [reader.id, *reader.labels])
+            results.keep(pool.file.columns, pool.file.role_keys)
         with progress("labelling the other rows", is_quiet=options.output == "-"):
-            warnings = write_labelled_pool(
-                results, session.model, session.read, rows, session.documents, session.logged_labels
-            )
+            warnings = pool.write(results, pool.model, pool.labelled_documents())
     say(describe_rows(results))
     for warning in warnings:
         warn(warning)

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .._active.label_log import log_path, read_log
-from .._active.renames import save_with_changes
+from .._active.store.database import database_path
+from .._active.store.files import has_store, open_files
 from .._io.labels import Classes
 from .._io.outputs import check_outputs, show
 from .._io.table import clean_label, listed, quoted
 from .._loading import load_as
 from .._utils.messages import printable
 from ._graph_files import saved_columns
-from ._options import rest_of
+from ._options import rest_of, save_model
 from ._summary import describe_columns, describe_encoder, describe_targets, describe_weights
 from ._terminal import say, unbroken
 
@@ -47,8 +47,8 @@ def _describe(path: str, model: Any) -> list[str]:
             lines += describe_columns(model.columns_)
     lines += describe_encoder(model)
     lines += describe_targets(model)
-    if Path(log_path(path)).exists():
-        lines.append(f"Answers: {len(read_log(path)):,}, in {log_path(path)}")
+    if has_store(path):
+        lines.append(f"Labels are stored beside it; `cautious labels {path}` lists them")
     classes = _classes(model)
     lines.append(f"Classes: {len(classes):,}")
     lines += [f"  {label}" for label in classes]
@@ -69,7 +69,7 @@ def _describe_graph_model(model: Any) -> list[str]:
 
 
 def _change_classes(options: Namespace, model: Any) -> None:
-    """Drop and rename classes. Every old name is as the model was saved, so two can be swapped."""
+    """Drop and rename classes, in the model and in any labels that are stored beside it."""
     path = options.model
     if not hasattr(model, "rename"):
         raise ValueError(
@@ -77,7 +77,30 @@ def _change_classes(options: Namespace, model: Any) -> None:
             "change the labels in its file, and fit it again"
         )
     check_outputs([], {"the model": path})
+    if has_store(path):
+        with open_files(path, say) as files:
+            model = files.model
+            files.reconcile(model)
+            changes = _apply_changes(options, model)
+            with unbroken:
+                files.save_with_changes(model, changes)
+    else:
+        _apply_changes(options, model)
+        with unbroken:
+            save_model(model, path)
 
+    classes = listed(_classes(model), _MAX_LISTED_CLASSES) or "none"
+    say(f"{path} now has the classes {classes}")
+    if has_store(path) and options.drop:
+        say(
+            f"The dropped labels are kept in {database_path(path)}, and `cautious labels "
+            "--restore` brings them back"
+        )
+
+
+def _apply_changes(options: Namespace, model: Any) -> dict[str, str | None]:
+    """Change the model. Every old name is as it was saved, so two can be swapped."""
+    path = options.model
     names = _ClassNames(path, _classes(model))
     dropped = list(dict.fromkeys(names.existing(name) for name in options.drop))
     renamed: dict[Any, Any] = {}
@@ -92,15 +115,7 @@ def _change_classes(options: Namespace, model: Any) -> None:
     if renamed:
         model.rename(renamed)
     changes: dict[str, str | None] = {str(old): None for old in dropped}
-    changes |= {str(old): str(new) for old, new in renamed.items()}
-    with unbroken:
-        save_with_changes(path, model, changes)
-
-    classes = listed(_classes(model), _MAX_LISTED_CLASSES) or "none"
-    message = f"{path} now has the classes {classes}"
-    if Path(log_path(path)).exists():
-        message += f"; {log_path(path)} follows it"
-    say(message)
+    return changes | {str(old): str(new) for old, new in renamed.items()}
 
 
 class _ClassNames:

@@ -31,6 +31,7 @@ from ._graph_files import LinkedRecords, graph_files, read_graph
 from ._options import (
     check_files,
     check_fitted,
+    check_replaceable,
     class_named,
     classes_to_learn,
     flags_given,
@@ -102,6 +103,8 @@ def run(options: Namespace) -> None:
     classes = _checked_classes(model, options, data)
     ranked = None if options.rank is None else class_named(options.rank, "--rank", classes)
     estimate = train(model, options, data, classes)
+    if options.save:
+        check_replaceable(model, options)
 
     with writing_table(options.output) as (writer, file):
         results = Results(writer, file, _scored_classes(model, options, ranked), why=options.why)

@@ -3,13 +3,17 @@
 import os
 from argparse import Namespace
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
+from .._active.store.files import has_store, locked
 from .._features.sentence_encoder import SentenceEncoder
 from .._io.labels import Classes, check_enough, read_descriptions
 from .._io.outputs import check_library, check_outputs
 from .._io.sources import naming
 from .._io.table import clean_label, quoted
+from .._loading import load
 from .._persistence.schema import State
 from .._text.term_table import MIN_MEMORY
 from .._utils.labels import sorted_order
@@ -19,6 +23,8 @@ from ._arguments import flag_of
 from ._terminal import progress
 
 _MOST_LISTED = 8  # classes or targets, in one line
+#: Of those of the model that it replaces. A model that is trained anew may have a few fewer.
+_MIN_SHARE_OF_LABELS = 0.9
 _NOT_FOR_TAGS = "algorithm", "max_class_error", "max_miss", "report", "suspects"
 
 
@@ -31,6 +37,9 @@ def check_files(options: Namespace, *inputs: str | None) -> None:
         raise ValueError("--save needs the name of a file")
     inputs = (*inputs, getattr(options, "classes", None), getattr(options, "calibrate", None))
     check_outputs(inputs, {"--save": options.save})  # which may well be the model that is loaded
+    if options.save:
+        with _lock_on(options.save):
+            _replaced_model(options)
     outputs = {"-o": options.output, "--report": options.report}
     check_outputs([*inputs, options.load, options.save], outputs)
     check_library(options.output)
@@ -42,8 +51,41 @@ def check_fitted(model: Any, path: str) -> None:
 
 
 def save_model(model: Any, path: str) -> None:
-    with naming(path):
+    with _lock_on(path), naming(path):
         model.save(path)
+
+
+def check_replaceable(model: Any, options: Namespace) -> None:
+    """Raise a ValueError if --save would put this model over one that has learned much more."""
+    replaced = _replaced_model(options)
+    n_old, n_new = _n_labels(replaced), _n_labels(model)
+    if n_new < _MIN_SHARE_OF_LABELS * n_old:
+        raise ValueError(
+            f"{options.save} has learned {n_old:,} labels, and the new model only {n_new:,}; add "
+            f"--load {options.save} to go on from it, or --force to replace it"
+        )
+
+
+def _replaced_model(options: Namespace) -> Any:
+    """Return the model that --save would replace unasked, if any. Any other file is refused."""
+    path = Path(options.save)
+    if options.force or not path.is_file() or not path.stat().st_size:
+        return None
+    if options.load and Path(options.load).exists() and path.samefile(options.load):
+        return None
+    try:
+        return load(path)
+    except ValueError as error:
+        raise ValueError(f"--save would overwrite a file; --force allows that ({error})") from None
+
+
+def _n_labels(model: Any) -> int:
+    return getattr(model, "n_learned_", None) or len(getattr(model, "known_", ()))
+
+
+def _lock_on(path: str) -> AbstractContextManager[None]:
+    """Only a model with a store can be in use, and the others need no lock file beside them."""
+    return locked(path) if has_store(path) else nullcontext()
 
 
 # Error targets

@@ -6,27 +6,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._active.label_log import database_path
+from .._active.pool import Pool
+from .._active.store.database import database_path
+from .._active.store.decisions import Retention
+from .._active.store.files import ModelFiles, open_files
 from .._io.labels import Classes
 from .._io.outputs import check_outputs
 from .._io.table import clean_label, listed
-from .._protocol import OnlineTextClassifier
+from .._protocol import OnlineTextClassifier, targets_of
 from .._text.classifier import TextClassifier
 from .._text.tagger import TextTagger
 from .._utils.messages import warn
-from ._options import set_encoder, set_memory, set_targets
-from ._summary import describe_columns, describe_targets
+from ._labelled import read_pool, set_encoder_and_classes
+from ._options import set_memory, set_targets
+from ._summary import describe_targets
 from ._terminal import progress, say
-from ._text_files import documents_for, records_for, sample_of
 
 try:
     from .._serve.app import create_app
-    from .._serve.decision_store import Retention
     from .._serve.middleware import Access, is_loopback
-    from .._serve.pool import Pool, PoolFile
     from .._serve.server import listen, serve
     from .._serve.service import Service
-    from .._serve.startup import ModelFiles, lock_model_files
 except ModuleNotFoundError as error:
     raise ImportError(
         f"serve needs {error.name}, which the extra 'serve' installs: "
@@ -37,7 +37,8 @@ _TOKEN_VARIABLE = "CAUTIOUS_TOKEN"
 
 
 def run(options: Namespace) -> None:
-    with open_app(options) as app, listen(options.host, options.port) as listener:
+    _read_access(options)  # before anything listens
+    with listen(options.host, options.port) as listener, open_app(options) as app:
         is_ipv6 = ":" in options.host
         host = f"[{options.host}]" if is_ipv6 else options.host
         url = f"http://{host}:{listener.getsockname()[1]}/"
@@ -52,9 +53,9 @@ def open_app(options: Namespace) -> Iterator[Any]:
         raise ValueError("serve needs the names of files, not standard input")
     outputs = {"MODEL": options.model, "its database": str(database_path(options.model))}
     check_outputs([options.documents, options.classes], outputs)
-    with lock_model_files(options.model) as files:
-        service, pool = _start_service(files, options)
-        yield create_app(service, pool, access)
+    retention = Retention(options.max_questions, options.max_age)
+    with open_files(options.model, say, options.encoder, retention) as files:
+        yield create_app(_start_service(files, options), access)
 
 
 def _read_access(options: Namespace) -> Access:
@@ -69,22 +70,29 @@ def _read_access(options: Namespace) -> Access:
     return Access(token, [options.host, *options.allow_host])
 
 
-def _start_service(files: ModelFiles, options: Namespace) -> tuple[Service, Pool | None]:
-    model = files.load_model(options.encoder)
+def _start_service(files: ModelFiles, options: Namespace) -> Service:
+    model = files.model
     if model is None:
         model_class = TextTagger if options.tags else TextClassifier
         model = model_class(random_state=options.seed)
     _check_options(model, options)
+    allowed_classes = set_encoder_and_classes(model, options)
     _apply_options(model, options)
-    pool_file = _read_pool(model, options) if options.documents else None
-    retention = Retention(options.max_questions, options.max_age)
+    pool_file = read_pool(model, options) if options.documents else None
     with progress("catching up with the stored labels"):
-        service, pool = files.start_service(model, pool_file, retention, options.seed, say)
+        labelled = files.start(model, pool_file)
+    labelled.allowed_classes = allowed_classes
+    pool = None
+    if pool_file:
+        # A pool is assessed as a batch, so a target cannot wait for its class to appear.
+        targets_of(model).check_classes(labelled.model._class_sizes())
+        pool = Pool(labelled, pool_file, options.seed)
+    service = Service(labelled, pool, options.seed)
     n_learned = service.model.status().n_learned
     n_classes = len(service.model._class_sizes())
     summary = f"{type(model).__name__}: {n_learned:,} labels, {n_classes:,} classes"
     say(summary, *describe_targets(model))
-    return service, pool
+    return service
 
 
 def _check_options(model: OnlineTextClassifier, options: Namespace) -> None:
@@ -107,7 +115,6 @@ def _check_options(model: OnlineTextClassifier, options: Namespace) -> None:
 def _apply_options(model: OnlineTextClassifier, options: Namespace) -> None:
     """Replace the model's parameters by the options that were given."""
     set_memory(model, options)
-    set_encoder(model, options)
     classes = list(model._class_sizes())
     set_targets(model, options, classes + _awaited_classes(options, classes))
     if options.budget is not None:
@@ -123,21 +130,3 @@ def _awaited_classes(options: Namespace, classes: list[Any]) -> list[Any]:
     if awaited:
         warn(f"a target names {listed(awaited)}, which {options.model} has not learned yet")
     return awaited
-
-
-def _read_pool(model: OnlineTextClassifier, options: Namespace) -> PoolFile:
-    with progress("reading"):
-        reader = documents_for(model, options, needs_labels=False)
-        rows = list(reader)
-        records = records_for(model, reader, sample_of(rows))
-        documents = [records.reduced(row) for row in rows]
-    if column_uses := records.uses():
-        say(*describe_columns(column_uses))
-    return PoolFile(
-        name=reader.name,
-        rows=rows,
-        documents=documents,
-        to_input=records,
-        columns=reader.names,
-        role_keys=[reader.id, *reader.labels],
-    )

@@ -367,4 +367,5 @@ def nearest_example(explanation: Explanation) -> list[str]:
     if isinstance(label, tuple):
         label = ", ".join(map(str, label)) or "no tags"
     opening = printable(" ".join(text.split()), _LONGEST_EXAMPLE)
-    return [f'nearest: "{opening}" ({label}, {similarity:.2f})']
+    shown = f'"{opening}"' if opening else "a learned text"
+    return [f"nearest: {shown} ({label}, {similarity:.2f})"]

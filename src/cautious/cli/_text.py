@@ -38,6 +38,7 @@ from ._audit import Audit, check_audit, describe_next_steps, write_audit
 from ._options import (
     check_files,
     check_fitted,
+    check_replaceable,
     check_target_classes,
     flags_given,
     save_model,
@@ -129,6 +130,7 @@ def _fill_in(options: Namespace, learner: "_Learner") -> list[str]:
 
 def _save(options: Namespace, learner: "_Learner") -> None:
     if options.save:
+        check_replaceable(learner.model, options)
         with unbroken:
             learner.save(options.save)
 
@@ -263,26 +265,31 @@ def _process_stream(
     options: Namespace, learner: "_Learner", documents: Documents, results: Results
 ) -> list[str]:
     """Answer each row as it comes, from the labels before it. Returns the summary."""
-    with _saving_on_failure(learner, options.save):
+    with _saving_on_failure(learner, options):
         records = _answer_stream(options, learner, documents, results)
     # A model with too few classes is not worth saving.
     check_enough(documents.name, learner.classes(), are_tags=options.tags)
-    with _saving_on_failure(learner, options.save):
+    with _saving_on_failure(learner, options):
         if not options.load:
             check_target_classes(options, learner.classes())
         return _conclude(options, learner, records, results)
 
 
 @contextmanager
-def _saving_on_failure(learner: "_Learner", path: str | None) -> Iterator[None]:
+def _saving_on_failure(learner: "_Learner", options: Namespace) -> Iterator[None]:
     """Save what was learned however the block ends, since a stream cannot be read again."""
     try:
         yield
     except BaseException:
-        if path and learner.n_learned:
+        if options.save and learner.n_learned:
             with unbroken:
-                learner.save(path)
-                say(f"Saved {path}, which learned {learner.n_learned:,} rows until then")
+                try:
+                    _save(options, learner)
+                    say(
+                        f"Saved {options.save}, which learned {learner.n_learned:,} rows until then"
+                    )
+                except ValueError as refusal:  # which must not hide why the stream ended
+                    say(f"Not saved: {refusal}")
         raise
 
 

@@ -15,6 +15,7 @@ from .._persistence import schema
 from ..kernels._checks import real_number
 from ..kernels._structures import Array, Floats, Int64s
 from ..kernels._thresholds import (
+    COST_OF_SAMPLE,
     COUNTDOWN,
     MISTAKES,
     N_PREDICTIONS,
@@ -317,6 +318,8 @@ class Monitor(Journal):
         self.counters = np.array([0, 0, 0, 1, 0.0])
         self.alarms = np.zeros((3, 3))
         self.is_after_fit = False
+        #: No prediction that is less sure is answered, whatever the samples show. It is not saved.
+        self.max_uncertainty = 1.0
 
     def follow(self, policy: Policy, classes: Collection[Any]) -> None:
         """Hold the next decision, and those after it, to a policy. `classes` may grow in place."""
@@ -329,6 +332,22 @@ class Monitor(Journal):
         """Review at once and often, since the traffic may be unlike the rows that were fitted."""
         self.counters[[COUNTDOWN, _PERIOD]] = 0
         self.is_after_fit = False
+
+    def limit_uncertainty(self, max_uncertainty: float) -> None:
+        if max_uncertainty != self.max_uncertainty:
+            self.max_uncertainty = max_uncertainty
+            self.counters[COUNTDOWN] = 0
+
+    def record(self, samples: Array) -> None:
+        """Write records of `SAMPLE` from outside the loop. A wrong answer calls for a review."""
+        for sample in samples:
+            if self.counters[COUNTDOWN] <= 0:
+                self.review()
+            self.samples[int(self.counters[N_SAMPLES])] = sample
+            self.counters[N_SAMPLES] += 1
+            self.counters[COUNTDOWN] -= self.counters[COST_OF_SAMPLE]
+        if (samples["is_change"] + samples["is_wrong"] * samples["is_answered"]).any():
+            self.counters[COUNTDOWN] = 0
 
     def _entries(self) -> tuple[Array, Array]:
         n_predictions, n_samples = self.counters[[N_PREDICTIONS, N_SAMPLES]].astype(int)
@@ -345,12 +364,16 @@ class Monitor(Journal):
         if not policy.targets.any:
             return Thresholds()
         history = self.history.extended(*self._entries(), policy)
-        return history.controller(policy, classes).thresholds_
+        return self._limited(history.controller(policy, classes).thresholds_)
+
+    def _limited(self, thresholds: Thresholds) -> Thresholds:
+        uncertainty = np.minimum(thresholds.uncertainty, self.max_uncertainty)
+        return thresholds._replace(uncertainty=uncertainty)
 
     def review(self) -> None:
         history, targets, room = self.up_to_date(), self.policy.targets, self.policy.n_entries
         if targets.any:
-            thresholds = history.controller(self.policy, self.classes).thresholds_
+            thresholds = self._limited(history.controller(self.policy, self.classes).thresholds_)
             period = self._next_period(thresholds)
             growth = _GROWTH * max(len(history.samples), history.n_sampled) + 4
             cost_of_sample = max(period / growth, 1)

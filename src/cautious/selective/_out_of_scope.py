@@ -38,7 +38,8 @@ _SHIFTS = np.linspace(-0.8, 0.8, 21)
 #: Of out-of-scope rows' ranks, by their centre. Classes that are left out of a corpus show 0.6 to
 #: 0.8, and the more where they are hard to tell from the rest.
 _SPREADS = np.interp(_CENTRES, [-1.55, -1.2], [0.6, 0.71])
-_SPREAD_WITH_FEW_LABELS = 0.9  # such a model's scores are blunter, and show 0.7 to 1.05
+#: A model of few labels has blunter scores, and shows 0.7 to 1.05 for all but plain outliers.
+_SPREADS_WITH_FEW_LABELS = np.interp(_CENTRES, [-3, -2.5], [0.6, 0.9])
 
 # The prior.
 _ODDS_OF_NONE = 50.0  # against each share, so that ordinary traffic loses no coverage by chance
@@ -166,8 +167,8 @@ def _grid(has_few_labels: bool) -> tuple[Floats, Floats, Array]:
     Their shapes are (centres, levels), (shifts, levels) and (points of the grid, bins).
     """
     edges = ndtri(LEVELS)
-    spreads = _SPREAD_WITH_FEW_LABELS if has_few_labels else _SPREADS[:, None]
-    outside = ndtr((_CENTRES[:, None] - edges) / spreads)
+    spreads = _SPREADS_WITH_FEW_LABELS if has_few_labels else _SPREADS
+    outside = ndtr((_CENTRES[:, None] - edges) / spreads[:, None])
     inside = ndtr(_SHIFTS[:, None] - edges)
     shares = _SHARES[:, None, None, None]
     above = shares * outside[:, None, _BINS] + (1 - shares) * inside[:, _BINS]

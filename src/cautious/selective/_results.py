@@ -143,9 +143,21 @@ class BriefDecision(NamedTuple):
     classes: tuple[Any, ...]
     scores: tuple[float, ...]
 
+    @property
+    def abstain(self) -> bool:
+        return self.reason is not None
+
     @classmethod
     def of(cls, decision: Decision) -> "BriefDecision":
         return cls._make(getattr(decision, name) for name in cls._fields)
+
+
+class Trial(NamedTuple):
+    """A prediction from before its row was learned, which may later become a calibration sample."""
+
+    decision: BriefDecision
+    ood_score: float
+    is_repeat: bool
 
 
 def check_decision(decision: Any) -> None:
@@ -272,6 +284,27 @@ class Predictions(NamedTuple):
             probability=probability,
         )
         return samples[is_labelled & (self.records["forced_reason"] == 0)]
+
+    def trials(self, thresholds: Thresholds) -> list["Trial | None"]:
+        """Return each row's trial, or None where its prediction has no grounds."""
+        assessment = self.assessment(thresholds)
+        classes = tuple(self.classes)
+        in_order = object_array(classes)[self.column_order]
+        rows = np.arange(len(self.labels))
+        records = self.records if self.rows is None else self.records[self.rows.searchsorted(rows)]
+        trials: list[Trial | None] = []
+        for row, label, record in zip(rows, self.labels.tolist(), records, strict=True):
+            doubtful: tuple[Any, ...] = ()
+            uncertainty = float(record["uncertainty"])
+            if assessment.doubtful is not None:
+                label, doubtful = tuple(label), tuple(in_order[assessment.doubtful[row]])
+                uncertainty = 1 - float(self.confidence[row])
+            scores = tuple(self.probabilities[row].tolist())
+            reason = assessment.reasons[row]
+            decision = BriefDecision(label, doubtful, reason, True, uncertainty, 1, classes, scores)
+            trial = Trial(decision, float(record["ood_score"]), bool(record["is_repeat"]))
+            trials.append(None if record["forced_reason"] else trial)
+        return trials
 
     def judged_as(self, other: "Predictions") -> "Predictions":
         """Return these predictions with the scores of others, for cleaner copies of the same rows.

@@ -14,10 +14,12 @@ const WORDS = /([\p{L}\p{N}\p{M}]+(?:['’][\p{L}]+)?)/u;
 
 function whyAsked({ asked, sought, reason, choices, why }) {
   if (!why) return [choices.length ? "The model needs a second class" : "The model has no labels yet"];
-  if (asked === "drawn") return ["A random sample, to measure the model's error"];
+  const isSure = choices[0][1] >= UNSURE_BELOW;
+  if (asked === "drawn" && isSure) return ["The model is sure of this one. It was drawn at random, to check how often such answers are wrong"];
+  if (asked === "drawn") return ["Drawn at random, to measure the model's error"];
   if (asked === "sought") return ["Looking for more of ", name(sought)];
   if (reason === "unfamiliar" || (reason in REASONS && !why.words.length)) return [REASONS[reason]];
-  return [choices[0][1] < UNSURE_BELOW ? "The model is unsure" : "The model wants this one confirmed"];
+  return [isSure ? "The model is sure of this one, but nothing less certain is waiting. Labelling every text measures its error" : "The model is unsure"];
 }
 
 // A record's words are like "subject: refund", and its other values like "plan = pro".

@@ -24,10 +24,12 @@ export class Choices {
     });
   }
 
-  // `tags` are those that are switched on, or null for a model of one label.
-  reset(likeliest, classes, tags) {
+  // `tags` are those that are switched on, or null for a model of one label. Fixed classes take no new one.
+  reset(likeliest, classes, tags, areFixed = false) {
+    this.areFixed = areFixed;
     this.probabilities = new Map(likeliest);
-    this.keyed = [...new Set([...this.probabilities.keys(), ...(tags ?? [])])];
+    this.keyed = [...new Set([...this.probabilities.keys(), ...(tags ?? []), ...(areFixed ? classes.slice(0, N_KEYS) : [])])]
+      .filter((label) => !areFixed || classes.includes(label));
     this.classes = classes;
     this.tags = tags && new Set(tags);
     this.clear();
@@ -41,7 +43,7 @@ export class Choices {
   }
 
   begin(wantsNew) {
-    this.wantsNew = wantsNew;
+    this.wantsNew = wantsNew && !this.areFixed;
     $("search").focus();
     this.search();
   }
@@ -49,7 +51,7 @@ export class Choices {
   search() {
     const text = $("search").value.trim();
     const query = spaced(text);
-    $("search").placeholder = this.wantsNew ? "Name the new class" : "Search, or name a new class";
+    $("search").placeholder = this.wantsNew ? "Name the new class" : this.areFixed ? "Search" : "Search, or name a new class";
     const listed = new Set([...this.keyed, ...(this.isSearching ? this.classes : [])]);
     this.options = [...listed].slice(0, MAX_LISTED).map((label) => ({ label }));
     this.active = -1;
@@ -62,7 +64,7 @@ export class Choices {
       const byStart = containing(" ");
       const matches = byStart.length ? byStart : containing("");
       this.options = matches.slice(0, MAX_LISTED).map((label) => ({ label }));
-      if (!matches.includes(text)) {
+      if (!matches.includes(text) && !this.areFixed) {
         const isFirst = this.wantsNew && !matches.some((label) => spaced(label) === query);
         this.options[isFirst ? "unshift" : "push"]({ label: text, isNew: true });
       }
@@ -105,7 +107,7 @@ export class Choices {
       row.style.setProperty("--share", percent(share ?? 0));
       return row;
     });
-    const hint = element("p", { className: "quiet" }, "There are no classes yet. Type the first one's name.");
+    const hint = element("p", { className: "quiet" }, this.areFixed ? "No class matches." : "There are no classes yet. Type the first one's name.");
     $("choices").replaceChildren(...(rows.length ? rows : [hint]));
     $("choices").ariaMultiSelectable = Boolean(this.tags);
     $("search").setAttribute("aria-activedescendant", this.active < 0 ? "" : `choice-${this.active}`);

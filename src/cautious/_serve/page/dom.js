@@ -15,6 +15,7 @@ export const visible = (text) =>
   String(text).replace(UNSEEN, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 export const name = (label) => element("bdi", { className: "name" }, visible(label));
+export const quiet = (...parts) => element("span", { className: "quiet" }, ...parts);
 export const names = (label) => (Array.isArray(label) ? label.join(", ") || "no tags" : label);
 export const count = (n) => n.toLocaleString("en");
 export const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();

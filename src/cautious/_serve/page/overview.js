@@ -1,13 +1,14 @@
 // The overview: how the model is doing, what is worth a second look, and the export.
 
+import { annotator } from "./annotator.js";
 import { attempt, requestJson, request, showCounts, typedLabel } from "./api.js";
 import { drawChart } from "./chart.js";
-import { $, count, element, line, name, names, percent } from "./dom.js";
+import { $, count, element, line, name, names, percent, quiet } from "./dom.js";
+import { showAnnotators } from "./upkeep.js";
 
 const REFRESH = 5000; // milliseconds
 const NO_TAGS = "-";
 const COLUMNS = { label: "Class", n_labels: "Labels", n_samples: "Samples", precision: "Precision", recall: "Recall" };
-const quiet = (...parts) => element("span", { className: "quiet" }, ...parts);
 let figures = null;
 let order = { key: "n_labels", sign: -1 };
 
@@ -19,10 +20,12 @@ function showCharts() {
   const decisions = figures.is_multilabel ? "per-tag decisions" : "decisions";
   const among = is_of_pool ? `of the ${count(status.pool.n_open)} unlabelled` : `of recent ${decisions} did not abstain`;
   const aim = target === null ? "no target is set" : `target ${percent(target, 1)}`;
-  const interval = error === null ? "no answer has a label yet" : `likely ${percent(low, 1)} to ${percent(high, 1)}`;
+  const interval = `likely ${percent(low, 1)} to ${percent(high, 1)}`;
+  const basis = error === null ? "too few randomly drawn answers have labels" : interval;
   $("coverage-now").replaceChildren(element("b", {}, percent(coverage)), quiet(among));
   $("error-now").replaceChildren(
-    element("b", { className: target !== null && low > target ? "bad" : "" }, percent(error, 1)), quiet(`${interval} · ${aim}`));
+    element("b", { className: target !== null && low > target ? "bad" : "" }, error === null ? "Not known yet" : percent(error, 1)),
+    quiet(`${basis} · ${aim}`));
   drawChart($("coverage-chart"), history.map(([time, value]) => ({ time, value })), { title: titles[0], top: 1 });
   drawChart($("error-chart"), history.map(([time, , value, low, high]) => ({ time, value, low, high })), { title: titles[1], target });
 }
@@ -52,19 +55,24 @@ function showClasses() {
 }
 
 async function refresh() {
-  const before = JSON.stringify(figures?.classes);
+  const before = figures;
+  const hasChanged = (key) => JSON.stringify(before?.[key]) !== JSON.stringify(figures[key]);
   figures = await requestJson("GET", "review/overview");
   showCounts(figures.status);
   showCharts();
   $("export-pool").hidden = !figures.status.pool;
-  if (before === JSON.stringify(figures.classes)) return;
+  $("unstored").textContent = figures.n_unstored
+    ? `The export lacks the ${count(figures.n_unstored)} labels that the model was first trained on.` : "";
+  const isAsking = $("annotators").querySelector(".danger:enabled");
+  if ((hasChanged("annotators") || !$("annotators").firstChild) && !isAsking) showAnnotators(figures.annotators);
+  if (!hasChanged("classes")) return;
   showClasses();
   $("class-names").replaceChildren(...figures.classes.map(({ label }) => element("option", { value: label })));
 }
 
 async function postLabels(ids, label) {
-  // They were chosen by their content, so they are not calibration samples.
-  await requestJson("POST", "labels", ids.map((id) => ({ id, label: typedLabel(label, figures.are_integers), volunteered: true })));
+  const given = { label: typedLabel(label, figures.are_integers), annotator: annotator(), volunteered: true };
+  await requestJson("POST", "labels", ids.map((id) => ({ id, ...given })));
   await refresh();
 }
 
@@ -97,7 +105,7 @@ function group({ size, words, texts }) {
       const ids = texts.filter((_, i) => boxes[i].checked).map(({ id }) => id);
       await postLabels(ids, label);
       replaceWithUndo(item, [`${count(ids.length)} labelled `, name(names(label))], async () => {
-        await Promise.all(ids.map((id) => requestJson("DELETE", `labels/${id}`)));
+        await Promise.all(ids.map((id) => requestJson("DELETE", `labels/${encodeURIComponent(id)}`)));
         await refresh();
       });
     }));
@@ -130,6 +138,7 @@ for (const button of document.querySelectorAll("[data-export]")) {
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   }));
 }
+addEventListener("labels-changed", () => attempt(refresh));
 addEventListener("resize", () => figures && !$("overview").hidden && showCharts());
 setInterval(() => !$("overview").hidden && !document.hidden && attempt(refresh), REFRESH);
 

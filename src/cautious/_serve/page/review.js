@@ -1,5 +1,6 @@
 // The review: one question at a time, by keys or by touch.
 
+import { annotator } from "./annotator.js";
 import { attempt, requestJson, request, showCounts, typedLabel } from "./api.js";
 import { showCard } from "./card.js";
 import { Choices } from "./choices.js";
@@ -37,12 +38,13 @@ async function loadQuestion(parameters = {}) {
   const { question, status } = state;
   showCounts(status);
   $("question").hidden = $("answer").hidden = $("skip").disabled = $("new").disabled = !question;
+  $("new").hidden = state.are_classes_fixed;
   $("save").hidden = !question || !state.is_multilabel;
   $("empty").hidden = Boolean(question);
   if (!question) return showEmpty();
   if (question.id === before) return;
   showCard(question);
-  choices.reset(question.choices, state.classes, question.tags);
+  choices.reset(question.choices, state.classes, question.tags, state.are_classes_fixed);
   if (!state.classes.length) choices.begin(true);
   scrollTo(0, 0);
 }
@@ -73,7 +75,7 @@ function answer(label) {
   const { question } = state;
   step(async () => {
     try {
-      await requestJson("POST", "labels", { id: question.id, label: typedLabel(label, state.are_integers) });
+      await requestJson("POST", "labels", { id: question.id, label: typedLabel(label, state.are_integers), annotator: annotator() });
       history.push({ id: question.id, isLabelled: true });
       say("Saved as ", name(names(label)), `: ${line(question.x).slice(0, 200)}`);
     } catch (error) {
@@ -98,7 +100,7 @@ async function undo() {
   return history.length && step(async () => {
     const { id, isLabelled } = history.at(-1);
     if (isLabelled) {
-      await requestJson("DELETE", `labels/${id}`).catch((error) => error.status === 404 || Promise.reject(error));
+      await requestJson("DELETE", `labels/${encodeURIComponent(id)}`).catch((error) => error.status === 404 || Promise.reject(error));
     }
     history.pop();
     state.question = null;
@@ -111,6 +113,7 @@ const save = () => answer([...choices.tags]);
 
 function onKey(event) {
   if ($("review").hidden || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.target.closest("#name-form")) return;
   const isTyping = event.target === $("search");
   const isOnControl = event.target.matches("a, button");
   // By its place too, since some keyboards have the digits only with Shift.

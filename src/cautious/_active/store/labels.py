@@ -2,21 +2,26 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
-from .._active.label_log import Sampling
+from ..questions import Sampling
 from .database import Database
-from .decision_store import PackedDecision
+from .decisions import PackedDecision
 
-#: Where a label came from. It is "asked" if its decision asked for it, "reported" if its decision
-#: did not or it was sent because of the prediction, and "volunteered" if there was no decision.
-#: For a row of a pool it is how the row was sampled. These names are stored.
-LabelSource: TypeAlias = Literal["asked", "reported", "volunteered"] | Sampling
+#: How a label's row was chosen. The model's questions have their `Sampling`. Otherwise it is
+#: "asked" if a client chose it among the decisions that asked, "reported" if its decision did not
+#: ask or it was sent because of the prediction, "volunteered" if there was no decision, and
+#: "imported" if a file had it. These names are stored.
+LabelSource: TypeAlias = Literal["asked", "reported", "volunteered", "imported"] | Sampling
+#: How a label is learned. `ModelManager` says what each does. These names are stored.
+Method: TypeAlias = Literal["sample", "picked", "selected", "reported", "volunteered", "answer"]
 
 _BEYOND_ALL_POSITIONS = 2**62
 #: Long jobs read this many labels at a time, and let requests be served in between.
 _PAGE_SIZE = 128
+_N_COLUMNS = 21
+_MAX_EARLIER = 100  # versions of one label, in case a client keeps changing it
 
 
 class StoredLabel(NamedTuple):
@@ -26,18 +31,24 @@ class StoredLabel(NamedTuple):
     id: str
     time: float
     source: LabelSource
-    in_base: bool  # whether the base model has learned it, so that it is not replayed
+    in_base: bool  # whether the base model has learned this label, so that it is not replayed
     n_decided: int  # the decisions that were made since the label before
-    label: Any  # a class, or for a tagger a list of tags
+    label: Any  # a class, or for a tagger a list of tags. It is None if its class was dropped
     prediction: Any  # the model's, just before it first learned this row
-    #: Only for a row of a pool: its entry in the label log, if it has one, and under "given" the
-    #: label as someone last wrote it in a file.
+    #: Only for a row of a pool: its `Entry`, if it was asked about, and under "given" the label as
+    #: someone last wrote it in a file.
     note: Any
     x: Any
-    decision: PackedDecision | None  # only if the source is "asked"
+    decision: PackedDecision | None  # only if the method is "answer"
+    method: Method
+    annotator: str | None = None
+    probability: float | None = None  # with which its row was drawn at random, if it was
+    row_in_base: bool = False  # whether the base has learned its row, under any label
+    dropped: Sequence[Any] = ()  # the classes that were given, but have since been dropped
+    earlier: Sequence[Any] = ()  # each [label, annotator, time] that it has replaced, oldest first
 
     @classmethod
-    def blank(cls, id: str, x: Any, source: LabelSource, note: Any = None) -> Self:
+    def blank(cls, id: str, x: Any, source: LabelSource, method: Method, note: Any = None) -> Self:
         """Return one that is not stored, and has no label yet."""
         return cls(
             position=0,
@@ -51,6 +62,27 @@ class StoredLabel(NamedTuple):
             note=note,
             x=x,
             decision=None,
+            method=method,
+        )
+
+    @property
+    def given(self) -> Any:
+        """The label with its dropped classes."""
+        if not self.dropped:
+            return self.label
+        if self.label is None and len(self.dropped) == 1:
+            return self.dropped[0]
+        return [*(self.label or ()), *self.dropped]
+
+    def corrected(self, label: Any, annotator: str | None, given_at: float) -> Self:
+        """Return it with another label. The present one comes back if that is undone in bulk."""
+        return self._replace(
+            label=label,
+            annotator=annotator,
+            time=given_at,
+            in_base=False,
+            dropped=(),
+            earlier=[*self.earlier, [self.given, self.annotator, self.time]][-_MAX_EARLIER:],
         )
 
 
@@ -89,6 +121,26 @@ class LabelStore:
         matches = self._select("WHERE id = ?", id)
         return matches[0] if matches else None
 
+    def rows_with_ids(self, ids: Iterable[str]) -> dict[str, Any]:
+        """Return the row of each of these ids that has a label."""
+        query = "SELECT id, x FROM labels WHERE id IN (SELECT value FROM json_each(?))"
+        rows = self._database.execute(query, (json.dumps(list(ids)),))
+        return {id: json.loads(x) for id, x in rows}
+
+    def count(self, condition: str) -> int:
+        """Return how many labels meet a condition in SQL."""
+        return self._database.scalar(f"SELECT count(*) FROM labels WHERE {condition}")
+
+    def counts_by_annotator(self) -> dict[str | None, int]:
+        """Return how many of the present labels each person gave, the most first."""
+        query = "SELECT annotator, count(*) FROM labels GROUP BY annotator ORDER BY 2 DESC, 1"
+        return dict(self._database.execute(query))
+
+    def touched(self, annotator: str | None, since: float) -> list[StoredLabel]:
+        """Return the labels that may have a version by an annotator, or anyone, since a time."""
+        condition = "WHERE time >= ? AND (? ISNULL OR annotator = ? OR earlier != '[]')"
+        return self._select(condition, since, annotator, annotator)
+
     def pages(
         self, after: int = 0, until: int = _BEYOND_ALL_POSITIONS
     ) -> Iterator[list[StoredLabel]]:
@@ -102,10 +154,11 @@ class LabelStore:
             after = page[-1].position
 
     def calibration_samples(self, n: int) -> Iterator[CalibrationSample]:
-        """Yield the latest `n` labels that a decision asked for, or that were drawn at random."""
+        """Yield the latest `n` labels whose rows were drawn at random."""
         query = (
-            "SELECT label, guess, weight FROM labels WHERE source IN ('asked', 'drawn') "
-            "AND guess != 'null' ORDER BY position DESC LIMIT ?"
+            "SELECT label, guess, weight FROM (SELECT label, guess, draws.weight, labels.position "
+            "FROM labels LEFT JOIN draws USING (id) WHERE draws.position OR method = 'sample') "
+            "WHERE guess != 'null' AND label != 'null' ORDER BY position DESC LIMIT ?"
         )
         for label, prediction, weight in self._database.execute(query, (n,)).fetchall():
             yield CalibrationSample(json.loads(label), json.loads(prediction), weight or 1.0)
@@ -119,8 +172,12 @@ class LabelStore:
 
     def put(self, labels: Iterable[StoredLabel]) -> None:
         """Append the labels that have no position. One that has replaces what is there."""
-        query = "REPLACE INTO labels VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"
+        query = f"REPLACE INTO labels VALUES ({','.join('?' * _N_COLUMNS)})"
         self._database.executemany(query, map(_to_row, labels))
+
+    def set_method(self, ids: Iterable[str], method: Method) -> None:
+        query = "UPDATE labels SET method = ? WHERE id = ?"
+        self._database.executemany(query, [(method, id) for id in ids])
 
     def remove(self, stored: StoredLabel) -> int:
         """Delete a label, and add its count of decisions to that of the next label.
@@ -156,13 +213,18 @@ def _to_row(stored: StoredLabel) -> tuple[Any, ...]:
         json.dumps(stored.note),
         json.dumps(stored.x),
         *decision,
+        stored.method,
+        stored.annotator,
+        stored.probability,
+        stored.row_in_base,
+        json.dumps(stored.dropped),
+        json.dumps(stored.earlier),
     )
 
 
 def _from_row(row: tuple[Any, ...]) -> StoredLabel:
-    plain_cells = row[:6]
-    json_cells = row[6:10]
-    decision_cells = row[10:]
-    values = json.loads(f"[{','.join(json_cells)}]")  # one call is quicker than four
+    first_cells, decision_cells, later_cells = row[:6], row[10:15], row[15:19]
+    json_cells = *row[6:10], *row[19:]
+    *values, dropped, earlier = json.loads(f"[{','.join(json_cells)}]")  # quicker in one call
     decision = None if decision_cells[0] is None else PackedDecision(*decision_cells)
-    return StoredLabel._make((*plain_cells, *values, decision))
+    return StoredLabel._make((*first_cells, *values, decision, *later_cells, dropped, earlier))

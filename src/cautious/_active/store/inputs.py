@@ -1,0 +1,71 @@
+"""Stored rows, which are texts or records as they were sent, in the form that a model takes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+from ..._protocol import OnlineTextClassifier
+from .labels import StoredLabel
+
+
+def has_learned(model: OnlineTextClassifier) -> bool:
+    return getattr(model, "n_learned_", 0) > 0
+
+
+def text_of(x: Any) -> str:
+    """Return a text as it is, or all the strings of a record, one on each line."""
+    if type(x) is str:
+        return x
+    return "\n".join(value for value in x.values() if type(value) is str)
+
+
+def truncated(x: Any, length: int) -> Any:
+    """Return a text, or a record, with at most `length` characters in any string."""
+    if type(x) is str:
+        return x[:length]
+    return {name: value[:length] if type(value) is str else value for name, value in x.items()}
+
+
+class InputFormat(NamedTuple):
+    """Whether a model takes texts or records."""
+
+    columns: dict[Any, str] | None  # the kind of each column, for a model of records
+    #: A new model reads anything as a text, until its first label fixes the format.
+    is_undecided: bool = False
+
+    @classmethod
+    def of(cls, model: OnlineTextClassifier) -> Self:
+        if has_learned(model):
+            return cls(getattr(model, "columns_", None))
+        declared = model.columns or {}
+        columns = {name: kind for name, kind in declared.items() if kind != "ignore"}
+        return cls(columns or None, is_undecided=not columns)
+
+    def convert(self, x: Any) -> Any:
+        """Return a text or record as the model takes it.
+
+        It accepts any row, since the format may have changed since the row was stored.
+        """
+        if self.columns:
+            record = {_text_column(self.columns): x} if type(x) is str else x
+            return dict.fromkeys(self.columns) | record
+        if type(x) is str:
+            return x
+        if type(x.get("text")) is str and not self.is_undecided:
+            return x["text"]
+        return text_of(x)
+
+
+def _text_column(columns: dict[Any, str]) -> Any:
+    """Return the column that takes a bare text."""
+    if "text" in columns:
+        return "text"
+    text_columns = [name for name, kind in columns.items() if kind == "text"]
+    return text_columns[0] if text_columns else next(iter(columns))
+
+
+def labels_learned(model: OnlineTextClassifier, labels: Sequence[StoredLabel]) -> list[set[Any]]:
+    """Return the classes under which the model has learned each label's very row."""
+    if not labels:
+        return []
+    input_format = InputFormat.of(model)
+    return model._labels_learned([input_format.convert(stored.x) for stored in labels])

@@ -1,0 +1,104 @@
+"""How often the service is wrong, as far as its labels can tell.
+
+The estimate rests on the random samples alone. Labels that clients chose to send give only a floor:
+if the mistakes among them already break the target, the threshold is tightened.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv
+
+from .._active.store.decisions import QUESTION_ID
+from .._active.store.draws import labels_in
+from .._active.store.tables import Tables
+from .._protocol import OnlineTextClassifier
+from ..kernels._thresholds import NOTHING
+
+_N_SAMPLES = 1000  # the latest, which know an error of 5% to a point and a half
+_MIN_ANSWERS = 15  # among them. From fewer, a figure would mislead even beside its interval
+#: A figure is given only while at most this share of the sampled answers lacks its label.
+_MAX_UNKNOWN_SHARE = 0.02
+_TAIL = 0.025  # on each side of the interval
+_N_RECENT_QUESTIONS = 2000  # in which reported mistakes are counted
+
+
+class ErrorEstimate(NamedTuple):
+    error: float | None  # None while it is not known
+    interval: tuple[float, float]
+    n_samples: int  # the sampled answers that have a label
+
+
+class ErrorEstimator:
+    """Estimates the error of a model's answers, and remembers what each sample adds to that."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        #: By a sample's id and label: its weight, its answers, and the wrong ones among those.
+        self._counts: dict[tuple[str, str | None], tuple[float, float, float]] = {}
+
+    def estimate(self, model: OnlineTextClassifier) -> ErrorEstimate:
+        """Return the estimate. A sample without a label may be right, and may be wrong."""
+        draws = self._tables.draws
+        keys = draws.latest_samples(_N_SAMPLES, self._tables.decisions.oldest_number)
+        if not keys or not model._class_sizes():
+            return ErrorEstimate(None, (0.0, 1.0), 0)
+        self._counts = {key: self._counts.get(key) or self._count(model, *key) for key in keys}
+        weights, answers, mistakes = np.array(list(self._counts.values())).T
+        is_known = np.array([label is not None for _, label in self._counts])
+
+        known = (weights * answers)[is_known].sum()
+        unknown = (weights * answers)[~is_known].sum() + draws.count_passed_over() * weights.mean()
+        wrong = (weights * mistakes)[is_known].sum()
+        if not known:
+            return ErrorEstimate(None, (0.0, 1.0), 0)
+        total = known + unknown
+        n_effective = (weights @ answers) * total / (weights**2 @ answers)  # Kish's
+        low = _lower_bound(wrong / total, n_effective)
+        high = 1 - _lower_bound((known - wrong) / total, n_effective)
+        is_telling = n_effective >= _MIN_ANSWERS and unknown <= _MAX_UNKNOWN_SHARE * total
+        error = float(wrong / known) if is_telling else None
+        return ErrorEstimate(error, (low, high), int(answers[is_known].sum()))
+
+    def _count(
+        self, model: OnlineTextClassifier, id: str, label: str | None
+    ) -> tuple[float, float, float]:
+        trial = self._tables.draws.trial(id)
+        if trial is None:
+            return 1.0, 0.0, 0.0
+        samples = model._samples_of(trial, labels_in(label))
+        answered = samples[samples["is_answered"] > 0]
+        return trial.decision.audit_weight, len(answered), float(answered["is_wrong"].sum())
+
+
+def max_uncertainty(tables: Tables, target: float) -> float:
+    """Return the highest uncertainty that the reported mistakes allow, which is usually 1.
+
+    Every recent answer that nobody has corrected counts as right. Samples are left out, since the
+    thresholds already rest on them. It is for a model that gives one label to a row.
+    """
+    query = (
+        f"SELECT questions.uncertainty, questions.weight, questions.answer, label FROM "
+        f"(SELECT * FROM questions ORDER BY id DESC LIMIT ?) AS questions "
+        f"LEFT JOIN labels ON questions.doubt ISNULL AND labels.id = {QUESTION_ID} "
+        "WHERE questions.reason ISNULL AND questions.weight > 0 "
+        "AND NOT EXISTS (SELECT 1 FROM draws WHERE number = questions.id AND position NOTNULL) "
+        "ORDER BY questions.uncertainty"
+    )
+    rows = tables.database.execute(query, (_N_RECENT_QUESTIONS,)).fetchall()
+    if not rows:
+        return 1.0
+    uncertainty, weights = np.array([row[:2] for row in rows]).T
+    is_wrong = [
+        label is not None and tables.class_index.name_of(int(answer)) not in labels_in(label)
+        for _, _, answer, label in rows
+    ]
+    errors = (weights * is_wrong).cumsum() / weights.cumsum()
+    if _lower_bound(errors[-1], weights.sum() ** 2 / (weights @ weights)) <= target:
+        return 1.0
+    return float(uncertainty[errors <= target].max(initial=NOTHING))
+
+
+def _lower_bound(share: float, n: float) -> float:
+    """Return the lower end of Clopper and Pearson's interval for a share seen in `n` trials."""
+    return float(betaincinv(share * n, (1 - share) * n + 1, _TAIL)) if share > 0 else 0.0
