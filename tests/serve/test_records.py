@@ -41,7 +41,7 @@ def test_a_persons_labels_are_undone_together_and_those_they_replaced_come_back(
         client.label(by("careful", TICKETS[:40]))
         client.label(by("hasty", [row | {"label": "oops"} for row in TICKETS[30:50]], 30))
         assert client.read("/review/overview")["annotators"] == [["careful", 30], ["hasty", 20]]
-        for query in "", "?annotater=hasty", "?since=yesterday", "?annotator=":
+        for query in "", "?annotater=hasty", "?since=2026", "?annotator=":
             assert client.delete(f"/labels{query}").status_code == 422
         assert client.call("DELETE", "/labels?annotator=hasty&since=2999-01-01") == []
         assert len(client.call("DELETE", "/labels?annotator=hasty")) == 20

@@ -1,1 +1,1 @@
-"""Active learning with a person: the labelling loop, its session on disk, and the label log."""
+"""Active learning: the labelling loop over a pool, and the label store."""

@@ -4,7 +4,6 @@ import asyncio
 import io
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
-from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
@@ -12,7 +11,7 @@ from fastapi import FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse, Response, StreamingResponse
 from fastapi.routing import APIRoute
-from pydantic import TypeAdapter
+from starlette.routing import Match
 from starlette.types import ASGIApp
 
 from .._active.store.errors import StoreError
@@ -32,25 +31,24 @@ from .monitoring import (
     prometheus_metrics,
     storage_problem,
 )
+from .openapi import ERROR_RESPONSES, completed
 from .review_queue import ReviewQueue, list_questions, question_card
 from .schemas import (
     MAX_ITEMS,
     DecisionResponse,
     ErasureResponse,
-    ErrorResponse,
     HealthResponse,
     HTTPError,
-    LabelBody,
     LabelResponse,
     QuestionResponse,
     RecordResponse,
-    RowBody,
     StatusResponse,
     one_or_many,
     parse_annotator,
     parse_id,
     parse_labels,
     parse_rows,
+    parse_time,
 )
 from .server import BackgroundTasks
 from .service import Service
@@ -63,22 +61,12 @@ _PAGE_MEDIA_TYPES = {
     "svg": "image/svg+xml",
 }
 _EXPORT_MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
-#: The type of the body that is posted to each path.
-_REQUEST_BODIES: dict[str, Any] = {
-    "/decide": one_or_many(RowBody),
-    "/labels": one_or_many(LabelBody),
-}
-_ERROR_CONTENT = {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorResponse"}}}
-_ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
-    "4XX": {"description": "The request is refused", "content": _ERROR_CONTENT},
-    "5XX": {"description": "The service cannot store it", "content": _ERROR_CONTENT},
-}
 
 
 def create_app(service: Service, access: Access) -> ASGIApp:
     tasks = BackgroundTasks(service)
     # FastAPI's own pages of documentation load their scripts from another site.
-    app = _Application(
+    app = FastAPI(
         title="cautious",
         version=__version__,
         docs_url=None,
@@ -88,32 +76,20 @@ def create_app(service: Service, access: Access) -> ASGIApp:
     )
     for kind in HTTPError, StoreError, sqlite3.OperationalError, RequestValidationError:
         app.add_exception_handler(kind, _handle_error)
+    app.add_exception_handler(405, _handle_other_method)
     _add_label_routes(app, service, tasks)
     _add_record_routes(app, service)
     _add_status_routes(app, service)
     _add_review_routes(app, service)
     _add_public_routes(app, service)
+    of_routes = app.openapi
+    app.openapi = lambda: completed(  # type: ignore[method-assign]
+        of_routes(),
+        service.manager.input_format,
+        is_multilabel=service.is_multilabel,
+        has_token=access.token is not None,
+    )
     return SecurityMiddleware(app, access)
-
-
-class _Application(FastAPI):
-    def openapi(self) -> dict[str, Any]:
-        """Add what FastAPI does not check, and so cannot know: the bodies, and the token."""
-        document = super().openapi()
-        components = document["components"]
-        components["schemas"]["ErrorResponse"] = TypeAdapter(ErrorResponse).json_schema()
-        for path, body_type in _REQUEST_BODIES.items():
-            schema = TypeAdapter(body_type).json_schema(ref_template="#/components/schemas/{model}")
-            components["schemas"] |= schema.pop("$defs")
-            content = {"application/json": {"schema": schema}}
-            document["paths"][path]["post"]["requestBody"] = {"content": content, "required": True}
-        components["securitySchemes"] = {"HTTPBearer": {"type": "http", "scheme": "bearer"}}
-        document["security"] = [{"HTTPBearer": []}]
-        components["schemas"]["RecordBody"]["properties"] = {
-            "id": components["schemas"]["TextBody"]["properties"]["id"]
-        }
-        document["paths"]["/health"]["get"]["security"] = []
-        return document
 
 
 class _PlainRoute(APIRoute):
@@ -131,6 +107,17 @@ async def _handle_error(_request: Request, error: Exception) -> Response:
         first = error.errors()[0]
         error = HTTPError(f"{first['loc'][-1]}: {first['msg']}")
     return error_response(error)
+
+
+async def _handle_other_method(request: Request, _error: Exception) -> Response:
+    """Starlette would name the methods of only the first route with this path."""
+    routes = [
+        route for route in request.app.routes if route.matches(request.scope)[0] != Match.NONE
+    ]
+    methods = sorted({method for route in routes for method in route.methods})
+    response = error_response(HTTPError(f"this path takes {' and '.join(methods)}", 405))
+    response.headers["allow"] = ", ".join(methods)
+    return response
 
 
 def _respond_in_kind(body: Any, results: Sequence[Any]) -> Response:
@@ -156,11 +143,11 @@ def _add_label_routes(app: FastAPI, service: Service, tasks: BackgroundTasks) ->
         decide,
         methods=["POST"],
         response_model=one_or_many(DecisionResponse),
-        responses=_ERROR_RESPONSES,
+        responses=ERROR_RESPONSES,
         route_class_override=_PlainRoute,
     )
 
-    @app.post("/labels", response_model=one_or_many(LabelResponse), responses=_ERROR_RESPONSES)
+    @app.post("/labels", response_model=one_or_many(LabelResponse), responses=ERROR_RESPONSES)
     async def labels(request: Request) -> Response:
         """Give or correct labels: all of a list, or none. Success means that they are on disk."""
         body = await read_json(request)
@@ -173,22 +160,22 @@ def _add_label_routes(app: FastAPI, service: Service, tasks: BackgroundTasks) ->
             body, [LabelResponse(id=id, result=result) for id, result in results]
         )
 
-    @app.delete("/labels", response_model=list[LabelResponse], responses=_ERROR_RESPONSES)
+    @app.delete("/labels", response_model=list[LabelResponse], responses=ERROR_RESPONSES)
     async def undo_all(
-        request: Request, annotator: str | None = None, since: datetime | None = None
+        request: Request, annotator: str | None = None, since: str | None = None
     ) -> Response:
         """Withdraw the labels of one annotator, those since a time, or those that are both."""
         # A misspelt name would widen what is withdrawn.
         if request.query_params.keys() - {"annotator", "since"} or not request.query_params:
             raise HTTPError("say which labels, by annotator=NAME, since=TIME or both, and no more")
         name = None if annotator is None else parse_annotator(annotator)
-        start = None if since is None else since.replace(tzinfo=since.tzinfo or UTC).timestamp()
+        start = None if since is None else parse_time(since)
         ids = await labelled.withdraw_all(name, start)
         service.note_labels(len(ids))
         await tasks.wait_for_relearning()
         return FastJSONResponse([LabelResponse(id=id, result="removed") for id in ids])
 
-    @app.delete("/labels/{id:path}", response_model=LabelResponse, responses=_ERROR_RESPONSES)
+    @app.delete("/labels/{id:path}", response_model=LabelResponse, responses=ERROR_RESPONSES)
     async def undo(id: str) -> Response:
         """Withdraw a label, as if it had never been given."""
         await labelled.withdraw([parse_id(id)])
@@ -196,7 +183,7 @@ def _add_label_routes(app: FastAPI, service: Service, tasks: BackgroundTasks) ->
         await tasks.wait_for_relearning()
         return FastJSONResponse(LabelResponse(id=id, result="removed"))
 
-    @app.get("/questions", response_model=list[QuestionResponse], responses=_ERROR_RESPONSES)
+    @app.get("/questions", response_model=list[QuestionResponse], responses=ERROR_RESPONSES)
     async def questions(limit: Annotated[int, Query(ge=1, le=MAX_ITEMS)] = MAX_ITEMS) -> Response:
         """The review queue, the most useful first, with the model's present predictions."""
         return FastJSONResponse(await list_questions(service, limit))
@@ -205,7 +192,7 @@ def _add_label_routes(app: FastAPI, service: Service, tasks: BackgroundTasks) ->
 def _add_record_routes(app: FastAPI, service: Service) -> None:
     labelled = service.labelled
 
-    @app.get("/records", response_model=list[RecordResponse], responses=_ERROR_RESPONSES)
+    @app.get("/records", response_model=list[RecordResponse], responses=ERROR_RESPONSES)
     async def records(
         contains: str = "", limit: Annotated[int, Query(ge=1, le=MAX_ITEMS)] = MAX_ITEMS
     ) -> Response:
@@ -222,7 +209,7 @@ def _add_record_routes(app: FastAPI, service: Service) -> None:
         ]
         return FastJSONResponse(responses)
 
-    @app.delete("/records/{id:path}", response_model=ErasureResponse, responses=_ERROR_RESPONSES)
+    @app.delete("/records/{id:path}", response_model=ErasureResponse, responses=ERROR_RESPONSES)
     async def erase(id: str) -> Response:
         """Erase a text or record, with its label. Success means that no file holds it any more."""
         is_still_learned = await labelled.erase([parse_id(id)])
@@ -239,7 +226,7 @@ def _add_record_routes(app: FastAPI, service: Service) -> None:
     @app.get(
         "/export",
         response_class=Response,
-        responses={200: {"content": content}, **_ERROR_RESPONSES},
+        responses={200: {"content": content}, **ERROR_RESPONSES},
     )
     async def export(
         format: Literal["csv", "jsonl"] = "csv", rows: Literal["labels", "pool"] = "labels"
@@ -283,12 +270,12 @@ async def _write_pool(service: Service, results: Results) -> None:
 
 
 def _add_status_routes(app: FastAPI, service: Service) -> None:
-    @app.get("/status", response_model=StatusResponse, responses=_ERROR_RESPONSES)
+    @app.get("/status", response_model=StatusResponse, responses=ERROR_RESPONSES)
     async def status() -> Response:
         """Counts since the start, and the coverage and estimated error of recent decisions."""
         return FastJSONResponse(current_status(service))
 
-    @app.get("/metrics", response_class=PlainTextResponse, responses=_ERROR_RESPONSES)
+    @app.get("/metrics", response_class=PlainTextResponse, responses=ERROR_RESPONSES)
     async def metrics() -> Response:
         """The status, for Prometheus."""
         text = prometheus_metrics(current_status(service))

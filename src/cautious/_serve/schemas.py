@@ -44,6 +44,7 @@ from .._active.questions import Sampling
 from .._active.store.inputs import InputFormat
 from .._active.store.labelled_model import GivenLabel, LabelResult
 from .._io.table import LONGEST_NAME, clean_label, listed, quoted
+from .._utils.times import seconds_since_1970
 from ..kernels._checks import MAX_VALUE
 from ..kernels._thresholds import REASONS
 
@@ -104,6 +105,13 @@ def parse_annotator(name: str) -> str:
     if not (0 < len(name) <= MAX_ID_LENGTH and name.isprintable()):
         raise HTTPError(_BAD_ANNOTATOR)
     return name
+
+
+def parse_time(text: str) -> float:
+    try:
+        return seconds_since_1970(text)
+    except ValueError as error:
+        raise HTTPError(f'"since" {error}') from None
 
 
 def _whole_float_as_int(value: Any) -> Any:

@@ -5,10 +5,10 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from .._utils.times import seconds_since_1970
 from .._version import __version__
 
 _NODE_ALGORITHMS = "default", "icc", "pgcc", "icc-knn", "pgcc-knn"
@@ -435,11 +435,10 @@ def _name(text: str) -> str:
 
 
 def _time(text: str) -> float:
-    """Return seconds since 1970. A time without a zone is in UTC, as in an export."""
-    with suppress(ValueError):
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    raise ArgumentTypeError(f"must be a date or time, such as 2026-03-01T09:00, not {text!r}")
+    try:
+        return seconds_since_1970(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def _renaming(text: str) -> str:

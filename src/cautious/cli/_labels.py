@@ -5,7 +5,6 @@ import json
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any
 
 from .._active.store.database import database_path
@@ -19,6 +18,7 @@ from .._io.sources import naming
 from .._io.table import clean_label
 from .._text.classifier import TextClassifier
 from .._utils.messages import warn
+from .._utils.times import seconds_since_1970
 from ._terminal import progress, say, unbroken
 
 _ALL = 2**62
@@ -140,7 +140,7 @@ def _given_label(row: Any, is_multilabel: bool) -> GivenLabel:
         id=None if row.get("id") is None else str(row["id"]),
         x=str(record["text"]) if list(record) == ["text"] else record,
         annotator=None if annotator is None else str(annotator),
-        time=datetime.fromisoformat(str(labelled_at)).timestamp() if labelled_at else None,
+        time=seconds_since_1970(str(labelled_at)) if labelled_at else None,
     )
 
 
