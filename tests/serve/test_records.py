@@ -4,8 +4,10 @@ import asyncio
 import csv
 import io
 import json
+import sqlite3
 import stat
 import sys
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
@@ -51,6 +53,84 @@ def test_a_persons_labels_are_undone_together_and_those_they_replaced_come_back(
         noon = quote(datetime.now(UTC).isoformat())
         client.label(TICKETS[40:45])
         assert len(client.call("DELETE", f"/labels?since={noon}")) == 5 and client.n_learned == 40
+
+
+@pytest.mark.parametrize(("undone", "kept"), ["ab", "ba"])
+def test_a_label_that_two_people_gave_stays_when_one_of_them_is_undone(undone, kept):
+    with serving() as client:
+        client.label(TICKETS[0] | {"id": "T-1", "annotator": "a"})
+        for annotator in "b", "b", None:
+            again = {"id": "T-1", "label": TICKETS[0]["label"], "annotator": annotator}
+            assert client.label(again)["result"] == "unchanged"
+        client.call("DELETE", f"/labels?annotator={undone}")
+        assert (exported(client)["T-1"]["annotator"], client.n_learned) == (kept, 1)
+        client.call("DELETE", f"/labels?annotator={kept}")
+        assert (exported(client), client.n_learned) == ({}, 0)
+
+
+def write_pool(n_labelled):
+    with open("pool.csv", "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, ["text", "label"])
+        writer.writeheader()
+        writer.writerows([*TICKETS[:n_labelled], *bare(TICKETS[n_labelled:12])])
+
+
+def test_undoing_a_day_gives_a_pools_row_the_label_of_its_file_again():
+    write_pool(n_labelled=10)
+    with serving("m --pool pool.csv") as client:
+        record = client.read("/records")[0]
+        client.label({"id": record["id"], "label": "oops", "annotator": "a"})
+        assert len(client.call("DELETE", "/labels?since=2020-01-01")) == 1
+        assert (client.read("/records")[0], client.n_learned) == (record, 10)
+
+
+def test_nobody_is_asked_about_an_erased_row_of_a_pool_after_a_restart():
+    write_pool(n_labelled=10)
+    with serving("m --pool pool.csv") as client:
+        n_open = client.read("/status")["pool"]["n_open"]
+        client.call("DELETE", f"/records/{client.read('/records')[0]['id']}")
+    with serving("m --pool pool.csv") as client:
+        assert client.read("/status")["pool"]["n_open"] == n_open == 2
+
+
+def test_a_model_with_a_budget_forgets_an_erased_text_that_it_trained_itself_on():
+    def probabilities_of_the_name():
+        return load("m").predict_proba(["zebulon"]).tolist()
+
+    with serving("m --budget 0.1") as client:
+        for start in range(0, 280, 20):
+            client.answer(TICKETS[start : start + 20])
+    untaught = probabilities_of_the_name()
+    with serving() as client:
+        decisions = client.decide([{"text": f"{row['text']} zebulon"} for row in TICKETS[280:]])
+    assert probabilities_of_the_name() != untaught
+    with serving() as client:
+        for decision in decisions:
+            client.call("DELETE", f"/records/{decision['id']}")
+    assert probabilities_of_the_name() == untaught
+
+
+def test_a_search_fails_while_it_would_miss_texts_that_await_storing(monkeypatch):
+    monkeypatch.setattr("cautious._active.store.database._LOCK_WAIT_SECONDS", 0.05)
+    with pytest.warns(UserWarning), serving() as client:
+        with closing(sqlite3.connect("m.sqlite")) as other:
+            other.execute("BEGIN IMMEDIATE")
+            client.decide({"text": SECRET})
+            assert client.get("/records?contains=4929").status_code == 503
+        assert len(client.read("/records?contains=4929")) == 1
+
+
+def test_the_service_starts_and_answers_although_the_model_cannot_be_saved(monkeypatch):
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    with serving() as client:
+        client.label(TICKETS[:40])
+        wanted = client.predictions(TICKETS[40:50])
+        name = client.portal.call(crash)
+    monkeypatch.setattr(TextClassifier, "save", fail)
+    with pytest.warns(UserWarning, match="No space left"), serving(name) as client:
+        assert client.predictions(TICKETS[40:50]) == wanted
 
 
 @pytest.mark.parametrize("flags", ["", "--budget 0.01", "--tags"])
@@ -157,8 +237,6 @@ def test_an_export_is_imported_whole(capsys, rows, flags):
     with serving(f"m {flags}") as client:
         client.label([row | {"annotator": "a"} for row in rows[:60]])
         wanted = client.get("/export").text, client.predictions(rows[60:90])
-    with serving(f"copy {flags}"):
-        pass
     assert command(capsys, "m -o labels.jsonl")[0] == 0
     assert sys.platform == "win32" or stat.S_IMODE(Path("labels.jsonl").stat().st_mode) == 0o600
     assert "Learned 60" in command(capsys, "copy --import labels.jsonl")[2]
@@ -168,3 +246,57 @@ def test_an_export_is_imported_whole(capsys, rows, flags):
     Path("bad.jsonl").write_text(json.dumps({"text": "a", "label": "b"}) + "\n{}")
     assert "bad.jsonl line 2" in command(capsys, "copy --import bad.jsonl")[2]
     assert load("copy").n_learned_ == 60
+
+
+@pytest.mark.parametrize("flags", ["", "--pool pool.csv"])
+def test_importing_a_stores_own_export_changes_only_what_was_edited(capsys, flags):
+    write_pool(n_labelled=3)
+    with serving(f"m {flags}") as client:
+        if not flags:
+            blanks = {"plan": None}, {"plan": ""}, {"seats": 2.0}
+            client.label([RECORDS[i] | blank | {"Label ": "x"} for i, blank in enumerate(blanks)])
+    command(capsys, "m -o labels.jsonl")
+    first, *others = Path("labels.jsonl").read_text("utf-8").splitlines()
+    edited = json.dumps(json.loads(first) | {"label": "edited"})
+    Path("labels.jsonl").write_text("\r\n".join([edited, "", *others]), "utf-8-sig", newline="")
+    assert "Learned 0 labels, and corrected 1" in command(capsys, "m --import labels.jsonl")[2]
+    assert load("m").n_learned_ == 3 and "edited" in load("m").classes_
+
+
+def test_an_import_leaves_out_outdated_labels_dropped_classes_and_blank_rows(capsys):
+    lines = [
+        {"id": 1, "text": "late", "label": "old", "labelled_at": "2020-01-01T00:00:00+00:00"},
+        {"id": 2, "text": "lost", "label": "gone", "dropped": True},
+        {"id": 3, "text": None, "label": "blank"},
+    ]
+    Path("labels.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    with serving() as client:
+        client.label({"id": 1, "text": "late", "label": "new"})
+    summary = command(capsys, "m --import labels.jsonl")[2]
+    assert "1 labels that are older" in summary and "1 labels that are marked as dropped" in summary
+    assert "1 labels that have no text" in summary and load("m").classes_.tolist() == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ('{"text": "a", "label": ["b"]}', 'line 1: "label" is a list'),
+        ('{"text": "a", "label": 1.5}', 'line 1: it needs a "label"'),
+        ('{"text": "a", "size": 1e300, "label": "b"}', "'size' is over the limit"),
+        ('{"text": "a", "label": "b", "id": "\\ud800"}', "must be printable"),
+        ('{"text": "a", "label": "b", "labelled_at": "noon"}', 'line 1: "labelled_at"'),
+        ("text,label\na,b", "is not JSON Lines"),
+    ],
+)
+def test_a_faulty_import_stores_nothing(capsys, content, problem):
+    with serving() as client:
+        client.label(TICKETS[:3])
+    Path("bad.jsonl").write_text(content)
+    status, _, error = command(capsys, "m --import bad.jsonl")
+    assert status == 1 and problem in error
+    assert len(command(capsys, "m")[1]) == 3
+
+
+def test_an_import_that_cannot_be_read_makes_no_file(capsys):
+    assert command(capsys, "new --import missing.jsonl")[0] == 1
+    assert [*Path().glob("new*")] == []

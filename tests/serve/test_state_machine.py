@@ -97,7 +97,7 @@ class Upkeep(RuleBasedStateMachine):
     def correct(self, position, k, annotator):
         id, row = self.pick(position)
         self.client.label({"id": id, "label": self.classes[k], "annotator": annotator})
-        if row.label != self.classes[k] or row.is_dropped:
+        if row.versions[-1] != [self.classes[k], annotator] or row.is_dropped:
             row.versions.append([self.classes[k], annotator])
             row.is_dropped = False
 

@@ -36,11 +36,12 @@ class Pool:
                     self._add_entry(stored)
                     labelled_ids.add(stored.id)
         labelled_in_file = labelled_ids - self._entries.keys()
+        unwanted_ids = labelled_in_file | labelled.tables.labels.erased_ids
 
         self._documents: dict[str, Document] = {}  # the rows that the file gives no label
         for document in file.documents:
             id = pool_id(document.text)
-            if has_words(document.text) and id not in labelled_in_file:
+            if has_words(document.text) and id not in unwanted_ids:
                 self._documents.setdefault(id, document._replace(labels=()))
         self.loop = LabellingLoop(self, list(self._documents.values()), seed)
         labelled.pool = self

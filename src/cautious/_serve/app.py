@@ -73,6 +73,8 @@ def create_app(service: Service, access: Access) -> ASGIApp:
         redoc_url=None,
         redirect_slashes=False,
         lifespan=tasks.lifespan,
+        # A trace would carry a customer's id or text, from the URL, out of reach of erasure.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     for kind in HTTPError, StoreError, sqlite3.OperationalError, RequestValidationError:
         app.add_exception_handler(kind, _handle_error)

@@ -4,6 +4,7 @@ No label is deleted. That of a dropped class is set aside, and can be restored.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from sklearn.base import clone
@@ -71,11 +72,15 @@ class ClassSpellings:
     ) -> None:
         self.classes = set(classes)
         self._exact = {str(label): label for label in self.classes}
-        self._folded = {key_of(name): label for name, label in sorted(self._exact.items())}
         self._former = {key_of(old): new for old, new in former.items() if new is not None}
         self.allowed: list[Any] | None = None
         if allowed is not None:
             self.allowed = list(dict.fromkeys(map(self._find, allowed)))
+
+    @cached_property
+    def _folded(self) -> dict[str, Any]:
+        """The classes by key. Most labels are spelt exactly, and never need it."""
+        return {key_of(name): label for name, label in sorted(self._exact.items())}
 
     def resolve(self, label: Any) -> Any:
         """Return a label's class, which is added if it is new."""
@@ -86,12 +91,13 @@ class ClassSpellings:
         return found
 
     def _find(self, label: Any) -> Any:
-        if str(label) not in self._exact:
-            label = clean_label(label) if type(label) is str else label
-            key = key_of(str(label))
-            if key in self._folded:
-                return self._exact.get(str(label), self._folded[key])
-            label = self._former.get(key, label)
+        if str(label) in self._exact:
+            return self._exact[str(label)]
+        label = clean_label(label) if type(label) is str else label
+        key = key_of(str(label))
+        if key in self._folded:
+            return self._exact.get(str(label), self._folded[key])
+        label = self._former.get(key, label)
         self._folded.setdefault(key_of(str(label)), label)
         return self._exact.setdefault(str(label), label)
 

@@ -38,6 +38,8 @@ _MAX_GAPS = 10
 _FIRST_RUN = 20
 #: A gap is being passed over if half of this many questions after it have labels.
 _N_AFTER_GAP = 10
+#: The census is read this many questions at a time, which is as far as most searches go.
+_CENSUS_PAGE_SIZE = 16
 
 
 class Draw(NamedTuple):
@@ -208,7 +210,8 @@ class Draws:
         return map(Draw._make, self._database.execute(query).fetchall())
 
     def _census(self, after: int) -> Iterator[Draw]:
-        while page := self._undrawn("AND id > ? ORDER BY id LIMIT 100", after).fetchall():
+        ending = f"AND id > ? ORDER BY id LIMIT {_CENSUS_PAGE_SIZE}"
+        while page := self._undrawn(ending, after).fetchall():
             yield from (Draw(*row) for row in page)
             after = page[-1][0]
 

@@ -12,10 +12,11 @@ from ..._io.outputs import Writer
 from ..._io.table import as_cell, key_of
 from .labels import LabelStore, StoredLabel
 
-#: A record's fields lie between these. One that has such a name gets the prefix "input_".
+#: A record's fields lie between these. One that has such a name gets the prefix.
 _FIRST_COLUMNS = "id", "label", "labelled_at", "label_source"
 _LAST_COLUMNS = "annotator", "sampling_probability", "dropped"
 OWN_COLUMNS = _FIRST_COLUMNS + _LAST_COLUMNS
+_FIELD_PREFIX = "input_"
 _MAX_FIELDS = 1000  # in case every record has fields of its own
 
 
@@ -30,7 +31,7 @@ def write_labels(
             names |= dict.fromkeys(name for stored in page for name in as_record(stored.x))
         yield
     fields = list(names) or ["text"]
-    columns = [f"input_{name}" if key_of(name) in OWN_COLUMNS else name for name in fields]
+    columns = [_FIELD_PREFIX + name if key_of(name) in OWN_COLUMNS else name for name in fields]
     writer.begin([*_FIRST_COLUMNS, *columns, *_LAST_COLUMNS])
     for page in store.pages(0, last_position):
         for stored in filter(is_wanted, page):
@@ -52,12 +53,21 @@ def as_record(x: Any) -> dict[str, Any]:
     return {"text": x} if type(x) is str else x
 
 
+def field_name(column: str) -> str:
+    """Return the name of the field that a column of an export holds."""
+    name = column.removeprefix(_FIELD_PREFIX)
+    return name if key_of(name) in OWN_COLUMNS else column
+
+
+def exported_id(stored: StoredLabel) -> Any:
+    """Return a label's id in an export. A row of a pool has the id from its file."""
+    return (stored.note or {}).get("id", stored.id)
+
+
 def label_cell(label: Any) -> Any:
     return tags_cell(label) if type(label) is list else label
 
 
 def _first_cells(stored: StoredLabel) -> list[Any]:
-    """A row of a pool has the id from its file."""
-    id = (stored.note or {}).get("id", stored.id)
     labelled_at = datetime.fromtimestamp(stored.time, UTC).isoformat(timespec="seconds")
-    return [id, label_cell(stored.given), labelled_at, stored.source]
+    return [exported_id(stored), label_cell(stored.given), labelled_at, stored.source]

@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 from ..._io.table import quoted
 from ..._protocol import OnlineTextClassifier
 from ..._utils.labels import MAX_CLASSES, sort_key
+from ..._utils.messages import warn
 from ..loop import error_target
 from .class_changes import ClassSpellings, former_names, restore_class
 from .decisions import DecidedRow
@@ -95,8 +96,13 @@ class LabelledModel:
         self._erasing_lock = asyncio.Lock()
 
     async def start(self) -> None:
+        """Catch up with the store. A full disk does not keep the model from being used."""
         await self.manager.start()
-        await self.finish_erasing()  # which a kill may have cut short
+        try:
+            await self.manager.save()
+            await self.finish_erasing()  # which a kill may have cut short
+        except (OSError, sqlite3.OperationalError) as error:
+            warn(f"the model's files cannot be brought up to date, but no label is lost: {error}")
 
     @property
     def model(self) -> OnlineTextClassifier:
@@ -147,11 +153,19 @@ class LabelledModel:
             await self.manager.encode_ahead([stored.x for stored, _ in self._resolve(given)])
         await self._ready()
         resolved = self._resolve(given)
-        changed = {stored.id: stored for stored, result in resolved if result != "unchanged"}
+        latest = {stored.id: stored for stored, _ in resolved}
+        changed = {
+            stored.id: latest[stored.id] for stored, result in resolved if result != "unchanged"
+        }
         new = [stored for stored in changed.values() if not stored.position]
         corrected = [stored for stored in changed.values() if stored.position]
-        if changed:
-            self._commit(new, corrected)
+        confirmed = [
+            stored
+            for id, stored in latest.items()
+            if id not in changed and stored != self.tables.labels.get(id)
+        ]
+        if changed or confirmed:
+            self._commit(new, corrected, confirmed)
         if self.pool:
             self.pool.note_changed(changed)
         return [(stored.id, result) for stored, result in resolved]
@@ -186,6 +200,8 @@ class LabelledModel:
             elif present.label is None or label_set(label) != label_set(present.label):
                 stored = present.corrected(label, item.annotator, given_at)
                 result = "corrected"
+            elif item.annotator not in (None, present.annotator):
+                stored = present.confirmed(item.annotator, given_at)
             latest[id] = stored
             resolved.append((stored, result))
 
@@ -211,7 +227,9 @@ class LabelledModel:
         source: Literal["picked", "asked"] = "picked" if id in self._offered_ids else "asked"
         return StoredLabel.blank(id, decided.x, source, "selected")
 
-    def _commit(self, new: list[StoredLabel], corrected: list[StoredLabel]) -> None:
+    def _commit(
+        self, new: list[StoredLabel], corrected: list[StoredLabel], confirmed: list[StoredLabel]
+    ) -> None:
         tables, manager = self.tables, self.manager
         predictions = self.predict([stored.x for stored in new])
         new = [
@@ -223,7 +241,7 @@ class LabelledModel:
         first_corrected = min((stored.position for stored in corrected), default=0)
         gaps: list[DecidedRow] = []
         with tables.database.durable_transaction():
-            tables.labels.put(corrected + new)
+            tables.labels.put(confirmed + corrected + new)
             if corrected:
                 tables.snapshots.invalidate_from(first_corrected)
             if questions:
@@ -280,20 +298,25 @@ class LabelledModel:
             return annotator in (None, given_by) and given_at >= (since or 0)
 
         await self._ready()
-        removed, reverted, trimmed = [], [], []
+        removed, reverted, unconfirmed, trimmed = [], [], [], []
         for stored in self.tables.labels.touched(annotator, since or 0):
-            kept = [version for version in stored.earlier if not is_withdrawn(version)]
-            if stored.source == "imported" and not stored.earlier:
-                continue  # a file gave it, on the day that the file was first opened
+            # A file's label has the time at which the file was first opened, and is nobody's.
+            n_of_file = 1 if stored.source == "imported" else 0
+            if len(stored.earlier) < n_of_file:
+                continue
+            of_file, of_people = stored.earlier[:n_of_file], stored.earlier[n_of_file:]
+            kept = [*of_file, *(version for version in of_people if not is_withdrawn(version))]
             if not is_withdrawn([stored.label, stored.annotator, stored.time]):
                 trimmed.append(stored._replace(earlier=kept))
-            elif kept:
-                reverted.append(self._reverted(stored, kept))
-            else:
+            elif not kept:
                 removed.append(stored)
+            elif (previous := self._reverted(stored, kept)).label == stored.label:
+                unconfirmed.append(previous)
+            else:
+                reverted.append(previous)
         self._check_forgettable([*removed, *(stored for stored in reverted if stored.in_base)])
-        self._change(removed, reverted, trimmed=trimmed)
-        return [stored.id for stored in sorted([*removed, *reverted])]
+        self._change(removed, reverted, trimmed=[*trimmed, *unconfirmed])
+        return [stored.id for stored in sorted([*removed, *reverted, *unconfirmed])]
 
     def _reverted(self, stored: StoredLabel, versions: list[Any]) -> StoredLabel:
         """Return a label as it was in the last of some versions, but for classes since dropped."""
@@ -359,6 +382,7 @@ class LabelledModel:
         tables = self.tables
         positions = [tables.labels.last_position + 1]
         n_decided = 0
+        tables.labels.note_withdrawn(labels)
         # The last comes first, so that each passes its count of decisions to one that stays.
         for stored in sorted(labels, reverse=True):
             n_decided += tables.labels.remove(stored)
@@ -375,8 +399,7 @@ class LabelledModel:
         """Return the first records whose id or content has some text, regardless of case."""
         wanted = wanted.casefold()
         found: dict[str, Record] = {}
-        with suppress(sqlite3.OperationalError):
-            await self._ready()
+        await self._ready()  # or it would miss the decisions that wait in memory
 
         async def search(records: Iterable[Record]) -> None:
             for record in records:
@@ -423,6 +446,9 @@ class LabelledModel:
                 base._forget_openings(set(openings.values()))
                 tables.snapshots.set_base(base)
                 first_changed = 0
+            if self.model.get_params()["budget"] is not None:  # it may have trained itself on them
+                first_changed = 0
+            tables.labels.note_erased(labels)
             tables.snapshots.invalidate_from(first_changed)
             tables.database.set_setting("n_to_scrub", self._n_to_scrub + 1)
         self.manager.n_decided += n_decided

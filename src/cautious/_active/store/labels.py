@@ -74,16 +74,14 @@ class StoredLabel(NamedTuple):
             return self.dropped[0]
         return [*(self.label or ()), *self.dropped]
 
+    def confirmed(self, annotator: str | None, given_at: float) -> Self:
+        """Return it as another person's, so that it stays if either one's labels are undone."""
+        earlier = [*self.earlier, [self.given, self.annotator, self.time]]
+        return self._replace(annotator=annotator, time=given_at, earlier=earlier[-_MAX_EARLIER:])
+
     def corrected(self, label: Any, annotator: str | None, given_at: float) -> Self:
         """Return it with another label. The present one comes back if that is undone in bulk."""
-        return self._replace(
-            label=label,
-            annotator=annotator,
-            time=given_at,
-            in_base=False,
-            dropped=(),
-            earlier=[*self.earlier, [self.given, self.annotator, self.time]][-_MAX_EARLIER:],
-        )
+        return self.confirmed(annotator, given_at)._replace(label=label, in_base=False, dropped=())
 
 
 class CalibrationSample(NamedTuple):
@@ -116,6 +114,19 @@ class LabelStore:
     def withdrawn_ids(self) -> set[str]:
         """The ids of a pool's labels that were removed, which its file must not bring back."""
         return set(self._database.get_setting("undone") or ())
+
+    @property
+    def erased_ids(self) -> set[str]:
+        """The ids of a pool's rows that were erased, about which nobody is asked again."""
+        return set(self._database.get_setting("erased") or ())
+
+    def note_withdrawn(self, labels: Iterable[StoredLabel]) -> None:
+        if ids := {stored.id for stored in labels if stored.note}:
+            self._database.set_setting("undone", sorted(self.withdrawn_ids | ids))
+
+    def note_erased(self, labels: Iterable[StoredLabel]) -> None:
+        if ids := {stored.id for stored in labels if stored.note}:
+            self._database.set_setting("erased", sorted(self.erased_ids | ids))
 
     def get(self, id: str) -> StoredLabel | None:
         matches = self._select("WHERE id = ?", id)
@@ -185,8 +196,6 @@ class LabelStore:
         Returns the count if there is no next label to take it, and else 0.
         """
         self._database.execute("DELETE FROM labels WHERE position = ?", (stored.position,))
-        if stored.note:
-            self._database.set_setting("undone", sorted(self.withdrawn_ids | {stored.id}))
         update = self._database.execute(
             "UPDATE labels SET n_decided = n_decided + ? "
             "WHERE position = (SELECT min(position) FROM labels WHERE position > ?)",

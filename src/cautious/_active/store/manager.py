@@ -208,15 +208,16 @@ class ModelManager:
     # Rebuilding it.
 
     async def start(self) -> None:
-        """Learn the stored labels that the model's file lacks, and save it."""
+        """Learn the stored labels that the model's file lacks."""
         if self._labels.last_position > self._live_position:
             self.note_change(self._live_position + 1)
-        await self.save()
+        await self.relearn()
         if self.live.encoder is not None:  # so that explanations can quote the stored texts
+            openings = []
             for page in self._labels.pages():
-                openings = self.live._openings(self.as_inputs([stored.x for stored in page]))
-                for model in self.live, self._checkpoint:
-                    model._recall_openings(openings)
+                openings += self.live._openings(self.as_inputs([stored.x for stored in page]))
+            for model in self.live, self._checkpoint:
+                model._recall_openings(openings)
 
     async def relearn(self) -> None:
         """Replace the live model by one that never met the labels that have since changed."""
