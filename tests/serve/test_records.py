@@ -100,8 +100,9 @@ def test_a_model_with_a_budget_forgets_an_erased_text_that_it_trained_itself_on(
     with serving("m --budget 0.1") as client:
         for start in range(0, 280, 20):
             client.answer(TICKETS[start : start + 20])
-    untaught = probabilities_of_the_name()
+    Path("m").unlink()  # so that it is made again from the labels alone
     with serving() as client:
+        untaught = probabilities_of_the_name()
         decisions = client.decide([{"text": f"{row['text']} zebulon"} for row in TICKETS[280:]])
     assert probabilities_of_the_name() != untaught
     with serving() as client:
