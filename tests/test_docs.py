@@ -84,7 +84,8 @@ def test_links_outside_the_manual_lead_to_files_and_headings_that_exist(name):
             assert anchor in anchors, f"{target}#{anchor}"
 
 
-def test_the_example_files_are_what_their_generator_writes():
-    subprocess.run([sys.executable, "examples/generate.py"], check=True)
+def test_the_example_files_are_what_their_generators_write():
+    for script in "examples/generate.py", "examples/make_payments.py":
+        subprocess.run([sys.executable, script], check=True)
     for path in (ROOT / "examples").glob("*.csv"):
         assert Path("examples", path.name).read_text() == path.read_text()
