@@ -37,14 +37,15 @@ class Capabilities:
     ----------
     takes : str
         "texts" for raw texts and records, "counts" for word counts alone, "nodes" for the nodes of
-        a graph, and "features" for whatever a scikit-learn estimator takes.
+        a graph, "events" for rows with a time and keys, and "features" for whatever a scikit-learn
+        estimator takes.
     has_targets : bool
         Whether it has error targets, and so `assess`.
     is_multilabel : bool
         Whether it gives a row any number of tags.
     """
 
-    takes: Literal["texts", "counts", "nodes", "features"]
+    takes: Literal["texts", "counts", "nodes", "events", "features"]
     has_targets: bool = False
     is_multilabel: bool = False
 

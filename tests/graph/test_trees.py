@@ -12,6 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from cautious import Graph, NodeClassifier, kernels, load
+from cautious._features import forests
 from cautious._nodes import propagation, trees
 from cautious._nodes.stack import LinkModel
 
@@ -32,15 +33,15 @@ def test_the_arrays_predict_as_scikit_learn_does(n_classes):
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(600, 4)) * [1, 1, 1e-3, 1e6]).astype(np.float32)
     y = (2 * X[:, 0] * X[:, 1] + 1e3 * X[:, 2] + 1e-6 * X[:, 3]).astype(int) % n_classes
-    peer = HistGradientBoostingClassifier(max_iter=12, max_depth=trees.MAX_DEPTH).fit(X, y)
-    forest = trees.forest_of(peer, 12)
+    peer = HistGradientBoostingClassifier(max_iter=12, max_depth=forests.MAX_DEPTH).fit(X, y)
+    forest = forests.forest_of(peer, 12)
     scores = kernels._backend.active.forest_scores(forest, X, n_classes)
     gaps = scores[:, n_classes == 2 :] - peer.decision_function(X).reshape(600, -1)
     assert scores.std() > 0.1 and np.ptp(gaps, axis=0).max() < 1e-5  # all but the baseline
 
     signs = rng.normal(size=(600, n_classes))
     at_roots = np.bincount(forest.classes, forest.values[forest.roots])
-    credited = trees.contributions(forest, X, signs).sum(axis=1)
+    credited = forests.contributions(forest, X, signs).sum(axis=1)
     np.testing.assert_allclose(credited, ((scores - at_roots) * signs).sum(axis=1), atol=1e-4)
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._features.forests import contributions
 from .._graph.graph import Graph
 from .._graph.keys import Key
 from .._io.attributes import Attributes
@@ -33,7 +34,6 @@ from .inference import FittedStacks
 from .propagation import pair_weights
 from .stack import Stack
 from .summaries import Summaries
-from .trees import contributions
 
 _CHUNK_ROWS = 512  # explained at once: they share the cost of a call, and rows by trees is bounded
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._features.attributes import ENCODER
+from .._features.forests import FOREST
 from .._graph.links import CHANNEL
 from .._persistence.schema import (
     FLAG,
@@ -29,7 +30,6 @@ from .._persistence.schema import (
     size,
 )
 from ..kernels import _checks
-from ..kernels._structures import Forest
 from .blend import Blend
 from .covariates import N_COVARIATES, UNLINKED, ColdRule
 from .features import (
@@ -46,7 +46,7 @@ from .messages import MessageModel
 from .pu_learning import PUCorrection
 from .ridge import Linear
 from .stack import LinkModel, Round, Stack, ViewModel
-from .trees import MAX_DEPTH, Trees
+from .trees import Trees
 
 _BY_COLUMN = array(np.float64, "columns")
 _BY_CLASS = array(np.float32, 1, "classes")
@@ -97,16 +97,6 @@ _ROUND = record(
     beliefs=optional(_MESSAGES).at("messages"),
     blend=_BLEND,
 )
-_FOREST = record(
-    Forest,
-    values=array(np.float32, "splits", low=-1e6, high=1e6),
-    thresholds=array(np.float32, "splits"),
-    columns=array(np.int32, "splits", low=0, high="columns"),
-    children=array(np.int32, "splits", 2, low=0, high="splits"),
-    roots=array(np.int32, "trees", low=0, high="splits"),
-    depths=array(np.int32, "trees", low=0, high=MAX_DEPTH),
-    classes=array(np.int32, "trees", low=0, high="classes"),
-)
 _PU_CORRECTION = record(
     PUCorrection,
     label=position("classes").at("negative_class"),
@@ -143,7 +133,7 @@ def _variant(**feature_fields: Part) -> Part:
         linear=mapped(record(ViewModel, view=VALUE, model=_LINEAR)),
         blend=_BLEND,
         rounds=listed(_ROUND),
-        trees=optional(record(Trees, width=size("columns"), forest=_FOREST, blend=_BLEND)),
+        trees=optional(record(Trees, width=size("columns"), forest=FOREST, blend=_BLEND)),
         rest=optional(_PU_CORRECTION).at("pu_correction"),
     )
     return record(
