@@ -254,6 +254,18 @@ class GraphClassifier(Classifier, Protocol):
         """Do what `explain` would for each node, from one pass over the graph."""
 
 
+class EventModel(Classifier, Protocol):
+    """A model of events in time. Where other models are told `known`, it is given `related`."""
+
+    def _columns(self, related_name: str | None = None) -> dict[Any, str]:
+        """Return how each column of the events, or of a related table, is read.
+
+        That is as "time", "key", "number", "date", "category", "text" or "unused".
+        """
+
+    def _related_names(self) -> list[str]: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     """One reason for a label over the runner-up, or against it if its weight is negative."""

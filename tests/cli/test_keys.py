@@ -9,7 +9,8 @@ import pytest
 
 import cautious
 from cautious import Graph, NodeClassifier
-from cautious.cli._graph_files import GraphFiles, read_graph
+from cautious.cli._graph_files import read_graph
+from cautious.cli._row_files import GraphFiles
 
 
 def rings(n=240, *, ids=True, known=("fraud", "ok")):

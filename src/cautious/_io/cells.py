@@ -361,14 +361,18 @@ class Cells:
             return None
         return next((cell for cell in self._present if len(_possible_dates(cell)) > 1), None)
 
-    def date(self, cell: str, style: Style, line: int | None = None) -> datetime | None:
-        """Return a cell's date, or None if it has none. An ambiguous one is an error."""
+    def date(
+        self, cell: str, style: Style, line: int | None = None, *, is_needed: bool = False
+    ) -> datetime | None:
+        """Return a cell's date, or None if it has none and needs none. Ambiguity is an error."""
         order = self.order or style.order
         moments = _possible_dates(cell, [order] if order else _DATE_ORDERS)
         if len(moments) > 1:
             self.fail(cell, _AMBIGUOUS_DATE, line)
         if moments:
             return moments.pop()
+        if is_needed:
+            self.fail(cell, "is no time; every row needs one, such as 2026-03-01 09:00", line)
         if cell.casefold() not in _MISSING:
             self._warn_of_unparsed(cell, "date", line)
         return None
@@ -425,18 +429,31 @@ def attributes_from_cells(
             kind = "date" if key not in categorical and column.is_mostly_dates else "number"
         kinds[column.name] = kind
 
+        if kind in ("empty", "not in the model"):
+            continue
+        known = layout.categories.get(name, ()) if layout else ()
+        values = read_as(column, kind, style, known).values
+        if kind in ("date", "number"):
+            numbers[name] = values
+        else:
+            others[name] = Column(values, "text" if kind == "text" else "category")
         if kind == "date":
-            numbers[name] = column.dates(style)
             date_names.append(name)
-        elif kind == "number":
-            numbers[name] = column.numbers(style, "correct it, or give --categorical or --ignore")
-        elif kind == "text":
-            others[name] = Column(object_array(column.words()), "text")
-        elif kind == "category":
-            known = Classes(column.file, layout.categories[name] if layout else ())
-            values = [word and known.get(word) for word in column.words()]
-            others[name] = Column(object_array(values), "category")
     return Attributes.of_columns([*numbers.items(), *others.items()], n_rows, date_names), kinds
+
+
+def read_as(column: Cells, kind: str, style: Style, known: Collection[Any] = ()) -> Series:
+    """Return a column as "date", "number", "text" or "category". `known` are saved categories."""
+    if kind == "date":
+        return Series(column.dates(style), "date")
+    if kind == "number":
+        advice = "correct it, or give --categorical or --ignore"
+        return Series(column.numbers(style, advice), "number")
+    if kind == "text":
+        return Series(object_array(column.words()), "strings")
+    categories = Classes(column.file, known)
+    values = [word and categories.get(word) for word in column.words()]
+    return Series(object_array(values), "category")
 
 
 def read_key(column: Cells, known: Collection[Any] = ()) -> Series:

@@ -119,6 +119,7 @@ def _define_nodes(parser: ArgumentParser) -> None:
     add("--rank", metavar="CLASS", help="write only the blank rows, the likeliest of CLASS first")
     add("--top", type=_count, metavar="N", help="with --rank, write only the first N")
     _add_results(parser, _NODE_ALGORITHMS)
+    _add_time(parser)
     _add_encoder(parser)
     _add_reading(parser, texts=False, graphs=True)
 
@@ -132,6 +133,7 @@ def _define_evaluate(parser: ArgumentParser) -> None:
     add("--report", metavar="FILE", help="draw them, as .html, .png, .pdf or .svg")
     add("--suspects", metavar="FILE", help="write the rows that may be mislabelled")
     _add_rest(parser)
+    _add_time(parser, has_periods=True)
     _add_unlabelled(parser)
     _add_targets(parser)
     _add_tags(parser)
@@ -348,6 +350,29 @@ def _add_rest(parser: ArgumentParser) -> None:
         metavar="LABEL",
         help="where only the rare cases are labelled: the class of most other nodes, such as ok",
     )
+
+
+def _add_time(parser: ArgumentParser, *, has_periods: bool = False) -> None:
+    add = parser.add_argument_group("events in time").add_argument
+    add(
+        "--time",
+        metavar="COLUMN",
+        help="when each row happened, so that it is judged only by earlier ones",
+    )
+    add(
+        "--label-delay",
+        metavar="DURATION",
+        help="how long after its row a label becomes known, such as 12h or 30d (default: at once)",
+    )
+    add(
+        "--related",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="another table with one of the keys, and perhaps the time; may be repeated",
+    )
+    if has_periods:
+        add("--periods", type=_count, metavar="N", help="with --time, how many periods to score")
 
 
 def _add_reading(parser: ArgumentParser, *, texts: bool, graphs: bool) -> None:

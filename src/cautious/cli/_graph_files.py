@@ -1,15 +1,10 @@
-"""A graph and its labels, read from a file of nodes and perhaps a file of links.
+"""A graph and its labels, read from a file of nodes and perhaps a file of links."""
 
-Column names are compared in a normal form, which `key_of` gives and which is called a header key
-here. A plain "key" is a column, such as a device, whose shared values relate the rows.
-"""
-
-import re
 from argparse import Namespace
 from array import array
-from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +14,7 @@ from .._graph.graph import Graph, NodeTable, graph_of
 from .._graph.keys import Key
 from .._io.attributes import Attributes, Layout
 from .._io.cells import Cells, Style, attributes_from_cells, read_key
-from .._io.labels import Classes, labels_in, warn_of_odd_labels
+from .._io.labels import Classes
 from .._io.link_lists import read_link_file
 from .._io.sources import Source, name_of
 from .._io.table import Need, Table, clean_label, key_of, quoted
@@ -28,65 +23,32 @@ from .._utils.messages import warn
 from .._utils.values import object_array
 from ..kernels._structures import Floats
 from ._arguments import flag_of
+from ._row_files import (
+    GraphFiles,
+    LabelledRows,
+    RowFile,
+    check_has_columns,
+    needed_column,
+    read_row_file,
+    warn_of_id_like_columns,
+)
 
 #: The options that mean something only with a file of links.
 LINK_OPTIONS = "source", "target", "weight", "link_type", "undirected", "links_sheet"
 
 _MOST_LINK_TYPES = 100  # with more, --link-type most likely names the wrong column
-_ID_LIKE_NAME = re.compile(r"(\b|_)(?i:id|no|number)$|[a-z]I[dD]$")
-_MIN_ROWS_FOR_ID = 20  # among fewer, all of a column's values may differ by chance
-_TOTAL_WORDS = "total", "totals", "grand total", "sum"  # that start a spreadsheet's last row
-
-
-class GraphFiles(NamedTuple):
-    """The files, and how to read them. The fields are the command's options."""
-
-    nodes: str
-    links: str | None
-    load: str | None = None
-    encoding: str = "utf-8"
-    id: str | None = None
-    label: str | None = None
-    source: str | None = None
-    target: str | None = None
-    weight: str | None = None
-    link_type: str | None = None
-    undirected: bool = False
-    categorical: Sequence[str] = ()
-    ignore: Sequence[str] = ()
-    decimal: str | None = None
-    date_order: str | None = None
-    sheet: str | None = None
-    links_sheet: str | None = None
-    key: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LinkedRecords:
-    """What was read. `ids`, `labels` and `lines` have an entry for each node."""
+class LinkedRecords(LabelledRows):
+    """What was read. Without ids in the file, the graph's ids are positions from 0."""
 
     graph: Graph
     attributes: Attributes
     keys: dict[Any, Key]
-    has_ids: bool  # if not, the graph's ids are positions from 0
-    ids: list[str]  # as they are written, or row numbers from 1
-    labels: list[Any]  # None where blank
-    lines: list[int]
-    cells: list[list[str]]  # each node's row, or no rows unless they were to be kept
-    column_names: dict[str, str]  # of the file of nodes, by header key
     column_uses: dict[str, str]  # how each attribute column was used, by name
     unused_link_columns: list[str]
     link_notes: list[str]  # on how the links were read
-
-
-@dataclass
-class _NodeRows:
-    """The rows of a file of nodes."""
-
-    position_of: dict[str, int] = field(default_factory=dict)  # by id
-    labels: list[Any] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
-    cells: list[list[str]] = field(default_factory=list)
 
 
 class _LinkColumns(NamedTuple):
@@ -113,11 +75,7 @@ def read_graph(
 ) -> LinkedRecords:
     """Read the files. A fitted model decides how columns, labels and link types are read."""
     schema = model._graph_schema()
-    if not files.links:
-        _check_without_links(files, schema)
-    with Source(files.nodes, files.encoding, files.sheet) as source:
-        table = source.table(_needed_node_columns(files, schema))
-        return _read_records(table, files, schema, keeps_cells=keeps_cells)
+    return graph_from(read_nodes(files, schema, keeps_cells=keeps_cells), files, schema)
 
 
 def saved_columns(schema: GraphSchema) -> dict[str, str]:
@@ -161,142 +119,60 @@ def _check_without_links(files: GraphFiles, schema: GraphSchema | None) -> None:
         )
 
 
-def _needed_column(files: GraphFiles, role: str) -> Need:
-    """Return the need for the column that an option names, or that has the option's name."""
-    return Need(f"--{role}", (getattr(files, role) or role,))
-
-
 # The file of nodes
 
 
 def _needed_node_columns(files: GraphFiles, schema: GraphSchema | None) -> list[Need]:
     needs = []
     if files.id or files.links:
-        needs.append(_needed_column(files, "id"))
+        needs.append(needed_column(files, "id"))
     if files.label or schema is None:
-        needs.append(_needed_column(files, "label"))
+        needs.append(needed_column(files, "label"))
     needs += [Need("--key", (names,)) for names in files.key]
     if schema is not None and not needs:  # something must tell the header from a title
         needs = [Need("", (str(name),)) for name in schema.layout.names]
     return needs
 
 
-def _read_records(
-    table: Table, files: GraphFiles, schema: GraphSchema | None, *, keeps_cells: bool
-) -> LinkedRecords:
-    table.warn_of_rows_above()
-    id_column = table.find(files.id or "id")
-    label_column = table.find(files.label or "label")
-    has_ids = id_column is not None
-    if has_ids and id_column == label_column:
-        table.fail("the id and the label cannot be one column")
-    categorical = set(table.chosen(files.categorical))
-    if schema is None:
-        categorical |= table.categories
-    ignored = table.chosen(files.ignore)
-    roles = {table.find(header_key): "ignored" for header_key in ignored}
-    roles |= {id_column: "the id", label_column: "the label"}
-    for header_key in table.chosen(files.key):
-        if role := roles.get(table.find(header_key)):
-            table.fail(f"the column {quoted(header_key)} cannot be both a key and {role}")
+def read_nodes(files: GraphFiles, schema: GraphSchema | None, *, keeps_cells: bool) -> RowFile:
+    """Read the cells of the file of nodes."""
+    if not files.links:
+        _check_without_links(files, schema)
+    needs = _needed_node_columns(files, schema)
+    return read_row_file(files, needs, schema.classes if schema else (), keeps_cells=keeps_cells)
 
-    rows = _read_node_rows(table, id_column, label_column, schema)
-    columns, left_out = _split_columns(table, rows, ignored, (id_column, label_column))
-    if not keeps_cells:
-        rows.cells.clear()
+
+def graph_from(file: RowFile, files: GraphFiles, schema: GraphSchema | None) -> LinkedRecords:
+    """Turn the cells of the file of nodes into attributes and keys, and read the links."""
+    table, rows, columns = file.table, file.rows, file.columns
+    categorical = file.categorical if schema else file.categorical | table.categories
     layout = schema.layout if schema else None
     if layout is not None:
-        _check_has_columns(table, columns, layout)
+        check_has_columns(table, columns, layout.names)
 
     key_names = _key_names(table, files, schema)
     plain_columns = [column for column in columns if key_of(column.name) not in key_names]
-    style = Style(files.decimal, files.date_order, table.delimiter)
     attributes, uses = attributes_from_cells(
-        plain_columns, len(rows.lines), categorical, style, layout
+        plain_columns, len(rows.lines), categorical, file.style, layout
     )
     keys = _read_keys(columns, key_names, layout)
     key_columns = {name: key.column() for name, key in keys.items()}
     attributes = replace(attributes, others=attributes.others | key_columns)
-    if not has_ids and schema is None:
-        _warn_of_id_like_columns(plain_columns, uses)
+    if not rows.has_ids and schema is None:
+        warn_of_id_like_columns(plain_columns, uses)
     key_uses = {table.names[header_key]: "key" for header_key in key_names}
 
-    ids = list(rows.position_of)
-    nodes = NodeTable(object_array(ids) if has_ids else None, attributes, keys)
-    links = _read_links(files, rows.position_of, schema)
+    nodes = NodeTable(object_array(rows.ids) if rows.has_ids else None, attributes, keys)
+    links = _read_links(files, rows.ids, schema)
     return LinkedRecords(
+        **vars(rows),
         graph=graph_of(nodes, links.matrices, not files.undirected),
         attributes=attributes,
         keys=keys,
-        has_ids=has_ids,
-        ids=ids,
-        labels=rows.labels,
-        lines=rows.lines,
-        cells=rows.cells,
-        column_names=table.names,
-        column_uses=uses | key_uses | left_out,
+        column_uses=uses | key_uses | file.left_out,
         unused_link_columns=links.unused_columns,
         link_notes=links.notes,
     )
-
-
-def _read_node_rows(
-    table: Table, id_column: int | None, label_column: int | None, schema: GraphSchema | None
-) -> _NodeRows:
-    """Read every row with its id and label, and warn of what looks like a mistake."""
-    classes = Classes(table.name, schema.classes if schema else ())
-    rows = _NodeRows()
-    for position, cells in enumerate(table.rows(may_lack=label_column)):
-        id = str(position + 1) if id_column is None else cells[id_column].strip()
-        if not id:
-            table.fail("the id is blank")
-        first_position = rows.position_of.setdefault(id, position)
-        if first_position != position:
-            table.fail(f"the id {quoted(id)} is on line {rows.lines[first_position]} too")
-        try:
-            given = None if label_column is None else labels_in(cells[label_column], are_tags=False)
-        except ValueError as error:
-            table.fail(str(error))
-        if given and len(given) > 1:
-            table.fail("the row has several labels, but a node takes only one")
-        rows.labels.append(classes(given[0], table.line) if given else None)
-        rows.cells.append(cells)
-        rows.lines.append(table.line)
-    if not rows.cells:
-        table.fail("there is no row below the header", table.header_line)
-
-    last_id = rows.cells[-1][id_column or 0]  # or the first cell, in a table without ids
-    if key_of(last_id).rstrip(":") in _TOTAL_WORDS:
-        place = f"{table.name} line {rows.lines[-1]}"
-        warn(f"{place}: the row looks like a total, but counts as a node")
-    class_sizes = Counter(str(label) for label in rows.labels if label is not None)
-    warn_of_odd_labels(table.name, class_sizes, len(rows.cells), is_delimited=False)
-    return rows
-
-
-def _split_columns(
-    table: Table, rows: _NodeRows, ignored: Collection[str], id_and_label: Collection[int | None]
-) -> tuple[list[Cells], dict[str, str]]:
-    """Return the columns to learn from, and for each column that is left out, the reason."""
-    columns = []
-    left_out = {}
-    for position, cells in enumerate(zip(*rows.cells, strict=True)):
-        header_key = table.keys[position]
-        name = table.header[position]
-        if header_key in ignored:
-            left_out[name] = "ignored"
-        elif not header_key and any(cell.strip() for cell in cells):
-            left_out[f"column {position + 1}"] = "ignored, having no name"
-        elif header_key and position not in id_and_label:
-            columns.append(Cells(table.name, name, cells, rows.lines))
-    return columns, left_out
-
-
-def _check_has_columns(table: Table, columns: list[Cells], layout: Layout) -> None:
-    present = {key_of(column.name) for column in columns}
-    for name in layout.names:
-        if key_of(str(name)) not in present:
-            table.fail(f"the model needs the column {quoted(name)}", table.header_line)
 
 
 def _key_names(table: Table, files: GraphFiles, schema: GraphSchema | None) -> dict[str, Any]:
@@ -329,27 +205,15 @@ def _read_keys(
     return keys
 
 
-def _warn_of_id_like_columns(columns: list[Cells], uses: dict[str, str]) -> None:
-    for column in columns:
-        may_be_id = uses[column.name] == "category" or _ID_LIKE_NAME.search(column.name)
-        n_rows = len(column.cells)
-        if may_be_id and n_rows >= _MIN_ROWS_FOR_ID and len(column.counts) == n_rows:
-            warn(
-                f"{column.file}: the column {quoted(column.name)} differs in every row; name it "
-                "with --id if it identifies them, or with --ignore"
-            )
-
-
 # The file of links
 
 
-def _read_links(
-    files: GraphFiles, position_of: dict[str, int], schema: GraphSchema | None
-) -> _Links:
+def _read_links(files: GraphFiles, ids: Sequence[str], schema: GraphSchema | None) -> _Links:
     if not files.links:
         return _Links(None, [], [])
+    position_of = {id: position for position, id in enumerate(ids)}
     with Source(files.links, files.encoding, files.links_sheet) as source:
-        needs = [_needed_column(files, "source"), _needed_column(files, "target")]
+        needs = [needed_column(files, "source"), needed_column(files, "target")]
         table = read_link_file(source, needs, position_of)
         notes = []
         if not table.header_line:
