@@ -71,7 +71,7 @@ def test_related_tables_are_named_by_their_files_and_share_the_spelling_of_colum
     [
         ("device,country\n0,fr\n", "has the column 'card'"),
         ("card,when\n0,\n", r"r\.csv line 2"),
-        ("card,when\n0,2026-01-01T00:00Z\n", "with a time zone"),
+        ("card,when\n0,2026-01-01T00:00Z\n", "has a time zone"),
         ("card,when\n", "no row"),
     ],
 )
@@ -84,3 +84,23 @@ def test_a_bad_related_table_is_refused(content, problem):
 def test_the_time_has_no_other_role(option):
     with pytest.raises(ValueError, match="is the time"):
         read(["2026-01-01", "2026-01-02"], option)
+
+
+@pytest.mark.parametrize(
+    ("time", "delay", "expected"),
+    [
+        ("2026-01-01", "2h", 7200),
+        ("2026-01-01", "0", 0),
+        (NEW_YEAR, "2h", 7200),
+        (NEW_YEAR * 1000, "2h", 7_200_000),
+        (17, "3", 3),
+    ],
+)
+def test_the_label_delay_is_in_the_unit_of_the_times(time, delay, expected):
+    assert read([time], f"--label-delay {delay}").label_delay == expected
+
+
+@pytest.mark.parametrize(("time", "delay"), [("2026-01-01", "30"), (17, "30d"), (NEW_YEAR, "1M")])
+def test_a_label_delay_of_unclear_length_is_refused(time, delay):
+    with pytest.raises(ValueError, match="--label-delay"):
+        read([time], f"--label-delay {delay}")

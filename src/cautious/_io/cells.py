@@ -88,7 +88,7 @@ def number_in(cell: str, mark: str) -> float | None:
     """Return a cell's value under a decimal mark: NaN if it is missing, None if it is no number."""
     if isinstance(cell, TypedCell) and isinstance(cell.value, int | float | Decimal):
         return float(cell.value)
-    if len(cell) > LONGEST_NAME:
+    if len(cell) > LONGEST_NAME or _ISO_DATE.match(cell):
         return None
     if plain := _PLAIN_NUMBER.fullmatch(cell):  # as nearly all are
         decimals = plain[1]
@@ -361,21 +361,20 @@ class Cells:
             return None
         return next((cell for cell in self._present if len(_possible_dates(cell)) > 1), None)
 
-    def date(
-        self, cell: str, style: Style, line: int | None = None, *, is_needed: bool = False
-    ) -> datetime | None:
-        """Return a cell's date, or None if it has none and needs none. Ambiguity is an error."""
+    def moment(self, cell: str, style: Style, line: int | None = None) -> datetime | None:
+        """Return a cell's date, or None if it has none. An ambiguous one is an error."""
         order = self.order or style.order
         moments = _possible_dates(cell, [order] if order else _DATE_ORDERS)
         if len(moments) > 1:
             self.fail(cell, _AMBIGUOUS_DATE, line)
-        if moments:
-            return moments.pop()
-        if is_needed:
-            self.fail(cell, "is no time; every row needs one, such as 2026-03-01 09:00", line)
-        if cell.casefold() not in _MISSING:
+        return moments.pop() if moments else None
+
+    def date(self, cell: str, style: Style, line: int | None = None) -> datetime | None:
+        """Do what `moment` does, and warn of a cell that is neither a date nor missing."""
+        moment = self.moment(cell, style, line)
+        if moment is None and cell.casefold() not in _MISSING:
             self._warn_of_unparsed(cell, "date", line)
-        return None
+        return moment
 
     def dates(self, style: Style) -> Floats:
         """Return every cell's date as seconds since 1970, or NaN."""

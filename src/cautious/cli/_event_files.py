@@ -1,5 +1,6 @@
 """Events and their labels, read from a file with a time in each row, and from related tables."""
 
+import re
 from argparse import Namespace
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,9 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._io.cells import Cells, Style, number_in, read_as, read_key
-from .._io.frames import Frame, Series, seconds_of
+from .._io.frames import Frame, Series
+from .._io.later_rows import later_column
 from .._io.sources import Source
 from .._io.table import Need, key_of, listed, quoted
+from .._io.times import FORM_NAMES, Form, Times, read_duration, read_times
+from .._utils.messages import printable
 from ..kernels._structures import Floats
 from ._arguments import flag_of
 from ._graph_files import LINK_OPTIONS
@@ -26,11 +30,11 @@ from ._row_files import (
     warn_of_id_like_columns,
 )
 
-_FORMS = {
-    "number": "plain numbers",
-    "local": "dates with no time zone",
-    "zoned": "dates with a time zone",
-}
+# Numbers are taken for Unix times if all are from 1980 to 2099, in seconds or a smaller unit.
+_FIRST_UNIX_TIME = 315_532_800
+_LAST_UNIX_TIME = 4_102_444_800
+_UNIX_UNITS = 1, 10**3, 10**6, 10**9
+_PLAIN_DELAY = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,7 +45,8 @@ class Events(LabelledRows):
     time: Any  # the name of the column
     keys: list[Any]
     seconds: Floats  # each row's time
-    time_form: str  # "number", "local" or "zoned"
+    time_form: Form
+    label_delay: float | None  # of --label-delay, in the unit of `seconds`
     related: dict[str, Frame]
     column_uses: dict[str, str]  # how each column was used, by name
     related_uses: dict[str, dict[str, str]]  # the same for each related table
@@ -52,7 +57,7 @@ class _Columns(NamedTuple):
 
     frame: Frame
     uses: dict[str, str]
-    time_form: str  # empty if the table has no time
+    times: Times | None  # None if the table has no time
 
 
 def read_events(options: Namespace, model: Any = None, *, keeps_cells: bool = False) -> Events:
@@ -86,21 +91,24 @@ def events_from(file: RowFile, options: Namespace, saved: Any = None) -> Events:
         plain_columns = [column for column in file.columns if column.name not in kinds]
         warn_of_id_like_columns(plain_columns, main.uses)
 
+    assert main.times is not None
+
     related = {}
     for name, path in _related_paths(options, saved).items():
         related[name] = _read_related(path, name, time, keys, options, saved)
-        if (form := related[name].time_form) not in ("", main.time_form):
+        if (times := related[name].times) and times.form != main.times.form:
             raise ValueError(
-                f"{path} has its times as {_FORMS[form]}, and {table.name} as "
-                f"{_FORMS[main.time_form]}; write them in one way"
+                f"each time in {path} {FORM_NAMES[times.form]}, but each in {table.name} "
+                f"{FORM_NAMES[main.times.form]}; write them all in one way"
             )
     return Events(
         **vars(file.rows),
         table=main.frame,
         time=time,
         keys=keys,
-        seconds=main.frame.columns[time].values,
-        time_form=main.time_form,
+        seconds=main.times.seconds,
+        time_form=main.times.form,
+        label_delay=_read_delay(options.label_delay, main.times, time),
         related={name: columns.frame for name, columns in related.items()},
         column_uses=main.uses | file.left_out,
         related_uses={name: columns.uses for name, columns in related.items()},
@@ -154,7 +162,7 @@ def _read_columns(
     style = style.shown_by([column for column in columns if kinds.get(name_of[column]) != "key"])
     series = {}
     uses = {}
-    time_form = ""
+    times = None
     for column, name in name_of.items():
         if name in kinds:
             kind = kinds[name]
@@ -164,35 +172,82 @@ def _read_columns(
             kind = column.kind(style, is_category=key_of(column.name) in categorical)
         uses[column.name] = kind
         if kind == "time":
-            seconds, time_form = read_time(column, style)
-            series[name] = Series(seconds, "number" if time_form == "number" else "date")
+            times = read_time(column, style)
+            series[name] = Series(times.seconds, "number" if times.form == "number" else "date")
         elif kind == "key":
             series[name] = read_key(column)
         elif kind not in ("empty", "unused", "not in the model"):
             series[name] = read_as(column, kind, style)
-    return _Columns(Frame(series, len(columns[0].cells)), uses, time_form)
+    return _Columns(Frame(series, len(columns[0].cells)), uses, times)
 
 
-def read_time(column: Cells, style: Style) -> tuple[Floats, str]:
-    """Return each row's time in seconds, and whether they are "number", "local" or "zoned"."""
-    if number_in(column.cells[0], style.mark or ".") is not None and not column.is_mostly_dates:
-        seconds = column.numbers(style, "correct it, as every row needs a time")
-        if np.isnan(seconds).any():
-            column.fail(column.cells[np.isnan(seconds).argmax()], "is no time; every row needs one")
-        return seconds, "number"
-    seconds_by_cell = {}
-    is_zoned = None
-    for cell in column.counts:
-        moment = column.date(cell, style, is_needed=True)
-        assert moment is not None
-        if is_zoned is None:
-            is_zoned = moment.tzinfo is not None
-        elif is_zoned != (moment.tzinfo is not None):
-            has = "has no time zone" if is_zoned else "has a time zone"
-            column.fail(cell, f"{has}, unlike line {column.lines[0]}; give all or none a zone")
-        seconds_by_cell[cell] = seconds_of(moment)
-    seconds = np.array([seconds_by_cell[cell] for cell in column.cells], np.float64)
-    return seconds, "zoned" if is_zoned else "local"
+def read_time(column: Cells, style: Style) -> Times:
+    """Return each row's time, which is a date or a plain number."""
+
+    def value_in(cell: str) -> Any:
+        if moment := column.moment(cell, style):
+            return moment
+        is_number = number_in(cell, column.mark or style.mark or ".") is not None
+        return column.number(cell, style) if is_number else cell
+
+    values = {cell: value_in(cell) for cell in column.counts}
+    return read_times(
+        [values[cell] for cell in column.cells],
+        printable(column.name),
+        lambda row: f"{column.file} line {column.lines[row]}",
+    )
+
+
+def units_per_second(times: Times) -> int | None:
+    """Return 1 for dates and Unix times, 1,000 for those in milliseconds, and so on.
+
+    It is None for other numbers, whose unit is not known.
+    """
+    if times.form != "number":
+        return 1
+    first, last = np.nanmin(times.seconds), np.nanmax(times.seconds)
+    for units in _UNIX_UNITS:
+        if first / units >= _FIRST_UNIX_TIME and last / units < _LAST_UNIX_TIME:
+            return units
+    return None
+
+
+def _read_delay(text: str | None, times: Times, time: Any) -> float | None:
+    """Return --label-delay in the unit of the times."""
+    if text is None:
+        return None
+    units = units_per_second(times)
+    if times.form == "number" and _PLAIN_DELAY.fullmatch(text):
+        return read_duration(float(text), "--label-delay")
+    seconds = read_duration(0 if text == "0" else text, "--label-delay")
+    if units is None:
+        raise ValueError(
+            f"the column {quoted(time)} holds numbers that are not Unix times, so give "
+            f"--label-delay as a plain number in the same unit, and not as {quoted(text)}"
+        )
+    return seconds * units
+
+
+def later_time(file: RowFile, keys: Sequence[str]) -> str | None:
+    """Return a column of dates or Unix times by which the blank rows follow the labelled ones."""
+    is_labelled = np.array([label is not None for label in file.rows.labels])
+    if is_labelled.all():
+        return None
+    skipped = {*file.table.chosen(keys), *file.categorical, *file.table.categories}
+    columns = [column for column in file.columns if key_of(column.name) not in skipped]
+    style = file.style.shown_by(columns)
+    dates = {}
+    for column in columns:
+        kind = column.kind(style)
+        if kind in ("date", "number"):
+            values = read_as(column, kind, style).values
+            if kind == "date" or _are_unix_times(values):
+                dates[column.name] = values
+    return later_column(dates, is_labelled)
+
+
+def _are_unix_times(numbers: Floats) -> bool:
+    return units_per_second(Times(numbers, "number")) is not None
 
 
 # Related tables
