@@ -10,7 +10,7 @@ from ..kernels._structures import Flags, Floats
 
 Name = TypeVar("Name")
 
-_FEWEST_LABELS = 20  # with a date; fewer do not show when labelling stopped
+FEWEST_LABELS = 20  # with a date; fewer do not show when labelling stopped
 #: Labelling is taken to stop at one of these quantiles of the labels' dates, so that a few late
 #: labels or mistyped dates hide nothing.
 _STOPS = (1.0, 0.99, 0.95)
@@ -41,7 +41,7 @@ def _count_later(dates: Floats, is_labelled: Flags) -> int:
     is_dated = np.isfinite(dates)
     labelled = dates[is_dated & is_labelled]
     blank = dates[is_dated & ~is_labelled]
-    if len(labelled) < _FEWEST_LABELS:
+    if len(labelled) < FEWEST_LABELS:
         return 0
     fewest_later = max(1, _LEAST_SHARE * np.count_nonzero(~is_labelled))
     for stop in np.quantile(labelled, _STOPS, method="lower"):

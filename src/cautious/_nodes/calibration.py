@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logit
 
+from .._io.attributes import Attributes
 from .._utils.messages import warn
 from ..kernels._structures import Array, Flags, Floats, Int64s
 from ..kernels._thresholds import (
@@ -20,6 +21,7 @@ from ..kernels._thresholds import (
     PREDICTION,
     SAMPLE,
     TRUSTED,
+    UNFAMILIAR,
     Thresholds,
 )
 from ..selective import RiskController
@@ -30,6 +32,7 @@ from ..selective._shift import balancing_weights, differences
 from ..selective._targets import Targets
 from .covariates import COLD, DEGREE, HAS_EVIDENCE, LABELLED, NEARNESS, REACH, UNLINKED, USUAL
 from .inference import Audit, FittedStacks, Inferred, Variant
+from .sample_dates import targets_warning
 
 _UNLIKE = 0.5  # standard deviations that no weighting removes: Cohen's medium difference
 _COVARIATE_NAMES = {DEGREE: "links", LABELLED: "labelled neighbours"}
@@ -99,6 +102,7 @@ class _Weighted(NamedTuple):
 
 def batch_reasons(
     stacked: FittedStacks,
+    attributes: Attributes,
     inferred: Inferred,
     rows: Int64s,
     predicted: Array,
@@ -107,23 +111,39 @@ def batch_reasons(
 ) -> list[tuple[Array, list[str]]]:
     """Under each of `all_targets`, return positions in `REASONS` for `rows`, and any warnings.
 
-    `inferred` is of the whole graph, and `predicted` has the class numbers of `rows`, which are
-    their own traffic.
+    `attributes` and `inferred` are of the whole graph, and `predicted` has the class numbers of
+    `rows`, which are their own traffic.
     """
     all_reasons = [(np.full(len(rows), TRUSTED), list[str]()) for _ in all_targets]
     if not any(targets.any for targets in all_targets):
         return all_reasons
     lacks_evidence = ~inferred.is_known & ~_has_evidence(inferred.covariates)
+    later = later_column(stacked, attributes, inferred.is_known, rows)
     strata = list(_weighted_strata(stacked, inferred, rows, needs_evidence=True))
     for targets, (reasons, warnings) in zip(all_targets, all_reasons, strict=True):
         if not targets.any:
             continue
         reasons[lacks_evidence[rows]] = NO_EVIDENCE
+        if later is not None:
+            reasons[~inferred.is_known[rows] & ~lacks_evidence[rows]] = UNFAMILIAR
+            warnings.append(targets_warning(later))
+            continue
         all_thresholds, doubts = _thresholds([weighted for _, weighted in strata], classes, targets)
         warnings += doubts
         for (at, weighted), thresholds in zip(strata, all_thresholds, strict=True):
             reasons[at] = weighted.reasons(thresholds, inferred.of(rows[at]), predicted[at])
     return all_reasons
+
+
+def later_column(
+    stacked: FittedStacks, attributes: Attributes, is_known: Flags, rows: Int64s
+) -> Any:
+    """Return a column which shows that the unlabelled `rows` come after the samples, or None."""
+    asked = np.unique(rows[~is_known[rows]])
+    column = stacked.sample_dates.later_column(attributes, asked)
+    if column is None and 0 < len(asked) < HEURISTICS.min_traffic_rows:
+        return stacked.sample_dates.later_column(attributes, _traffic(stacked, ~is_known, rows))
+    return column
 
 
 def batch_shortlists(

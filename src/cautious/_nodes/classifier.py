@@ -34,18 +34,21 @@ from ..selective._results import Assessment, Predictions, with_warnings_issued
 from ..selective._samples import records
 from ..selective._targets import Targets, listing
 from .arrays import unit_rows
-from .calibration import batch_reasons, batch_shortlists, held_out_abstains
+from .calibration import batch_reasons, batch_shortlists, held_out_abstains, later_column
 from .covariates import served_covariates
 from .explainer import NodeExplainer
-from .explanations import NodeExplanation
+from .explanations import NodeExplanation, main_reasons
 from .inference import Audit, FittedStacks, Variant, check_size, normalised
 from .propagation import pair_weights
+from .sample_dates import SampleDates, estimates_warning, targets_warning
 from .saved_form import STACKED
 from .scorer import NodeScorer
 from .stack import Stack
 from .training import Settings, train
 
 _LANDMARKS = 3000  # labelled nodes that `suggest` compares its candidates with
+_N_REASONS = 3  # in an explanation, by default
+_N_CANDIDATES = 10  # of each kind of evidence, from which those are chosen
 _RANDOM_COLUMNS = 32  # of noise, which stands for the attributes of a graph that has none
 
 
@@ -57,6 +60,9 @@ class NodeClassifier(GraphModel):
     those steps, which calibrates the probabilities and shows whether the links help. Where they
     do not, only attributes are used. Where classes hang on thresholds and interactions, boosted
     trees over summaries of each node's neighbours join in.
+
+    It has no notion of time. If a column of dates shows that the nodes asked about come after the
+    labelled ones, it answers none of them under a target, and warns. Use `EventClassifier` then.
 
     Parameters
     ----------
@@ -177,6 +183,9 @@ class NodeClassifier(GraphModel):
         targets = Targets.of(self)
         labels = known_labels(fitted, nodes.graph, known)
         inferred = stacked.inferred(nodes.graph, labels, self._threads())
+        later = later_column(stacked, nodes.graph._attributes, inferred.is_known, nodes.rows)
+        if later is not None:
+            warn(targets_warning(later, "so the lists may miss more labels than `coverage` allows"))
         return batch_shortlists(stacked, inferred, nodes.rows, coverage, fitted.names, targets)
 
     def calibrate(self, nodes: Any, y: Any, known: Any = None) -> Self:
@@ -230,7 +239,8 @@ class NodeClassifier(GraphModel):
         audited = stacked.inferred(nodes.graph, labels, self._threads()).of(rows[is_sample])
         predicted = _likeliest(audited.probabilities, fitted.names)
         audit = Audit.of(audited, predicted, truth[is_sample])
-        self._fitted = replace(fitted, infer=replace(stacked, audit=audit))
+        dates = SampleDates.of(nodes.graph._attributes, rows[is_sample])
+        self._fitted = replace(fitted, infer=replace(stacked, audit=audit, sample_dates=dates))
         return self
 
     def tradeoff(
@@ -321,8 +331,8 @@ class NodeClassifier(GraphModel):
         covered = (of_pool @ of_labelled.T).max(axis=1, initial=0)
         return positions[pick(uncertainty, pool, of_pool @ of_pool.T, covered, n)]
 
-    def explain(self, node: Any, known: Any = None, *, top: int = 10) -> NodeExplanation:
-        """List the attributes and neighbours behind one prediction.
+    def explain(self, node: Any, known: Any = None, *, top: int | None = None) -> NodeExplanation:
+        """Give the main reasons for one prediction, from its attributes and neighbours.
 
         Parameters
         ----------
@@ -330,8 +340,9 @@ class NodeClassifier(GraphModel):
             One node, such as ``graph.nodes[3]`` or ``graph.select(["p3"])``.
         known
             As for `predict_proba`.
-        top : int
-            The most to list of each kind of evidence.
+        top : int, optional
+            List this many of each kind of evidence. Without it, `evidence` has at most three
+            reasons that a person can check, and `attributes` and `neighbors` have up to ten each.
 
         Returns
         -------
@@ -340,10 +351,13 @@ class NodeClassifier(GraphModel):
         """
         self._require_fitted()
         node = as_nodes(node)
-        top = _checks.whole_number(top, "top", 0)
+        if top is not None:
+            top = _checks.whole_number(top, "top", 0)
         if len(node) != 1:
             raise ValueError(f"explain takes one node, such as graph.nodes[3], not {len(node)}")
-        return next(self._explain_each(node, known, top))
+        if top is None:
+            return next(self._explain_each(node, known, _N_REASONS))
+        return next(self._explainer(node.graph, known)(node.rows, top))
 
     @property
     def uses_links_(self) -> bool:
@@ -420,6 +434,10 @@ class NodeClassifier(GraphModel):
             raise ValueError(
                 f"rest={negative!r} learns from the unlabelled nodes, but the graph has none"
             )
+        dates = SampleDates.of(graph._attributes, np.flatnonzero(labels >= 0))
+        later = dates.later_column(graph._attributes, np.flatnonzero(labels < 0))
+        if later is not None:
+            warn(estimates_warning(later))
         with small_products():
             trained = train(graph, labels, len(names), settings)
 
@@ -450,6 +468,7 @@ class NodeClassifier(GraphModel):
             ],
             class_links=_count_class_links(graph, labels, predicted, len(names)),
             outgoing=[channel.direction != "in" for channel in graph._channels],
+            sample_dates=dates,
         )
 
     def _assess_under(
@@ -468,19 +487,27 @@ class NodeClassifier(GraphModel):
         if len(classes) == 1:
             all_reasons = [(np.full(len(nodes), UNTRAINED), list[str]())] * len(targets)
         else:
-            all_reasons = batch_reasons(stacked, inferred, nodes.rows, predicted, classes, targets)
+            all_reasons = batch_reasons(
+                stacked, nodes.graph._attributes, inferred, nodes.rows, predicted, classes, targets
+            )
         chosen = records(PREDICTION, len(nodes), predicted=predicted)
         predictions = Predictions.of(classes, order, chosen, probabilities)
         return [predictions.with_reasons(reasons, warnings) for reasons, warnings in all_reasons]
 
     def _explain_each(self, nodes: Nodes, known: Any, top: int) -> Iterator[NodeExplanation]:
+        return (
+            replace(explanation, evidence=main_reasons(explanation.evidence, top))
+            for explanation in self._explainer(nodes.graph, known)(nodes.rows, _N_CANDIDATES)
+        )
+
+    def _explainer(self, graph: Graph, known: Any) -> NodeExplainer:
         fitted, stacked = self._fitted_state()
-        labels = known_labels(fitted, nodes.graph, known)
-        explainer = stacked.explainer.value
-        if explainer is None or not explainer.is_for(nodes.graph, labels):
-            explainer = NodeExplainer(stacked, fitted.names, nodes.graph, labels, self._threads())
+        labels = known_labels(fitted, graph, known)
+        explainer: NodeExplainer | None = stacked.explainer.value
+        if explainer is None or not explainer.is_for(graph, labels):
+            explainer = NodeExplainer(stacked, fitted.names, graph, labels, self._threads())
             stacked.explainer.value = explainer
-        return explainer(nodes.rows, top)
+        return explainer
 
     def _held_out(self) -> HeldOut:
         fitted, stacked = self._fitted_state()

@@ -3,7 +3,8 @@
 `explainer` decides which evidence there is, and what it weighs.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -22,7 +23,9 @@ from .inference import Inferred
 
 _EPOCH = datetime(1970, 1, 1)
 _MAX_MEMBERS = 64  # of a group, that an explanation reads one by one
+_MINOR = 0.1  # of the strongest reason's weight: a weaker one is no main reason
 _VERBS = {"out": "is linked to", "in": "links to it", "both": "is linked"}
+_MANY_LABELS = "the labels of its many neighbours"
 _DIRECTIONS = {"out": " outgoing", "in": " incoming", "both": ""}
 _STATISTICS: dict[str, Any] = {"mean": np.mean, "spread": np.std, "highest": max, "lowest": min}
 _SUBJECTS = {"components": "attributes", "degrees": "numbers of links", "two hops": "labels"}
@@ -57,6 +60,8 @@ class NodeEvidence(Evidence):
     label: Any = None
     is_known: bool | None = None
     link_type: Any = None
+    #: False where a person could do nothing with it, as with "the labels of nodes two links away".
+    _is_concrete: bool = field(default=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,8 +79,8 @@ class NodeExplanation(Explanation):
     is_known : bool
         True if the label was given. The evidence then shows how well it fits.
     evidence : tuple of NodeEvidence
-        The attributes with their values, the neighbours with their labels and links, and what the
-        trees found in the neighbourhood.
+        The main reasons, or with `top` the longer list: attributes with their values, neighbours
+        with their labels and links, and what the trees found in the neighbourhood.
     attributes : dict
         From a column's name or position, a word, or ``"name=value"``, to what it adds to the log
         odds through the linear models and the trees. A text's sentence embedding counts as one
@@ -98,6 +103,46 @@ class NodeExplanation(Explanation):
             head += f", not {self.runner_up}"
         lines = (f"{reason.weight:+7.2f}  {reason.text}" for reason in self.evidence)
         return "\n".join(map(printable, [head, *lines]))
+
+
+def main_reasons(evidence: Iterable[NodeEvidence], top: int) -> tuple[NodeEvidence, ...]:
+    """Return the `top` strongest reasons that a person can check, from the highest weight.
+
+    The one with the highest weight is always among them, so that something speaks for the label.
+    """
+    reasons = _without_repeats([reason for reason in evidence if reason._is_concrete])
+    if not reasons:
+        return ()
+    first, *others = sorted(reasons, key=lambda reason: -reason.weight)
+    least = _MINOR * max(abs(reason.weight) for reason in reasons)
+    others = [reason for reason in others if abs(reason.weight) >= least]
+    chosen = [first, *sorted(others, key=lambda reason: -abs(reason.weight))][:top]
+    return tuple(sorted(chosen, key=lambda reason: -reason.weight))
+
+
+def _without_repeats(reasons: list[NodeEvidence]) -> list[NodeEvidence]:
+    """Name a key's value once, and one neighbour that shares it, on each side of the evidence.
+
+    The count of a value's labels takes over the weight of the bare value, as it says why that
+    matters. A known neighbour is preferred to a predicted one.
+    """
+    by_topic: dict[Any, NodeEvidence] = {}
+    counts = [
+        r for r in reasons if r.kind == "neighborhood" and r.name is None and r.value is not None
+    ]
+    for reason in counts:
+        by_topic["value", reason.link_type, reason.weight > 0] = reason
+    others = [reason for reason in reasons if reason not in counts]
+    for reason in sorted(others, key=lambda reason: (not reason.is_known, -abs(reason.weight))):
+        is_for = reason.weight > 0
+        if reason.kind == "attribute" and (count := by_topic.get(("value", reason.name, is_for))):
+            merged = replace(count, weight=count.weight + reason.weight)
+            by_topic["value", reason.name, is_for] = merged
+        elif reason.kind == "neighbor" and reason.value is not None:
+            by_topic.setdefault(("neighbor", reason.link_type, is_for), reason)
+        else:
+            by_topic[reason.text] = reason
+    return list(by_topic.values())
 
 
 class ClassPair(NamedTuple):
@@ -322,7 +367,7 @@ class NeighborWording:
             if is_known[row]:  # it is not its own neighbour
                 counts[classes == self._predicted[row]] -= 1
         elif channel is None and self.is_sampled(row):
-            return "the labels of its many neighbours"
+            return _MANY_LABELS
         else:
             nodes = self.sample(row, channel)
             n_neighbors = len(nodes)
@@ -368,15 +413,19 @@ def neighborhood_evidence(
         others = f"its neighbours{neighbors.by_channel(row, channel)}"
 
     value = None
+    is_concrete = True
     if subject == "labels":
         value = neighbors.key_value(row, channel)
         text = neighbors.label_counts(row, channel, pair)
+        is_concrete = text != _MANY_LABELS
     elif not len(nodes := neighbors.sample(row, channel)):
         text = neighbors.label_counts(row, channel, pair)
     elif subject != "feature":
         text = f"the {_SUBJECTS[subject]} of {others}"
+        is_concrete = False
     elif statistic == "two hops" or (values := attributes.values(name, nodes)) is None:
         text = f"{attributes.title(name)} among {others}"
+        is_concrete = False
     elif not len(values):
         text = f"{attributes.title(name)} is blank in {others}"
     elif values.dtype == bool:
@@ -386,6 +435,7 @@ def neighborhood_evidence(
         assert statistic is not None
         is_spread = statistic in ("spread", "variance")
         value = float(_STATISTICS["spread" if is_spread else statistic](values))
+        is_concrete = not is_spread
         summary = "spread of" if is_spread else statistic
         amount = attributes.format(name, value, is_difference=is_spread)
         if neighbors.is_sampled(row):
@@ -393,7 +443,13 @@ def neighborhood_evidence(
         text = f"the {summary} {attributes.title(name)} among {others} is {amount}"
     link_type = None if channel is None else neighbors.channels[channel].link_type
     return NodeEvidence(
-        text=text, weight=weight, kind="neighborhood", name=name, value=value, link_type=link_type
+        text=text,
+        weight=weight,
+        kind="neighborhood",
+        name=name,
+        value=value,
+        link_type=link_type,
+        _is_concrete=is_concrete,
     )
 
 

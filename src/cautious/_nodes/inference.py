@@ -24,6 +24,7 @@ from .covariates import (
 from .folds import Folds
 from .linear_training import Candidate
 from .propagation import Propagator
+from .sample_dates import SampleDates
 from .stack import NodeInputs, Stack
 
 _MAX_CELLS = 2**29  # nodes times classes: 2 GiB for each array of scores
@@ -135,6 +136,7 @@ class FittedStacks:
     precisions: Floats  # (classes, 2): average precision, likewise, or 0 if not measured
     class_links: Floats  # (channels, class, neighbour's class)
     outgoing: list[bool]  # for each channel
+    sample_dates: SampleDates  # of the training labels, or of the audit if there is one
     cold_rule: ColdRule = field(default_factory=ColdRule)
     #: The covariates that the held-out labels have. Any other is `NEUTRAL` for every node.
     has_covariate: Flags = field(default_factory=lambda: np.ones(N_COVARIATES, np.bool_))

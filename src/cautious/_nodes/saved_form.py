@@ -45,6 +45,7 @@ from .inference import Audit, FittedStacks, Variant
 from .messages import MessageModel
 from .pu_learning import PUCorrection
 from .ridge import Linear
+from .sample_dates import SampleDates
 from .stack import LinkModel, Round, Stack, ViewModel
 from .trees import Trees
 
@@ -174,4 +175,5 @@ STACKED = record(
     cold_rule=record(ColdRule, region=NUMBER, graph=NUMBER),
     has_covariate=array(np.bool_, N_COVARIATES),
     audit=optional(_AUDIT),
+    sample_dates=record(SampleDates, columns=mapped(array(np.float64, None))),
 )

@@ -19,8 +19,9 @@ from .._graph.rows import read_row
 from .._io.attributes import Attributes
 from .._utils.blas import small_products
 from .._utils.labels import labels_of, sorted_order
+from .._utils.messages import warn
 from ..kernels._structures import Array, Int32s, Int64s
-from ..kernels._thresholds import REASONS, TRUSTED, UNTRAINED
+from ..kernels._thresholds import NO_EVIDENCE, REASONS, TRUSTED, UNFAMILIAR, UNTRAINED
 from ..selective._heuristics import HEURISTICS
 from ..selective._results import Decision
 from ..selective._targets import Targets
@@ -28,6 +29,7 @@ from .calibration import NodeThresholds
 from .growing_graph import Arrival, ArrivalReader, GrowingArray, GrowingGraph, Patch
 from .inference import FittedStacks, Inferred, check_size, normalised
 from .propagation import Propagator, Sent, adjacency_of
+from .sample_dates import targets_warning
 from .stack import LinkModel, NodeInputs
 
 _RECENT_NODES = 2000  # the latest unlabelled nodes to be added, which stand for the traffic
@@ -40,6 +42,7 @@ class NodeScorer:
     """Decides on one new node at a time, in milliseconds. Get one from `NodeClassifier.scorer`.
 
     It keeps what the model had learned then, and follows the model's targets. Threads may share it.
+    Under a target, it abstains on a node whose date is after those of the labelled nodes.
 
     Examples
     --------
@@ -96,6 +99,8 @@ class NodeScorer:
         unlabelled = np.flatnonzero(labels < 0)
         traffic = unlabelled[:0] if stacked.audit else unlabelled
         self._calibrate(inferred.of(traffic), current_targets())
+        self._later_in_graph = stacked.sample_dates.later_column(graph._attributes, traffic)
+        self._has_warned_of_dates = False
 
     def decide(self, features: Any, links: Any = None, *, incoming: Any = None) -> Decision:
         """Predict the label of a node that is not in the graph. Nothing is changed.
@@ -126,6 +131,8 @@ class NodeScorer:
         order = sorted_order(self._classes)
         best = order[probabilities[order].argmax()]
         reason = UNTRAINED if len(order) == 1 else thresholds.reason(node, best)
+        if targets.any and reason not in (UNTRAINED, NO_EVIDENCE) and self._is_later(row):
+            reason = UNFAMILIAR
         abstain = reason != TRUSTED
         return Decision(
             label=self._classes[best],
@@ -166,6 +173,16 @@ class NodeScorer:
             self._inputs.append(result.inputs)
             if self._sent:
                 self._sent.update(result.near, np.concatenate(result.sent, axis=1))
+
+    def _is_later(self, row: Attributes) -> bool:
+        """Return whether a node or the graph's traffic comes after the samples, and warn once."""
+        column = self._later_in_graph
+        if column is None:
+            column = self._stacked.sample_dates.later_column(row, np.zeros(1, np.int64))
+        if column is not None and not self._has_warned_of_dates:
+            self._has_warned_of_dates = True
+            warn(targets_warning(column))
+        return column is not None
 
     def _infer(self, row: Attributes, arrival: Arrival, label: int) -> "_PatchResult":
         """Run the model on the patch around a new node, whose class is `label` or -1."""

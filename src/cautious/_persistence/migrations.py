@@ -218,6 +218,7 @@ def _from_2(state: State, arrays: dict[str, Array]) -> State:
     if "usual" not in inference:
         return state
     inference["audit"] = None
+    inference["sample_dates"] = {"columns": {}}
     has_covariates = inference["traits"] is not None
     inference["has_covariate"] = np.full(len(_NEUTRAL_COVARIATES), has_covariates)
     if has_covariates:
