@@ -9,6 +9,7 @@
 #include "graph/knn.c"
 #include "graph/neighbors.c"
 #include "graph/propagation.c"
+#include "stream/decayed_sums.c"
 #include "stream/decision.c"
 #include "stream/divergence.c"
 #include "stream/linear.c"

@@ -14,7 +14,7 @@ LAYERS = [
     {"__main__", "cli", "_serve", "integrations", "plots", "_install"},
     {"evaluation", "_active"},
     {"_loading"},
-    {"_text", "_nodes", "_selective_classifier"},
+    {"_text", "_nodes", "_events", "_selective_classifier"},
     {"_collective", "_online"},
     {"_graph"},
     {"_cross_validation"},

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from ._collective.inference import ICC, PGCC
     from ._collective.knn import KNN
     from ._collective.naive_bayes import NaiveBayes
+    from ._events.classifier import EventClassifier
+    from ._events.explanations import EventExplanation
     from ._graph.graph import Graph, Nodes
     from ._loading import load
     from ._nodes.classifier import NodeClassifier
@@ -36,6 +38,8 @@ __all__ = [
     "PGCC",
     "Assessment",
     "Decision",
+    "EventClassifier",
+    "EventExplanation",
     "Graph",
     "MaxI",
     "NaiveBayes",
@@ -69,6 +73,8 @@ _HOMES = {
     "_collective.inference": ("ICC", "PGCC"),
     "_collective.knn": ("KNN",),
     "_collective.naive_bayes": ("NaiveBayes",),
+    "_events.classifier": ("EventClassifier",),
+    "_events.explanations": ("EventExplanation",),
     "_graph.graph": ("Graph", "Nodes"),
     "_loading": ("load",),
     "_nodes.classifier": ("NodeClassifier",),

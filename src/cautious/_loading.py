@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ._collective.inference import ICC, PGCC
+from ._events.classifier import EventClassifier
 from ._nodes.classifier import NodeClassifier
 from ._online.linear import AROW, PassiveAggressive, Perceptron
 from ._online.maxi import MaxI
@@ -18,6 +19,7 @@ from .selective import RiskController
 
 _MODELS: dict[str, type[SavedModel]] = {
     "AROW": AROW,
+    "EventClassifier": EventClassifier,
     "ICC": ICC,
     "MaxI": MaxI,
     "NodeClassifier": NodeClassifier,

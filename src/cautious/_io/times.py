@@ -45,7 +45,7 @@ def read_time(value: Any) -> tuple[float, Form]:
         raise ValueError("is missing")
     if isinstance(value, date | np.datetime64):
         return seconds_of(value), "zoned" if getattr(value, "tzinfo", None) else "local"
-    if isinstance(value, Real) and not isinstance(value, bool) and abs(value) <= LATEST:
+    if isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) <= LATEST:
         return float(value), "number"
     raise ValueError(f"is {value!r:.50}, which is no date, time or finite number")
 
@@ -109,9 +109,9 @@ def read_duration(value: Any, name: str) -> float:
         seconds = float(np.timedelta64(value) / np.timedelta64(1, "s"))
     elif isinstance(value, Real) and not isinstance(value, bool):
         seconds = float(value)
-    # A capital M may well mean months.
-    elif isinstance(value, str) and not value.endswith("M"):
-        if match := _DURATION.fullmatch(value.strip().lower()):
+    elif isinstance(value, str):
+        match = _DURATION.fullmatch(value.strip().lower())
+        if match and not value.strip().endswith("M"):  # which may well mean months
             seconds = float(match[1]) * _UNIT_SECONDS[match[2][0]]
     if not 0 <= seconds <= LATEST:
         raise ValueError(

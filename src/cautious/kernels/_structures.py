@@ -45,6 +45,50 @@ class Forest(NamedTuple):
     values: Array  # float32: a leaf's score, and above the leaves their mean
 
 
+SLOT_TIMES = 3
+
+
+class Sums(NamedTuple):
+    """Sums that decay with time, in a slot of a fixed size for each value of a key.
+
+    A slot has the times of its first write, its last, and the one before the last. Then come its
+    sums as of the last time, and as of the one before, which a read at the last time sees. Each set
+    has a count and the sum of each value, for each rate. An empty slot is all zeros.
+    """
+
+    state: Floats  # (slots, the size of one)
+    rates: Floats  # of decay, for each unit of time
+    prior: float  # a weight of zeros in every mean, so that a mean fades along with its count
+
+    @classmethod
+    def empty(cls, n_slots: int, rates: Floats, n_values: int, prior: float) -> "Sums":
+        return cls(np.zeros((n_slots, SLOT_TIMES + 2 * len(rates) * (1 + n_values))), rates, prior)
+
+    @property
+    def width(self) -> int:
+        """The length of one slot's summary."""
+        return 2 + (self.state.shape[1] - SLOT_TIMES) // 2
+
+
+class Writes(NamedTuple):
+    """Rows in time order, each of which adds its values to its slots."""
+
+    times: Floats
+    slots: Int32s  # (rows, keys), with -1 for a blank
+    values: Array  # (rows, values) of float32
+
+    def take(self, rows: Any) -> "Writes":
+        return Writes(self.times[rows], self.slots[rows], self.values[rows])
+
+
+class Reads(NamedTuple):
+    """Rows whose slots are to be summarised, in the order of their cutoffs."""
+
+    times: Floats
+    slots: Int32s
+    cutoffs: Floats  # at most the time: a row sees only the writes that are earlier than this
+
+
 class Documents(NamedTuple):
     """Word counts as compressed sparse rows, with no column twice in a row."""
 

@@ -159,16 +159,8 @@ class RiskController(SavedModel):
         self._calibrated()
         classes = list(self._classes)
         matrix = read_probabilities(probabilities, classes)
-        predicted, uncertainty = _ranked(matrix)
-        predictions = records(
-            _WIDE_PREDICTION,
-            len(matrix),
-            predicted=predicted,
-            uncertainty=uncertainty,
-            forced_reason=UNTRAINED if len(classes) == 1 else 0,
-        )
         in_given_order = np.arange(len(classes))
-        found = Predictions.of(classes, in_given_order, predictions, matrix)
+        found = Predictions.of(classes, in_given_order, predictions_of(matrix), matrix)
         return found.assessment(*self._checked_thresholds())
 
     def shortlist(self, probabilities: Any, coverage: float = 0.95) -> list[list[Any]]:
@@ -295,6 +287,18 @@ def _ranked(probabilities: Floats) -> tuple[Int64s, Floats]:
     others = probabilities.copy()
     others[rows, predicted] = 0
     return predicted, others[rows, others.argmax(axis=1)] / probabilities[rows, predicted]
+
+
+def predictions_of(probabilities: Floats) -> Array:
+    """Return the records that thresholds are applied to, for checked probabilities."""
+    predicted, uncertainty = _ranked(probabilities)
+    return records(
+        _WIDE_PREDICTION,
+        len(probabilities),
+        predicted=predicted,
+        uncertainty=uncertainty,
+        forced_reason=UNTRAINED if probabilities.shape[1] == 1 else 0,
+    )
 
 
 def calibration_of(probabilities: Floats, labels: Array, weights: Array | None) -> Calibration:

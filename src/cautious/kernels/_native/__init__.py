@@ -8,6 +8,7 @@ from .graph.neighbors import is_canonical, is_symmetric, neighbor_counts
 from .graph.propagation import propagate, summarize
 from .sampling import sample_categorical, uniforms
 from .simd import simd_choices, simd_name, use_simd
+from .stream.decayed_sums import decayed_sums
 from .stream.divergence import js_divergence, merge_costs
 from .stream.linear import LinearLearner
 from .stream.loop import Learner, has_repeats, run_stream, score_documents

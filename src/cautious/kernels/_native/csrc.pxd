@@ -104,6 +104,25 @@ cdef extern from "graph/propagation.h" nogil:
         float *summaries)
 
 
+cdef extern from "stream/decayed_sums.h" nogil:
+    enum: CTS_SLOT_TIMES
+
+    ctypedef struct cts_sums:
+        double *state
+        const double *rates
+        int64_t n_rates, n_values
+        double prior
+
+    ctypedef struct cts_events:
+        int64_t n, n_keys
+        const double *times
+        const int32_t *slots
+
+    int cts_decayed_sums(
+        const cts_sums *sums, const cts_events *writes, const float *values,
+        const cts_events *reads, const double *cutoffs, float *out, int64_t stride)
+
+
 cdef extern from "graph/forest.h" nogil:
     ctypedef struct cts_forest:
         int64_t n_trees

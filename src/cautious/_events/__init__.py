@@ -1,0 +1,1 @@
+"""`EventClassifier`: rows in time order, related by the values of their keys."""

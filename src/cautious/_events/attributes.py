@@ -1,0 +1,186 @@
+"""A table's columns, other than its time and keys, as numbers that trees can read."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+from scipy.special import xlogy
+
+from .._features.hashing import words_of
+from .._graph.keys import Key, key_value
+from .._io.attributes import Column
+from .._io.cells import seconds_in
+from .._io.frames import Series, as_floats
+from .._io.times import read_time
+from .._utils.values import is_missing, object_array
+from ..kernels._checks import MAX_VALUE
+from ..kernels._structures import Floats, Int32s
+
+KINDS = "number", "date", "category", "text"
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,30}")
+_N_INSPECTED = 100  # strings, which tell dates from words
+#: How many values or words get an indicator. Without labels they are the commonest, and else those
+#: that say most about the labels.
+_MOST_LEVELS = {"category": 32, "text": 96}
+_MOST_COMMON_LEVELS = 12
+_MIN_LEVEL_ROWS = 5
+#: A whole number that has this share of the rows may be a code, such as a status.
+_CODE_SHARE = 0.1
+
+
+def canonical(cell: Any) -> Any:
+    """Return the one form of a key's or a category's value, or None if it is blank.
+
+    >>> [canonical(cell) for cell in ("701", 701.0, " a ", "007", "")]
+    [701, 701, 'a', '007', None]
+    """
+    value = key_value(cell)
+    if type(value) is str:
+        value = value.strip()
+        return int(value) if _WHOLE_NUMBER.fullmatch(value) else value
+    if type(value).__hash__ is None or isinstance(value, tuple):
+        raise ValueError(f"a key or a category holds a single value, not {value!r:.50}")
+    return value
+
+
+def read_key(series: Series, name: Any) -> Key:
+    """Return a column's values in their canonical form. Two of them may have become equal."""
+    key = Key.of(series, name)
+    if series.values.dtype != object:
+        return key
+    return Key(key.codes, object_array([*map(canonical, key.values.tolist())]))
+
+
+@dataclass(frozen=True, eq=False)
+class Attribute:
+    """How one column is read: as a number, which is NaN for a blank, and then as indicators.
+
+    The number is a date's seconds, a text's count of words, and 0 for any category.
+    """
+
+    name: Any
+    kind: Literal["number", "date", "category", "text"]
+    levels: dict[Any, int]  # the values or words that have an indicator, numbered from 0
+    tokenizer: int
+
+    @property
+    def width(self) -> int:
+        return 1 + len(self.levels)
+
+    def of_value(self, value: Any) -> list[float]:
+        """Return the cells of one value."""
+        cells = [0.0] * self.width
+        cells[0], tokens = self._parts(value)
+        for token in tokens:
+            if (level := self.levels.get(token)) is not None:
+                cells[1 + level] = 1
+        return cells
+
+    def of_series(self, series: Series) -> Floats:
+        """Return the cells of a column, shaped (rows, width)."""
+        if series.type == self.kind and self.kind in ("number", "date"):
+            numbers = as_floats(series, self.name)
+            if not (abs(numbers) > MAX_VALUE).any():
+                return np.column_stack([numbers, *(numbers == level for level in self.levels)])
+        key = Key.of(series, self.name)
+        return np.array([*map(self.of_value, [*key.values.tolist(), None])])[key.codes]
+
+    def _parts(self, value: Any) -> tuple[float, list[Any]]:
+        """Return a value's number, and the levels that it has."""
+        if is_missing(value) or (isinstance(value, str) and not value.strip()):
+            return math.nan, []
+        if self.kind == "category":
+            return 0, [canonical(value)]
+        if self.kind == "text":
+            words = words_of(str(canonical(value)), self.tokenizer)
+            return len(words), words
+        number = self._seconds(value) if self.kind == "date" else self._number(value)
+        return number, [number]
+
+    def _seconds(self, value: Any) -> float:
+        try:
+            return read_time(value)[0]
+        except ValueError as error:
+            raise ValueError(f"a date in column {self.name!r} {error}") from None
+
+    def _number(self, value: Any) -> float:
+        # A string is refused, since its decimal mark is unknown.
+        if isinstance(value, Real | Decimal | np.bool_) and abs(float(value)) <= MAX_VALUE:
+            return float(value)
+        raise ValueError(
+            f"column {self.name!r} holds {value!r:.50}, but the model reads it as a number, of at "
+            f"most {MAX_VALUE:g}"
+        )
+
+
+def fit_attribute(
+    name: Any, series: Series, labels: Int32s | None, tokenizer: int
+) -> Attribute | None:
+    """Return how to read a column, or None if it tells nothing. A label is -1 where it is blank."""
+    kind = _kind_of(series)
+    if kind is None:
+        return None
+    plain = Attribute(name, kind, {}, tokenizer)
+    if kind in ("number", "date"):
+        numbers = plain.of_series(series)[:, 0]
+        if np.isnan(numbers).all():
+            return None
+        levels = _codes_among(numbers) if kind == "number" and labels is None else []
+    else:
+        levels = _best_levels(plain, Key.of(series, name), labels)
+        if not levels:
+            return None
+    return Attribute(name, kind, {level: i for i, level in enumerate(levels)}, tokenizer)
+
+
+def _kind_of(series: Series) -> Any:
+    if series.type in ("number", "date", None):
+        return series.type
+    if series.type != "strings":
+        return "category"
+    present = [value for value in series.values.tolist() if value and value.strip()]
+    if not present:
+        return None
+    if all(seconds_in(value.strip()) is not None for value in present[:_N_INSPECTED]):
+        return "date"
+    return Column.of_strings(object_array(present)).kind
+
+
+def _codes_among(numbers: Floats) -> list[float]:
+    """Return the common values of a column of whole numbers. A mean would hide what they mean."""
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    if len(values) <= 2 or (values != values.round()).any():
+        return []
+    return values[counts >= _CODE_SHARE * len(numbers)].tolist()
+
+
+def _best_levels(attribute: Attribute, key: Key, labels: Int32s | None) -> list[Any]:
+    tokens = [dict.fromkeys(attribute._parts(value)[1]) for value in key.values.tolist()]
+    counts: Counter[Any] = Counter()
+    for of_value, size in zip(tokens, key.sizes.tolist(), strict=True):
+        for token in of_value:
+            counts[token] += size
+    common = [token for token, count in counts.most_common() if count >= _MIN_LEVEL_ROWS]
+    if labels is None or not common:
+        return common[:_MOST_COMMON_LEVELS]
+
+    number_of = {token: number for number, token in enumerate(common)}
+    numbers = [[number_of[token] for token in each if token in number_of] for each in tokens]
+    indices = [number for each in numbers for number in each]
+    parts = np.ones(len(indices)), indices, np.cumsum([0, *map(len, numbers)])
+    has_token = sparse.csr_array(parts, shape=(len(tokens), len(common)))
+    rows = np.flatnonzero((key.codes >= 0) & (labels >= 0))
+    entries = np.ones(len(rows)), (key.codes[rows], labels[rows])
+    by_value = sparse.csr_array(entries, shape=(len(tokens), labels.max() + 1))
+    observed = (has_token.T @ by_value).toarray()
+    shares = np.bincount(labels[labels >= 0]) / np.count_nonzero(labels >= 0)
+    expected = observed.sum(axis=1, keepdims=True) * shares
+    g_statistics = xlogy(observed, observed / np.maximum(expected, 1e-12)).sum(axis=1)
+    best = np.argsort(-g_statistics, kind="stable")[: _MOST_LEVELS[attribute.kind]]
+    return [common[number] for number in np.sort(best)]

@@ -1,0 +1,362 @@
+"""The rows that a model has seen, and the summaries of new rows in the light of them."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._graph.keys import Key
+from .._utils.values import object_array
+from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s, Writes
+from .summaries import BLANK, MAX_KEYS, Plan, Summarizer
+from .tables import Events
+
+_CHUNK_CELLS = 2**18  # of summaries at a time, which stay in the processor's cache
+
+
+class Log(NamedTuple):
+    """The rows of a history, in the order of their arrival."""
+
+    times: Floats
+    slots: Int32s
+    values: Array
+    labels: Int32s  # -1 where there is none
+    known_at: Floats  # rows that are later than this see the label
+    probabilities: Array  # those that a row had when it was added by itself, and else zeros
+
+    def take(self, rows: Any) -> "Log":
+        return Log(*(part[rows] for part in self))
+
+
+class Archive(NamedTuple):
+    """A history with its key values spelt out, which is its saved form."""
+
+    events: Events
+    labels: Int32s
+    known_at: Floats
+    probabilities: Array
+    ids: list[Any]
+    id_rows: Int64s
+    related: dict[Any, Events]
+
+
+class History:
+    """Rows with their labels and ids, and the sums of each key value after the last of them.
+
+    The rows are the truth, and the sums only save time: whenever they cannot take a change, such as
+    a row that comes out of order, they are made again from the rows.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.row_of: dict[Any, int] = {}  # by id
+        self.latest = -np.inf
+        self._latest_unnamed = -np.inf  # the time of the last row that came in a table, with no id
+        self._n_rows = 0
+        self._store = self._blank_log(0)
+        self._related = {
+            name: Writes(np.zeros(0), np.zeros((0, len(keys)), np.int32), np.zeros((0, n), "f4"))
+            for name, (keys, n, _) in plan.related.items()
+        }
+        # The first slots are never written, and stand for values that are not in the history.
+        self._n_slots = MAX_KEYS
+        self._first_slots: dict[int, dict[Any, int]] = {domain: {} for domain in plan.domains}
+        self._summarizer: Summarizer | None = None
+        self._n_summarized = 0
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    @property
+    def log(self) -> Log:
+        return self._store.take(slice(self._n_rows))
+
+    def _blank_log(self, n: int) -> Log:
+        return Log(
+            np.zeros(n),
+            np.zeros((n, len(self.plan.domains)), np.int32),
+            np.zeros((n, self.plan.n_values), np.float32),
+            np.full(n, -1, np.int32),
+            np.zeros(n),
+            np.zeros((n, len(self.plan.label_values)), np.float32),
+        )
+
+    def _append(self, rows: Writes) -> None:
+        start, stop = self._n_rows, self._n_rows + len(rows.times)
+        if stop > len(self._store.times):
+            room = self._blank_log(max(stop - start, start // 4))
+            self._store = Log(*map(np.concatenate, zip(self.log, room, strict=True)))
+        for part, new in zip(self._store, rows, strict=False):
+            part[start:stop] = new
+        self._n_rows = stop
+
+    def copy(self) -> "History":
+        """Return a history that can take more rows without changing this one. It has no ids."""
+        twin = copy.copy(self)
+        twin.row_of = {}
+        log = self.log  # it is full, so it is copied before a row is written
+        twin._store = log._replace(labels=log.labels.copy(), known_at=log.known_at.copy())
+        twin._related = self._related.copy()
+        twin._first_slots = {domain: slots.copy() for domain, slots in self._first_slots.items()}
+        twin._summarizer = self._summarizer and self._summarizer.copy()
+        return twin
+
+    # Key values
+
+    def _slot_numbers(self, key: int, values: Sequence[Any]) -> Int32s:
+        """Return the slot of each of a key's values, and make those that are new."""
+        domain = self.plan.domains[key]
+        first_slots, size = self._first_slots[domain], self.plan.domains.count(domain)
+        new = [value for value in dict.fromkeys(values) if value not in first_slots]
+        start, self._n_slots = self._n_slots, self._n_slots + size * len(new)
+        first_slots.update(zip(new, count(start, size), strict=False))
+        slots = np.fromiter(map(first_slots.__getitem__, values), np.int32, len(values))
+        return slots + np.int32(self.plan.roles[key])
+
+    def _with_slots(self, events: Events, keys: Sequence[int]) -> Writes:
+        slots = np.empty((len(events.times), len(keys)), np.int32)
+        for position, (key, column) in enumerate(zip(keys, events.keys, strict=True)):
+            numbers = self._slot_numbers(key, column.values.tolist())
+            slots[:, position] = np.append(numbers, np.int32(BLANK))[column.codes]
+        return Writes(events.times, slots, events.values)
+
+    def slots_of(self, values: Sequence[Any], *, makes: bool) -> Int32s:
+        """Return the slots of one row's key values. A new one is empty, unless it `makes` it."""
+        slots = []
+        for value, domain, role in zip(values, self.plan.domains, self.plan.roles, strict=True):
+            first = self._first_slots[domain].get(value, 0)
+            if not first and makes and value is not None:
+                first = self._n_slots
+                self._n_slots += self.plan.domains.count(domain)
+                self._first_slots[domain][value] = first
+            slots.append(BLANK if value is None else first + role)
+        return np.array([slots], np.int32)
+
+    # Many rows
+
+    def extend(self, events: Events) -> Int64s:
+        """Add the rows that are not there yet. Return the position of each in the history."""
+        new = self._with_slots(events, range(len(self.plan.domains)))
+        rows = _matches(Writes(*self.log[:3]), new)
+        is_new = rows < 0
+        rows[is_new] = np.arange(self._n_rows, self._n_rows + np.count_nonzero(is_new))
+        self._append(new if is_new.all() else new.take(is_new))
+        self.latest = max(self.latest, events.times.max(initial=-np.inf))
+        return rows
+
+    def extend_related(self, related: dict[Any, Events]) -> None:
+        for name, events in related.items():
+            old, new = self._related[name], self._with_slots(events, self.plan.related[name][0])
+            is_new = _matches(old, new) < 0
+            if is_new.any():
+                self._summarizer = None
+                parts = [np.concatenate([a, b[is_new]]) for a, b in zip(old, new, strict=True)]
+                order = np.argsort(parts[0], kind="stable")
+                self._related[name] = Writes(*parts).take(order)
+
+    def summaries(
+        self, wanted: Int64s, width: int, label_cutoffs: Floats | None = None
+    ) -> Iterator[tuple[Int64s, Array]]:
+        """Yield positions in `wanted`, which has distinct rows, with the summaries of those rows.
+
+        The summaries fill the first of `width` columns. `label_cutoffs` hides from each row of the
+        history the labels that were not known before its cutoff. They must rise with the times.
+        """
+        log = self.log
+        summarizer, start = self._summarizer, self._n_summarized
+        self._summarizer = None  # until the sums are whole again
+        if (
+            summarizer is None
+            or label_cutoffs is not None
+            or wanted.min(initial=start) < start
+            or log.times[start:].min(initial=np.inf) < summarizer.latest
+        ):
+            labels = self._label_writes(np.flatnonzero(log.labels >= 0))
+            summarizer, start = Summarizer(self.plan, self._n_slots, labels, self._related), 0
+        summarizer.reserve(self._n_slots)
+
+        order = start + np.argsort(log.times[start:], kind="stable")
+        position_of = np.full(len(order), -1)
+        position_of[wanted - start] = np.arange(len(wanted))
+        size = max(_CHUNK_CELLS // width, 1)
+        buffer = np.empty((min(size, len(order)), width), np.float32)
+        for first in range(0, len(order), size):
+            rows = order[first : first + size]
+            out = buffer[: len(rows)]
+            cutoffs = None if label_cutoffs is None else label_cutoffs[rows]
+            writes = Writes(log.times[rows], log.slots.take(rows, 0), log.values.take(rows, 0))
+            summarizer(writes, out, adds=True, label_cutoffs=cutoffs)
+            positions = position_of[rows - start]
+            if (is_wanted := positions >= 0).any():
+                yield positions[is_wanted], out[is_wanted]
+        if label_cutoffs is None:
+            self._summarizer, self._n_summarized = summarizer, len(log.times)
+
+    def _label_writes(self, rows: Int64s) -> Writes:
+        log = self._store
+        values = self.plan.label_values[log.labels[rows]]
+        counted = np.flatnonzero(~np.isnan(values[:, 0]))
+        counted = counted[np.argsort(log.known_at[rows[counted]], kind="stable")]
+        return Writes(log.known_at[rows[counted]], log.slots[rows[counted]], values[counted])
+
+    # One row
+
+    def catch_up(self) -> Summarizer:
+        """Return the sums after every row."""
+        if self._summarizer is None or self._n_summarized < self._n_rows:
+            for _ in self.summaries(np.zeros(0, np.int64), len(self.plan.features)):
+                pass
+        assert self._summarizer is not None
+        return self._summarizer
+
+    def summary(self, row: Writes, out: Array) -> None:
+        """Write the summaries of one row to `out`, and leave the row out of the history."""
+        summarizer = self.catch_up()
+        self._summarizer = None
+        is_in_order = summarizer(row, out, adds=False)
+        # If labels were counted for a row far in the future, the sums are no use to the next ones.
+        if is_in_order or row.times[0] < self.latest:
+            self._summarizer = summarizer
+        if not is_in_order:
+            scratch = self.copy()
+            scratch._summarizer = None
+            scratch._append(row)
+            scratch._summarize_last(out)
+
+    def add(self, id: Any, row: Writes, out: Array) -> None:
+        """Add a row under a new id, and write its summaries to `out`."""
+        if (twin := self._unnamed_twin(row)) is not None:
+            self.summary(row, out)
+            self.row_of[id] = twin
+            return
+        summarizer = self.catch_up()
+        self._summarizer = None
+        summarizer.reserve(self._n_slots)
+        self._append(row)
+        self.row_of[id] = self._n_rows - 1
+        self.latest = max(self.latest, row.times[0])
+        if summarizer(row, out, adds=True):
+            self._summarizer, self._n_summarized = summarizer, self._n_rows
+        else:
+            self._summarize_last(out)
+
+    def _summarize_last(self, out: Array) -> None:
+        ((_, out[:]),) = self.summaries(np.array([self._n_rows - 1]), out.shape[1])
+
+    def _unnamed_twin(self, row: Writes) -> int | None:
+        """Return the position of the same row, if it came in a table and has no id yet."""
+        if row.times[0] > self._latest_unnamed:
+            return None
+        same = np.flatnonzero(self.log.times == row.times[0])
+        twins = [twin for twin in same[self._are(same, row)].tolist() if not self._is_named(twin)]
+        return twins[0] if twins else None
+
+    def _is_named(self, row: int) -> bool:
+        return bool(self._store.probabilities[row].any())
+
+    def _are(self, rows: Any, row: Writes) -> Flags:
+        log = self._store
+        is_same = (log.times[rows] == row.times[0]) & (log.slots[rows] == row.slots).all(axis=1)
+        return is_same & (log.values[rows] == row.values).all(axis=1)
+
+    def holds(self, id: Any, row: Writes) -> bool:
+        """Return whether an id in the history is that of this row."""
+        return bool(self._are([self.row_of[id]], row)[0])
+
+    def probabilities_of(self, row: int) -> Array:
+        return self._store.probabilities[row]
+
+    def set_probabilities(self, id: Any, probabilities: Array) -> None:
+        self._store.probabilities[self.row_of[id]] = probabilities
+
+    def set_label(self, row: int, label: int) -> bool:
+        """Make a label known from now on, or with -1 take it back. Return whether it is news."""
+        log = self._store
+        earlier = log.labels[row]
+        if earlier == label:
+            return False
+        summarizer, self._summarizer = self._summarizer, None
+        log.labels[row], log.known_at[row] = label, self.latest
+        if summarizer and earlier < 0:
+            writes = self._label_writes(np.array([row]))
+            if not len(writes.times) or summarizer.add_labels(writes):
+                self._summarizer = summarizer
+        return True
+
+    # The saved form, through which rows are also removed
+
+    def archive(self, is_kept: Flags | None = None, since: float = -np.inf) -> Archive:
+        """Return the rows that are kept and the related rows from a time on, with their values."""
+        value_of = np.full(self._n_slots, None)
+        for domain, first_slots in self._first_slots.items():
+            slots, values = np.array([*first_slots.values()], int), object_array([*first_slots])
+            for role in range(self.plan.domains.count(domain)):
+                value_of[slots + role] = values
+
+        def spelt_out(times: Floats, slots: Int32s, values: Array) -> Events:
+            keys = []
+            for column in slots.T:
+                is_used = np.bincount(column[column >= 0], minlength=len(value_of)) > 0
+                codes = np.where(column >= 0, (is_used.cumsum() - 1)[column.clip(0)], -1)
+                keys.append(Key(codes.astype(np.int32), value_of[is_used]))
+            return Events(times, keys, values)
+
+        if is_kept is None:
+            is_kept = np.ones(self._n_rows, bool)
+        log = self.log.take(is_kept)
+        rows = np.array([*self.row_of.values()], np.int64)
+        return Archive(
+            spelt_out(*log[:3]),
+            *log[3:],
+            ids=object_array([*self.row_of])[is_kept[rows]].tolist(),
+            id_rows=(is_kept.cumsum() - 1)[rows[is_kept[rows]]],
+            related={
+                name: spelt_out(*writes.take(writes.times >= since))
+                for name, writes in self._related.items()
+            },
+        )
+
+    @classmethod
+    def of(cls, plan: Plan, archive: Archive) -> "History":
+        history = cls(plan)
+        history.extend(archive.events)
+        history.extend_related(archive.related)
+        log = history.log
+        log.labels[:], log.known_at[:] = archive.labels, archive.known_at
+        log.probabilities[:] = archive.probabilities
+        history.row_of = dict(zip(archive.ids, archive.id_rows.tolist(), strict=True))
+        history._latest_unnamed = log.times[~log.probabilities.any(axis=1)].max(initial=-np.inf)
+        return history
+
+
+def _matches(old: Writes, new: Writes) -> Int64s:
+    """Return the old row that each new one repeats, or -1. No old row is taken twice."""
+    matches = np.full(len(new.times), -1)
+    if not len(old.times):
+        return matches
+    candidates = np.flatnonzero(new.times <= old.times.max())
+    if not len(candidates):
+        return matches
+    rivals = np.flatnonzero(np.isin(old.times, new.times[candidates]))
+    if not len(rivals):
+        return matches
+    contents = np.vstack(
+        [
+            np.column_stack([part[rows] for part in writes])
+            for writes, rows in ((old, rivals), (new, candidates))
+        ]
+    )
+    as_bytes = (contents + 0.0).view(f"V{contents.itemsize * contents.shape[1]}")[:, 0]  # no -0.0
+    # A stable sort puts the old copies of a row before the new ones.
+    order = np.argsort(as_bytes, kind="stable")
+    ordered = as_bytes[order]
+    is_first = np.r_[True, ordered[1:] != ordered[:-1]]
+    group = is_first.cumsum() - 1
+    starts = np.flatnonzero(is_first)[group]
+    n_old = np.bincount(group, order < len(rivals)).astype(np.int64)[group]
+    twins = np.arange(len(order)) - n_old
+    has_twin = (twins >= starts) & (twins < starts + n_old)
+    matches[candidates[order[has_twin] - len(rivals)]] = rivals[order[twins[has_twin]]]
+    return matches

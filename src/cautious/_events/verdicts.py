@@ -1,0 +1,81 @@
+"""Thresholds from the held-out rows of a fit, and from the verdicts that come later.
+
+Verdicts are no random sample: a team reviews what the model doubts, and hears of what it missed.
+So they replace earlier samples only over a stretch of rows that nearly all have one. The others can
+only tighten the thresholds, which they do if a target is broken even though every row with no
+verdict was predicted rightly.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels._structures import Floats, Int32s
+from ..kernels._thresholds import Thresholds
+from ..selective import RiskController
+from ..selective._controller import calibration_of
+from ..selective._targets import Targets
+from .history import Log
+
+_MIN_WINDOW = 3000  # samples, before the oldest make way
+_MOST_PARTIAL = 20_000  # rows with a verdict, and as many without
+#: A stretch is complete if its rows with no verdict are this few, beside its rarest class.
+_MISSING_SHARE = 0.05
+
+
+class Samples(NamedTuple):
+    """Predictions that were made before their labels were known, from the oldest."""
+
+    probabilities: Floats
+    labels: Int32s
+    weights: Floats
+
+    def then(self, later: "Samples", most: int = 0) -> "Samples":
+        """Return these samples and later ones: all of them, or the last `most`."""
+        pairs: Any = zip(self, later, strict=True)
+        return Samples(*(np.concatenate(pair)[-most:] for pair in pairs))
+
+
+def sample_sets(held_out: Samples, log: Log) -> list[Samples]:
+    """Return the sets of samples, on each of which the targets must hold."""
+    rows = np.flatnonzero(log.probabilities.any(axis=1))
+    labels = log.labels[rows]
+    is_judged = labels >= 0
+    if not is_judged.any():
+        return [held_out]
+
+    def samples(positions: Any, weights: Floats) -> Samples:
+        probabilities = log.probabilities[rows[positions]].astype(np.float64)
+        assumed = np.where(is_judged[positions], labels[positions], probabilities.argmax(axis=1))
+        return Samples(probabilities, assumed.astype(np.int32), weights)
+
+    commonest = np.bincount(held_out.labels).argmax()
+    n_rare = np.cumsum(is_judged & (labels != commonest))
+    is_end = is_judged & (np.cumsum(~is_judged) <= _MISSING_SHARE * n_rare)
+    end = np.flatnonzero(is_end).max(initial=-1) + 1
+    window = max(len(held_out.labels), _MIN_WINDOW)
+    complete = np.flatnonzero(is_judged[:end])[-window:]
+    trusted = held_out.then(samples(complete, np.ones(len(complete))), window)
+
+    judged = end + np.flatnonzero(is_judged[end:])[-_MOST_PARTIAL:]
+    if not len(judged):
+        return [trusted]
+    unjudged = judged[0] + np.flatnonzero(~is_judged[judged[0] : judged[-1]])
+    step = 1 + len(unjudged) // _MOST_PARTIAL
+    weights = np.r_[np.ones(len(judged)), np.full(len(unjudged[::step]), step)]
+    return [trusted, trusted.then(samples(np.r_[judged, unjudged[::step]], weights))]
+
+
+def thresholds_of(
+    sets: Sequence[Samples], classes: list[Any], targets: Targets
+) -> tuple[Thresholds, list[str]]:
+    """Return the strictest of the sets' thresholds, and every doubt about them."""
+    found = [
+        RiskController._from_calibration(
+            calibration_of(*each), classes, targets
+        )._checked_thresholds()
+        for each in sets
+    ]
+    strictest = Thresholds(*map(np.minimum.reduce, zip(*(each for each, _ in found), strict=True)))
+    return strictest, list(dict.fromkeys(warning for _, warnings in found for warning in warnings))
