@@ -84,13 +84,13 @@ def _run_fold(
     with warnings.catch_warnings():
         if not warns:
             warnings.simplefilter("ignore", UserWarning)
-        trial = _clone_for(model, train_y)
+        trial = clone_for(model, train_y)
         learn = trial.partial_fit if one_pass else trial.fit
         learn(train_X, train_y, **take_params(fit_params, train_rows, count_rows(y)))
         return test_rows, test(trial, test_X)
 
 
-def _clone_for(model: Any, y: Any) -> Any:
+def clone_for(model: Any, y: Any) -> Any:
     """Return a clone without the targets of any class that is too rare to be among `y`."""
     trial = clone(model)
     for name in ("max_class_error", "max_miss"):

@@ -23,11 +23,11 @@ from .._text.tagger import TextTagger
 from .._utils.labels import Labels
 from .._utils.messages import warn
 from ..evaluation import Report, TagReport
-from ..evaluation._evaluate import Evaluation, evaluate_classes, warn_if_learned
+from ..evaluation._evaluate import Evaluation, evaluate_classes
 from ..evaluation._folds import duplicate_groups, stratified_folds
 from ..evaluation._label_issues import predict_for_suspects, rank_suspects
 from ..evaluation._predictions import learns_from_unlabelled, predict_out_of_fold, read_rows
-from ..evaluation._report import score_against_targets
+from ..evaluation._report import score_against_targets, warn_if_learned
 from ..evaluation._tags import cross_validate_tags, evaluate_tags
 from ..kernels._structures import Int64s
 from ._arguments import flag_of

@@ -1,4 +1,4 @@
-"""A fitted model, scored on labels that it should not have seen."""
+"""`evaluate`: a model, scored on labels that it should not have seen."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple, overload
@@ -9,12 +9,11 @@ from .._protocol import Classifier, as_classifier
 from .._text.tagger import TextTagger
 from .._utils.labels import Labels
 from .._utils.messages import warn
+from ._backtest import backtest
+from ._backtest_report import Backtest
 from ._predictions import RowPredictions, predict_rows, read_rows
-from ._report import Report, score_against_targets
+from ._report import Report, score_against_targets, warn_if_learned
 from ._tags import TagReport, evaluate_tags
-
-#: Any two samples of real texts share a few, and so few move the accuracy by under a point.
-_USUAL_OVERLAP = 0.05
 
 
 class Evaluation(NamedTuple):
@@ -28,16 +27,37 @@ class Evaluation(NamedTuple):
 @overload
 def evaluate(model: TextTagger, X: Any, y: Any) -> TagReport: ...
 @overload
-def evaluate(model: Any, X: Any, y: Any, *, known: Any = None) -> Report: ...
-def evaluate(model: Any, X: Any, y: Any, *, known: Any = None) -> Report | TagReport:
-    """Score a fitted model as it is, at its own targets and at several others.
+def evaluate(
+    model: Any, X: Any, y: Any, *, time: Any, periods: Any = None, label_delay: Any = None
+) -> Backtest: ...
+@overload
+def evaluate(
+    model: Any, X: Any, y: Any, *, known: Any = None, related: Any = None, periods: Any = None
+) -> Report: ...
+def evaluate(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    known: Any = None,
+    time: Any = None,
+    periods: Any = None,
+    label_delay: Any = None,
+    related: Any = None,
+) -> Report | TagReport:
+    """Score a model at its own targets and at several others, or backtest it through time.
 
     The model is not changed. One that has no `assess`, such as `ICC` or `MaxI`, counts as
     answering every row. A `TextTagger` gets a `TagReport`.
 
+    For an `EventClassifier`, or with `time`, the rows are scored period by period. If the model is
+    not fitted, each period is scored by a clone that was fitted on strictly earlier rows, and on
+    the labels known when the period began. A fitted model is always scored as it is.
+
     Parameters
     ----------
-    model : fitted classifier
+    model : classifier
+        It must be fitted, except for a backtest.
     X : texts, counts, Nodes, or whatever else the model takes
         The thresholds are set for all these rows together, as the traffic.
     y : sequence of labels
@@ -45,10 +65,20 @@ def evaluate(model: Any, X: Any, y: Any, *, known: Any = None) -> Report | TagRe
         row's list of labels. A label that the model lacks makes any answer wrong.
     known : mapping from id to label, optional
         For a model of a graph, as in `predict_proba`.
+    time : column name or sequence of times, optional
+        Each row's time. A column of `X` that is named here is not given to the model. An
+        `EventClassifier` has its own.
+    periods : int or sequence of times, optional
+        The number of periods to score, 5 by default, or the time at which each starts.
+    label_delay : str, timedelta or number, optional
+        With `time`, how long a label takes to be known, such as "30d". An `EventClassifier` has
+        its own.
+    related : mapping from name to table, optional
+        For an `EventClassifier`, as in `fit`.
 
     Returns
     -------
-    Report or TagReport
+    Report, Backtest or TagReport
 
     Warns
     -----
@@ -66,7 +96,18 @@ def evaluate(model: Any, X: Any, y: Any, *, known: Any = None) -> Report | TagRe
     >>> report.coverage, round(report.error, 2), report.classes["sales"].missed
     (0.75, 0.33, 0.5)
     """
-    if as_classifier(model)._capabilities.is_multilabel and known is None:
+    capabilities = as_classifier(model)._capabilities
+    if related is not None and capabilities.takes != "events":
+        raise ValueError(f"related is for an EventClassifier, not for {type(model).__name__}")
+    if known is not None and capabilities.takes != "nodes":
+        raise ValueError(f"known is for models of a graph, not for {type(model).__name__}")
+    if time is not None or capabilities.takes == "events":
+        return backtest(
+            model, X, y, time=time, periods=periods, label_delay=label_delay, related=related
+        )
+    if periods is not None or label_delay is not None:
+        raise ValueError("periods and label_delay are for a backtest, so they need time")
+    if capabilities.is_multilabel:
         return evaluate_tags(model, X, y)
     return evaluate_classes(model, X, y, known).report
 
@@ -77,8 +118,6 @@ def evaluate_classes(model: Any, X: Any, y: Any, known: Any = None) -> Evaluatio
     n_labelled = int(np.count_nonzero(truth.counts))
     classifier = as_classifier(model)
     is_graph_model = classifier._capabilities.takes == "nodes"
-    if known is not None and not is_graph_model:
-        raise ValueError(f"known is for models of a graph, not for {type(model).__name__}")
     truth = _without_known(classifier, X, truth, known)
     _warn_if_no_rest(getattr(model, "rest", None), truth)
 
@@ -89,15 +128,6 @@ def evaluate_classes(model: Any, X: Any, y: Any, known: Any = None) -> Evaluatio
     warn_if_learned(n_learned, report.n_rows, what)
     report = replace(report, n_learned=n_learned, n_left_out=n_labelled - report.n_rows)
     return Evaluation(report, predictions, truth)
-
-
-def warn_if_learned(n_learned: int, n_rows: int, what: str) -> None:
-    """Warn if many scored rows are training data. `what` says what was recognised in them."""
-    if n_learned > _USUAL_OVERLAP * n_rows:
-        warn(
-            f"the model has learned {what} of {n_learned:,} of the {n_rows:,} rows that are "
-            "scored, so it will do worse on new ones; score it on rows that it was not fitted on"
-        )
 
 
 def _warn_if_no_rest(rest: Any, truth: Labels) -> None:

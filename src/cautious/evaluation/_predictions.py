@@ -1,7 +1,7 @@
 """Any model's predictions in one form, from the fitted model or out of fold."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,16 @@ class RowPredictions:
     def confidence(self) -> Floats:
         return self.scores.max(axis=1)
 
+    def take(self, rows: Int64s) -> "RowPredictions":
+        """Return the predictions for some of the rows."""
+        return replace(
+            self,
+            labels=self.labels[rows],
+            reasons=self.reasons[rows],
+            scores=self.scores[rows],
+            abstained_at={limit: flags[rows] for limit, flags in self.abstained_at.items()},
+        )
+
     def are_right(self, truth: Labels) -> Flags:
         """Return whether each row's prediction is among its labels."""
         return truth.include(truth.code_of(self.labels))
@@ -43,6 +53,11 @@ def read_rows(model: Any, X: Any, y: Any) -> tuple[Any, Labels]:
     classifier = as_classifier(model)
     if classifier._capabilities.is_multilabel:
         raise ValueError("this is for a model of one label a row, not for a TextTagger")
+    if classifier._capabilities.takes == "events":
+        raise ValueError(
+            "an EventClassifier cannot be cross-validated, because random folds would show it the "
+            "future; evaluate(model, table, y) scores it forward in time"
+        )
     rows = classifier._as_rows(X, y)
     truth = read_labels(y, count_rows(rows))
     if not truth.names:
@@ -90,7 +105,7 @@ def predict_out_of_fold(
     splits = _scored_splits(model, truth, folds)
     if learns_from_unlabelled(model, truth):
         results = _transductive_folds(model, X, truth, splits, compares_targets)
-        return _gathered(model, truth, results)
+        return gather(model, truth, results)
     return predict_splits(model, X, truth, splits, compares_targets=compares_targets)
 
 
@@ -103,8 +118,8 @@ def predict_without_calibration(model: Any, X: Any, truth: Labels, folds: Int64s
         return predict_out_of_fold(model, X, truth, folds)
     without_targets = clone(model).set_params(**dict.fromkeys(NAMES))
     splits = _scored_splits(model, truth, folds)
-    results = cross_validate(without_targets, X, _as_y(truth), splits, predict_rows, one_pass=True)
-    return _gathered(model, truth, results)
+    results = cross_validate(without_targets, X, as_y(truth), splits, predict_rows, one_pass=True)
+    return gather(model, truth, results)
 
 
 def learns_from_unlabelled(model: Any, truth: Labels) -> bool:
@@ -131,7 +146,7 @@ def _transductive_folds(
         yield from cross_validate(
             model,
             X,
-            _as_y(truth.only(np.isin(every_row, train))),
+            as_y(truth.only(np.isin(every_row, train))),
             [(every_row, test)],
             partial(predict_rows, compares_targets=compares_targets),
             warn_in="first" if compares_targets and number == 0 else "none",
@@ -145,19 +160,20 @@ def predict_splits(
     folds = cross_validate(
         model,
         X,
-        _as_y(truth),
+        as_y(truth),
         splits,
         partial(predict_rows, compares_targets=compares_targets),
         warn_in="first" if compares_targets else "none",
     )
-    return _gathered(model, truth, folds)
+    return gather(model, truth, folds)
 
 
-def _as_y(truth: Labels) -> list[Any]:
+def as_y(truth: Labels) -> list[Any]:
+    """Return labels in a form that any model's `fit` takes, if its rows each have one."""
     return [labels[0] if len(labels) == 1 else labels for labels in truth.as_lists()]
 
 
-def _gathered(
+def gather(
     model: Any, truth: Labels, results: Iterable[tuple[Int64s, RowPredictions]]
 ) -> RowPredictions:
     """Put each fold's predictions in the places of its rows."""

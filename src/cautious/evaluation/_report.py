@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import binomtest
@@ -22,6 +22,8 @@ from ._predictions import RowPredictions
 _NAME_WIDTH = 40  # so that a class's line fits a wide terminal
 _MOST_CONFUSIONS = 10  # as many as a person will look into
 _SIGNIFICANCE = 0.05  # of the two-sided interval that must lie above a target for it to be missed
+#: Any two samples of real texts share a few, and so few move the accuracy by under a point.
+_USUAL_OVERLAP = 0.05
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,19 @@ class MissedTarget:
     label: Any
     limit: float
     observed: float
+
+
+@dataclass(frozen=True)
+class TargetCheck:
+    """One entry of `Period.checks`: a target beside the share that was measured."""
+
+    target: str
+    label: Any
+    limit: float
+    observed: float
+    interval: tuple[float, float]
+    is_over: bool  # the share is above the limit
+    is_missed: bool  # so is its whole interval
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -154,7 +169,7 @@ class Report:
         if self.confusions:
             lines += ["", "Commonest confusions:", *_confusion_table(self)]
         if self.targets:
-            lines += ["", "At each error target:", *_target_table(self)]
+            lines += ["", "At each error target:", *target_section(self).lines()]
         return "\n".join(lines)
 
 
@@ -199,13 +214,26 @@ def _given_labels(predictions: RowPredictions, truth: Labels) -> Array:
 
 def score_against_targets(model: Any, predictions: RowPredictions, truth: Labels) -> Report:
     """Return the report with the targets that were missed marked, and issue its warnings."""
-    report = score(predictions, truth)
-    for message in report.warnings:
+    for message in predictions.warnings:
         warn(message)
+    may_be_presumed = getattr(model, "rest", None) is not None
+    return score_with_checks(model, predictions, truth, is_presumed=may_be_presumed)[0]
+
+
+def score_with_checks(
+    model: Any, predictions: RowPredictions, truth: Labels, *, is_presumed: bool
+) -> tuple[Report, list[TargetCheck]]:
+    """Return the report with the targets that were missed marked, and the check of every target.
+
+    If labels of the model's `rest` are only presumed, only the share missed can be checked.
+    """
+    report = score(predictions, truth)
     targets = targets_of(as_classifier(model))
-    if getattr(model, "rest", None) is not None:
-        # Labels of that class may be only presumed, so only the share missed can be measured.
-        targets = Targets(max_miss=targets.max_miss)
+    if is_presumed:
+        limits = per_class(targets.max_miss, predictions.classes).tolist()
+        max_miss = dict(zip(predictions.classes, limits, strict=True))
+        max_miss.pop(model.rest, None)
+        targets = Targets(max_miss=max_miss)
     else:
         marked = tuple(
             replace(figures, is_missed=figures.error_interval[0] > figures.max_error)
@@ -213,17 +241,29 @@ def score_against_targets(model: Any, predictions: RowPredictions, truth: Labels
         )
         report = replace(report, targets=marked)
 
-    missed = []
-    if targets.max_error is not None and report.error_interval[0] > targets.max_error:
-        missed.append(MissedTarget("max_error", None, targets.max_error, report.error))
+    checks = []
+    if targets.max_error is not None and report.coverage:
+        checks += [_check("max_error", None, targets.max_error, report.error, report.error_interval)]
     if targets.by_class:
-        missed += _missed_class_targets(targets, predictions, truth)
-    return replace(report, missed_targets=tuple(missed))
+        checks += _check_class_targets(targets, predictions, truth)
+    missed = tuple(
+        MissedTarget(check.target, check.label, check.limit, check.observed)
+        for check in checks
+        if check.is_missed
+    )
+    return replace(report, missed_targets=missed), checks
 
 
-def _missed_class_targets(
+def _check(
+    target: str, label: Any, limit: float, observed: float, interval: tuple[float, float]
+) -> TargetCheck:
+    is_missed = interval[0] > limit
+    return TargetCheck(target, label, limit, observed, interval, observed > limit, is_missed)
+
+
+def _check_class_targets(
     targets: Targets, predictions: RowPredictions, truth: Labels
-) -> list[MissedTarget]:
+) -> list[TargetCheck]:
     rows = np.flatnonzero(truth.counts)
     given = _given_labels(predictions, truth)
     predicted = predictions.labels[rows]
@@ -233,17 +273,24 @@ def _missed_class_targets(
         "max_class_error": (Counter(predicted[is_wrong]), Counter(predicted[is_answered])),
         "max_miss": (Counter(given[is_wrong]), Counter(given)),
     }
-    missed = []
+    checks = []
     for target, (n_wrong, n_rows) in counts.items():
         names = [name for name in predictions.classes if n_rows[name]]
         limits = per_class(getattr(targets, target), names).tolist()
         limited = {name: limit for name, limit in zip(names, limits, strict=True) if limit < 1}
         for name, limit in limited.items():
-            level = 1 - _SIGNIFICANCE / len(limited)
-            interval = binomtest(n_wrong[name], n_rows[name]).proportion_ci(level, "wilson")
-            if interval.low > limit:
-                missed.append(MissedTarget(target, name, limit, n_wrong[name] / n_rows[name]))
-    return missed
+            interval = share_interval(n_wrong[name], n_rows[name], 1 - _SIGNIFICANCE / len(limited))
+            checks.append(_check(target, name, limit, n_wrong[name] / n_rows[name], interval))
+    return checks
+
+
+def warn_if_learned(n_learned: int, n_rows: int, what: str) -> None:
+    """Warn if many scored rows are training data. `what` says what was recognised in them."""
+    if n_learned > _USUAL_OVERLAP * n_rows:
+        warn(
+            f"the model has learned {what} of {n_learned:,} of the {n_rows:,} rows that are "
+            "scored, so it will do worse on new ones; score it on rows that it was not fitted on"
+        )
 
 
 def share_of(part: float, whole: float) -> float:
@@ -251,18 +298,22 @@ def share_of(part: float, whole: float) -> float:
     return float(part / whole) if whole else math.nan
 
 
+def share_interval(part: int, whole: int, level: float = 1 - _SIGNIFICANCE) -> tuple[float, float]:
+    """Return Wilson's interval for `part` over `whole`. For no rows, it is from 0 to 1."""
+    if not whole:
+        return 0.0, 1.0
+    low, high = binomtest(part, whole).proportion_ci(level, "wilson")
+    return float(low), float(high)
+
+
 def _coverage_and_error(is_right: Flags, is_answered: Flags) -> dict[str, Any]:
     """Return the three fields that `Report` and `TargetFigures` share."""
     n_answered = int(is_answered.sum())
     n_wrong = int((is_answered & ~is_right).sum())
-    if n_answered:
-        low, high = binomtest(n_wrong, n_answered).proportion_ci(method="wilson")
-    else:
-        low, high = 0, 1
     return {
         "coverage": n_answered / len(is_right),
         "error": share_of(n_wrong, n_answered),
-        "error_interval": (float(low), float(high)),
+        "error_interval": share_interval(n_wrong, n_answered),
     }
 
 
@@ -313,6 +364,21 @@ def _average_precisions(predictions: RowPredictions, truth: Labels) -> dict[Any,
 # Showing them. The command's summaries use these parts too.
 
 
+class Section(NamedTuple):
+    """A part of a report, for a terminal or a page: a table, and lines of text below it."""
+
+    title: str
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    notes: Sequence[str] = ()
+    n_names: int = 1  # the first columns, which are set left
+
+    def lines(self) -> list[str]:
+        """Return all but the title, for a terminal."""
+        table = text_table(self.header, self.rows, n_names=self.n_names) if self.header else []
+        return [*(line.rstrip() for line in table), *(f"  {note}" for note in self.notes)]
+
+
 def baseline_line(report: Report) -> str:
     """Return the end of a line that compares an accuracy with the majority class's."""
     name, largest = max(report.classes.items(), key=lambda item: item[1].count)
@@ -324,7 +390,7 @@ def answered_line(report: Report) -> str:
     """Return the end of a line that gives the coverage and, if there are answers, their error."""
     line = f"{report.coverage:.1%}"
     if report.coverage:
-        line += f", of which {report.error:.1%} wrong (95% interval {_interval(report)})"
+        line += f", of which {report.error:.1%} wrong (95% interval {error_interval_cell(report)})"
     return line
 
 
@@ -349,6 +415,10 @@ def _missed_line(missed: MissedTarget) -> str:
 
 
 def class_table(report: Report) -> list[str]:
+    return class_section(report).lines()
+
+
+def class_section(report: Report) -> Section:
     """Return the table of classes. It has average precision only if probabilities were kept."""
     field_of = {"precision": "precision", "recall": "recall", "missed": "missed", "wrong": "error"}
     if not all(math.isnan(figures.average_precision) for figures in report.classes.values()):
@@ -357,10 +427,8 @@ def class_table(report: Report) -> list[str]:
     for name, figures in report.classes.items():
         shares = [percent(getattr(figures, field), 0) for field in field_of.values()]
         rows.append((name_cell(name), *shares, f"{figures.count:,}"))
-    return [
-        *text_table(("class", *field_of, "rows"), rows, n_names=1),
-        "  missed: of its rows, answered as another class; wrong: of the answers that name it",
-    ]
+    key = "missed: of its rows, answered as another class; wrong: of the answers that name it"
+    return Section("Classes", ("class", *field_of, "rows"), rows, [key])
 
 
 def _confusion_table(report: Report) -> list[str]:
@@ -371,25 +439,27 @@ def _confusion_table(report: Report) -> list[str]:
     return text_table(("label", "prediction", "rows"), rows, n_names=2)
 
 
-def _target_table(report: Report) -> list[str]:
+def target_section(report: Report) -> Section:
     rows = [
         (
             f"{100 * figures.max_error:g}%",
             percent(figures.coverage),
             percent(figures.error),
-            _interval(figures),
+            error_interval_cell(figures),
+            "missed" if figures.is_missed else "",
         )
         for figures in report.targets
     ]
-    header, *lines = text_table(("max error", "answered", "wrong", "95% interval"), rows, n_names=0)
-    for position, figures in enumerate(report.targets):
-        if figures.is_missed:
-            lines[position] += "  missed"
-    return [header, *lines]
+    header = "max error", "answered", "wrong", "95% interval", ""
+    return Section("At each error target", header, rows, n_names=0)
 
 
-def _interval(figures: Report | TargetFigures) -> str:
-    return " to ".join(map(percent, figures.error_interval)) if figures.coverage else "-"
+def error_interval_cell(figures: Report | TargetFigures) -> str:
+    return interval_cell(figures.error_interval) if figures.coverage else "-"
+
+
+def interval_cell(interval: tuple[float, float]) -> str:
+    return " to ".join(map(percent, interval))
 
 
 def name_cell(label: Any) -> str:

@@ -1,0 +1,170 @@
+"""The times of a table's rows, and the periods that a backtest cuts them into."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._cross_validation import take_rows
+from .._io.frames import Frame, is_frame
+from .._io.times import read_times
+from .._utils.messages import warn
+from ..kernels._checks import whole_number
+from ..kernels._structures import Floats
+
+N_PERIODS = 5  # enough to show a trend, at the cost of about three fits
+#: Periods start with a year, a month, a day or an hour: the first that leaves them about equal.
+_CALENDAR_UNITS = "Y", "M", "D", "h"
+_SIZE_TOLERANCE = 0.25  # by which that may change a period's number of rows
+_UNIX_TIMES = 1e9, 1e10  # numbers of ten digits, which are shown as dates
+_EPOCH = datetime(1970, 1, 1)
+
+
+class Timeline(NamedTuple):
+    """Each row's time in seconds, and how the times were written."""
+
+    seconds: Floats
+    form: str  # "number", "local" or "zoned"
+
+    @property
+    def has_dates(self) -> bool:
+        if self.form != "number":
+            return True
+        return bool(_UNIX_TIMES[0] <= self.seconds.min() and self.seconds.max() < _UNIX_TIMES[1])
+
+    def moment(self, seconds: float) -> datetime | float:
+        """Return a time for a report. One that had a zone, or was a Unix time, is in UTC."""
+        if not self.has_dates:
+            return float(seconds)
+        moment = _EPOCH + timedelta(seconds=float(seconds))
+        return moment if self.form == "local" else moment.replace(tzinfo=UTC)
+
+
+# Tables with a column of times
+
+
+def has_column(table: Any, name: Any) -> bool:
+    if isinstance(table, Frame):
+        return name in table.columns
+    if is_frame(table):
+        return name in nw.from_native(table, eager_only=True).columns
+    return isinstance(table, list) and any(isinstance(r, Mapping) and name in r for r in table)
+
+
+def timeline_of(table: Any, name: Any, what: str = "X") -> Timeline:
+    """Read a column of a DataFrame, a list of dicts or a `Frame`. `what` names the table."""
+    if not has_column(table, name):
+        raise ValueError(f"{what} has no column {name!r}, which time names")
+    if isinstance(table, Frame):
+        series = table.columns[name]
+        if series.type == "date":
+            return Timeline(read_times(series.values, name).seconds, "local")
+        values = series.values
+    elif is_frame(table):
+        values = nw.from_native(table, eager_only=True).get_column(name).to_list()
+    else:
+        values = [row.get(name) for row in table]
+    return Timeline(*read_times(values, name, lambda row: f"row {row} of {what}"))
+
+
+def without_column(table: Any, name: Any) -> Any:
+    if isinstance(table, Frame):
+        return Frame({key: v for key, v in table.columns.items() if key != name}, len(table))
+    if is_frame(table):
+        return nw.from_native(table, eager_only=True).drop([name]).to_native()
+    return [{key: value for key, value in row.items() if key != name} for row in table]
+
+
+class RelatedTables:
+    """An `EventClassifier`'s related tables, as they stood at any time."""
+
+    def __init__(self, tables: Any, time: Any) -> None:
+        if not isinstance(tables, Mapping | None):
+            raise ValueError(f"related must be a dict of tables, not {type(tables).__name__}")
+        self._tables = tables or {}
+        self._seconds = {
+            name: timeline_of(table, time, f"the related table {name!r}").seconds
+            for name, table in self._tables.items()
+            if has_column(table, time)
+        }
+
+    def before(self, end: float) -> dict[Any, Any] | None:
+        """Return the tables without their rows from `end` on, or None if there is no table."""
+        earlier = {
+            name: take_rows(self._tables[name], np.flatnonzero(seconds < end))
+            for name, seconds in self._seconds.items()
+        }
+        return {**self._tables, **earlier} or None
+
+
+# Periods
+
+
+def period_starts(periods: Any, scored: Timeline, *, keeps_first: bool) -> Floats:
+    """Return the time at which each period starts, in order.
+
+    A period has the rows from its start to just before the next, so equal times stay together.
+
+    Parameters
+    ----------
+    periods : int, sequence of times or None
+        As for `evaluate`.
+    scored : Timeline
+        Of the rows that can be scored.
+    keeps_first : bool
+        Whether to keep a period's worth of rows before the first period, to fit on.
+    """
+    if isinstance(periods, Iterable) and not isinstance(periods, str):
+        return _given_starts(list(periods), scored)
+    n_periods = whole_number(N_PERIODS if periods is None else periods, "periods", 1)
+    seconds = np.sort(scored.seconds)
+    cuts = _even_cuts(seconds, n_periods + 1 if keeps_first else n_periods)
+    if scored.has_dates:
+        cuts = _on_the_calendar(cuts, seconds)
+    starts = cuts if keeps_first else np.r_[seconds[0], cuts]
+    if not len(starts):
+        raise ValueError("every labelled row has the same time, so none can be scored from the past")
+    if len(starts) < n_periods:
+        warn(f"too many rows share a time to make {n_periods:,} periods, so there are {len(starts):,}")
+    return starts
+
+
+def _given_starts(periods: list[Any], scored: Timeline) -> Floats:
+    if not periods:
+        raise ValueError("periods must be a number, or hold the start of at least one period")
+    starts = Timeline(*read_times(periods, "periods", lambda position: f"entry {position}"))
+    if starts.form != "number" and not scored.has_dates:
+        raise ValueError("periods holds dates, but the rows' times are plain numbers")
+    if {starts.form, scored.form} == {"local", "zoned"}:
+        raise ValueError("periods and the rows' times must both have a time zone, or both lack one")
+    if (np.diff(starts.seconds) <= 0).any():
+        raise ValueError("periods must hold its times in rising order, each once")
+    return starts.seconds
+
+
+def _even_cuts(seconds: Floats, n_parts: int) -> Floats:
+    """Return the distinct times that cut sorted `seconds` into parts as equal as ties allow."""
+    distinct, n_earlier = np.unique(seconds, return_index=True)
+    if len(distinct) <= n_parts:
+        return distinct[1:]
+    wanted = np.arange(1, n_parts) * len(seconds) / n_parts
+    nearest = np.interp(wanted, n_earlier[1:], np.arange(1, len(distinct))).round()
+    return distinct[np.unique(nearest).astype(np.intp)]
+
+
+def _on_the_calendar(cuts: Floats, seconds: Floats) -> Floats:
+    """Move the cuts to round dates, if that leaves the parts of sorted `seconds` about as large."""
+
+    def sizes(edges: Floats) -> Any:
+        return np.diff(np.r_[0, seconds.searchsorted(edges), len(seconds)])
+
+    moments = np.floor(cuts).astype(np.int64).astype("datetime64[s]")
+    for unit in _CALENDAR_UNITS:
+        floors = moments.astype(f"datetime64[{unit}]")
+        before, after = (floors + np.array([[0], [1]])).astype("datetime64[s]").astype(np.float64)
+        rounded = np.where(cuts - before <= after - cuts, before, after)
+        if (abs(sizes(rounded) - sizes(cuts)) <= _SIZE_TOLERANCE * sizes(cuts)).all():
+            return rounded
+    return cuts
