@@ -15,6 +15,7 @@ Examples
 'Answered, the most confident first'
 """
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -26,7 +27,8 @@ from ._graph.graph import Graph, link_matrices
 from ._utils.labels import Labels, read_labels, sorted_order
 from ._utils.messages import printable
 from ._utils.values import as_list
-from .evaluation import Report
+from .evaluation import Backtest, Report
+from .evaluation._backtest_report import span_cells
 from .kernels import _checks
 from .kernels._structures import Array, Floats
 
@@ -39,6 +41,7 @@ except ImportError as error:
     ) from error
 
 __all__ = [
+    "by_period",
     "calibration",
     "class_links",
     "confusion",
@@ -52,7 +55,15 @@ _MOST_CLASSES = 25  # in a heat map, whose names could not be read with more
 _MOST_ROOMY_CLASSES = 12  # with more, a heat map has small type and numbers only its darker cells
 _LONGEST_NAME = 22
 _MOST_MARKED_POINTS = 19  # a curve with more is a plain line
+_MOST_NAMED_PERIODS = 12  # on an axis
 _MIN_GROUP_SIZE = 25  # predictions behind a point, so that its accuracy is more than noise
+#: What `by_period` can plot, each with its title. The last two are of the rare class.
+_PERIOD_FIGURES = {
+    "coverage": "Answered",
+    "error": "Wrong among answers",
+    "missed": "Missed",
+    "average_precision": "Average precision",
+}
 
 
 def error_coverage(
@@ -159,6 +170,84 @@ def target_coverage(report: Report, *, ax: Axes | None = None) -> Axes:
     ax.set(ylim=(0, 1.13), yticks=np.linspace(0, 1, 6), axisbelow=True)  # with room for captions
     _in_percent(ax.yaxis)
     return ax
+
+
+def by_period(backtest: Backtest, figure: str = "error", *, ax: Axes | None = None) -> Axes:
+    """Plot one figure of a backtest through time, with its 95% intervals and its target, if any.
+
+    Parameters
+    ----------
+    backtest : Backtest
+        From `evaluate`, with a time.
+    figure : str
+        "coverage", "error" or, for the rare class, "missed" or "average_precision".
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from cautious import TextClassifier, evaluation
+    >>> texts, y = ["red", "green"] * 30, ["stop", "go"] * 30
+    >>> backtest = evaluation.evaluate(TextClassifier(), texts, y, time=range(60), periods=2)
+    >>> by_period(backtest, "coverage", ax=Figure().add_subplot()).lines[0].get_ydata().tolist()
+    [1.0, 1.0]
+    """
+    if not isinstance(backtest, Backtest):
+        raise ValueError("backtest must be what evaluate gives with a time")
+    if figure not in _PERIOD_FIGURES:
+        raise ValueError(f"figure must be one of {', '.join(_PERIOD_FIGURES)}, not {figure!r}")
+    name = _PERIOD_FIGURES[figure]
+    title = f"{name}, by period"
+    periods = backtest.periods
+    sources: list[Any] = list(periods)
+    if figure in ("missed", "average_precision"):
+        if backtest.rare is None:
+            raise ValueError(f"this backtest has no rare class, so it has no figure {figure!r}")
+        title = f"{title}: {printable(backtest.rare.label, _LONGEST_NAME)}"
+        sources = [period.rare for period in periods]
+    shares = np.array([getattr(source, figure) for source in sources])
+
+    ax = _labelled_axes(ax, title, "Start of the period", name)
+    ax.title.set(parse_math=False, usetex=False)
+    positions = np.arange(len(periods))
+    ax.plot(positions, shares, marker="o", clip_on=False)
+    if figure in ("error", "missed"):
+        is_measured = ~np.isnan(shares)
+        intervals = np.array([getattr(source, f"{figure}_interval") for source in sources])
+        ax.vlines(positions[is_measured], *intervals[is_measured].T, label="95% interval")
+        _draw_target(ax, backtest, figure)
+        ax.legend()
+        ax.set_ylim(bottom=0)
+    else:
+        ax.set_ylim(0, 1)
+    named = positions[:: math.ceil(len(periods) / _MOST_NAMED_PERIODS)]
+    starts = [span_cells(periods[position], backtest)[0] for position in named]
+    ax.set_xticks(named, starts, rotation=30, ha="right", rotation_mode="anchor")
+    ax.set_xlim(-0.5, len(periods) - 0.5)
+    _in_percent(ax.yaxis)
+    return ax
+
+
+def _draw_target(ax: Axes, backtest: Backtest, figure: str) -> None:
+    """Draw the limit on the figure "error" or "missed", and mark the periods that are over it."""
+    target: tuple[str, Any] = ("max_error", None)
+    if figure == "missed" and backtest.rare:
+        target = ("max_miss", backtest.rare.label)
+    total = backtest.check_of(*target)
+    if total is None:
+        return
+    ax.axhline(total.limit, color="grey", linestyle="--", label="target")
+    checks = [period.check_of(*target) for period in backtest.periods]
+    over = {position: c.observed for position, c in enumerate(checks) if c and c.is_over}
+    if over:
+        ax.plot(
+            list(over),
+            list(over.values()),
+            "X",
+            color="firebrick",
+            markersize=10,
+            label="over the target",
+        )
 
 
 def calibration(confidence: Any, right: Any, *, ax: Axes | None = None) -> Axes:

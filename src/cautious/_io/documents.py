@@ -33,6 +33,8 @@ from .table import (
 )
 
 SAMPLE = 20_000  # rows that decide what the columns are
+#: What the key of a column of times has, as in "date", "posted" or "opened_at".
+TIME_NAME = re.compile(r"date|time|created|posted|published|received|(\b|_)(sent|day|ts|at|on)$")
 _ALL_COLUMNS = "all", "*"  # what --use takes for every other column
 _LISTED_COLUMNS = 12  # in a message
 _MIN_LEAKAGE_ROWS = 10  # with a label and without, to tell that a column differs between them
@@ -59,6 +61,8 @@ class TextFile(NamedTuple):
     decimal: str | None = None
     date_order: str | None = None
     keep: bool = False
+    time: str | None = None
+    keep_times: bool = False  # whether to read the columns whose names suggest a time
 
 
 class Document(NamedTuple):
@@ -109,6 +113,8 @@ class Documents:
         self._on_wait = on_wait
         self._has_hinted = False
         self._role_keys = {"given", self.id, *self.labels}
+        if file.time:
+            self._role_keys.add(key_of(file.time))
         for name in file.text or ["text"]:
             self._role_keys |= {key_of(name), *keys_in(name, ())}
 
@@ -172,7 +178,11 @@ class Documents:
         self._has_hinted = True
 
     def _is_wanted(self, name: str) -> bool:
-        return self.file.keep or bool(self.file.use) or _cached_key_of(name) in self._role_keys
+        file = self.file
+        key = _cached_key_of(name)
+        if file.keep or file.use or key in self._role_keys:
+            return True
+        return file.keep_times and bool(TIME_NAME.search(key))
 
     def _rows(self, source: Source) -> _KeyedRows:
         if source.format == "jsonl":
@@ -192,6 +202,8 @@ class Documents:
         text_names = file.text if file.text or file.use else ["text"]
         needs = [Need("--text", (name,)) for name in text_names]
         needs += [Need("--use", (name,)) for name in file.use if name not in _ALL_COLUMNS]
+        if file.time:
+            needs.append(Need("--time", (file.time,)))
         if self._needs_labels or file.label or not needs:
             needs.append(Need("--label", tuple(self.labels)))
         return needs
@@ -404,9 +416,9 @@ class RecordReader:
         return keys
 
     def _feature_keys(self) -> list[str]:
-        """Return the keys of the named columns that are neither the id nor the label."""
+        """Return the keys of the named columns that are not the id, the label or the time."""
         documents = self._documents
-        roles = {documents.id, *documents.labels}
+        roles = {documents.id, *documents.labels, key_of(documents.file.time or "")}
         return [key for key in documents.names if key not in roles and not key.startswith(" ")]
 
     def _used_keys(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""`cautious evaluate`: score a saved model as it is, or cross-validate a new one."""
+"""`cautious evaluate`: score a saved model as it is, or cross-validate or backtest a new one."""
 
 import json
 from argparse import Namespace
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._cross_validation import N_FOLDS
+from .._events.classifier import EventClassifier
 from .._io.documents import Document
 from .._io.labels import Classes, check_enough
 from .._io.outputs import check_library, check_outputs, show, writing_table
@@ -23,14 +24,26 @@ from .._text.tagger import TextTagger
 from .._utils.labels import Labels
 from .._utils.messages import warn
 from ..evaluation import Report, TagReport
+from ..evaluation._backtest import recorded_warnings
 from ..evaluation._evaluate import Evaluation, evaluate_classes
 from ..evaluation._folds import duplicate_groups, stratified_folds
 from ..evaluation._label_issues import predict_for_suspects, rank_suspects
 from ..evaluation._predictions import learns_from_unlabelled, predict_out_of_fold, read_rows
 from ..evaluation._report import score_against_targets, warn_if_learned
 from ..evaluation._tags import cross_validate_tags, evaluate_tags
+from ..evaluation._timeline import Timeline
 from ..kernels._structures import Int64s
 from ._arguments import flag_of
+from ._backtest import (
+    DatedRows,
+    check_options,
+    read_timeline,
+    run_backtest,
+    time_column,
+    time_column_of_texts,
+    warn_of_random_folds,
+)
+from ._event_files import read_events
 from ._graph_files import LINK_OPTIONS, LinkedRecords, graph_files, read_graph
 from ._options import (
     check_fitted,
@@ -69,19 +82,15 @@ class _Dataset:
     texts: Sequence[str] = ()  # as they are shown; nodes have none
     documents: Sequence[Document] = ()  # nodes have none
     known: dict[Any, Any] | None = None  # the labels that a saved graph model is told, by id
+    timeline: Timeline | None = None  # of texts, with --time
+    time_column: str | None = None  # one that plainly holds times, though --time does not name it
 
 
 def run(options: Namespace) -> None:
     _check_files(options)
     model = _open_model(options)
-    is_graph = model._capabilities.takes == "nodes"
-    with progress("reading"):
-        data = _read_nodes(options, model) if is_graph else _read_texts(options, model)
-    given = Labels.of_rows(data.labels)
-    set_targets(model, options, _checked_classes(options, model, given, is_graph=is_graph))
-
-    score_model = _score_tagger if options.tags else _score_classifier
-    report, notes = score_model(options, model, data, given)
+    is_backtest = options.time or model._capabilities.takes == "events"
+    report, notes = (_score_in_time if is_backtest else _score_without_time)(options, model)
     show(json.dumps(report.to_dict(), indent=2) if options.json else str(report))
     say(*notes)
 
@@ -93,7 +102,8 @@ def _check_files(options: Namespace) -> None:
     if options.suspects == "-":
         raise ValueError("--suspects needs the name of a file")
     outputs = {"--report": options.report, "--suspects": options.suspects}
-    check_outputs([options.file, options.links, options.load, options.classes], outputs)
+    inputs = options.file, options.links, options.load, options.classes
+    check_outputs([*inputs, *options.related], outputs)
     check_report(options.report)
     check_library(options.suspects)
 
@@ -101,6 +111,7 @@ def _check_files(options: Namespace) -> None:
 def _open_model(options: Namespace) -> Any:
     model = _load_model(options) if options.load else _new_model(options)
     settle_tags(options, model)
+    check_options(options, model)
     set_memory(model, options)
     set_encoder(model, options)
     set_rest(model, options)
@@ -111,16 +122,24 @@ def _open_model(options: Namespace) -> Any:
 def _new_model(options: Namespace) -> Any:
     if options.links or options.key:
         _refuse_text_options(options)
-        return NodeClassifier(random_state=options.seed)
+        if not options.time:
+            return NodeClassifier(random_state=options.seed)
+        return EventClassifier(  # the file will give the spelling of the columns
+            time=options.time,
+            keys=options.key,
+            label_delay=options.label_delay,
+            random_state=options.seed,
+        )
     _refuse_node_options(options)
     model_type = TextTagger if options.tags else TextClassifier
     return model_type(random_state=options.seed)
 
 
 def _load_model(options: Namespace) -> Any:
-    model = load_as(options.load, ["texts", "counts", "nodes"], "a classifier", options.encoder)
+    kinds = "texts", "counts", "nodes", "events"
+    model = load_as(options.load, kinds, "a classifier", options.encoder)
     check_fitted(model, options.load)
-    if model._capabilities.takes == "nodes":
+    if model._capabilities.takes in ("nodes", "events"):
         _refuse_text_options(options)
     elif options.links or options.key:
         raise ValueError(f"{options.load} holds a model of text, so leave out LINKS and --key")
@@ -153,14 +172,14 @@ def _refuse_node_options(options: Namespace) -> None:
         raise ValueError("--rest is for nodes, so it needs LINKS or --key")
 
 
-def _checked_classes(options: Namespace, model: Any, given: Labels, *, is_graph: bool) -> list[Any]:
+def _checked_classes(options: Namespace, model: Any, given: Labels) -> list[Any]:
     """Return the classes that the model has, or will have. There must be enough labels."""
     name = name_of(options.file)
     if not given.names:
         raise ValueError(f"{name}: no row has a label to score against")
     if options.load:
         return model.classes_.tolist()
-    if is_graph:
+    if model._capabilities.takes in ("nodes", "events"):
         return classes_to_learn(name, given.names, model)
     check_enough(name, given.names, are_tags=options.tags)
     return given.names
@@ -171,10 +190,12 @@ def _checked_classes(options: Namespace, model: Any, given: Labels, *, is_graph:
 
 def _read_texts(options: Namespace, model: Any) -> _Dataset:
     name = name_of(options.file)
-    text_options = Namespace(documents=options.file, **vars(options))
+    seeks_time = not (options.time or options.load or options.tags)
+    text_options = Namespace(documents=options.file, keep_times=seeks_time, **vars(options))
     reader = documents_for(model, text_options, needs_labels=True)
     documents = list(reader)
-    records = records_for(model, reader, sample_of(documents))
+    sample = sample_of(documents)
+    records = records_for(model, reader, sample)
     classes = Classes(name, model.classes_.tolist() if options.load else ())
     labels = [
         tuple(dict.fromkeys(classes(label, document.line) for label in document.labels))
@@ -195,6 +216,28 @@ def _read_texts(options: Namespace, model: Any) -> _Dataset:
         notes=describe_columns(uses) if uses else [],
         texts=texts,
         documents=documents,
+        timeline=read_timeline(reader, documents) if options.time and documents else None,
+        time_column=time_column_of_texts(reader, sample) if seeks_time else None,
+    )
+
+
+def _read_dated_texts(options: Namespace, model: Any) -> DatedRows:
+    data = _read_texts(options, model)
+    if data.timeline is None:
+        raise ValueError(f"{name_of(options.file)}: no row has a label to score against")
+    return DatedRows(X=data.X, labels=data.labels, timeline=data.timeline, notes=data.notes)
+
+
+def _read_events(options: Namespace, model: Any) -> DatedRows:
+    events = read_events(options, model)
+    if not options.load:
+        model.set_params(time=events.time, keys=events.keys)
+    return DatedRows(
+        X=events.table,
+        labels=[() if label is None else (label,) for label in events.labels],
+        timeline=Timeline(events.seconds, events.time_form),
+        notes=describe_columns(events.column_uses),
+        related=events.related or None,
     )
 
 
@@ -218,6 +261,7 @@ def _read_nodes(options: Namespace, model: Any) -> _Dataset:
         lines=records.lines,
         notes=[*notes, *describe_graph(records), *describe_weights({}, records.keys)],
         known=known,
+        time_column=time_column(records.column_uses),
     )
 
 
@@ -251,6 +295,27 @@ def _training_labels(options: Namespace, records: LinkedRecords, model: Any) -> 
 class _Outcome(NamedTuple):
     report: Report | TagReport  # for standard output
     notes: list[str]  # for standard error
+
+
+def _score_in_time(options: Namespace, model: Any) -> _Outcome:
+    read = _read_events if model._capabilities.takes == "events" else _read_dated_texts
+    with progress("reading"), recorded_warnings() as messages:
+        data = read(options, model)
+    for message in messages:
+        warn(message)
+    set_targets(model, options, _checked_classes(options, model, Labels.of_rows(data.labels)))
+    method = _scored_as_saved(options) if options.load else f"Backtested on {name_of(options.file)}"
+    return _Outcome(*run_backtest(options, model, data, method, messages))
+
+
+def _score_without_time(options: Namespace, model: Any) -> _Outcome:
+    read = _read_nodes if model._capabilities.takes == "nodes" else _read_texts
+    with progress("reading"):
+        data = read(options, model)
+    given = Labels.of_rows(data.labels)
+    set_targets(model, options, _checked_classes(options, model, given))
+    score_model = _score_tagger if options.tags else _score_classifier
+    return score_model(options, model, data, given)
 
 
 def _score_tagger(options: Namespace, model: Any, data: _Dataset, given: Labels) -> _Outcome:
@@ -342,7 +407,12 @@ def _cross_validate(
         folds = stratified_folds(given, groups, options.seed)
         predictions = predict_out_of_fold(model, data.X, given, folds, compares_targets=True)
     truth = Labels.of_rows(data.labels)
-    evaluation = Evaluation(score_against_targets(model, predictions, truth), predictions, truth)
+    report = score_against_targets(model, predictions, truth)
+    if data.time_column:
+        report = replace(
+            report, warnings=(warn_of_random_folds(data.time_column), *report.warnings)
+        )
+    evaluation = Evaluation(report, predictions, truth)
     notes = [_cross_validated_on(options, groups[truth.counts > 0])]
     if learns_from_unlabelled(model, given):
         notes.append("  each fit could also learn from the blank rows, as in cautious text")

@@ -15,6 +15,8 @@ from typing import Any
 
 from .._io.outputs import writing
 from .._utils.messages import printable
+from ..evaluation._backtest_report import MARK
+from ..evaluation._report import Section
 from ._summary import HeldOutRow
 
 #: A function of `cautious.plots` that has been given all its arguments but ``ax``.
@@ -26,9 +28,20 @@ _PANEL_WIDTH = 6  # in inches
 _PANEL_HEIGHT = 4.8
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>cautious report</title>
-<style>body {{ font-family: sans-serif; margin: 2em }} img {{ max-width: 100% }}</style>
+<style>
+body {{ font-family: sans-serif; margin: 2em }}
+img {{ max-width: 100% }}
+h2 {{ font-size: 1.15em; margin: 1.6em 0 0.5em }}
+p {{ margin: 0.3em 0; max-width: 60em }}
+p.detail {{ margin-left: 1.5em }}
+table {{ border-collapse: collapse; margin-bottom: 0.6em; font-variant-numeric: tabular-nums }}
+table ~ p {{ color: #555; font-size: 0.9em }}
+th, td {{ border-bottom: 1px solid #ccc; padding: 0.3em 0.7em; text-align: right }}
+.name {{ text-align: left }}
+.over {{ color: #b00020; font-weight: bold }}
+</style>
 <h1>cautious report</h1>
-<pre>{summary}</pre>
+{text}
 <img alt="Plots of how well the model does" src="data:image/svg+xml;base64,{picture}">
 </html>
 """
@@ -73,14 +86,18 @@ def accuracy_panels(
     return panels
 
 
-def write_report(path: str, summary: Sequence[str], panels: Sequence[Panel]) -> None:
-    """Draw the panels into a file, in the format that its name says."""
+def write_report(
+    path: str, summary: Sequence[str], panels: Sequence[Panel], sections: Sequence[Section] = ()
+) -> None:
+    """Draw the panels into a file, in the format that its name says. Only HTML has the text."""
     if not panels:
         raise ValueError(f"{path}: a report needs some labelled rows to test predictions on")
     file_format = _format_of(path)
     if file_format in ("html", "htm"):
+        parts = [_element("pre", *summary)] if summary else []
+        parts += map(_section_html, sections)
         page = _PAGE.format(
-            summary=html.escape("\n".join(map(printable, summary))),
+            text="\n".join(parts),
             picture=base64.b64encode(_render(panels, "svg")).decode(),
         )
         content = page.encode()
@@ -88,6 +105,30 @@ def write_report(path: str, summary: Sequence[str], panels: Sequence[Panel]) -> 
         content = _render(panels, file_format)
     with writing(path) as file:
         file.write(content)
+
+
+def _element(tag: str, *lines: str, style: str = "") -> str:
+    """Return an element that holds plain text. `style` is its class."""
+    text = html.escape("\n".join(map(printable, lines)))
+    return f'<{tag} class="{style}">{text}</{tag}>' if style else f"<{tag}>{text}</{tag}>"
+
+
+def _section_html(section: Section) -> str:
+    def row_html(tag: str, cells: Sequence[str]) -> str:
+        names = [_element(tag, cell, style="name") for cell in cells[: section.n_names]]
+        figures = [
+            _element(tag, cell, style="over" if cell.startswith(MARK) else "")
+            for cell in cells[section.n_names :]
+        ]
+        return f"<tr>{''.join(names + figures)}</tr>"
+
+    parts = [_element("h2", section.title)]
+    if section.header:
+        rows = [row_html("td", row) for row in section.rows]
+        parts += ["<table>", row_html("th", section.header), *rows, "</table>"]
+    for note in section.notes:
+        parts.append(_element("p", note.strip(), style="detail" if note.startswith(" ") else ""))
+    return "\n".join(["<section>", *parts, "</section>"])
 
 
 def _format_of(path: str) -> str:

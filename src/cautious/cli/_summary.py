@@ -109,13 +109,13 @@ def describe_targets(model: Any) -> list[str]:
     for name in NAMES:
         limits = getattr(model, name, None)
         if isinstance(limits, Mapping):
-            options += [_as_option(name, f"{label!s}={share:g}") for label, share in limits.items()]
+            options += [as_option(name, f"{label!s}={share:g}") for label, share in limits.items()]
         elif limits is not None:
-            options.append(_as_option(name, f"{limits:g}"))
+            options.append(as_option(name, f"{limits:g}"))
     return [f"Targets: {join_first(options, ' ')}"] if options else []
 
 
-def _as_option(name: str, value: str) -> str:
+def as_option(name: str, value: str) -> str:
     """Return an option as it would be typed. A value that starts with a dash is joined to it."""
     value = shlex.quote(value)
     separator = "=" if value.startswith("-") else " "
@@ -218,7 +218,7 @@ def describe_misses(report: Report, model: Any) -> list[str]:
     )
     if len(lost) > 1:
         problem += f", as is much of {len(lost) - 1:,} more"
-    option = _as_option("max_miss", f"{worst!s}={_SUGGESTED_MAX_MISS:g}")
+    option = as_option("max_miss", f"{worst!s}={_SUGGESTED_MAX_MISS:g}")
     return [problem, f"  to limit that, give a target such as {option}"]
 
 

@@ -107,11 +107,14 @@ def _is_fitted(model: Any) -> bool:
 
 
 def _read_events(model: Any, X: Any, y: Any, time: Any, label_delay: Any, related: Any) -> _Dataset:
-    if time is not None and not (isinstance(time, str) and time == model.time):
-        raise ValueError(f"this model's time is its column {model.time!r}, so leave out time")
     if label_delay is not None:
         raise ValueError("an EventClassifier has its own label_delay, so give it to the model")
-    timeline = timeline_of(X, model.time)
+    if isinstance(time, Timeline):  # from the command, which has read the column
+        timeline = time
+    elif time is None or (isinstance(time, str) and time == model.time):
+        timeline = timeline_of(X, model.time)
+    else:
+        raise ValueError(f"this model's time is its column {model.time!r}, so leave out time")
     given = read_labels(y, len(timeline.seconds))
     if not given.names:
         raise ValueError("y has no labelled row to score")
@@ -131,7 +134,9 @@ def _read_dated_rows(model: Any, X: Any, y: Any, time: Any, label_delay: Any) ->
             f"{type(model).__name__} cannot be backtested, because a node sees its later "
             "neighbours; use EventClassifier"
         )
-    if isinstance(time, str) or not isinstance(time, Iterable):
+    if isinstance(time, Timeline):
+        timeline = time
+    elif isinstance(time, str) or not isinstance(time, Iterable):
         timeline = timeline_of(X, time)
         X = without_column(X, time)
     else:
@@ -299,7 +304,9 @@ def _summarize(
         }
 
     periods = tuple(
-        Period(**figures([part]) | {"warnings": part.predictions.warnings}, n_trained=part.n_trained)
+        Period(
+            **figures([part]) | {"warnings": part.predictions.warnings}, n_trained=part.n_trained
+        )
         for part in scored
     )
     total = figures(scored)
@@ -321,7 +328,7 @@ def _rare_class(model: Any, truth: Labels) -> list[Any]:
 
     It is the smallest of those that `max_miss` names, or else of all but `rest`.
     """
-    counts = Counter(label for labels in truth.as_lists() for label in labels)
+    counts = Counter(label for labels in truth.as_lists() for label in labels[:1])
     largest = max(counts.values())
     max_miss = targets_of(as_classifier(model)).max_miss
     candidates = [name for name in counts if isinstance(max_miss, dict) and name in max_miss]

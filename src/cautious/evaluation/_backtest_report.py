@@ -1,7 +1,6 @@
 """The result of a backtest, and its text for a terminal or a page."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -13,6 +12,7 @@ from ._period_scores import TOP_SIZES, Period
 from ._report import (
     Section,
     TargetCheck,
+    answered_line,
     baseline_line,
     class_section,
     interval_cell,
@@ -22,7 +22,7 @@ from ._report import (
     target_section,
 )
 
-#: After a figure that is over its target. It is doubled if chance does not explain the excess.
+#: Before a figure that is over its target. It is doubled if chance does not explain the excess.
 MARK = "*"
 _MARK_KEY = f"{MARK} over its target; {MARK}{MARK} by more than chance explains"
 _TOTAL = "total"
@@ -95,7 +95,7 @@ def time_cell(moment: datetime | float, *, has_hours: bool = True) -> str:
     return moment.replace(tzinfo=None).isoformat(" ", "seconds" if moment.second else "minutes")
 
 
-def _span(period: Period, backtest: Backtest) -> tuple[str, str]:
+def span_cells(period: Period, backtest: Backtest) -> tuple[str, str]:
     """Return a period's first and last time, as dates alone if no two periods share a day."""
     starts = [later.start for later in backtest.periods[1:]] or [backtest.start]
     has_hours = any(isinstance(start, datetime) and start.time() != time() for start in starts)
@@ -120,7 +120,7 @@ def _in_periods(numbers: Sequence[int]) -> str:
 
 
 def _overview(backtest: Backtest) -> Section:
-    start, end = _span(backtest, backtest)
+    start, end = span_cells(backtest, backtest)
     zone = " UTC" if getattr(backtest.start, "tzinfo", None) else ""
     n_periods = _counted(len(backtest.periods), "period")
     lines = [f"{_counted(backtest.n_rows, 'row')} from {start} to {end}{zone}, in {n_periods}"]
@@ -135,13 +135,16 @@ def _overview(backtest: Backtest) -> Section:
         )
     if backtest.n_presumed:
         lines += [
-            f"{_counted(backtest.n_presumed, 'blank row')} counted as the class that rest names, so "
-            "accuracy and errors are not measured",
+            f"{_counted(backtest.n_presumed, 'blank row')} counted as the class that rest names, "
+            "so accuracy and errors are not measured",
             "A case that was found but not known counts as a false alarm, so precision is too low",
             "The share missed holds if the known cases are typical of all cases",
         ]
     else:
-        lines.append(f"Accuracy: {backtest.accuracy:.1%}, {baseline_line(backtest)}")
+        lines += [
+            f"Accuracy: {backtest.accuracy:.1%}, {baseline_line(backtest)}",
+            f"Answered: {answered_line(backtest)}",
+        ]
     return Section("Backtest", notes=lines)
 
 
@@ -158,14 +161,13 @@ def _delay_line(backtest: Backtest) -> str:
 
 def _verdicts(backtest: Backtest) -> Section:
     """Say of each target whether it was met in total, and in which periods it was not."""
-    checks_of: dict[tuple[str, Any], dict[int, TargetCheck]] = defaultdict(dict)
-    for number, period in enumerate(backtest.periods, 1):
-        for check in period.checks:
-            checks_of[check.target, check.label][number] = check
-
     lines = []
     for total in backtest.checks:
-        checks = checks_of[total.target, total.label]
+        checks = {
+            number: check
+            for number, period in enumerate(backtest.periods, 1)
+            if (check := period.check_of(total.target, total.label))
+        }
         subject = _SUBJECTS[total.target].format(name_cell(total.label))
         lines += [
             f"At most {100 * total.limit:g}% {subject} ({total.target})",
@@ -182,7 +184,9 @@ def _verdict(check: TargetCheck) -> str:
     figures = f"at {check.observed:.1%} (interval {interval_cell(check.interval)})"
     if check.is_missed:
         return f"MISSED by more than chance explains, {figures}"
-    return f"missed, though chance may explain it, {figures}" if check.is_over else f"met, {figures}"
+    return (
+        f"missed, though chance may explain it, {figures}" if check.is_over else f"met, {figures}"
+    )
 
 
 def _unmeasured_lines(backtest: Backtest) -> list[str]:
@@ -225,10 +229,10 @@ def _warnings(backtest: Backtest) -> Section:
 
 def _marked(share: float, period: Period, target: str, label: Any = None) -> str:
     """Return a share, with the mark of its target's check in that period."""
-    for check in period.checks:
-        if (check.target, check.label) == (target, label) and check.is_over:
-            return f"{MARK * (2 if check.is_missed else 1)} {percent(share)}"
-    return percent(share)
+    check = period.check_of(target, label)
+    if check is None or not check.is_over:
+        return percent(share)
+    return f"{MARK * (2 if check.is_missed else 1)} {percent(share)}"
 
 
 def _mark_key(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -243,7 +247,7 @@ def _answers(backtest: Backtest) -> Section:
     for name, period in _numbered(backtest):
         cells = [
             name,
-            *_span(period, backtest),
+            *span_cells(period, backtest),
             "-" if period.n_trained is None else f"{period.n_trained:,}",
             f"{period.n_rows:,}",
             percent(period.coverage),
@@ -252,7 +256,9 @@ def _answers(backtest: Backtest) -> Section:
         ]
         rows.append(cells[: len(header)])
     notes = [*_mark_key(rows), *map(str.strip, reason_lines(backtest.reasons))]
-    notes.append("intervals treat rows as independent, so they are too narrow if cases come in bursts")
+    notes.append(
+        "intervals treat rows as independent, so they are too narrow if cases come in bursts"
+    )
     return Section("Answers by period", header, rows, notes, n_names=3)
 
 
@@ -277,9 +283,11 @@ def _rare_class(backtest: Backtest, label: Any) -> Section:
     ]
     notes = [
         *_mark_key(rows),
-        "reviewed: of all rows, flagged as this class or abstained on; missed: of its cases, neither",
+        "reviewed: of all rows, flagged as it or abstained on; missed: of its cases, not reviewed",
         "AP: average precision, for which a random order scores the class's share of the rows",
     ]
     if sizes:
-        notes.append("top k: precision at k, the share of cases among each period's k likeliest rows")
+        notes.append(
+            "top k: precision at k, the share of cases among each period's k likeliest rows"
+        )
     return Section(f"The class {name_cell(label)} by period", header, rows, notes)

@@ -68,6 +68,10 @@ class Period(Report):
     checks: tuple[TargetCheck, ...]
     rare: RareFigures | None
 
+    def check_of(self, target: str, label: Any = None) -> TargetCheck | None:
+        """Return the entry of `checks` for a target, such as "max_miss" for a class, or None."""
+        return next((c for c in self.checks if (c.target, c.label) == (target, label)), None)
+
     def to_dict(self) -> dict[str, Any]:
         """Return the attributes as strict JSON data, as `Report` does. Dates are in ISO 8601."""
         data = super().to_dict()

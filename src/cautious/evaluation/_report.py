@@ -243,7 +243,9 @@ def score_with_checks(
 
     checks = []
     if targets.max_error is not None and report.coverage:
-        checks += [_check("max_error", None, targets.max_error, report.error, report.error_interval)]
+        checks += [
+            _check("max_error", None, targets.max_error, report.error, report.error_interval)
+        ]
     if targets.by_class:
         checks += _check_class_targets(targets, predictions, truth)
     missed = tuple(

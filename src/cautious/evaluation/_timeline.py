@@ -125,9 +125,11 @@ def period_starts(periods: Any, scored: Timeline, *, keeps_first: bool) -> Float
         cuts = _on_the_calendar(cuts, seconds)
     starts = cuts if keeps_first else np.r_[seconds[0], cuts]
     if not len(starts):
-        raise ValueError("every labelled row has the same time, so none can be scored from the past")
+        raise ValueError(
+            "every labelled row has the same time, so none can be scored from the past"
+        )
     if len(starts) < n_periods:
-        warn(f"too many rows share a time to make {n_periods:,} periods, so there are {len(starts):,}")
+        warn(f"so many rows share a time that there are {len(starts):,} periods, not {n_periods:,}")
     return starts
 
 
