@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from cautious import Graph, plots
+from cautious import Graph, TextClassifier, plots
+from cautious.evaluation import evaluate
 
 
 @pytest.fixture
@@ -67,3 +68,20 @@ def test_ranking_is_the_share_found_against_the_share_of_others_reviewed():
     np.testing.assert_allclose(ax.lines[0].get_xydata(), points)
     with pytest.raises(ValueError, match="some of both"):
         plots.ranking([1, 2], [True, True], ax=ax)
+
+
+def test_by_period_has_each_interval_and_marks_the_periods_over_the_target(ax):
+    texts = ["red light", "green man"] * 300
+    y = ["$\\stop{$", "go"] * 250 + ["go", "$\\stop{$"] * 50
+    model = TextClassifier(max_error=0.1)
+    backtest = evaluate(model, texts, y, time=range(600), periods=[400, 500])
+    plots.by_period(backtest, ax=ax)
+    errors, target, over = ax.lines
+    assert errors.get_ydata().tolist() == [0, 1] and target.get_ydata() == [0.1, 0.1]
+    assert over.get_xydata().tolist() == [[1, 1]]
+    intervals = [tuple(segment[:, 1]) for segment in ax.collections[0].get_segments()]
+    assert intervals == [period.error_interval for period in backtest.periods]
+    plots.by_period(backtest, "missed", ax=ax).figure.savefig(io.BytesIO())
+    assert ax.get_title() == "Missed, by period: $\\stop{$"
+    with pytest.raises(ValueError, match="figure must be one of"):
+        plots.by_period(backtest, "recall")

@@ -31,6 +31,15 @@ def test_texts_are_backtested_as_in_the_library_and_random_folds_are_warned_of(r
     assert figures(folds)["warnings"][0].endswith("backtest with --time date")
 
 
+def test_unix_times_are_shown_as_dates_and_other_numbers_as_they_are(run):
+    days = DATED.index.to_numpy()
+    table = DATED.assign(ms=(19_723 + days) * 86_400_000, day=days).to_csv(index=False)
+    dated = run("evaluate d --time date --label-delay 9d --periods 2", d=table).out
+    assert run("evaluate d --time ms --label-delay 9d --periods 2").out.replace(" UTC", "") == dated
+    numbered = figures(run("evaluate d --time day --label-delay 9 --periods 2 --json"))
+    assert [(p["start"], p["n_trained"]) for p in numbered["periods"]] == [(100, 91), (200, 191)]
+
+
 def test_only_a_plain_time_is_warned_of(run):
     assert "--time 'Posted on'" in run("evaluate d", d=NEWS.to_csv(index=False)).err
     others = NEWS.rename(columns={"Posted on": "date of birth"}).assign(time_taken=3)
@@ -81,7 +90,7 @@ def test_the_page_has_the_tables_the_marks_and_the_warnings_of_reading_as_text(r
         ("--time date --suspects s.csv", "--suspects needs random folds"),
         ("--time date --related tickets.csv", "--related needs --key"),
         ("--time date --key text --related r.png --report r.png", "r.png"),
-        ("--time gap", "line 9: '' in column 'gap' is no time"),
+        ("--time gap", "line 9: the time in column 'gap' is missing"),
     ],
 )
 def test_refusals(run, options, message):

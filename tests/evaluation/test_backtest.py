@@ -124,7 +124,7 @@ def test_the_figures_are_those_worked_out_directly():
 
 
 def test_every_warning_is_in_the_report_with_its_periods_and_is_issued_once():
-    with pytest.warns(UserWarning) as caught:  # noqa: PT030
+    with pytest.warns(UserWarning) as caught:
         result, _ = spied(np.arange(40), [0, 1] * 20, fewest=15, periods=3)
     assert [str(warning.message) for warning in caught] == list(result.warnings)
     assert result.periods[1].warnings == ("from every fit", "assessed from 30")
@@ -197,7 +197,7 @@ def test_a_fitted_model_is_scored_as_it_is():
         (TextClassifier(), {"time": DAYS[:60], "periods": 0}, "periods"),
         (TextClassifier(), {"time": DAYS[:60], "periods": DAYS[[9, 3]]}, "rising order"),
         (TextClassifier(), {"time": DAYS[:60], "periods": ["2030-01-01"]}, "no period has a"),
-        (TextClassifier(), {"time": range(60), "periods": DAYS[:1]}, "plain numbers"),
+        (TextClassifier(), {"time": range(60), "periods": DAYS[:1]}, "is a number"),
         (TextClassifier(), {"time": DAYS[:60], "label_delay": "soon"}, "label_delay must be"),
         (TextClassifier(), {"time": DAYS[:60], "label_delay": "90d"}, "no label is known"),
         (TextClassifier(max_miss={7: 0.1}), {"time": DAYS[:60]}, "max_miss names 7"),

@@ -9,6 +9,7 @@ from typing import Any
 from .._io.cells import Cells, Style
 from .._io.documents import TIME_NAME, Document, Documents
 from .._io.table import key_of, quoted
+from .._io.times import Times
 from .._utils.messages import warn
 from ..evaluation import Backtest
 from ..evaluation._backtest import backtest
@@ -16,7 +17,7 @@ from ..evaluation._backtest_report import sections
 from ..evaluation._report import Section
 from ..evaluation._timeline import Timeline
 from ._arguments import flag_of
-from ._event_files import read_time
+from ._event_files import read_time, units_per_second
 from ._report import write_report
 from ._summary import as_option, describe_misses, describe_targets
 from ._terminal import progress
@@ -28,7 +29,8 @@ class DatedRows:
 
     X: Any
     labels: list[tuple[Any, ...]]
-    timeline: Timeline
+    times: Times
+    label_delay: float | None  # in the unit of the times
     notes: Sequence[str]  # for the summary, on how the file was read
     related: Mapping[str, Any] | None = None
 
@@ -56,7 +58,7 @@ def check_options(options: Namespace, model: Any) -> None:
         raise ValueError("--label-delay is for fitting, and with --load the model learns nothing")
 
 
-def read_timeline(reader: Documents, documents: Sequence[Document]) -> Timeline:
+def times_of_texts(reader: Documents, documents: Sequence[Document]) -> Times:
     """Return the time of each text, from the column that --time names."""
     file = reader.file
     assert file.time is not None
@@ -66,7 +68,7 @@ def read_timeline(reader: Documents, documents: Sequence[Document]) -> Timeline:
     if key in (*reader.texts, *reader.labels):
         raise ValueError(f"{reader.name}: the time cannot be the text or the label")
     style = Style(file.decimal, file.date_order, reader.delimiter)
-    return Timeline(*read_time(_column(reader, documents, key), style))
+    return read_time(_column(reader, documents, key), style)
 
 
 def _column(reader: Documents, documents: Sequence[Document], key: str) -> Cells:
@@ -87,9 +89,9 @@ def run_backtest(
             model,
             data.X,
             data.labels,
-            time=data.timeline,
+            time=Timeline(*data.times, units_per_second(data.times)),
             periods=options.periods,
-            label_delay=None if is_events else options.label_delay,
+            label_delay=None if is_events else data.label_delay,
             related=data.related,
         )
     result = replace(result, warnings=(*dict.fromkeys(earlier_warnings), *result.warnings))

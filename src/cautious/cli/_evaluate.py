@@ -17,6 +17,7 @@ from .._io.labels import Classes, check_enough
 from .._io.outputs import check_library, check_outputs, show, writing_table
 from .._io.sources import name_of
 from .._io.table import quoted
+from .._io.times import Times
 from .._loading import load_as
 from .._nodes.classifier import NodeClassifier
 from .._text.classifier import TextClassifier
@@ -31,19 +32,18 @@ from ..evaluation._label_issues import predict_for_suspects, rank_suspects
 from ..evaluation._predictions import learns_from_unlabelled, predict_out_of_fold, read_rows
 from ..evaluation._report import score_against_targets, warn_if_learned
 from ..evaluation._tags import cross_validate_tags, evaluate_tags
-from ..evaluation._timeline import Timeline
 from ..kernels._structures import Int64s
 from ._arguments import flag_of
 from ._backtest import (
     DatedRows,
     check_options,
-    read_timeline,
     run_backtest,
     time_column,
     time_column_of_texts,
+    times_of_texts,
     warn_of_random_folds,
 )
-from ._event_files import read_events
+from ._event_files import _read_delay, read_events
 from ._graph_files import LINK_OPTIONS, LinkedRecords, graph_files, read_graph
 from ._options import (
     check_fitted,
@@ -82,7 +82,7 @@ class _Dataset:
     texts: Sequence[str] = ()  # as they are shown; nodes have none
     documents: Sequence[Document] = ()  # nodes have none
     known: dict[Any, Any] | None = None  # the labels that a saved graph model is told, by id
-    timeline: Timeline | None = None  # of texts, with --time
+    times: Times | None = None  # of texts, with --time
     time_column: str | None = None  # one that plainly holds times, though --time does not name it
 
 
@@ -127,7 +127,6 @@ def _new_model(options: Namespace) -> Any:
         return EventClassifier(  # the file will give the spelling of the columns
             time=options.time,
             keys=options.key,
-            label_delay=options.label_delay,
             random_state=options.seed,
         )
     _refuse_node_options(options)
@@ -216,26 +215,33 @@ def _read_texts(options: Namespace, model: Any) -> _Dataset:
         notes=describe_columns(uses) if uses else [],
         texts=texts,
         documents=documents,
-        timeline=read_timeline(reader, documents) if options.time and documents else None,
+        times=times_of_texts(reader, documents) if options.time and documents else None,
         time_column=time_column_of_texts(reader, sample) if seeks_time else None,
     )
 
 
 def _read_dated_texts(options: Namespace, model: Any) -> DatedRows:
     data = _read_texts(options, model)
-    if data.timeline is None:
+    if data.times is None:
         raise ValueError(f"{name_of(options.file)}: no row has a label to score against")
-    return DatedRows(X=data.X, labels=data.labels, timeline=data.timeline, notes=data.notes)
+    return DatedRows(
+        X=data.X,
+        labels=data.labels,
+        times=data.times,
+        label_delay=_read_delay(options.label_delay, data.times, options.time),
+        notes=data.notes,
+    )
 
 
 def _read_events(options: Namespace, model: Any) -> DatedRows:
     events = read_events(options, model)
     if not options.load:
-        model.set_params(time=events.time, keys=events.keys)
+        model.set_params(time=events.time, keys=events.keys, label_delay=events.label_delay)
     return DatedRows(
         X=events.table,
         labels=[() if label is None else (label,) for label in events.labels],
-        timeline=Timeline(events.seconds, events.time_form),
+        times=Times(events.seconds, events.time_form),
+        label_delay=events.label_delay,
         notes=describe_columns(events.column_uses),
         related=events.related or None,
     )

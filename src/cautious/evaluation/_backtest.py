@@ -140,7 +140,7 @@ def _read_dated_rows(model: Any, X: Any, y: Any, time: Any, label_delay: Any) ->
         timeline = timeline_of(X, time)
         X = without_column(X, time)
     else:
-        timeline = Timeline(*read_times(as_list(time, "time"), "time"))
+        timeline = Timeline.of(read_times(as_list(time, "time"), "time"))
     rows, given = read_rows(model, X, y)
     if len(timeline.seconds) != count_rows(rows):
         raise ValueError(
@@ -318,7 +318,7 @@ def _summarize(
         **total,
         n_trained=None,
         periods=periods,
-        label_delay=data.label_delay,
+        label_delay=data.label_delay / (data.timeline.units_per_second or 1),
         limits=targets_of(as_classifier(model)),
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._cross_validation import take_rows
 from .._io.frames import Frame, is_frame
-from .._io.times import read_times
+from .._io.times import FORM_NAMES, Form, Times, read_times
 from .._utils.messages import warn
 from ..kernels._checks import whole_number
 from ..kernels._structures import Floats
@@ -18,27 +18,27 @@ N_PERIODS = 5  # enough to show a trend, at the cost of about three fits
 #: Periods start with a year, a month, a day or an hour: the first that leaves them about equal.
 _CALENDAR_UNITS = "Y", "M", "D", "h"
 _SIZE_TOLERANCE = 0.25  # by which that may change a period's number of rows
-_UNIX_TIMES = 1e9, 1e10  # numbers of ten digits, which are shown as dates
 _EPOCH = datetime(1970, 1, 1)
 
 
 class Timeline(NamedTuple):
-    """Each row's time in seconds, and how the times were written."""
+    """Each row's time, and how the times were written."""
 
-    seconds: Floats
-    form: str  # "number", "local" or "zoned"
+    seconds: Floats  # or plain numbers, as they were given
+    form: Form
+    #: For dates it is 1, and for numbers that are known to be Unix times, such as milliseconds, it
+    #: is their number in a second. Times without it are shown as numbers.
+    units_per_second: int | None
 
-    @property
-    def has_dates(self) -> bool:
-        if self.form != "number":
-            return True
-        return bool(_UNIX_TIMES[0] <= self.seconds.min() and self.seconds.max() < _UNIX_TIMES[1])
+    @classmethod
+    def of(cls, times: Times) -> "Timeline":
+        return cls(times.seconds, times.form, None if times.form == "number" else 1)
 
-    def moment(self, seconds: float) -> datetime | float:
+    def moment(self, value: float) -> datetime | float:
         """Return a time for a report. One that had a zone, or was a Unix time, is in UTC."""
-        if not self.has_dates:
-            return float(seconds)
-        moment = _EPOCH + timedelta(seconds=float(seconds))
+        if self.units_per_second is None:
+            return float(value)
+        moment = _EPOCH + timedelta(seconds=float(value) / self.units_per_second)
         return moment if self.form == "local" else moment.replace(tzinfo=UTC)
 
 
@@ -60,13 +60,13 @@ def timeline_of(table: Any, name: Any, what: str = "X") -> Timeline:
     if isinstance(table, Frame):
         series = table.columns[name]
         if series.type == "date":
-            return Timeline(read_times(series.values, name).seconds, "local")
+            return Timeline.of(read_times(series.values, name)._replace(form="local"))
         values = series.values
     elif is_frame(table):
         values = nw.from_native(table, eager_only=True).get_column(name).to_list()
     else:
         values = [row.get(name) for row in table]
-    return Timeline(*read_times(values, name, lambda row: f"row {row} of {what}"))
+    return Timeline.of(read_times(values, name, lambda row: f"row {row} of {what}"))
 
 
 def without_column(table: Any, name: Any) -> Any:
@@ -121,8 +121,8 @@ def period_starts(periods: Any, scored: Timeline, *, keeps_first: bool) -> Float
     n_periods = whole_number(N_PERIODS if periods is None else periods, "periods", 1)
     seconds = np.sort(scored.seconds)
     cuts = _even_cuts(seconds, n_periods + 1 if keeps_first else n_periods)
-    if scored.has_dates:
-        cuts = _on_the_calendar(cuts, seconds)
+    if units := scored.units_per_second:
+        cuts = _on_the_calendar(cuts, seconds, units)
     starts = cuts if keeps_first else np.r_[seconds[0], cuts]
     if not len(starts):
         raise ValueError(
@@ -136,11 +136,12 @@ def period_starts(periods: Any, scored: Timeline, *, keeps_first: bool) -> Float
 def _given_starts(periods: list[Any], scored: Timeline) -> Floats:
     if not periods:
         raise ValueError("periods must be a number, or hold the start of at least one period")
-    starts = Timeline(*read_times(periods, "periods", lambda position: f"entry {position}"))
-    if starts.form != "number" and not scored.has_dates:
-        raise ValueError("periods holds dates, but the rows' times are plain numbers")
-    if {starts.form, scored.form} == {"local", "zoned"}:
-        raise ValueError("periods and the rows' times must both have a time zone, or both lack one")
+    starts = read_times(periods, "periods", lambda position: f"entry {position}")
+    if starts.form != scored.form:
+        raise ValueError(
+            f"each time in periods {FORM_NAMES[starts.form]}, but each row's time "
+            f"{FORM_NAMES[scored.form]}; write them all in one way"
+        )
     if (np.diff(starts.seconds) <= 0).any():
         raise ValueError("periods must hold its times in rising order, each once")
     return starts.seconds
@@ -156,16 +157,17 @@ def _even_cuts(seconds: Floats, n_parts: int) -> Floats:
     return distinct[np.unique(nearest).astype(np.intp)]
 
 
-def _on_the_calendar(cuts: Floats, seconds: Floats) -> Floats:
+def _on_the_calendar(cuts: Floats, seconds: Floats, units_per_second: int) -> Floats:
     """Move the cuts to round dates, if that leaves the parts of sorted `seconds` about as large."""
 
     def sizes(edges: Floats) -> Any:
         return np.diff(np.r_[0, seconds.searchsorted(edges), len(seconds)])
 
-    moments = np.floor(cuts).astype(np.int64).astype("datetime64[s]")
+    moments = np.floor(cuts / units_per_second).astype(np.int64).astype("datetime64[s]")
     for unit in _CALENDAR_UNITS:
         floors = moments.astype(f"datetime64[{unit}]")
-        before, after = (floors + np.array([[0], [1]])).astype("datetime64[s]").astype(np.float64)
+        neighbours = np.array([floors, floors + 1]).astype("datetime64[s]")
+        before, after = neighbours.astype(np.float64) * units_per_second
         rounded = np.where(cuts - before <= after - cuts, before, after)
         if (abs(sizes(rounded) - sizes(cuts)) <= _SIZE_TOLERANCE * sizes(cuts)).all():
             return rounded
