@@ -30,7 +30,7 @@ _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>cautious report</title>
 <style>
 body {{ font-family: sans-serif; margin: 2em }}
-img {{ max-width: 100% }}
+img {{ max-width: 100%; margin-top: 1.5em }}
 h2 {{ font-size: 1.15em; margin: 1.6em 0 0.5em }}
 p {{ margin: 0.3em 0; max-width: 60em }}
 p.detail {{ margin-left: 1.5em }}

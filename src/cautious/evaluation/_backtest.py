@@ -328,8 +328,8 @@ def _rare_class(model: Any, truth: Labels) -> list[Any]:
 
     It is the smallest of those that `max_miss` names, or else of all but `rest`.
     """
-    counts = Counter(label for labels in truth.as_lists() for label in labels[:1])
-    largest = max(counts.values())
+    counts = Counter(labels[0] for labels in truth.as_lists() if len(labels) == 1)
+    largest = max(counts.values(), default=0)
     max_miss = targets_of(as_classifier(model)).max_miss
     candidates = [name for name in counts if isinstance(max_miss, dict) and name in max_miss]
     if not candidates:

@@ -177,6 +177,9 @@ def _verdicts(backtest: Backtest) -> Section:
         lines += [f"  in period {number}: {_verdict(check)}" for number, check in over.items()]
         if met := [number for number in checks if number not in over]:
             lines.append(f"  {_in_periods(met)}: met")
+        if empty := [n for n in range(1, len(backtest.periods) + 1) if n not in checks]:
+            absent = "rows of that class" if total.target == "max_miss" else "answers to check"
+            lines.append(f"  {_in_periods(empty)}: no {absent}")
     return Section("Targets", notes=lines + _unmeasured_lines(backtest))
 
 
