@@ -265,6 +265,9 @@ class EventModel(Classifier, Protocol):
 
     def _related_names(self) -> list[str]: ...
 
+    def _latest_label_time(self) -> float:
+        """Return the time of the latest row whose label the model has, from its fit or since."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:

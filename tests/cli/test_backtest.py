@@ -37,7 +37,7 @@ def test_unix_times_are_shown_as_dates_and_other_numbers_as_they_are(run):
     dated = run("evaluate d --time date --label-delay 9d --periods 2", d=table).out
     assert run("evaluate d --time ms --label-delay 9d --periods 2").out.replace(" UTC", "") == dated
     numbered = figures(run("evaluate d --time day --label-delay 9 --periods 2 --json"))
-    assert [(p["start"], p["n_trained"]) for p in numbered["periods"]] == [(100, 91), (200, 191)]
+    assert [(p["start"], p["n_trained"]) for p in numbered["periods"]] == [(100, 92), (200, 192)]
 
 
 def test_only_a_plain_time_is_warned_of(run):

@@ -92,7 +92,7 @@ def test_a_period_is_scored_from_exactly_the_labels_known_before_it(rows, period
         return
     ends = [period.start for period in result.periods[1:]] + [labelled[-1] + 1]
     for period, end, (trained, tested) in zip(result.periods, ends, log, strict=True):
-        assert trained == [time for time in labelled if time + delay < period.start]
+        assert trained == [time for time in labelled if time + max(delay, 1) <= period.start]
         assert tested == sorted(time for time in times if period.start <= time < end)
         assert (period.n_trained, period.n_rows + period.n_unlabelled) == (
             len(trained),
@@ -192,7 +192,7 @@ def test_a_fitted_model_is_scored_as_it_is():
     [
         (TextClassifier(), {"time": DAYS[:9]}, "there are 60 rows, but time has 9"),
         (TextClassifier(), {"time": [*DAYS[:59], None]}, "row 59: the time .* is missing"),
-        (TextClassifier(), {"time": "day"}, "X has no column 'day'"),
+        (TextClassifier(), {"time": "day"}, "X must be a DataFrame"),
         (TextClassifier(), {"time": [3] * 60}, "every labelled row has the same time"),
         (TextClassifier(), {"time": DAYS[:60], "periods": 0}, "periods"),
         (TextClassifier(), {"time": DAYS[:60], "periods": DAYS[[9, 3]]}, "rising order"),
@@ -223,7 +223,7 @@ def test_an_event_period_is_what_a_fit_on_its_past_gives():
     model = event_model(label_delay="10d", max_miss={"fraud": 0.2})
     result = evaluate(model, table, y, periods=[DAYS[80]])
     is_past = (table.time < DAYS[80]).to_numpy()
-    known = np.where(table.time < DAYS[70], y, None)
+    known = np.where(table.time <= DAYS[70], y, None)
     past = table[is_past].assign(label=known[is_past]).sort_values("time", kind="stable")
     assessment = clone(model).fit(past.drop(columns="label"), past.label).assess(table[~is_past])
     is_labelled = pd.notna(y[~is_past])

@@ -365,6 +365,11 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
     def _related_names(self) -> list[Any]:
         return [*self._fitted.reader.streams, *self._fitted.reader.lookups]
 
+    def _latest_label_time(self) -> float:
+        with lock_of(self):
+            log = self._fitted.history.log
+            return float(log.times[log.labels >= 0].max(initial=self._fitted.tested_times[1]))
+
     def _has_row(self, id: Any) -> bool:
         return id in self._fitted.history.row_of
 

@@ -30,7 +30,7 @@ class DatedRows:
     X: Any
     labels: list[tuple[Any, ...]]
     times: Times
-    label_delay: float | None  # in the unit of the times
+    label_delay: str | float | None  # a number is in the unit of the times
     notes: Sequence[str]  # for the summary, on how the file was read
     related: Mapping[str, Any] | None = None
 

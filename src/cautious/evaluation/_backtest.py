@@ -12,7 +12,8 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from .._cross_validation import clone_for, take_rows
+from .._cross_validation import clone_for
+from .._events.tables import Table, read_related, read_table
 from .._io.times import read_duration, read_times
 from .._protocol import as_classifier, count_rows, targets_of
 from .._utils.labels import Labels, read_labels, sort_key
@@ -21,9 +22,9 @@ from .._utils.values import as_list
 from ..kernels._structures import Flags, Int64s
 from ._backtest_report import Backtest, time_cell
 from ._period_scores import Period, rare_figures, without_errors
-from ._predictions import RowPredictions, as_y, gather, predict_rows, read_rows
+from ._predictions import RowPredictions, as_y, distinct_warnings, gather, predict_rows, read_rows
 from ._report import score_with_checks, warn_if_learned
-from ._timeline import RelatedTables, Timeline, period_starts, timeline_of, without_column
+from ._timeline import Timeline, period_starts, rows_of, tables_before, timeline_of, without_column
 
 _MIN_RARE_ROWS = 10  # among many classes, a smaller one is too small to rank by period
 
@@ -36,7 +37,7 @@ class _Dataset:
     timeline: Timeline
     given: Labels  # which a model may learn
     label_delay: float
-    related: RelatedTables
+    related: dict[Any, Table]
 
 
 class _ScoredPeriod(NamedTuple):
@@ -109,21 +110,20 @@ def _is_fitted(model: Any) -> bool:
 def _read_events(model: Any, X: Any, y: Any, time: Any, label_delay: Any, related: Any) -> _Dataset:
     if label_delay is not None:
         raise ValueError("an EventClassifier has its own label_delay, so give it to the model")
-    if isinstance(time, Timeline):  # from the command, which has read the column
-        timeline = time
-    elif time is None or (isinstance(time, str) and time == model.time):
-        timeline = timeline_of(X, model.time)
-    else:
+    if not isinstance(time, Timeline | None) and not (isinstance(time, str) and time == model.time):
         raise ValueError(f"this model's time is its column {model.time!r}, so leave out time")
+    table = read_table(X, model.time, "X")
+    # The command knows more of the column than its table says, such as whether it had a zone.
+    timeline = time if isinstance(time, Timeline) else timeline_of(table, model.time)
     given = read_labels(y, len(timeline.seconds))
     if not given.names:
         raise ValueError("y has no labelled row to score")
     return _Dataset(
-        rows=X,
+        rows=table,
         timeline=timeline,
         given=given,
         label_delay=_seconds_of(model.label_delay),
-        related=RelatedTables(related, model.time),
+        related=read_related(related, model.time),
     )
 
 
@@ -137,7 +137,7 @@ def _read_dated_rows(model: Any, X: Any, y: Any, time: Any, label_delay: Any) ->
     if isinstance(time, Timeline):
         timeline = time
     elif isinstance(time, str) or not isinstance(time, Iterable):
-        timeline = timeline_of(X, time)
+        timeline = timeline_of(read_table(X, time, "X"), time)
         X = without_column(X, time)
     else:
         timeline = Timeline.of(read_times(as_list(time, "time"), "time"))
@@ -152,7 +152,7 @@ def _read_dated_rows(model: Any, X: Any, y: Any, time: Any, label_delay: Any) ->
         timeline=timeline,
         given=given,
         label_delay=_seconds_of(label_delay),
-        related=RelatedTables(None, None),
+        related={},
     )
 
 
@@ -243,16 +243,16 @@ def _score_periods(model: Any, data: _Dataset, truth: Labels, periods: Any) -> l
 def _fit_before(model: Any, data: _Dataset, start: float) -> tuple[Any, int]:
     """Return a clone fitted on what was known before `start`, and its number of labels."""
     seconds = data.timeline.seconds
-    known = data.given.only(seconds + data.label_delay < start)
+    known = data.given.only((seconds < start) & (seconds + data.label_delay <= start))
     is_known = known.counts > 0
     if not is_known.any():
         raise ValueError("no label is known by then")
     takes_blanks = _takes_events(model) or getattr(model, "use_unlabelled", False)
     rows = _in_time_order(data, seconds < start if takes_blanks else is_known)
     y = [None if labels == [] else labels for labels in as_y(known.take(rows))]
-    arguments = {"related": data.related.before(start)} if _takes_events(model) else {}
+    arguments = {"related": tables_before(data.related, start)} if _takes_events(model) else {}
     fitted = clone_for(model, y)
-    fitted.fit(take_rows(data.rows, rows), y, **arguments)
+    fitted.fit(rows_of(data.rows, rows), y, **arguments)
     return fitted, int(is_known.sum())
 
 
@@ -269,8 +269,8 @@ def _predict(
     is_shown = is_inside
     if _takes_events(model) and not has_history:
         is_shown = data.timeline.seconds < end
-    rows = take_rows(data.rows, np.flatnonzero(is_shown))
-    predictions = predict_rows(model, rows, data.related.before(end), compares_targets=True)
+    rows = rows_of(data.rows, np.flatnonzero(is_shown))
+    predictions = predict_rows(model, rows, tables_before(data.related, end), compares_targets=True)
     return predictions.take(np.flatnonzero(is_inside[is_shown]))
 
 
@@ -299,16 +299,12 @@ def _summarize(
             "end": data.timeline.moment(data.timeline.seconds[rows].max()),
             "n_unlabelled": sum(len(part.rows) for part in parts) - len(rows),
             "n_presumed": n_presumed,
+            "warnings": distinct_warnings(part.predictions for part in parts),
             "checks": tuple(checks),
             "rare": rare_figures(rare[0], report, predictions, truth, labelled) if rare else None,
         }
 
-    periods = tuple(
-        Period(
-            **figures([part]) | {"warnings": part.predictions.warnings}, n_trained=part.n_trained
-        )
-        for part in scored
-    )
+    periods = tuple(Period(**figures([part]), n_trained=part.n_trained) for part in scored)
     total = figures(scored)
     if _is_fitted(model) and not _takes_events(model):
         is_scored = data.timeline.seconds >= scored[0].start

@@ -13,7 +13,7 @@ from .._utils.labels import Labels
 from .._utils.values import object_array
 from ..kernels._structures import Flags, Floats, Int64s
 from ._predictions import RowPredictions
-from ._report import Report, TargetCheck, share_interval, share_of
+from ._report import ClassFigures, Report, TargetCheck, share_interval, share_of
 
 #: The lengths of a review list at which the precision is measured.
 TOP_SIZES = 10, 100, 1000
@@ -88,8 +88,7 @@ def without_errors(report: Report, rest: Any) -> Report:
     """Return a report without the figures that rest on blank rows truly being of class `rest`."""
     classes = {name: replace(figures, error=math.nan) for name, figures in report.classes.items()}
     if rest in classes:
-        unknown = dict.fromkeys(("precision", "recall", "missed", "average_precision"), math.nan)
-        classes[rest] = replace(classes[rest], **unknown)
+        classes[rest] = ClassFigures(classes[rest].count, *[math.nan] * 5)
     return replace(
         report,
         accuracy=math.nan,

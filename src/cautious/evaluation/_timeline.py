@@ -8,11 +8,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._cross_validation import take_rows
+from .._events.tables import Table, check_columns
 from .._io.frames import Frame, is_frame
 from .._io.times import FORM_NAMES, Form, Times, read_times
 from .._utils.messages import warn
 from ..kernels._checks import whole_number
-from ..kernels._structures import Floats
+from ..kernels._structures import Floats, Int64s
 
 N_PERIODS = 5  # enough to show a trend, at the cost of about three fits
 #: Periods start with a year, a month, a day or an hour: the first that leaves them about equal.
@@ -45,28 +46,29 @@ class Timeline(NamedTuple):
 # Tables with a column of times
 
 
-def has_column(table: Any, name: Any) -> bool:
-    if isinstance(table, Frame):
-        return name in table.columns
-    if is_frame(table):
-        return name in nw.from_native(table, eager_only=True).columns
-    return isinstance(table, list) and any(isinstance(r, Mapping) and name in r for r in table)
+def timeline_of(table: Table, name: Any) -> Timeline:
+    """Return the times of a table, which must have had the column `name` to read them from."""
+    check_columns(table, [name])
+    assert table.times is not None
+    is_date = table.frame.columns[name].type == "date"
+    return Timeline.of(Times(table.times, table.form or ("local" if is_date else "number")))
 
 
-def timeline_of(table: Any, name: Any, what: str = "X") -> Timeline:
-    """Read a column of a DataFrame, a list of dicts or a `Frame`. `what` names the table."""
-    if not has_column(table, name):
-        raise ValueError(f"{what} has no column {name!r}, which time names")
-    if isinstance(table, Frame):
-        series = table.columns[name]
-        if series.type == "date":
-            return Timeline.of(read_times(series.values, name)._replace(form="local"))
-        values = series.values
-    elif is_frame(table):
-        values = nw.from_native(table, eager_only=True).get_column(name).to_list()
-    else:
-        values = [row.get(name) for row in table]
-    return Timeline.of(read_times(values, name, lambda row: f"row {row} of {what}"))
+def rows_of(table: Any, rows: Int64s) -> Any:
+    """Return some rows of a `Table`, or of whatever else a model takes."""
+    if not isinstance(table, Table):
+        return take_rows(table, rows)
+    times = None if table.times is None else table.times[rows]
+    return table._replace(frame=table.frame[rows], times=times)
+
+
+def tables_before(related: Mapping[Any, Table], end: float) -> dict[Any, Table] | None:
+    """Return related tables as they stood before a time, or None if there are none."""
+    earlier = {
+        name: table if table.times is None else rows_of(table, np.flatnonzero(table.times < end))
+        for name, table in related.items()
+    }
+    return earlier or None
 
 
 def without_column(table: Any, name: Any) -> Any:
@@ -75,28 +77,6 @@ def without_column(table: Any, name: Any) -> Any:
     if is_frame(table):
         return nw.from_native(table, eager_only=True).drop([name]).to_native()
     return [{key: value for key, value in row.items() if key != name} for row in table]
-
-
-class RelatedTables:
-    """An `EventClassifier`'s related tables, as they stood at any time."""
-
-    def __init__(self, tables: Any, time: Any) -> None:
-        if not isinstance(tables, Mapping | None):
-            raise ValueError(f"related must be a dict of tables, not {type(tables).__name__}")
-        self._tables = tables or {}
-        self._seconds = {
-            name: timeline_of(table, time, f"the related table {name!r}").seconds
-            for name, table in self._tables.items()
-            if has_column(table, time)
-        }
-
-    def before(self, end: float) -> dict[Any, Any] | None:
-        """Return the tables without their rows from `end` on, or None if there is no table."""
-        earlier = {
-            name: take_rows(self._tables[name], np.flatnonzero(seconds < end))
-            for name, seconds in self._seconds.items()
-        }
-        return {**self._tables, **earlier} or None
 
 
 # Periods
