@@ -216,8 +216,8 @@ def by_period(backtest: Backtest, figure: str = "error", *, ax: Axes | None = No
         intervals = np.array([getattr(source, f"{figure}_interval") for source in sources])
         ax.vlines(positions[is_measured], *intervals[is_measured].T, label="95% interval")
         _draw_target(ax, backtest, figure)
-        ax.legend()
-        ax.set_ylim(bottom=0)
+        ax.set_ylim(0, 1.2 * max(ax.get_ylim()[1], 0.01))  # with room for the legend
+        ax.legend(loc="upper center", ncols=3)
     else:
         ax.set_ylim(0, 1)
     named = positions[:: math.ceil(len(periods) / _MOST_NAMED_PERIODS)]

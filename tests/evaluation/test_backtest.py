@@ -151,6 +151,13 @@ def test_a_missed_target_is_marked_in_its_period():
     assert "missed, though chance may explain it" in str(near) and " * " in str(near)
 
 
+def test_a_class_with_a_target_that_comes_late_is_warned_of_and_counts_as_missed():
+    y = np.where(np.arange(900) >= 880, 2, TOPICS)
+    result = evaluate(TextClassifier(max_miss={2: 0.1}), TEXTS, y, time=DAYS, periods=1)
+    assert "no label 2 was known yet" in result.periods[0].warnings[0]
+    assert (result.rare.label, result.rare.count) == (2, 20) and result.checks[0].is_missed
+
+
 @pytest.mark.parametrize("table_of", [pd.DataFrame, pl.DataFrame, list])
 def test_a_named_time_is_no_feature_and_the_order_of_rows_does_not_matter(table_of):
     def table(rows):

@@ -252,6 +252,10 @@ def _fit_before(model: Any, data: _Dataset, start: float) -> tuple[Any, int]:
     y = [None if labels == [] else labels for labels in as_y(known.take(rows))]
     arguments = {"related": tables_before(data.related, start)} if _takes_events(model) else {}
     fitted = clone_for(model, y)
+    kept = targets_of(as_classifier(fitted)).named_classes
+    for label, target in targets_of(as_classifier(model)).named_classes.items():
+        if label not in kept:
+            warn(f"no label {label!r} was known yet, so the model could not apply {target} to it")
     fitted.fit(rows_of(data.rows, rows), y, **arguments)
     return fitted, int(is_known.sum())
 

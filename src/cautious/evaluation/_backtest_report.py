@@ -29,7 +29,7 @@ _TOTAL = "total"
 _UNITS = {"day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 _SUBJECTS = {
     "max_error": "of the answers are wrong",
-    "max_class_error": "of the answers {} are wrong",
+    "max_class_error": "of the answers that name {} are wrong",
     "max_miss": "of {} is missed",
 }
 
@@ -139,6 +139,7 @@ def _overview(backtest: Backtest) -> Section:
             "so accuracy and errors are not measured",
             "A case that was found but not known counts as a false alarm, so precision is too low",
             "The share missed holds if the known cases are typical of all cases",
+            "Blank rows after the last label were not scored",
         ]
     else:
         lines += [
