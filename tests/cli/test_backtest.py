@@ -37,7 +37,7 @@ def test_unix_times_are_shown_as_dates_and_other_numbers_as_they_are(run):
     dated = run("evaluate d --time date --label-delay 9d --periods 2", d=table).out
     assert run("evaluate d --time ms --label-delay 9d --periods 2").out.replace(" UTC", "") == dated
     numbered = figures(run("evaluate d --time day --label-delay 9 --periods 2 --json"))
-    assert [(p["start"], p["n_trained"]) for p in numbered["periods"]] == [(100, 92), (200, 192)]
+    assert [(p["start"], p["n_trained"]) for p in numbered["periods"]] == [(150, 142), (225, 217)]
 
 
 def test_only_a_plain_time_is_warned_of(run):
@@ -69,7 +69,7 @@ def test_a_saved_model_of_events_is_scored_by_period_after_its_labels(run):
 
 def test_the_page_has_the_tables_the_marks_and_the_warnings_of_reading_as_text(run):
     labels = ["<b>$x^", "b|c"]
-    swapped = [labels[topic ^ (row >= 200)] for row, topic in enumerate(TOPICS[:300])]
+    swapped = [labels[topic ^ (row >= 250)] for row, topic in enumerate(TOPICS[:300])]
     line = "evaluate d --time date --periods 2 --max-error 30% --report r.html --json"
     data = figures(run(line, d=DATED.assign(label=swapped).to_csv(index=False)))
     page = Path("r.html").read_text("utf-8")

@@ -106,7 +106,7 @@ def test_the_figures_are_those_worked_out_directly():
     y = (rng.random(900) < 0.2).astype(int)
     scores = (y + 3 * rng.random(900)) / 4
     result, _ = spied(np.arange(900), y, scores, periods=2)
-    parts = slice(300, 600), slice(600, 900), slice(300, 900)
+    parts = slice(450, 675), slice(675, 900), slice(450, 900)
     for period, part in zip([*result.periods, result], parts, strict=True):
         is_case, is_flagged = y[part] == 1, scores[part] > 0.5
         missed = binomtest(int((is_case & ~is_flagged).sum()), int(is_case.sum()))
@@ -125,7 +125,7 @@ def test_the_figures_are_those_worked_out_directly():
 
 def test_every_warning_is_in_the_report_with_its_periods_and_is_issued_once():
     with pytest.warns(UserWarning) as caught:
-        result, _ = spied(np.arange(40), [0, 1] * 20, fewest=15, periods=3)
+        result, _ = spied(np.arange(40), [0, 1] * 20, fewest=15, periods=[10, 20, 30])
     assert [str(warning.message) for warning in caught] == list(result.warnings)
     assert result.periods[1].warnings == ("from every fit", "assessed from 30")
     assert (
@@ -133,7 +133,7 @@ def test_every_warning_is_in_the_report_with_its_periods_and_is_issued_once():
         "  In periods 1, 2: from every fit\n  In period 1: assessed from 20\n"
     ) in str(result)
     with pytest.raises(ValueError, match="the period from 30: too few labels"):
-        spied(np.arange(40), [0, 1] * 20, fewest=31, periods=3)
+        spied(np.arange(40), [0, 1] * 20, fewest=31, periods=[10, 20, 30])
 
 
 def test_a_missed_target_is_marked_in_its_period():
@@ -178,12 +178,12 @@ def test_a_named_time_is_no_feature_and_the_order_of_rows_does_not_matter(table_
 def test_periods_start_on_round_dates_and_the_json_is_strict():
     start = datetime(2020, 1, 3, 9, 30, tzinfo=UTC)
     times = [start + timedelta(hours=29 * row) for row in range(900)]
-    result = evaluate(TextClassifier(), TEXTS, TOPICS, time=times, periods=2)
+    result = evaluate(TextClassifier(), TEXTS, TOPICS, time=times, periods=1)
     data = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert data == result.to_dict()
     starts = [period["start"] for period in data["periods"]]
-    assert starts == ["2021-01-01T00:00:00+00:00", "2022-01-01T00:00:00+00:00"]
-    assert "from 2021-01-01 to 2022-12-24 UTC, in 2 periods" in str(result)
+    assert starts == ["2022-01-01T00:00:00+00:00"]
+    assert "from 2022-01-01 to 2022-12-24 UTC, in 1 period" in str(result)
 
 
 def test_a_fitted_model_is_scored_as_it_is():

@@ -57,7 +57,7 @@ class Backtest(Period):
     >>> texts, y = ["late parcel", "wrong bill"] * 30, ["delivery", "billing"] * 30
     >>> backtest = evaluation.evaluate(TextClassifier(), texts, y, time=range(60), periods=2)
     >>> [(period.start, period.n_trained, period.n_rows) for period in backtest.periods]
-    [(20.0, 20, 20), (40.0, 40, 20)]
+    [(30.0, 30, 15), (45.0, 45, 15)]
     """
 
     periods: tuple[Period, ...]

@@ -16,6 +16,9 @@ from ..kernels._checks import whole_number
 from ..kernels._structures import Floats, Int64s
 
 N_PERIODS = 5  # enough to show a trend, at the cost of about three fits
+#: Periods' worth of rows that are only fitted on. With one, the first model would have to reach as
+#: far ahead as its whole history is long.
+_N_FIRST_PARTS = 2
 #: Periods start with a year, a month, a day or an hour: the first that leaves them about equal.
 _CALENDAR_UNITS = "Y", "M", "D", "h"
 _SIZE_TOLERANCE = 0.25  # by which that may change a period's number of rows
@@ -94,13 +97,14 @@ def period_starts(periods: Any, scored: Timeline, *, keeps_first: bool) -> Float
     scored : Timeline
         Of the rows that can be scored.
     keeps_first : bool
-        Whether to keep a period's worth of rows before the first period, to fit on.
+        Whether to keep some rows before the first period, to fit on.
     """
     if isinstance(periods, Iterable) and not isinstance(periods, str):
         return _given_starts(list(periods), scored)
     n_periods = whole_number(N_PERIODS if periods is None else periods, "periods", 1)
     seconds = np.sort(scored.seconds)
-    cuts = _even_cuts(seconds, n_periods + 1 if keeps_first else n_periods)
+    cuts = _even_cuts(seconds, n_periods + _N_FIRST_PARTS if keeps_first else n_periods)
+    cuts = cuts[-n_periods:]
     if units := scored.units_per_second:
         cuts = _on_the_calendar(cuts, seconds, units)
     starts = cuts if keeps_first else np.r_[seconds[0], cuts]
