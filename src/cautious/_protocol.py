@@ -268,6 +268,14 @@ class EventModel(Classifier, Protocol):
     def _latest_label_time(self) -> float:
         """Return the time of the latest row whose label the model has, from its fit or since."""
 
+    def _add_table(
+        self, table: Any, y: Sequence[Any], ids: Sequence[Any] | None, related: Any = None
+    ) -> None:
+        """Add many rows to the history, with their verdicts. None in `y` changes no label."""
+
+    def _history_size(self) -> tuple[int, int]:
+        """Return how many rows the history has, and how many of them have a label."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:

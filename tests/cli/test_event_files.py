@@ -89,9 +89,9 @@ def test_the_time_has_no_other_role(option):
 @pytest.mark.parametrize(
     ("time", "delay", "expected"),
     [
-        ("2026-01-01", "2h", 7200),
+        ("2026-01-01", "2h", "2h"),
         ("2026-01-01", "0", 0),
-        (NEW_YEAR, "2h", 7200),
+        (NEW_YEAR, "2h", "2h"),
         (NEW_YEAR * 1000, "2h", 7_200_000),
         (17, "3", 3),
     ],

@@ -109,14 +109,12 @@ def test_nodes_are_explained_as_the_library_does_without_an_inference_each(run, 
     reasons = model.assess(graph.nodes, model.known_).reasons.tolist()
     assert [row["reason"] or None for row in rows] == reasons and any(reasons)
     for row in [row for row in rows if row["given"] == "false"][::30]:
-        why = model.explain(graph.select([row["id"]]), model.known_, top=4)
+        why = model.explain(graph.select([row["id"]]), model.known_)
         expected = {reason.text: reason.weight for reason in why.evidence}
         pairs = (term.rsplit(" ", 1) for term in row["evidence"].split("; "))
         terms = {text: float(weight) for text, weight in pairs}
         assert row["runner_up"] == why.runner_up and next(iter(terms)) == why.evidence[0].text
-        assert terms == pytest.approx({text: expected[text] for text in terms}, abs=0.006)
-        left_out = [abs(weight) for text, weight in expected.items() if text not in terms]
-        assert max(left_out, default=0) <= max(map(abs, expected.values())) / 10
+        assert terms == pytest.approx(expected, abs=0.006)
 
 
 def test_a_small_class_that_is_lost_is_pointed_out(run):

@@ -27,7 +27,7 @@ from . import saved_form
 from .explanations import EventExplanation, Explainer
 from .fitted import Batch, Fitted
 from .summaries import MAX_KEYS
-from .tables import check_columns, read_related, read_table
+from .tables import Table, check_columns, read_related, read_table
 
 #: Rows may be this many times as far past the last label as the held-out rows were.
 _TESTED_REACH = 4
@@ -281,7 +281,9 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
     def _assess_under(
         self, X: Any, targets: Sequence[Targets], known: Any = None
     ) -> list[Assessment]:
-        state, batch = self._fitted, self._batch(X, known)
+        state = self._fitted
+        table = read_table(X, state.reader.time, "the table")
+        batch = self._batch(table, known)
         found = self._predictions(state.probabilities(batch))
         log = batch.history.log
         lacks_columns = state.lack_columns(log.slots[batch.rows], batch.cells)
@@ -292,7 +294,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
             reasons = thresholds.reasons(found.records, found.probabilities)
             if each.any:
                 reasons[lacks_columns] = UNFAMILIAR
-                warnings = warnings + self._doubts(batch, each, lacks_columns)
+                warnings = warnings + self._doubts(table, batch, each, lacks_columns)
             assessments.append(found.with_reasons(reasons, warnings))
         return assessments
 
@@ -301,12 +303,15 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         in_order = np.arange(len(classes))
         return Predictions.of(classes, in_order, predictions_of(probabilities), probabilities)
 
-    def _doubts(self, batch: Batch, targets: Targets, lacks_columns: Flags) -> list[str]:
+    def _doubts(
+        self, table: Table, batch: Batch, targets: Targets, lacks_columns: Flags
+    ) -> list[str]:
         doubts = []
         if lacks_columns.any():
+            first_row = table.where(int(lacks_columns.argmax()))
             doubts.append(
-                f"{lacks_columns.sum():,} of the rows, first row {lacks_columns.argmax()}, have a "
-                "blank in a column that no labelled row lacked, so they are not answered"
+                f"{lacks_columns.sum():,} of the rows, first {first_row}, have a blank in a column "
+                "that no labelled row lacked, so they are not answered"
             )
         if self.rest is not None and (
             targets.max_error is not None or targets.max_class_error != 1
@@ -369,6 +374,20 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         with lock_of(self):
             log = self._fitted.history.log
             return float(log.times[log.labels >= 0].max(initial=self._fitted.tested_times[1]))
+
+    def _add_table(
+        self, table: Any, y: Sequence[Any], ids: Sequence[Any] | None, related: Any = None
+    ) -> None:
+        """Add many rows to the history, with their verdicts. None in `y` changes no label."""
+        time = self._fitted.reader.time
+        rows, others = read_table(table, time, "the table"), read_related(related, time)
+        with lock_of(self):
+            self._fitted.add_table(rows, y, ids, others, self._delay())
+
+    def _history_size(self) -> tuple[int, int]:
+        """Return how many rows the history has, and how many of them have a label."""
+        labels = self._fitted.history.log.labels
+        return len(labels), int(np.count_nonzero(labels >= 0))
 
     def _has_row(self, id: Any) -> bool:
         return id in self._fitted.history.row_of

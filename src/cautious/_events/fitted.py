@@ -1,6 +1,6 @@
 """What an `EventClassifier` has learned, and all that it does with that."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -68,8 +68,7 @@ class Fitted:
         assert table.times is not None
         times = table.times
         classes, given = _numbered(names, codes, rest)
-        # A row that comes exactly one delay later sees the label.
-        known_at = np.nextafter(times + delay, -np.inf).clip(times)
+        known_at = _due_times(times, delay)
         labels = given if rest is None else _with_rest(given, classes.index(rest), times, delay)
         split = split_in_time(times, labels, known_at)
         if len(np.unique(labels[split.rows])) < 2:
@@ -124,6 +123,44 @@ class Fitted:
         """Return which rows have a blank where no labelled row had one, so that it is untested."""
         return (blanks_of(slots, cells) & self.is_required).any(axis=1)
 
+    def add_table(
+        self,
+        table: Table,
+        labels: Sequence[Any],
+        ids: Sequence[Any] | None,
+        related: Mapping[Any, Table],
+        delay: float,
+    ) -> None:
+        """Add the rows that the history lacks, and take the labels that are not None as verdicts.
+
+        A new row's label is known after the delay, as in a fit. A verdict on a row that the history
+        had is known from its former end on.
+        """
+        while len(self.history) > self.most_rows:
+            self._forget_oldest()
+        numbers = np.array([self._number_of(label) for label in labels], np.int32)
+        batch = self.batch(table, related)
+        history, rows, _ = batch
+        history.row_of = self.history.row_of.copy()
+        for position, (id, row) in enumerate(zip(ids or (), rows.tolist(), strict=False)):
+            if not history.name_row(id, row):
+                raise ValueError(
+                    f"{table.where(position)}: the id {id!r:.50} was already added, with another "
+                    "row; an id must stand for one row in every file"
+                )
+
+        times = history.log.times[rows]
+        is_new = rows >= len(self.history)
+        known_at = np.where(is_new, _due_times(times, delay), self.history.latest)
+        history.set_labels(rows[numbers >= 0], numbers[numbers >= 0], known_at[numbers >= 0])
+        # Rows that the trees were grown on would flatter the thresholds.
+        is_sample = (times > self.tested_times[1]) & ~history.log.probabilities[rows].any(axis=1)
+        samples = Batch(history, rows[is_sample], batch.cells[is_sample])
+        history.keep_probabilities(samples.rows, self.probabilities(samples))
+        self.reader, _ = self.reader.with_related(related)
+        self.history = history
+        self._sample_sets, self.n_unused_verdicts = None, 0
+
     # One row
 
     def read_row(self, record: Any) -> tuple[Writes, Floats, Array]:
@@ -167,14 +204,17 @@ class Fitted:
             )
         return self.history.row_of[id]
 
-    def learn(self, id: Any, label: Any) -> None:
-        row = self._row_of(id)
+    def _number_of(self, label: Any) -> int:
         if label is not None and label not in self.classes:
             raise ValueError(
                 f"the label {label!r:.50} is not among the classes, {listing(self.classes)}; "
                 "a new class needs a new fit"
             )
-        number = -1 if label is None else self.classes.index(label)
+        return -1 if label is None else self.classes.index(label)
+
+    def learn(self, id: Any, label: Any) -> None:
+        row = self._row_of(id)
+        number = self._number_of(label)
         if self.history.set_label(row, number):
             is_expected = number == self.history.probabilities_of(row).argmax()
             self.n_unused_verdicts += 1 if is_expected else _WEIGHT_OF_MISTAKE
@@ -200,6 +240,11 @@ class Fitted:
         if name not in self._thresholds:
             self._thresholds = {name: thresholds_of(sets, self.classes, targets)}
         return self._thresholds[name]
+
+
+def _due_times(times: Floats, delay: float) -> Floats:
+    """Return when rows' labels are known. A row that comes exactly one delay later sees them."""
+    return np.nextafter(times + delay, -np.inf).clip(times)
 
 
 def _numbered(names: list[Any], codes: Int32s, rest: Any) -> tuple[list[Any], Int32s]:

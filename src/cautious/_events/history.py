@@ -156,6 +156,25 @@ class History:
                 order = np.argsort(parts[0], kind="stable")
                 self._related[name] = Writes(*parts).take(order)
 
+    def name_row(self, id: Any, row: int) -> bool:
+        """Give a row an id. Return False if the id is that of a row with other contents."""
+        named = self.row_of.setdefault(id, row)
+        return named == row or self.holds(id, Writes(*self.log.take([row])[:3]))
+
+    def set_labels(self, rows: Int64s, labels: Int32s, known_at: Floats) -> None:
+        """Give rows labels. One that a row already has stays known from when it was."""
+        log = self.log
+        differs = log.labels[rows] != labels
+        if differs.any():
+            self._summarizer = None
+            log.labels[rows[differs]] = labels[differs]
+            log.known_at[rows[differs]] = known_at[differs]
+
+    def keep_probabilities(self, rows: Int64s, probabilities: Floats) -> None:
+        kept = self.log.probabilities.copy()  # a copy of a history shares them with its original
+        kept[rows] = probabilities
+        self._store = self.log._replace(probabilities=kept)
+
     def summaries(
         self, wanted: Int64s, width: int, label_cutoffs: Floats | None = None
     ) -> Iterator[tuple[Int64s, Array]]:

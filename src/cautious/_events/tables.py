@@ -33,6 +33,13 @@ class Table(NamedTuple):
     form: Form | None  # None if that is not known, as for a `Frame` of seconds
     name: str  # for messages
     has_header: bool  # if not it was a list of records, which may leave out their blanks
+    lines: Sequence[int] | None = None  # of the rows, if it was read from a file
+
+    def where(self, row: int) -> str:
+        """Name a row for a message."""
+        if self.lines is None:
+            return f"row {row} of {self.name}"
+        return f"{self.name} line {self.lines[row]}"
 
 
 class Events(NamedTuple):
@@ -348,7 +355,8 @@ class Reader:
         if table.times is None:
             check_columns(table, [self.time])
         assert table.times is not None
-        self._check_form(table.form, f"row 0 of {table.name}")
+        if len(table.times):
+            self._check_form(table.form, table.where(0))
         cells = layout.with_ages(layout.cells(table), table.times)
         return Events(table.times, layout.key_columns(table), layout.followed_values(cells)), cells
 

@@ -21,7 +21,7 @@ _N_INSPECTED = 100  # values, which show whether a column of strings holds dates
 _MOSTLY = 0.9  # of a column's values must be dates. The rest may be placeholders
 _UNIX_SECONDS = 946_684_800, 4_102_444_800  # the years 2000 and 2100
 _UNIX_UNITS = 1, 1e3, 1e6, 1e9  # in a second
-_ADVICE = "For rows that come in time order, use EventClassifier"
+TIME_ADVICE = "For rows that come in time order, use EventClassifier"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def estimates_warning(column: Any) -> str:
     return (
         f"column {column!r} shows that unlabelled nodes come after the labelled ones, so the "
         "figures from held-out labels overstate how well the model will do on them, and it will "
-        f"answer none of them under a target. {_ADVICE}"
+        f"answer none of them under a target. {TIME_ADVICE}"
     )
 
 
@@ -69,7 +69,7 @@ def targets_warning(column: Any, consequence: str = "so none is answered") -> st
     """Return the warning about later nodes that the model is asked about."""
     return (
         f"column {column!r} shows that the nodes asked about come after the labelled ones. Earlier "
-        f"labels cannot show that a target holds on them, {consequence}. {_ADVICE}"
+        f"labels cannot show that a target holds on them, {consequence}. {TIME_ADVICE}"
     )
 
 

@@ -1,10 +1,11 @@
 """What a summary says of the blank rows: doubts about the targets, and what would answer more."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._io.outputs import Results
+from .._nodes.sample_dates import TIME_ADVICE
 from .._protocol import COMPARED_TARGETS, targets_of
 from ..selective._controller import AUDIT_WARNING
 from ..selective._results import Assessment
@@ -85,6 +86,11 @@ class Advice:
             return []
         answered = f"Only {coverage:.1%}" if coverage else "None"
         lines = [f"{answered} of the blank rows are answered. What would help:"]
+        if _are_later(self._doubts):  # then nothing else would
+            return [
+                *lines,
+                "  a model of events: give --time and --key, with no LINKS or --encoder",
+            ]
         if suggests_audit:
             lines.append(
                 f"  an audit: --audit {USUAL_AUDIT} writes rows to label, and --calibrate takes "
@@ -107,8 +113,12 @@ def _coverage(assessment: Assessment) -> float:
     return 1 - float(assessment.abstained.mean())
 
 
+def _are_later(doubts: Iterable[str]) -> bool:
+    return any(doubt.endswith(TIME_ADVICE) for doubt in doubts)
+
+
 def _are_unlike(doubts: Sequence[str], reasons: Mapping[Any, int], n_rows: int) -> bool:
-    if AUDIT_WARNING in doubts:
+    if AUDIT_WARNING in doubts or _are_later(doubts):
         return True
     return n_rows >= MIN_HELD_OUT and reasons.get("unfamiliar", 0) > _MANY_UNFAMILIAR * n_rows
 

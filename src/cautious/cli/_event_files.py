@@ -46,7 +46,7 @@ class Events(LabelledRows):
     keys: list[Any]
     seconds: Floats  # each row's time
     time_form: Form
-    label_delay: float | None  # of --label-delay, in the unit of `seconds`
+    label_delay: str | float | None  # of --label-delay, as `EventClassifier` takes it
     related: dict[str, Frame]
     column_uses: dict[str, str]  # how each column was used, by name
     related_uses: dict[str, dict[str, str]]  # the same for each related table
@@ -72,7 +72,7 @@ def read_events(options: Namespace, model: Any = None, *, keeps_cells: bool = Fa
     if saved is None:
         needs.append(Need("--time", (options.time,)))
     else:
-        needs += [Need("", (str(name),)) for name in (saved.time, *saved.keys)]
+        needs += [Need("", (str(name),)) for name in (saved.time, *_saved_keys(saved))]
     needs += [Need("--key", (names,)) for names in files.key]
     classes = saved.classes_.tolist() if saved else ()
     file = read_row_file(files, needs, classes, keeps_cells=keeps_cells)
@@ -126,6 +126,10 @@ def _refuse_links(files: GraphFiles) -> None:
             raise ValueError(f"{flag_of(name)} is for a file of links, and not for events in time")
 
 
+def _saved_keys(saved: Any) -> list[Any]:
+    return [name for name, kind in saved._columns().items() if kind == "key"]
+
+
 def _time_and_keys(file: RowFile, options: Namespace, saved: Any) -> tuple[Any, list[Any]]:
     """Return the names of the time and the keys. Any option must agree with a saved model."""
     table = file.table
@@ -133,14 +137,14 @@ def _time_and_keys(file: RowFile, options: Namespace, saved: Any) -> tuple[Any, 
     if saved is not None:
         for flag, given, names in (
             ("--time", [key_of(options.time)] if options.time else [], [saved.time]),
-            ("--key", chosen, saved.keys),
+            ("--key", chosen, _saved_keys(saved)),
         ):
             if not set(given) <= {key_of(str(name)) for name in names}:
                 raise ValueError(
                     f"{options.load} was fitted with {flag} {listed(names)}; leave out {flag}, as "
                     "a saved model knows its own, or leave out --load to fit a new one"
                 )
-        return saved.time, list(saved.keys)
+        return saved.time, _saved_keys(saved)
     time = table.header[table.position(options.time)]
     if key_of(time) in chosen or all(column.name != time for column in file.columns):
         problem = "is the time, so it cannot be a key, the id, the label or ignored"
@@ -212,20 +216,20 @@ def units_per_second(times: Times) -> int | None:
     return None
 
 
-def _read_delay(text: str | None, times: Times, time: Any) -> float | None:
-    """Return --label-delay in the unit of the times."""
+def _read_delay(text: str | None, times: Times, time: Any) -> str | float | None:
+    """Return --label-delay as it was typed if the times are in seconds, or else in their unit."""
     if text is None:
         return None
     units = units_per_second(times)
-    if times.form == "number" and _PLAIN_DELAY.fullmatch(text):
+    if text == "0" or (times.form == "number" and _PLAIN_DELAY.fullmatch(text)):
         return read_duration(float(text), "--label-delay")
-    seconds = read_duration(0 if text == "0" else text, "--label-delay")
+    seconds = read_duration(text, "--label-delay")
     if units is None:
         raise ValueError(
             f"the column {quoted(time)} holds numbers that are not Unix times, so give "
             f"--label-delay as a plain number in the same unit, and not as {quoted(text)}"
         )
-    return seconds * units
+    return text if units == 1 else seconds * units
 
 
 def later_time(file: RowFile, keys: Sequence[str]) -> str | None:

@@ -15,7 +15,14 @@ from .._loading import load_as
 from .._utils.messages import printable
 from ._graph_files import saved_columns
 from ._options import rest_of, save_model
-from ._summary import describe_columns, describe_encoder, describe_targets, describe_weights
+from ._summary import (
+    describe_columns,
+    describe_encoder,
+    describe_label_delay,
+    describe_related,
+    describe_targets,
+    describe_weights,
+)
 from ._terminal import say, unbroken
 
 #: An integer as Python writes it, with few enough digits for 64 bits.
@@ -24,7 +31,7 @@ _MAX_LISTED_CLASSES = 12  # in a message
 
 
 def run(options: Namespace) -> None:
-    model = load_as(options.model, ["texts", "counts", "nodes"], "a classifier")
+    model = load_as(options.model, ["texts", "counts", "nodes", "events"], "a classifier")
     if options.rename or options.drop:
         _change_classes(options, model)
     else:
@@ -41,6 +48,8 @@ def _describe(path: str, model: Any) -> list[str]:
         lines.append("It has learned nothing yet")
     elif model._capabilities.takes == "nodes":
         lines += _describe_graph_model(model)
+    elif model._capabilities.takes == "events":
+        lines += _describe_event_model(model)
     else:
         lines.append(f"Learned from {model.n_learned_:,} labelled rows")
         if hasattr(model, "columns_"):
@@ -56,16 +65,27 @@ def _describe(path: str, model: Any) -> list[str]:
 
 
 def _describe_graph_model(model: Any) -> list[str]:
-    lines = [f"Fitted on {len(model.known_):,} labelled nodes"]
-    background_class = rest_of(model)
-    if background_class is not None:
-        lines.append(f"Most unlabelled nodes were taken to be {quoted(background_class)}")
+    lines = [f"Fitted on {len(model.known_):,} labelled nodes", *_describe_rest(model, "nodes")]
     columns = saved_columns(model._graph_schema())
     lines += describe_columns(columns)
     if link_weights := getattr(model, "link_weights_", None):
         keys = [name for name in link_weights if columns.get(str(name)) == "key"]
         lines += describe_weights(link_weights, dict.fromkeys(keys))
     return lines
+
+
+def _describe_event_model(model: Any) -> list[str]:
+    n_rows, n_labelled = model._history_size()
+    lines = [f"Holds a history of {n_rows:,} rows, of which {n_labelled:,} are labelled"]
+    lines += [*_describe_rest(model, "rows"), *describe_columns(model._columns())]
+    for name in model._related_names():
+        lines += describe_related(name, model._columns(name))
+    return [*lines, describe_label_delay(model)]
+
+
+def _describe_rest(model: Any, rows: str) -> list[str]:
+    rest = rest_of(model)
+    return [] if rest is None else [f"Most unlabelled {rows} were taken to be {quoted(rest)}"]
 
 
 def _change_classes(options: Namespace, model: Any) -> None:

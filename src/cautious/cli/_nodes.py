@@ -1,8 +1,6 @@
 """`cautious nodes`: learn from the labelled nodes, and fill in the blank ones."""
 
-import itertools
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,56 +12,46 @@ from .._collective.inference import ICC, PGCC
 from .._collective.knn import KNN
 from .._cross_validation import N_FOLDS, Split, aligned, cross_validate
 from .._graph.graph import Graph
-from .._io.outputs import ResultRow, Results, writing_table
-from .._io.sources import name_of
-from .._io.table import key_of, quoted
 from .._loading import load_as
 from .._nodes.classifier import NodeClassifier
 from .._nodes.explanations import NodeExplanation
+from .._protocol import Explanation
 from .._utils.labels import read_labels
 from .._utils.messages import warn
 from .._utils.values import object_array
 from ..evaluation._predictions import predict_splits
-from ..kernels._structures import Array, Floats, Int64s
+from ..kernels._structures import Array, Int64s
 from ..selective import RiskController
+from ..selective._results import Assessment
 from ._advice import Advice
-from ._graph_files import LinkedRecords, graph_files, read_graph
+from ._events import events_if_later, open_events, refuse_time_options
+from ._fill_in import Job, fill_in, ranking_panels
+from ._graph_files import LinkedRecords, graph_files, graph_from, read_nodes
 from ._options import (
     check_files,
     check_fitted,
-    check_replaceable,
-    class_named,
-    classes_to_learn,
     flags_given,
     rest_of,
-    save_model,
     set_encoder,
     set_rest,
     set_targets,
 )
-from ._report import Panel, accuracy_panels, check_report, write_report
+from ._report import Panel, accuracy_panels, check_report
 from ._summary import (
     MIN_HELD_OUT,
-    TOP_EVIDENCE,
+    TOP_REASONS,
     HeldOutRow,
-    describe_accuracy,
     describe_graph,
+    describe_held_out,
     describe_link_gain,
     describe_links,
-    describe_reasons,
-    describe_rest,
-    describe_rows,
-    describe_targets,
     describe_weights,
-    evidence_cell,
-    ranking_against,
+    held_out_rows,
 )
-from ._terminal import progress, say
+from ._terminal import progress
 
 _ENOUGH_HELD_OUT = 2000  # rows, which measure an accuracy to about a point
 _CURVE_DIVISORS = 16, 8, 4, 2, 1  # the learning curve doubles the labels at each point
-#: A node's evidence is long, so --why leaves out what has less than this share of the top weight.
-_MINOR_EVIDENCE = 0.1
 _NO_KNOWN_CASE = (
     "No row has a label, so the keys lead to no known case; add the new rows to the file of old "
     "ones, with its labels"
@@ -93,57 +81,105 @@ _Trainer = Callable[[Any, Namespace, _Dataset, list[Any]], _Estimate]
 
 
 def run(options: Namespace) -> None:
-    check_files(options, options.nodes, options.links)
+    check_files(options, options.nodes, options.links, *options.related)
     check_report(options.report)
     if options.top and options.rank is None:
         raise ValueError("--top needs --rank CLASS, which says what comes first")
-    model = _open_model(options)
+    fill_in(_open_job(options), options)
+
+
+def _open_job(options: Namespace) -> Job:
+    """Read the files, as events if an option, a saved model or the rows' dates call for that."""
+    saved = _load_model(options) if options.load else None
+    takes_events = saved._capabilities.takes == "events" if saved else options.time is not None
+    if takes_events:
+        return open_events(options, saved)
+    if saved or options.links:
+        refuse_time_options(options)
+
+    model = saved or _new_model(options)
+    set_encoder(model, options)
+    set_rest(model, options)
     train = _choose_trainer(model, options)
-    data = _read_dataset(model, options)
-    classes = _checked_classes(model, options, data)
-    ranked = None if options.rank is None else class_named(options.rank, "--rank", classes)
-    estimate = train(model, options, data, classes)
-    if options.save:
-        check_replaceable(model, options)
+    files = graph_files(options)
+    schema = model._graph_schema()
+    with progress("reading"):
+        file = read_nodes(files, schema, keeps_cells=options.keep)
+        if saved is None and not options.links and (job := events_if_later(file, options)):
+            return job
+        refuse_time_options(options)
+        records = graph_from(file, files, schema)
+    return _GraphJob(model, options, _dataset_of(records, options.seed), train)
 
-    with writing_table(options.output) as (writer, file):
-        results = Results(writer, file, _scored_classes(model, options, ranked), why=options.why)
-        if options.keep:
-            roles = [key_of(options.id or "id"), key_of(options.label or "label")]
-            results.keep(data.records.column_names, roles)
-        with progress("filling in", is_quiet=results.on_screen):
-            blanks = _Blanks(model, data, estimate.controller, explains=options.why)
-            if ranked is None:
-                blanks.write_all(results)
-            else:
-                blanks.write_ranked(results, ranked, options.top)
 
-        summary = [describe_rows(results), *describe_reasons(results)]
-        if ranked is not None:
-            summary += blanks.describe_ranking(ranked, options.top)
-        summary += blanks.advice.describe_doubts()
-        summary += blanks.advice.describe_remedies(results, Counter(data.known.values()))
-        is_unlike = blanks.advice.finds_unlike(results)
-        summary += _describe_model(model, options, data, estimate, is_unlike=is_unlike)
-        if options.report:
-            panels = _panels(model, options, data, estimate, blanks, ranked)
-            write_report(options.report, summary, panels)
-        if options.save:
-            save_model(model, options.save)
-    say(*summary)
+class _GraphJob:
+    """The `Job` of filling in the nodes of a graph."""
+
+    def __init__(self, model: Any, options: Namespace, data: _Dataset, train: _Trainer) -> None:
+        self.model = model
+        self.rows = data.records
+        self._options = options
+        self._data = data
+        self._train = train
+
+    def train(self, classes: list[Any]) -> None:
+        self._estimate = self._train(self.model, self._options, self._data, classes)
+        self._scorer = self.model._without_training_labels()
+
+    def assess(self, rows: Int64s) -> tuple[Assessment, Advice]:
+        advice = Advice(self._scorer)
+        assessment = advice.assess(self.rows.graph.nodes[rows], self._data.known)
+        if (controller := self._estimate.controller) is not None:
+            assessment = controller.assess(assessment.probabilities)
+        return assessment, advice
+
+    def explain(self, rows: Int64s, ranked: Any) -> Iterator[Explanation]:
+        nodes = self.rows.graph.nodes[rows]
+        for explanation in self._scorer._explain_each(nodes, self._data.known, TOP_REASONS):
+            if not self.rows.has_ids:
+                explanation = _with_row_numbers(explanation)
+            # Down a ranked list, + goes on meaning "for that class" once it is only the runner-up.
+            if ranked is not None and explanation.runner_up == ranked:
+                explanation = _for_runner_up(explanation)
+            yield explanation
+
+    def describe(self, *, is_unlike: bool) -> list[str]:
+        model, records, estimate = self.model, self.rows, self._estimate
+        lines = describe_graph(records)
+        if getattr(model, "encoder", None) is not None:
+            effect = "helped" if model.uses_encoder_ else "did not help, and is not used"
+            lines.append(f"The encoder {effect}")
+        if len(estimate.held_out) >= MIN_HELD_OUT:
+            lines += estimate.link_lines
+        lines += describe_weights(getattr(model, "link_weights_", {}), records.keys)
+        if records.keys and not self._data.known:
+            lines.append(_NO_KNOWN_CASE)
+
+        which_model = "saved model" if self._options.load else "model"
+        method = f"held out when the {which_model} was fitted"
+        return lines + describe_held_out(estimate.held_out, method, model, is_unlike=is_unlike)
+
+    def panels(self, all_labels: Array, ranked: Any) -> list[Panel]:
+        from .. import plots
+
+        model, held_out = self.model, self._estimate.held_out
+        panels: list[Panel] = []
+        if rest_of(model) is None:  # with it, the accuracy cannot be measured
+            with progress("drawing the learning curve"):
+                curve = _learning_curve(model, self._data)
+            max_error = getattr(model, "max_error", self._options.max_error)
+            panels += accuracy_panels(model, held_out, max_error, curve)
+        panels.append(partial(plots.class_links, self.rows.graph, all_labels))
+        return panels + ranking_panels(model, held_out, ranked)
 
 
 # The model and the data
 
 
-def _open_model(options: Namespace) -> Any:
-    if options.load:
-        model = load_as(options.load, ["nodes"], "a model of a graph", options.encoder)
-        check_fitted(model, options.load)
-    else:
-        model = _new_model(options)
-    set_encoder(model, options)
-    set_rest(model, options)
+def _load_model(options: Namespace) -> Any:
+    wanted = "a model of a graph or of events"
+    model = load_as(options.load, ["nodes", "events"], wanted, options.encoder)
+    check_fitted(model, options.load)
     return model
 
 
@@ -157,36 +193,11 @@ def _new_model(options: Namespace) -> Any:
     return PGCC(local_classifier, random_state=options.seed)
 
 
-def _read_dataset(model: Any, options: Namespace) -> _Dataset:
-    with progress("reading"):
-        records = read_graph(graph_files(options), model, keeps_cells=options.keep)
+def _dataset_of(records: LinkedRecords, seed: int) -> _Dataset:
     labels = object_array(records.labels)
     rows = np.flatnonzero([label is not None for label in records.labels])
     known = dict(zip(records.graph.nodes[rows].ids.tolist(), labels[rows], strict=True))
-    return _Dataset(records, labels, known, np.random.default_rng(options.seed).permutation(rows))
-
-
-def _checked_classes(model: Any, options: Namespace, data: _Dataset) -> list[Any]:
-    """Return the classes that the model will have. A loaded model must know every label."""
-    name = name_of(options.nodes)
-    if not options.load:
-        return classes_to_learn(name, set(data.known.values()), model)
-    classes = model.classes_.tolist()
-    allowed = {None, *classes}
-    for line, label in zip(data.records.lines, data.records.labels, strict=True):
-        if label not in allowed:
-            raise ValueError(
-                f"{name} line {line}: the model was not fitted on the label {quoted(label)}; "
-                "leave out --load to fit a new one"
-            )
-    return classes
-
-
-def _scored_classes(model: Any, options: Namespace, ranked: Any) -> list[Any]:
-    """Return the classes that get a column of probabilities."""
-    if options.scores:
-        return model.classes_.tolist()
-    return [] if ranked is None else [ranked]
+    return _Dataset(records, labels, known, np.random.default_rng(seed).permutation(rows))
 
 
 # Training, and estimating the accuracy
@@ -217,14 +228,7 @@ def _train_default_model(
         _fit(model, data)
     with progress("estimating its accuracy"):
         held_out = model._held_out()
-        rows = map(
-            HeldOutRow,
-            [(label,) for label in held_out.labels],
-            held_out.predicted,
-            held_out.confidence.tolist(),
-            held_out.abstained.tolist(),
-        )
-        return _Estimate(list(rows), describe_links(model, held_out))
+        return _Estimate(held_out_rows(held_out), describe_links(model, held_out))
 
 
 def _train_paper_model(
@@ -285,111 +289,7 @@ def _enough_splits(shuffled_rows: Int64s) -> list[Split]:
     return splits
 
 
-# The results
-
-
-class _Blanks:
-    """The predictions for the blank rows, to be written in the file's order or ranked.
-
-    The targets apply to all the blank rows together, whichever of them are written.
-    """
-
-    def __init__(
-        self, model: Any, data: _Dataset, controller: RiskController | None, *, explains: bool
-    ) -> None:
-        self._model = model._without_training_labels()
-        self._classes = model.classes_.tolist()
-        self._records = data.records
-        self._known = data.known
-        self._explains = explains
-        self._rows = np.flatnonzero([label is None for label in data.records.labels])
-        self._nodes = data.records.graph.nodes[self._rows]
-        self.advice = Advice(self._model)
-        assessment = self.advice.assess(self._nodes, data.known)
-        if controller is not None:
-            assessment = controller.assess(assessment.probabilities)
-        self._assessment = assessment
-
-    def all_labels(self) -> Array:
-        """Return every node's label, given or predicted."""
-        labels = object_array(self._records.labels)
-        labels[self._rows] = object_array(self._assessment.labels.tolist())
-        return labels
-
-    def write_all(self, results: Results) -> None:
-        predictions = self._result_rows(np.arange(len(self._rows)), results)
-        records = self._records
-        for row, (id, label) in enumerate(zip(records.ids, records.labels, strict=True)):
-            if label is None:
-                results.write_predicted(id, next(predictions), self._cells(row))
-            else:
-                results.given(id, [label], self._cells(row))
-
-    def write_ranked(self, results: Results, ranked: Any, top: int | None) -> None:
-        """Write the `top` blank rows that are likeliest to have the class `ranked`, or all."""
-        order = np.argsort(-self._probabilities_of(ranked), kind="stable")
-        written = order[:top]
-        unwritten = order[len(written) :]
-        results.begin()
-        predictions = self._result_rows(written, results, ranked)
-        for row, prediction in zip(self._rows[written].tolist(), predictions, strict=True):
-            results.write_predicted(self._records.ids[row], prediction, self._cells(row))
-        results.left_out(len(self._known), self._assessment.reasons[unwritten].tolist())
-
-    def describe_ranking(self, ranked: Any, top: int | None) -> list[str]:
-        probabilities = np.sort(self._probabilities_of(ranked))[::-1]
-        written = probabilities[:top]
-        count = f"{len(probabilities):,}"
-        expectation = f"  it expects about {written.sum():,.0f} among them"
-        if len(written) < len(probabilities):
-            count = f"the first {len(written):,} of {count}"
-            expectation += f", of {probabilities.sum():,.0f} in all"
-        lines = [f"Wrote {count} blank rows, the likeliest to be {quoted(ranked)} first"]
-        if rest_of(self._model) is None:  # with it, the probabilities' level is only an estimate
-            lines.append(expectation)
-        return lines
-
-    def _probabilities_of(self, label: Any) -> Floats:
-        return self._assessment.probabilities[:, self._classes.index(label)]
-
-    def _cells(self, row: int) -> dict[str, str]:
-        """Return a row's cells by header key, or none unless --keep was given."""
-        if not self._records.cells:
-            return {}
-        return dict(zip(self._records.column_names, self._records.cells[row], strict=True))
-
-    def _result_rows(
-        self, chosen: Int64s, results: Results, ranked: Any = None
-    ) -> Iterator[ResultRow]:
-        """Yield what is written of the blank rows at the positions `chosen` among them."""
-        column_of = {label: self._classes.index(label) for label in results.classes}
-        reasoning = (
-            self._explain(chosen, ranked) if self._explains else itertools.repeat((None, ""))
-        )
-        for label, probabilities, reason, (runner_up, evidence) in zip(
-            self._assessment.labels[chosen].tolist(),
-            self._assessment.probabilities[chosen],
-            self._assessment.reasons[chosen],
-            reasoning,
-            strict=False,
-        ):
-            scores = {name: probabilities[column] for name, column in column_of.items()}
-            abstains = reason is not None
-            yield ResultRow(
-                label, probabilities.max(), abstains, scores, reason, runner_up, evidence
-            )
-
-    def _explain(self, chosen: Int64s, ranked: Any) -> Iterator[tuple[Any, str]]:
-        """Yield each row's runner-up and evidence, for --why."""
-        nodes = self._nodes[chosen]
-        for explanation in self._model._explain_each(nodes, self._known, TOP_EVIDENCE):
-            if not self._records.has_ids:
-                explanation = _with_row_numbers(explanation)
-            explanation = _without_minor_evidence(explanation)
-            # Down a ranked list, + goes on meaning "for that class" once it is only the runner-up.
-            if ranked is not None and explanation.runner_up == ranked:
-                explanation = _for_runner_up(explanation)
-            yield explanation.runner_up, evidence_cell(explanation)
+# Explanations
 
 
 def _with_row_numbers(explanation: NodeExplanation) -> NodeExplanation:
@@ -403,73 +303,13 @@ def _with_row_numbers(explanation: NodeExplanation) -> NodeExplanation:
     return replace(explanation, evidence=tuple(renamed))
 
 
-def _without_minor_evidence(explanation: NodeExplanation) -> NodeExplanation:
-    strongest = max((abs(evidence.weight) for evidence in explanation.evidence), default=0)
-    least = _MINOR_EVIDENCE * strongest
-    major = [evidence for evidence in explanation.evidence if abs(evidence.weight) >= least]
-    return replace(explanation, evidence=tuple(major))
-
-
 def _for_runner_up(explanation: NodeExplanation) -> NodeExplanation:
     """Reverse the evidence's signs and order, so that it is for the runner-up over the label."""
     negated = [replace(evidence, weight=-evidence.weight) for evidence in explanation.evidence]
     return replace(explanation, evidence=tuple(reversed(negated)))
 
 
-# The summary and the report
-
-
-def _describe_model(
-    model: Any, options: Namespace, data: _Dataset, estimate: _Estimate, *, is_unlike: bool
-) -> list[str]:
-    """Say what the model read, what helped it, and how well it does."""
-    records = data.records
-    lines = []
-    if options.load:
-        lines += describe_targets(model)
-    lines += describe_graph(records)
-    if getattr(model, "encoder", None) is not None:
-        effect = "helped" if model.uses_encoder_ else "did not help, and is not used"
-        lines.append(f"The encoder {effect}")
-    if len(estimate.held_out) >= MIN_HELD_OUT:
-        lines += estimate.link_lines
-    lines += describe_weights(getattr(model, "link_weights_", {}), records.keys)
-    if records.keys and not data.known:
-        lines.append(_NO_KNOWN_CASE)
-
-    which_model = "saved model" if options.load else "model"
-    method = f"held out when the {which_model} was fitted"
-    if rest_of(model) is None:
-        return lines + describe_accuracy(estimate.held_out, method, model, is_unlike=is_unlike)
-    return lines + describe_rest(estimate.held_out, method, model)
-
-
-def _panels(
-    model: Any,
-    options: Namespace,
-    data: _Dataset,
-    estimate: _Estimate,
-    blanks: _Blanks,
-    ranked: Any,
-) -> list[Panel]:
-    """Return the plots of --report."""
-    from .. import plots
-
-    panels: list[Panel] = []
-    if rest_of(model) is None:
-        with progress("drawing the learning curve"):
-            curve = _learning_curve(model, data)
-        max_error = getattr(model, "max_error", options.max_error)
-        panels += accuracy_panels(model, estimate.held_out, max_error, curve)
-        common_classes = [label for label in model.classes_.tolist() if label != ranked]
-    else:  # its accuracy cannot be measured
-        common_classes = [rest_of(model)]
-    panels.append(partial(plots.class_links, data.records.graph, blanks.all_labels()))
-    if len(common_classes) == 1:
-        scores, is_rare = ranking_against(estimate.held_out, common_classes[0])
-        if is_rare.any() and not is_rare.all():
-            panels.append(partial(plots.ranking, scores, is_rare))
-    return panels
+# The report
 
 
 def _learning_curve(model: Any, data: _Dataset) -> list[tuple[int, bool]]:

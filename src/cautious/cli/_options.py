@@ -15,6 +15,7 @@ from .._io.sources import naming
 from .._io.table import clean_label, quoted
 from .._loading import load
 from .._persistence.schema import State
+from .._protocol import as_classifier
 from .._text.term_table import MIN_MEMORY
 from .._utils.labels import sorted_order
 from .._utils.messages import warn
@@ -80,6 +81,9 @@ def _replaced_model(options: Namespace) -> Any:
 
 
 def _n_labels(model: Any) -> int:
+    if as_classifier(model)._capabilities.takes == "events" and model.__sklearn_is_fitted__():
+        _, n_labelled = model._history_size()
+        return n_labelled
     return getattr(model, "n_learned_", None) or len(getattr(model, "known_", ()))
 
 

@@ -4,9 +4,11 @@ Column names are compared in a normal form, which `key_of` gives and which is ca
 here. A plain "key" is a column, such as a device, whose shared values relate the rows.
 """
 
+import gc
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -72,6 +74,19 @@ def needed_column(files: GraphFiles, role: str) -> Need:
     return Need(f"--{role}", (getattr(files, role) or role,))
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Rows make no cycles, and looking for some takes a quarter of the time for a large file."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def read_row_file(
     files: GraphFiles, needs: Sequence[Need], classes: Collection[Any], *, keeps_cells: bool
 ) -> RowFile:

@@ -26,6 +26,7 @@ from ..evaluation._report import answered_line, baseline_line, class_table, reas
 from ..kernels._structures import Flags, Floats
 from ..selective._targets import NAMES
 from ._arguments import flag_of
+from ._event_files import Events
 from ._graph_files import LinkedRecords
 from ._options import encoder_state, join_first, rest_of
 
@@ -33,6 +34,8 @@ from ._options import encoder_state, join_first, rest_of
 MIN_HELD_OUT = 10
 #: --why takes this many of each kind of evidence, so that a cell can be read at a glance.
 TOP_EVIDENCE = 4
+#: For a node or an event, it gives this many reasons in all.
+TOP_REASONS = 3
 #: In place of the error of the held-out answers, where it would mislead.
 NOT_OF_THE_BLANKS = "  many blank rows are unlike those, so these figures do not hold for them"
 
@@ -84,7 +87,9 @@ def describe_graph(records: LinkedRecords) -> list[str]:
     return [*columns, *records.link_notes]
 
 
-def describe_columns(uses: Mapping[str, str], unused_link_columns: Sequence[str] = ()) -> list[str]:
+def describe_columns(
+    uses: Mapping[str, str], unused_link_columns: Sequence[str] = (), title: str = "Columns"
+) -> list[str]:
     """List the columns by how they were used. `uses` maps a column's name to its use."""
     names_by_use = defaultdict(list)
     for name, use in uses.items():
@@ -92,12 +97,43 @@ def describe_columns(uses: Mapping[str, str], unused_link_columns: Sequence[str]
     if unused_link_columns:
         names_by_use["not used, in the links file"] = list(unused_link_columns)
     if not names_by_use:
-        return ["Columns: no attributes"]
-    lines = ["Columns:"]
+        return [f"{title}: no attributes"]
+    lines = [f"{title}:"]
     for use, names in names_by_use.items():
         shown = [printable(name, _LONGEST_NAME) for name in names]
         lines.append(f"  {use}: {join_first(shown, ', ', _MOST_COLUMNS)}")
     return lines
+
+
+def describe_events(model: Any, events: Events) -> list[str]:
+    """Say how a file of events and its related tables were read, and when labels count."""
+    lines = describe_columns(_as_used(events.column_uses, model._columns()))
+    for name in model._related_names():
+        if name in events.related_uses:
+            lines += describe_related(
+                name, _as_used(events.related_uses[name], model._columns(name))
+            )
+        else:
+            lines.append(f"The related table {quoted(name)} is as the model saved it")
+    return [*lines, describe_label_delay(model)]
+
+
+def _as_used(uses: Mapping[str, str], kinds: Mapping[Any, str]) -> dict[str, str]:
+    """Correct how columns were read by what the model made of them, which may be nothing."""
+    return {name: kinds.get(name, use) for name, use in uses.items()}
+
+
+def describe_related(name: str, uses: Mapping[str, str]) -> list[str]:
+    how = "as of each row's time" if "time" in uses.values() else "which has no time and is joined"
+    return describe_columns(uses, title=f"Columns of {quoted(name)}, {how}")
+
+
+def describe_label_delay(model: Any) -> str:
+    delay = model.label_delay
+    if delay is None:
+        return "Each label is taken to be known at once; if they come later, give --label-delay"
+    shown = f"{delay:.12g}" if isinstance(delay, float) else printable(delay)
+    return f"Each label is taken to be known {shown} after its row"
 
 
 # The model's settings
@@ -137,6 +173,26 @@ def describe_encoder(model: Any) -> list[str]:
 
 
 # Accuracy
+
+
+def held_out_rows(held_out: HeldOut) -> list[HeldOutRow]:
+    rows = map(
+        HeldOutRow,
+        [(label,) for label in held_out.labels],
+        held_out.predicted,
+        held_out.confidence.tolist(),
+        held_out.abstained.tolist(),
+    )
+    return list(rows)
+
+
+def describe_held_out(
+    held_out: Sequence[HeldOutRow], method: str, model: Any, *, is_unlike: bool
+) -> list[str]:
+    """Give a model's accuracy or, if it has a `rest` class, how well it ranks."""
+    if rest_of(model) is None:
+        return describe_accuracy(held_out, method, model, is_unlike=is_unlike)
+    return describe_rest(held_out, method, model)
 
 
 def report_of(held_out: Sequence[HeldOutRow]) -> Report:
