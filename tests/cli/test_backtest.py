@@ -55,7 +55,8 @@ def test_events_are_backtested_as_in_the_library(run):
     model = event_model(label_delay="3d", max_miss={"fraud": 0.2})
     expected = evaluate(model, table, y, related={"cards": cards}, periods=2)
     options = "--time Time --key Card --label-delay 3d --max-miss fraud=20% --periods 2 --seed 0"
-    assert run(f"evaluate p --related cards {options}", **files).out == f"{expected}\n"
+    result = run(f"evaluate p --related cards {options}", **files)
+    assert result.out == f"{expected}\n" and "Columns of 'cards'" in result.err
 
 
 def test_a_saved_model_of_events_is_scored_by_period_after_its_labels(run):

@@ -63,6 +63,7 @@ from ._summary import (
     describe_columns,
     describe_graph,
     describe_misses,
+    describe_related,
     describe_targets,
     describe_weights,
 )
@@ -237,12 +238,15 @@ def _read_events(options: Namespace, model: Any) -> DatedRows:
     events = read_events(options, model)
     if not options.load:
         model.set_params(time=events.time, keys=events.keys, label_delay=events.label_delay)
+    notes = describe_columns(events.column_uses)
+    for name, uses in events.related_uses.items():
+        notes += describe_related(name, uses)
     return DatedRows(
         X=events.table,
         labels=[() if label is None else (label,) for label in events.labels],
         times=Times(events.seconds, events.time_form),
         label_delay=events.label_delay,
-        notes=describe_columns(events.column_uses),
+        notes=notes,
         related=events.related or None,
     )
 
