@@ -77,12 +77,15 @@ class Fitted:
                 "some of another, or name the class of most unlabelled rows with rest"
             )
 
-        early_labels = np.where(times < split.start, labels, np.int32(-1))
-        reader = Reader.of(table, time, keys, early_labels, related, TOKENIZER_VERSION)
+        # Rows after the last label join the history, but have no part in what is learned.
+        end = times[split.rows[-1]]
+        early_labels = np.where(times < split.start, labels, np.int32(-1))[times <= end]
+        past = {name: other.until(end) for name, other in related.items()}
+        reader = Reader.of(table.until(end), time, keys, early_labels, past, TOKENIZER_VERSION)
         events, cells = reader.read(table)
         _, streams = reader.with_related({name: related[name] for name in reader.streams})
         label_values = _label_values(labels[split.earlier], classes, rest)
-        plan = Plan.of(reader, events, streams, label_values)
+        plan = Plan.of(reader, events, streams, label_values, end)
         no_rows = np.zeros(0, np.int64)
         unscored = np.zeros((len(times), len(classes)), np.float32)
         history = History.of(plan, Archive(events, given, known_at, unscored, [], no_rows, streams))

@@ -87,9 +87,9 @@ class History:
         start, stop = self._n_rows, self._n_rows + len(rows.times)
         if stop > len(self._store.times):
             room = self._blank_log(max(stop - start, start // 4))
-            self._store = Log(*map(np.concatenate, zip(self.log, room, strict=True)))
-        for part, new in zip(self._store, rows, strict=False):
-            part[start:stop] = new
+            self._store = _joined(self.log, room)
+        store, new = self._store, slice(start, stop)
+        store.times[new], store.slots[new], store.values[new] = rows
         self._n_rows = stop
 
     def copy(self) -> "History":
@@ -152,9 +152,8 @@ class History:
             is_new = _matches(old, new) < 0
             if is_new.any():
                 self._summarizer = None
-                parts = [np.concatenate([a, b[is_new]]) for a, b in zip(old, new, strict=True)]
-                order = np.argsort(parts[0], kind="stable")
-                self._related[name] = Writes(*parts).take(order)
+                both = _joined(old, new.take(is_new))
+                self._related[name] = both.take(np.argsort(both.times, kind="stable"))
 
     def name_row(self, id: Any, row: int) -> bool:
         """Give a row an id. Return False if the id is that of a row with other contents."""
@@ -348,6 +347,11 @@ class History:
         history.row_of = dict(zip(archive.ids, archive.id_rows.tolist(), strict=True))
         history._latest_unnamed = log.times[~log.probabilities.any(axis=1)].max(initial=-np.inf)
         return history
+
+
+def _joined(first: Any, second: Any) -> Any:
+    """Return the rows of two named tuples of arrays, as one."""
+    return first._make(map(np.concatenate, zip(first, second, strict=True)))
 
 
 def _matches(old: Writes, new: Writes) -> Int64s:

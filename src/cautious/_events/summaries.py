@@ -29,7 +29,7 @@ N_SCALES = 4
 #: Two keys draw on the same ids, as payer and payee do, if they share this much of their values.
 _MIN_OVERLAP = 0.25
 _MOST_ROLES = 3
-_N_SAMPLED = 100_000  # rows, whose gaps give the shortest time scale
+_N_SAMPLED = 100_000  # rows, which show the shortest time scale, and which keys share their ids
 _SHORT_GAP = 0.05  # the quantile of those gaps
 _MOST_HOP_CLASSES = 3
 _MOST_HOP_VALUES = 24
@@ -84,10 +84,17 @@ class Plan:
 
     @classmethod
     def of(
-        cls, reader: Reader, events: Events, related: dict[Any, Events], label_values: Array
+        cls,
+        reader: Reader,
+        events: Events,
+        related: dict[Any, Events],
+        label_values: Array,
+        end: float,
     ) -> "Plan":
-        scales = {name: _scales(rows) for name, rows in related.items()}
-        return cls.of_reader(reader, _domains(events.keys), _scales(events), scales, label_values)
+        """Choose the summaries, from the rows up to the time `end`."""
+        scales = {name: _scales(rows, end) for name, rows in related.items()}
+        domains = _domains(events.latest_until(end, _N_SAMPLED).keys)
+        return cls.of_reader(reader, domains, _scales(events, end), scales, label_values)
 
     @classmethod
     def of_reader(
@@ -180,7 +187,7 @@ class Plan:
 
 
 def _domains(keys: Sequence[Key]) -> list[int]:
-    sets = [set(key.values[:_N_SAMPLED].tolist()) for key in keys]
+    sets = [set(key.values[key.codes[key.codes >= 0]].tolist()) for key in keys]
     domains: list[int] = []
     for key, values in enumerate(sets):
         alike = (
@@ -193,13 +200,13 @@ def _domains(keys: Sequence[Key]) -> list[int]:
     return domains
 
 
-def _scales(events: Events) -> Floats:
+def _scales(events: Events, end: float) -> Floats:
     """Return time scales, from a share of the whole span down to a short gap between two rows."""
-    span = float(np.ptp(events.times)) or 1.0
-    rows = np.argsort(events.times, kind="stable")[-_N_SAMPLED:]
+    span = float(end - events.times.min(initial=end)) or 1.0
+    events = events.latest_until(end, _N_SAMPLED)
     shortest = span / 100
     for key in events.keys:
-        by_value = rows[np.argsort(key.codes[rows], kind="stable")]
+        by_value = np.argsort(key.codes, kind="stable")
         codes = key.codes[by_value]
         gaps = np.diff(events.times[by_value])[(np.diff(codes) == 0) & (codes[1:] >= 0)]
         if (gaps := gaps[gaps > 0]).size:

@@ -41,6 +41,13 @@ class Table(NamedTuple):
             return f"row {row} of {self.name}"
         return f"{self.name} line {self.lines[row]}"
 
+    def until(self, end: float) -> "Table":
+        """Return the rows up to a time, or all of them if that would be none."""
+        if self.times is None or not (self.times <= end).any() or (self.times <= end).all():
+            return self
+        rows = np.flatnonzero(self.times <= end)
+        return self._replace(frame=self.frame[rows], times=self.times[rows])
+
 
 class Events(NamedTuple):
     """Rows in any order, as a history keeps them."""
@@ -48,6 +55,13 @@ class Events(NamedTuple):
     times: Floats
     keys: list[Key]
     values: Array  # (rows, followed cells) of float32, as `Layout.followed_values` gives them
+
+    def latest_until(self, end: float, most: int) -> "Events":
+        """Return the last `most` rows up to a time, in time order."""
+        rows = np.flatnonzero(self.times <= end)
+        rows = rows[np.argsort(self.times[rows], kind="stable")[-most:]]
+        keys = [Key(key.codes[rows], key.values) for key in self.keys]
+        return Events(self.times[rows], keys, self.values[rows])
 
 
 def read_table(table: Any, time: Any, name: str) -> Table:
@@ -231,7 +245,7 @@ def _is_clock(numbers: Floats, times: Floats | None) -> bool:
     if times is None or len(np.unique(numbers[is_present])) <= 2:
         return False
     ranks = [np.sort(x).searchsorted(x) for x in (numbers[is_present], times[is_present])]
-    return bool(np.ptp(ranks[1]) and abs(np.corrcoef(ranks)[0, 1]) > _CLOCK_CORRELATION)
+    return bool(np.ptp(ranks[1]) and abs(np.ravel(np.corrcoef(ranks))[1]) > _CLOCK_CORRELATION)
 
 
 def _scaling_of(cells: Floats) -> Floats:

@@ -5,6 +5,7 @@ labels are hidden, and the held-out rows see no label that was not known before 
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,13 @@ from .history import History
 
 MIN_LABELS = 20
 _HELD_OUT_SHARE = 0.25
-#: The trees learn from at most so many rows, which are the latest. The rare classes are kept whole
-#: for longer, so that they have as many again.
-_MOST_ROWS = 100_000
+#: A large class is sampled: down to so many rows for each of the other classes', but to no fewer
+#: than the next figure. The last is a limit on all the classes together.
+_COMMON_PER_RARE = 8
+_MIN_CLASS_ROWS = 6000
+_MOST_ROWS = 60_000
 _MOST_HELD_OUT = 50_000
-#: For how much of the labelled rows no new label comes. Each row is learned under one of these.
+#: For how much of the labelled rows no new label comes. A row may be learned under each.
 _PAUSES = 0, 1 / 12, 1 / 3
 _BLANK_CELL = -1e29  # below any number
 _SETTINGS = {
@@ -90,13 +93,22 @@ def with_cells(summaries: Array, cells: Floats) -> Array:
     return summaries
 
 
+class _Lesson(NamedTuple):
+    """Rows as the trees read them."""
+
+    inputs: Array
+    labels: Int32s
+
+    def take(self, rows: Array) -> "_Lesson":
+        return _Lesson(self.inputs[rows], self.labels[rows])
+
+
 def fit_trees(
     history: History, cells: Floats, labels: Int32s, split: Split, seed: int, threads: int
 ) -> tuple[Trees, Floats]:
     """Return the trees, and the probabilities of the held-out rows."""
     rng = np.random.default_rng(seed)
     times = history.log.times
-    n_classes = len(history.plan.label_values)
     width = len(history.plan.features) + cells.shape[1]
 
     def summaries(rows: Int64s, cutoffs: Floats | None) -> Array:
@@ -105,41 +117,36 @@ def fit_trees(
             out[positions] = found
         return with_cells(out, cells[rows])
 
-    held_out = summaries(split.held_out, np.minimum(times, split.start))
-    rows, weights = _thinned(split.rows, labels, rng)
-    inputs = np.empty((len(rows), width), np.float32)
-    draws = rng.integers(len(_PAUSES), size=len(rows))
-    for draw, pause in reversed([*enumerate(_PAUSES)]):  # the last leaves the sums ready for use
+    held_out = _Lesson(
+        summaries(split.held_out, np.minimum(times, split.start)), labels[split.held_out]
+    )
+    sizes = np.bincount(labels[split.rows], minlength=len(history.plan.label_values))
+    rates = _sampling_rates(sizes)
+    lots = rng.random(len(split.rows))
+    draws, inputs = [], []
+    for draw, pause in enumerate(_PAUSES):
+        draws.append(
+            split.rows[(lots + draw / len(_PAUSES)) % 1 < rates[labels[split.rows]] / len(_PAUSES)]
+        )
         cutoffs = _paused(times, times[split.rows], pause, rng) if pause else None
-        inputs[draws == draw] = summaries(rows[draws == draw], cutoffs)
+        inputs.append(summaries(draws[-1], cutoffs))
+    rows = np.concatenate(draws)
+    lesson = _Lesson(np.concatenate(inputs), labels[rows])
 
-    columns = _worth_reading(history, inputs)
-    is_earlier = np.isin(rows, split.earlier)
-    seed = int(rng.integers(2**31))
-    check = held_out, labels[split.held_out]
-    trial, n_rounds = _boost(
-        inputs[is_earlier],
-        labels[rows[is_earlier]],
-        weights[is_earlier],
-        columns,
-        n_classes,
-        seed,
-        threads,
-        check=check,
+    grow = partial(
+        _boost, _worth_reading(history, lesson.inputs), rates, int(rng.integers(2**31)), threads
     )
-    trees, _ = _boost(
-        inputs, labels[rows], weights, columns, n_classes, seed, threads, n_rounds=n_rounds
-    )
-    return trees, _on_scale_of(trees(held_out), trial(held_out))
+    trial, n_rounds = grow(lesson.take(np.isin(rows, split.earlier)), _MOST_ROUNDS, held_out)
+    trees, _ = grow(lesson, n_rounds, None)
+    return trees, _on_scale_of(trees(held_out.inputs), trial(held_out.inputs))
 
 
-def _thinned(rows: Int64s, labels: Int32s, rng: np.random.Generator) -> tuple[Int64s, Floats]:
-    """Return a sample in which small classes are whole, and how many rows each stands for."""
-    sizes = np.bincount(labels[rows])
-    most = _MOST_ROWS / int(np.count_nonzero(sizes))
-    rates = np.minimum(most / np.maximum(sizes, 1), 1)[labels[rows]]
-    is_kept = rng.random(len(rows)) < rates
-    return rows[is_kept], 1 / rates[is_kept]
+def _sampling_rates(sizes: Int64s) -> Floats:
+    """Return how often a row of each class is learned, on average."""
+    sizes = sizes.clip(1)
+    others = sizes.sum() - sizes.max()
+    wanted = min(max(_COMMON_PER_RARE * others, _MIN_CLASS_ROWS), _MOST_ROWS / len(sizes))
+    return np.minimum(wanted / sizes, len(_PAUSES))
 
 
 def _paused(times: Floats, labelled: Floats, pause: float, rng: np.random.Generator) -> Floats:
@@ -159,39 +166,42 @@ def _worth_reading(history: History, inputs: Array) -> Int64s:
 
 
 def _boost(
-    inputs: Array,
-    labels: Int32s,
-    weights: Floats,
     columns: Int64s,
-    n_classes: int,
+    rates: Floats,
     seed: int,
     threads: int,
-    *,
-    check: tuple[Array, Int32s] | None = None,
-    n_rounds: int = _MOST_ROUNDS,
+    lesson: _Lesson,
+    n_rounds: int,
+    check: _Lesson | None,
 ) -> tuple[Trees, int]:
-    """Boost for so many rounds, or for as long as it helps on `check`. Also return their number."""
+    """Boost for so many rounds, or for as long as it helps on `check`. Also return their number.
+
+    The classes were sampled at `rates`, which only moves each one's log odds by a constant.
+    """
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     # One made-up row of each class, so that no class is missing.
-    X = np.vstack([inputs[:, columns], np.tile(inputs[:1, columns], (n_classes, 1))])
-    y = np.r_[labels, np.arange(n_classes)]
-    weights = np.r_[weights, np.ones(n_classes)]
+    made_up = np.zeros((len(rates), len(columns)), np.float32)
+    X = np.vstack([lesson.inputs[:, columns], made_up])
+    y = np.r_[lesson.labels, np.arange(len(rates))]
     model = HistGradientBoostingClassifier(
         **_SETTINGS,
-        max_iter=max(n_rounds, 1),
+        max_iter=n_rounds,
         early_stopping=check is not None,
         n_iter_no_change=_PATIENCE,
         random_state=seed,
     )
-    checked = {} if check is None else {"X_val": check[0][:, columns], "y_val": check[1]}
+    checked = {}
+    if check is not None:
+        checked = {"X_val": check.inputs[:, columns], "y_val": check.labels}
+        checked["sample_weight_val"] = rates[check.labels]
     with threadpool_limits(threads, "openmp"):
-        model.fit(X, y, sample_weight=weights if weights.max() > 1 else None, **checked)
+        model.fit(X, y, **checked)
     if check is not None:
         n_rounds = max(int(np.argmax(model.validation_score_)), 1)
     forest = forest_of(model, n_rounds)
     forest = forest._replace(columns=columns[forest.columns].astype(np.int32))
-    return Trees(forest, np.log(np.bincount(y, weights)), inputs.shape[1]), n_rounds
+    return Trees(forest, np.log(np.bincount(y) / rates), lesson.inputs.shape[1]), n_rounds
 
 
 def _on_scale_of(final: Floats, trial: Floats) -> Floats:

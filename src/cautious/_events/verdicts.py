@@ -7,7 +7,7 @@ verdict was predicted rightly.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ..selective._targets import Targets
 from .history import Log
 
 _MIN_WINDOW = 3000  # samples, before the oldest make way
+_MIN_LATEST = 50  # samples of each class
 _MOST_PARTIAL = 20_000  # rows with a verdict, and as many without
 #: A stretch is complete if its rows with no verdict are this few, beside its rarest class.
 _MISSING_SHARE = 0.05
@@ -70,7 +71,14 @@ def sample_sets(held_out: Samples, log: Log) -> list[Samples]:
 def thresholds_of(
     sets: Sequence[Samples], classes: list[Any], targets: Targets
 ) -> tuple[Thresholds, list[str]]:
-    """Return the strictest of the sets' thresholds, and every doubt about them."""
+    """Return the strictest of the sets' thresholds, and every doubt about them.
+
+    Rows drift, so the targets must also hold on the latest third of the first set, if that is large
+    enough to tell.
+    """
+    latest = Samples(*(part[-max(len(part) // 3, 1) :] for part in cast(Any, sets[0])))
+    if np.bincount(latest.labels, minlength=len(classes)).min() >= _MIN_LATEST:
+        sets = [*sets, latest]
     found = [
         RiskController._from_calibration(
             calibration_of(*each), classes, targets
