@@ -170,7 +170,7 @@ def test_verdicts_on_reviewed_rows_alone_never_loosen_them():
 
 
 def test_verdicts_on_every_row_may_loosen_them():
-    model = fitted().set_params(max_miss=None, max_error=0.001)
+    model = fitted().set_params(max_miss=None, max_error=0.01)
     predicted = model.predict(later_rows()[0])
     before, after = with_verdicts(model, lambda id, _: predicted[id])
     assert after > before
@@ -254,7 +254,7 @@ def test_a_bad_time_is_named(time, problem):
 def test_a_missing_datetime_is_named():
     table, labels = transfers()
     table.loc[7, "time"] = pd.NaT
-    with pytest.raises(ValueError, match="row 7 of the table: the time .* is missing"):
+    with pytest.raises(ValueError, match=r"row 7 of the table: the time .* is missing"):
         new_model().fit(table, labels)
 
 

@@ -1,5 +1,7 @@
 """No later row or label changes a result, and a batch agrees with one row at a time."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 import cautious
 from cautious._events import fitted as fitted_module
+from cautious._events import history as history_module
 
 from .data import (
     N_FITTED,
@@ -106,20 +109,23 @@ def test_rows_that_come_one_at_a_time_get_what_a_batch_gives(seed, delay, disord
 
 
 @quick
-@given(SEEDS, DELAYS)
-def test_the_running_sums_are_those_of_the_saved_rows(seed, delay):
+@given(SEEDS, DELAYS, st.sampled_from([0, 20]), st.sampled_from([0, 0.05]))
+def test_the_running_sums_are_those_of_the_saved_rows(seed, delay, disorder, corrections):
     rng = np.random.default_rng(seed)
     model, (table, _) = fitted(delay), later_rows()
     records = table.to_dict("records")
-    for id, record in enumerate(records[:80]):
-        model.add(id, record)
-        if rng.random() < 0.6:
-            model.learn(int(rng.integers(id + 1)), ["fraud", "ok", "ok", None][rng.integers(4)])
-        if rng.random() < 0.1:
-            model.decide(records[rng.integers(len(records))])
-    rebuilt = type(model).from_state(model.to_state())
-    expected = inputs_of(rebuilt, table[80:81])[0]
-    assert_close(input_of(model, records[80]), expected)
+    order = np.argsort(np.arange(80) + disorder * rng.random(80)).tolist()
+    with mock.patch.object(history_module, "_CHECKPOINT_LAG", 4):
+        for id, row in enumerate(order):
+            model.add(id, records[row])
+            model.learn(id // 2, ["fraud", "ok"][id // 2 % 2])
+            if rng.random() < corrections:
+                model.learn(int(rng.integers(id + 1)), ["fraud", "ok", None][rng.integers(3)])
+            if rng.random() < 0.1:
+                model.decide(records[rng.integers(len(records))])
+        rebuilt = type(model).from_state(model.to_state())
+        for row in [*range(80, 100), 70, 10]:
+            assert_close(input_of(model, records[row]), inputs_of(rebuilt, [records[row]])[0])
     assert model.decide(records[80]).reason == rebuilt.decide(records[80]).reason
 
 

@@ -14,6 +14,7 @@ from .summaries import BLANK, MAX_KEYS, Plan, Summarizer
 from .tables import Events
 
 _CHUNK_CELLS = 2**18  # of summaries at a time, which stay in the processor's cache
+_CHECKPOINT_LAG = 500  # rows, by which the checkpoint stays behind a row that came out of order
 
 
 class Log(NamedTuple):
@@ -46,7 +47,7 @@ class History:
     """Rows with their labels and ids, and the sums of each key value after the last of them.
 
     The rows are the truth, and the sums only save time: whenever they cannot take a change, such as
-    a row that comes out of order, they are made again from the rows.
+    a corrected label, they are made again from the rows.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -65,6 +66,7 @@ class History:
         self._first_slots: dict[int, dict[Any, int]] = {domain: {} for domain in plan.domains}
         self._summarizer: Summarizer | None = None
         self._n_summarized = 0
+        self._checkpoint: Summarizer | None = None  # made once a row has come out of order
 
     def __len__(self) -> int:
         return self._n_rows
@@ -95,7 +97,7 @@ class History:
     def copy(self) -> "History":
         """Return a history that can take more rows without changing this one. It has no ids."""
         twin = copy.copy(self)
-        twin.row_of = {}
+        twin.row_of, twin._checkpoint = {}, None
         log = self.log  # it is full, so it is copied before a row is written
         twin._store = log._replace(labels=log.labels.copy(), known_at=log.known_at.copy())
         twin._related = self._related.copy()
@@ -151,7 +153,7 @@ class History:
             old, new = self._related[name], self._with_slots(events, self.plan.related[name][0])
             is_new = _matches(old, new) < 0
             if is_new.any():
-                self._summarizer = None
+                self._summarizer = self._checkpoint = None
                 both = _joined(old, new.take(is_new))
                 self._related[name] = both.take(np.argsort(both.times, kind="stable"))
 
@@ -191,26 +193,43 @@ class History:
             or wanted.min(initial=start) < start
             or log.times[start:].min(initial=np.inf) < summarizer.latest
         ):
-            labels = self._label_writes(np.flatnonzero(log.labels >= 0))
+            labels = self._labels_since(-np.inf)
             summarizer, start = Summarizer(self.plan, self._n_slots, labels, self._related), 0
         summarizer.reserve(self._n_slots)
 
-        order = start + np.argsort(log.times[start:], kind="stable")
-        position_of = np.full(len(order), -1)
+        position_of = np.full(len(log.times) - start, -1)
         position_of[wanted - start] = np.arange(len(wanted))
-        size = max(_CHUNK_CELLS // width, 1)
-        buffer = np.empty((min(size, len(order)), width), np.float32)
-        for first in range(0, len(order), size):
-            rows = order[first : first + size]
-            out = buffer[: len(rows)]
-            cutoffs = None if label_cutoffs is None else label_cutoffs[rows]
-            writes = Writes(log.times[rows], log.slots.take(rows, 0), log.values.take(rows, 0))
-            summarizer(writes, out, adds=True, label_cutoffs=cutoffs)
+        unsummarized = np.arange(start, len(log.times))
+        for rows, out in self._replay(summarizer, unsummarized, width, label_cutoffs):
             positions = position_of[rows - start]
             if (is_wanted := positions >= 0).any():
                 yield positions[is_wanted], out[is_wanted]
         if label_cutoffs is None:
             self._summarizer, self._n_summarized = summarizer, len(log.times)
+
+    def _replay(
+        self, summarizer: Summarizer, rows: Int64s, width: int, label_cutoffs: Floats | None = None
+    ) -> Iterator[tuple[Int64s, Array]]:
+        """Add rows to the sums in time order. Yield some at a time, with a buffer of summaries."""
+        log = self._store
+        rows = rows[np.argsort(log.times[rows], kind="stable")]
+        size = max(_CHUNK_CELLS // width, 1)
+        buffer = np.empty((min(size, len(rows)), width), np.float32)
+        for first in range(0, len(rows), size):
+            part = rows[first : first + size]
+            out = buffer[: len(part)]
+            cutoffs = None if label_cutoffs is None else label_cutoffs[part]
+            writes = Writes(log.times[part], log.slots.take(part, 0), log.values.take(part, 0))
+            summarizer(writes, out, adds=True, label_cutoffs=cutoffs)
+            yield part, out
+
+    def _advance(self, summarizer: Summarizer, rows: Int64s) -> None:
+        for _ in self._replay(summarizer, rows, len(self.plan.features)):
+            pass
+
+    def _labels_since(self, time: float) -> Writes:
+        log = self.log
+        return self._label_writes(np.flatnonzero((log.labels >= 0) & (log.known_at >= time)))
 
     def _label_writes(self, rows: Int64s) -> Writes:
         log = self._store
@@ -233,15 +252,9 @@ class History:
         """Write the summaries of one row to `out`, and leave the row out of the history."""
         summarizer = self.catch_up()
         self._summarizer = None
-        is_in_order = summarizer(row, out, adds=False)
-        # If labels were counted for a row far in the future, the sums are no use to the next ones.
-        if is_in_order or row.times[0] < self.latest:
-            self._summarizer = summarizer
-        if not is_in_order:
-            scratch = self.copy()
-            scratch._summarizer = None
-            scratch._append(row)
-            scratch._summarize_last(out)
+        if not summarizer(row, out, adds=False):
+            self._redo_around(summarizer, row, out)
+        self._summarizer = summarizer
 
     def add(self, id: Any, row: Writes, out: Array) -> None:
         """Add a row under a new id, and write its summaries to `out`."""
@@ -255,13 +268,43 @@ class History:
         self._append(row)
         self.row_of[id] = self._n_rows - 1
         self.latest = max(self.latest, row.times[0])
-        if summarizer(row, out, adds=True):
-            self._summarizer, self._n_summarized = summarizer, self._n_rows
-        else:
-            self._summarize_last(out)
+        if self._checkpoint and row.times[0] < self._checkpoint.latest:
+            self._checkpoint = None
+        if not summarizer(row, out, adds=True):
+            self._redo_around(summarizer, row, out)
+        self._summarizer, self._n_summarized = summarizer, self._n_rows
 
-    def _summarize_last(self, out: Array) -> None:
-        ((_, out[:]),) = self.summaries(np.array([self._n_rows - 1]), out.shape[1])
+    def _redo_around(self, summarizer: Summarizer, row: Writes, out: Array) -> None:
+        """Summarise a row that came out of order, by going through the latest rows again."""
+        times = self.log.times
+        checkpoint = self._checkpoint_before(min(row.times[0], self.latest))
+        summarizer.reserve(self._n_slots)
+        rows = np.flatnonzero(times >= checkpoint.latest)
+        labels = self._labels_since(checkpoint.latest)
+        summarizer.return_to(checkpoint, self._store.slots[rows], labels)
+        is_earlier = times[rows] < row.times[0]
+        self._advance(summarizer, rows[is_earlier])
+        summarizer(row, out, adds=False)
+        self._advance(summarizer, rows[~is_earlier])
+
+    def _checkpoint_before(self, time: float) -> Summarizer:
+        """Return the sums of all that came before their `latest`, which is a little before `time`."""
+        times = self.log.times
+        checkpoint, self._checkpoint = self._checkpoint, None
+        if checkpoint is None or time < checkpoint.latest:
+            checkpoint = Summarizer(
+                self.plan, self._n_slots, self._labels_since(np.inf), self._related
+            )
+        checkpoint.reserve(self._n_slots)
+        rows = np.flatnonzero(times >= checkpoint.latest)
+        rows = rows[times[rows] < time]
+        if len(rows) > 2 * _CHECKPOINT_LAG:
+            end = np.partition(times[rows], -_CHECKPOINT_LAG)[-_CHECKPOINT_LAG]
+            checkpoint.expect_labels(self._labels_since(checkpoint.latest))
+            self._advance(checkpoint, rows[times[rows] < end])
+            checkpoint.wait_until(end)
+        self._checkpoint = checkpoint
+        return checkpoint
 
     def _unnamed_twin(self, row: Writes) -> int | None:
         """Return the position of the same row, if it came in a table and has no id yet."""
@@ -296,6 +339,8 @@ class History:
         if earlier == label:
             return False
         summarizer, self._summarizer = self._summarizer, None
+        if earlier >= 0:
+            self._checkpoint = None
         log.labels[row], log.known_at[row] = label, self.latest
         if summarizer and earlier < 0:
             writes = self._label_writes(np.array([row]))

@@ -33,6 +33,7 @@ _N_SAMPLED = 100_000  # rows, which show the shortest time scale, and which keys
 _SHORT_GAP = 0.05  # the quantile of those gaps
 _MOST_HOP_CLASSES = 3
 _MOST_HOP_VALUES = 24
+_LABELS = 1  # the position of that track
 
 
 class Feature(NamedTuple):
@@ -292,8 +293,30 @@ class Summarizer:
 
     def add_labels(self, labels: Writes) -> bool:
         """Count labels at once. It returns False if they came too late, as `__call__` does."""
-        position = 1
-        due = self._due(position, labels.times[0])
+        self.latest = max(self.latest, labels.times[-1])
+        due = self._due(_LABELS, labels.times[0])
+        return self._write(_LABELS, due) and self._write(_LABELS, labels)
+
+    def _write(self, position: int, writes: Writes | None) -> bool:
         no_output = np.zeros((0, 0), np.float32)
-        run = _backend.active.decayed_sums
-        return all(run(self._sums[position], w, None, no_output, 0) for w in (due, labels))
+        return _backend.active.decayed_sums(self._sums[position], writes, None, no_output, 0)
+
+    def expect_labels(self, labels: Writes) -> None:
+        """Replace the labels that are waiting."""
+        self._waiting[_LABELS] = labels
+
+    def wait_until(self, time: float) -> None:
+        """Count the labels and related rows that come before a time."""
+        self.latest = time
+        for position in range(len(self._sums)):
+            self._write(position, self._due(position, time))
+
+    def return_to(self, earlier: "Summarizer", slots: Int32s, labels: Writes) -> None:
+        """Undo all since an earlier state, given the slots of the rows since then and the labels."""
+        self._waiting = earlier._waiting.copy()
+        self.expect_labels(labels)
+        for sums, saved, waiting in zip(self._sums, earlier._sums, self._waiting, strict=True):
+            written = slots if waiting is None else waiting.slots[waiting.times <= self.latest]
+            written = written[written >= 0]
+            sums.state[written] = saved.state[written]
+        self.latest = earlier.latest
