@@ -68,7 +68,7 @@ def generated_payments(n: int = 60_000) -> Task:
     table = payments(n, 7).drop(columns="id")
     table["time"] = pd.to_datetime(table["time"])
     is_fraud = (table.pop("label") == "fraud").to_numpy()
-    keys = [name for name in table.columns[1:5]]
+    keys = ["card", "device", "ip", "merchant"]
     return Task("generated payments", table, is_fraud, keys, int(0.7 * len(table)), False)
 
 
@@ -155,21 +155,23 @@ def one_fit(data: Path, targets: Targets) -> None:
     for task in tasks(data):
         known_at = np.where(np.arange(len(task.table)) < task.start, task.seconds, np.inf)
         features = peer_features(task, known_at)
-        ours, peers = [], []
+        counts = features.loc[:, ~features.columns.str.endswith(("_labels", "_frauds", "_rate"))]
+        ours, peers, counters = [], [], []
         for seed in SEEDS:
             with warnings.catch_warnings(action="ignore"):
                 found = fitted(task, seed).assess(task.table[task.start :])
             is_cleared = ~found.abstained & (found.labels == "ok")
             ours.append(figures(task, found.probabilities[:, 0], is_cleared))
             peers.append(figures(task, *peer_scores(task, features, seed)))
+            counters.append(figures(task, *peer_scores(task, counts, seed)))
         means = np.mean(ours, axis=0)
-        rows.append([task.name, cell(means), cell(np.mean(peers, axis=0))])
+        rows.append([task.name, *(cell(np.mean(each, axis=0)) for each in (ours, peers, counters))])
         targets.at_most(f"{task.name}: % missed", means[1], 12)
         if len(rows) == 1:
             targets.at_least(f"{task.name}: average precision", means[0], 62)
             targets.at_most(f"{task.name}: % reviewed", means[2], 70)
     title = "No new label: average precision / % missed / % reviewed"
-    print_table(title, ["", "EventClassifier", "LightGBM"], rows)
+    print_table(title, ["", "EventClassifier", "LightGBM", "LightGBM, counts alone"], rows)
 
 
 def live(task: Task, model: EventClassifier) -> tuple[np.ndarray, np.ndarray]:

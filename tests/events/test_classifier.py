@@ -1,8 +1,10 @@
 """`EventClassifier` as users meet it: what it learns, its targets, reasons, files and errors."""
 
+import json
 import pickle
 import re
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -83,6 +85,7 @@ def test_it_compares_a_number_with_the_key_values_usual():
         (1.5, None, "note is blank"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the column .* alone can tell")
 def test_it_reads_categories_texts_and_blanks(good, bad, reason):
     rng, table = plain_table()
     is_fraud = rng.random(len(table)) < 0.1
@@ -116,6 +119,25 @@ def test_a_serial_number_is_not_read_as_a_number():
     assert (model._columns()["serial"], model._columns()["amount"]) == ("unused", "number")
 
 
+def test_the_label_column_is_not_read_and_a_copy_of_it_gets_a_warning():
+    table, labels = transfers()
+    table["label"] = labels
+    assert "label" not in new_model().fit(table, table["label"])._columns()
+    with pytest.warns(UserWarning, match="'label' alone can tell nearly every label"):
+        new_model().fit(table, labels)
+
+
+def test_a_named_index_gives_the_fitted_rows_their_ids():
+    table, labels = transfers()
+    table.index = pd.Index([f"t{row}" for row in range(len(table))], name="id")
+    labels[N_FITTED:] = None
+    model = new_model().fit(table, labels)
+    record = table.iloc[-1].to_dict() | {"time": START + pd.Timedelta("20D")}
+    before = input_of(model, record)
+    model.learn("t1199", "fraud")
+    assert (input_of(model, record) != before).any()
+
+
 def test_rest_does_not_learn_that_recent_rows_are_ok():
     table, labels = transfers(3000)
     reported = np.where((labels == "fraud") & (np.arange(3000) < 2000), "fraud", None)
@@ -146,6 +168,19 @@ def test_a_miss_rate_holds_on_later_rows():
     assert cleared.mean() > 0.5
 
 
+def test_a_miss_rate_holds_if_risky_rows_were_labelled_more_often():
+    table, labels = transfers(16_000)
+    is_fraud = labels[10_000:] == "fraud"
+    chances = np.where(table["payee"] < 8, 1, 0.15)[:10_000]
+    given = np.where(np.random.default_rng(0).random(10_000) < chances, labels[:10_000], None)
+    model = new_model(max_miss={"fraud": 0.05}).fit(table[:10_000], given)
+    assert is_cleared(model.assess(table[10_000:]))[is_fraud].mean() < 0.08
+    held_out = model._fitted.held_out
+    assert np.average(held_out.labels == 0, weights=held_out.weights) == pytest.approx(
+        is_fraud.mean(), abs=0.04
+    )
+
+
 def with_verdicts(model, verdict_of):
     """Return the share of rows that are cleared after the verdicts, which change no summary."""
     table, _ = later_rows()
@@ -170,7 +205,7 @@ def test_verdicts_on_reviewed_rows_alone_never_loosen_them():
 
 
 def test_verdicts_on_every_row_may_loosen_them():
-    model = fitted().set_params(max_miss=None, max_error=0.01)
+    model = fitted().set_params(max_miss=None, max_error=0.003)
     predicted = model.predict(later_rows()[0])
     before, after = with_verdicts(model, lambda id, _: predicted[id])
     assert after > before
@@ -179,7 +214,7 @@ def test_verdicts_on_every_row_may_loosen_them():
 def test_a_blank_that_no_labelled_row_had_is_not_answered():
     model, (table, _) = fitted(), later_rows()
     table.loc[3, "amount"] = np.nan
-    with pytest.warns(UserWarning, match="first row 3, have a blank"):
+    with pytest.warns(UserWarning, match="first row 3 of the table, have a blank"):
         found = model.assess(table)
     assert np.flatnonzero(found.reasons == "unfamiliar").tolist() == [3]
     assert model.decide(table.iloc[3]).reason == "unfamiliar"
@@ -287,6 +322,8 @@ def test_tables_that_cannot_be_learned():
     for arguments, message in cases:
         with pytest.raises(ValueError, match=message):
             new_model().fit(*arguments)
+    with pytest.raises(ValueError, match="only once label_delay has passed"):
+        new_model(rest="ok", label_delay="30d").fit(table, labels)
     with pytest.raises(NotFittedError):
         new_model().decide({})
 
@@ -330,6 +367,15 @@ def test_a_saved_model_holds_its_history(tmp_path):
         np.testing.assert_array_equal(found.probabilities, expected.probabilities)
         np.testing.assert_array_equal(found.abstained, expected.abstained)
     assert clone(model).get_params() == model.get_params()
+
+
+def test_a_file_of_format_3_predicts_as_it_did():
+    """The file and the figures come from `python -m tests.events.data tests/events/format-3`."""
+    folder = Path(__file__).with_name("format-3")
+    expected = json.loads((folder / "expected.json").read_text())
+    found = cautious.load(folder / "EventClassifier.cautious").assess(expected["rows"])
+    np.testing.assert_allclose(found.probabilities[:, 0], expected["fraud"], rtol=1e-5)
+    assert found.abstained.tolist() == expected["abstained"]
 
 
 def test_an_erased_row_leaves_no_key_value():

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from .._features.attributes import AttributeEncoder
+from .._features.leakage import warn_if_leaked
 from .._graph.graph import Graph, Nodes, as_nodes
 from .._graph.ids import id_array, warn_if_reordered
 from .._graph.links import Channel
@@ -31,7 +32,6 @@ from .._utils.messages import warn
 from ..kernels import _checks
 from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s
 from ..kernels._threads import n_threads, over_ranges
-from .leakage import warn_if_leaked
 
 _BLOCK_CELLS = 2**17  # probabilities that are reordered at once, so that they stay in cache
 

@@ -8,6 +8,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
+from .._features.leakage import warn_if_leaked
+from .._io.attributes import Attributes, read_column
+from .._io.frames import Frame
 from .._io.times import read_duration
 from .._online.locks import lock_of
 from .._persistence.models import SavedModel
@@ -17,13 +20,14 @@ from .._utils.labels import label_array, labels_of, read_labels
 from .._utils.parameters import draw_seed
 from .._utils.values import as_list, plain
 from ..kernels._checks import whole_number
-from ..kernels._structures import Array, Flags, Floats, Int64s
+from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s
 from ..kernels._threads import n_threads
 from ..kernels._thresholds import REASONS, UNFAMILIAR
 from ..selective._controller import predictions_of
 from ..selective._results import Assessment, Decision, Predictions, with_warnings_issued
 from ..selective._targets import Targets
 from . import saved_form
+from .attributes import Attribute
 from .explanations import EventExplanation, Explainer
 from .fitted import Batch, Fitted
 from .summaries import MAX_KEYS
@@ -31,6 +35,7 @@ from .tables import Table, check_columns, read_related, read_table
 
 #: Rows may be this many times as far past the last label as the held-out rows were.
 _TESTED_REACH = 4
+_N_CHECKED_FOR_LEAKS = 4000  # the latest labelled rows
 
 
 class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
@@ -110,9 +115,10 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         Parameters
         ----------
         table : DataFrame or list of dict
-            The rows, in any order.
+            The rows, in any order. A pandas index that has a name gives their ids, for `learn`.
         y : sequence
-            One label for each row, with None where it is not known.
+            One label for each row, with None where it is not known. If it is a column of the
+            table, that column is not read.
         related : dict of DataFrame, optional
             Other tables by name, each with one or more of the key columns. One that has the time
             column is summarised as of each row's time. One without it is joined, and needs one row
@@ -124,6 +130,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         rows = read_table(table, self.time, "the table")
         check_columns(rows, [self.time, *keys])
         labels = read_labels(y, len(rows.frame))
+        rows = _without_labels(rows, y, [self.time, *keys])
         targets.check_classes(labels.names if rest is None else [*labels.names, rest])
         state = Fitted.of(
             rows,
@@ -137,6 +144,8 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
             seed=draw_seed(self.random_state),
             threads=n_threads(self.n_jobs),
         )
+        _warn_of_leaks(rows, state.reader.layout.attributes, labels.single())
+        state.history.row_of = {id: row for row, id in enumerate(_ids_of(table))}
         with lock_of(self):
             self._state = state
         return self
@@ -412,6 +421,35 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
     def _restore(self, learned: State) -> bool:
         self._state = saved_form.restore(learned)
         return False
+
+
+def _without_labels(table: Table, y: Any, needed: list[Any]) -> Table:
+    """Return the table without the column that `y` is, which would give the answers away."""
+    name = getattr(y, "name", None)
+    if name in needed or name not in table.frame.columns:
+        return table
+    columns = {other: series for other, series in table.frame.columns.items() if other != name}
+    return table._replace(frame=Frame(columns, len(table.frame)))
+
+
+def _warn_of_leaks(table: Table, attributes: list[Attribute], labels: Int32s) -> None:
+    rows = np.flatnonzero(labels >= 0)[-_N_CHECKED_FOR_LEAKS:]
+    sample = table.frame[rows].columns
+    columns = (
+        (each.name, read_column(sample[each.name], each.name))
+        for each in attributes
+        if any(value is not None for value in sample[each.name].values)
+    )
+    warn_if_leaked(None, Attributes.of_columns(columns, len(rows)), labels[rows])
+
+
+def _ids_of(table: Any) -> list[Any]:
+    """Return a pandas frame's index, if it has a name and can serve as the rows' ids."""
+    index = getattr(table, "index", None)
+    if index is None or getattr(index, "name", None) is None or not index.is_unique:
+        return []
+    ids = index.tolist()
+    return ids if set(map(type, ids)) <= {str, int} else []
 
 
 def _checked_id(id: Any) -> str | int:

@@ -55,7 +55,7 @@ class EventExplanation(Explanation):
     examples: tuple[tuple[str, Any, float], ...] = ()
 
     def __str__(self) -> str:
-        lines = [f"{self.label} ({self.probability:.0%}), rather than {self.runner_up}"]
+        lines = [f"{self.label} ({min(self.probability, 0.999):.1%}), rather than {self.runner_up}"]
         lines += [f"  {each.weight:+.2f}  {each.text}" for each in self.evidence]
         return "\n".join(lines)
 
@@ -71,7 +71,7 @@ class Explainer:
         form, latest = fitted.reader.form, fitted.tested_times[1]
         self._has_seconds = form in ("local", "zoned") or _UNIX_TIMES[0] < latest < _UNIX_TIMES[1]
         own = [Feature("own", value=cell) for cell in range(len(fitted.reader.meanings))]
-        self._features = [*self._plan.features, *own]
+        self._features = [*map(self._simplest, self._plan.features), *own]
 
         keys, steps = self._plan.lookup_slots
         rows, roles = np.nonzero(np.isin(log.slots, slots[:, keys] + steps))
@@ -118,12 +118,24 @@ class Explainer:
                 evidence=tuple(Evidence(text=text, weight=weight) for text, weight in ranked),
             )
 
+    def _simplest(self, feature: Feature) -> Feature:
+        """Return a summary that says the same more plainly, or else this one.
+
+        The second hop also averages what was known of the key value itself, at its earlier rows.
+        """
+        if feature.source != "hop" or feature.value < 0:
+            return feature
+        carried = self._plan.features[self._plan.carried[feature.value]]
+        return carried._replace(key=feature.key) if carried.key == feature.role else feature
+
     def _topic(self, feature: Feature) -> Any:
         """Return what the columns that make up one reason have in common."""
         reader = self._fitted.reader
         if feature.source == "own":
             table, attribute, _ = reader.meanings[feature.value]
             return table, attribute.name
+        if feature.source == "hop":
+            return "hop"
         about = None
         if feature.source in ("values", "related") and feature.value >= 0:
             layout = reader.streams.get(feature.table, reader.layout)
@@ -155,7 +167,8 @@ class Explainer:
         if feature.source == "labels":
             return self._labels_text(subject, self._rows[start:stop], time)
         if feature.source == "hop":
-            return f"{subject} {self._hop_text(feature, float(np.sinh(inputs[column])))}"
+            others = self._hop_text(feature, float(np.sinh(inputs[column])))
+            return f"{key} was seen{as_role} {others}"
         return self._values_text(feature, column, subject, cells, inputs)
 
     def _activity(self, feature: Feature, ages: Floats, as_role: str) -> str:
@@ -189,23 +202,19 @@ class Explainer:
         return f"{subject}: {counts[k]:,} {among} {self._fitted.classes[k]}, the last {age} ago"
 
     def _hop_text(self, feature: Feature, typical: float) -> str:
-        carried = self._features[self._plan.carried[feature.value]]
-        key = self._keys[carried.key]
+        """Say what the other key's values were like, given the mean of a carried summary."""
+        carried = self._plan.features[self._plan.carried[feature.value]]
+        start = f"with {self._keys[carried.key]} values that"
         as_role = "" if carried.key == carried.role else f" as {self._keys[carried.role]}"
-        start = f"had a typical {key}" if carried.key != feature.role else "typically found it"
-        typical = typical if carried.source == "labels" else max(typical, 0)
         if carried.source == "labels":
             label = self._fitted.classes[np.nanargmax(self._plan.label_values[:, carried.value])]
             amount = "more" if typical > 0 else "no more"
-            return f"{start} with {amount} known {label}{as_role} than usual"
+            return f"{start} had {amount} known {label}{as_role} than usual"
         if carried.statistic == "since_first":
-            return f"{start} first seen{as_role} {self._duration(typical)} before"
-        when = (
-            "before"
-            if carried.scale == np.inf
-            else f"in about the last {self._window(carried.scale)[0]}"
-        )
-        return f"{start} used{as_role} {_counted(round(typical), 'time')} {when}"
+            return f"{start} were about {self._duration(max(typical, 0))} old{as_role}"
+        times = _counted(round(max(typical, 0)), "time")
+        when = "" if carried.scale == np.inf else f" in the last {self._window(carried.scale)[0]}"
+        return f"{start} had been used{as_role} about {times}{when}"
 
     def _values_text(
         self, feature: Feature, column: int, subject: str, cells: Floats, inputs: Array

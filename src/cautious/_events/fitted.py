@@ -90,7 +90,7 @@ class Fitted:
         unscored = np.zeros((len(times), len(classes)), np.float32)
         history = History.of(plan, Archive(events, given, known_at, unscored, [], no_rows, streams))
 
-        trees, probabilities = fit_trees(history, cells, labels, split, seed, threads)
+        trees, held_out = fit_trees(history, cells, labels, split, seed, threads)
         return cls(
             classes=classes,
             reader=reader,
@@ -98,7 +98,7 @@ class Fitted:
             history=history,
             most_rows=max(MIN_HISTORY, 2 * len(times)),
             is_required=~blanks_of(history.log.slots, cells)[split.rows].any(axis=0),
-            held_out=Samples(probabilities, labels[split.held_out], np.ones(len(probabilities))),
+            held_out=held_out,
             tested_times=times[split.held_out[[0, -1]]],
         )
 
@@ -203,7 +203,8 @@ class Fitted:
     def _row_of(self, id: Any) -> int:
         if id not in self.history.row_of:
             raise ValueError(
-                f"no row in the history has the id {id!r:.50}; a row gets its id from add"
+                f"no row in the history has the id {id!r:.50}; a row gets its id from add, "
+                "or from the named index of the fitted frame"
             )
         return self.history.row_of[id]
 
@@ -266,6 +267,11 @@ def _with_rest(given: Int32s, rest: int, times: Floats, delay: float) -> Int32s:
     Later rows are blank because nobody has looked yet, and so are those whose labels are not due.
     """
     end = min(times[given >= 0].max(initial=-np.inf), times.max(initial=-np.inf) - delay)
+    if delay and (given >= 0).any() and not (given[times <= end] >= 0).any():
+        raise ValueError(
+            "with rest, a row is learned only once label_delay has passed, and no labelled row is "
+            "that much older than the last row; give a longer history, or a shorter delay"
+        )
     return np.where(times <= end, np.where(given >= 0, given, rest), -1).astype(np.int32)
 
 

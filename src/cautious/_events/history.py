@@ -167,7 +167,7 @@ class History:
         log = self.log
         differs = log.labels[rows] != labels
         if differs.any():
-            self._summarizer = None
+            self._summarizer = self._checkpoint = None
             log.labels[rows[differs]] = labels[differs]
             log.known_at[rows[differs]] = known_at[differs]
 
@@ -288,7 +288,7 @@ class History:
         self._advance(summarizer, rows[~is_earlier])
 
     def _checkpoint_before(self, time: float) -> Summarizer:
-        """Return the sums of all that came before their `latest`, which is a little before `time`."""
+        """Return the sums of all that came before their `latest`, which is no later than `time`."""
         times = self.log.times
         checkpoint, self._checkpoint = self._checkpoint, None
         if checkpoint is None or time < checkpoint.latest:

@@ -312,7 +312,7 @@ class Summarizer:
             self._write(position, self._due(position, time))
 
     def return_to(self, earlier: "Summarizer", slots: Int32s, labels: Writes) -> None:
-        """Undo all since an earlier state, given the slots of the rows since then and the labels."""
+        """Undo all since an earlier state, given the slots of the later rows, and the labels."""
         self._waiting = earlier._waiting.copy()
         self.expect_labels(labels)
         for sums, saved, waiting in zip(self._sums, earlier._sums, self._waiting, strict=True):

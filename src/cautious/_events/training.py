@@ -15,6 +15,7 @@ from .._features.forests import MAX_DEPTH, forest_of
 from ..kernels import _backend
 from ..kernels._structures import Array, Flags, Floats, Forest, Int32s, Int64s
 from .history import History
+from .verdicts import Samples
 
 MIN_LABELS = 20
 _HELD_OUT_SHARE = 0.25
@@ -26,6 +27,8 @@ _MOST_ROWS = 60_000
 _MOST_HELD_OUT = 50_000
 #: For how much of the labelled rows no new label comes. A row may be learned under each.
 _PAUSES = 0, 1 / 12, 1 / 3
+_SELECTION_SIGNIFICANCE = 0.01
+_BANDS = 0.05, 0.1, 0.2, 0.4, 0.6, 0.8  # quantiles of the labelled rows' risks
 _BLANK_CELL = -1e29  # below any number
 _SETTINGS = {
     "learning_rate": 0.08,
@@ -105,8 +108,8 @@ class _Lesson(NamedTuple):
 
 def fit_trees(
     history: History, cells: Floats, labels: Int32s, split: Split, seed: int, threads: int
-) -> tuple[Trees, Floats]:
-    """Return the trees, and the probabilities of the held-out rows."""
+) -> tuple[Trees, Samples]:
+    """Return the trees, and the held-out rows as calibration samples."""
     rng = np.random.default_rng(seed)
     times = history.log.times
     width = len(history.plan.features) + cells.shape[1]
@@ -117,17 +120,20 @@ def fit_trees(
             out[positions] = found
         return with_cells(out, cells[rows])
 
-    held_out = _Lesson(
-        summaries(split.held_out, np.minimum(times, split.start)), labels[split.held_out]
-    )
+    is_beside = (labels < 0) & (split.start <= times) & (times < times[split.held_out[-1]])
+    n_blank = int(is_beside.sum())
+    blank = np.flatnonzero(is_beside)[:: 1 + n_blank // _MOST_HELD_OUT]
+    tested = summaries(np.r_[split.held_out, blank], np.minimum(times, split.start))
+    n_held = len(split.held_out)
+    held_out = _Lesson(tested[:n_held], labels[split.held_out])
+
     sizes = np.bincount(labels[split.rows], minlength=len(history.plan.label_values))
     rates = _sampling_rates(sizes)
-    lots = rng.random(len(split.rows))
+    lots = rng.uniform(0, len(_PAUSES), len(split.rows))
     draws, inputs = [], []
     for draw, pause in enumerate(_PAUSES):
-        draws.append(
-            split.rows[(lots + draw / len(_PAUSES)) % 1 < rates[labels[split.rows]] / len(_PAUSES)]
-        )
+        is_drawn = (lots + draw) % len(_PAUSES) < rates[labels[split.rows]]
+        draws.append(split.rows[is_drawn])
         cutoffs = _paused(times, times[split.rows], pause, rng) if pause else None
         inputs.append(summaries(draws[-1], cutoffs))
     rows = np.concatenate(draws)
@@ -138,7 +144,30 @@ def fit_trees(
     )
     trial, n_rounds = grow(lesson.take(np.isin(rows, split.earlier)), _MOST_ROUNDS, held_out)
     trees, _ = grow(lesson, n_rounds, None)
-    return trees, _on_scale_of(trees(held_out.inputs), trial(held_out.inputs))
+    probabilities = _on_scale_of(trees(tested), trial(tested))
+    risks = 1 - probabilities[:, sizes.argmax()]
+    weights = _selection_weights(risks[:n_held], risks[n_held:], n_blank)
+    return trees, Samples(probabilities[:n_held], held_out.labels, weights)
+
+
+def _selection_weights(labelled: Floats, blank: Floats, n_blank: int) -> Floats:
+    """Return how many rows each labelled one stands for, from the risks of both kinds of row.
+
+    A team often labels just the rows that look risky. If a test shows that, each band of risk is
+    weighted up to its number of rows. A band with no label joins the next riskier one.
+    """
+    from scipy.stats import mannwhitneyu
+
+    if not len(blank) or not mannwhitneyu(labelled, blank).pvalue < _SELECTION_SIGNIFICANCE:
+        return np.ones(len(labelled))
+    edges = np.quantile(labelled, _BANDS)
+    edges = edges[edges < labelled.max()]
+    bands = edges.searchsorted(labelled)
+    sizes = np.bincount(bands)
+    filled = np.flatnonzero(sizes)
+    blank_bands = filled[filled.searchsorted(edges.searchsorted(blank))]
+    n_blanks = np.bincount(blank_bands, minlength=len(sizes)) * n_blank / len(blank)
+    return 1 + n_blanks[bands] / sizes[bands]
 
 
 def _sampling_rates(sizes: Int64s) -> Floats:

@@ -1,4 +1,4 @@
-"""A warning for target leakage: a column of the graph that gives the labels away."""
+"""A warning for target leakage: a column of the features that gives the labels away."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -24,12 +24,12 @@ class _NumberedColumn(NamedTuple):
 def warn_if_leaked(y: Any, attributes: Attributes, labels: Int32s) -> None:
     """Warn if `y` is one of the columns, or one column tells nearly all of it.
 
-    `labels` has the class of every node, or -1.
+    `labels` has the class of every row, or -1.
     """
     name = getattr(y, "name", None)
     if isinstance(name, str) and name in (*(attributes.names or ()), *attributes.others):
         warn(
-            f"y is the column {name!r}, which is among the graph's features too, so the model "
+            f"y is the column {name!r}, which is among the features too, so the model "
             "would read its answers there; leave it out of the features"
         )
         return
@@ -47,7 +47,7 @@ def warn_if_leaked(y: Any, attributes: Attributes, labels: Int32s) -> None:
         warn(
             f"the column {' and the column '.join(map(repr, leaks[:3]))} alone can tell nearly "
             "every label; if that is filled in only once the label is known, the model will fail "
-            "on new nodes, so leave it out of the features"
+            "on new rows, so leave it out of the features"
         )
 
 
