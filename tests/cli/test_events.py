@@ -98,6 +98,15 @@ def test_later_blank_rows_make_a_column_the_time(nodes, payments, unit):
     assert outcome.rows == nodes(payments, f"{EVENTS} --label-delay 1d --scores").rows
 
 
+@pytest.mark.parametrize(("name", "is_time"), [("Paid date", True), ("holiday", False)])
+def test_other_numbers_are_the_time_only_if_their_name_says_so(nodes, payments, name, is_time):
+    few = payments.iloc[::8]
+    serial_dates = (pd.to_datetime(few.time) - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")
+    outcome = nodes(few.drop(columns="time").assign(**{name: serial_dates}), KEYS)
+    assert outcome.status == 0
+    assert ("Read as events" in outcome.err) == is_time
+
+
 def test_scattered_blank_rows_or_an_ignored_column_stay_a_graph(nodes, old):
     few = old.iloc[::8].reset_index(drop=True)
     scattered = few.assign(label=few.label.where(few.index % 3 > 0))

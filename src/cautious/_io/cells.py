@@ -123,16 +123,22 @@ def date_in(cell: str, order: str) -> datetime | None:
     """
     if len(cell) > _LONGEST_DATE:
         return None
-    if _ISO_DATE.match(cell):
-        try:
-            return datetime.fromisoformat(cell.replace("/", "-"))
-        except ValueError:
-            pass
+    if moment := _iso_date_in(cell):
+        return moment
     text = " ".join(cell.lower().split())
     for form in _DATE_FORMS:
         if match := form.fullmatch(text):
             return _date_from_parts(match.groupdict(""), order)
     return None
+
+
+def _iso_date_in(cell: str) -> datetime | None:
+    if len(cell) > _LONGEST_DATE or not _ISO_DATE.match(cell):
+        return None
+    try:
+        return datetime.fromisoformat(cell.replace("/", "-"))
+    except ValueError:
+        return None
 
 
 def _date_from_parts(parts: dict[str, str], order: str) -> datetime | None:
@@ -336,10 +342,17 @@ class Cells:
     # As dates
 
     @cached_property
+    def _iso_dates(self) -> dict[str, datetime]:
+        """The cells in ISO 8601, which are read once since no order of day and month applies."""
+        return {cell: moment for cell in self._present if (moment := _iso_date_in(cell))}
+
+    @cached_property
     def _n_not_dates(self) -> dict[str, int]:
         """By order, the cells that it cannot read. Counting stops once these are clearly words."""
         n_unparsed = dict.fromkeys(_DATE_ORDERS, 0)
         for cell, count in self._present.items():
+            if cell in self._iso_dates:
+                continue
             for order in _DATE_ORDERS:
                 if not date_in(cell, order):
                     n_unparsed[order] += count
@@ -359,10 +372,13 @@ class Cells:
     def _first_ambiguous_date(self, style: Style) -> str | None:
         if self.order or style.order:
             return None
-        return next((cell for cell in self._present if len(_possible_dates(cell)) > 1), None)
+        others = (cell for cell in self._present if cell not in self._iso_dates)
+        return next((cell for cell in others if len(_possible_dates(cell)) > 1), None)
 
     def moment(self, cell: str, style: Style, line: int | None = None) -> datetime | None:
         """Return a cell's date, or None if it has none. An ambiguous one is an error."""
+        if moment := self._iso_dates.get(cell):
+            return moment
         order = self.order or style.order
         moments = _possible_dates(cell, [order] if order else _DATE_ORDERS)
         if len(moments) > 1:

@@ -89,7 +89,7 @@ class Advice:
         if _are_later(self._doubts):  # then nothing else would
             return [
                 *lines,
-                "  a model of events: give --time and --key, with no LINKS or --encoder",
+                "  a new model of events: give --time and --key, with no LINKS or --encoder",
             ]
         if suggests_audit:
             lines.append(

@@ -34,6 +34,10 @@ from ._row_files import (
 _FIRST_UNIX_TIME = 315_532_800
 _LAST_UNIX_TIME = 4_102_444_800
 _UNIX_UNITS = 1, 10**3, 10**6, 10**9
+#: Other numbers, such as a spreadsheet's serial dates, may be times if their name says so.
+_TIME_NAME = re.compile(
+    r"(?:^|[\W_])(?i:date|datetime|time|timestamp|day|step)$|[a-z](?:Date|Time)$"
+)
 _PLAIN_DELAY = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
@@ -233,7 +237,7 @@ def _read_delay(text: str | None, times: Times, time: Any) -> str | float | None
 
 
 def later_time(file: RowFile, keys: Sequence[str]) -> str | None:
-    """Return a column of dates or Unix times by which the blank rows follow the labelled ones."""
+    """Return a column of times by which the blank rows follow the labelled ones."""
     is_labelled = np.array([label is not None for label in file.rows.labels])
     if is_labelled.all():
         return None
@@ -242,10 +246,10 @@ def later_time(file: RowFile, keys: Sequence[str]) -> str | None:
     style = file.style.shown_by(columns)
     dates = {}
     for column in columns:
-        kind = column.kind(style)
-        if kind in ("date", "number"):
+        may_be_time = column.is_mostly_dates or column.is_mostly_numbers
+        if may_be_time and (kind := column.kind(style)) in ("date", "number"):
             values = read_as(column, kind, style).values
-            if kind == "date" or _are_unix_times(values):
+            if kind == "date" or _are_unix_times(values) or _TIME_NAME.search(column.name):
                 dates[column.name] = values
     return later_column(dates, is_labelled)
 
