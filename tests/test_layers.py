@@ -123,7 +123,9 @@ def test_the_users_of_models_keep_to_the_protocol():
     sample = "self.model._a; getattr(model, '_b', 0); self._own; model.classes_; model.__doc__"
     assert [*private_names(ast.parse(sample))] == ["_a", "_b"]
     protocols = "Classifier", "OnlineClassifier", "OnlineTextClassifier", "GraphClassifier"
-    allowed = declared_members(PACKAGE / "_protocol.py", *protocols, "EventModel")
+    allowed = declared_members(
+        PACKAGE / "_protocol.py", *protocols, "EventModel", "OnlineEventModel"
+    )
     allowed |= {"_checked_thresholds", "_shortlist_rule"}  # of the controller that a model gives
     paths = [path for path in SOURCES if part_of(name_of(path)) in MODEL_USERS]
     found = {(name_of(path), name) for path in paths for name in private_names(tree_of(path))}

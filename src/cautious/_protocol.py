@@ -277,6 +277,38 @@ class EventModel(Classifier, Protocol):
         """Return how many rows the history has, and how many of them have a label."""
 
 
+class OnlineEventModel(EventModel, Protocol):
+    """An `EventModel` that takes one row or verdict at a time: what the service uses."""
+
+    max_error: float | None
+
+    def decide(self, record: Mapping[Any, Any]) -> Decision: ...
+
+    def add(self, id: str, record: Mapping[Any, Any]) -> None: ...
+
+    def learn(self, id: str, label: Any) -> None: ...
+
+    def get_params(self) -> dict[str, Any]: ...
+
+    def save(self, path: str | Path) -> None: ...
+
+    def _held_out(self) -> HeldOut: ...
+
+    def _explain_record(self, record: Mapping[Any, Any], top: int, towards: Any) -> "Explanation":
+        """Do what `explain` does, but for the class `towards` over its strongest rival."""
+
+    def _is_late(self, record: Mapping[Any, Any]) -> bool:
+        """Return whether the history has a later row. Raise what `decide` would for a bad one."""
+
+    def _target_warnings(self) -> list[str]:
+        """Return every doubt about whether the targets hold for the history's latest row."""
+
+    def _has_row(self, id: str) -> bool: ...
+
+    def _erase(self, id: str) -> None:
+        """Remove a row, its verdict, and the key values that no other row has."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     """One reason for a label over the runner-up, or against it if its weight is negative."""

@@ -229,12 +229,14 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
 
     def explain(self, record: Mapping[Any, Any], *, top: int = 3) -> EventExplanation:
         """Return the `top` reasons that matter most for one row's label, or against it."""
-        top = whole_number(top, "top", 1)
+        return self._explain_record(record, whole_number(top, "top", 1), None)
+
+    def _explain_record(self, record: Any, top: int, towards: Any) -> EventExplanation:
         with lock_of(self):
             state = self._fitted
             row, cells, inputs = state.read_row(record)
             explainer = Explainer(state, state.history.log, row.slots)
-            return next(explainer(row.times, row.slots, cells, inputs, top, None))
+            return next(explainer(row.times, row.slots, cells, inputs, top, towards))
 
     def add(
         self, id: str | int, record: Mapping[Any, Any], related: Mapping[str, Any] | None = None
@@ -397,6 +399,19 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         """Return how many rows the history has, and how many of them have a label."""
         labels = self._fitted.history.log.labels
         return len(labels), int(np.count_nonzero(labels >= 0))
+
+    def _is_late(self, record: Any) -> bool:
+        times, *_ = self._fitted.reader.read_record(record)
+        return bool(times[0] < self._fitted.history.latest)
+
+    def _target_warnings(self) -> list[str]:
+        state, targets = self._fitted, Targets.of(self)
+        if not targets.any:
+            return []
+        with lock_of(self):
+            _, warnings = state.thresholds(targets)
+            latest = Batch(state.history, state.history.log.times.argmax()[None], np.zeros((1, 0)))
+            return warnings + self._doubts(latest, targets, np.zeros(1, bool))
 
     def _has_row(self, id: Any) -> bool:
         return id in self._fitted.history.row_of
