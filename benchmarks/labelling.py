@@ -22,8 +22,9 @@ from cautious._active.loop import LabellingLoop
 from cautious._active.pool import Pool
 from cautious._active.questions import Question, make_entry
 from cautious._active.store.files import open_files
-from cautious._active.store.labelled_model import GivenLabel, LabelledModel
+from cautious._active.store.labelled_model import GivenLabel
 from cautious._active.store.pool_file import PoolFile
+from cautious._active.store.text_model import LabelledTextModel
 from cautious._io.delimited import CsvWriter
 from cautious._io.documents import Document
 from cautious._io.outputs import Results
@@ -91,7 +92,7 @@ class InMemoryLearner:
 @contextmanager
 def stored_pool(
     path: str, model: TextClassifier, documents: list[Document]
-) -> Iterator[tuple[LabelledModel, Pool]]:
+) -> Iterator[tuple[LabelledTextModel, Pool]]:
     """Open a pool as `cautious label` does. A model that is stored there takes this one's place."""
     file = PoolFile("texts", documents, documents, lambda document: document.text, {}, ())
     with open_files(path, str) as files:

@@ -17,6 +17,7 @@ from cautious.cli._serve import open_app
 from ..test_labelling import topics
 from .conftest import RECORDS, TAGGED, TICKETS, bare, columns
 from .processes import Running
+from .test_events import NEW, save_model
 from .test_overview import CANCELLING
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -243,3 +244,24 @@ def test_the_page_says_when_the_model_needs_an_audit(visit):
             expect(page.locator("#counts")).to_contain_text("learned")
             expect(page.get_by_text("nothing is answered")).to_be_visible(visible=is_shown)
             page.close()
+
+
+@pytest.mark.parametrize("device", [{}, PHONE])
+def test_reviewing_events(visit, device):
+    save_model()
+    with served() as service:
+        service.call("POST", "/decide", [row | {"memo": "<b>bold</b>"} for row in NEW[:90]])
+        first, second, *_ = service.call("GET", "/questions")
+        assert shown(page := visit(service, **device)) == first["id"]
+        reasons = sorted(first["evidence"], key=lambda reason: reason["weight"] < 0)
+        expect(page.locator("#evidence li")).to_have_text([reason["text"] for reason in reasons])
+        risk = page.locator("#risk").inner_text().removesuffix("% risk")
+        assert float(risk) == pytest.approx(100 * first["risk"], abs=0.5)
+        expect(page.locator("#text")).to_contain_text("<b>bold</b>")
+        expect(page.locator("#new")).to_be_hidden()
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        page.get_by_role("option", name="fraud").click()
+        expect(page.locator("#text")).to_have_attribute("data-id", second["id"])
+        assert labels(page) == {first["id"]: "fraud"}
+        expect(page.locator("#suspects")).to_be_hidden()
+        expect(page.locator("#problem")).to_be_hidden()

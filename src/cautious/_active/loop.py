@@ -20,7 +20,13 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, cast
 import numpy as np
 
 from .._io.documents import Document
-from .._protocol import OnlineTextClassifier, count_trained_classes, coverages, targets_of
+from .._protocol import (
+    OnlineEventModel,
+    OnlineTextClassifier,
+    count_trained_classes,
+    coverages,
+    targets_of,
+)
 from ..selective._results import Assessment
 from .questions import Entry, Question, has_words, text_key
 
@@ -233,7 +239,7 @@ def _count_searches(log: Sequence[Entry]) -> Counter[str]:
     return n_searches
 
 
-def error_target(model: OnlineTextClassifier) -> float:
+def error_target(model: OnlineTextClassifier | OnlineEventModel) -> float:
     """Return the error at which the loop stops."""
     return DEFAULT_MAX_ERROR if model.max_error is None else model.max_error
 

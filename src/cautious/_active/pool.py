@@ -11,9 +11,9 @@ from .labelled_pool import write_labelled_pool
 from .loop import LabellingLoop
 from .questions import Entry, Question, has_words, make_entry, text_key
 from .store.inputs import text_of
-from .store.labelled_model import LabelledModel
 from .store.labels import StoredLabel, label_set
 from .store.pool_file import PoolFile, method_for, pool_id
+from .store.text_model import LabelledTextModel
 
 #: The most questions that are offered at once. The next ones depend on their labels.
 _MAX_OFFERED = 5
@@ -22,7 +22,7 @@ _MAX_OFFERED = 5
 class Pool:
     """The `ActiveLearner` of a loop over a file. It follows whatever changes the store's labels."""
 
-    def __init__(self, labelled: LabelledModel, file: PoolFile, seed: int) -> None:
+    def __init__(self, labelled: LabelledTextModel, file: PoolFile, seed: int) -> None:
         self.file = file
         self.read = file.read
         self._labelled = labelled

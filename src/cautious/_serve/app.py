@@ -5,6 +5,7 @@ import io
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
 from importlib.resources import files
+from types import GenericAlias
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Query, Request
@@ -17,7 +18,6 @@ from starlette.types import ASGIApp
 from .._active.store.errors import StoreError
 from .._active.store.export import omission_warning, write_labels
 from .._active.store.inputs import text_of
-from .._active.store.labelled_model import STILL_LEARNED
 from .._io.delimited import CsvWriter
 from .._io.json_lines import JsonLinesWriter
 from .._io.outputs import Results, Writer
@@ -32,15 +32,13 @@ from .monitoring import (
     storage_problem,
 )
 from .openapi import ERROR_RESPONSES, completed
-from .review_queue import ReviewQueue, list_questions, question_card
+from .review_queue import ReviewQueue, list_questions
 from .schemas import (
     MAX_ITEMS,
-    DecisionResponse,
     ErasureResponse,
     HealthResponse,
     HTTPError,
     LabelResponse,
-    QuestionResponse,
     RecordResponse,
     StatusResponse,
     one_or_many,
@@ -52,6 +50,7 @@ from .schemas import (
 )
 from .server import BackgroundTasks
 from .service import Service
+from .text_service import TextService
 
 #: Not from `mimetypes`, which on Windows takes them from the registry.
 _PAGE_MEDIA_TYPES = {
@@ -122,6 +121,13 @@ async def _handle_other_method(request: Request, _error: Exception) -> Response:
     return response
 
 
+def _text_service(service: Service, wanted: str) -> TextService:
+    """Return the service, or refuse a request for something that only texts have."""
+    if not isinstance(service, TextService):
+        raise HTTPError(f"{wanted} needs a model of texts, and this is one of {service.takes}", 404)
+    return service
+
+
 def _respond_in_kind(body: Any, results: Sequence[Any]) -> Response:
     """Respond with a list to a body that was a list, and else with its one result."""
     return FastJSONResponse(results if type(body) is list else results[0])
@@ -137,14 +143,13 @@ def _add_label_routes(app: FastAPI, service: Service, tasks: BackgroundTasks) ->
         """Predict the label of a text or record, or of each in a list."""
         body = await read_json(request)
         X, ids = parse_rows(body, manager.input_format)
-        await manager.encode_ahead(X)
-        return _respond_in_kind(body, service.decide(X, ids))
+        return _respond_in_kind(body, await service.decide(X, ids))
 
     app.router.add_api_route(
         "/decide",
         decide,
         methods=["POST"],
-        response_model=one_or_many(DecisionResponse),
+        response_model=one_or_many(service.decision_type),
         responses=ERROR_RESPONSES,
         route_class_override=_PlainRoute,
     )
@@ -185,9 +190,11 @@ def _add_label_routes(app: FastAPI, service: Service, tasks: BackgroundTasks) ->
         await tasks.wait_for_relearning()
         return FastJSONResponse(LabelResponse(id=id, result="removed"))
 
-    @app.get("/questions", response_model=list[QuestionResponse], responses=ERROR_RESPONSES)
+    questions_type = GenericAlias(list, service.question_type)
+
+    @app.get("/questions", response_model=questions_type, responses=ERROR_RESPONSES)
     async def questions(limit: Annotated[int, Query(ge=1, le=MAX_ITEMS)] = MAX_ITEMS) -> Response:
-        """The review queue, the most useful first, with the model's present predictions."""
+        """The review queue, in the order in which to label it."""
         return FastJSONResponse(await list_questions(service, limit))
 
 
@@ -214,13 +221,12 @@ def _add_record_routes(app: FastAPI, service: Service) -> None:
     @app.delete("/records/{id:path}", response_model=ErasureResponse, responses=ERROR_RESPONSES)
     async def erase(id: str) -> Response:
         """Erase a text or record, with its label. Success means that no file holds it any more."""
-        is_still_learned = await labelled.erase([parse_id(id)])
+        warning = await labelled.erase([parse_id(id)])
         try:
             await labelled.finish_erasing()
         except (OSError, sqlite3.OperationalError) as error:
             problem = "the record is deleted, but may stay in the files until they can be rewritten"
             raise HTTPError(f"{problem}: {error}", 503) from None
-        warning = STILL_LEARNED if is_still_learned else None
         return FastJSONResponse(ErasureResponse(id=id, result="erased", warning=warning))
 
     content: Any = {media_type.partition(";")[0]: {} for media_type in _EXPORT_MEDIA_TYPES.values()}
@@ -242,7 +248,7 @@ def _add_record_routes(app: FastAPI, service: Service) -> None:
         buffer = io.BytesIO()
         writer = CsvWriter(buffer, "") if format == "csv" else JsonLinesWriter(buffer, "")
         if rows == "pool":
-            await _write_pool(service, Results(writer, buffer))
+            await _write_pool(_text_service(service, "a pool"), Results(writer, buffer))
             return Response(buffer.getvalue(), headers=headers, media_type=media_type)
         if n_unstored := labelled.n_unstored:
             headers["warning"] = f'199 cautious "{omission_warning(n_unstored)}"'
@@ -261,7 +267,7 @@ async def _label_chunks(
     yield buffer.getvalue()
 
 
-async def _write_pool(service: Service, results: Results) -> None:
+async def _write_pool(service: TextService, results: Results) -> None:
     """Write what `cautious label --keep -o` would."""
     pool = service.pool
     if pool is None:
@@ -289,9 +295,12 @@ def _add_review_routes(app: FastAPI, service: Service) -> None:
     queue = ReviewQueue(service)
     slow_job_lock = asyncio.Lock()  # each such job takes a thread and a model of its own
 
-    def label_kind() -> dict[str, bool]:
-        class_types = {type(label) for label in service.model._class_sizes()}
-        return {"is_multilabel": service.is_multilabel, "are_integers": class_types == {int}}
+    def model_kind() -> dict[str, Any]:
+        return {
+            "takes": service.takes,
+            "is_multilabel": service.is_multilabel,
+            "are_integers": {type(label) for label in service.labelled.classes} == {int},
+        }
 
     @app.post("/review/seat/{reviewer}", include_in_schema=False)
     async def assign(
@@ -302,13 +311,13 @@ def _add_review_routes(app: FastAPI, service: Service) -> None:
         item = await queue.assign(name, want, skipped_id, unskip=unskip)
         spellings = service.labelled.spellings()
         state = {
-            "question": await question_card(service, item) if item else None,
-            "classes": list(map(str, spellings.allowed or service.model._class_sizes())),
+            "question": await service.card(item) if item else None,
+            "classes": list(map(str, spellings.allowed or service.labelled.classes)),
             "are_classes_fixed": spellings.allowed is not None,
             "n_skipped": queue.count_skipped(name),
             "status": current_status(service),
         }
-        return FastJSONResponse(state | label_kind())
+        return FastJSONResponse(state | model_kind())
 
     @app.delete("/review/seat/{reviewer}", include_in_schema=False)
     async def leave(reviewer: str) -> Response:
@@ -317,17 +326,19 @@ def _add_review_routes(app: FastAPI, service: Service) -> None:
 
     @app.get("/review/overview", include_in_schema=False)
     async def overview() -> Response:
-        return FastJSONResponse(overview_figures(service) | label_kind())
+        return FastJSONResponse(overview_figures(service) | model_kind())
 
     @app.get("/review/groups", include_in_schema=False)
     async def groups() -> Response:
+        text_service = _text_service(service, "the search for new classes")
         async with slow_job_lock:
-            return FastJSONResponse(await find_novel_clusters(service))
+            return FastJSONResponse(await find_novel_clusters(text_service))
 
     @app.get("/review/suspects", include_in_schema=False)
     async def suspects() -> Response:
+        text_service = _text_service(service, "the search for suspect labels")
         async with slow_job_lock:
-            return FastJSONResponse(await find_suspect_labels(service))
+            return FastJSONResponse(await find_suspect_labels(text_service))
 
 
 def _add_public_routes(app: FastAPI, service: Service) -> None:

@@ -4,7 +4,8 @@ The estimate rests on the random samples alone. Labels that clients chose to sen
 if the mistakes among them already break the target, the threshold is tightened.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv
@@ -12,7 +13,6 @@ from scipy.special import betaincinv
 from .._active.store.decisions import QUESTION_ID
 from .._active.store.draws import labels_in
 from .._active.store.tables import Tables
-from .._protocol import OnlineTextClassifier
 from ..kernels._thresholds import NOTHING
 
 _N_SAMPLES = 1000  # the latest, which know an error of 5% to a point and a half
@@ -29,21 +29,35 @@ class ErrorEstimate(NamedTuple):
     n_samples: int  # the sampled answers that have a label
 
 
+class SampleCounts(NamedTuple):
+    """What one sample adds to the estimate."""
+
+    weight: float = 1.0
+    n_answers: float = 0.0
+    n_mistakes: float = 0.0
+
+
 class ErrorEstimator:
-    """Estimates the error of a model's answers, and remembers what each sample adds to that."""
+    """Estimates the error of a model's answers, and remembers what each sample adds to that.
 
-    def __init__(self, tables: Tables) -> None:
+    `count` takes a sample's id and its true classes, of which there are none if it has no label.
+    """
+
+    def __init__(self, tables: Tables, count: Callable[[str, list[Any]], SampleCounts]) -> None:
         self._tables = tables
-        #: By a sample's id and label: its weight, its answers, and the wrong ones among those.
-        self._counts: dict[tuple[str, str | None], tuple[float, float, float]] = {}
+        self._count = count
+        self._counts: dict[tuple[str, str | None], SampleCounts] = {}  # by id and label
 
-    def estimate(self, model: OnlineTextClassifier) -> ErrorEstimate:
+    def estimate(self) -> ErrorEstimate:
         """Return the estimate. A sample without a label may be right, and may be wrong."""
         draws = self._tables.draws
         keys = draws.latest_samples(_N_SAMPLES, self._tables.decisions.oldest_number)
-        if not keys or not model._class_sizes():
+        if not keys:
             return ErrorEstimate(None, (0.0, 1.0), 0)
-        self._counts = {key: self._counts.get(key) or self._count(model, *key) for key in keys}
+        self._counts = {
+            (id, label): self._counts.get((id, label)) or self._count(id, labels_in(label))
+            for id, label in keys
+        }
         weights, answers, mistakes = np.array(list(self._counts.values())).T
         is_known = np.array([label is not None for _, label in self._counts])
 
@@ -59,16 +73,6 @@ class ErrorEstimator:
         is_telling = n_effective >= _MIN_ANSWERS and unknown <= _MAX_UNKNOWN_SHARE * total
         error = float(wrong / known) if is_telling else None
         return ErrorEstimate(error, (low, high), int(answers[is_known].sum()))
-
-    def _count(
-        self, model: OnlineTextClassifier, id: str, label: str | None
-    ) -> tuple[float, float, float]:
-        trial = self._tables.draws.trial(id)
-        if trial is None:
-            return 1.0, 0.0, 0.0
-        samples = model._samples_of(trial, labels_in(label))
-        answered = samples[samples["is_answered"] > 0]
-        return trial.decision.audit_weight, len(answered), float(answered["is_wrong"].sum())
 
 
 def max_uncertainty(tables: Tables, target: float) -> float:

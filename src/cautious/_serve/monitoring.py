@@ -6,7 +6,6 @@ clusters of unlabelled texts that may be a new class, and labels that may be wro
 
 import asyncio
 import heapq
-import math
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -19,19 +18,19 @@ from sklearn.cluster import AgglomerativeClustering
 from .._active.loop import error_target
 from .._active.pool import Pool
 from .._active.store.database import Database
-from .._active.store.inputs import InputFormat, has_learned, text_of, truncated
+from .._active.store.inputs import InputFormat, text_of, truncated
 from .._active.store.labels import StoredLabel, label_set
 from .._cross_validation import N_FOLDS, cross_validate
 from .._features.hashing import words_of
-from .._protocol import OnlineTextClassifier, targets_of
+from .._protocol import OnlineTextClassifier
 from ..evaluation._folds import duplicate_groups
 from ..evaluation._label_issues import predict_for_suspects, rank_suspects
 from ..evaluation._predictions import read_rows
 from ..evaluation._tags import tag_splits
 from ..selective._results import wilson
-from .review_queue import RANKED_LENGTH, label_for_page, open_questions
 from .schemas import PoolStatus, StatusResponse
-from .service import Service
+from .service import Service, label_for_page
+from .text_service import RANKED_LENGTH, TextService
 
 #: Each Prometheus metric's key in the status, its type and its help.
 _METRICS = {
@@ -88,27 +87,27 @@ _SHOWN_LENGTH = 300  # characters of each text
 
 
 def current_status(service: Service) -> StatusResponse:
-    model = service.model
-    status = model.status(recent=True)
-    estimate = service.estimator.estimate(model)
+    figures = service.figures()
+    estimate = service.estimator.estimate()
+    problem = storage_problem(service)
     pool_status = _pool_status(service.pool) if service.pool else None
     queue_length = service.tables.decisions.n_open
     if pool_status:
         queue_length += pool_status["n_doubtful"]
     return StatusResponse(
-        n_learned=status.n_learned,
-        n_decided=status.n_decided,
-        n_answered=status.n_answered,
-        n_asked=status.n_asked,
-        n_classes=len(model._class_sizes()),
-        coverage=_none_if_nan(status.coverage),
+        n_learned=figures.n_learned,
+        n_decided=figures.n_decided,
+        n_answered=figures.n_answered,
+        n_asked=figures.n_asked,
+        n_classes=len(service.labelled.classes),
+        coverage=figures.coverage,
         error=estimate.error,
         error_interval=estimate.interval,
         n_samples=estimate.n_samples,
-        max_error=model.max_error,
+        max_error=figures.max_error,
         queue=queue_length,
         relearning=service.manager.is_relearning,
-        warnings=[*_target_warnings(model), *_service_warnings(service)],
+        warnings=[*figures.warnings, problem] if problem else figures.warnings,
         pool=pool_status,
     )
 
@@ -128,33 +127,6 @@ def storage_problem(service: Service) -> str | None:
     database = service.tables.database
     problem = "another program has locked it" if database.is_locked() else database.problem
     return problem and f"labels are refused, since the database cannot be written: {problem}"
-
-
-def _service_warnings(service: Service) -> list[str]:
-    warnings = [storage_problem(service)]
-    if service.is_limited:
-        warnings.append(
-            "the mistakes that clients have reported break the error target by themselves, so "
-            "fewer texts are answered"
-        )
-    return [warning for warning in warnings if warning]
-
-
-def _target_warnings(model: OnlineTextClassifier) -> list[str]:
-    """Return the model's doubts about its targets on the recent traffic."""
-    targets = targets_of(model)
-    if not has_learned(model) or not targets.any:
-        return []
-    try:
-        targets.check_classes(model._class_sizes())
-    except ValueError as error:  # a service may wait for a class that a target names
-        return [str(error)]
-    _, warnings = model._controller()._checked_thresholds()
-    return warnings
-
-
-def _none_if_nan(share: float) -> float | None:
-    return None if math.isnan(share) else share
 
 
 def prometheus_metrics(status: Mapping[str, Any]) -> str:
@@ -222,18 +194,23 @@ def overview_figures(service: Service) -> dict[str, Any]:
     status = current_status(service)
     history = service.tables.database.execute("SELECT * FROM history ORDER BY rowid").fetchall()
     is_of_pool = service.pool is not None and not status["n_decided"]
+    target = status["max_error"]
+    classes = []
+    if isinstance(service, TextService):
+        target = error_target(service.model) if is_of_pool else target
+        classes = _class_figures(service)
     return {
         "status": status,
         "is_of_pool": is_of_pool,
-        "target": error_target(service.model) if is_of_pool else status["max_error"],
+        "target": target,
         "history": [*history, (time.time(), *_history_point(status))],
-        "classes": _class_figures(service),
+        "classes": classes,
         "annotators": list(service.tables.labels.counts_by_annotator().items()),
         "n_unstored": service.labelled.n_unstored,
     }
 
 
-def _class_figures(service: Service) -> list[dict[str, Any]]:
+def _class_figures(service: TextService) -> list[dict[str, Any]]:
     """Return each class's precision and recall on the latest calibration samples.
 
     A sample's weight is the inverse of the chance that its label was asked for.
@@ -268,12 +245,12 @@ def _ratio(part: float, whole: float) -> float | None:
 # Clusters that may be a new class.
 
 
-async def find_novel_clusters(service: Service) -> list[dict[str, Any]]:
+async def find_novel_clusters(service: TextService) -> list[dict[str, Any]]:
     """Return clusters of unlabelled texts that are unlike what is learned, the clearest first."""
     priorities = service.tables.decisions.priorities()
     latest = heapq.nlargest(_N_CLUSTER_CANDIDATES, priorities)
     most_uncertain = heapq.nlargest(_N_CLUSTERED, latest, key=priorities.__getitem__)
-    rows = {row.id: row.x for row in open_questions(service, most_uncertain)}
+    rows = {row.id: row.x for row in service.open_questions(most_uncertain)}
     if service.pool:
         rows |= service.pool.sample_unlabelled(_N_CLUSTERED - len(rows))
     rows = {id: truncated(x, RANKED_LENGTH) for id, x in rows.items()}
@@ -334,7 +311,7 @@ def _keywords(member_words: Sequence[set[str]], document_frequency: Counter[str]
 # Labels that may be wrong.
 
 
-async def find_suspect_labels(service: Service) -> list[dict[str, Any]]:
+async def find_suspect_labels(service: TextService) -> list[dict[str, Any]]:
     """Return the labels that out-of-fold predictions contradict, the likeliest mistake first."""
     labels: list[StoredLabel] = []
     start = max(service.tables.labels.last_position - _N_EXAMINED_LABELS, 0)

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from .._active.store.inputs import InputFormat
-from .schemas import ErrorResponse, LabelBody, RowBody, one_or_many
+from .schemas import MAX_ITEMS, ErrorResponse, LabelBody, RowBody, one_or_many
 
 _REFERENCE = "#/components/schemas/{model}"
 _ERROR_CONTENT = {
@@ -46,6 +46,8 @@ def completed(
         "propertyNames": {"enum": list(label["properties"])},
     }
     label["anyOf"] = [by_id_alone, *record["anyOf"]]
+    if input_format.time_column is not None:
+        _keep_to_events(document)
     if not is_multilabel:
         label["properties"]["label"]["not"] = {"type": "array"}
 
@@ -57,8 +59,29 @@ def completed(
     return document
 
 
+def _keep_to_events(document: dict[str, Any]) -> None:
+    """Leave out what a model of events refuses: a bare text, a label without an id, and a pool."""
+    schemas, paths = document["components"]["schemas"], document["paths"]
+    del schemas["TextBody"]
+    record = {"$ref": _REFERENCE.format(model="RecordBody")}
+    records = {"type": "array", "items": record, "maxItems": MAX_ITEMS}
+    content = paths["/decide"]["post"]["requestBody"]["content"]
+    content["application/json"]["schema"] = {"anyOf": [record, records]}
+    schemas["RecordBody"]["description"] = 'The fields of an event, and any "id".'
+    label = schemas["LabelBody"]
+    label["description"] = "A verdict on the event that has an id."
+    label["required"] = ["id", "label"]
+    label["properties"]["id"]["not"] = {"type": "null"}
+    export = paths["/export"]["get"]
+    export["description"] = "Every stored verdict with its event."
+    export["parameters"] = [item for item in export["parameters"] if item["name"] != "rows"]
+
+
 def _readable_rows(input_format: InputFormat) -> list[dict[str, Any]]:
     """Return schemas, of which a row must meet one for the model to read anything of it."""
+    if input_format.time_column is not None:
+        name = str(input_format.time_column)
+        return [{"required": [name], "properties": {name: {"type": ["string", "number"]}}}]
     if input_format.columns:
         return [{"required": [str(name)]} for name in input_format.columns]
     with_text = {"required": ["text"], "properties": {"text": {"type": "string"}}}

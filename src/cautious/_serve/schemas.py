@@ -263,7 +263,8 @@ class LabelBody(BaseModel):
         if not _context(info).is_multilabel:
             if type(label) is list:
                 raise HTTPError(
-                    '"label" is a list, but the model gives one class; --tags makes a tagger'
+                    '"label" is a list, but the model gives one class; for texts, --tags makes a '
+                    "tagger"
                 )
             return label
         tags = label if type(label) is list else [label]
@@ -335,10 +336,15 @@ def _validate(
 def _check_readable(X: Sequence[Any], input_format: InputFormat, body: Any) -> None:
     """Reject any row of which the model would read nothing. None stands for no row."""
     columns = input_format.columns
+    time_column = input_format.time_column
     for position, x in enumerate(X):
         if x is None or (type(x) is str and not columns):
             continue
         fields = {"text": x} if type(x) is str else x
+        if time_column is not None and fields.get(time_column) is None:
+            _reject_item(
+                body, position, f"the event has no time in the field {quoted(time_column)}"
+            )
         if columns:
             if columns.keys().isdisjoint(fields):
                 problem = f"the model reads records, with the fields {listed(list(columns))}"
@@ -394,6 +400,47 @@ class QuestionResponse(TypedDict):
     reason: _Reason
     asked: Sampling
     shortlist: list[_PredictedClass]
+
+
+_Risk: TypeAlias = Annotated[
+    float,
+    Field(
+        description="The probability of the class that max_miss names, or else of any class but "
+        "the commonest"
+    ),
+]
+
+
+class EventDecisionResponse(TypedDict):
+    """An event's prediction, whether the model abstains on it, and whether it awaits review."""
+
+    id: str
+    label: _PredictedClass
+    confidence: float
+    abstain: bool
+    reason: _Reason
+    ask: bool
+    risk: _Risk
+
+
+class EvidenceResponse(TypedDict):
+    """A reason that raises the risk, or lowers it if its weight is negative."""
+
+    text: str
+    weight: float
+
+
+class CaseResponse(TypedDict):
+    """An event that awaits review, with the prediction and the reasons that it had on arrival."""
+
+    id: str
+    record: dict[str, Any]
+    label: _PredictedClass
+    confidence: float
+    reason: _Reason
+    asked: Sampling
+    risk: _Risk
+    evidence: list[EvidenceResponse]
 
 
 class PoolStatus(TypedDict):

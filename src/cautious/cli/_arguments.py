@@ -162,7 +162,7 @@ def _define_serve(parser: ArgumentParser) -> None:
     add(
         "model",
         metavar="MODEL",
-        help="a model of text, which is made if it is new; labels are kept in MODEL.sqlite",
+        help="a model of events, or of text, which may be new; labels are kept in MODEL.sqlite",
     )
     add("--host", default="127.0.0.1", help="any other than the loopback needs CAUTIOUS_TOKEN")
     add("--port", type=_port, default=8000, help="0 takes a free one (default: 8000)")

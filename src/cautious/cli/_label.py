@@ -19,7 +19,8 @@ from .._active.questions import Question
 from .._active.store.database import database_path
 from .._active.store.errors import StoreError
 from .._active.store.files import open_files
-from .._active.store.labelled_model import GivenLabel, LabelledModel
+from .._active.store.labelled_model import GivenLabel
+from .._active.store.text_model import LabelledTextModel
 from .._io.documents import Document
 from .._io.outputs import Results, check_library, check_outputs, writing_table
 from .._io.table import clean_label
@@ -98,7 +99,7 @@ def _check_files(options: Namespace) -> None:
         raise ValueError("label reads its answers from standard input, which is closed")
 
 
-def _ask_until_done(labelled: LabelledModel, pool: Pool, annotator: str | None) -> None:
+def _ask_until_done(labelled: LabelledTextModel, pool: Pool, annotator: str | None) -> None:
     history: list[_Action] = []
     skipped_ids: set[str] = set()
     next_outlook = _FIRST_OUTLOOK
@@ -145,7 +146,7 @@ def _ask_until_done(labelled: LabelledModel, pool: Pool, annotator: str | None) 
             history.append(_Action(id, question, was_labelled=True))
 
 
-def _save(labelled: LabelledModel, change: Awaitable[object]) -> None:
+def _save(labelled: LabelledTextModel, change: Awaitable[object]) -> None:
     """Make a change, and write the model before the next text is shown."""
 
     async def change_and_save() -> None:

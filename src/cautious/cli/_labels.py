@@ -6,11 +6,12 @@ from collections import Counter
 
 from .._active.store.database import database_path
 from .._active.store.export import label_cell, omission_warning, write_labels
-from .._active.store.files import has_store, open_files
+from .._active.store.files import ModelFiles, has_store, open_files
 from .._active.store.importing import Export, labels_to_give, read_export
 from .._active.store.inputs import text_of
-from .._active.store.labelled_model import STILL_LEARNED, LabelledModel
+from .._active.store.labelled_model import LabelledModel
 from .._active.store.labels import StoredLabel
+from .._active.store.text_model import LabelledTextModel
 from .._io.outputs import check_library, check_outputs, writing_table
 from .._io.table import clean_label
 from .._text.classifier import TextClassifier
@@ -24,13 +25,9 @@ _ALL = 2**62
 def run(options: Namespace) -> None:
     _check_options(options)
     export = read_export(options.imported, "utf-8") if options.imported else None
-    with open_files(options.model, say, options.encoder) as files:
-        model = files.model
-        if model is None:
-            model_class = TextTagger if export and export.has_tags else TextClassifier
-            model = model_class(random_state=0)
+    with open_files(options.model, say, options.encoder, allows_events=True) as files:
         with progress("catching up with the stored labels"):
-            labelled = files.start(model)
+            labelled = _start(files, export)
         if options.contains is not None:
             _list_records(labelled, options)
         elif _changes_labels(options):
@@ -38,6 +35,21 @@ def run(options: Namespace) -> None:
                 say(asyncio.run(_change(labelled, options, export)))
         else:
             _export(labelled, options)
+
+
+def _start(files: ModelFiles, export: Export | None) -> LabelledModel:
+    if files.event_model is not None:
+        return files.start_events(files.event_model)
+    if files.model is not None:
+        return files.start(files.model)
+    model_class = TextTagger if export and export.has_tags else TextClassifier
+    return files.start(model_class(random_state=0))
+
+
+def _of_texts(labelled: LabelledModel, flag: str) -> LabelledTextModel:
+    if not isinstance(labelled, LabelledTextModel):
+        raise ValueError(f"{flag} is for texts, and this is a model of events")
+    return labelled
 
 
 def _changes_labels(options: Namespace) -> bool:
@@ -94,17 +106,18 @@ async def _change(labelled: LabelledModel, options: Namespace, export: Export | 
     """Make the change, save the model, and return what to say."""
     if options.erase:
         ids = list(dict.fromkeys(options.erase))
-        if await labelled.erase(ids):
-            warn(STILL_LEARNED)
+        if warning := await labelled.erase(ids):
+            warn(warning)
         await labelled.finish_erasing()
         news = f"Erased {len(ids):,} records"
     elif options.undo:
         await labelled.withdraw(options.undo)
         news = f"Withdrew {len(set(options.undo)):,} labels"
     elif options.restore is not None:
-        news = f"Restored {labelled.restore(clean_label(options.restore)):,} labels"
+        n_restored = _of_texts(labelled, "--restore").restore(clean_label(options.restore))
+        news = f"Restored {n_restored:,} labels"
     elif export:
-        given = labels_to_give(export, labelled)
+        given = labels_to_give(export, _of_texts(labelled, "--import"))
         counts = Counter(result for _, result in await labelled.give(given))
         news = f"Learned {counts['learned']:,} labels, and corrected {counts['corrected']:,}"
     else:

@@ -13,7 +13,7 @@ from .._active.store.files import ModelFiles, open_files
 from .._io.labels import Classes
 from .._io.outputs import check_outputs
 from .._io.table import clean_label, listed
-from .._protocol import OnlineTextClassifier, targets_of
+from .._protocol import OnlineEventModel, OnlineTextClassifier, targets_of
 from .._text.classifier import TextClassifier
 from .._text.tagger import TextTagger
 from .._utils.messages import warn
@@ -24,9 +24,10 @@ from ._terminal import progress, say
 
 try:
     from .._serve.app import create_app
+    from .._serve.event_service import EventService
     from .._serve.middleware import Access, is_loopback
     from .._serve.server import listen, serve
-    from .._serve.service import Service
+    from .._serve.text_service import TextService
 except ModuleNotFoundError as error:
     raise ImportError(
         f"serve needs {error.name}, which the extra 'serve' installs: "
@@ -54,8 +55,11 @@ def open_app(options: Namespace) -> Iterator[Any]:
     outputs = {"MODEL": options.model, "its database": str(database_path(options.model))}
     check_outputs([options.documents, options.classes], outputs)
     retention = Retention(options.max_questions, options.max_age)
-    with open_files(options.model, say, options.encoder, retention) as files:
-        yield create_app(_start_service(files, options), access)
+    with open_files(options.model, say, options.encoder, retention, allows_events=True) as files:
+        if files.event_model is None:
+            yield create_app(_start_text_service(files, options), access)
+        else:
+            yield create_app(_start_event_service(files, files.event_model, options), access)
 
 
 def _read_access(options: Namespace) -> Access:
@@ -70,7 +74,35 @@ def _read_access(options: Namespace) -> Access:
     return Access(token, [options.host, *options.allow_host])
 
 
-def _start_service(files: ModelFiles, options: Namespace) -> Service:
+def _start_event_service(
+    files: ModelFiles, model: OnlineEventModel, options: Namespace
+) -> EventService:
+    text_options = {
+        "--pool": options.documents,
+        "--budget": options.budget,
+        "--tags": options.tags or None,
+        "--encoder": options.encoder,
+        "--classes": options.classes,
+        "--max-memory": options.max_memory,
+        "--text": options.text or None,
+        "--use": options.use or None,
+    }
+    for flag, value in text_options.items():
+        if value is not None:
+            raise ValueError(f"{flag} is for texts, and {options.model} is a model of events")
+    set_targets(model, options, model.classes_.tolist())
+    with progress("catching up with the stored events"):
+        service = EventService(files.start_events(model), options.seed)
+    figures = service.figures()
+    say(
+        f"{type(model).__name__}: {figures.n_decided:,} events and {figures.n_learned:,} verdicts "
+        f"are stored; the risk is that of {listed(service.risky_classes)}",
+        *describe_targets(model),
+    )
+    return service
+
+
+def _start_text_service(files: ModelFiles, options: Namespace) -> TextService:
     model = files.model
     if model is None:
         model_class = TextTagger if options.tags else TextClassifier
@@ -87,7 +119,7 @@ def _start_service(files: ModelFiles, options: Namespace) -> Service:
         # A pool is assessed as a batch, so a target cannot wait for its class to appear.
         targets_of(model).check_classes(labelled.model._class_sizes())
         pool = Pool(labelled, pool_file, options.seed)
-    service = Service(labelled, pool, options.seed)
+    service = TextService(labelled, pool, options.seed)
     n_learned = service.model.status().n_learned
     n_classes = len(service.model._class_sizes())
     summary = f"{type(model).__name__}: {n_learned:,} labels, {n_classes:,} classes"

@@ -40,7 +40,8 @@ CREATE TABLE history (time REAL NOT NULL, coverage REAL, error REAL, low REAL, h
 PRAGMA application_id = {_APPLICATION_ID};
 """
 #: A decision's `name` is the client's own id for it, and comes with the `response` that was sent.
-#: `StoredLabel` describes the columns of the labels, and `Draws` those of the last two tables.
+#: `StoredLabel` describes the columns of the labels, `Draws` those of the draws and the trials,
+#: and `EventLog` those of the events.
 _TO_SCHEMA_2 = """
 ALTER TABLE decisions ADD COLUMN name TEXT;
 ALTER TABLE decisions ADD COLUMN response TEXT;
@@ -67,6 +68,11 @@ CREATE TABLE trials (
     id TEXT PRIMARY KEY, ood_score REAL NOT NULL, is_repeat INTEGER NOT NULL,
     answer TEXT NOT NULL, reason TEXT, uncertainty REAL NOT NULL, scores BLOB NOT NULL
 );
+CREATE TABLE events (
+    position INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL, label TEXT NOT NULL, x TEXT,
+    confidence REAL, reason TEXT, ask INTEGER, risk REAL, evidence TEXT
+);
+CREATE INDEX event_ids ON events (id);
 """
 #: A new database takes every step, and an older one those that it lacks.
 _STEPS = _SCHEMA_1, _TO_SCHEMA_2

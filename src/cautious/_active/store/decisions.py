@@ -12,7 +12,7 @@ import struct
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from json.encoder import encode_basestring_ascii
 from typing import Any, NamedTuple
 
@@ -136,15 +136,46 @@ class DecisionStore:
         names: dict[str, tuple[int, NamedDecision]],
     ) -> None:
         """Store rows with their decisions. `names` has the number of each that a client named."""
+        priorities = [decision.uncertainty for decision in decisions]
+        is_behind = bool(self._unwritten)
+        self._hold(self._batch(numbers, X, decisions, priorities, names))
+        if not is_behind:  # or else `flush` is tried now and then, and not by every request
+            with suppress(sqlite3.OperationalError):
+                self.flush()
+
+    @contextmanager
+    def adding(
+        self,
+        numbers: Sequence[int],
+        X: Sequence[Any],
+        decisions: Sequence[BriefDecision],
+        priorities: Sequence[float],
+        names: dict[str, tuple[int, NamedDecision]],
+    ) -> Iterator[None]:
+        """Do what `add` does, but in one transaction with the body of the `with`, or not at all."""
+        batch = self._batch(numbers, X, decisions, priorities, names)
+        with self._database.transaction():
+            self._write([batch])
+            yield
+        self._note_written([batch])
+
+    def _batch(
+        self,
+        numbers: Sequence[int],
+        X: Sequence[Any],
+        decisions: Sequence[BriefDecision],
+        priorities: Sequence[float],
+        names: dict[str, tuple[int, NamedDecision]],
+    ) -> _Batch:
         questions: list[tuple[Any, ...]] = []
         others: list[tuple[int, str]] = []
         question_bytes = other_bytes = 0
-        for number, x, decision in zip(numbers, X, decisions, strict=True):
+        for number, x, decision, priority in zip(numbers, X, decisions, priorities, strict=True):
             # For a short text, json.dumps spends most of its time on getting to this function.
             encoded = encode_basestring_ascii(x) if type(x) is str else json.dumps(x)
             if decision.ask:
                 answer = self._class_index.pack_answer(decision)
-                priority = uncertainty = decision.uncertainty
+                uncertainty = decision.uncertainty
                 reason = decision.reason or ""
                 weight = decision.audit_weight
                 questions.append((number, priority, encoded, answer, reason, uncertainty, weight))
@@ -152,12 +183,7 @@ class DecisionStore:
             else:
                 others.append((number, encoded))
                 other_bytes += len(encoded)
-
-        is_behind = bool(self._unwritten)
-        self._hold(_Batch(questions, others, question_bytes, other_bytes, names))
-        if not is_behind:  # or else `flush` is tried now and then, and not by every request
-            with suppress(sqlite3.OperationalError):
-                self.flush()
+        return _Batch(questions, others, question_bytes, other_bytes, names)
 
     def _hold(self, batch: _Batch) -> None:
         """Keep a batch until it is written, within the limits that one table has."""
@@ -178,33 +204,39 @@ class DecisionStore:
         """Write the decisions that wait in memory, all or none."""
         if not self._unwritten:
             return
-        database = self._database
-        with database.transaction():
-            self._class_index.save()
-            for batch in self._unwritten:
-                if batch.questions:
-                    database.executemany(_INSERT_QUESTION, batch.questions)
-                if batch.others:
-                    database.executemany("INSERT INTO decisions (id, x) VALUES (?,?)", batch.others)
-            if self._unwritten_names:
-                self._write_names()
-        self._class_index.note_saved()
-        for questions, others, question_bytes, other_bytes, _ in self._unwritten:
-            self._questions.note_insert(questions, question_bytes)
-            self._others.note_insert(others, other_bytes)
+        batches = list(self._unwritten)
+        with self._database.transaction():
+            self._write(batches)
         self._unwritten.clear()
         self._unwritten_names.clear()
         self._n_unwritten = self._unwritten_bytes = 0
+        self._note_written(batches)
+
+    def _write(self, batches: Iterable[_Batch]) -> None:
+        database = self._database
+        self._class_index.save()
+        for batch in batches:
+            if batch.questions:
+                database.executemany(_INSERT_QUESTION, batch.questions)
+            if batch.others:
+                database.executemany("INSERT INTO decisions (id, x) VALUES (?,?)", batch.others)
+            if batch.names:
+                self._write_names(batch.names)
+
+    def _note_written(self, batches: Iterable[_Batch]) -> None:
+        self._class_index.note_saved()
+        for questions, others, question_bytes, other_bytes, _ in batches:
+            self._questions.note_insert(questions, question_bytes)
+            self._others.note_insert(others, other_bytes)
 
         max_rows = self._retention.max_rows
         if self._questions.exceeds(max_rows) or self._others.exceeds(max_rows):
             with suppress(sqlite3.OperationalError):  # a background task will try this again
                 self.expire()
 
-    def _write_names(self) -> None:
+    def _write_names(self, names: dict[str, tuple[int, NamedDecision]]) -> None:
         rows = [
-            (name, json.dumps(named.response), number)
-            for name, (number, named) in self._unwritten_names.items()
+            (name, json.dumps(named.response), number) for name, (number, named) in names.items()
         ]
         for table in _TABLES:
             query = f"UPDATE {table} SET name = ?, response = ? WHERE id = ?"

@@ -61,11 +61,19 @@ class Sample(NamedTuple):
 
 
 class Draws:
-    """The two series, and the trials. Change them only inside a transaction, unless stated."""
+    """The two series, and the trials. Change them only inside a transaction, unless stated.
+
+    Attributes
+    ----------
+    takes_only_answers : bool
+        Whether the series leave out the decisions that abstained. Those say nothing of the error
+        unless the thresholds are to rest on the samples.
+    """
 
     def __init__(self, database: Database, class_index: ClassIndex) -> None:
         self._database = database
         self._class_index = class_index
+        self.takes_only_answers = False
 
     def draw(self, n: int, seed: int) -> list[int]:
         """Return the numbers of the first `n` draws that await labels, drawing more if need be.
@@ -146,6 +154,10 @@ class Draws:
         """Return the position with which a question became a sample, if it has."""
         return self._database.scalar("SELECT position FROM draws WHERE id = ?", id)
 
+    def weight_of(self, id: str) -> float:
+        """Return how many decisions a draw stands for."""
+        return self._database.scalar("SELECT weight FROM draws WHERE id = ?", id)
+
     def forget_samples(self) -> None:
         """Start afresh for another model, of which the trials say nothing."""
         for table in "draws", "trials":
@@ -217,6 +229,8 @@ class Draws:
 
     def _undrawn(self, ending: str, parameter: int) -> Any:
         """Select the fields of a `Draw`. A decision that had no grounds gets a weight of 1."""
+        if self.takes_only_answers:
+            ending = f"AND reason ISNULL {ending}"
         return self._database.execute(
             f"SELECT id, {QUESTION_ID}, max(weight, 1.0), doubt ISNULL FROM questions "
             f"WHERE NOT EXISTS (SELECT 1 FROM draws WHERE number = questions.id) {ending}",

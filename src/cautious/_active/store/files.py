@@ -15,18 +15,19 @@ from sklearn.base import clone
 
 from ..._io.table import quoted
 from ..._loading import load_as
-from ..._protocol import OnlineTextClassifier
+from ..._protocol import OnlineEventModel, OnlineTextClassifier
 from ..labelled_pool import fit_with_unlabelled
 from .class_changes import ClassChanges, change_classes, former_names
 from .database import Database, database_path
 from .decisions import KEEP_ALL, Retention
+from .event_model import LabelledEventModel
 from .inputs import has_learned, labels_learned
-from .labelled_model import LabelledModel
 from .labels import label_set
 from .pool_file import PoolFile, import_labels, labels_of_file, labels_of_log
 from .released import ReleasedFiles, RenameStep, released_paths
 from .snapshots import file_checksum
 from .tables import Tables
+from .text_model import LabelledTextModel
 
 #: A new model is fitted on a file that has this many labels, and otherwise learns them in turn.
 #: Folds over fewer are too few calibration samples for a usual target.
@@ -63,13 +64,15 @@ def open_files(
     report: Callable[[str], object],
     encoder: Any = None,
     retention: Retention = KEEP_ALL,
+    *,
+    allows_events: bool = False,
 ) -> Iterator["ModelFiles"]:
-    """Lock a model's files. One that is no model of text is refused before any file is made.
+    """Lock a model's files. A model of another kind is refused before any file is made.
 
     `report` is given any news for the user.
     """
     checksum = file_checksum(model_path)
-    model = _load(model_path, encoder) if checksum else None
+    model = _load(model_path, encoder, allows_events) if checksum else None
     with ExitStack() as stack:
         stack.enter_context(locked(model_path))
         if file_checksum(model_path) != checksum:
@@ -77,15 +80,27 @@ def open_files(
         try:
             files = ModelFiles(model_path, checksum, stack, retention, report)
             files.open(model, encoder)
+            if files.event_model is not None and not allows_events:
+                raise ValueError(f"{database_path(model_path)} is the store of a model of events")
             yield files
         except sqlite3.Error as error:
             raise ValueError(f"{database_path(model_path)}: {error}") from error
 
 
-def _load(path: str, encoder: Any) -> OnlineTextClassifier:
-    model = load_as(path, ["texts"], "a TextClassifier or a TextTagger", encoder)
-    model._check_reads_text(path)
-    for name in [*model._class_sizes(), *getattr(model, "columns_", ())]:
+def _load(path: str, encoder: Any, allows_events: bool) -> Any:
+    if allows_events:
+        wanted = "a TextClassifier, a TextTagger or an EventClassifier"
+        model = load_as(path, ["texts", "events"], wanted, encoder)
+    else:
+        model = load_as(path, ["texts"], "a TextClassifier or a TextTagger", encoder)
+    if model._capabilities.takes == "texts":
+        model._check_reads_text(path)
+        names = [*model._class_sizes(), *getattr(model, "columns_", ())]
+    elif hasattr(model, "classes_"):
+        names = [*model.classes_.tolist(), *model._columns()]
+    else:
+        raise ValueError(f"{path} holds a model of events that is not fitted; fit it first")
+    for name in names:
         if not isinstance(name, str | int | float):
             raise ValueError(f"{path} has the class or column {quoted(name)}, not JSON")
     return model
@@ -98,6 +113,8 @@ class ModelFiles:
     ----------
     model : OnlineTextClassifier or None
         That of the file, or else the base of the stored labels, or else None.
+    event_model : OnlineEventModel or None
+        The same, if it is a model of events. `model` is then None.
     """
 
     def __init__(
@@ -114,6 +131,7 @@ class ModelFiles:
         self._retention = retention
         self._report = report
         self.model: OnlineTextClassifier | None = None
+        self.event_model: OnlineEventModel | None = None
 
     @cached_property
     def tables(self) -> Tables:
@@ -121,27 +139,35 @@ class ModelFiles:
         database = self._cleanup.enter_context(closing(Database(database_path(self._model_path))))
         return Tables(database, self._model_path, self._retention)
 
-    def open(self, model: OnlineTextClassifier | None, encoder: Any) -> None:
+    def open(self, model: Any, encoder: Any) -> None:
         """Take up the file's model, or find the one to make it again from."""
+        base = self._stored_base() if model is None else None
+        found = base if model is None else model
+        if found is not None and found._capabilities.takes == "events":
+            self.event_model = found
+            return
         self._released = ReleasedFiles.read(self._model_path, self._checksum, model)
-        if model is None and database_path(self._model_path).exists():
-            model = self._stored_base(encoder)
+        if base is not None:
+            model = self._to_rebuild_from(base, encoder)
         self.model = model if model is None or has_learned(model) else clone(model)
 
-    def _stored_base(self, encoder: Any) -> OnlineTextClassifier | None:
-        snapshots = self.tables.snapshots
-        if not snapshots.has_base:
-            return None
-        base = snapshots.base()
+    def _stored_base(self) -> Any:
+        if database_path(self._model_path).exists() and self.tables.snapshots.has_base:
+            return self.tables.snapshots.base()
+        return None
+
+    def _to_rebuild_from(
+        self, base: OnlineTextClassifier, encoder: Any
+    ) -> OnlineTextClassifier | None:
         if not has_learned(base) and not len(self.tables.labels):
             return None
         if encoder is None:
             return base
         if base.encoder is None and self._has_only_stored_labels(base):
             return clone(base).set_params(encoder=encoder)
-        return snapshots.base(encoder)
+        return self.tables.snapshots.base(encoder)
 
-    def start(self, model: OnlineTextClassifier, file: PoolFile | None = None) -> LabelledModel:
+    def start(self, model: OnlineTextClassifier, file: PoolFile | None = None) -> LabelledTextModel:
         """Return the model once it has learned every stored label, and those of a pool's file.
 
         `model` is the attribute of that name with any new parameters, or a new model.
@@ -149,11 +175,53 @@ class ModelFiles:
         self.reconcile(model, file)
         if file:
             model = self._take_up_file(model, file)
-        self._store_parameters(model)
+        self._store_parameters(model, model.encoder)
         position = self.tables.snapshots.position_of(self._checksum)
-        labelled = LabelledModel(model, position, self.tables)
+        labelled = LabelledTextModel(model, position, self.tables)
         asyncio.run(labelled.start())
         return labelled
+
+    def start_events(self, model: OnlineEventModel) -> LabelledEventModel:
+        """Return `event_model`, with any new parameters, once it has every logged event."""
+        path, tables = self._model_path, self.tables
+        if not self._checksum:
+            self._report(f"{path} is missing, so it is made again from {tables.database.path}")
+        elif not tables.snapshots.knows(self._checksum):
+            with tables.database.durable_transaction():
+                position = self._position_in_log(model)
+                self._set_base(model, position)
+                tables.events.set_base_position(position)
+            if tables.events.last_position:
+                self._report(
+                    f"{path} is not the model that was last used with the stored events: it is "
+                    "given those that follow its own"
+                )
+        self._store_parameters(model)
+        labelled = LabelledEventModel(model, tables.snapshots.position_of(self._checksum), tables)
+        asyncio.run(labelled.start())
+        return labelled
+
+    def _position_in_log(self, model: OnlineEventModel) -> int:
+        """Return the position up to which a new model is taken to have the logged events.
+
+        They are those before the end of its history. It must be able to read them all.
+        """
+        position, has_reached_end = 0, False
+        for page in self.tables.events.pages():
+            for entry in page:
+                if entry.x is None:
+                    continue
+                try:
+                    has_reached_end = not model._is_late(entry.x) or has_reached_end
+                except ValueError as error:
+                    raise ValueError(
+                        f"{self._model_path} cannot read the event {quoted(entry.id)} in "
+                        f"{self.tables.database.path} ({error}); move that file away to start "
+                        "afresh"
+                    ) from None
+                if not has_reached_end:
+                    position = entry.position
+        return position
 
     def save_with_changes(self, model: OnlineTextClassifier, changes: ClassChanges) -> None:
         """Save the reconciled model once its classes are changed, and change the store likewise.
@@ -207,7 +275,8 @@ class ModelFiles:
             tables.snapshots.register(self._checksum, position)
             return f"The classes of {path} were changed, and the stored labels follow them"
 
-        n_unlearned = self._adopt_as_base(model)
+        self._set_base(model, 0)
+        n_unlearned = self._mark_learned_labels(model)
         if not n_labels:
             return None
         return (
@@ -221,31 +290,29 @@ class ModelFiles:
         known = [i for i, step in enumerate(steps) if self.tables.snapshots.knows(step.before)]
         return steps[known[-1] :] if known else []
 
-    def _adopt_as_base(self, model: OnlineTextClassifier) -> int:
-        """Make a new or unknown model the base. Returns how many stored labels it lacks."""
+    def _set_base(self, model: OnlineTextClassifier | OnlineEventModel, position: int) -> None:
+        """Make a new or unknown model the base, from which to replay what follows a position."""
         tables = self.tables
         self._set_model_kind(type(model).__name__)
         # Another model's predictions are no calibration samples for this one.
         tables.draws.forget_samples()
         tables.database.execute("UPDATE labels SET weight = 0 WHERE weight > 0")
         tables.database.execute("UPDATE questions SET reason = 'unsure' WHERE reason ISNULL")
-        n_unlearned = self._mark_learned_labels(model)
         tables.snapshots.forget_files()
         tables.snapshots.set_base(model)
         tables.database.set_setting("parameters", _parameters_of(model))
         if self._checksum:
-            tables.snapshots.register(self._checksum, 0)
-        return n_unlearned
+            tables.snapshots.register(self._checksum, position)
 
     def _set_model_kind(self, kind: str) -> None:
         database = self.tables.database
         stored_kind = database.get_setting("kind")
         if stored_kind == kind:
             return
-        if len(self.tables.labels):
+        if len(self.tables.labels) or self.tables.events.last_position:
             raise ValueError(
-                f"{self._model_path} holds a {kind}, but {database.path} has the labels of "
-                f"a {stored_kind}; move that file away to start afresh"
+                f"{self._model_path} holds {_with_article(kind)}, but {database.path} has the "
+                f"labels of {_with_article(stored_kind)}; move that file away to start afresh"
             )
         database.execute("DELETE FROM questions")
         database.set_setting("kind", kind)
@@ -278,11 +345,13 @@ class ModelFiles:
         self.tables.snapshots.set_base(model)
         self.tables.snapshots.invalidate_from(0)
 
-    def _store_parameters(self, model: OnlineTextClassifier) -> None:
+    def _store_parameters(
+        self, model: OnlineTextClassifier | OnlineEventModel, encoder: Any = None
+    ) -> None:
         """Give the base the model's parameters, so that a backup of the database has them too."""
         database, snapshots = self.tables.database, self.tables.snapshots
         if database.get_setting("parameters") != _parameters_of(model):
-            base = snapshots.base(model.encoder).set_params(**model.get_params())
+            base = snapshots.base(encoder).set_params(**model.get_params())
             with database.durable_transaction():
                 snapshots.set_base(base)
                 database.set_setting("parameters", _parameters_of(model))
@@ -338,6 +407,10 @@ class ModelFiles:
         return base.status().n_learned == self.tables.labels.count("row_in_base")
 
 
-def _parameters_of(model: OnlineTextClassifier) -> str:
+def _with_article(kind: str) -> str:
+    return f"an {kind}" if kind[0] in "AEIOU" else f"a {kind}"
+
+
+def _parameters_of(model: OnlineTextClassifier | OnlineEventModel) -> str:
     """Return something that changes when a parameter does. An encoder never changes."""
     return ascii({name: value for name, value in model.get_params().items() if name != "encoder"})

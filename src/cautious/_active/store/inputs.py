@@ -40,6 +40,11 @@ class InputFormat(NamedTuple):
         columns = {name: kind for name, kind in declared.items() if kind != "ignore"}
         return cls(columns or None, is_undecided=not columns)
 
+    @property
+    def time_column(self) -> Any:
+        """The column without which a model of events cannot read a record, or else None."""
+        return next((name for name, kind in (self.columns or {}).items() if kind == "time"), None)
+
     def convert(self, x: Any) -> Any:
         """Return a text or record as the model takes it.
 

@@ -1,4 +1,4 @@
-"""How a model follows the label store, and how it is saved.
+"""How a model of texts follows the label store, and how it is saved.
 
 There are two copies. The *live* model decides, and learns each label as it comes. The *checkpoint*
 only learns, a little later. No request waits for it, so it can be saved or copied in a thread
@@ -14,7 +14,7 @@ import sqlite3
 import time
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ..._protocol import OnlineTextClassifier
@@ -45,6 +45,28 @@ _LEARNED_PER_TRIAL = 50
 
 #: Of a decision that did not ask for its label, a model needs to know only that there was one.
 _UNASKED = Decision(label=(), abstain=False, ask=False, uncertainty=0.0)
+
+
+class SaveSchedule:
+    """Says when a model that has changed is next to be saved."""
+
+    def __init__(self) -> None:
+        self._saved_at = time.monotonic()
+        self._duration = 0.0
+
+    def is_due(self, n_unsaved_labels: int = 0) -> bool:
+        elapsed = time.monotonic() - self._saved_at
+        if elapsed < _SAVE_PAUSE_FACTOR * self._duration:
+            return False
+        return elapsed >= _SAVE_EVERY_SECONDS or n_unsaved_labels >= _SAVE_EVERY_LABELS
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        self._saved_at = time.monotonic()
+        try:
+            yield
+        finally:
+            self._duration = time.monotonic() - self._saved_at
 
 
 class ModelManager:
@@ -89,8 +111,7 @@ class ModelManager:
 
         self._is_saved = position is not None and self._snapshots.path.exists()
         self._saved_position = self._live_position
-        self._saved_at = time.monotonic()
-        self._save_duration = 0.0
+        self._schedule = SaveSchedule()
 
     # The live model.
 
@@ -313,22 +334,19 @@ class ModelManager:
                 await self._save(model, self._live_position)
 
     def _is_save_due(self) -> bool:
-        elapsed = time.monotonic() - self._saved_at
-        if self._is_saved or elapsed < _SAVE_PAUSE_FACTOR * self._save_duration:
-            return False
         n_unsaved = self._checkpoint_position - self._saved_position
-        return elapsed >= _SAVE_EVERY_SECONDS or n_unsaved >= _SAVE_EVERY_LABELS
+        return not self._is_saved and self._schedule.is_due(n_unsaved)
 
     async def _save(self, model: OnlineTextClassifier, position: int) -> bool:
         """Return False if one of the model's labels changed meanwhile, so it was not saved."""
-        self._saved_at = time.monotonic()
         self._is_saved = position >= self._live_position
         try:
-            checksum = await asyncio.to_thread(self._snapshots.write_draft, model)
-            await self._database.writable()
-            if self._first_stale <= position:
-                return False
-            self._snapshots.publish_draft(checksum, position)
+            with self._schedule.saving():
+                checksum = await asyncio.to_thread(self._snapshots.write_draft, model)
+                await self._database.writable()
+                if self._first_stale <= position:
+                    return False
+                self._snapshots.publish_draft(checksum, position)
             self._saved_position = position
             return True
         except BaseException:
@@ -336,7 +354,6 @@ class ModelManager:
             raise
         finally:
             self._snapshots.discard_draft()
-            self._save_duration = time.monotonic() - self._saved_at
 
 
 def trials_of(model: OnlineTextClassifier, rows: dict[str, Any]) -> dict[str, Trial | None]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._io.sources import naming
 from ..._loading import load
-from ..._protocol import OnlineTextClassifier
+from ..._protocol import OnlineEventModel, OnlineTextClassifier
 from ..._utils.messages import warn
 from .database import Database
 
@@ -54,7 +54,7 @@ class SnapshotStore:
         query = "UPDATE snapshots SET position = NULL WHERE position >= ?"
         self._database.execute(query, (position,))
 
-    def write_draft(self, model: OnlineTextClassifier) -> str:
+    def write_draft(self, model: OnlineTextClassifier | OnlineEventModel) -> str:
         """Save a model beside the model's file, and return its checksum. Any thread may call it."""
         with naming(str(self.path)):
             self._draft_folder.mkdir(0o700, exist_ok=True)
@@ -88,7 +88,7 @@ class SnapshotStore:
         """Treat every earlier version of the model's file as another model."""
         self._database.execute("DELETE FROM snapshots")
 
-    def set_base(self, model: OnlineTextClassifier) -> None:
+    def set_base(self, model: OnlineTextClassifier | OnlineEventModel) -> None:
         """Replace the base. Call it inside a transaction."""
         self._database.execute("DELETE FROM base")
         with tempfile.TemporaryDirectory() as folder:
@@ -102,7 +102,7 @@ class SnapshotStore:
     def has_base(self) -> bool:
         return bool(self._database.scalar("SELECT count(*) FROM base"))
 
-    def base(self, encoder: Any = None) -> OnlineTextClassifier:
+    def base(self, encoder: Any = None) -> Any:
         return load_base(list(self.base_parts()), encoder)
 
     def base_parts(self) -> Iterator[bytes]:
@@ -111,7 +111,7 @@ class SnapshotStore:
             yield self._database.scalar("SELECT bytes FROM base WHERE part = ?", part)
 
 
-def load_base(parts: list[bytes], encoder: Any) -> OnlineTextClassifier:
+def load_base(parts: list[bytes], encoder: Any) -> Any:
     """Return the model whose file has these bytes. Any thread may call it."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "base")

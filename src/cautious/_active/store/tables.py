@@ -5,6 +5,7 @@ from pathlib import Path
 from .database import Database
 from .decisions import ClassIndex, DecisionStore, Retention
 from .draws import Draws
+from .event_log import EventLog
 from .labels import LabelStore
 from .snapshots import SnapshotStore
 
@@ -18,4 +19,5 @@ class Tables:
         self.decisions = DecisionStore(database, self.class_index, retention)
         self.labels = LabelStore(database)
         self.draws = Draws(database, self.class_index)
+        self.events = EventLog(database)
         self.snapshots = SnapshotStore(database, Path(model_path).resolve())

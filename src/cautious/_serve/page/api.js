@@ -44,7 +44,7 @@ export function typedLabel(label, areIntegers) {
 }
 
 export function showCounts({ n_learned, queue, pool, warnings }) {
-  const notice = `Warning: ${warnings.join("; ")}. Labelling the waiting texts here also helps.`;
+  const notice = `Warning: ${warnings.join("; ")}. Labelling what is waiting here also helps.`;
   if ($("warnings").textContent !== notice) $("warnings").textContent = notice; // or a screen reader repeats it
   $("warnings").hidden = !warnings.length;
   const waiting = `${count(queue)} ${pool ? "uncertain" : "waiting"}`;

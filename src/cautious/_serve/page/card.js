@@ -1,6 +1,6 @@
-// A question: its text, why it is asked, and the words that influenced the prediction.
+// A question: its text or record, why it is asked, and what influenced the prediction.
 
-import { $, element, folded, name, names, visible } from "./dom.js";
+import { $, element, folded, name, names, percent, visible } from "./dom.js";
 
 const REASONS = {
   untrained: "The model had learned too little to predict",
@@ -50,15 +50,38 @@ function wordList(words, className, ...title) {
   return chips.length > 0 && element("p", {}, element("span", { className: "quiet" }, ...title), ...chips);
 }
 
+function showRow(question, evidence) {
+  $("text").replaceChildren(body(question, evidence));
+  if (question.is_truncated) $("text").append(element("p", { className: "quiet" }, "The rest is not shown."));
+  $("text").scrollTop = 0;
+  $("text").dataset.id = question.id;
+}
+
+function whyReviewed({ asked, reason, prediction }) {
+  if (reason !== null) return [reason === "unfamiliar" ? REASONS.unfamiliar : "The model left it to a person"];
+  return ["The model answered ", name(prediction), asked === "drawn" ? ". It was drawn at random, to check how often such answers are wrong" : ""];
+}
+
+// An event, with the risk and the reasons that it had when it was decided.
+export function showCase(question) {
+  const { id, risk, evidence } = question;
+  $("why-asked").replaceChildren(
+    element("span", { className: "figure" }, element("b", { id: "risk" }, `${percent(risk, risk < 0.1 ? 1 : 0)} risk`), name(id)),
+    ...whyReviewed(question));
+  showRow(question, new Map());
+  const list = (sign, className, title) => {
+    const items = evidence.reasons.filter(([, weight]) => sign * weight > 0).map(([text]) => element("li", { dir: "auto" }, visible(text)));
+    return items.length ? [element("div", {}, element("span", { className: "quiet" }, title, name(evidence.for)), element("ul", { className }, ...items))] : [];
+  };
+  $("evidence").replaceChildren(...list(1, "raises", "For "), ...list(-1, "lowers", "Against "));
+}
+
 export function showCard(question) {
   const { why } = question;
   const strongest = Math.max(0, ...(why?.words ?? []).map(([, odds]) => Math.abs(odds)));
   const words = (why?.words ?? []).filter(([, odds]) => Math.abs(odds) >= FAINT * strongest);
   $("why-asked").replaceChildren(...whyAsked(question));
-  $("text").replaceChildren(body(question, new Map(words.map(([word, odds]) => [folded(word), odds]))));
-  if (question.is_truncated) $("text").append(element("p", { className: "quiet" }, "The rest is not shown."));
-  $("text").scrollTop = 0;
-  $("text").dataset.id = question.id;
+  showRow(question, new Map(words.map(([word, odds]) => [folded(word), odds])));
   if (!why) return $("evidence").replaceChildren();
   const against = why.runner_up === null ? ["Against it"] : ["For ", name(why.runner_up)];
   $("evidence").replaceChildren(...[

@@ -60,6 +60,7 @@ async function refresh() {
   figures = await requestJson("GET", "review/overview");
   showCounts(figures.status);
   showCharts();
+  for (const card of document.querySelectorAll(".for-texts")) card.hidden = figures.takes !== "texts";
   $("export-pool").hidden = !figures.status.pool;
   $("unstored").textContent = figures.n_unstored
     ? `The export lacks the ${count(figures.n_unstored)} labels that the model was first trained on.` : "";
@@ -144,5 +145,6 @@ setInterval(() => !$("overview").hidden && !document.hidden && attempt(refresh),
 
 export const show = () => attempt(async () => {
   await refresh();
+  if (figures.takes !== "texts") return;
   await Promise.all([fill("groups", group, "No such group."), fill("suspects", suspect, "None so far.")]);
 });

@@ -2,7 +2,7 @@
 
 import { annotator } from "./annotator.js";
 import { attempt, requestJson, request, showCounts, typedLabel } from "./api.js";
-import { showCard } from "./card.js";
+import { showCard, showCase } from "./card.js";
 import { Choices } from "./choices.js";
 import { $, count, line, name, names, percent } from "./dom.js";
 
@@ -43,7 +43,7 @@ async function loadQuestion(parameters = {}) {
   $("empty").hidden = Boolean(question);
   if (!question) return showEmpty();
   if (question.id === before) return;
-  showCard(question);
+  (state.takes === "events" ? showCase : showCard)(question);
   choices.reset(question.choices, state.classes, question.tags, state.are_classes_fixed);
   if (!state.classes.length) choices.begin(true);
   scrollTo(0, 0);
@@ -54,7 +54,7 @@ const renewLease = () => loadQuestion(state.question ? { want: state.question.id
 function showEmpty() {
   const { status: { pool, queue, max_error }, n_skipped } = state;
   let title = "Nothing is waiting";
-  let text = "Texts sent to /decide appear here when the model asks about them.";
+  let text = `${state.takes === "events" ? "Events" : "Texts"} sent to /decide appear here when the model asks about them.`;
   if (queue > n_skipped && !pool) text = "Other reviewers have the remaining questions.";
   if (pool) {
     title = pool.n_open ? "No text is left that is worth asking about" : "Every text is labelled";
