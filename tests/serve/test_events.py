@@ -241,18 +241,40 @@ def test_the_error_is_that_of_the_drawn_answers(reference):
 
     with serving() as client:
         decisions = {d["id"]: d for d in client.decide(NEW[:1000]) + client.decide(NEW[1000:])}
-        drawn = [case["id"] for case in client.read("/questions") if case["asked"] == "drawn"][:60]
-        client.label([{"id": id, "label": truth(id)} for id in drawn])
+        head = [case["id"] for case in client.read("/questions?limit=150")]
+        client.label([{"id": id, "label": truth(id)} for id in head])
+        exported = map(json.loads, client.get("/export?format=jsonl").text.splitlines())
+        drawn = [row["id"] for row in exported if row["label_source"] == "drawn"]
         status = client.read("/status")
     assert not any(decisions[id]["abstain"] for id in drawn)
     weights = {id: 10 if decisions[id]["label"] == "ok" else 1 for id in drawn}
     wrong = sum(weights[id] for id in drawn if decisions[id]["label"] != truth(id))
-    assert (status["error"], status["n_samples"]) == (
-        pytest.approx(wrong / sum(weights.values())),
-        60,
-    )
+    assert status["error"] == pytest.approx(wrong / sum(weights.values()))
+    assert 60 <= status["n_samples"] == len(drawn) < 150
     cleared = [d["ask"] for d in decisions.values() if not d["abstain"] and d["label"] == "ok"]
     assert sum(cleared) / len(cleared) == pytest.approx(0.1, abs=0.04)
+
+
+def test_a_skipped_draw_counts_as_unknown_until_it_is_erased(reference):
+    with serving("m --max-questions 200") as client:
+        client.decide(NEW[:1000])
+        drawn = [case["id"] for case in client.read("/questions") if case["asked"] == "drawn"]
+        client.call("POST", f"/review/seat/a?skip={drawn[0]}")
+        client.label(
+            [
+                {"id": case["id"], "label": "ok"}
+                for case in client.read("/questions")
+                if case["id"] != drawn[0]
+            ]
+        )
+        client.call("DELETE", "/review/seat/a")
+        _, high = client.read("/status")["error_interval"]
+        for start in range(1000, 2000, 500):  # which pushes its question out of the queue
+            client.decide(NEW[start : start + 500])
+        assert drawn[0] not in [case["id"] for case in client.read("/questions")]
+        client.call("DELETE", f"/records/{drawn[0]}")
+        assert client.read("/status")["error_interval"][1] < high
+        assert files_with(drawn[0]) == []
 
 
 def files_with(text):

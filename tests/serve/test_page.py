@@ -252,7 +252,8 @@ def test_reviewing_events(visit, device):
     with served() as service:
         service.call("POST", "/decide", [row | {"memo": "<b>bold</b>"} for row in NEW[:90]])
         first, second, *_ = service.call("GET", "/questions")
-        assert shown(page := visit(service, **device)) == first["id"]
+        page = visit(service, **device)
+        assert shown(page) == first["id"]
         reasons = sorted(first["evidence"], key=lambda reason: reason["weight"] < 0)
         expect(page.locator("#evidence li")).to_have_text([reason["text"] for reason in reasons])
         risk = page.locator("#risk").inner_text().removesuffix("% risk")

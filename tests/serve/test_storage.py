@@ -252,7 +252,7 @@ def test_files_that_it_cannot_serve(capsys):
     assert "leave out --tags" in startup_error(capsys, "m --tags")
     TextTagger().fit(["x"], [["a"]]).save("m")
     for line, problem in {
-        "maxi": "not a TextClassifier or a TextTagger",
+        "maxi": "not a TextClassifier, a TextTagger or an EventClassifier",
         "counts": "cannot read text",
         "bytes": "not JSON",
         "junk": "junk.sqlite: file is not a database",

@@ -410,7 +410,8 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
             return []
         with lock_of(self):
             _, warnings = state.thresholds(targets)
-            latest = Batch(state.history, state.history.log.times.argmax()[None], np.zeros((1, 0)))
+            rows = state.history.log.times.argmax(keepdims=True)
+            latest = Batch(state.history, rows, np.zeros((1, 0)))
             return warnings + self._doubts(latest, targets, np.zeros(1, bool))
 
     def _has_row(self, id: Any) -> bool:

@@ -108,6 +108,8 @@ class LabelledEventModel(LabelledModel):
         erase_rows(base, rows)
         with tables.database.durable_transaction():
             self._delete(labels, decisions)
+            for id in ids:  # a gap among the samples outlasts its question
+                tables.draws.withdraw(id, reopens=False)
             tables.events.remove(ids)
             tables.snapshots.set_base(base)
             tables.snapshots.invalidate_from(0)

@@ -306,9 +306,8 @@ class LabelledModel(ABC):
             n_decided += tables.labels.remove(stored)
             decided = tables.decisions.get(stored.id)
             if decided:
-                tables.decisions.set_priorities(
-                    {decided.number: self._reopened_priority(stored.id)}
-                )
+                priority = self._reopened_priority(stored.id)
+                tables.decisions.set_priorities({decided.number: priority})
             positions += stored.position, tables.draws.position_of(stored.id) or stored.position
             tables.draws.withdraw(stored.id, reopens=reopens_draws and decided is not None)
         return min(positions), n_decided
