@@ -1,5 +1,6 @@
 """Serving a model of events. The library, given the same rows and verdicts, is the reference."""
 
+import csv
 import http.client
 import json
 import random
@@ -185,11 +186,27 @@ def test_a_verdict_is_taken_long_after_the_queue_has_let_go(reference):
         exported = [*map(json.loads, client.get("/export?format=jsonl").text.splitlines())]
         assert [row["label_source"] for row in exported] == ["reported", "asked", "volunteered"]
         assert exported[0]["card"] == next(p["card"] for p in NEW if p["id"] == cleared)
-        assert refusal(client, "POST", "/decide", NEW[0] | {"id": "early"}).startswith("409")
+        assert refusal(client, "POST", "/decide", NEW[1] | {"id": "early"}).startswith("409")
+        assert client.decide(NEW[0] | {"id": "early"})["ask"] is False
         client.call("DELETE", "/records/early")
     Path("m").unlink()
     with serving() as client:
         assert refusal(client, "POST", "/labels", {"id": "early", "label": "ok"}).startswith("404")
+
+
+def test_a_model_that_the_command_saved_is_served_with_its_ids():
+    line = "nodes payments.csv --time time --key card,device,ip,merchant --save m -o scored.csv"
+    assert main(line.split()) == 0
+    scored = {row["id"]: row for row in csv.DictReader(Path("scored.csv").read_text().splitlines())}
+    with serving() as client:
+        assert client.label(verdict(PAYMENTS[-1]))["result"] == "learned"
+        *decisions, last = client.decide(PAYMENTS[-20:])
+        assert all(decision["ask"] for decision in decisions) and not last["ask"]
+        for decision in decisions:
+            wanted = float(scored[decision["id"]]["confidence"])
+            assert decision["confidence"] == pytest.approx(wanted, abs=1e-3)
+        client.call("DELETE", f"/records/{PAYMENTS[-100]['id']}")
+    assert load("m")._history_size()[0] == len(PAYMENTS) - 1
 
 
 def test_cases_are_ranked_by_risk_and_keep_their_reasons(reference):

@@ -54,8 +54,12 @@ class EventService(Service):
         ids = [name or decision_id(number) for name, number in zip(names, numbers, strict=True)]
         events = self.tables.events.with_ids(ids)
         if new := self._new_records(ids, list(map(as_record, X)), events):
+            labelled_ids = self.tables.labels.rows_with_ids(new).keys()  # which need no review
             with self.manager.adding():
-                decided = [self._decide_and_add(id, x) for id, x in new.items()]
+                decided = [
+                    self._decide_and_add(id, x, may_ask=id not in labelled_ids)
+                    for id, x in new.items()
+                ]
                 self._store(decided, dict(zip(ids, numbers, strict=True)))
             events |= {event.id: event for event, _ in decided}
         return [_response(events[id]) for id in ids]
@@ -70,22 +74,27 @@ class EventService(Service):
         new: dict[str, dict[str, Any]] = {}
         for position, (id, x) in enumerate(zip(ids, records, strict=True)):
             if (earlier[id].x if id in earlier else new.setdefault(id, x)) != x:
-                raise ConflictError(f"the id {quoted(id)} belongs to another record")
+                raise _conflict(id)
             if id in earlier:
                 continue
-            if self.model._has_row(id):
-                raise ConflictError(f"the model had the id {quoted(id)} before it was served")
             try:
                 self.model._is_late(x)  # which reads the record
             except ValueError as error:
                 raise StoreError(f"item {position}: {error}" if ids[1:] else str(error)) from None
+            if self.model._has_row(id):  # which it was given before it was served
+                try:
+                    self.model.add(id, x)  # which changes nothing, but refuses another row
+                except ValueError:
+                    raise _conflict(id) from None
         return new
 
-    def _decide_and_add(self, id: str, x: dict[str, Any]) -> tuple[DecidedEvent, BriefDecision]:
+    def _decide_and_add(
+        self, id: str, x: dict[str, Any], *, may_ask: bool
+    ) -> tuple[DecidedEvent, BriefDecision]:
         decision = self.model.decide(x)
         probabilities = dict(zip(decision.classes, decision.scores, strict=True))
         ask_probability = self._ask_probability(decision)
-        ask = self._random.random() < ask_probability
+        ask = may_ask and self._random.random() < ask_probability
         event = DecidedEvent(
             id=id,
             label=decision.label,
@@ -189,6 +198,10 @@ def risky_classes(model: OnlineEventModel) -> list[Any]:
     counts = Counter(model._held_out().labels)
     commonest = max(classes, key=counts.__getitem__)
     return [label for label in classes if label != commonest]
+
+
+def _conflict(id: str) -> ConflictError:
+    return ConflictError(f"the id {quoted(id)} belongs to another record")
 
 
 def _response(event: DecidedEvent) -> EventDecisionResponse:
