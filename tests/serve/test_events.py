@@ -117,6 +117,7 @@ def test_a_retry_gets_the_same_decision_and_adds_nothing(reference):
         ({"time": "soon"}, "soon"),
         ({"time": "2025-04-01T00:00:00+02:00"}, "zone"),
         ({"time": True}, "time"),
+        ({"time": "2205-04-01"}, "more than a year from now"),
         ({"amount": "much"}, "amount"),
         ({"card": ["c1"]}, "nested"),
     ],
@@ -456,6 +457,24 @@ def test_the_schema_is_that_of_events(reference):
     assert [parameter["name"] for parameter in paths["/export"]["get"]["parameters"]] == ["format"]
     references = set(re.findall(r'"\$ref": "#/components/schemas/(.*?)"', json.dumps(document)))
     assert "TextBody" not in references and references <= schemas.keys()
+
+
+def test_many_clients_while_the_model_is_saved_and_events_are_erased(reference):
+    def work(service, payments):
+        with service.connect() as connection:
+            for i, payment in enumerate(payments):
+                decision = call(connection, "POST", "/decide", payment)
+                assert call(connection, "POST", "/decide", payment) == decision
+                if i % 5 == 0:
+                    call(connection, "POST", "/labels", verdict(payment))
+                if i == 20:
+                    call(connection, "DELETE", f"/records/{payment['id']}")
+
+    with running("m", script=RESTLESS) as service, ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, [service] * 4, [NEW[i:200:4] for i in range(4)]))
+    with serving() as client:
+        assert (client.read("/status")["n_decided"], client.n_learned) == (196, 36)
+    assert load("m")._history_size() == (len(PAST) + 196, len(PAST) + 36)
 
 
 def test_kills_under_load_lose_and_double_nothing(reference):

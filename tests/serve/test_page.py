@@ -261,6 +261,7 @@ def test_reviewing_events(visit, device):
         expect(page.locator("#text")).to_contain_text("<b>bold</b>")
         expect(page.locator("#new")).to_be_hidden()
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        expect(page.locator(".choice .name")).to_have_text(["fraud", "ok"])
         page.get_by_role("option", name="fraud").click()
         expect(page.locator("#text")).to_have_attribute("data-id", second["id"])
         assert labels(page) == {first["id"]: "fraud"}

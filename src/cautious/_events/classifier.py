@@ -30,6 +30,7 @@ from . import saved_form
 from .attributes import Attribute
 from .explanations import EventExplanation, Explainer
 from .fitted import Batch, Fitted
+from .history import Log
 from .summaries import MAX_KEYS
 from .tables import Table, check_columns, read_related, read_table
 
@@ -324,6 +325,12 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
                 f"{lacks_columns.sum():,} of the rows, first {first_row}, have a blank in a column "
                 "that no labelled row lacked, so they are not answered"
             )
+        log = batch.history.log
+        return doubts + self._doubts_of_labels(log, log.times[batch.rows], targets)
+
+    def _doubts_of_labels(self, log: Log, times: Floats, targets: Targets) -> list[str]:
+        """Return the doubts about whether a log's labels can speak for rows of these times."""
+        doubts = []
         if self.rest is not None and (
             targets.max_error is not None or targets.max_class_error != 1
         ):
@@ -331,11 +338,10 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
                 f"with rest={self.rest!r}, an error is counted against the labels that were "
                 "reported, so cases that nobody reported are not in it; max_miss allows for them"
             )
-        log = batch.history.log
         first, last = self._fitted.tested_times
         latest_label = log.times[log.labels >= 0].max(initial=last)
         tested = max(last - first, self._delay())
-        if log.times[batch.rows].max(initial=last) - latest_label > _TESTED_REACH * tested > 0:
+        if times.max(initial=last) - latest_label > _TESTED_REACH * tested > 0:
             doubts.append(
                 f"some rows are over {_TESTED_REACH} times as far past the last label as the rows "
                 "that set the thresholds were; fit again with later labels"
@@ -410,9 +416,8 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
             return []
         with lock_of(self):
             _, warnings = state.thresholds(targets)
-            rows = state.history.log.times.argmax(keepdims=True)
-            latest = Batch(state.history, rows, np.zeros((1, 0)))
-            return warnings + self._doubts(latest, targets, np.zeros(1, bool))
+            log = state.history.log
+            return warnings + self._doubts_of_labels(log, log.times, targets)
 
     def _has_row(self, id: Any) -> bool:
         return id in self._fitted.history.row_of

@@ -1,5 +1,7 @@
 """Serving a model of events: each row is decided and then added, and cases are ranked by risk."""
 
+import heapq
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from random import Random
@@ -12,6 +14,7 @@ from .._active.store.event_manager import EventManager
 from .._active.store.event_model import LabelledEventModel
 from .._active.store.export import as_record
 from .._io.table import quoted
+from .._io.times import read_time
 from .._protocol import OnlineEventModel, targets_of
 from ..selective._results import BriefDecision, Decision
 from .error_estimate import SampleCounts
@@ -21,6 +24,8 @@ from .service import N_CHOICES, ModelFigures, ReviewItem, Service
 #: Under a target, this share of the cleared rows joins the review queue, to measure the error.
 _AUDIT_SHARE = 0.1
 _N_REASONS = 3
+#: A verdict is known from the latest event on, so one mistyped year would hide every later verdict.
+_MAX_SECONDS_AHEAD = 366 * 86_400
 _N_RECENT_DECISIONS = 1000  # of which the coverage is reported
 
 
@@ -78,7 +83,7 @@ class EventService(Service):
             if id in earlier:
                 continue
             try:
-                self.model._is_late(x)  # which reads the record
+                self._check_record(x)
             except ValueError as error:
                 raise StoreError(f"item {position}: {error}" if ids[1:] else str(error)) from None
             if self.model._has_row(id):  # which it was given before it was served
@@ -87,6 +92,14 @@ class EventService(Service):
                 except ValueError:
                     raise _conflict(id) from None
         return new
+
+    def _check_record(self, x: dict[str, Any]) -> None:
+        """Raise a ValueError if the model cannot read a record, or its date is beyond belief."""
+        is_late = self.model._is_late(x)
+        given_time = x[self.manager.input_format.time_column]
+        seconds, form = read_time(given_time)
+        if not is_late and form != "number" and seconds > time.time() + _MAX_SECONDS_AHEAD:
+            raise ValueError(f"the time {quoted(given_time)} is more than a year from now")
 
     def _decide_and_add(
         self, id: str, x: dict[str, Any], *, may_ask: bool
@@ -117,11 +130,13 @@ class EventService(Service):
     def _evidence(self, record: dict[str, Any], probabilities: dict[Any, float]) -> dict[str, Any]:
         likeliest_risk = max(self.risky_classes, key=probabilities.__getitem__)
         explanation = self.model._explain_record(record, _N_REASONS, likeliest_risk)
-        ranked = sorted(probabilities.items(), key=lambda pair: -pair[1])
+        # In the order of the classes, so that a key gives the same verdict in every case.
+        likeliest = heapq.nlargest(N_CHOICES, probabilities, key=probabilities.__getitem__)
+        choices = [(str(label), p) for label, p in probabilities.items() if label in likeliest]
         return {
             "for": str(likeliest_risk),
             "reasons": [(reason.text, reason.weight) for reason in explanation.evidence],
-            "probabilities": [(str(label), share) for label, share in ranked[:N_CHOICES]],
+            "probabilities": choices,
         }
 
     def _store(

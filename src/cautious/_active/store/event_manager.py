@@ -11,6 +11,7 @@ from typing import Any
 
 from ..._loading import load
 from ..._protocol import OnlineEventModel
+from .event_log import LogEntry
 from .inputs import InputFormat
 from .manager import SaveSchedule
 from .snapshots import file_checksum
@@ -55,13 +56,17 @@ class EventManager:
             self._position = self._reload()
         for page in self._log.pages(self._position):
             for entry in page:
-                if entry.x is not None:
-                    self.live.add(entry.id, entry.x)
-                # The history is bounded, and a model that was fitted again may lack an old class.
-                elif self.live._has_row(entry.id) and entry.label in (None, *self.live.classes_):
-                    self.live.learn(entry.id, entry.label)
+                self._replay(entry)
                 self._position = entry.position
                 self._is_saved = False
+
+    def _replay(self, entry: LogEntry) -> None:
+        """The model may have been fitted again on a row, or lack an old row or an old class."""
+        if not self.live._has_row(entry.id):
+            if entry.x is not None:
+                self.live.add(entry.id, entry.x)
+        elif entry.x is None and entry.label in (None, *self.live.classes_.tolist()):
+            self.live.learn(entry.id, entry.label)
 
     def _reload(self) -> int:
         """Go back to the model's file, or else to the base, and return its position."""

@@ -19,7 +19,7 @@ function showCharts() {
   [$("coverage-title").textContent, $("error-title").textContent] = titles;
   const decisions = figures.is_multilabel ? "per-tag decisions" : "decisions";
   const among = is_of_pool ? `of the ${count(status.pool.n_open)} unlabelled` : `of recent ${decisions} did not abstain`;
-  const aim = target === null ? "no target is set" : `target ${percent(target, 1)}`;
+  const aim = target === null ? "no target is set for it" : `target ${percent(target, 1)}`;
   const interval = `likely ${percent(low, 1)} to ${percent(high, 1)}`;
   const basis = error === null ? "too few randomly drawn answers have labels" : interval;
   $("coverage-now").replaceChildren(element("b", {}, percent(coverage)), quiet(among));

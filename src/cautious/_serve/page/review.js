@@ -37,6 +37,7 @@ async function loadQuestion(parameters = {}) {
   state = await requestJson("POST", `${seat}?${new URLSearchParams(parameters)}`);
   const { question, status } = state;
   showCounts(status);
+  $("review").dataset.takes = state.takes;
   $("question").hidden = $("answer").hidden = $("skip").disabled = $("new").disabled = !question;
   $("new").hidden = state.are_classes_fixed;
   $("save").hidden = !question || !state.is_multilabel;
