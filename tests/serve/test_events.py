@@ -509,3 +509,18 @@ def test_kills_under_load_lose_and_double_nothing(reference):
             reference.learn(content["id"], content["label"])
     with closing(sqlite3.connect("m.sqlite")) as database:
         assert database.execute("SELECT count(*) FROM events").fetchone() == (len(requests),)
+
+
+def test_numbers_as_times_keys_and_three_classes():
+    rows = [{"day": i // 5, "card": i % 40, "amount": 5 + i * i % 7} for i in range(1200)]
+    labels = [{0: 1, 1: 2}.get(row["card"] // 4, 0) for row in rows]
+    EventClassifier(time="day", keys="card", random_state=0).fit(rows, labels).save("m")
+    with serving() as client:
+        events = [{"id": card, "day": 240, "card": card, "amount": 6} for card in (30, 1, 5)]
+        assert [decision["label"] for decision in client.decide(events)] == [0, 1, 2]
+        *risky, last = client.read("/questions")
+        assert last["id"] == "30" and min(risks(risky)) > 0.5 > last["risk"]
+        card = client.call("POST", "/review/seat/a?want=5")["question"]
+        assert card["evidence"]["for"] == "2"
+        client.label({"id": 30, "label": "2"})
+        assert client.read("/records?limit=1")[0]["label"] == 2
