@@ -132,8 +132,9 @@ def describe_label_delay(model: Any) -> str:
     delay = model.label_delay
     if delay is None:
         return "Each label is taken to be known at once; if they come later, give --label-delay"
-    shown = f"{delay:.12g}" if isinstance(delay, float) else printable(delay)
-    return f"Each label is taken to be known {shown} after its row"
+    if isinstance(delay, str):
+        return f"Each label is taken to be known {printable(delay)} after its row"
+    return f"The label delay is {delay:,.12g}, in the unit of the times, which for dates is seconds"
 
 
 # The model's settings
