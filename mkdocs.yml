@@ -13,6 +13,7 @@ nav:
       - labelling.md
       - graphs.md
       - fraud.md
+      - events.md
       - error-targets.md
       - own-model.md
       - serving.md
