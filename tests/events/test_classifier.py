@@ -11,12 +11,15 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
 import cautious
 from cautious import EventClassifier
+from cautious._events.verdicts import Samples, thresholds_of
+from cautious.selective._targets import Targets
 
 from .data import N_FITTED, START, fitted, input_of, later_rows, new_model, transfers
 
@@ -178,6 +181,21 @@ def test_a_miss_rate_holds_if_risky_rows_were_labelled_more_often():
     held_out = model._fitted.held_out
     assert np.average(held_out.labels == 0, weights=held_out.weights) == pytest.approx(
         is_fraud.mean(), abs=0.04
+    )
+
+
+@pytest.mark.parametrize("has_wave", [False, True])
+def test_a_target_holds_in_the_worst_period_only_if_periods_differ(has_wave):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=2000, dtype=np.int32)
+    scores = rng.normal(np.where(labels, -2.0, 1.0))
+    is_in_wave = (labels == 0) & (np.arange(2000) // 400 == 1)
+    scores[is_in_wave] -= 1.5 * has_wave
+    samples = Samples(expit(np.c_[scores, -scores]), labels, np.ones(2000))
+    thresholds, _ = thresholds_of([samples], ["fraud", "ok"], Targets(max_miss={"fraud": 0.1}))
+    is_missed = expit(scores) < thresholds.miss_probability[0]
+    assert is_missed[is_in_wave if has_wave else labels == 0].mean() == pytest.approx(
+        0.1, abs=0.012
     )
 
 

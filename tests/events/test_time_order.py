@@ -152,6 +152,18 @@ def test_a_verdict_is_seen_by_later_rows_alone():
     assert (after[110:] != before[110:]).any(axis=1).all()
 
 
+def test_a_row_far_in_the_future_does_not_hide_later_verdicts():
+    model, (table, _) = fitted(), later_rows()
+    records = table.to_dict("records")
+    model.add("slip", records[0] | {"time": pd.Timestamp("2052-01-01")})
+    for id, record in enumerate(records[:250]):
+        model.add(id, record)
+    later = records[249] | {"time": records[-1]["time"]}
+    before = input_of(model, later)
+    model.learn(249, "fraud")
+    assert (input_of(model, later) != before).any()
+
+
 def test_the_order_of_a_table_does_not_matter_and_assess_changes_nothing():
     model, (table, _) = fitted("12h"), later_rows()
     expected = inputs_of(model, table)

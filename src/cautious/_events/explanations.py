@@ -74,7 +74,13 @@ class Explainer:
         self._features = [*map(self._simplest, self._plan.features), *own]
 
         keys, steps = self._plan.lookup_slots
-        rows, roles = np.nonzero(np.isin(log.slots, slots[:, keys] + steps))
+        wanted = slots[:, keys] + steps
+        is_wanted = np.zeros(
+            max(wanted.max(initial=0), 0) + 2, bool
+        )  # beyond it, slots are clipped
+        is_wanted[wanted[wanted > 0]] = True
+        found = np.flatnonzero(is_wanted.take(log.slots.ravel(), mode="clip"))
+        rows, roles = np.divmod(found, log.slots.shape[1])
         order = np.lexsort((log.times[rows], log.slots[rows, roles]))
         self._rows, self._slots = rows[order], log.slots[rows, roles][order]
         self._times = log.times[self._rows]

@@ -14,6 +14,7 @@ from .summaries import BLANK, MAX_KEYS, Plan, Summarizer
 from .tables import Events
 
 _CHUNK_CELLS = 2**18  # of summaries at a time, which stay in the processor's cache
+_N_LAST_ARRIVALS = 200
 _CHECKPOINT_LAG = 500  # rows, by which the checkpoint stays behind a row that came out of order
 
 
@@ -332,6 +333,15 @@ class History:
     def set_probabilities(self, id: Any, probabilities: Array) -> None:
         self._store.probabilities[self.row_of[id]] = probabilities
 
+    def now(self) -> float:
+        """Return the latest time, among the last arrivals once there are enough.
+
+        So a row whose time is far ahead by mistake does not hide every later verdict.
+        """
+        last = slice(max(self._n_rows - _N_LAST_ARRIVALS, 0), self._n_rows)
+        are_arrivals = self._store.probabilities[last.start].any()
+        return float(self._store.times[last].max()) if are_arrivals else self.latest
+
     def set_label(self, row: int, label: int) -> bool:
         """Make a label known from now on, or with -1 take it back. Return whether it is news."""
         log = self._store
@@ -339,9 +349,10 @@ class History:
         if earlier == label:
             return False
         summarizer, self._summarizer = self._summarizer, None
-        if earlier >= 0:
+        now = max(self.now(), log.times[row])
+        if earlier >= 0 or (self._checkpoint and now < self._checkpoint.latest):
             self._checkpoint = None
-        log.labels[row], log.known_at[row] = label, self.latest
+        log.labels[row], log.known_at[row] = label, now
         if summarizer and earlier < 0:
             writes = self._label_writes(np.array([row]))
             if not len(writes.times) or summarizer.add_labels(writes):

@@ -7,7 +7,7 @@ verdict was predicted rightly.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,13 @@ from ..kernels._structures import Floats, Int32s
 from ..kernels._thresholds import Thresholds
 from ..selective import RiskController
 from ..selective._controller import calibration_of
-from ..selective._targets import Targets
+from ..selective._targets import Targets, per_class
 from .history import Log
 
 _MIN_WINDOW = 3000  # samples, before the oldest make way
-_MIN_LATEST = 50  # samples of each class
+_MOST_PERIODS = 5
+_MIN_ALLOWED_ERRORS = 5  # in each period, under its tightest target
+_DRIFT_SIGNIFICANCE = 0.01
 _MOST_PARTIAL = 20_000  # rows with a verdict, and as many without
 #: A stretch is complete if its rows with no verdict are this few, beside its rarest class.
 _MISSING_SHARE = 0.05
@@ -31,6 +33,9 @@ class Samples(NamedTuple):
     probabilities: Floats
     labels: Int32s
     weights: Floats
+
+    def take(self, rows: Any) -> "Samples":
+        return Samples(self.probabilities[rows], self.labels[rows], self.weights[rows])
 
     def then(self, later: "Samples", most: int = 0) -> "Samples":
         """Return these samples and later ones: all of them, or the last `most`."""
@@ -71,14 +76,8 @@ def sample_sets(held_out: Samples, log: Log) -> list[Samples]:
 def thresholds_of(
     sets: Sequence[Samples], classes: list[Any], targets: Targets
 ) -> tuple[Thresholds, list[str]]:
-    """Return the strictest of the sets' thresholds, and every doubt about them.
-
-    Rows drift, so the targets must also hold on the latest third of the first set, if that is large
-    enough to tell.
-    """
-    latest = Samples(*(part[-max(len(part) // 3, 1) :] for part in cast(Any, sets[0])))
-    if np.bincount(latest.labels, minlength=len(classes)).min() >= _MIN_LATEST:
-        sets = [*sets, latest]
+    """Return the strictest of the sets' thresholds, and every doubt about them."""
+    sets = [*sets, *_unlike_periods(sets[0], classes, targets)]
     found = [
         RiskController._from_calibration(
             calibration_of(*each), classes, targets
@@ -87,3 +86,35 @@ def thresholds_of(
     ]
     strictest = Thresholds(*map(np.minimum.reduce, zip(*(each for each, _ in found), strict=True)))
     return strictest, list(dict.fromkeys(warning for _, warnings in found for warning in warnings))
+
+
+def _unlike_periods(samples: Samples, classes: list[Any], targets: Targets) -> list[Samples]:
+    """Return the samples period by period if a test shows that the periods differ, or else none.
+
+    Rows drift, and fraud comes in waves. Where it does, the next period is no average one, so the
+    targets must hold in each. A period is large enough to show them.
+    """
+    from scipy.stats import kruskal
+
+    probabilities, labels, _ = samples
+    misses = per_class(targets.max_miss, classes)
+    limits = np.minimum(misses, per_class(targets.max_class_error, classes))
+    # The rows that each target is about, and how many errors it allows among them.
+    groups = [(np.flatnonzero(labels == k), limits[k]) for k in np.flatnonzero(limits < 1)]
+    if targets.max_error is not None:
+        groups.append((np.arange(len(labels)), targets.max_error / 2))  # as some will abstain
+    if not groups:
+        return []
+    scarcest, limit = min(groups, key=lambda group: len(group[0]) * group[1])
+    n_periods = min(int(len(scarcest) * limit / _MIN_ALLOWED_ERRORS), _MOST_PERIODS)
+    if n_periods < 2:
+        return []
+
+    cuts = [part[0] for part in np.array_split(scarcest, n_periods)[1:]]
+    scores = probabilities[np.arange(len(labels)), labels]
+    for rows, _ in groups:
+        parts = np.split(scores[rows], rows.searchsorted(cuts))
+        are_testable = all(map(len, parts)) and np.ptp(scores[rows]) > 0
+        if are_testable and kruskal(*parts).pvalue < _DRIFT_SIGNIFICANCE / len(groups):
+            return [samples.take(rows) for rows in np.split(np.arange(len(labels)), cuts)]
+    return []
