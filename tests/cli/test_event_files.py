@@ -92,11 +92,11 @@ def test_the_time_has_no_other_role(option):
         ("2026-01-01", "2h", "2h"),
         ("2026-01-01", "0", 0),
         (NEW_YEAR, "2h", "2h"),
-        (NEW_YEAR * 1000, "2h", 7_200_000),
+        (NEW_YEAR * 1000, "2h", "2h"),
         (17, "3", 3),
     ],
 )
-def test_the_label_delay_is_in_the_unit_of_the_times(time, delay, expected):
+def test_the_label_delay_keeps_its_unit_or_is_a_number(time, delay, expected):
     assert read([time], f"--label-delay {delay}").label_delay == expected
 
 

@@ -222,6 +222,17 @@ def test_verdicts_on_reviewed_rows_alone_never_loosen_them():
     assert after <= before
 
 
+def test_verdicts_on_the_fitted_rows_leave_the_thresholds():
+    model, (table, labels) = fitted(), transfers()
+    for id, record in enumerate(table[:N_FITTED].to_dict("records")):
+        model.add(id, record)
+    for id in range(100):
+        model.learn(id, None)
+        model.learn(id, labels[id])
+    (samples,) = model._fitted.sample_sets()
+    np.testing.assert_array_equal(samples.labels, model._fitted.held_out.labels)
+
+
 def test_verdicts_on_every_row_may_loosen_them():
     model = fitted().set_params(max_miss=None, max_error=0.003)
     predicted = model.predict(later_rows()[0])

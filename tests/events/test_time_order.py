@@ -82,6 +82,13 @@ def test_a_label_is_seen_exactly_one_delay_later():
     assert due == early + 1
 
 
+def test_a_delay_is_as_long_among_unix_times_in_milliseconds():
+    table, labels = transfers()
+    table["time"] = table["time"].astype("M8[ms]").astype("int64")
+    log = new_model(label_delay="12h").fit(table, labels)._fitted.history.log
+    assert_close(log.known_at - log.times, 12 * 3600 * 1000)
+
+
 def test_later_blank_rows_change_nothing_that_is_learned():
     table, labels = transfers()
     labels[N_FITTED:] = None

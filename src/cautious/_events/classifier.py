@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from .._features.leakage import warn_if_leaked
 from .._io.attributes import Attributes, read_column
 from .._io.frames import Frame
-from .._io.times import read_duration
+from .._io.times import read_delay, read_duration
 from .._online.locks import lock_of
 from .._persistence.models import SavedModel
 from .._persistence.schema import State
@@ -56,7 +56,8 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         date, a category or a text, so leave out whatever is not known when a row comes.
     label_delay : str, timedelta or number, optional
         How long after its row a label becomes known, such as "30d" or "12h". A number is in the
-        unit of the times, which for dates is seconds.
+        unit of the times, which for dates is seconds. Times that are plain numbers are taken to be
+        in seconds too, unless they are Unix times in milliseconds or a smaller unit.
     rest : label, optional
         The class of the blank rows, where only the other classes are reported. It holds up to the
         last labelled row. Later blanks are unknown.
@@ -140,7 +141,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
             read_related(related, self.time),
             time=self.time,
             keys=keys,
-            delay=self._delay(),
+            delay=read_delay(self.label_delay, cast(Floats, rows.times)),
             rest=rest,
             seed=draw_seed(self.random_state),
             threads=n_threads(self.n_jobs),
@@ -160,7 +161,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         return keys
 
     def _delay(self) -> float:
-        return 0 if self.label_delay is None else read_duration(self.label_delay, "label_delay")
+        return read_delay(self.label_delay, self._fitted.tested_times)
 
     # Tables
 
@@ -434,8 +435,8 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         Targets.of(self)  # so that no file holds a target which makes no sense
         if not isinstance(self.keys, str):
             parameters["keys"] = self._checked_keys()
-        if not isinstance(self.label_delay, str | None):
-            parameters["label_delay"] = self._delay()
+        if isinstance(self.label_delay, timedelta | np.timedelta64):
+            parameters["label_delay"] = f"{read_duration(self.label_delay, 'label_delay'):f}s"
         with lock_of(self):
             return None if self._state is None else saved_form.dump(self._state)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._features.forests import contributions
+from .._io.times import Times, units_per_second
 from .._protocol import Evidence, Explanation
 from ..kernels._structures import Array, Floats, Int32s
 from .fitted import Fitted
@@ -31,7 +32,6 @@ _WINDOWS = {
     "year": 31_557_600,
     "5 years": 157_788_000,
 }
-_UNIX_TIMES = 3e8, 5e9  # plain numbers in this range are taken for seconds since 1970
 _MINOR_EVIDENCE = 0.1  # of the strongest weight
 _LONGEST_VALUE = 40  # characters
 
@@ -68,8 +68,7 @@ class Explainer:
         self._plan = fitted.history.plan
         self._log = log
         self._keys = fitted.reader.layout.keys
-        form, latest = fitted.reader.form, fitted.tested_times[1]
-        self._has_seconds = form in ("local", "zoned") or _UNIX_TIMES[0] < latest < _UNIX_TIMES[1]
+        self._units = units_per_second(Times(fitted.tested_times, fitted.reader.form or "number"))
         own = [Feature("own", value=cell) for cell in range(len(fitted.reader.meanings))]
         self._features = [*map(self._simplest, self._plan.features), *own]
 
@@ -275,17 +274,19 @@ class Explainer:
         return f"{name} is not blank" if level is None else f"{name} is not {_shown(level)}"
 
     def _duration(self, length: float) -> str:
-        if not self._has_seconds:
+        if self._units is None:
             return _number(length)
+        length /= self._units
         unit = next((unit for unit, size in _UNITS.items() if length >= 2 * size), "second")
         return _counted(round(float(length) / _UNITS[unit]), unit)
 
     def _window(self, scale: float) -> tuple[str, float]:
         """Return a round length of time that is near a scale, with its name."""
-        if not self._has_seconds:
+        if self._units is None:
             length = float(f"{scale:.1g}")
             return _number(length), length
-        return min(_WINDOWS.items(), key=lambda window: abs(np.log(window[1] / scale)))
+        lengths = [(name, seconds * self._units) for name, seconds in _WINDOWS.items()]
+        return min(lengths, key=lambda window: abs(np.log(window[1] / scale)))
 
 
 def _counted(n: int, noun: str) -> str:

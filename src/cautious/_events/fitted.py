@@ -236,7 +236,7 @@ class Fitted:
     def sample_sets(self) -> list[Samples]:
         if self._sample_sets is None:
             self._thresholds = {}
-            self._sample_sets = sample_sets(self.held_out, self.history.log)
+            self._sample_sets = sample_sets(self.held_out, self.history.log, self.tested_times[1])
         return self._sample_sets
 
     def thresholds(self, targets: Targets) -> tuple[Thresholds, list[str]]:

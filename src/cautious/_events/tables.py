@@ -134,8 +134,8 @@ class Layout:
             labelled = np.flatnonzero(labels >= 0)
             rows = np.union1d(rows, labelled[:: 1 + len(labelled) // _N_SAMPLED])
             labels = labels[rows]
-        sample = table._replace(frame=table.frame[rows])
         times = None if table.times is None else table.times[rows]
+        sample = table._replace(frame=table.frame[rows], times=times)
         attributes = []
         unused = []
         for name, series in sample.frame.columns.items():
@@ -151,7 +151,7 @@ class Layout:
         layout = cls(keys, attributes, unused, np.zeros(0, np.int64), np.zeros((3, 0)))
         if times is None:
             return layout
-        cells = layout.with_ages(layout.cells(sample), times)
+        cells = layout.cells(sample)
         most = _MOST_FOLLOWED_IF_RELATED if labels is None else _MOST_FOLLOWED
         followed = layout._worth_following(cells)[:most]
         return replace(layout, followed=followed, scaling=_scaling_of(cells[:, followed]))
@@ -187,20 +187,24 @@ class Layout:
         blank = Key(np.full(len(table.frame), -1, np.int32), np.zeros(0, object))
         return [read_key(columns[name], name) if name in columns else blank for name in self.keys]
 
-    def cells(self, table: Table) -> Floats:
-        """Return the attributes' cells, in which dates are still seconds since 1970."""
+    def cells(self, table: Table) -> Array:
+        """Return the attributes' cells. If the rows have times, that is as `with_ages` would."""
         columns = table.frame.columns
         if table.has_header:
             check_columns(table, self._names)
         elif len(table.frame):
             self._check_spelling(columns, table.name)
-        blocks = [
-            each.of_series(columns[each.name])
-            if each.name in columns
-            else np.tile(each.of_value(None), (len(table.frame), 1))
-            for each in self.attributes
-        ]
-        return np.hstack([np.zeros((len(table.frame), 0)), *blocks])
+        times = table.times
+        cells = np.empty((len(table.frame), len(self.meanings)), float if times is None else "f4")
+        start = 0
+        for each in self.attributes:
+            is_given = each.name in columns
+            block = each.of_series(columns[each.name]) if is_given else [each.of_value(None)]
+            if each.kind == "date" and times is not None:
+                block = times[:, None] - block
+            cells[:, start : start + each.width] = block
+            start += each.width
+        return cells
 
     def record_cells(self, record: Mapping[Any, Any]) -> Floats:
         self._check_spelling(record, "the record")
@@ -217,11 +221,11 @@ class Layout:
                 if hint := _hint(name, others):
                     raise ValueError(f"{what} has no column {name!r}{hint}")
 
-    def with_ages(self, cells: Floats, times: Floats) -> Floats:
-        """Turn each date into its age at the row's time, in place. Later dates are all new."""
+    def with_ages(self, cells: Floats, times: Floats) -> Array:
+        """Return cells as float32, each date as its age at the row's time. Later dates are new."""
         if self._dates:
             cells[:, self._dates] = times[:, None] - cells[:, self._dates]
-        return cells
+        return cells.astype(np.float32)
 
     def followed_values(self, cells: Floats) -> Array:
         """Return the followed cells on a scale where means are robust. A blank is average."""
@@ -251,7 +255,7 @@ def _is_clock(numbers: Floats, times: Floats | None) -> bool:
 def _scaling_of(cells: Floats) -> Floats:
     scaling = np.ones((3, cells.shape[1]))
     for position, column in enumerate(cells.T):
-        column = column[~np.isnan(column)]
+        column = column[~np.isnan(column)].astype(np.float64)
         unit = max(np.median(abs(column[column != 0])) / 4, 1e-30)
         scaled = np.arcsinh(column / unit)
         scaling[:, position] = unit, scaled.mean(), max(scaled.std(), 1e-12)
@@ -371,7 +375,7 @@ class Reader:
         assert table.times is not None
         if len(table.times):
             self._check_form(table.form, table.where(0))
-        cells = layout.with_ages(layout.cells(table), table.times)
+        cells = layout.cells(table)
         return Events(table.times, layout.key_columns(table), layout.followed_values(cells)), cells
 
     def read_record(self, record: Any) -> tuple[Floats, list[Any], Array, Floats]:

@@ -31,7 +31,6 @@ _SELECTION_SIGNIFICANCE = 0.01
 _BANDS = 0.05, 0.1, 0.2, 0.4, 0.6, 0.8  # quantiles of the labelled rows' risks
 _BLANK_CELL = -1e29  # below any number
 _SETTINGS = {
-    "learning_rate": 0.08,
     "max_leaf_nodes": 16,
     "max_depth": MAX_DEPTH,
     "min_samples_leaf": 20,
@@ -39,6 +38,9 @@ _SETTINGS = {
     "max_features": 0.2,
     "max_bins": 63,
 }
+#: With more rows than the second figure, larger steps are as safe, and save rounds.
+_LEARNING_RATE = 0.08
+_MANY_ROWS = 15_000
 _MOST_ROUNDS = 300
 _PATIENCE = 15
 
@@ -139,9 +141,8 @@ def fit_trees(
     rows = np.concatenate(draws)
     lesson = _Lesson(np.concatenate(inputs), labels[rows])
 
-    grow = partial(
-        _boost, _worth_reading(history, lesson.inputs), rates, int(rng.integers(2**31)), threads
-    )
+    columns = _worth_reading(history, lesson.inputs)
+    grow = partial(_boost, columns, rates, len(rows), int(rng.integers(2**31)), threads)
     trial, n_rounds = grow(lesson.take(np.isin(rows, split.earlier)), _MOST_ROUNDS, held_out)
     trees, _ = grow(lesson, n_rounds, None)
     probabilities = _on_scale_of(trees(tested), trial(tested))
@@ -197,6 +198,7 @@ def _worth_reading(history: History, inputs: Array) -> Int64s:
 def _boost(
     columns: Int64s,
     rates: Floats,
+    n_rows: int,
     seed: int,
     threads: int,
     lesson: _Lesson,
@@ -206,6 +208,7 @@ def _boost(
     """Boost for so many rounds, or for as long as it helps on `check`. Also return their number.
 
     The classes were sampled at `rates`, which only moves each one's log odds by a constant.
+    `n_rows` is the size of the whole sample, of which `lesson` may be a part.
     """
     from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -215,6 +218,7 @@ def _boost(
     y = np.r_[lesson.labels, np.arange(len(rates))]
     model = HistGradientBoostingClassifier(
         **_SETTINGS,
+        learning_rate=_LEARNING_RATE * max(n_rows / _MANY_ROWS, 1) ** 0.5,
         max_iter=n_rounds,
         early_stopping=check is not None,
         n_iter_no_change=_PATIENCE,

@@ -43,9 +43,12 @@ class Samples(NamedTuple):
         return Samples(*(np.concatenate(pair)[-most:] for pair in pairs))
 
 
-def sample_sets(held_out: Samples, log: Log) -> list[Samples]:
-    """Return the sets of samples, on each of which the targets must hold."""
-    rows = np.flatnonzero(log.probabilities.any(axis=1))
+def sample_sets(held_out: Samples, log: Log, end_of_fit: float) -> list[Samples]:
+    """Return the sets of samples, on each of which the targets must hold.
+
+    Rows up to `end_of_fit` are left out, since the trees may have learned their labels.
+    """
+    rows = np.flatnonzero(log.probabilities.any(axis=1) & (log.times > end_of_fit))
     labels = log.labels[rows]
     is_judged = labels >= 0
     if not is_judged.any():

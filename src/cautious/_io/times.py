@@ -20,6 +20,10 @@ FORM_NAMES = {"number": "is a number", "local": "has no time zone", "zoned": "ha
 #: Times are kept as floats, and their differences as float32.
 LATEST = 1e20
 
+#: Numbers are taken for Unix times if they are from 1980 to 2099, in seconds or a smaller unit.
+UNIX_SECONDS = 315_532_800, 4_102_444_800
+UNIX_UNITS = 1, 10**3, 10**6, 10**9
+
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION = re.compile(
     r"(\d+(?:\.\d*)?) ?(s|sec|seconds?|m|min|minutes?|h|hours?|d|days?|w|weeks?)", re.ASCII
@@ -96,6 +100,34 @@ def read_times(
                 f"{where(0)} {FORM_NAMES[first_form]}; write them all in one way"
             )
     return Times(seconds, first_form)
+
+
+def units_per_second(times: Times) -> int | None:
+    """Return 1 for dates and Unix times, 1,000 for those in milliseconds, and so on.
+
+    It is None for other numbers, whose unit is not known.
+    """
+    if times.form != "number":
+        return 1
+    first, last = np.nanmin(times.seconds), np.nanmax(times.seconds)
+    for units in UNIX_UNITS:
+        if first / units >= UNIX_SECONDS[0] and last / units < UNIX_SECONDS[1]:
+            return units
+    return None
+
+
+def read_delay(label_delay: Any, times: Floats) -> float:
+    """Return a `label_delay` in the unit of some times, which is seconds unless they show another.
+
+    >>> read_delay("2s", np.array([1.7e12])), read_delay(2, np.array([1.7e12]))
+    (2000.0, 2.0)
+    """
+    if label_delay is None:
+        return 0
+    delay = read_duration(label_delay, "label_delay")
+    if isinstance(label_delay, str | timedelta | np.timedelta64) and len(times):
+        return delay * (units_per_second(Times(times, "number")) or 1)
+    return delay
 
 
 def read_duration(value: Any, name: str) -> float:

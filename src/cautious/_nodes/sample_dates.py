@@ -14,13 +14,13 @@ from .._io.attributes import Attributes
 from .._io.cells import seconds_in
 from .._io.frames import seconds_of
 from .._io.later_rows import FEWEST_LABELS, later_column
+from .._io.times import UNIX_SECONDS, UNIX_UNITS
 from ..kernels._structures import Array, Floats, Int64s
 
 _MAX_KEPT = 1000  # dates of a column, evenly spaced in rank
 _N_INSPECTED = 100  # values, which show whether a column of strings holds dates
 _MOSTLY = 0.9  # of a column's values must be dates. The rest may be placeholders
-_UNIX_SECONDS = 946_684_800, 4_102_444_800  # the years 2000 and 2100
-_UNIX_UNITS = 1, 1e3, 1e6, 1e9  # in a second
+_FIRST_UNIX_TIME = 946_684_800  # the year 2000, as smaller numbers are often something else
 TIME_ADVICE = "For rows that come in time order, use EventClassifier"
 
 
@@ -84,7 +84,7 @@ def _date_columns(attributes: Attributes, rows: Int64s) -> list[Any]:
 def _unix_times(attributes: Attributes) -> list[Any]:
     """Return the columns whose numbers, apart from 0, are Unix times of this century."""
     numbers = attributes.numbers
-    first, last = _UNIX_SECONDS
+    first, last = _FIRST_UNIX_TIME, UNIX_SECONDS[1]
     positions = np.unique(numbers.indices[numbers.data >= first])
     if not len(positions):
         return []
@@ -94,7 +94,9 @@ def _unix_times(attributes: Attributes) -> list[Any]:
         positions.tolist(), np.split(large.data, large.indptr[1:-1]), strict=True
     ):
         values = values[~np.isnan(values)]
-        shares = (np.mean((values >= first * n) & (values < last * n)) for n in _UNIX_UNITS)
+        shares = (
+            np.mean((values >= first * n) & (values < last * n)) for n in map(float, UNIX_UNITS)
+        )
         if max(shares) >= _MOSTLY:
             names.append(position if attributes.names is None else attributes.names[position])
     return names

@@ -9,7 +9,7 @@ from typing import Any
 from .._io.cells import Cells, Style
 from .._io.documents import TIME_NAME, Document, Documents
 from .._io.table import key_of, quoted
-from .._io.times import Times
+from .._io.times import Times, units_per_second
 from .._utils.messages import warn
 from ..evaluation import Backtest
 from ..evaluation._backtest import backtest
@@ -17,7 +17,7 @@ from ..evaluation._backtest_report import sections
 from ..evaluation._report import Section
 from ..evaluation._timeline import Timeline
 from ._arguments import flag_of
-from ._event_files import read_time, units_per_second
+from ._event_files import read_time
 from ._report import write_report
 from ._summary import as_option, describe_misses, describe_targets
 from ._terminal import progress

@@ -43,7 +43,7 @@ from ._backtest import (
     times_of_texts,
     warn_of_random_folds,
 )
-from ._event_files import _read_delay, read_events
+from ._event_files import read_delay_option, read_events
 from ._graph_files import LINK_OPTIONS, LinkedRecords, graph_files, read_graph
 from ._options import (
     check_fitted,
@@ -229,7 +229,7 @@ def _read_dated_texts(options: Namespace, model: Any) -> DatedRows:
         X=data.X,
         labels=data.labels,
         times=data.times,
-        label_delay=_read_delay(options.label_delay, data.times, options.time),
+        label_delay=read_delay_option(options.label_delay, data.times, options.time),
         notes=data.notes,
     )
 

@@ -14,7 +14,7 @@ from .._io.frames import Frame, Series
 from .._io.later_rows import later_column
 from .._io.sources import Source
 from .._io.table import Need, key_of, listed, quoted
-from .._io.times import FORM_NAMES, Form, Times, read_duration, read_times
+from .._io.times import FORM_NAMES, Form, Times, read_duration, read_times, units_per_second
 from .._utils.messages import printable
 from ..kernels._structures import Floats
 from ._arguments import flag_of
@@ -30,11 +30,7 @@ from ._row_files import (
     warn_of_id_like_columns,
 )
 
-# Numbers are taken for Unix times if all are from 1980 to 2099, in seconds or a smaller unit.
-_FIRST_UNIX_TIME = 315_532_800
-_LAST_UNIX_TIME = 4_102_444_800
-_UNIX_UNITS = 1, 10**3, 10**6, 10**9
-#: Other numbers, such as a spreadsheet's serial dates, may be times if their name says so.
+#: Numbers such as a spreadsheet's serial dates may be times too, if their name says so.
 _TIME_NAME = re.compile(
     r"(?:^|[\W_])(?i:date|datetime|time|timestamp|day|step)$|[a-z](?:Date|Time)$"
 )
@@ -112,7 +108,7 @@ def events_from(file: RowFile, options: Namespace, saved: Any = None) -> Events:
         keys=keys,
         seconds=main.times.seconds,
         time_form=main.times.form,
-        label_delay=_read_delay(options.label_delay, main.times, time),
+        label_delay=read_delay_option(options.label_delay, main.times, time),
         related={name: columns.frame for name, columns in related.items()},
         column_uses=main.uses | file.left_out,
         related_uses={name: columns.uses for name, columns in related.items()},
@@ -206,34 +202,19 @@ def read_time(column: Cells, style: Style) -> Times:
     )
 
 
-def units_per_second(times: Times) -> int | None:
-    """Return 1 for dates and Unix times, 1,000 for those in milliseconds, and so on.
-
-    It is None for other numbers, whose unit is not known.
-    """
-    if times.form != "number":
-        return 1
-    first, last = np.nanmin(times.seconds), np.nanmax(times.seconds)
-    for units in _UNIX_UNITS:
-        if first / units >= _FIRST_UNIX_TIME and last / units < _LAST_UNIX_TIME:
-            return units
-    return None
-
-
-def _read_delay(text: str | None, times: Times, time: Any) -> str | float | None:
-    """Return --label-delay as it was typed if the times are in seconds, or else in their unit."""
+def read_delay_option(text: str | None, times: Times, time: Any) -> str | float | None:
+    """Return --label-delay as it was typed if it has a unit, or else as a number."""
     if text is None:
         return None
-    units = units_per_second(times)
     if text == "0" or (times.form == "number" and _PLAIN_DELAY.fullmatch(text)):
         return read_duration(float(text), "--label-delay")
-    seconds = read_duration(text, "--label-delay")
-    if units is None:
+    read_duration(text, "--label-delay")
+    if units_per_second(times) is None:
         raise ValueError(
             f"the column {quoted(time)} holds numbers that are not Unix times, so give "
             f"--label-delay as a plain number in the same unit, and not as {quoted(text)}"
         )
-    return text if units == 1 else seconds * units
+    return text
 
 
 def later_time(file: RowFile, keys: Sequence[str]) -> str | None:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._cross_validation import clone_for
 from .._events.tables import Table, read_related, read_table
-from .._io.times import read_duration, read_times
+from .._io.times import read_delay, read_times
 from .._protocol import as_classifier, count_rows, targets_of
 from .._utils.labels import Labels, read_labels, sort_key
 from .._utils.messages import step_logger, warn
@@ -122,7 +122,7 @@ def _read_events(model: Any, X: Any, y: Any, time: Any, label_delay: Any, relate
         rows=table,
         timeline=timeline,
         given=given,
-        label_delay=_seconds_of(model.label_delay),
+        label_delay=read_delay(model.label_delay, timeline.seconds),
         related=read_related(related, model.time),
     )
 
@@ -151,13 +151,9 @@ def _read_dated_rows(model: Any, X: Any, y: Any, time: Any, label_delay: Any) ->
         rows=rows,
         timeline=timeline,
         given=given,
-        label_delay=_seconds_of(label_delay),
+        label_delay=read_delay(label_delay, timeline.seconds),
         related={},
     )
-
-
-def _seconds_of(label_delay: Any) -> float:
-    return 0.0 if label_delay is None else read_duration(label_delay, "label_delay")
 
 
 def _with_presumed(model: Any, data: _Dataset) -> Labels:
