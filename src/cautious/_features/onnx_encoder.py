@@ -1,44 +1,44 @@
 """Sentence encoders that ONNX Runtime runs. Importing this module needs the extra `encoder`."""
 
-import hashlib
-import json
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 # Unless told before it is imported, ONNX Runtime reports its use to its makers.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-import huggingface_hub as hub
 import joblib
 import numpy as np
 import onnxruntime
-import tokenizers
-from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
 
+from .._utils.messages import first_line
 from ..kernels._structures import Array
-
-#: Where exporters put the network, in order of preference.
-NETWORK_FILES = "onnx/model.onnx", "model.onnx"
-TOKENIZER_FILE = "tokenizer.json"
-POOLING_FILE = "1_Pooling/config.json"
-SETTINGS_FILES = [
-    TOKENIZER_FILE,
+from .encoder_folder import (
+    CONFIG_FILE,
     POOLING_FILE,
-    "sentence_bert_config.json",
-    "tokenizer_config.json",
-    "config.json",
-]
-HUB_TIMEOUT = 10  # seconds, as for the client's downloads; its first request has no default
-_EXAMPLE_MODEL = "Xenova/all-MiniLM-L6-v2"
+    TOKENIZER_CONFIG_FILE,
+    TOKENIZER_FILE,
+    TRANSFORMER_FILE,
+    checksum_of,
+    default_prompt,
+    external_weights,
+    find_network,
+    open_tokenizer,
+    read_json,
+    read_modules,
+    tokenizer_limit,
+)
+from .encoder_layers import Layers
 
 MAX_TOKENS = 512  # attention takes time in the square of this
 BATCH_TOKENS = 512  # larger batches are no faster on a processor, and share out less evenly
+#: Texts whose first tokens are encoded together and alone, to see if a batch changes a vector.
+_TRIAL_TEXTS = "my parcel is very late", "7 1 9 0 4", "who won that game ?", "x y z z y"
+_BATCH_TOLERANCE = 1e-4  # as a share of the largest value; rounding is far below it
+_POOLED_OUTPUT = "sentence_embedding"
 _FATAL = 4  # the level of logging at which errors are only raised, and not also printed
 
 #: By sentence-transformers' names. Each takes an array of shape (texts, tokens, dimensions).
@@ -59,28 +59,46 @@ INPUTS: dict[str, Callable[[Array], Array]] = {
 
 
 class OnnxEncoder:
-    """The tokenizer, network and pooling of a model's folder.
+    """The tokenizer, network, pooling and layers of a model's folder.
+
+    Under `version` 1 it reads the folder as the models that were saved with that version expect:
+    with no prompt and no layers, and with the limit on tokens that the tokenizer was saved with.
 
     The session has no threads of its own, which a fork would lose. Batches are shared among the
     threads of a pool instead.
     """
 
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, name: str, folder: Path, version: int) -> None:
         self.name = name
-        try:
-            self._open(folder)
-        except MemoryError:
-            raise
-        except Exception as error:  # ONNX Runtime's errors have no narrower base
-            raise ValueError(f"cannot open the encoder {name}: {_first_line(error)}") from error
+        network = find_network(folder)
+        tokenizer_settings = read_json(folder / TOKENIZER_FILE)
+        max_tokens = _max_tokens(folder, tokenizer_settings, version)
+        self.tokenizer = open_tokenizer(folder, max_tokens)
+        pooling_settings = read_json(
+            folder / POOLING_FILE if version == 1 else _pooling_file(folder)
+        )
+        self.pooling = _pooling_mode(pooling_settings)
+        self._open_session(network)
 
-    def _open(self, folder: Path) -> None:
-        network = _find_network(folder)
-        tokenizer_settings = _read_settings(folder / TOKENIZER_FILE)
-        max_tokens = _max_tokens(folder, tokenizer_settings)
-        self.pooling = _pooling_mode(folder)
-        self.tokenizer = _open_tokenizer(folder / TOKENIZER_FILE, max_tokens)
+        self.prompt = ""
+        self.is_lower_case = False
+        self.n_unpooled = 0  # the leading tokens that pooling leaves out
+        self.layers: Layers | None = None
+        settings = [tokenizer_settings, max_tokens, self.pooling]
+        if version == 1:
+            usual = [Path(f"{network}{ending}") for ending in ("_data", ".data")]
+            files = [network, *filter(Path.is_file, usual)]
+        else:
+            self._follow_modules(folder, pooling_settings)
+            files = [network, *external_weights(network)]
+            settings += [self.prompt, self.is_lower_case, self.n_unpooled]
+            if self.layers:
+                files += self.layers.files
+                settings += self.layers.settings
+        self.checksum = checksum_of(files, settings)
+        self.batch_tokens = 0 if self._depends_on_batch() else BATCH_TOKENS
 
+    def _open_session(self, network: Path) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = _FATAL
@@ -92,15 +110,44 @@ class OnnxEncoder:
         if unknown := sorted(self.input_types.keys() - INPUTS.keys()):
             raise ValueError(f"it is no sentence encoder, since it asks for {unknown[0]}")
         outputs = [node.name for node in self.session.get_outputs()]
-        self.output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
+        self.output = _POOLED_OUTPUT if _POOLED_OUTPUT in outputs else outputs[0]
         if self.output == "logits":
             raise ValueError("it is no sentence encoder, since it gives logits")
-        self.checksum = _checksum(network, tokenizer_settings, max_tokens, self.pooling)
+
+    def _follow_modules(self, folder: Path, pooling_settings: dict[str, Any]) -> None:
+        """Take up what sentence-transformers does before and after the network."""
+        self.prompt = default_prompt(folder)
+        self.is_lower_case = bool(read_json(folder / TRANSFORMER_FILE).get("do_lower_case"))
+        if self.prompt and not pooling_settings.get("include_prompt", True):
+            ids = self._token_ids("")
+            closes_with_special_token = ids[-1:] == self.tokenizer.encode("").ids[-1:]
+            self.n_unpooled = len(ids) - 1 if closes_with_special_token else len(ids)
+            self.output = self.session.get_outputs()[0].name  # the vectors of the tokens
+        if self.output != _POOLED_OUTPUT:  # which has been through the layers already
+            self.layers = Layers(folder)
+
+    def _depends_on_batch(self) -> bool:
+        """Return whether other texts change a text's vector, as under dynamic quantization."""
+        token_ids = [ids for ids in map(self._token_ids, _TRIAL_TEXTS) if ids]
+        length = min(map(len, token_ids), default=0)
+        if not length:
+            return True
+        token_ids = [ids[:length] for ids in token_ids]
+        alone = np.concatenate([self._states([ids]) for ids in token_ids])
+        try:
+            together = self._states(token_ids)
+        except ValueError:  # it was exported for one text at a time
+            return True
+        return bool(abs(together - alone).max() > _BATCH_TOLERANCE * abs(alone).max())
+
+    def _token_ids(self, text: str) -> list[int]:
+        text = self.prompt + text
+        return self.tokenizer.encode(text.lower() if self.is_lower_case else text).ids
 
     def encode(self, texts: list[str]) -> Array:
         """Return the embeddings, of shape (texts, dimensions). A text with no token gets zeros."""
-        token_ids = [self.tokenizer.encode(text).ids for text in texts]
-        batches = _batches_of_equal_length(token_ids)
+        token_ids = [self._token_ids(text) for text in texts]
+        batches = _batches_of_equal_length(token_ids, self.batch_tokens)
         inputs = [[token_ids[row] for row in rows] for rows in batches]
         if not inputs:
             inputs = [[[0]]]  # any token will show the number of dimensions
@@ -115,16 +162,24 @@ class OnnxEncoder:
         return embeddings
 
     def _run(self, token_ids: list[list[int]]) -> Array:
+        vectors = states = self._states(token_ids)
+        if states.ndim == 3:
+            first = min(self.n_unpooled, states.shape[1] - 1)
+            vectors = POOLINGS[self.pooling](states[:, first:])
+        return self.layers(vectors) if self.layers else vectors
+
+    def _states(self, token_ids: list[list[int]]) -> Array:
+        """Return the network's output: a vector for each token, or one for each text."""
         ids = np.array(token_ids)
         inputs = {name: INPUTS[name](ids).astype(dtype) for name, dtype in self.input_types.items()}
         try:
             [states] = self.session.run([self.output], inputs)
         except Exception as error:
-            raise ValueError(f"the encoder {self.name} failed: {_first_line(error)}") from error
-        return POOLINGS[self.pooling](states) if states.ndim == 3 else states
+            raise ValueError(f"the encoder {self.name} failed: {first_line(error)}") from error
+        return states
 
 
-def _batches_of_equal_length(token_ids: list[list[int]]) -> list[list[int]]:
+def _batches_of_equal_length(token_ids: list[list[int]], batch_tokens: int) -> list[list[int]]:
     """Return the rows of each batch, longest first. With no padding, none can change a vector."""
     rows_by_length = defaultdict(list)
     for row, ids in enumerate(token_ids):
@@ -132,7 +187,7 @@ def _batches_of_equal_length(token_ids: list[list[int]]) -> list[list[int]]:
             rows_by_length[len(ids)].append(row)
     batches = []
     for length, rows in sorted(rows_by_length.items(), reverse=True):
-        size = BATCH_TOKENS // length
+        size = max(batch_tokens // length, 1)
         batches += [rows[start : start + size] for start in range(0, len(rows), size)]
     return batches
 
@@ -144,58 +199,30 @@ def _n_threads() -> int:
     return joblib.cpu_count()
 
 
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+# Reading the settings
 
 
-# Reading a model's folder
+def _max_tokens(folder: Path, tokenizer_settings: dict[str, Any], version: int) -> int:
+    """Return the most tokens that the model reads."""
+    stated = read_json(folder / TRANSFORMER_FILE).get("max_seq_length")
+    model_limit = read_json(folder / TOKENIZER_CONFIG_FILE).get("model_max_length")
+    n_positions = read_json(folder / CONFIG_FILE).get("max_position_embeddings")
+    # This is whatever the tokenizer was last used with, so it is a last resort.
+    last_used = tokenizer_limit(tokenizer_settings)
+    if version == 1:
+        limit = stated or last_used or model_limit
+    else:
+        limit = stated or model_limit or n_positions or last_used
+    return int(min(value for value in (limit, n_positions, MAX_TOKENS) if value and value > 0))
 
 
-def _open_tokenizer(path: Path, max_tokens: int) -> Any:
-    """Return a tokenizer that truncates and does not pad, under either API of `tokenizers`."""
-    tokenizer: Any = tokenizers.Tokenizer.from_file(str(path))
-    if hasattr(tokenizer, "compile"):  # from version 1.0
-        tokenizer.padding = None
-        tokenizer.truncation = tokenizers.Truncation(max_tokens)
-        return tokenizer.compile()
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(max_tokens)
-    return tokenizer
+def _pooling_file(folder: Path) -> Path:
+    listed = (module.folder for module in read_modules(folder) if module.kind == "Pooling")
+    return next((path / CONFIG_FILE for path in listed), folder / POOLING_FILE)
 
 
-def _find_network(folder: Path) -> Path:
-    """Return the ONNX file that has a usual name, or else the only one."""
-    usual = [folder / name for name in NETWORK_FILES if (folder / name).is_file()]
-    candidates = usual[:1] or [*folder.glob("*.onnx"), *folder.glob("onnx/*.onnx")]
-    if len(candidates) != 1:
-        problem = "several ONNX files" if candidates else "no ONNX file"
-        raise ValueError(f"it has {problem}; the network belongs in {' or '.join(NETWORK_FILES)}")
-    if not (folder / TOKENIZER_FILE).is_file():
-        raise ValueError(f"it has no {TOKENIZER_FILE}")
-    return candidates[0]
-
-
-def _read_settings(path: Path) -> dict[str, Any]:
-    try:
-        return json.loads(path.read_bytes()) if path.is_file() else {}
-    except ValueError as error:
-        raise ValueError(f"its {path.name} is damaged: {error}") from None
-
-
-def _max_tokens(folder: Path, tokenizer_settings: dict[str, Any]) -> int:
-    """Return the most tokens that the model reads, by the first of its files that says."""
-    stated = (
-        _read_settings(folder / "sentence_bert_config.json").get("max_seq_length")
-        or (tokenizer_settings.get("truncation") or {}).get("max_length")
-        or _read_settings(folder / "tokenizer_config.json").get("model_max_length")
-    )
-    n_positions = _read_settings(folder / "config.json").get("max_position_embeddings")
-    return int(min(filter(None, [stated, n_positions, MAX_TOKENS])))
-
-
-def _pooling_mode(folder: Path) -> str:
+def _pooling_mode(settings: dict[str, Any]) -> str:
     """Return a key of `POOLINGS`. Older files have a switch for each mode in place of a name."""
-    settings = _read_settings(folder / POOLING_FILE)
     prefix = "pooling_mode_"
     switched_on = [
         key.removeprefix(prefix)
@@ -207,67 +234,3 @@ def _pooling_mode(folder: Path) -> str:
     if str(mode) not in POOLINGS:
         raise ValueError(f"its pooling is {mode}, and not one of {', '.join(POOLINGS)}")
     return mode
-
-
-def _checksum(network: Path, *settings: Any) -> str:
-    """Hash the network, any weights kept beside it, and the settings that a vector depends on."""
-    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
-    for ending in ("", "_data", ".data"):
-        path = Path(f"{network}{ending}")
-        if path.is_file():
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
-
-
-def file_stamps(folder: Path) -> tuple[tuple[int, int], ...]:
-    """Return the size and time of each file of a model, which tell cheaply if it has changed."""
-    settings = [folder / name for name in SETTINGS_FILES]
-    paths = [*folder.glob("*.onnx*"), *folder.glob("onnx/*"), *settings]
-    stats = [path.stat() for path in paths if path.is_file()]
-    return tuple((stat.st_size, stat.st_mtime_ns) for stat in stats)
-
-
-# Finding a model's folder
-
-
-def folder_of(name: str) -> Path:
-    """Return the folder of a model, given as an absolute path or as a name on the hub.
-
-    The hub is asked only for what the cache lacks, so its updates change no cached model.
-    """
-    if os.path.isabs(name):
-        if not os.path.isdir(name):
-            raise ValueError(f"the encoder {name} is not a folder; if it has moved, give its place")
-        return Path(name)
-    with suppress(OSError, ValueError):
-        cached = hub.snapshot_download(name, allow_patterns=SETTINGS_FILES, local_files_only=True)
-        folder = Path(cached)
-        has_network = any((folder / network).is_file() for network in NETWORK_FILES)
-        if has_network and (folder / TOKENIZER_FILE).is_file():
-            return folder
-    return _download(name)
-
-
-def _download(name: str) -> Path:
-    try:
-        files = hub.HfApi().model_info(name, timeout=HUB_TIMEOUT).siblings or ()
-        file_names = {file.rfilename for file in files}
-        for network in NETWORK_FILES:
-            if network in file_names:
-                logging.getLogger("cautious.encoder").info("downloading %s", name)
-                patterns = [*SETTINGS_FILES, f"{network}*"]
-                return Path(hub.snapshot_download(name, allow_patterns=patterns))
-    except (RepositoryNotFoundError, HFValidationError) as error:
-        raise ValueError(
-            f"the encoder {name} is neither a folder nor a model that you can read on the "
-            "Hugging Face Hub; check the name"
-        ) from error
-    except Exception as error:  # the hub's HTTP client has errors of its own
-        raise ConnectionError(
-            f"the encoder {name} is not on this machine, and could not be downloaded "
-            f"({_first_line(error)}); check the network, or give a folder that holds it"
-        ) from error
-    raise ValueError(
-        f"the encoder {name} has no ONNX file; choose one that has, such as {_EXAMPLE_MODEL}"
-    )

@@ -208,6 +208,8 @@ def _record_columns(rows: list[Any], *names: str) -> State:
 def _from_2(state: State, arrays: dict[str, Array]) -> State:
     """No model has an audit or a text's held-out samples, and nodes may have no covariates."""
     learned = state["learned"] or {}
+    if learned.get("encoder"):
+        learned["encoder"] |= {"version": 1, "commit": None}
     if "monitor" in learned:
         learned["table"]["state"]["accepts_subwords"] = np.zeros(())
         learned["table"]["state"]["ignores_lead"] = np.zeros(())

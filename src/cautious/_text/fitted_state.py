@@ -235,6 +235,8 @@ class TextState(StreamState[TermTable]):
         if stripped is None:
             return None
         source = source._replace(texts=stripped) if isinstance(source, Records) else stripped
+        if self.sentence_encoder and self.sentence_encoder.is_lookup:  # it has only whole texts
+            return batch._replace(documents=batch.documents._replace(documents=source))
         return self.encoded(batch._replace(documents=source))
 
     def text_terms(self, batch: Batch, rows: Int64s) -> Documents:
@@ -303,8 +305,6 @@ class TextState(StreamState[TermTable]):
 
     def learn_descriptions(self, learner: Any, descriptions: dict[Any, str]) -> None:
         """Learn each description as a document of its class, which counts as no label."""
-        if self.sentence_encoder:
-            self.sentence_encoder.vectors(list(descriptions.values()))  # caches them in one batch
         table = self.table
         for label, text in descriptions.items():
             number = self.admit(label)

@@ -339,11 +339,25 @@ class TextModel(StreamModel[TextState]):
         descriptions = _checked_descriptions(self.descriptions)
         fitted = self._new_state(draw_seed(self.random_state) if seed is None else seed)
         if self.encoder is not None:
-            fitted.use_encoder(encoder or SentenceEncoder(self.encoder))
+            encoder = encoder or SentenceEncoder(self.encoder)
+            encoder.vectors(list(descriptions.values()))  # caches them in one batch
+            fitted.use_encoder(encoder)
         if descriptions:
             self._make_room(fitted, list(descriptions))
             fitted.learn_descriptions(self._learner(fitted), descriptions)
         return fitted
+
+    def _encoder_for(self, batch: Batch) -> SentenceEncoder | None:
+        """Return the encoder for a new state. One that looks up vectors must see its first."""
+        if self.encoder is None:
+            return None
+        encoder = SentenceEncoder(self.encoder)
+        if encoder.is_lookup and batch.is_text and batch.n_rows:
+            texts = batch.documents
+            if batch.has_columns:
+                texts = provisional_columns(texts, checked_kinds(self.columns)).joined(texts)
+            encoder.vectors([next(filter(str.strip, texts), "")])
+        return encoder
 
     def _state_or_empty(self) -> TextState:
         """Return the fitted state or, before there is one, an empty one that is not kept."""
@@ -426,7 +440,8 @@ class TextModel(StreamModel[TextState]):
         columns = fitted.columns if fitted else None
         if batch.has_columns and batch.n_rows and not (fitted and fitted.has_begun):
             columns = Columns.of(batch.documents, checked_kinds(self.columns))
-        fitted, learner = super()._prepare(fitted or self._initial_state(), batch, labels, declared)
+        fitted = fitted or self._initial_state(encoder=self._encoder_for(batch))
+        fitted, learner = super()._prepare(fitted, batch, labels, declared)
         fitted.columns = columns  # only now, when nothing more can fail
         return fitted, learner
 

@@ -51,3 +51,8 @@ def step_logger(is_verbose: bool) -> Callable[[str], None]:
             print(f"[{time.monotonic() - start:6.1f} s] {step}", file=sys.stderr, flush=True)
 
     return log_step
+
+
+def first_line(error: Exception) -> str:
+    """Return the start of another library's error, to quote in one of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
