@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import huggingface_hub.constants
+import huggingface_hub.file_download
 import numpy as np
 import onnx
 import pytest
@@ -235,7 +236,7 @@ class Hub(BaseHTTPRequestHandler):
             ]
         return self.reply(200, json.dumps(listing).encode(), {})
 
-    do_HEAD = do_GET  # noqa: N815
+    do_HEAD = do_GET
 
     def reply(self, status, body, headers):
         self.send_response(status)
@@ -266,8 +267,7 @@ def hub(monkeypatch, tmp_path):
         }.items():
             monkeypatch.setattr(huggingface_hub.constants, name, value)
         template = address + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        for module in (huggingface_hub.file_download, huggingface_hub.hf_api):
+        for module in (huggingface_hub.constants, huggingface_hub.file_download):
             monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
