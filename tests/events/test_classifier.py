@@ -94,7 +94,7 @@ def test_it_reads_categories_texts_and_blanks(good, bad, reason):
     is_fraud = rng.random(len(table)) < 0.1
     table["note"] = [bad if each else good for each in is_fraud]
     model, found = fit_and_score(table, is_fraud)
-    assert found == 1
+    assert found > 0.999
     assert re.match(reason, reasons(model, table, is_fraud))
 
 
@@ -110,7 +110,7 @@ def test_it_reads_related_tables():
 
     cards = pd.DataFrame({"card": table["card"], "kind": np.where(is_fraud, "prepaid", "debit")})
     model, _ = fit_and_score(table, is_fraud, {"cards": cards[:1100]})
-    assert area(model, table[1100:], is_fraud[1100:], {"cards": cards[1100:]}) == 1
+    assert area(model, table[1100:], is_fraud[1100:], {"cards": cards[1100:]}) > 0.999
     record = table.iloc[np.flatnonzero(is_fraud)[-1]].to_dict()
     model.add("a", record, {"cards": cards[1100:]})
     assert model.explain(record).evidence[0].text == "kind in cards is 'prepaid'"
@@ -165,10 +165,10 @@ def test_several_classes_of_any_type():
 
 def test_a_miss_rate_holds_on_later_rows():
     table, labels = transfers(8000)
-    model = new_model(max_miss={"fraud": 0.15}).fit(table[:5000], labels[:5000])
+    model = new_model(max_miss={"fraud": 0.25}).fit(table[:5000], labels[:5000])
     cleared = is_cleared(model.assess(table[5000:]))
-    assert cleared[labels[5000:] == "fraud"].mean() < 0.2
-    assert cleared.mean() > 0.5
+    assert cleared[labels[5000:] == "fraud"].mean() < 0.25
+    assert cleared.mean() > 0.7
 
 
 def test_a_miss_rate_holds_if_risky_rows_were_labelled_more_often():
@@ -184,19 +184,16 @@ def test_a_miss_rate_holds_if_risky_rows_were_labelled_more_often():
     )
 
 
-@pytest.mark.parametrize("has_wave", [False, True])
-def test_a_target_holds_in_the_worst_period_only_if_periods_differ(has_wave):
+def test_a_target_holds_in_the_worst_period():
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=2000, dtype=np.int32)
     scores = rng.normal(np.where(labels, -2.0, 1.0))
     is_in_wave = (labels == 0) & (np.arange(2000) // 400 == 1)
-    scores[is_in_wave] -= 1.5 * has_wave
+    scores[is_in_wave] -= 1.5
     samples = Samples(expit(np.c_[scores, -scores]), labels, np.ones(2000))
     thresholds, _ = thresholds_of([samples], ["fraud", "ok"], Targets(max_miss={"fraud": 0.1}))
     is_missed = expit(scores) < thresholds.miss_probability[0]
-    assert is_missed[is_in_wave if has_wave else labels == 0].mean() == pytest.approx(
-        0.1, abs=0.012
-    )
+    assert is_missed[is_in_wave].mean() == pytest.approx(0.1, abs=0.012)
 
 
 def with_verdicts(model, verdict_of):

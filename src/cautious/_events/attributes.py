@@ -129,7 +129,8 @@ def fit_attribute(
     plain = Attribute(name, kind, {}, tokenizer)
     if kind in ("number", "date"):
         numbers = plain.of_series(series)[:, 0]
-        if np.isnan(numbers).all():
+        # The age of a date that never varies would be the time itself.
+        if np.isnan(numbers).all() or (kind == "date" and (numbers == numbers[0]).all()):
             return None
         levels = _codes_among(numbers) if kind == "number" and labels is None else []
     else:

@@ -216,10 +216,11 @@ class Explainer:
             amount = "more" if typical > 0 else "no more"
             return f"{start} had {amount} known {label}{as_role} than usual"
         if carried.statistic == "since_first":
-            return f"{start} were about {self._duration(max(typical, 0))} old{as_role}"
+            about = "over" if typical > 0.99 * self._plan.oldest else "about"
+            return f"{start} were {about} {self._duration(max(typical, 0))} old{as_role}"
         times = _counted(round(max(typical, 0)), "time")
-        when = "" if carried.scale == np.inf else f" in the last {self._window(carried.scale)[0]}"
-        return f"{start} had been used{as_role} about {times}{when}"
+        window, _ = self._window(carried.scale)
+        return f"{start} had been used{as_role} about {times} in the last {window}"
 
     def _values_text(
         self, feature: Feature, column: int, subject: str, cells: Floats, inputs: Array

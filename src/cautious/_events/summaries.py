@@ -31,6 +31,7 @@ _MIN_OVERLAP = 0.25
 _MOST_ROLES = 3
 _N_SAMPLED = 100_000  # rows, which show the shortest time scale, and which keys share their ids
 _SHORT_GAP = 0.05  # the quantile of those gaps
+_OLDEST = 1.5  # times the longest scale
 _MOST_HOP_CLASSES = 3
 _MOST_HOP_VALUES = 24
 _LABELS = 1  # the position of that track
@@ -114,6 +115,11 @@ class Plan:
         return cls(domains, scales, len(reader.layout.followed), label_values, related)
 
     @cached_property
+    def oldest(self) -> float:
+        """The age from which values are all alike. That of the first ones is the time itself."""
+        return _OLDEST * float(self.scales[0])
+
+    @cached_property
     def roles(self) -> list[int]:
         """For each key, its position among the keys of its domain. A value has a slot for each."""
         return [self.domains[:key].count(domain) for key, domain in enumerate(self.domains)]
@@ -142,7 +148,7 @@ class Plan:
     def carried(self) -> Int64s:
         """The columns whose values the second hop averages."""
         features = [feature for track in self._first_hop for feature in track.features()]
-        wanted = [("rows", "count", np.inf, -1), ("labels", "mean", np.inf, 0)]
+        wanted = [("rows", "count", self.scales[0], -1), ("labels", "mean", np.inf, 0)]
         wanted += [("rows", "since_first", np.inf, -1), ("rows", "count", self.scales[2], -1)]
         wanted += [("labels", "mean", np.inf, k) for k in range(1, _MOST_HOP_CLASSES)]
         ranked = sorted(
@@ -276,6 +282,9 @@ class Summarizer:
             elif track.source == "hop" and adds:
                 writes = Writes(times, slots, np.arcsinh(out.take(plan.carried, axis=1)))
             is_in_order &= run(sums, writes, track_reads, out, plan.starts[position])
+            if track.source == "rows":
+                ages = out[:, 1 : plan.starts[1] : sums.width]
+                np.minimum(ages, plan.oldest, out=ages)
         if plan.n_values:
             own, means = plan.compared
             start = plan.starts[-1]

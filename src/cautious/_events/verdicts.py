@@ -7,6 +7,7 @@ verdict was predicted rightly.
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,6 @@ from .history import Log
 _MIN_WINDOW = 3000  # samples, before the oldest make way
 _MOST_PERIODS = 5
 _MIN_ALLOWED_ERRORS = 5  # in each period, under its tightest target
-_DRIFT_SIGNIFICANCE = 0.01
 _MOST_PARTIAL = 20_000  # rows with a verdict, and as many without
 #: A stretch is complete if its rows with no verdict are this few, beside its rarest class.
 _MISSING_SHARE = 0.05
@@ -80,7 +80,7 @@ def thresholds_of(
     sets: Sequence[Samples], classes: list[Any], targets: Targets
 ) -> tuple[Thresholds, list[str]]:
     """Return the strictest of the sets' thresholds, and every doubt about them."""
-    sets = [*sets, *_unlike_periods(sets[0], classes, targets)]
+    sets = [*sets, *_periods(sets[0], classes, targets)]
     found = [
         RiskController._from_calibration(
             calibration_of(*each), classes, targets
@@ -91,18 +91,16 @@ def thresholds_of(
     return strictest, list(dict.fromkeys(warning for _, warnings in found for warning in warnings))
 
 
-def _unlike_periods(samples: Samples, classes: list[Any], targets: Targets) -> list[Samples]:
-    """Return the samples period by period if a test shows that the periods differ, or else none.
+def _periods(samples: Samples, classes: list[Any], targets: Targets) -> list[Samples]:
+    """Return the samples period by period, or none if they are too few for two periods.
 
-    Rows drift, and fraud comes in waves. Where it does, the next period is no average one, so the
-    targets must hold in each. A period is large enough to show them.
+    Rows drift, and fraud comes in waves, so the next period is no average one. The targets must
+    therefore hold in each. No test of the past could show that this margin is not needed.
     """
-    from scipy.stats import kruskal
-
-    probabilities, labels, _ = samples
+    labels = samples.labels
     misses = per_class(targets.max_miss, classes)
     limits = np.minimum(misses, per_class(targets.max_class_error, classes))
-    # The rows that each target is about, and how many errors it allows among them.
+    # The rows that each target is about, and the share of errors that it allows among them.
     groups = [(np.flatnonzero(labels == k), limits[k]) for k in np.flatnonzero(limits < 1)]
     if targets.max_error is not None:
         groups.append((np.arange(len(labels)), targets.max_error / 2))  # as some will abstain
@@ -112,12 +110,8 @@ def _unlike_periods(samples: Samples, classes: list[Any], targets: Targets) -> l
     n_periods = min(int(len(scarcest) * limit / _MIN_ALLOWED_ERRORS), _MOST_PERIODS)
     if n_periods < 2:
         return []
-
     cuts = [part[0] for part in np.array_split(scarcest, n_periods)[1:]]
-    scores = probabilities[np.arange(len(labels)), labels]
-    for rows, _ in groups:
-        parts = np.split(scores[rows], rows.searchsorted(cuts))
-        are_testable = all(map(len, parts)) and np.ptp(scores[rows]) > 0
-        if are_testable and kruskal(*parts).pvalue < _DRIFT_SIGNIFICANCE / len(groups):
-            return [samples.take(rows) for rows in np.split(np.arange(len(labels)), cuts)]
-    return []
+    periods = np.split(np.arange(len(labels)), cuts)
+    # A period without a class would answer nothing, for want of samples.
+    has_all = [all(np.isin(rows, period).any() for rows, _ in groups) for period in periods]
+    return [samples.take(period) for period in compress(periods, has_all)]

@@ -311,7 +311,7 @@ def describe_rest(held_out: Sequence[HeldOutRow], method: str, model: Any) -> li
         ]
     return [
         *lines,
-        "The probabilities rank well, but their level rests on an estimate of the cases not known",
+        "The probabilities rank well, but their level is uncertain, as some cases are not known",
         "  so --max-error is no promise; --max-miss holds if the known cases are typical",
     ]
 
