@@ -39,6 +39,7 @@ except ImportError as error:
     raise ImportError(
         'plots need matplotlib; install it, or the extra: pip install ".[plots]" in a clone'
     ) from error
+from .evaluation._tags import TagReport
 
 __all__ = [
     "by_period",
@@ -48,6 +49,7 @@ __all__ = [
     "error_coverage",
     "learning_curve",
     "ranking",
+    "tag_scores",
     "target_coverage",
 ]
 
@@ -169,6 +171,40 @@ def target_coverage(report: Report, *, ax: Axes | None = None) -> Axes:
     ax.set_xticks(positions, [f"{100 * target.max_error:g}%" for target in report.targets])
     ax.set(ylim=(0, 1.13), yticks=np.linspace(0, 1, 6), axisbelow=True)  # with room for captions
     _in_percent(ax.yaxis)
+    return ax
+
+
+def tag_scores(report: TagReport, *, ax: Axes | None = None) -> Axes:
+    """Plot the precision and recall of each tag, or of the 25 commonest.
+
+    Parameters
+    ----------
+    report : TagReport
+        From `evaluate`, for a `TextTagger`.
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from cautious import TextTagger, evaluation
+    >>> model = TextTagger().fit(["red", "green"] * 50, [["stop"], ["go"]] * 50)
+    >>> report = evaluation.evaluate(model, ["red light", "green man"], [["stop"], ["go"]])
+    >>> tag_scores(report, ax=Figure().add_subplot()).get_title()
+    'Precision and recall of each tag'
+    """
+    if not isinstance(report, TagReport):
+        raise ValueError("report must be what evaluate gives for a TextTagger")
+    names = sorted(report.tags, key=lambda name: -report.tags[name].count)[:_MOST_CLASSES]
+    ax = _labelled_axes(ax, "Precision and recall of each tag", "Share", "Tag")
+    positions = np.arange(len(names))
+    for offset, figure in ((-0.2, "precision"), (0.2, "recall")):
+        shares = np.nan_to_num([getattr(report.tags[name], figure) for name in names])
+        ax.barh(positions + offset, shares, height=0.4, label=figure)
+    ax.set_yticks(positions, [printable(name, _LONGEST_NAME) for name in names], parse_math=False)
+    ax.set(xlim=(0, 1), axisbelow=True)
+    ax.invert_yaxis()
+    ax.legend(loc="lower left")
+    _in_percent(ax.xaxis)
     return ax
 
 

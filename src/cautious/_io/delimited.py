@@ -1,6 +1,7 @@
 """CSV, read as people and spreadsheets save it, and written so that it is safe to open."""
 
 import csv
+import importlib.util
 import io
 import itertools
 import re
@@ -23,9 +24,26 @@ from .table import (
 DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"  # for a file of one column: a character that no text holds
 _MAX_WRAPPED_HEADER = 10_000  # characters, past which a header takes no further line
+_IF_UNQUOTED = "If quotes are ordinary characters in this file, add --no-quoting"
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _BREAK_OR_TAB = re.compile(r"(\r?\n|\t)")
+
+
+def _private_parser() -> Any:
+    """Return our own instance of the parser behind `csv`, with room for the longest row.
+
+    Its limit on a field belongs to the module, so raising that of `csv` would change it for the
+    user's whole program.
+    """
+    spec: Any = importlib.util.find_spec("_csv")
+    module: Any = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(MAX_CHARACTERS)
+    return module
+
+
+_PARSER = _private_parser()
 
 
 def escape_formula(text: str) -> str:
@@ -44,7 +62,13 @@ def _is_number(text: str) -> bool:
 
 
 def split_rows(
-    name: str, lines: Iterator[str], delimiter: str, n_above: int = 0, n_fields: int = 0
+    name: str,
+    lines: Iterator[str],
+    delimiter: str,
+    n_above: int = 0,
+    n_fields: int = 0,
+    *,
+    is_quoted: bool = True,
 ) -> Iterator[NumberedRow]:
     """Yield the rows of some lines, leaving out empty lines.
 
@@ -67,25 +91,27 @@ def split_rows(
                 raise ValueError(f"{name} line {start}: {OVER_THE_LIMIT}")
             yield line
 
-    csv.field_size_limit(MAX_CHARACTERS)
     try:
-        for row in _reader(within_limits(), delimiter):
+        for row in _reader(within_limits(), delimiter, is_quoted=is_quoted):
             if delimiter == "\t" and any(_hides_rows(cell, n_fields) for cell in row):
                 problem = 'a field starts with " and runs over whole rows; put quotes around it'
-                raise ValueError(f"{name} line {start}: {problem}")
+                raise ValueError(f"{name} line {start}: {problem}. {_IF_UNQUOTED}")
             size = n_breaks = 0
             if "'" in "".join(row):
                 row = list(map(unescape_formula, row))
             yield start, row
-    except csv.Error as error:
+    except _PARSER.Error as error:
         raise ValueError(
             f'{name} line {start}: bad quoting ({error}); a field that starts with " must end with '
-            'one, and a " inside it is written ""'
+            f'one, and a " inside it is written "". {_IF_UNQUOTED}'
         ) from None
 
 
-def _reader(lines: Any, delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+def _reader(lines: Any, delimiter: str, *, is_quoted: bool = True) -> Iterator[list[str]]:
+    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    return _PARSER.reader(
+        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
+    )
 
 
 def _hides_rows(cell: str, width: int) -> bool:
@@ -107,10 +133,9 @@ def _first_row(lines: Iterator[str], delimiter: str) -> list[str]:
             yield line
             size += len(line)
 
-    csv.field_size_limit(MAX_CHARACTERS)
     try:
         return next(_reader(header_lines(), delimiter), [])
-    except csv.Error:
+    except _PARSER.Error:
         return []
 
 
@@ -119,7 +144,14 @@ def split_line(line: str, delimiter: str) -> list[str]:
     return _first_row(iter([line]), delimiter)
 
 
-def read_csv(name: str, lines: Iterator[str], needs: Sequence[Need], n_above: int = 0) -> Table:
+def read_csv(
+    name: str,
+    lines: Iterator[str],
+    needs: Sequence[Need],
+    n_above: int = 0,
+    *,
+    is_quoted: bool = True,
+) -> Table:
     """Open a table. Its header is the first row that has the needed columns, by any delimiter."""
     titles: list[tuple[int, str]] = []
     tried: list[list[str]] = []
@@ -139,7 +171,8 @@ def read_csv(name: str, lines: Iterator[str], needs: Sequence[Need], n_above: in
             if len(header) == 1:  # there is nothing to split, whatever the texts hold
                 delimiter = _NO_DELIMITER
             width = max(place for place, cell in enumerate(header, 1) if cell.strip())
-            rows = split_rows(name, itertools.chain([line], lines), delimiter, n_above - 1, width)
+            lines = itertools.chain([line], lines)
+            rows = split_rows(name, lines, delimiter, n_above - 1, width, is_quoted=is_quoted)
             above = [(number, split_line(title, delimiter)) for number, title in titles]
             return Table(name, next(rows), rows, needs, above=above, delimiter=delimiter)
         titles.append((n_above, line))

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -11,8 +10,9 @@ import numpy as np
 
 from .._utils.messages import warn
 from .cells import Cells, Style
-from .json_lines import read_objects
-from .labels import NO_TAGS_CELLS, TAG_SEPARATORS, labels_in, warn_of_odd_labels
+from .json_lines import nested_cell, read_objects
+from .label_cells import NO_TAGS_CELLS, TAG_SEPARATORS
+from .label_rows import STATUS_KEYS, LabelReader, result_keys
 from .sources import Source, do_nothing, name_of
 from .table import (
     END_OF_FILE,
@@ -56,6 +56,8 @@ class TextFile(NamedTuple):
     id: str | None = None
     tags: bool = False
     tag_separator: str | None = None
+    blank_label: Sequence[str] = ()
+    no_quoting: bool = False
     categorical: Sequence[str] = ()
     ignore: Sequence[str] = ()
     decimal: str | None = None
@@ -93,7 +95,7 @@ class Documents:
         The key of the column of ids.
     texts, labels : list of str
         The keys of the text columns, and of those that may hold the label. Of the latter, the first
-        that is filled counts.
+        that is filled counts, unless --label lists several columns or tags have a repeated one.
     delimiter, categories
         As for `Table`.
     """
@@ -112,48 +114,46 @@ class Documents:
         self._needs_labels = needs_labels
         self._on_wait = on_wait
         self._has_hinted = False
-        self._role_keys = {"given", self.id, *self.labels}
+        self._role_keys = {*STATUS_KEYS, self.id, *self.labels, *keys_in(file.label or "cats", ())}
         if file.time:
             self._role_keys.add(key_of(file.time))
         for name in file.text or ["text"]:
             self._role_keys |= {key_of(name), *keys_in(name, ())}
+        self._paths = sorted(key for key in self._role_keys if "." in key)  # into JSON objects
+        self._role_keys |= {path.partition(".")[0] for path in self._paths}
+        self._ignored = {key for name in file.ignore for key in keys_in(name, ())}
+        self._joins_labels = False
+        named = [*file.text, *file.use, *file.ignore]
+        self.label_reader = LabelReader(
+            are_tags=file.tags,
+            separators=file.tag_separator,
+            blank_labels=file.blank_label,
+            other_keys={key for name in named for key in keys_in(name, ())},
+        )
 
     def __iter__(self) -> Iterator[Document]:
         file = self.file
-        n_rows = n_predicted = 0
-        label_counts: Counter[str] = Counter()
-        with Source(file.documents, file.encoding, file.sheet, self._on_wait) as source:
-            for n_rows, (line, cells) in enumerate(self._rows(source), 1):
+        with Source(
+            file.documents, file.encoding, file.sheet, self._on_wait, is_quoted=not file.no_quoting
+        ) as source:
+            for number, (line, cells) in enumerate(self._rows(source), 1):
                 try:
-                    document = self._document(line, n_rows, cells)
+                    document = self._document(line, number, cells)
                 except ValueError as error:
                     raise ValueError(f"{self.name} line {line}: {error}") from None
-                for label in document.labels:
-                    label_counts[label] += 1
-                    if label_counts[label] == 1 or len(document.labels) > 1:
-                        self._hint_at_tags(document)
-                is_result = document.is_labelled and "abstain" in cells
-                if is_result and cells.get("given", "").lower() == "false":
-                    n_predicted += 1
+                labels = document.labels
+                if len(labels) > 1 or (labels and self.label_reader.counts[labels[0]] == 1):
+                    self._hint_at_tags(document)
                 yield document
-        if n_predicted and "label" in self.labels:
-            warn(
-                f"{self.name} looks like results, so {n_predicted:,} of its labels may be "
-                "predictions; blank those that nobody has checked"
-            )
-        if file.label and self.labels[0] not in self.names:
-            raise ValueError(
-                f"{self.name}: no object has {quoted(file.label)}, which --label names"
-            )
-        warn_of_odd_labels(self.name, label_counts, n_rows, is_delimited=bool(self.delimiter))
+        if file.label and (absent := [key for key in self.labels if key not in self.names]):
+            raise ValueError(f"{self.name}: no object has {quoted(absent[0])}, which --label names")
+        self.label_reader.finish(self.name, is_delimited=bool(self.delimiter))
 
     def _document(self, line: int, number: int, cells: dict[str, str]) -> Document:
-        separators = self.file.tag_separator or TAG_SEPARATORS
-        labels = None
-        for key in self.labels:
-            labels = labels_in(cells.get(key, ""), are_tags=self.file.tags, separators=separators)
-            if labels is not None:
-                break
+        keys = self.labels
+        if not self._joins_labels:
+            keys = [key for key in keys if cells.get(key, "").strip()][:1]
+        labels = self.label_reader.read(cells, {key: self.names.get(key, key) for key in keys})
         id = trimmed(scalar_cell(cells.get(self.id, str(number)), "the id"))
         text = "\n".join(scalar_cell(cells.get(key, ""), "the text") for key in self.texts)
         return Document(line, id, text, labels or (), cells, is_untagged=labels == ())
@@ -180,7 +180,7 @@ class Documents:
     def _is_wanted(self, name: str) -> bool:
         file = self.file
         key = _cached_key_of(name)
-        if file.keep or file.use or key in self._role_keys:
+        if file.keep or key in self._role_keys or (file.use and key not in self._ignored):
             return True
         return file.keep_times and bool(TIME_NAME.search(key))
 
@@ -200,12 +200,17 @@ class Documents:
     def _needs(self) -> list[Need]:
         file = self.file
         text_names = file.text if file.text or file.use else ["text"]
-        needs = [Need("--text", (name,)) for name in text_names]
-        needs += [Need("--use", (name,)) for name in file.use if name not in _ALL_COLUMNS]
+        needs = [Need("--text", (name,), may_repeat=bool(file.text)) for name in text_names]
+        needs += [
+            Need("--use", (name,), may_repeat=True) for name in file.use if name not in _ALL_COLUMNS
+        ]
         if file.time:
             needs.append(Need("--time", (file.time,)))
         if self._needs_labels or file.label or not needs:
-            needs.append(Need("--label", tuple(self.labels)))
+            advice = ", or make the first labels with `cautious label`"
+            if file.tags:
+                advice = ", which may list a column for each tag, as in --label bug,billing"
+            needs.append(Need("--label", tuple(self.labels), may_repeat=file.tags, advice=advice))
         return needs
 
     def _table_rows(self, table: Table) -> _KeyedRows:
@@ -219,9 +224,18 @@ class Documents:
 
         # A table has one column of labels. Where labels are optional, only the first name will do.
         candidates = self.labels if self._needs_labels or file.tags else self.labels[:1]
-        self.labels = [key for key in candidates if key in keys][:1]
+        label_names = [file.label] if file.label else [key for key in candidates if key in keys]
+        self.labels = table.chosen(label_names[:1])
+        self._joins_labels = len(self.labels) > 1
+        if len(self.labels) > 1 and not file.tags:
+            table.find(self.labels[0])  # which raises if it is a repeated name
+        if table.repeats:  # a name stands for all its columns
+            self.file = file._replace(
+                use=_with_repeats(file.use, table), ignore=_with_repeats(file.ignore, table)
+            )
         default_texts = ["text"] if "text" in keys else []
         self.texts = list(dict.fromkeys(table.chosen(file.text or default_texts)))
+        table.find(self.id)  # which raises if there are several
         if file.id:
             table.position(file.id)  # which raises if there is no such column
         if set(self.labels) & set(self.texts):
@@ -235,12 +249,19 @@ class Documents:
         file = self.file
         for line, named in read_objects(self.name, source.lines(), source.n_above, self._is_wanted):
             cells = {_cached_key_of(name): cell for name, cell in named.items()}
+            for path in self._paths:
+                if path not in cells and (cell := nested_cell(cells, path)) is not None:
+                    cells[path] = named[path] = cell
+            has_cats = isinstance(getattr(cells.get("cats"), "value", None), dict)  # as in spaCy
+            if has_cats and not file.label and "cats" not in self.labels:
+                self.labels.append("cats")
             if not cells.keys() <= self.names.keys() or not self.names:
                 self._add_columns(named)
             # A record may lack some of its columns, but one without any is of another kind.
             if not file.use and not any(key in cells for key in self.texts):
                 raise ValueError(
-                    f"{self.name} line {line}: the object has no {quoted(self.texts[0])}"
+                    f"{self.name} line {line}: the object has no {quoted(self.texts[0])}; name its "
+                    "key with --text, such as body or data.text"
                 )
             if file.id and self.id not in cells:
                 raise ValueError(f"{self.name} line {line}: the object has no {quoted(self.id)}")
@@ -252,6 +273,9 @@ class Documents:
         text_names = self.file.text or default_texts
         keys = (key for name in text_names for key in keys_in(name, self.names))
         self.texts = list(dict.fromkeys(keys))
+        if self.file.label:
+            self.labels = keys_in(self.file.label, self.names)
+            self._joins_labels = len(self.labels) > 1
 
     def _fasttext_rows(self, lines: Iterator[str], n_above: int) -> _KeyedRows:
         file = self.file
@@ -270,6 +294,11 @@ class Documents:
             labels = [label for label in written if not (file.tags and label in NO_TAGS_CELLS)]
             text = _FASTTEXT_LABEL.sub("", line).strip()
             yield number, {"text": text, "label": typed_cell("|".join(written), labels)}
+
+
+def _with_repeats(names: Sequence[str], table: Table) -> list[str]:
+    keys = (key for name in names for key in keys_in(name, table.keys))
+    return [*names, *(repeat for key in keys for repeat in table.repeats.get(key, ()))]
 
 
 def _label_keys(file: TextFile) -> list[str]:
@@ -419,6 +448,7 @@ class RecordReader:
         """Return the keys of the named columns that are not the id, the label or the time."""
         documents = self._documents
         roles = {documents.id, *documents.labels, key_of(documents.file.time or "")}
+        roles.update(result_keys(documents.names))
         return [key for key in documents.names if key not in roles and not key.startswith(" ")]
 
     def _used_keys(self) -> list[str]:

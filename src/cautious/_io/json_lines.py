@@ -1,11 +1,14 @@
-"""JSON Lines: one object on each line."""
+"""JSON Lines, with one object on each line, and JSON arrays of objects."""
 
+import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, BinaryIO
 
+from ..kernels._unicode import MAX_CHARACTERS
 from .table import (
     MAX_BREAKS,
     OVER_THE_LIMIT,
@@ -21,6 +24,9 @@ from .table import (
     value_of,
 )
 
+_FIRST_WINDOW = 1024  # characters, which hold most items of an array
+_BLANK = object()  # in place of a line's value
+_END = object()
 _LONGEST_NUMBER = 100  # digits; a longer one is slow to convert, and is surely an id
 #: What `json` leaves as it is, though it could steer a terminal or is not valid in UTF-8.
 _UNSAFE = re.compile("[\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
@@ -54,14 +60,24 @@ def _parse_numbers(value: Any) -> Any:
 def read_objects(
     name: str, lines: Iterator[str], n_above: int, is_wanted: Callable[[str], bool]
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield each line's number, and its cells by name. Those that are not wanted are blank."""
-    for number, line in enumerate(lines, n_above + 1):
-        if line.isspace():
+    """Yield each line's number, and its cells by name. Those that are not wanted are blank.
+
+    The objects of an array are numbered from 1, since they may all be on one line.
+    """
+    first_line = next(lines, "")
+    is_array = first_line.lstrip().startswith("[")
+    lines = itertools.chain(filter(None, [first_line]), lines)
+    values = iter(_Array(lines)) if is_array else map(_decode_line, lines)
+    for number in itertools.count(1 if is_array else n_above + 1):
+        try:
+            record = next(values, _END)
+        except _BadJsonError as error:
+            raise ValueError(f"{name} line {number}: {error}") from None
+        if record is _END:
+            return
+        if record is _BLANK:
             continue
         try:
-            if line.count(",") > MAX_BREAKS:
-                raise ValueError(OVER_THE_LIMIT)
-            record = _DECODER.decode(line)
             if not isinstance(record, dict):
                 raise ValueError("not a JSON object")
             cells = {
@@ -69,12 +85,102 @@ def read_objects(
                 for key, value in record.items()
             }
             check_size(list(cells.values()))
-        except (json.JSONDecodeError, RecursionError) as error:
-            problem = f"not one JSON object ({getattr(error, 'msg', 'too deep')})"
-            raise ValueError(f"{name} line {number}: {problem}") from None
+        except RecursionError as error:
+            raise ValueError(f"{name} line {number}: {_problem_of(error)}") from None
         except ValueError as error:
             raise ValueError(f"{name} line {number}: {error}") from None
         yield number, cells
+
+
+class _BadJsonError(ValueError):
+    """A value cannot be decoded. The message does not yet say where it is."""
+
+
+def _problem_of(error: Exception) -> str:
+    return f"not one JSON object ({getattr(error, 'msg', 'too deep')})"
+
+
+def _decode_line(line: str) -> Any:
+    if line.isspace():
+        return _BLANK
+    if line.count(",") > MAX_BREAKS:
+        raise _BadJsonError(OVER_THE_LIMIT)
+    try:
+        return _DECODER.decode(line)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise _BadJsonError(_problem_of(error)) from None
+
+
+class _Array:
+    """The items of a JSON array, decoded one at a time so that each is held to a row's limits."""
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._lines = lines
+        self._text = ""
+        self._position = 0
+
+    def __iter__(self) -> Iterator[Any]:
+        self._take("[")
+        while not self._take("]"):
+            yield self._decode_item()
+            if not self._take(",") and self._next_character() != "]":
+                raise _BadJsonError("the JSON array has no comma or closing bracket before this")
+        if self._next_character():
+            raise _BadJsonError("there is more after the JSON array; write one object on each line")
+
+    def _peek(self, size: int) -> str:
+        """Return the next `size` characters, or all that are left."""
+        n_held = len(self._text) - self._position
+        if n_held < size:
+            parts = [self._text[self._position :]]
+            while n_held < size and (line := next(self._lines, "")):
+                parts.append(line)
+                n_held += len(line)
+            self._text = "".join(parts)
+            self._position = 0
+        return self._text[self._position : self._position + size]
+
+    def _next_character(self) -> str:
+        while (window := self._peek(_FIRST_WINDOW)).isspace():
+            self._position += len(window)
+        self._position += len(window) - len(window.lstrip())
+        return self._peek(1)
+
+    def _take(self, mark: str) -> bool:
+        """Move past the next character if it is `mark`, and return whether it was."""
+        if self._next_character() != mark:
+            return False
+        self._position += 1
+        return True
+
+    def _decode_item(self) -> Any:
+        """Decode from a window that doubles until it holds the whole item."""
+        size = _FIRST_WINDOW
+        while True:
+            window = self._peek(size)
+            try:
+                item, length = _DECODER.raw_decode(window)
+            except (json.JSONDecodeError, RecursionError) as error:
+                if len(window) < size:
+                    raise _BadJsonError(_problem_of(error)) from None
+                if size > MAX_CHARACTERS or window.count(",") > MAX_BREAKS:
+                    raise _BadJsonError(f"{_problem_of(error)}, or {OVER_THE_LIMIT}") from None
+                size *= 2
+            else:
+                self._position += length
+                return item
+
+
+def nested_cell(cells: Mapping[str, str], path: str) -> str | None:
+    """Return the cell that a key such as "data.text" names, or None if there is no such value."""
+    root, *steps = path.split(".")
+    value = getattr(cells.get(root), "value", None)
+    for step in steps:
+        by_key = {key_of(key): item for key, item in value.items()} if type(value) is dict else {}
+        if step not in by_key:
+            return None
+        value = by_key[step]
+    return as_cell(value)
 
 
 def read_json_lines(name: str, lines: Iterator[str], needs: Sequence[Need], n_above: int) -> Table:
@@ -120,6 +226,8 @@ class JsonLinesWriter:
 def _json_value(cell: Any) -> Any:
     """Return a cell's value if JSON has its type, or else its text, with None for a blank."""
     value = value_of(cell)
+    if isinstance(value, Decimal) and Decimal(repr(float(value))) == value:
+        return float(value)
     is_native = isinstance(value, int | list | dict | None)
     if is_native or (isinstance(value, float) and math.isfinite(value)):
         return value

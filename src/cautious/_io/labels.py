@@ -1,11 +1,7 @@
-"""Labels, tags and class descriptions in a file, and the classes that they stand for."""
+"""The classes that a file's labels stand for, and files of class descriptions."""
 
-import ast
 import itertools
-import json
 import re
-import statistics
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -17,22 +13,18 @@ from .table import (
     Need,
     NoHeaderError,
     Table,
-    TypedCell,
-    as_cell,
     clean_label,
     is_blank,
     key_of,
     listed,
     meets_needs,
+    most_repeated,
     quoted,
     scalar_cell,
-    typed_cell,
 )
 
-NO_TAGS_CELLS = "[]", "-"  # a blank cell is unlabelled, so having no tags must be said
-TAG_SEPARATORS = "|;"
-_LONGEST_LIST = 100_000  # characters, for Python's parser
-_MAX_COUNTED_WORDS = 20  # of a label; any more would only cost time
+_MAX_NAME_WORDS = 3  # after a colon; more are a description
+_COLON = re.compile(r":(?:\s|$)")
 _POINT_ZERO = re.compile(r"(?<=\d)\.0+$")
 _NAME = Need("--classes", ("label", "class", "tag", "name", "labels", "classes", "tags"))
 _DESCRIPTION = Need("--classes", ("description",))
@@ -103,75 +95,15 @@ def check_enough(
 ) -> None:
     """Raise unless a file has two classes or one tag. `advice` ends the error for one class."""
     if not labels:
-        raise ValueError(f"{file}: no row has a label to learn from; label some, or --load a model")
+        raise ValueError(
+            f"{file}: no row has a label to learn from; label some, as `cautious label` does for "
+            "texts, or --load a model"
+        )
     if len(labels) == 1 and not are_tags:
         only = quoted(next(iter(labels)))
         raise ValueError(
             f"{file}: only one class is labelled, {only}; label some of the rest too{advice}"
         )
-
-
-def warn_of_odd_labels(file: str, counts: Counter[str], n_rows: int, *, is_delimited: bool) -> None:
-    """Warn of labels that are probably not meant as classes. `counts` are those of a whole file."""
-    for minus_one in {"-1", "-1.0"} & counts.keys():
-        if 2 * counts[minus_one] > n_rows:
-            warn(
-                f"{file}: most rows have the label {quoted(minus_one)}, which counts as a class; "
-                "only a blank label means unlabelled"
-            )
-    n_words = {label: len(label.split(maxsplit=_MAX_COUNTED_WORDS)) for label in counts}
-    usual = statistics.median_low([n for label, n in n_words.items() if counts[label] > 1] or [1])
-    wordy = [label for label, n in n_words.items() if counts[label] == 1 and n > usual + 1]
-    if wordy and is_delimited:
-        warn(
-            f"{file}: these classes are seen once, and read like text: {listed(wordy)}. If they "
-            "are the ends of texts, put quotes around text that holds the delimiter"
-        )
-
-
-# Labels and tags in a cell
-
-
-def labels_in(
-    cell: str, *, are_tags: bool, separators: str = TAG_SEPARATORS
-) -> tuple[str, ...] | None:
-    """Return a cell's distinct labels, or None if the row is unlabelled."""
-    text = cell.strip()
-    if not text:
-        return None
-    if isinstance(cell, TypedCell) and isinstance(cell.value, list):
-        parts = cell.value
-    elif not are_tags:
-        parts = [cell]
-    elif text in NO_TAGS_CELLS:
-        parts = []
-    else:
-        any_separator = f"[{re.escape(separators)}]"
-        parts = _parse_list(text) or re.split(any_separator, scalar_cell(cell, "a label"))
-    cleaned = (clean_label(scalar_cell(as_cell(part), "a label")) for part in parts)
-    labels = tuple(dict.fromkeys(filter(None, cleaned)))
-    return labels if labels or are_tags else None
-
-
-def _parse_list(text: str) -> list[Any] | None:
-    """Return a list that is written as JSON, or as pandas does in CSV, or else None."""
-    if not (text.startswith("[") and text.endswith("]") and len(text) <= _LONGEST_LIST):
-        return None
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return list(parse(text.replace("' '", "', '")))  # NumPy leaves out the commas
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return None
-
-
-def tags_cell(tags: Iterable[Any]) -> TypedCell:
-    """Return the cell that `labels_in` reads as these tags."""
-    names = [str(tag) for tag in tags]
-    text = "|".join(names)
-    if not text.isprintable() or labels_in(text, are_tags=True) != tuple(names):
-        text = json.dumps(names, ensure_ascii=False)
-    return typed_cell(text, names)
 
 
 # A file of class descriptions
@@ -242,16 +174,19 @@ def _table_entries(table: Table) -> Iterator[_Entry]:
 def _line_entries(source: Source) -> Iterator[_Entry]:
     """Read lines that each hold a name, and then perhaps a tab or a colon and a description."""
     rows = split_rows(source.name, source.lines(), "\t", source.n_above)
+    filled = {
+        line: row for line, row in itertools.islice(rows, 2 * MAX_CLASSES) if not is_blank(row)
+    }
+    split_lines = _split_at_colons({line: row[0] for line, row in filled.items() if len(row) == 1})
     entries = []
-    for line, row in itertools.islice(rows, 2 * MAX_CLASSES):
-        if not is_blank(row):
-            name, *rest = row if len(row) > 1 else re.split(r":(?:\s|$)", row[0], maxsplit=1)
-            if not rest and key_of(name) in _NAME.names:
-                raise ValueError(
-                    f"{source.name} line {line}: {quoted(name)} may be a header or a class; remove "
-                    "the lines above a header, or give the class a description"
-                )
-            entries.append(_Entry(line, name, " ".join(rest)))
+    for line, row in filled.items():
+        name, *rest = split_lines.get(line, row)
+        if not rest and key_of(name) in _NAME.names:
+            raise ValueError(
+                f"{source.name} line {line}: {quoted(name)} may be a header or a class; remove "
+                "the lines above a header, or give the class a description"
+            )
+        entries.append(_Entry(line, name, " ".join(rest)))
     for mark in DELIMITERS:
         delimited = [entry for entry in entries if mark in entry.name]
         if 2 * len(delimited) > len(entries):
@@ -261,3 +196,22 @@ def _line_entries(source: Source) -> Iterator[_Entry]:
                 f"table; add the header label{mark}description, or write NAME: DESCRIPTION"
             )
     return iter(entries)
+
+
+def _split_at_colons(lines: dict[int, str]) -> dict[int, list[str]]:
+    """Split each line into a name and any description.
+
+    The first colon belongs to the names if several start alike, as "area: billing" and
+    "area: login" do.
+    """
+    parts = {line: _COLON.split(text, maxsplit=2) for line, text in lines.items()}
+    short = {
+        line: (part[0], part[1].strip())
+        for line, part in parts.items()
+        if len(part) > 1 and 0 < len(part[1].split()) <= _MAX_NAME_WORDS
+    }
+    has_prefixes = most_repeated(prefix for prefix, _ in set(short.values())) is not None
+    split_lines = {line: _COLON.split(text, maxsplit=1) for line, text in lines.items()}
+    if has_prefixes:
+        split_lines |= {line: [": ".join(name), *parts[line][2:]] for line, name in short.items()}
+    return split_lines

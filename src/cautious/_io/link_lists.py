@@ -86,7 +86,9 @@ def _split_lines(source: Source, nodes: Container[str]) -> Iterator[NumberedRow]
         return ((n, _split_at_spaces(line)) for n, line in itertools.chain(head.items(), numbered))
     # The lines already read come first, with blank ones between to keep their numbers.
     head_lines = (head.get(n, "\n") for n in range(1, max(head) + 1))
-    return split_rows(source.name, itertools.chain(head_lines, lines), delimiter)
+    return split_rows(
+        source.name, itertools.chain(head_lines, lines), delimiter, is_quoted=source.is_quoted
+    )
 
 
 def _is_comment(line: str, nodes: Container[str]) -> bool:

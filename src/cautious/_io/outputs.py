@@ -1,5 +1,6 @@
 """The table of results, and the files that a command writes."""
 
+import codecs
 import errno
 import os
 import sys
@@ -14,11 +15,11 @@ from .._utils.messages import warn
 from .delimited import CsvWriter
 from .extras import import_extra
 from .json_lines import JsonLinesWriter
-from .labels import tags_cell
+from .label_cells import tags_cell
 from .parquet import ParquetWriter
 from .sources import STANDARD_OUTPUT, naming
 from .table import key_of, quoted, typed_cell
-from .workbooks import WorkbookWriter
+from .workbooks import WorkbookWriter, check_sheet_rows
 
 _FIRST_COLUMNS = "id", "label", "confidence", "abstain", "given"
 
@@ -70,16 +71,23 @@ def show(*lines: str) -> None:
 
 @contextmanager
 def writing_table(
-    path: str | None, *, is_private: bool = False
+    path: str | None, *, is_private: bool = False, encoding: str = "utf-8"
 ) -> Iterator[tuple[Writer, BinaryIO]]:
     """Yield a writer and its file. The format is CSV unless the name ends as another's does."""
     writer_class = _WRITERS.get(Path(path or "").suffix.lower(), CsvWriter)
-    with (
-        writing(path, is_private=is_private) as file,
-        closing(writer_class(file, path or "")) as writer,
-    ):
-        yield writer, file
-        writer.finish()
+    with writing(path, is_private=is_private) as file:
+        encoded: Any = file
+        if encoding != "utf-8" and writer_class in (CsvWriter, JsonLinesWriter):
+            encoded = codecs.EncodedFile(file, "utf-8", encoding)
+        with closing(writer_class(encoded, path or "")) as writer:
+            yield writer, file
+            writer.finish()
+
+
+def check_row_count(path: str | None, n_rows: int) -> None:
+    """Raise, before a model is trained, if the table's format cannot hold so many rows."""
+    if path and Path(path).suffix.lower() == ".xlsx":
+        check_sheet_rows(path, n_rows)
 
 
 def check_library(path: str | None) -> None:

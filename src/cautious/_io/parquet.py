@@ -1,17 +1,39 @@
 """Parquet, read and written with pyarrow."""
 
 import pickle
+import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import date, datetime
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.parse import unquote
 
+from ..kernels._unicode import MAX_CHARACTERS
 from .extras import import_extra
-from .table import Need, NoHeaderError, NumberedRow, Table, TypedCell, as_cell, meets_needs
+from .table import (
+    Need,
+    NoHeaderError,
+    NumberedRow,
+    Table,
+    TypedCell,
+    as_cell,
+    key_of,
+    meets_needs,
+    quoted,
+    value_of,
+)
 
 _BATCH_ROWS = 256  # read at a time
+_BATCH_CHARACTERS = 2**24  # of one column, which makes the batches of long texts smaller
+_MEASURED_ROWS = 2**16  # at a time, as positions in a dictionary
+#: A file may expand to a thousand times its size, or to this many bytes if that is more.
+_MAX_EXPANSION = 1000
+_ALWAYS_ALLOWED_BYTES = 2**28
+_PART_SUFFIXES = ".parquet", ".parq", ".pq", ""
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _GROUP_ROWS = 2**14  # written at a time, as one row group
 _MAX_EXACT_FLOAT = 2**53  # a larger integer cannot share a column with floats
 
@@ -25,6 +47,7 @@ def _parsing(path: str) -> Iterator[None]:
         OSError,
         ValueError,
         OverflowError,
+        KeyError,  # an unknown time zone
     ) as error:
         raise ValueError(f"{path} cannot be read as Parquet: {error!s:.120}") from None
 
@@ -32,37 +55,181 @@ def _parsing(path: str) -> Iterator[None]:
 def read_parquet(
     path: str, needs: Sequence[Need], stack: ExitStack, is_wanted: Callable[[str], bool]
 ) -> Table:
-    """Open a table, until `stack` closes. Its rows are numbered from 1.
+    """Open a file, or a folder of parts, until `stack` closes. Its rows are numbered from 1.
 
-    A column of lists that is not wanted is blank.
+    A column that is not wanted is not read, and is blank.
     """
-    arrow = import_extra("pyarrow", path)
-    parquet = import_extra("pyarrow.parquet", path)
-    with _parsing(path):
-        raw_file = stack.enter_context(arrow.OSFile(path))
-        file = stack.enter_context(parquet.ParquetFile(raw_file))
-        # pandas writes an index that has no name as such a column.
-        fields = [f for f in file.schema_arrow if not f.name.startswith("__index_level_")]
-        names = [field.name for field in fields]
+    parts = [_Part(file, path) for file in _part_files(path)]
+    names = parts[0].names
+    for part in parts[1:]:
+        names = names + [name for name in part.names if name not in names]
     if not meets_needs(needs, names):
         raise NoHeaderError(path, [names], needs)
 
-    def cells_of(name: str, column: Any) -> list[str]:
-        if arrow.types.is_nested(column.type) and not is_wanted(name):
-            return [""] * len(column)
-        if arrow.types.is_timestamp(column.type):  # Python has no nanoseconds
-            column = column.cast(arrow.timestamp("us", column.type.tz), safe=False)
-        return list(map(as_cell, column.to_pylist()))
+    def rows() -> Generator[list[str], None, None]:
+        for part in parts:
+            yield from part.rows(names, is_wanted)
 
-    def rows() -> Iterator[list[str]]:
-        with _parsing(path):
-            for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
-                columns = [cells_of(name, batch.column(name)) for name in names]
-                yield from map(list, zip(*columns, strict=True))
+    numbered: Iterator[NumberedRow] = enumerate(stack.enter_context(closing(rows())), 1)
+    categories = {name for part in parts for name in part.categories}
+    has_unread = not all(map(is_wanted, names))  # so a row that looks blank may not be
+    return Table(
+        path, (1, names), numbered, needs, categories=categories, keeps_blank_rows=has_unread
+    )
 
-    numbered: Iterator[NumberedRow] = enumerate(rows(), 1)
-    categories = [field.name for field in fields if arrow.types.is_dictionary(field.type)]
-    return Table(path, (1, names), numbered, needs, categories=categories)
+
+def _part_files(path: str) -> list[Path]:
+    """Return a file itself, or the parts in a folder, with part-2 before part-10."""
+    folder = Path(path)
+    if not folder.is_dir():
+        return [folder]
+    if (folder / "_delta_log").exists():
+        raise ValueError(f"{path} is a Delta table, whose files hold deleted rows too; export it")
+    files = [
+        file
+        for file in folder.rglob("*")
+        if file.is_file()
+        and file.suffix.lower() in _PART_SUFFIXES
+        and not any(name.startswith(("_", ".")) for name in file.relative_to(folder).parts)
+    ]
+    if not files:
+        raise ValueError(f"{path} is a folder, and holds no Parquet files; name a file")
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+
+
+class _Part:
+    """One file of a table at `table_path`. It is open only while it is read."""
+
+    def __init__(self, path: Path, table_path: str) -> None:
+        self._path = str(path)
+        self._arrow = import_extra("pyarrow", table_path)
+        self._parquet = import_extra("pyarrow.parquet", table_path)
+        with self._open() as file:
+            schema = file.schema_arrow
+            self._metadata = file.metadata
+            # pandas writes an index that has no name as such a column.
+            self._stored = [name for name in schema.names if not name.startswith("__index_level_")]
+        self.categories = [f.name for f in schema if self._arrow.types.is_dictionary(f.type)]
+
+        folders = path.relative_to(table_path).parts[:-1]
+        self._constants = {  # of a partitioned table, in folders such as label=spam
+            unquote(name): "" if value == _NULL_PARTITION else unquote(value)
+            for name, equals, value in (folder.partition("=") for folder in folders)
+            if equals
+        }
+        self._ranges = self._index_ranges(schema, is_whole=path == Path(table_path))
+        others = [name for name in self._ranges | self._constants if name not in self._stored]
+        self.names = self._stored + others
+
+    @contextmanager
+    def _open(self, **options: Any) -> Iterator[Any]:
+        with (
+            _parsing(self._path),
+            self._arrow.OSFile(self._path) as raw_file,
+            self._parquet.ParquetFile(raw_file, **options) as file,
+        ):
+            yield file
+
+    def _index_ranges(self, schema: Any, *, is_whole: bool) -> dict[str, range]:
+        """Return, by name, an index that pandas has stored as just a start, a stop and a step.
+
+        One without a name is the ids, unless it merely counts the rows from 0.
+        """
+        with suppress(KeyError, TypeError, ValueError, OverflowError):  # it is absent, or damaged
+            [index] = schema.pandas_metadata["index_columns"]
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) != self._metadata.num_rows:  # another program has changed the rows
+                return {}
+            if index["name"] is not None:
+                return {str(index["name"]): values}
+            if is_whole and values != range(len(values)) and "id" not in map(key_of, self._stored):
+                return {"id": values}
+        return {}
+
+    def rows(self, names: list[str], is_wanted: Callable[[str], bool]) -> Iterator[list[str]]:
+        """Yield each row's cells in the columns `names`, of which this file may lack some."""
+        wanted = list(dict.fromkeys(filter(is_wanted, self._stored)))
+        batch_rows = max(1, min(_BATCH_ROWS, _BATCH_CHARACTERS // self._check_size(wanted)))
+        start = 0
+        for batch in self._batches(batch_rows, wanted):
+            stop = start + batch.num_rows
+            read: dict[str, list[list[str]]] = {}  # a name may be repeated
+            for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                read.setdefault(name, []).append(self._cells(name, column))
+            for name, values in self._ranges.items():
+                read.setdefault(name, [list(map(as_cell, values[start:stop]))])
+            columns = [
+                read[name].pop(0)
+                if read.get(name)
+                else [self._constants.get(name, "")] * batch.num_rows
+                for name in names
+            ]
+            yield from map(list, zip(*columns, strict=True))
+            start = stop
+
+    def _batches(self, n_rows: int, columns: list[str], **options: Any) -> Iterator[Any]:
+        with self._open(**options) as file:
+            yield from file.iter_batches(n_rows, columns=columns, use_threads=False)
+
+    def _cells(self, name: str, column: Any) -> list[str]:
+        arrow = self._arrow
+        with _parsing(f"{self._path}: the column {quoted(name)}"):
+            if arrow.types.is_timestamp(column.type):  # Python has no nanoseconds
+                column = column.cast(arrow.timestamp("us", column.type.tz), safe=False)
+            elif arrow.types.is_time64(column.type):
+                column = column.cast(arrow.time64("us"), safe=False)
+            elif arrow.types.is_duration(column.type):
+                column = column.cast(arrow.duration("us"), safe=False)
+            return list(map(as_cell, column.to_pylist()))
+
+    def _check_size(self, wanted: list[str]) -> int:
+        """Raise if the columns would expand too far, and return the longest text's length, or 1.
+
+        A text that is repeated is stored once, in a dictionary, and is measured there.
+        """
+        limit = max(_MAX_EXPANSION * Path(self._path).stat().st_size, _ALWAYS_ALLOWED_BYTES)
+        too_large = ValueError(
+            f"{self._path} expands to over {limit >> 20:,} MiB, the limit for Parquet of its "
+            "size; write it as CSV"
+        )
+        size = self._metadata.num_rows
+        in_dictionaries = set()
+        prefixes = tuple(f"{name}." for name in wanted)
+        for group in map(self._metadata.row_group, range(self._metadata.num_row_groups)):
+            for chunk in map(group.column, range(group.num_columns)):
+                if f"{chunk.path_in_schema}.".startswith(prefixes):
+                    size += chunk.total_uncompressed_size + chunk.num_values
+                    if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
+                        in_dictionaries.add(chunk.path_in_schema)
+        if size > limit:
+            raise too_large
+
+        longest = 1
+        for column in sorted(in_dictionaries):
+            for batch in self._batches(_MEASURED_ROWS, [column], read_dictionary=[column]):
+                for lengths in self._text_lengths(batch.column(0)):
+                    size += int(lengths.sum())
+                    longest = max(longest, int(lengths.max(initial=0)))
+                if longest > MAX_CHARACTERS:
+                    problem = f"has a text of over {MAX_CHARACTERS:,} characters"
+                    raise ValueError(f"{self._path}: the column {quoted(column)} {problem}")
+                if size > limit:
+                    raise too_large
+        return longest
+
+    def _text_lengths(self, column: Any) -> Iterator[Any]:
+        """Yield arrays of the lengths of a column's dictionary-encoded texts, at any depth."""
+        types = self._arrow.types
+        if types.is_dictionary(column.type):
+            compute = import_extra("pyarrow.compute", self._path)
+            is_text = types.is_string(column.type.value_type)
+            lengths = (compute.utf8_length if is_text else compute.binary_length)(column.dictionary)
+            yield lengths.take(column.indices).drop_null().to_numpy()
+        elif types.is_struct(column.type):
+            for field in column.flatten():
+                yield from self._text_lengths(field)
+        elif types.is_nested(column.type):
+            yield from self._text_lengths(column.values)
 
 
 def _kind_of(cell: Any) -> str:
@@ -88,6 +255,7 @@ class ParquetWriter:
         self._arrow = import_extra("pyarrow", name)
         self._parquet = import_extra("pyarrow.parquet", name)
         self._file = file
+        self._text_list = self._arrow.list_(self._arrow.string())
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         self._rows: list[list[Any]] = []
         self._n_groups = 0
@@ -95,6 +263,8 @@ class ParquetWriter:
     def begin(self, header: Sequence[str]) -> None:
         self._header = list(map(_encodable, header))
         self._kinds: list[set[str]] = [set() for _ in header]
+        #: Arrow's own choice for each column's cells so far, or None if they share no type.
+        self._inferred: list[Any] = [self._arrow.null()] * len(header)
 
     def write(self, row: Sequence[Any], kept: Sequence[str] = ()) -> None:
         self._rows.append([None if cell == "" else cell for cell in (*row, *kept)])
@@ -105,11 +275,25 @@ class ParquetWriter:
         if columns := list(zip(*self._rows, strict=True)):
             for kinds, cells in zip(self._kinds, columns, strict=True):
                 kinds.update(_kind_of(cell) for cell in cells if cell is not None)
+            self._inferred = list(map(self._widened, self._inferred, columns))
             pickle.dump(columns, self._spool)
             self._rows = []
             self._n_groups += 1
 
-    def _type_of(self, kinds: set[str]) -> Any:
+    def _widened(self, arrow_type: Any, cells: Sequence[Any]) -> Any:
+        """Return a type that holds both the values of `arrow_type` and these, or None."""
+        arrow = self._arrow
+        if arrow_type is None or any(type(cell) is str for cell in cells):
+            return None
+        try:
+            types = arrow_type, arrow.array(list(map(value_of, cells))).type
+            schemas = [arrow.schema([("column", choice)]) for choice in types]
+            widened = arrow.unify_schemas(schemas, promote_options="permissive").types[0]
+        except (arrow.ArrowException, ValueError, TypeError, OverflowError):
+            return None
+        return None if "struct<>" in str(widened) else widened  # which Parquet cannot hold
+
+    def _type_of(self, kinds: set[str], inferred: Any) -> Any:
         arrow = self._arrow
         choices = [
             ({"str"}, arrow.string()),
@@ -119,16 +303,18 @@ class ParquetWriter:
             ({"date"}, arrow.date32()),
             ({"datetime"}, arrow.timestamp("us")),
             ({"zoned datetime"}, arrow.timestamp("us", "UTC")),
-            ({"str", "list"}, arrow.list_(arrow.string())),
+            ({"str", "list"}, self._text_list),
         ]
         for allowed_kinds, arrow_type in choices:
             if kinds <= allowed_kinds:
                 return arrow_type
+        if inferred is not None and (kinds == {"Decimal"} or kinds <= {"list", "other"}):
+            return inferred
         return arrow.string()
 
     def _value(self, cell: Any, arrow_type: Any) -> Any:
-        value = cell.value if isinstance(cell, TypedCell) else cell
-        if self._arrow.types.is_list(arrow_type):
+        value = value_of(cell)
+        if arrow_type == self._text_list:
             items = value if isinstance(value, list) else [value]
             return list(map(_encodable, items))
         return _encodable(str(cell)) if self._arrow.types.is_string(arrow_type) else value
@@ -136,7 +322,7 @@ class ParquetWriter:
     def finish(self) -> None:
         self._spool_rows()
         self._spool.seek(0)
-        types = list(map(self._type_of, self._kinds))
+        types = list(map(self._type_of, self._kinds, self._inferred))
         schema = self._arrow.schema(zip(self._header, types, strict=True))
         with self._parquet.ParquetWriter(self._file, schema) as writer:
             for _ in range(self._n_groups):

@@ -36,6 +36,10 @@ _ZIP = b"PK\x03\x04"  # a workbook, or any other zip archive
 _PARQUET = re.compile(rb"PAR1[^ -~\s]")
 _GZIP = b"\x1f\x8b"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_OTHER_FORMATS = {
+    "YAML": re.compile(r"%YAML|(---|nlu:|version: \S+)\s*$"),
+    "XML or HTML": re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE),
+}
 
 
 @contextmanager
@@ -115,7 +119,7 @@ class Source(ExitStack):
     Attributes
     ----------
     format : str
-        "xlsx", "parquet", "jsonl" or "text".
+        "xlsx", "parquet", "jsonl" or "text". A JSON array of objects counts as "jsonl".
     first_line : str
         Of a text file or JSON Lines, the first line that is not blank.
     n_above : int
@@ -128,10 +132,13 @@ class Source(ExitStack):
         encoding: str,
         sheet: str | None,
         on_wait: Callable[[], object] = do_nothing,
+        *,
+        is_quoted: bool = True,
     ) -> None:
         super().__init__()
         self.path = path
         self.name = name_of(path)
+        self.is_quoted = is_quoted
         self.first_line = ""
         self.n_above = 0
         self._encoding = encoding
@@ -148,6 +155,8 @@ class Source(ExitStack):
         return self
 
     def _binary_format(self) -> str | None:
+        if self.path not in ("", "-") and Path(self.path).is_dir():
+            return "parquet"
         if self.path == "-" or not Path(self.path).is_file():  # a pipe can be read only once
             return None
         with open(self.path, "rb") as file:
@@ -166,11 +175,8 @@ class Source(ExitStack):
                 self._lines = itertools.chain([line], lines)
                 break
         start = self.first_line.lstrip()
-        if start.startswith("[") and start.lstrip("[ \t\r\n")[:1] in ("", "{"):
-            self.close()
-            problem = "a JSON array; write one object on each line"
-            raise ValueError(f"{self.name} line {self.n_above + 1}: {problem}")
-        if start.startswith("{"):
+        is_array = start.startswith("[") and start.lstrip("[ \t\r\n")[:1] in ("", "{")
+        if is_array or start.startswith("{"):
             self.format = "jsonl"
 
     def lines(self) -> Iterator[str]:
@@ -192,9 +198,21 @@ class Source(ExitStack):
         if self.format == "jsonl":
             return read_json_lines(self.name, self._lines, needs, self.n_above)
         lines, self._lines = itertools.tee(self._lines)
-        table = read_csv(self.name, lines, needs, self.n_above)
+        try:
+            table = read_csv(self.name, lines, needs, self.n_above, is_quoted=self.is_quoted)
+        except NoHeaderError as error:
+            if kind := self._other_format():
+                error.args = (f"{self.name} looks like {kind}; convert it to CSV or JSON Lines",)
+            raise
         self._lines = iter(())  # or it would keep every line
         return table
+
+    def _other_format(self) -> str | None:
+        """Return the name of a format that is not a table, if the file seems to be in one."""
+        if self.path.lower().endswith((".yml", ".yaml")):
+            return "YAML"
+        matches = (name for name, start in _OTHER_FORMATS.items() if start.match(self.first_line))
+        return next(matches, None)
 
     def sheets(self) -> Iterator[tuple[str, str, Iterator[NumberedRow]]]:
         """Return the title, the name for messages and the rows of each sheet that may be meant."""

@@ -8,7 +8,7 @@ import json
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
@@ -40,7 +40,9 @@ class Table:
     name : str
         The file, and perhaps the sheet, for messages.
     header, keys : list of str
-        The name and the key of each column.
+        The name and the key of each column. A name that is repeated gets ".1", ".2" and so on.
+    repeats : dict
+        From the key of a name that is repeated to the keys of all its columns.
     header_line, line : int
         The line of the header, or 0 if the file has none, and that of the row last read.
     delimiter : str
@@ -59,23 +61,49 @@ class Table:
         above: Sequence[NumberedRow] = (),
         delimiter: str = "",
         categories: Collection[str] = (),
+        keeps_blank_rows: bool = False,
     ) -> None:
         self.name = name
         self.delimiter = delimiter
         self.categories = set(map(key_of, categories))
         self._rows = rows
+        self._keeps_blank_rows = keeps_blank_rows
         self._rows_above = above
         self.header_line, header_cells = header
         self.line = self.header_line
         self.header = [cell.strip() for cell in header_cells]
         while self.header and not self.header[-1]:
             self.header.pop()
-        self.keys = list(map(key_of, self.header))
-        if repeated := most_repeated(filter(None, self.keys)):
-            key, times = repeated
-            self.fail(f"{times} columns are named {quoted(key)}")
+        self._written_keys = list(map(key_of, self.header))
+        self.keys = list(self._written_keys)
+        self.repeats: dict[str, list[str]] = {}
+        self._rename_repeats()
+        for need in needs:
+            for key in () if need.may_repeat else need.among(self.keys):
+                self._check_not_repeated(key)
         needed = (self.keys.index(key) for need in needs for key in need.among(self.keys))
         self._last_needed = max(needed, default=0)
+
+    def _rename_repeats(self) -> None:
+        counts = Counter(self._written_keys)
+        for position, key in enumerate(self._written_keys):
+            if not key or counts[key] == 1:
+                continue
+            keys = self.repeats.setdefault(key, [])
+            if keys:
+                suffix = f".{len(keys)}"
+                while key + suffix in counts:
+                    suffix += "_"
+                self.header[position] += suffix
+                self.keys[position] += suffix
+            keys.append(self.keys[position])
+
+    def _check_not_repeated(self, key: str) -> None:
+        if key in self.repeats:
+            problem = f"{len(self.repeats[key])} columns are named {quoted(key)}"
+            is_labels = key in ("label", "labels", "tags")
+            advice = ", or read them all with --tags" if is_labels else ""
+            self.fail(f"{problem}; rename all but one{advice}", self.header_line)
 
     @property
     def names(self) -> dict[str, str]:
@@ -94,6 +122,7 @@ class Table:
     def find(self, column: str) -> int | None:
         """Return the position of a column, or None if there is none of that name."""
         key = key_of(column)
+        self._check_not_repeated(key)
         return self.keys.index(key) if key in self.keys else None
 
     def position(self, column: str) -> int:
@@ -105,7 +134,12 @@ class Table:
 
     def chosen(self, names: Iterable[str]) -> list[str]:
         """Return the keys of the columns that an option lists, which must exist."""
-        return [self.keys[self.position(key)] for name in names for key in keys_in(name, self.keys)]
+        keys = (key for name in names for key in keys_in(name, self.keys))
+        return [
+            column
+            for key in keys
+            for column in self.repeats.get(key) or [self.keys[self.position(key)]]
+        ]
 
     def warn_of_rows_above(self, *, allows_titles: bool = True) -> None:
         """Warn if rows above the header, other than comments and titles, were left out."""
@@ -136,7 +170,7 @@ class Table:
         n_short = first_short_line = 0
         for line, row in self._rows:
             self.line = line
-            if is_blank(row):
+            if is_blank(row) and not self._keeps_blank_rows:
                 continue
             try:
                 check_size(row)
@@ -171,7 +205,7 @@ class Table:
 
     def _is_header(self, row: list[str]) -> bool:
         width = len(self.keys)
-        return list(map(key_of, row[:width])) == self.keys and is_blank(row[width:])
+        return list(map(key_of, row[:width])) == self._written_keys and is_blank(row[width:])
 
 
 def is_blank(row: Sequence[str]) -> bool:
@@ -198,6 +232,8 @@ class Need(NamedTuple):
 
     option: str  # of the command, which gives it another name; "" if it is a saved model's
     names: tuple[str, ...]
+    may_repeat: bool = False  # whether several columns of that name can all be read
+    advice: str = ""  # for a file without the column
 
     def among(self, keys: Collection[str]) -> list[str]:
         """Return the keys that meet the need: none, one, or the parts of a name such as "a,b"."""
@@ -235,8 +271,8 @@ class NoHeaderError(ValueError):
             column = next((key for key in keys_in(unmet.names[0], keys) if key not in keys), "")
             advice = f"; name it with {unmet.option}" if unmet.option else ", which the model needs"
             problem = (
-                f"{name}: no header row has the column {quoted(column)}{advice}. At the closest, "
-                f"the row has {listed(closest)}"
+                f"{name}: no header row has the column {quoted(column)}{advice}{unmet.advice}. "
+                f"At the closest, the row has {listed(closest)}"
             )
         super().__init__(problem)
 
@@ -305,7 +341,7 @@ def as_cell(value: Any) -> str:
         return typed_cell(repr(value).removesuffix(".0"), value) if value == value else ""
     if isinstance(value, datetime) and not value.tzinfo and value.time() == time():
         return typed_cell(str(value.date()), value)
-    if isinstance(value, date):
+    if isinstance(value, date | time | timedelta):
         return typed_cell(str(value), value)
     if isinstance(value, list | dict):
         return typed_cell(json.dumps(value_of(value), ensure_ascii=False, default=str), value)

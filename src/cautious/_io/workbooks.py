@@ -24,6 +24,12 @@ _MAX_BYTES = 2**30
 _BYTES_PER_CELL = 8  # even for an empty one, so that far-flung cells count toward the limit
 _BATCH_ROWS = 64  # parsed at a time, since `_parsing` is too slow to enter for each
 
+_BLOCK_BYTES = 2**20  # of XML, searched at a time
+_LONGEST_TAG = 100  # bytes of a merged range's, which may lie across two blocks
+_MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=[\"']([A-Z]+\d+:[A-Z]+\d+)[\"']")
+_SETTINGS = "xl/workbook.xml"
+_COMPUTE_ON_LOAD = re.compile(rb"fullCalcOnLoad=[\"'](1|true)")
+
 # Excel's limits
 _MAX_ROWS = 2**20
 _MAX_COLUMNS = 2**14
@@ -63,6 +69,10 @@ class Workbook:
         self._limit = min(max(expanded, _ALWAYS_ALLOWED_BYTES), _MAX_BYTES)
         self._check_size(size)
         self._book = self._open(data_only=False)
+        with _parsing(path), zipfile.ZipFile(path) as archive:
+            settings = archive.read(_SETTINGS) if _SETTINGS in archive.namelist() else b""
+        # openpyxl reports this setting as true where the file lacks it.
+        self._awaits_computing = bool(_COMPUTE_ON_LOAD.search(settings))
 
     def _check_size(self, size: int) -> None:
         if size > self._limit:
@@ -106,27 +116,85 @@ class Workbook:
                 return
             yield from batch
 
-    def rows(self, title: str) -> Iterator[NumberedRow]:
-        """Yield a sheet's rows that are not blank. A formula counts as its stored result."""
+    def _merged_rows(self, title: str) -> dict[int, dict[int, int]]:
+        """Return the last row of each merged range, by its first row and then its first column.
+
+        openpyxl lists them only for a sheet that it holds in memory, so this searches the XML.
+        """
+        merged: dict[int, dict[int, int]] = {}
+        with _parsing(self.path), self._book[title]._get_source() as xml:
+            tail = b""
+            while block := xml.read(_BLOCK_BYTES):
+                for match in _MERGED.finditer(tail + block):
+                    column, first, _, last = self._openpyxl.utils.range_boundaries(
+                        match[1].decode()
+                    )
+                    if last > first:
+                        merged.setdefault(first, {})[column - 1] = last
+                tail = block[-_LONGEST_TAG:]
+        return merged
+
+    def _stored_rows(self, title: str) -> Iterator[NumberedRow]:
+        """Yield every row. A formula counts as its stored result, and an error as blank."""
         results = None  # a second reader, opened at the first formula
-        size = 0
         uncomputed = []  # the rows with a formula that has no result
+        failed = []  # and those with an error, such as #N/A
         for number, cells in self._cells(self._book, title):
+            unknown = []
             if formulas := [place for place, cell in enumerate(cells) if cell.data_type == "f"]:
                 results = results or self._cells(self._open(data_only=True), title)
                 cells = next(computed for n, computed in results if n == number)
-                if any(cells[i].value is None and cells[i].data_type == "n" for i in formulas):
-                    uncomputed.append(number)
+                unknown = [place for place in formulas if self._is_uncomputed(cells[place])]
+            errors = [place for place, cell in enumerate(cells) if cell.data_type == "e"]
             row = ["" if cell.value is None else _read_cell(cell) for cell in cells]
-            size += _BYTES_PER_CELL * (len(row) + 1) + sum(map(len, row))
-            self._check_size(size)
-            if not is_blank(row):
-                yield number, row
+            for place in (*unknown, *errors):
+                row[place] = ""
+            if unknown:
+                uncomputed.append(number)
+            if errors:
+                failed.append(number)
+            yield number, row
         if uncomputed:
             warn(
                 f"{self.name_of(title)} line {uncomputed[0]}: a formula has no stored result, so "
                 f"it counts as blank, as in {len(uncomputed):,} rows in all; save it from Excel"
             )
+        if failed:
+            warn(
+                f"{self.name_of(title)} line {failed[0]}: a cell holds an error, such as #N/A, so "
+                f"it counts as blank, as in {len(failed):,} rows in all"
+            )
+
+    def _is_uncomputed(self, result: Any) -> bool:
+        """A program that cannot compute a formula stores nothing, or 0 and a request to do so."""
+        if result.data_type != "n":
+            return False
+        return result.value is None or (result.value == 0 and self._awaits_computing)
+
+    def rows(self, title: str) -> Iterator[NumberedRow]:
+        """Yield a sheet's rows that are not blank. A merged cell's value is in each of its rows."""
+        merged = self._merged_rows(title)
+        spanning: dict[int, tuple[int, str]] = {}  # a range's last row and its value, by column
+        size = 0
+        for number, row in self._stored_rows(title):
+            for column, last in merged.get(number, {}).items():
+                spanning[column] = last, row[column] if column < len(row) else ""
+            is_filled = not is_blank(row)
+            if spanning and is_filled:
+                spanning = {column: span for column, span in spanning.items() if span[0] >= number}
+                for column, (_, value) in spanning.items():
+                    row += [""] * (column + 1 - len(row))
+                    row[column] = value
+            size += _BYTES_PER_CELL * (len(row) + 1) + sum(map(len, row))
+            self._check_size(size)
+            if is_filled:
+                yield number, row
+
+
+def check_sheet_rows(name: str, n_rows: int) -> None:
+    """Raise if a sheet cannot hold so many rows below its header."""
+    if n_rows >= _MAX_ROWS:
+        raise ValueError(f"{name}: a sheet holds {_MAX_ROWS:,} rows; write CSV")
 
 
 def _read_cell(cell: Any) -> str:
@@ -172,8 +240,7 @@ class WorkbookWriter:
             self._write_text((0, column), name, bold)
 
     def write(self, row: Sequence[Any], kept: Sequence[str] = ()) -> None:
-        if self._n_rows == _MAX_ROWS:
-            raise ValueError(f"{self._name}: a sheet holds {_MAX_ROWS:,} rows; write CSV")
+        check_sheet_rows(self._name, self._n_rows)
         for column, cell in enumerate([*row, *kept]):
             if self._n_rows == 1:
                 width = max(_MIN_WIDTH, len(self._header[column]) + 4, len(str(cell)) + 2)

@@ -164,7 +164,7 @@ def labels_of(entry: Any) -> tuple[Any, ...]:
     if isinstance(entry, np.ndarray):
         entry = entry.tolist()
     items = entry if isinstance(entry, _COLLECTIONS) else [entry]
-    labels = [plain(label) for label in items if not is_missing(label)]
+    labels = [plain(label) for label in items if not _is_blank(label)]
     for label in labels:
         if isinstance(label, (*_COLLECTIONS, Iterator)) or type(label).__hash__ is None:
             raise ValueError(f"a label must be a single value, such as a string, not {label!r}")
@@ -178,6 +178,10 @@ def labels_of(entry: Any) -> tuple[Any, ...]:
     if isinstance(entry, set | frozenset):  # whose order differs from one process to the next
         labels.sort(key=sort_key)
     return tuple(dict.fromkeys(labels))
+
+
+def _is_blank(label: Any) -> bool:
+    return not label.strip() if isinstance(label, str) else is_missing(label)
 
 
 def _read_with_length(y: Any, n_rows: int, read: Callable[[Any], Labels]) -> Labels:
@@ -284,7 +288,7 @@ def read_tags(y: Any, n_rows: int) -> Labels:
 
 def tags_of(entry: Any) -> tuple[Any, ...] | None:
     """Return one row's tags, or None if it is unlabelled."""
-    return None if is_missing(entry) else labels_of(entry)
+    return None if _is_blank(entry) else labels_of(entry)
 
 
 def tag_rows(rows: Sequence[Sequence[Any] | None]) -> Labels:

@@ -202,6 +202,7 @@ def _define_labels(parser: ArgumentParser) -> None:
     add("--annotator", type=_name, metavar="NAME", help="only this person's labels")
     add("--since", type=_time, metavar="TIME", help="only those since, such as 2026-03-01T09:00")
     add("--encoder", metavar="NAME", help="the model's sentence encoder, if its folder has moved")
+    add("--encoding", type=_encoding, default="utf-8", help="of --import (default: utf-8)")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--contains", metavar="TEXT", help="list the records that hold this, labelled or not")
     add("--undo", nargs="*", metavar="ID", help="withdraw these, or all of --annotator and --since")
@@ -390,6 +391,13 @@ def _add_reading(parser: ArgumentParser, *, texts: bool, graphs: bool) -> None:
         add_columns("--use", help="other columns to learn from: all, or their names")
     add_role("id")
     add_role("label")
+    add(
+        "--blank-label",
+        action="append",
+        default=[],
+        metavar="LABEL",
+        help="a label that means unlabelled, such as unknown; may be repeated",
+    )
     if graphs:
         add_role("source")
         add_role("target")
@@ -403,6 +411,7 @@ def _add_reading(parser: ArgumentParser, *, texts: bool, graphs: bool) -> None:
     if graphs:
         add("--links-sheet", metavar="SHEET", help="the same for LINKS")
     add("--encoding", type=_encoding, default="utf-8", help="(default: utf-8)")
+    add("--no-quoting", action="store_true", help="quotes are ordinary characters, as in some TSV")
     add(
         "--decimal", choices=".,", metavar="MARK", help="the decimal mark, where 1,234 is ambiguous"
     )

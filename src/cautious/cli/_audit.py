@@ -56,13 +56,10 @@ def _has_labels(options: Namespace, model: Any) -> bool:
 
 def _reader(path: str, options: Namespace, model: Any) -> Documents:
     """Return a reader of an audit. It has the input's columns, but perhaps not its format."""
-    encoding = options.encoding
-    if encoding != "utf-8" and Path(path).is_file():
-        with suppress(UnicodeDecodeError):
-            Path(path).read_bytes().decode()
-            encoding = "utf-8"  # as --audit wrote it
-    changes = {"documents": path, "encoding": encoding, "sheet": None}
+    changes = {"documents": path, "sheet": None, "no_quoting": False, "blank_label": ()}
     changes |= {"ignore": (), "categorical": ()}  # the model knows its columns by then
+    if options.label and "," in options.label:
+        changes["label"] = None  # `write_audit` puts one column in place of several
     return documents_for(model, Namespace(**vars(options) | changes), needs_labels=True)
 
 
@@ -72,11 +69,17 @@ def write_audit(writer: Writer, documents: Documents, rows: Iterable[Document]) 
     label_name = next(
         (names[key] for key in documents.labels if key in names), documents.file.label or "label"
     )
+    if "," in (documents.file.label or ""):
+        label_name = "label"
     roles = {documents.id, key_of(label_name), *documents.labels}
     keys = [key for key in names if key not in roles and not key.startswith(" ")]
     writer.begin([names.get(documents.id, "id"), label_name, *(names[key] for key in keys)])
     for row in rows:
-        writer.write([row.id, None], [row.cells.get(key, "") for key in keys])
+        # Left in, the mark of an earlier prediction or rejection would void the person's label.
+        status_key = documents.label_reader.disowning_key(row.cells, [key_of(label_name)])
+        writer.write(
+            [row.id, None], [row.cells.get(key, "") if key != status_key else "" for key in keys]
+        )
     return label_name
 
 

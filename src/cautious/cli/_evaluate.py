@@ -13,6 +13,7 @@ import numpy as np
 from .._cross_validation import N_FOLDS
 from .._events.classifier import EventClassifier
 from .._io.documents import Document
+from .._io.label_cells import tags_cell
 from .._io.labels import Classes, check_enough
 from .._io.outputs import check_library, check_outputs, show, writing_table
 from .._io.sources import name_of
@@ -31,7 +32,7 @@ from ..evaluation._folds import duplicate_groups, stratified_folds
 from ..evaluation._label_issues import predict_for_suspects, rank_suspects
 from ..evaluation._predictions import learns_from_unlabelled, predict_out_of_fold, read_rows
 from ..evaluation._report import score_against_targets, warn_if_learned
-from ..evaluation._tags import cross_validate_tags, evaluate_tags
+from ..evaluation._tags import cross_validate_tags, evaluate_tags, rank_tag_suspects
 from ..kernels._structures import Int64s
 from ._arguments import flag_of
 from ._backtest import (
@@ -57,7 +58,7 @@ from ._options import (
     set_unlabelled,
     settle_tags,
 )
-from ._report import accuracy_panels, check_report, write_report
+from ._report import accuracy_panels, check_report, tag_panels, write_report
 from ._summary import (
     HeldOutRow,
     describe_columns,
@@ -336,7 +337,7 @@ def _score_tagger(options: Namespace, model: Any, data: _Dataset, given: Labels)
     ]
     with progress("scoring"):
         if options.load:
-            report = evaluate_tags(model, data.X, y)
+            report, predictions = evaluate_tags(model, data.X, y)
             learned = model._labels_learned(list(compress(data.X, is_labelled)))
             n_learned = sum(1 for labels in learned if labels)
             warn_if_learned(n_learned, report.n_rows, "the very texts")
@@ -346,9 +347,30 @@ def _score_tagger(options: Namespace, model: Any, data: _Dataset, given: Labels)
             texts = [row.text if row.text.strip() else f"row{row.line}" for row in data.documents]
             groups = duplicate_groups(texts)
             folds = stratified_folds(given, groups, options.seed)
-            report = cross_validate_tags(model, data.X, y, folds)
+            report, predictions = cross_validate_tags(model, data.X, y, folds)
             method = _cross_validated_on(options, groups[is_labelled])
-    return _Outcome(report, [method, *describe_targets(model), *data.notes])
+    notes = [method, *describe_targets(model), *data.notes]
+
+    if options.report:
+        held_out = [
+            HeldOutRow(tags, prediction.tags, prediction.confidence, prediction.abstained)
+            for tags, prediction in compress(
+                zip(data.labels, predictions, strict=True), is_labelled
+            )
+        ]
+        write_report(options.report, [*notes, "", *str(report).split("\n")], tag_panels(held_out))
+    if options.suspects:
+        suspects = [
+            _Suspect(
+                row,
+                tags_cell(data.labels[row]),
+                tags_cell(predictions[row].tags),
+                predictions[row].confidence,
+            )
+            for row in rank_tag_suspects(y, predictions).tolist()
+        ]
+        notes.append(_write_suspects(options.suspects, data, suspects))
+    return _Outcome(report, notes)
 
 
 def _score_classifier(options: Namespace, model: Any, data: _Dataset, given: Labels) -> _Outcome:
@@ -378,8 +400,8 @@ def _score_classifier(options: Namespace, model: Any, data: _Dataset, given: Lab
         truth = evaluation.truth
         if presumes_rest:  # a blank is no label, so it cannot be a wrong one
             truth = given.only(truth.counts > 0)
-        n_suspects = _write_suspects(options, model, data, evaluation._replace(truth=truth))
-        notes.append(f"Wrote {n_suspects:,} suspects to {options.suspects}, the likeliest first")
+        suspects = _find_suspects(options, model, data, evaluation._replace(truth=truth))
+        notes.append(_write_suspects(options.suspects, data, suspects))
     return _Outcome(evaluation.report, notes)
 
 
@@ -462,29 +484,44 @@ def _write_report(
     write_report(path, [*notes, "", *str(report).split("\n")], panels)
 
 
-def _write_suspects(options: Namespace, model: Any, data: _Dataset, evaluation: Evaluation) -> int:
-    """Write the rows that may be mislabelled, the likeliest first, and return their number."""
+class _Suspect(NamedTuple):
+    row: int
+    label: str
+    prediction: str
+    confidence: float
+
+
+def _find_suspects(
+    options: Namespace, model: Any, data: _Dataset, evaluation: Evaluation
+) -> list[_Suspect]:
+    """Return the rows that may be mislabelled, the likeliest first."""
     predictions = evaluation.predictions
     if not options.load:  # new folds, in which a text's duplicates may testify to its label
         with progress("looking for suspects"):
             predictions = predict_for_suspects(model, data.X, evaluation.truth, options.seed)
     suspects = rank_suspects(duplicate_groups(data.X), predictions, evaluation.truth)
     confidence = predictions.confidence
+    return [
+        _Suspect(
+            row,
+            "|".join(map(str, data.labels[row])),
+            str(predictions.labels[row]),
+            float(confidence[row]),
+        )
+        for row in suspects.tolist()
+    ]
 
+
+def _write_suspects(path: str, data: _Dataset, suspects: Sequence[_Suspect]) -> str:
+    """Write the file of --suspects, and return a line for the summary."""
     header = ["id", "line", "label", "guess", "confidence"]
     if data.texts:
         header.append("text")
-    with writing_table(options.suspects) as (writer, _):
+    with writing_table(path) as (writer, _):
         writer.begin(header)
-        for row in suspects.tolist():
-            cells = [
-                data.ids[row],
-                data.lines[row],
-                "|".join(map(str, data.labels[row])),
-                str(predictions.labels[row]),
-                float(confidence[row]),
-            ]
+        for row, label, prediction, confidence in suspects:
+            cells = [data.ids[row], data.lines[row], label, prediction, confidence]
             if data.texts:
                 cells.append(data.texts[row])
             writer.write(cells)
-    return len(suspects)
+    return f"Wrote {len(suspects):,} suspects to {path}, the likeliest first"

@@ -264,7 +264,7 @@ def _related_paths(options: Namespace, saved: Any) -> dict[str, str]:
 def _read_related(
     path: str, name: str, time: Any, keys: Sequence[Any], options: Namespace, saved: Any
 ) -> _Columns:
-    with Source(path, options.encoding, None) as source:
+    with Source(path, options.encoding, None, is_quoted=not options.no_quoting) as source:
         table = source.table([Need("--key", tuple(map(str, keys)))])
         table.warn_of_rows_above()
         rows = []

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .._io.outputs import ResultRow, Results, writing_table
+from .._io.outputs import ResultRow, Results, check_row_count, writing_table
 from .._io.sources import name_of
 from .._io.table import key_of, quoted
 from .._protocol import Explanation
@@ -59,6 +59,8 @@ def fill_in(job: Job, options: Namespace) -> None:
     class_sizes = Counter(label for label in job.rows.labels if label is not None)
     classes = _checked_classes(job, options, set(class_sizes))
     ranked = None if options.rank is None else class_named(options.rank, "--rank", classes)
+    n_rows = len(job.rows.labels) if ranked is None else job.rows.labels.count(None)
+    check_row_count(options.output, min(n_rows, options.top or n_rows))
     job.train(classes)
     if options.save:
         check_replaceable(model, options)

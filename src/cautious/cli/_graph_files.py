@@ -212,7 +212,9 @@ def _read_links(files: GraphFiles, ids: Sequence[str], schema: GraphSchema | Non
     if not files.links:
         return _Links(None, [], [])
     position_of = {id: position for position, id in enumerate(ids)}
-    with Source(files.links, files.encoding, files.links_sheet) as source:
+    with Source(
+        files.links, files.encoding, files.links_sheet, is_quoted=not files.no_quoting
+    ) as source:
         needs = [needed_column(files, "source"), needed_column(files, "target")]
         table = read_link_file(source, needs, position_of)
         notes = []

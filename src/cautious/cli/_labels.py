@@ -24,7 +24,7 @@ _ALL = 2**62
 
 def run(options: Namespace) -> None:
     _check_options(options)
-    export = read_export(options.imported, "utf-8") if options.imported else None
+    export = read_export(options.imported, options.encoding) if options.imported else None
     with open_files(options.model, say, options.encoder, allows_events=True) as files:
         with progress("catching up with the stored labels"):
             labelled = _start(files, export)

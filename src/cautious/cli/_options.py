@@ -26,7 +26,7 @@ from ._terminal import progress
 _MOST_LISTED = 8  # classes or targets, in one line
 #: Of those of the model that it replaces. A model that is trained anew may have a few fewer.
 _MIN_SHARE_OF_LABELS = 0.9
-_NOT_FOR_TAGS = "algorithm", "max_class_error", "max_miss", "report", "suspects"
+_NOT_FOR_TAGS = "algorithm", "max_class_error", "max_miss"
 
 
 # Files: -o, --report, --load and --save

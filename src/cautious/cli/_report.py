@@ -17,6 +17,7 @@ from .._io.outputs import writing
 from .._utils.messages import printable
 from ..evaluation._backtest_report import MARK
 from ..evaluation._report import Section
+from ..evaluation._tags import score_tags
 from ._summary import HeldOutRow
 
 #: A function of `cautious.plots` that has been given all its arguments but ``ax``.
@@ -84,6 +85,22 @@ def accuracy_panels(
         n_labels, was_right = zip(*learning_curve, strict=True)
         panels.append(partial(plots.learning_curve, n_labels, was_right))
     return panels
+
+
+def tag_panels(held_out: Sequence[HeldOutRow]) -> list[Panel]:
+    """Return the plots for a tagger. A row is right if all its tags are."""
+    from .. import plots
+
+    if not held_out:
+        return []
+    truth = [row.labels for row in held_out]
+    predicted = [row.prediction or () for row in held_out]
+    report = score_tags(truth, predicted, [row.abstained for row in held_out])
+    is_right = [set(tags) == set(others) for tags, others in zip(truth, predicted, strict=True)]
+    return [
+        partial(plots.error_coverage, [row.confidence for row in held_out], is_right),
+        partial(plots.tag_scores, report),
+    ]
 
 
 def write_report(

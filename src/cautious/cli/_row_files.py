@@ -6,16 +6,16 @@ here. A plain "key" is a column, such as a device, whose shared values relate th
 
 import gc
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._io.cells import Cells, Style
-from .._io.labels import Classes, labels_in, warn_of_odd_labels
+from .._io.label_rows import STATUS_KEYS, LabelReader, result_keys
+from .._io.labels import Classes
 from .._io.sources import Source
-from .._io.table import Need, Table, key_of, quoted
+from .._io.table import Need, Table, key_of, keys_in, quoted
 from .._utils.messages import warn
 
 _ID_LIKE_NAME = re.compile(r"(\b|_)(?i:id|no|number)$|[a-z]I[dD]$")
@@ -44,6 +44,8 @@ class GraphFiles(NamedTuple):
     sheet: str | None = None
     links_sheet: str | None = None
     key: Sequence[str] = ()
+    blank_label: Sequence[str] = ()
+    no_quoting: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -91,8 +93,10 @@ def read_row_file(
     files: GraphFiles, needs: Sequence[Need], classes: Collection[Any], *, keeps_cells: bool
 ) -> RowFile:
     """Read `files.nodes`. `classes` are those of a saved model, which the labels may spell."""
-    with Source(files.nodes, files.encoding, files.sheet) as source:
-        table = source.table(needs)
+    with Source(files.nodes, files.encoding, files.sheet, is_quoted=not files.no_quoting) as source:
+        unread = {key for name in files.ignore for key in keys_in(name, ())}
+        unread -= {key_of(files.id or "id"), key_of(files.label or "label"), *STATUS_KEYS}
+        table = source.table(needs, lambda name: keeps_cells or key_of(name) not in unread)
         table.warn_of_rows_above()
         id_column = table.find(files.id or "id")
         label_column = table.find(files.label or "label")
@@ -105,7 +109,11 @@ def read_row_file(
         for header_key in table.chosen(files.key):
             if role := roles.get(table.find(header_key)):
                 table.fail(f"the column {quoted(header_key)} cannot be both a key and {role}")
-        rows = _read_rows(table, id_column, label_column, Classes(table.name, classes))
+        label_reader = LabelReader(blank_labels=files.blank_label, other_keys=ignored)
+        rows = _read_rows(
+            table, id_column, label_column, label_reader, Classes(table.name, classes)
+        )
+        ignored += result_keys(table.keys)
 
     id_and_label = id_column, label_column
     columns, left_out = split_columns(table, rows.cells, rows.lines, ignored, id_and_label)
@@ -116,13 +124,20 @@ def read_row_file(
 
 
 def _read_rows(
-    table: Table, id_column: int | None, label_column: int | None, classes: Classes
+    table: Table,
+    id_column: int | None,
+    label_column: int | None,
+    label_reader: LabelReader,
+    classes: Classes,
 ) -> LabelledRows:
     """Read every row with its id and label, and warn of what looks like a mistake."""
     position_of: dict[str, int] = {}
     labels = []
     lines: list[int] = []
     rows = []
+    label_keys = {} if label_column is None else {table.keys[label_column]: "label"}
+    read_keys = {*label_keys, *STATUS_KEYS, *result_keys(table.keys)}
+    read_columns = {key: column for column, key in enumerate(table.keys) if key in read_keys}
     for position, cells in enumerate(table.rows(may_lack=label_column)):
         id = str(position + 1) if id_column is None else cells[id_column].strip()
         if not id:
@@ -131,7 +146,8 @@ def _read_rows(
         if first_position != position:
             table.fail(f"the id {quoted(id)} is on line {lines[first_position]} too")
         try:
-            given = None if label_column is None else labels_in(cells[label_column], are_tags=False)
+            by_key = {key: cells[column] for key, column in read_columns.items()}
+            given = label_reader.read(by_key, label_keys)
         except ValueError as error:
             table.fail(str(error))
         if given and len(given) > 1:
@@ -145,8 +161,7 @@ def _read_rows(
     last_id = rows[-1][id_column or 0]  # or the first cell, in a table without ids
     if key_of(last_id).rstrip(":") in _TOTAL_WORDS:
         warn(f"{table.name} line {lines[-1]}: the row looks like a total, but counts as a node")
-    class_sizes = Counter(str(label) for label in labels if label is not None)
-    warn_of_odd_labels(table.name, class_sizes, len(rows), is_delimited=False)
+    label_reader.finish(table.name, is_delimited=False)
     return LabelledRows(
         has_ids=id_column is not None,
         ids=list(position_of),

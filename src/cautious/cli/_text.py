@@ -21,7 +21,7 @@ from sklearn.base import clone
 
 from .._io.documents import Document, Documents, RecordReader
 from .._io.labels import Classes, check_enough
-from .._io.outputs import ResultRow, Results, writing_table
+from .._io.outputs import ResultRow, Results, check_row_count, writing_table
 from .._loading import load_as
 from .._online.linear import AROW, PassiveAggressive, Perceptron
 from .._online.maxi import MaxI
@@ -48,7 +48,7 @@ from ._options import (
     set_unlabelled,
     settle_tags,
 )
-from ._report import accuracy_panels, check_report, write_report
+from ._report import Panel, accuracy_panels, check_report, tag_panels, write_report
 from ._spool import Spool
 from ._summary import (
     MIN_HELD_OUT,
@@ -205,10 +205,7 @@ def _conclude(
 
 def _write_report(options: Namespace, learner: "_Learner", summary: list[str]) -> None:
     if options.report:
-        model = learner.model
-        max_error = getattr(model, "max_error", None)
-        panels = accuracy_panels(model, learner.held_out(), max_error, learner.learning_curve)
-        write_report(options.report, summary, panels)
+        write_report(options.report, summary, learner.panels())
 
 
 # An audit, without results
@@ -221,7 +218,10 @@ def _draw_audit(options: Namespace, learner: "_Learner") -> list[str]:
     options.keep = True  # a person may need any column
     needs_labels = not (options.load or options.classes)
     documents = documents_for(learner.model, options, needs_labels=needs_labels)
-    with closing(Spool(options.seed)) as spool, writing_table(options.output) as (writer, _):
+    with (
+        closing(Spool(options.seed)) as spool,
+        writing_table(options.output, encoding=options.encoding) as (writer, _),
+    ):
         classes = Classes(documents.name, learner.classes())
         file_classes = _fill_spool(spool, documents, classes)
         if not spool.n_blank:
@@ -339,6 +339,7 @@ def _process_file(
     classes = Classes(documents.name, learner.classes())
     with closing(Spool(options.seed)) as spool:
         file_classes = _fill_spool(spool, documents, classes)
+        check_row_count(options.output, len(spool))
         records = _train(options, learner, documents, spool, classes, file_classes)
         learner.calibrate()
 
@@ -514,6 +515,11 @@ class _Learner(ABC):
     def held_out(self) -> list[HeldOutRow]:
         """Return the predictions from which the accuracy is estimated."""
         return self._tested or list(self._latest)[-self._n_held_out(self.n_learned) :]
+
+    def panels(self) -> list[Panel]:
+        """Return the plots of --report."""
+        max_error = getattr(self.model, "max_error", None)
+        return accuracy_panels(self.model, self.held_out(), max_error, self.learning_curve)
 
     def finds_unlike(self, results: Results) -> bool:
         """Return whether the blank rows are unlike those that the estimates come from."""
@@ -704,6 +710,9 @@ class _ClassLearner(_DefaultLearner):
 
 class _TagLearner(_DefaultLearner):
     """A `TextTagger`. Its results list the doubtful tags in place of a runner-up."""
+
+    def panels(self) -> list[Panel]:
+        return tag_panels(self.held_out())
 
     def predict_row(self, x: Any) -> ResultRow:
         decision = self.model.decide(x)

@@ -108,7 +108,7 @@ def evaluate(
     if periods is not None or label_delay is not None:
         raise ValueError("periods and label_delay are for a backtest, so they need time")
     if capabilities.is_multilabel:
-        return evaluate_tags(model, X, y)
+        return evaluate_tags(model, X, y).report
     return evaluate_classes(model, X, y, known).report
 
 

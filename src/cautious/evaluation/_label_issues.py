@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._graph.graph import Nodes
-from .._protocol import count_rows
+from .._protocol import as_classifier, count_rows
 from .._utils.labels import Labels, read_labels, sorted_order
 from .._utils.values import object_array
 from ..kernels._structures import Array, Floats, Int64s
@@ -14,6 +14,7 @@ from ..selective._controller import read_classes, read_probabilities
 from ..selective._targets import listing
 from ._folds import duplicate_groups, stratified_folds
 from ._predictions import RowPredictions, predict_without_calibration, read_rows
+from ._tags import cross_validate_tags, rank_tag_suspects, tag_lists
 
 
 def suspect_labels(
@@ -29,7 +30,8 @@ def suspect_labels(
 
     Clones of the model are fitted on five folds, so each row is predicted without its own label. A
     row is listed if that prediction is not its label, or if half or more of its text's duplicates
-    have another. The order is by the probability of the given label, the lowest first.
+    have another. The order is by the probability of the given label, the lowest first. For a
+    `TextTagger`, a row is listed if any tag differs, and ranked by its least probable yes or no.
 
     Parameters
     ----------
@@ -69,6 +71,8 @@ def suspect_labels(
     """
     if (model is None) == (probabilities is None):
         raise ValueError("give either a model to cross-validate, or out-of-fold probabilities")
+    if model is not None and as_classifier(model)._capabilities.is_multilabel:
+        return _suspect_tags(model, X, y, random_state)
     if model is not None:
         X, truth = read_rows(model, X, y)
         predictions = predict_for_suspects(model, X, truth, random_state)
@@ -84,6 +88,14 @@ def suspect_labels(
     if not is_table and not isinstance(X, Nodes):
         X = list(X)
     return rank_suspects(duplicate_groups(X), predictions, truth)
+
+
+def _suspect_tags(model: Any, X: Any, y: Any, random_state: Any) -> Int64s:
+    X, _ = read_rows(model, X, [None] * count_rows(X))
+    tags = tag_lists(y, count_rows(X))
+    given = Labels.of_rows([tuple(row or ()) for row in tags])
+    folds = stratified_folds(given, duplicate_groups(X), random_state)
+    return rank_tag_suspects(tags, cross_validate_tags(model, X, tags, folds).predictions)
 
 
 def _from_probabilities(probabilities: Any, y: Any, classes: Any) -> tuple[RowPredictions, Labels]:

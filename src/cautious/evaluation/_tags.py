@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import multilabel_confusion_matrix
@@ -12,6 +12,7 @@ from .._cross_validation import Split, cross_validate, splits_of
 from .._utils.labels import NO_TAGS, read_tags, sorted_order
 from .._utils.messages import warn
 from ..kernels._structures import Int64s
+from ..selective._results import Assessment
 from ..selective._targets import Targets
 from ._predictions import distinct_warnings
 from ._report import as_strict_json, name_cell, percent, share_of, text_table, warning_lines
@@ -87,35 +88,89 @@ class TagReport:
         return "\n".join([f"F1 on {self.n_rows:,} rows: {f1_line(self)}", *tag_lines(self)])
 
 
-def evaluate_tags(model: Any, X: Any, y: Any) -> TagReport:
-    """Score a fitted tagger. Unlabelled rows are only traffic."""
-    assessment = model.assess(X)
-    labels = read_tags(y, len(assessment.labels))
-    truth = [
+class TagPrediction(NamedTuple):
+    """The prediction for one row."""
+
+    tags: Collection[Any] = ()
+    confidence: float = 0.0
+    abstained: bool = True
+    #: The lowest probability of any of the row's given answers: yes to its tags, no to the others.
+    self_confidence: float = 1.0
+
+
+class TagEvaluation(NamedTuple):
+    """A report, and the prediction for every row."""
+
+    report: TagReport
+    predictions: list[TagPrediction]
+
+
+def tag_lists(y: Any, n_rows: int) -> PartialTags:
+    """Return a tagger's `y`, in any of its forms, as a list of tags or None for each row."""
+    labels = read_tags(y, n_rows)
+    return [
         [labels.names[code] for code in codes if code != NO_TAGS] if len(codes) else None
         for codes in np.split(labels.codes, labels.indptr[1:-1])
     ]
-    report = _score_labelled(truth, assessment.labels.tolist(), assessment.abstained.tolist())
-    return replace(report, warnings=assessment.warnings)
 
 
-def cross_validate_tags(model: Any, X: Sequence[Any], y: PartialTags, folds: Int64s) -> TagReport:
+def evaluate_tags(model: Any, X: Any, y: Any) -> TagEvaluation:
+    """Score a fitted tagger. Unlabelled rows are only traffic."""
+    assessment = model.assess(X)
+    truth = tag_lists(y, len(assessment))
+    predictions = _predictions_of(assessment, model.classes_.tolist(), truth)
+    return _score_labelled(truth, predictions, assessment.warnings)
+
+
+def cross_validate_tags(model: Any, X: Any, y: PartialTags, folds: Int64s) -> TagEvaluation:
     """Score each row by a clone fitted on the other folds. Unlabelled rows are only traffic."""
-    predicted: list[Any] = [()] * len(y)
-    abstained = np.ones(len(y), bool)
 
-    def assess(trial: Any, rows: Any) -> Any:
-        return trial._assess_under(rows, [Targets.of(trial)])[0]
+    def assess(trial: Any, rows: Any) -> tuple[Assessment, list[Any]]:
+        return trial._assess_under(rows, [Targets.of(trial)])[0], trial.classes_.tolist()
 
+    predictions = [TagPrediction()] * len(y)
     results = cross_validate(model, X, y, tag_splits(y, folds), assess, warn_in="first")
-    for test, assessment in results:
-        abstained[test] = assessment.abstained
-        for row, tags in zip(test.tolist(), assessment.labels, strict=True):
-            predicted[row] = tags
-    doubts = distinct_warnings(assessment for _, assessment in results)
+    for test, (assessment, classes) in results:
+        of_fold = _predictions_of(assessment, classes, [y[row] for row in test])
+        for row, prediction in zip(test.tolist(), of_fold, strict=True):
+            predictions[row] = prediction
+    doubts = distinct_warnings(assessment for _, (assessment, _) in results)
     for message in doubts:
         warn(message)
-    return replace(_score_labelled(y, predicted, abstained.tolist()), warnings=doubts)
+    return _score_labelled(y, predictions, doubts)
+
+
+def _predictions_of(
+    assessment: Assessment, classes: list[Any], y: PartialTags
+) -> list[TagPrediction]:
+    """Split an assessment into rows. A tag that is not in `classes` has the probability 0."""
+    column_of = {tag: column for column, tag in enumerate(classes)}
+    predictions = []
+    for row, tags in enumerate(y):
+        probabilities = assessment.probabilities[row]
+        columns = [column_of[tag] for tag in tags or () if tag in column_of]
+        of_given = 1 - probabilities
+        of_given[columns] = probabilities[columns]
+        are_known = len(columns) == len(tags or ())
+        predictions.append(
+            TagPrediction(
+                tags=assessment.labels[row],
+                confidence=float(assessment.confidence[row]),
+                abstained=bool(assessment.abstained[row]),
+                self_confidence=float(of_given.min(initial=1)) if are_known else 0.0,
+            )
+        )
+    return predictions
+
+
+def rank_tag_suspects(y: PartialTags, predictions: Sequence[TagPrediction]) -> Int64s:
+    """Return the labelled rows whose tags are not the predicted ones, the least probable first."""
+    rows = [
+        row
+        for row, tags in enumerate(y)
+        if tags is not None and set(tags) != set(predictions[row].tags)
+    ]
+    return np.array(sorted(rows, key=lambda row: predictions[row].self_confidence), np.int64)
 
 
 def tag_splits(y: PartialTags, folds: Int64s) -> list[Split]:
@@ -129,13 +184,18 @@ def tag_splits(y: PartialTags, folds: Int64s) -> list[Split]:
     ]
 
 
-def _score_labelled(y: PartialTags, predictions: Tags, abstained: Sequence[bool]) -> TagReport:
+def _score_labelled(
+    y: PartialTags, predictions: list[TagPrediction], warnings: tuple[str, ...]
+) -> TagEvaluation:
     truth = {row: tags for row, tags in enumerate(y) if tags is not None}
     if not truth:
         raise ValueError("y has no labelled row to score")
-    return score_tags(
-        list(truth.values()), [predictions[row] for row in truth], [abstained[row] for row in truth]
+    report = score_tags(
+        list(truth.values()),
+        [predictions[row].tags for row in truth],
+        [predictions[row].abstained for row in truth],
     )
+    return TagEvaluation(replace(report, warnings=warnings), predictions)
 
 
 def score_tags(truth: Tags, predictions: Tags, abstained: Sequence[bool]) -> TagReport:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from ..._io.labels import tags_cell
+from ..._io.label_cells import tags_cell
 from ..._io.outputs import Writer
 from ..._io.table import as_cell, key_of
 from .labels import LabelStore, StoredLabel
