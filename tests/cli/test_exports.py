@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from cautious import TextClassifier, TextTagger
@@ -126,8 +126,9 @@ def test_a_placeholder_is_named_and_can_be_blank(run, command, placeholder):
     assert (rows[-1]["label"], rows[-1]["given"]) == ("fruit", "false")
 
 
-def test_an_empty_list_on_most_rows(run):
-    records = as_objects(list)[:4] * 3 + [{"text": "apple pie", "label": []}] * 20
+@pytest.mark.parametrize("n_empty", [3, 20])
+def test_empty_lists_in_place_of_blanks(run, n_empty):
+    records = as_objects(list)[:4] * 3 + [{"text": "apple pie", "label": []}] * n_empty
     assert "--blank-label '[]'" in run("text d --tags", d=json_lines(records)).err
     assert run("text d --tags --blank-label []").rows[-1]["given"] == "false"
 
@@ -333,4 +334,6 @@ def test_a_tagger_in_scikit_learns_cross_validation():
     of_matrix = cross_val_score(
         TextTagger(), texts, MultiLabelBinarizer().fit_transform(tags), cv=2
     )
-    assert np.min([of_lists, of_matrix]) > 0.9
+    search = GridSearchCV(TextTagger(), {"half_life": [None]}, cv=KFold(2)).fit(texts, tags)
+    assert np.min([*of_lists, *of_matrix, search.best_score_]) > 0.9
+    assert list(cross_val_predict(TextTagger(), texts, tags, cv=KFold(2))[2]) == ["a", "b"]

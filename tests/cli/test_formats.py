@@ -201,7 +201,7 @@ def test_parquet_columns_keep_their_types(run):
 def test_the_results_of_nodes_can_be_its_input(run, suffix):
     first = run(BOTH).rows
     assert run(f"{BOTH} --keep -o out.{suffix}").status == 0
-    again = run(f"nodes out.{suffix} citations.csv --keep --algorithm icc").rows
+    again = run(f"nodes out.{suffix} citations.csv --keep").rows
     assert [(r["id"], r["label"]) for r in again] == [(r["id"], r["label"]) for r in first]
     assert [[r["title"], r["pages"]] for r in again] == [paper[2:] for paper in PAPERS]
 

@@ -58,7 +58,7 @@ def test_no_row_above_a_header_is_dropped_without_a_word(run):
     ("rows", "warning"),
     [
         ("c,1\nd,1.0\n", "'1.0' and '1' look alike"),
-        ("c,-1\n" * 3, "'-1', which counts as a class; only a blank label means unlabelled"),
+        ("c,-1\n" * 3, "'-1', which counts as a class; if it means unlabelled"),
         ("c,billing|urgent\n", "'billing|urgent' counts as one label; --tags"),
         ("c,billing;urgent\n", "'billing;urgent' counts as one label; --tags"),
         ("hello, my card was charged\n", "seen once, and read like text: 'my card was charged'"),
@@ -71,7 +71,7 @@ def test_labels_that_may_not_be_meant_get_a_warning(run, rows, warning):
 
 def test_results_that_come_back_as_labels_get_a_warning(run):
     run("text tickets.csv --keep -o out.csv")
-    assert "80 of its labels may be predictions" in run("text out.csv").err
+    assert "80 labels are predictions" in run("text out.csv").err
 
 
 def test_a_null_label_does_not_hide_the_list(run):

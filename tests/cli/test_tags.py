@@ -110,9 +110,7 @@ def test_the_figures_are_scikit_learns(run):
     ("command", "message"),
     [
         ("text d --tags --max-miss a=0.1", "--max-miss is not for tags"),
-        ("text d --tags --report r.html", "--report is not for tags"),
         ("text d --tags --algorithm maxi", "--algorithm is not for tags"),
-        ("evaluate d --tags --suspects s.csv", "--suspects is not for tags"),
         ("text d --tags --load one", "one holds TextClassifier"),
         ("evaluate d --tags --load one", "one holds TextClassifier"),
         ("label d --model many", "many holds TextTagger"),

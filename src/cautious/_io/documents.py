@@ -58,6 +58,7 @@ class TextFile(NamedTuple):
     tag_separator: str | None = None
     blank_label: Sequence[str] = ()
     no_quoting: bool = False
+    expects_blanks: bool = True  # unlike an audit, or a file that is only scored
     categorical: Sequence[str] = ()
     ignore: Sequence[str] = ()
     decimal: str | None = None
@@ -147,7 +148,9 @@ class Documents:
                 yield document
         if file.label and (absent := [key for key in self.labels if key not in self.names]):
             raise ValueError(f"{self.name}: no object has {quoted(absent[0])}, which --label names")
-        self.label_reader.finish(self.name, is_delimited=bool(self.delimiter))
+        self.label_reader.finish(
+            self.name, is_delimited=bool(self.delimiter), expects_blanks=file.expects_blanks
+        )
 
     def _document(self, line: int, number: int, cells: dict[str, str]) -> Document:
         keys = self.labels

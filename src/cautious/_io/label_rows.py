@@ -125,8 +125,11 @@ class LabelReader:
             self._n_partly_blank += 1
         return tuple(dict.fromkeys(labels)) if labels or self._are_tags else None
 
-    def finish(self, file: str, *, is_delimited: bool) -> None:
-        """Warn of labels that were not learned, and of those that are probably not classes."""
+    def finish(self, file: str, *, is_delimited: bool, expects_blanks: bool = True) -> None:
+        """Warn of labels that were not learned, and of those that are probably not classes.
+
+        `expects_blanks` says that the file is there to be filled in.
+        """
         n_labelled = self._n_rows - self._n_blank
         if n_labelled > 1 and self.counts == {"0": n_labelled, "1": n_labelled}:
             raise ValueError(f"{file}: every label is [0, 1] or [1, 0]. That {BY_POSITION}")
@@ -137,30 +140,40 @@ class LabelReader:
                 f"{file}: {self._n_partly_blank:,} rows have 0 for some labels and a blank for "
                 "others, which counts as 0"
             )
-        if 2 * self._n_untagged > self._n_rows and not self._n_blank:
+        lacks_blanks = expects_blanks and not self._n_blank
+        if self._may_be_blanks(self._n_untagged, lacks_blanks=lacks_blanks) and not self._n_blank:
             warn(
-                f"{file}: most rows are labelled as having no tags, and none is left to fill in; "
-                "if [] means unlabelled, add --blank-label '[]'"
+                f"{file}: {self._how_many(self._n_untagged)} labelled as having no tags, and none "
+                "is blank; if [] means unlabelled, add --blank-label '[]'"
             )
-        for label in filter(self._may_be_placeholder, self.counts):
-            count = self.counts[label]
-            rows = "most" if 2 * count > self._n_rows else f"{count:,}"
-            warn(
-                f"{file}: {rows} rows have the label {quoted(label)}, which counts as a class; if "
-                f"it means unlabelled, add --blank-label={quoted(label)}"
-            )
+        for label, count in self.counts.items():
+            if self._may_be_placeholder(label, lacks_blanks=lacks_blanks):
+                warn(
+                    f"{file}: {self._how_many(count)} labelled {quoted(label)}, which counts as a "
+                    f"class; if it means unlabelled, add --blank-label={quoted(label)}"
+                )
         if is_delimited and (wordy := self._wordy_labels()):
             warn(
                 f"{file}: these classes are seen once, and read like text: {listed(wordy)}. If "
                 "they are the ends of texts, put quotes around text that holds the delimiter"
             )
 
-    def _may_be_placeholder(self, label: str) -> bool:
+    def _how_many(self, count: int) -> str:
+        if 2 * count > self._n_rows:
+            return "most rows are"
+        return "1 row is" if count == 1 else f"{count:,} rows are"
+
+    def _may_be_blanks(self, count: int, *, lacks_blanks: bool) -> bool:
+        """Return whether so many rows with one doubtful label could be the unlabelled ones."""
+        return 2 * count > self._n_rows or (lacks_blanks and count > 1)
+
+    def _may_be_placeholder(self, label: str, *, lacks_blanks: bool) -> bool:
         word = key_of(label)
-        is_on_most = 2 * self.counts[label] > self._n_rows
         if word in _PERHAPS_PLACEHOLDERS:
-            return is_on_most or not self._n_blank
-        return word in _PLACEHOLDERS or (word in _MINUS_ONE and is_on_most)
+            return self._may_be_blanks(self.counts[label], lacks_blanks=lacks_blanks)
+        if word in _MINUS_ONE:
+            return self._may_be_blanks(self.counts[label], lacks_blanks=False)
+        return word in _PLACEHOLDERS
 
     def _wordy_labels(self) -> Sequence[str]:
         counts = self.counts

@@ -57,6 +57,7 @@ def _has_labels(options: Namespace, model: Any) -> bool:
 def _reader(path: str, options: Namespace, model: Any) -> Documents:
     """Return a reader of an audit. It has the input's columns, but perhaps not its format."""
     changes = {"documents": path, "sheet": None, "no_quoting": False, "blank_label": ()}
+    changes |= {"expects_blanks": False}
     changes |= {"ignore": (), "categorical": ()}  # the model knows its columns by then
     if options.label and "," in options.label:
         changes["label"] = None  # `write_audit` puts one column in place of several

@@ -192,7 +192,9 @@ def _checked_classes(options: Namespace, model: Any, given: Labels) -> list[Any]
 def _read_texts(options: Namespace, model: Any) -> _Dataset:
     name = name_of(options.file)
     seeks_time = not (options.time or options.load or options.tags)
-    text_options = Namespace(documents=options.file, keep_times=seeks_time, **vars(options))
+    text_options = Namespace(
+        documents=options.file, keep_times=seeks_time, expects_blanks=False, **vars(options)
+    )
     reader = documents_for(model, text_options, needs_labels=True)
     documents = list(reader)
     sample = sample_of(documents)

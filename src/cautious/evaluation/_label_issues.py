@@ -91,7 +91,7 @@ def suspect_labels(
 
 
 def _suspect_tags(model: Any, X: Any, y: Any, random_state: Any) -> Int64s:
-    X, _ = read_rows(model, X, [None] * count_rows(X))
+    X = as_classifier(model)._as_rows(X, y)
     tags = tag_lists(y, count_rows(X))
     given = Labels.of_rows([tuple(row or ()) for row in tags])
     folds = stratified_folds(given, duplicate_groups(X), random_state)
