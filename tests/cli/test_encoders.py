@@ -40,7 +40,7 @@ def test_a_file_of_classes_in_each_form(content):
         ("\n", "names no class"),
         ("label\n", "names no class"),
         ("refund,wants money\nlate,is late\n", "line 1: .* add the header label,description"),
-        ("a: one\nb\na: two\n", "line 3: 'a' is described twice"),
+        ("a: what one is about\nb\na: what two is about\n", "line 3: 'a' is described twice"),
         ("label,description\n,lost\n", "line 2: a description has no class"),
         ("Our classes\nlabel\nrefund\n", "line 2: 'label' may be a header or a class"),
         ("```\nrefund\n```\n", "line 1: a Markdown fence"),

@@ -331,9 +331,8 @@ def test_suspects_and_reports_for_tags(run):
 def test_a_tagger_in_scikit_learns_cross_validation():
     texts, tags = tagged_with_a_mistake()
     of_lists = cross_val_score(TextTagger(), texts, tags, cv=KFold(2))
-    of_matrix = cross_val_score(
-        TextTagger(), texts, MultiLabelBinarizer().fit_transform(tags), cv=2
-    )
+    matrix = MultiLabelBinarizer().fit_transform(tags)
+    of_matrix = cross_val_score(TextTagger(), texts, matrix, cv=2)
     search = GridSearchCV(TextTagger(), {"half_life": [None]}, cv=KFold(2)).fit(texts, tags)
     assert np.min([*of_lists, *of_matrix, search.best_score_]) > 0.9
-    assert list(cross_val_predict(TextTagger(), texts, tags, cv=KFold(2))[2]) == ["a", "b"]
+    assert cross_val_predict(TextTagger(), texts, matrix, cv=2)[2].tolist() == [1, 1]

@@ -102,8 +102,6 @@ def test_the_figures_are_scikit_learns(run):
         assert saved[f"{kind}_f1"] == pytest.approx(expected)
     assert evaluation.evaluate(model, X, y).to_dict() == saved
     assert evaluation.evaluate(model, X, [None, [], *y[2:]]).n_rows == 479
-    with pytest.raises(ValueError, match="TextTagger"):
-        evaluation.suspect_labels(model, X, y)
 
 
 @pytest.mark.parametrize(

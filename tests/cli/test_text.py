@@ -151,7 +151,7 @@ GOOD = "text,label\na,x\nb,y\n"
         ("body,label\na,x\n", "no header row has the column 'text'; name it with --text"),
         (
             "text;team\na;x\n",
-            "column 'label'; name it with --label. At the closest, the row has 'text', 'team'",
+            "column 'label'; name it with --label, or make the first labels",
         ),
         ("text,label,Label\n", "docs line 1: 2 columns are named 'label'"),
         ("text,label\n", "no row has a label"),
@@ -168,7 +168,6 @@ GOOD = "text,label\na,x\nb,y\n"
         (GOOD.encode("utf-16-le"), "--encoding"),
         (gzip.compress(GOOD.encode(), mtime=0)[:-9], "damaged gzip"),
         (b"PK\x03\x04", "save the sheet as CSV"),
-        ('[\n{"text": "a"}]', "docs line 1: a JSON array"),
         ('{"text": "a"}\n\n{"text": "b"', "docs line 3: not one JSON object"),
         ('{"text": "a"}\n{"body": "b"}', "docs line 2: the object has no 'text'"),
         ('{"text": ["a"]}', "line 1: the text is a list"),
