@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from ._io.attributes import Layout
+from ._io.column_types import ColumnType
 from ._io.frames import Frame
 from ._utils.labels import Labels
 from ._utils.values import as_frame, as_list
@@ -194,6 +195,12 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
     def _decide_each(self, X: Sequence[Any]) -> list[BriefDecision]:
         """Do what `decide` would on each row in turn."""
 
+    def _column_types(self) -> dict[Any, ColumnType]:
+        """Return the type of each column, or nothing if the model has not begun with records."""
+
+    def _check_has_texts(self, X: Any) -> None:
+        """Raise a ValueError if a record has none of the text columns that the model needs."""
+
     def _pass_decisions(self, n: int) -> None:
         """Move the model's clocks as `n` decisions would, for a replay of its labels alone."""
 
@@ -262,6 +269,9 @@ class EventModel(Classifier, Protocol):
 
         That is as "time", "key", "number", "date", "category", "text" or "unused".
         """
+
+    def _notations(self, related_name: str | None = None) -> dict[Any, str | None]:
+        """Return the decimal mark or the date order of each column that may have one."""
 
     def _related_names(self) -> list[str]: ...
 

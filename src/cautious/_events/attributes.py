@@ -1,11 +1,9 @@
 """A table's columns, other than its time and keys, as numbers that trees can read."""
 
 import math
-import re
 from collections import Counter
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -13,18 +11,18 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from .._features.hashing import words_of
-from .._graph.keys import Key, key_value
+from .._graph.keys import Key, ListKey, key_cell, read_key
 from .._io.attributes import Column
-from .._io.cells import seconds_in
-from .._io.frames import Series, as_floats
+from .._io.categories import canonical
+from .._io.cells import is_placeholder
+from .._io.column_types import ColumnType, type_of_attribute
+from .._io.frames import Items, Series, as_floats
 from .._io.times import read_time
 from .._utils.values import is_missing, object_array
 from ..kernels._checks import MAX_VALUE
 from ..kernels._structures import Floats, Int32s
 
 KINDS = "number", "date", "category", "text"
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,30}")
-_N_INSPECTED = 100  # strings, which tell dates from words
 #: How many values or words get an indicator. Without labels they are the commonest, and else those
 #: that say most about the labels.
 _MOST_LEVELS = {"category": 32, "text": 96}
@@ -34,27 +32,29 @@ _MIN_LEVEL_ROWS = 5
 _CODE_SHARE = 0.1
 
 
-def canonical(cell: Any) -> Any:
-    """Return the one form of a key's or a category's value, or None if it is blank.
-
-    >>> [canonical(cell) for cell in ("701", 701.0, " a ", "007", "")]
-    [701, 701, 'a', '007', None]
-    """
-    value = key_value(cell)
-    if type(value) is str:
-        value = value.strip()
-        return int(value) if _WHOLE_NUMBER.fullmatch(value) else value
-    if type(value).__hash__ is None or isinstance(value, tuple):
-        raise ValueError(f"a key or a category holds a single value, not {value!r:.50}")
-    return value
-
-
-def read_key(series: Series, name: Any) -> Key:
-    """Return a column's values in their canonical form. Two of them may have become equal."""
-    key = Key.of(series, name)
+def read_event_key(series: Series, name: Any) -> Key:
+    """Return a key column, with its values in their canonical form."""
+    key = read_key(series, name)
+    if isinstance(key, ListKey):
+        raise _several_values_error(name)
     if series.values.dtype != object:
         return key
     return Key(key.codes, object_array([*map(canonical, key.values.tolist())]))
+
+
+def event_key_value(cell: Any, name: Any) -> Any:
+    """Do what `read_event_key` does, for one cell."""
+    value = key_cell(cell, name)
+    if isinstance(value, Items):
+        raise _several_values_error(name)
+    return value
+
+
+def _several_values_error(name: Any) -> ValueError:
+    return ValueError(
+        f"the key {name!r} holds a list, but an event has a single value for each key; give each "
+        "item a key column of its own"
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,7 @@ class Attribute:
     kind: Literal["number", "date", "category", "text"]
     levels: dict[Any, int]  # the values or words that have an indicator, numbered from 0
     tokenizer: int
+    notation: str | None = None  # a number's decimal mark or a date's order
 
     @property
     def width(self) -> int:
@@ -98,35 +99,42 @@ class Attribute:
         if self.kind == "category":
             return 0, [canonical(value)]
         if self.kind == "text":
-            words = words_of(str(canonical(value)), self.tokenizer)
+            words = words_of(value if type(value) is str else str(canonical(value)), self.tokenizer)
             return len(words), words
         number = self._seconds(value) if self.kind == "date" else self._number(value)
         return number, [number]
 
     def _seconds(self, value: Any) -> float:
+        if isinstance(value, str) and is_placeholder(value):
+            return math.nan
         try:
-            return read_time(value)[0]
+            return read_time(value, self.notation)[0]
         except ValueError as error:
             raise ValueError(f"a date in column {self.name!r} {error}") from None
 
     def _number(self, value: Any) -> float:
-        # A string is refused, since its decimal mark is unknown.
-        if isinstance(value, Real | Decimal | np.bool_) and abs(float(value)) <= MAX_VALUE:
-            return float(value)
-        raise ValueError(
-            f"column {self.name!r} holds {value!r:.50}, but the model reads it as a number, of at "
-            f"most {MAX_VALUE:g}"
-        )
+        number = value if type(value) is float else self._type.read(value, self.name)
+        if abs(number) > MAX_VALUE:
+            raise ValueError(
+                f"column {self.name!r} holds {value!r:.50}, but the model reads it as a number, of "
+                f"at most {MAX_VALUE:g}"
+            )
+        return number
+
+    @cached_property
+    def _type(self) -> ColumnType:
+        return ColumnType(self.kind, self.notation)
 
 
 def fit_attribute(
     name: Any, series: Series, labels: Int32s | None, tokenizer: int
 ) -> Attribute | None:
     """Return how to read a column, or None if it tells nothing. A label is -1 where it is blank."""
-    kind = _kind_of(series)
+    kind: Any
+    kind, notation = _type_of(series, name)
     if kind is None:
         return None
-    plain = Attribute(name, kind, {}, tokenizer)
+    plain = Attribute(name, kind, {}, tokenizer, notation)
     if kind in ("number", "date"):
         numbers = plain.of_series(series)[:, 0]
         # The age of a date that never varies would be the time itself.
@@ -137,20 +145,20 @@ def fit_attribute(
         levels = _best_levels(plain, Key.of(series, name), labels)
         if not levels:
             return None
-    return Attribute(name, kind, {level: i for i, level in enumerate(levels)}, tokenizer)
+    return Attribute(name, kind, {level: i for i, level in enumerate(levels)}, tokenizer, notation)
 
 
-def _kind_of(series: Series) -> Any:
+def _type_of(series: Series, name: Any) -> ColumnType:
     if series.type in ("number", "date", None):
-        return series.type
+        return ColumnType(series.type, series.notation)
     if series.type != "strings":
-        return "category"
+        return ColumnType("category")
     present = [value for value in series.values.tolist() if value and value.strip()]
     if not present:
-        return None
-    if all(seconds_in(value.strip()) is not None for value in present[:_N_INSPECTED]):
-        return "date"
-    return Column.of_strings(object_array(present)).kind
+        return ColumnType(None)
+    return type_of_attribute(present, name) or ColumnType(
+        Column.of_strings(object_array(present)).kind
+    )
 
 
 def _codes_among(numbers: Floats) -> list[float]:

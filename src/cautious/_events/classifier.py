@@ -192,8 +192,8 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         return self.assess(table, related).abstained
 
     def _batch(self, table: Any, related: Any) -> Batch:
-        time = self._fitted.reader.time
-        rows, others = read_table(table, time, "the table"), read_related(related, time)
+        reader = self._fitted.reader
+        rows, others = reader.table(table), reader.related(related)
         with lock_of(self):
             return self._fitted.batch(rows, others)
 
@@ -256,7 +256,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         """
         id = _checked_id(id)
         with lock_of(self):
-            self._fitted.add(id, record, read_related(related, self._fitted.reader.time))
+            self._fitted.add(id, record, self._fitted.reader.related(related))
 
     def learn(self, id: str | int, label: Any) -> None:
         """Take a verdict on a row that was added, such as a chargeback.
@@ -295,7 +295,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         self, X: Any, targets: Sequence[Targets], known: Any = None
     ) -> list[Assessment]:
         state = self._fitted
-        table = read_table(X, state.reader.time, "the table")
+        table = state.reader.table(X)
         batch = self._batch(table, known)
         found = self._predictions(state.probabilities(batch))
         log = batch.history.log
@@ -385,6 +385,13 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         columns |= {attribute.name: attribute.kind for attribute in layout.attributes}
         return columns | dict.fromkeys(layout.unused, "unused")
 
+    def _notations(self, related_name: Any = None) -> dict[Any, str | None]:
+        reader = self._fitted.reader
+        lookup = reader.lookups.get(related_name)
+        layout = lookup.layout if lookup else reader.streams.get(related_name, reader.layout)
+        notations = {attribute.name: attribute.notation for attribute in layout.attributes}
+        return notations | {reader.time: reader.orders.get(related_name)}
+
     def _related_names(self) -> list[Any]:
         return [*self._fitted.reader.streams, *self._fitted.reader.lookups]
 
@@ -397,8 +404,8 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         self, table: Any, y: Sequence[Any], ids: Sequence[Any] | None, related: Any = None
     ) -> None:
         """Add many rows to the history, with their verdicts. None in `y` changes no label."""
-        time = self._fitted.reader.time
-        rows, others = read_table(table, time, "the table"), read_related(related, time)
+        reader = self._fitted.reader
+        rows, others = reader.table(table), reader.related(related)
         with lock_of(self):
             self._fitted.add_table(rows, y, ids, others, self._delay())
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from .._features.forests import FOREST
 from .._graph.keys import Key
+from .._io.cells import DATE_ORDERS
+from .._io.column_types import NOTATION, check_notation
 from .._io.times import FORM_NAMES, LATEST
 from .._persistence.models import TOKENIZER
 from .._persistence.schema import (
@@ -57,6 +59,11 @@ def _key(values: list[Any], codes: Any) -> Key:
     return Key(codes, object_array(values))
 
 
+def _attribute(**fields: Any) -> Attribute:
+    check_notation(fields["kind"], fields["notation"])
+    return Attribute(**fields)
+
+
 _TIMES = array(np.float64, "rows", low=-2 * LATEST, high=2 * LATEST)
 _SCALES = array(np.float64, N_SCALES, low=1e-300)
 _EVENTS = record(
@@ -75,7 +82,14 @@ _LAYOUT = record(
     Layout,
     keys=listed(VALUE),
     attributes=listed(
-        record(Attribute, name=VALUE, kind=_one_of(KINDS), levels=numbered(), tokenizer=TOKENIZER)
+        record(
+            _attribute,
+            name=VALUE,
+            kind=_one_of(KINDS),
+            levels=numbered(),
+            tokenizer=TOKENIZER,
+            notation=NOTATION,
+        )
     ),
     unused=listed(VALUE),
     followed=array(np.int64, "followed", low=0),
@@ -95,6 +109,7 @@ _FORM = record(
         time=VALUE,
         form=optional(_one_of(FORM_NAMES)),
         layout=_LAYOUT,
+        orders=mapped(_one_of((None, *DATE_ORDERS))),
         streams=mapped(_LAYOUT),
         lookups=mapped(
             record(

@@ -1,7 +1,7 @@
 """Users' tables and records as times, key values and cells, with their related tables."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,11 +10,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._graph.keys import Key
-from .._io.frames import Frame, is_frame, read_frame, read_records
+from .._io.column_types import cells_of, with_names
+from .._io.frames import Frame, Series, is_frame, read_frame, read_records
 from .._io.times import FORM_NAMES, Form, read_time, read_times
 from .._utils.values import as_list
 from ..kernels._structures import Array, Floats, Int32s, Int64s
-from .attributes import Attribute, canonical, fit_attribute, read_key
+from .attributes import Attribute, event_key_value, fit_attribute, read_event_key
 
 #: How many of a table's cells are averaged over earlier rows: of the events, and of a related one.
 _MOST_FOLLOWED = 12
@@ -34,6 +35,7 @@ class Table(NamedTuple):
     name: str  # for messages
     has_header: bool  # if not it was a list of records, which may leave out their blanks
     lines: Sequence[int] | None = None  # of the rows, if it was read from a file
+    order: str | None = None  # of the day and the month in its times, if that is known
 
     def where(self, row: int) -> str:
         """Name a row for a message."""
@@ -64,23 +66,32 @@ class Events(NamedTuple):
         return Events(self.times[rows], keys, self.values[rows])
 
 
-def read_table(table: Any, time: Any, name: str) -> Table:
-    """Read a DataFrame, a `Frame` or a sequence of records."""
+def read_table(
+    table: Any, time: Any, name: str, names: Collection[Any] = (), order: str | None = None
+) -> Table:
+    """Read a DataFrame, a `Frame` or a sequence of records.
+
+    A fitted model gives the `names` of its columns, and the `order` of its times' day and month.
+    """
     if isinstance(table, Table):
         return table
     given_times = None
     if isinstance(table, Frame):
-        frame = table
+        frame = Frame(with_names(table.columns, names), len(table))
     elif is_frame(table):
-        frame = read_frame(table, name)
+        as_given = read_frame(table, name)
+        frame = Frame(with_names(as_given.columns, names), len(as_given))
         if time in frame.columns and frame.columns[time].type == "date":
-            column = nw.from_native(table, eager_only=True).get_column(time)
+            given_name = [*as_given.columns][[*frame.columns].index(time)]
+            column = nw.from_native(table, eager_only=True).get_column(given_name)
             given_times = None if column.dtype.is_temporal() else column.to_list()
     else:
         is_sequence = isinstance(table, Iterable) and not isinstance(table, str | bytes | Mapping)
         records: list[Any] = as_list(table, name) if is_sequence else [None]
         if not all(isinstance(record, Mapping) for record in records):
             raise ValueError(f"{name} must be a DataFrame or a list of dicts, one for each row")
+        if names:
+            records = [with_names(record, names) for record in records]
         frame = read_records(records, name)
         if time in frame.columns or not records:
             given_times = [record.get(time) for record in records]
@@ -89,14 +100,23 @@ def read_table(table: Any, time: Any, name: str) -> Table:
         return Table(frame, None, None, name, has_header)
 
     values = frame.columns[time].values if given_times is None else given_times
-    seconds, form = read_times(values, time, lambda row: f"row {row} of {name}")
+    if order is None and time in frame.columns:
+        order = _order_of(frame.columns[time], time)
+    seconds, form = read_times(values, time, lambda row: f"row {row} of {name}", order)
     known_form: Form | None = form if len(seconds) else None
     if given_times is None and form == "number":
         if isinstance(table, Frame):
             known_form = None
         elif frame.columns[time].type == "date":
             known_form = "zoned" if getattr(column.dtype, "time_zone", None) else "local"
-    return Table(frame, seconds, known_form, name, has_header)
+    return Table(frame, seconds, known_form, name, has_header, order=order)
+
+
+def _order_of(times: Series, name: Any) -> str | None:
+    if times.type != "strings":
+        return times.notation if times.type == "date" else None
+    cells = cells_of(times.values.tolist(), name)
+    return cells.order if cells and cells.is_mostly_dates else None
 
 
 def check_columns(table: Table, names: Iterable[Any]) -> None:
@@ -185,7 +205,9 @@ class Layout:
     def key_columns(self, table: Table) -> list[Key]:
         columns = table.frame.columns
         blank = Key(np.full(len(table.frame), -1, np.int32), np.zeros(0, object))
-        return [read_key(columns[name], name) if name in columns else blank for name in self.keys]
+        return [
+            read_event_key(columns[name], name) if name in columns else blank for name in self.keys
+        ]
 
     def cells(self, table: Table) -> Array:
         """Return the attributes' cells. If the rows have times, that is as `with_ages` would."""
@@ -313,6 +335,8 @@ class Reader:
     layout: Layout
     streams: dict[Any, Layout]  # the related tables that have the time column, by name
     lookups: dict[Any, Lookup]  # the others
+    #: The order of day and month in each table's times, by its name, which is None for the events.
+    orders: dict[Any, str | None]
 
     @classmethod
     def of(
@@ -334,10 +358,36 @@ class Reader:
             if other.times is not None:
                 streams[name] = Layout.of(other, time, shared, None, tokenizer)
             else:
-                finest = max(shared, key=lambda k: len(read_key(other.frame.columns[k], k).values))
+                finest = max(
+                    shared, key=lambda k: len(read_event_key(other.frame.columns[k], k).values)
+                )
                 lookups[name] = Lookup.of(other, Layout.of(other, time, [finest], None, tokenizer))
         layout = Layout.of(table, time, keys, labels, tokenizer)
-        return cls(time, table.form, layout, streams, lookups)
+        orders = {None: table.order} | {name: related[name].order for name in streams}
+        return cls(time, table.form, layout, streams, lookups, orders)
+
+    @cached_property
+    def _names(self) -> dict[Any, dict[Any, None]]:
+        """The names of each table's columns, by the table's name."""
+        layouts = {None: self.layout} | self.streams
+        layouts |= {name: lookup.layout for name, lookup in self.lookups.items()}
+        return {
+            name: dict.fromkeys([self.time, *layout._names, *layout.unused])
+            for name, layout in layouts.items()
+        }
+
+    def table(self, table: Any) -> Table:
+        """Read a user's table of events, as the fitted one was."""
+        return read_table(table, self.time, "the table", self._names[None], self.orders.get(None))
+
+    def related(self, related: Any) -> dict[Any, Table]:
+        """Read a user's related tables, as the fitted ones were."""
+        return {
+            name: read_table(
+                table, self.time, what, self._names.get(name, ()), self.orders.get(name)
+            )
+            for name, table, what in _related_tables(related)
+        }
 
     @cached_property
     def meanings(self) -> list[tuple[Any, Attribute, Any]]:
@@ -384,13 +434,14 @@ class Reader:
             if not hasattr(record, "to_dict") or is_frame(record):
                 raise ValueError(f"a record must be a dict, not {type(record).__name__}")
             record = record.to_dict()
+        record = with_names(record, self._names[None])
         try:
-            seconds, form = read_time(record.get(self.time))
+            seconds, form = read_time(record.get(self.time), self.orders.get(None))
         except ValueError as error:
             raise ValueError(f"the record: the time in column {self.time!r} {error}") from None
         self._check_form(form, "the record")
         times = np.array([seconds])
-        keys = [canonical(record.get(name)) for name in self.layout.keys]
+        keys = [event_key_value(record.get(name), name) for name in self.layout.keys]
         cells = self.layout.with_ages(self.layout.record_cells(record), times)
         values = self.layout.followed_values(cells)
         for lookup in self.lookups.values():
@@ -407,14 +458,16 @@ class Reader:
 
 
 def read_related(related: Any, time: Any) -> dict[Any, Table]:
+    return {name: read_table(table, time, what) for name, table, what in _related_tables(related)}
+
+
+def _related_tables(related: Any) -> list[tuple[str, Any, str]]:
+    """Return each table's name, the table, and what messages call it."""
     if related is None:
-        return {}
+        return []
     if not isinstance(related, Mapping) or not all(isinstance(name, str) for name in related):
         raise ValueError('related must be a dict of tables by name, such as {"cards": cards}')
-    return {
-        name: read_table(table, time, f"the related table {name!r}")
-        for name, table in related.items()
-    }
+    return [(name, table, f"the related table {name!r}") for name, table in related.items()]
 
 
 def blanks_of(slots: Int32s, cells: Floats) -> Any:

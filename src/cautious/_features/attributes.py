@@ -3,7 +3,8 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import repeat
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
@@ -11,14 +12,16 @@ import numpy as np
 from scipy import sparse
 
 from .._io.attributes import Attributes, Column, Layout
+from .._io.column_types import COLUMN_TYPE, ColumnType
+from .._io.frames import Items
 from .._persistence import schema
 from .._persistence.models import TOKENIZER
 from .._utils.matrices import from_dense
-from .._utils.values import object_array
 from ..kernels import _checks
 from ..kernels._structures import Array, Flags, Floats, Int64s
 from ..kernels._unicode import TOKENIZER_VERSION
 from .hashing import words_of
+from .typed_attributes import conformed, missing_column_error, other_values, with_inferred_types
 
 BlockKind: TypeAlias = Literal["flags", "counts", "reals", "category", "text"]
 
@@ -69,17 +72,29 @@ class AttributeEncoder:
     numbers: list["_NumberGroup"]
     others: dict[Any, "_Vocabulary"]
     tokenizer: int = TOKENIZER_VERSION
+    types: dict[Any, ColumnType] = field(default_factory=dict)  # of the named columns of numbers
 
     @classmethod
     def of(cls, attributes: Attributes, rows: Int64s) -> "AttributeEncoder":
         """Fit an encoder. Kinds and scales come from every node, and vocabularies from `rows`."""
+        attributes = with_inferred_types(attributes)
         names = sorted(attributes.others, key=lambda name: (ascii(name).lower(), ascii(name)))
         others = {name: _Vocabulary.of(attributes.others[name], rows) for name in names}
         width = attributes.numbers.shape[1]
-        return cls(width, attributes.names, _group_numbers(attributes.numbers), others)
+        dates = set(attributes.dates)
+        types = {
+            name: ColumnType("date" if name in dates else "number", attributes.notations.get(name))
+            for name in attributes.names or ()
+        }
+        return cls(width, attributes.names, _group_numbers(attributes.numbers), others, types=types)
+
+    def read(self, attributes: Attributes) -> Attributes:
+        """Return a graph's attributes with the names, types and spellings that were fitted."""
+        return conformed(attributes, self.layout)
 
     def __call__(self, attributes: Attributes, rows: Int64s) -> list[Block]:
         """Return the blocks of these rows: the numbers first, and none that has no column."""
+        attributes = self.read(attributes)
         blocks = []
         if self.width:
             positions = self._positions(attributes)
@@ -93,7 +108,7 @@ class AttributeEncoder:
             blocks.append(vocabulary.encode(other_values(attributes, name, rows), self.tokenizer))
         return [block for block in blocks if block.values.shape[1]]
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         categories = {
             name: list(vocabulary.index)
@@ -101,7 +116,7 @@ class AttributeEncoder:
             if vocabulary.kind == "category"
         }
         texts = [name for name in self.others if name not in categories]
-        return Layout(self.names, texts, categories)
+        return Layout(self.names, texts, categories, self.types)
 
     def column_names(self) -> list[list[Any]]:
         """Return what each block's columns are: names or positions, words, or "name=value"."""
@@ -124,27 +139,9 @@ class AttributeEncoder:
             return None
         index = {name: position for position, name in enumerate(attributes.names)}
         for name in self.names:
-            if name in attributes.others:
-                raise ValueError(f"column {name!r} held numbers in fitting, but does not here")
             if name not in index:
-                raise _missing_column_error(name)
+                raise missing_column_error(name)
         return np.array([index[name] for name in self.names], np.int64)
-
-
-def other_values(attributes: Attributes, name: Any, rows: Int64s) -> Array:
-    """Return the rows of a column of categories or texts, with None where one is missing."""
-    if name in attributes.others:
-        return attributes.others[name].values[rows]
-    number_names = attributes.names or ()
-    if name not in number_names:
-        raise _missing_column_error(name)
-    # pandas holds a blank column as numbers, and also integer categories after a concat.
-    column = attributes.numbers[:, [number_names.index(name)]].toarray()[rows, 0]
-    return object_array([None if np.isnan(value) else value for value in column.tolist()])
-
-
-def _missing_column_error(name: Any) -> ValueError:
-    return ValueError(f"the model was fitted on the feature {name!r}, but this graph has none")
 
 
 # Categories and texts
@@ -171,6 +168,7 @@ class _Vocabulary:
         kept = list(counts)
         if column.kind == "key":
             kept = [value for value, n in counts.items() if _MIN_KEY_ROWS <= n < len(rows)]
+            kept = [value for value in kept if not isinstance(value, Items)]
         return cls("category", {value: i for i, value in enumerate(kept)})
 
     def encode(self, values: Array, tokenizer: int) -> Block:
@@ -410,4 +408,5 @@ ENCODER = schema.record(
     numbers=schema.listed(_NUMBER_GROUP),
     others=schema.mapped(schema.record(_Vocabulary, kind=KIND, index=schema.numbered())),
     tokenizer=TOKENIZER,
+    types=schema.mapped(COLUMN_TYPE),
 )

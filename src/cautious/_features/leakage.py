@@ -1,11 +1,13 @@
 """A warning for target leakage: a column of the features that gives the labels away."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._io.attributes import Attributes
+from .._io.attributes import Attributes, Column
+from .._io.frames import Frame, as_floats
+from .._utils.labels import Labels
 from .._utils.messages import warn
 from ..kernels._structures import Array, Int32s, Int64s
 
@@ -19,6 +21,20 @@ class _NumberedColumn(NamedTuple):
     name: Any
     values: Array
     is_ordered: bool  # False where the numbers only stand for categories
+
+
+def warn_if_label_is_column(y: Any, frame: Frame, kinds: Mapping[Any, str], labels: Labels) -> None:
+    """Do what `warn_if_leaked` does, for the columns of a frame that are read as these kinds."""
+    rows = np.flatnonzero(labels.counts == 1)
+    rows = rows[:: 1 + len(rows) // _MAX_ROWS]
+    columns: list[Any] = []
+    for name, series in frame[rows].columns.items():
+        if series.type in ("number", "date") and name in kinds:
+            columns.append((name, as_floats(series, name)))
+        elif name in kinds:
+            columns.append((name, Column(series.values, "category")))
+    codes = labels.codes[labels.indptr[rows]] + 1  # a tagger's code for "no tags" is -1
+    warn_if_leaked(y, Attributes.of_columns(columns, len(rows)), codes)
 
 
 def warn_if_leaked(y: Any, attributes: Attributes, labels: Int32s) -> None:

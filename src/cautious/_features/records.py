@@ -2,16 +2,26 @@
 
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any, Self, get_args
 
 import numpy as np
 
-from .._io.cells import CODE_PATTERN, number_in, seconds_in
+from .._io.categories import canonical_text
+from .._io.column_types import (
+    NOTATION,
+    NOTATIONS,
+    ColumnType,
+    cells_of,
+    check_notation,
+    type_of_strings,
+    with_names,
+)
 from .._io.frames import Frame, Kind, Series, are_texts, as_floats, count_words
+from .._io.table import listed
 from .._persistence import schema
 from .._utils.labels import Labels
 from ..kernels import _backend, _checks
@@ -19,6 +29,7 @@ from ..kernels._reference.text.records import RESOLUTIONS, keys_of, mixed, parts
 from ..kernels._structures import Array, Coding, Column, Flags, Floats, Int64s, Records
 
 KINDS = get_args(Kind)
+_WITH_NOTATIONS = [f"{kind}:{notation}" for kind in NOTATIONS for notation in NOTATIONS[kind]]
 #: The terms that one value gives: a number's bins of several widths, or a date's calendar parts.
 N_PARTS = {"text": 0, "category": 1, "number": RESOLUTIONS, "date": 7, None: 0}
 _FRACTION_BITS = 52  # of a float, so a bin of this level spans a factor of two
@@ -63,6 +74,18 @@ class Field:
     low: float = -1e308  # a number beyond those seen counts as the nearest of them
     high: float = 1e308
     weights: tuple[float, ...] = ()  # of its parts, or none for the default
+    notation: str | None = None  # a number's decimal mark or a date's order
+
+    @classmethod
+    def declared(cls, text: str | None) -> Self:
+        """Return the field for an entry of the parameter `columns`, or for none."""
+        kind: Any
+        kind, notation = ColumnType.from_text(text) if text else (None, None)
+        return cls(kind, notation=notation)
+
+    @cached_property
+    def type(self) -> ColumnType:
+        return ColumnType(self.kind or "text", self.notation)
 
     @cached_property
     def coding(self) -> Coding:
@@ -94,6 +117,9 @@ class Columns:
     labels: Int64s  # a hash of the label of each row of the sample
     n_met: int = 0  # the rows seen so far
     due: int = 2  # the `n_met` at which to revise the fields, or 0 for never
+    #: False for a model from before format 3, which learned each category as it was spelled.
+    are_canonical: bool = True
+    has_met_no_text: bool = False  # whether every text was blank in some row of the sample
 
     @classmethod
     def of(cls, frame: Frame, kinds: dict[Any, Any]) -> Self:
@@ -102,13 +128,38 @@ class Columns:
         if not names:
             raise ValueError("the first record has no column to read")
         ignored = tuple(name for name in kinds if kinds[name] == "ignore")
-        fields = {name: Field(kinds.get(name)) for name in names}
+        fields = {name: Field.declared(kinds.get(name)) for name in names}
         return cls(fields, ignored, np.zeros((0, len(names), 2)), np.zeros(0, np.int64))
 
     @property
     def kinds(self) -> dict[Any, str]:
         """Each column's kind. One that has had no value yet is called a text."""
         return {name: field.kind or "text" for name, field in self.fields.items()}
+
+    @cached_property
+    def needed_texts(self) -> list[Any]:
+        """The text columns, of which a record must have one unless the model learned without."""
+        if self.has_met_no_text:
+            return []
+        return [name for name, field in self.fields.items() if field.kind == "text"]
+
+    @cached_property
+    def names(self) -> dict[Any, None]:
+        """Every column that the model knows of, in order."""
+        return dict.fromkeys([*self.fields, *self.ignored])
+
+    def check_has_text(self, names: Collection[Any]) -> None:
+        """Raise a ValueError if a record or a table with these columns lacks `needed_texts`."""
+        for name in self.needed_texts:
+            if name in names:
+                return
+        named = with_names(dict.fromkeys(names), self.names)
+        if self.needed_texts and not any(name in named for name in self.needed_texts):
+            wanted = " or ".join(map(repr, self.needed_texts))
+            raise ValueError(
+                f"a row has no column {wanted}, whose text the model reads; it has "
+                f'{listed([*names]) or "none"}. Give "" for a text that is blank'
+            )
 
     # Fitting
 
@@ -118,19 +169,27 @@ class Columns:
         n_labelled = len(rows)
         if n_labelled > _SAMPLE_SIZE:
             rows = rows[np.random.default_rng(0).choice(n_labelled, _SAMPLE_SIZE, replace=False)]
-        columns = self.with_kinds_from(frame, looks_ahead=True).with_sampled_rows(
-            frame[rows], labels.take(rows)
-        )
+        columns = self._with_notations_from(frame).with_kinds_from(frame, looks_ahead=True)
+        columns = columns.with_sampled_rows(frame[rows], labels.take(rows))
         return replace(columns, n_met=n_labelled)._revised(is_first=True)
+
+    def _with_notations_from(self, frame: Frame) -> Self:
+        """Return the columns with a notation for the numbers and dates declared without one."""
+        fields = self.fields.copy()
+        for name, field in self.fields.items():
+            is_open = field.kind in NOTATIONS and not field.notation
+            if is_open and (cells := cells_of(frame.columns[name].values.tolist(), name)):
+                notation = cells.order if field.kind == "date" else cells.mark
+                fields[name] = replace(field, notation=notation)
+        return replace(self, fields=fields)
 
     def with_kinds_from(self, frame: Frame, *, looks_ahead: bool = False) -> Self:
         """Return the columns with a kind for each that has its first value in this frame.
 
         The kind follows from that one value or, with `looks_ahead`, from many.
         """
-        n_values = _N_INSPECTED if looks_ahead else 1
         new = {
-            name: _initial_field(frame.columns[name], n_values)
+            name: _initial_field(frame.columns[name], name, looks_ahead)
             for name, field in self.fields.items()
             if field.kind is None and name in frame.columns
         }
@@ -160,8 +219,11 @@ class Columns:
         hashes = [zlib.crc32(ascii(name).encode()) for name in labels.names]
         hashes.append(0)  # for the code -1, of a row that has no tags
         new_labels = np.array(hashes)[labels.codes[:room]]
+        is_text = [field.kind == "text" for field in self.fields.values()]
+        lacks_text = any(is_text) and np.isnan(sample[:, is_text, _VALUE]).all(axis=1).any()
         return replace(
             self,
+            has_met_no_text=self.has_met_no_text or bool(lacks_text),
             sample=np.concatenate([self.sample, sample]),
             labels=np.concatenate([self.labels, new_labels]),
         )
@@ -238,9 +300,11 @@ class Columns:
         field = self.fields[name]
         unparsed_hashes = None
         if field.kind == "number" or field.kind == "date":
-            values, is_unparsed = quantities(series, field.kind, name)
+            values, is_unparsed = quantities(series, field.type, name)
             if is_unparsed is not None:
                 unparsed_hashes = np.where(is_unparsed, _category_hashes(series), np.nan)
+        elif field.kind == "category" and self.are_canonical:
+            values = _backend.active.hash_cells([*map(_category_text, series.values.tolist())])
         else:
             values = _category_hashes(series)
         return _salt(name), field.coding, values, unparsed_hashes
@@ -253,7 +317,7 @@ def checked_kinds(given: Any) -> dict[Any, str]:
     if not isinstance(given, Mapping):
         raise ValueError(f"columns must be a dict from a name to its kind, not {given!r:.50}")
     return {
-        name: _checks.choice(kind, f"columns[{name!r}]", *KINDS, "ignore")
+        name: _checks.choice(kind, f"columns[{name!r}]", *KINDS, "ignore", *_WITH_NOTATIONS)
         for name, kind in given.items()
     }
 
@@ -269,6 +333,15 @@ def _salt(name: Any) -> int:
 
 # Cells
 
+_cached_text = lru_cache(4096, typed=True)(canonical_text)
+_LONGEST_CACHED = 64  # characters
+
+
+def _category_text(cell: Any) -> str:
+    """Return `canonical_text`, from a cache since categories repeat."""
+    is_long = type(cell) is str and len(cell) > _LONGEST_CACHED
+    return canonical_text(cell) if is_long else _cached_text(cell)
+
 
 def cell_text(value: Any) -> str:
     """Return a cell as a string, so that 12, 12.0 and "12" are one value. A missing one is ""."""
@@ -281,30 +354,20 @@ def cell_text(value: Any) -> str:
     return str(value)
 
 
-def quantities(series: Series, kind: Kind, name: Any) -> tuple[Floats, Flags | None]:
+def quantities(series: Series, column_type: ColumnType, name: Any) -> tuple[Floats, Flags | None]:
     """Return a column as numbers or seconds, and which cells hold something else, if any do."""
     if series.type in ("number", "date", None):
         return as_floats(series, name), None
     cells = series.values.tolist()
     by_cell = {}
     for cell in set(cells):
-        value = _parse(cell, kind)
+        value = column_type.parse(cell, name)
         by_cell[cell] = math.inf if value is None else value
     values = np.fromiter(map(by_cell.__getitem__, cells), np.float64, len(cells))
     is_unparsed = np.isinf(values)
     if not is_unparsed.any():
         return values, None
     return np.where(is_unparsed, np.nan, values), is_unparsed
-
-
-def _parse(value: Any, kind: Kind) -> float | None:
-    """Return a cell as a number or as seconds: NaN if it is missing, and None if it is neither."""
-    cell = cell_text(value).strip()
-    try:
-        number = seconds_in(cell) if kind == "date" else number_in(cell, ".")
-    except (ValueError, OverflowError):
-        return None
-    return None if number is None or math.isinf(number) else number
 
 
 def _category_hashes(series: Series) -> Floats:
@@ -338,37 +401,22 @@ def _word_counts(cells: list[Any]) -> list[int]:
 # Inferring a field
 
 
-def _initial_field(series: Series, n_values: int) -> Field:
-    """Infer a field from the first `n_values` cells that are not blank."""
+def _initial_field(series: Series, name: Any, looks_ahead: bool) -> Field:
+    """Infer a field from the first cell that is not blank or, with `looks_ahead`, from all."""
     present = (cell for cell in series.values if cell is not None and cell == cell and cell != "")
-    cells = list(islice(present, n_values))
+    cells = list(islice(present, _N_INSPECTED if looks_ahead else 1))
     if not cells:
         return Field()
     if series.type == "date" or series.type == "category":
         return Field(series.type)
     if series.type == "number":
         return Field("category" if type(cells[0]) is bool else "number")
-    if _mostly_parse(cells, "date"):
-        return Field("date")
-    if len(cells) >= _MIN_SAMPLE_SIZE and _mostly_parse(cells, "number"):
-        has_codes = any(CODE_PATTERN.fullmatch(cell_text(cell)) for cell in cells)
-        return Field("category" if has_codes else "number")
+    values = [*map(cell_text, series.values.tolist() if looks_ahead else cells)]
+    column_type = type_of_strings(values, name)
+    if column_type and (column_type.kind == "date" or len(cells) >= _MIN_SAMPLE_SIZE):
+        return Field.declared(str(column_type))
     length = float(np.mean(_word_counts(cells[:_MIN_SAMPLE_SIZE])))
     return Field("text" if length > 1 else "category", is_provisional=True, length=length)
-
-
-def _mostly_parse(cells: list[Any], kind: Kind) -> bool:
-    """Return whether nine in ten of the cells that are not missing are of this kind."""
-    n_parsed = n_unparsed = 0
-    for cell in cells:
-        value = _parse(cell, kind)
-        if value is None:
-            n_unparsed += 1
-            if 10 * n_unparsed > len(cells):
-                return False
-        elif not math.isnan(value):
-            n_parsed += 1
-    return n_parsed >= max(9 * n_unparsed, 1)
 
 
 def _revised_field(field: Field, sample: Array, classes: Int64s, is_early: bool) -> Field:
@@ -464,6 +512,7 @@ def weight_of(
 def _load_field(**saved: Any) -> Field:
     field = Field(**saved)
     schema.expect(len(field.weights) in (0, N_PARTS[field.kind]), "a column has the wrong weights")
+    check_notation(field.kind, field.notation)
     return field
 
 
@@ -491,6 +540,7 @@ _FIELD = schema.record(
     low=_REAL,
     high=_REAL,
     weights=schema.listed(schema.checked(_checks.real_number, 0.1, 16), kind=tuple),
+    notation=NOTATION,
 )
 COLUMNS = schema.record(
     _load_columns,
@@ -500,4 +550,6 @@ COLUMNS = schema.record(
     labels=schema.array(np.int64, "sampled"),
     n_met=_ROW_COUNT,
     due=_ROW_COUNT,
+    are_canonical=schema.FLAG,
+    has_met_no_text=schema.FLAG,
 )

@@ -19,7 +19,7 @@ from .._utils.values import plain
 from ..kernels import _checks
 from ..kernels._structures import Array, Int64s, Links
 from .ids import Ids, id_array, warn_if_reordered
-from .keys import Key
+from .keys import Key, ListKey, read_key
 from .links import Channel, LinkType, read_links, to_matrix
 
 _HASHED_AT_ONCE = 2**20  # items of an array, so that a fingerprint never copies the whole
@@ -107,7 +107,7 @@ class Graph(_Immutable):
         keys : name or sequence of names
             Columns such as a device, a card or an address. Each is a link type of its own, so the
             same value in two of them relates nothing. Nor does a blank: None, NaN, or a string of
-            white space alone.
+            white space alone. 701 and "701" are one value. A list relates its row by each item.
         id : name, optional
             The column of the nodes' ids. Without it, a row's id is its position.
         links : optional
@@ -213,6 +213,8 @@ class Graph(_Immutable):
             if key := self._keys.get(name):
                 _feed(digest, key.codes, "<i4")
                 _feed(digest, key.values)
+                if isinstance(key, ListKey):
+                    _feed(digest, key.rows, "<i4")
             else:
                 _feed(digest, attributes.others[name].values)
         return digest.hexdigest()
@@ -246,9 +248,15 @@ class Graph(_Immutable):
         if unused := [name for name in self._keys if name not in keys]:
             warn(f"ignoring the keys {unused}, which the model was not fitted on")
         return [
-            self._keys[name] if direction == "shared" else self._types[name].links(direction)
+            self._key_relation(name)
+            if direction == "shared"
+            else self._types[name].links(direction)
             for name, direction in channels
         ]
+
+    def _key_relation(self, name: Any) -> Links | Key:
+        key = self._keys[name]
+        return key.links if isinstance(key, ListKey) else key
 
     def _links(self, channels: Sequence[Channel]) -> list[Links]:
         """Return what `_relations` does, but with each key as a list of links."""
@@ -331,8 +339,9 @@ class NodeTable(NamedTuple):
 
 def read_table(table: Any, keys: Any, id: Any) -> NodeTable:
     """Read the arguments of `Graph.from_table` that have these names."""
-    frame = _read_frame(table)
-    key_names = _key_names(keys, frame)
+    key_names = _key_names(keys)
+    frame = _read_frame(table, key_names)
+    _check_key_names(key_names, frame)
     columns = dict(frame.columns)
     ids = None
     if id is not None:
@@ -340,7 +349,7 @@ def read_table(table: Any, keys: Any, id: Any) -> NodeTable:
         if id in key_names:
             raise ValueError(f"{id!r} is the id, which no two rows share, so it cannot be a key")
         ids = id_array(columns.pop(id).values, f"the column {id!r}")
-    key_of = {name: Key.of(columns[name], name) for name in sorted(key_names, key=ascii)}
+    key_of = {name: read_key(columns[name], name) for name in sorted(key_names, key=ascii)}
     named_columns = (
         (name, key_of[name].column() if name in key_of else read_column(series, name))
         for name, series in columns.items()
@@ -349,9 +358,9 @@ def read_table(table: Any, keys: Any, id: Any) -> NodeTable:
     return NodeTable(ids, read_attributes(attributes), key_of)
 
 
-def _read_frame(table: Any) -> Frame:
+def _read_frame(table: Any, keys: list[Any]) -> Frame:
     if is_frame(table):
-        return read_frame(table, "table")
+        return read_frame(table, "table", keys)
     wanted = "table must be a pandas, polars or pyarrow table, or a list of dicts"
     if not isinstance(table, list | tuple):
         advice = "; call its collect()" if hasattr(table, "collect") else ""
@@ -359,21 +368,23 @@ def _read_frame(table: Any) -> Frame:
     for position, row in enumerate(table):
         if not isinstance(row, Mapping):
             raise ValueError(f"{wanted}, but row {position} is a {type(row).__name__}")
-    return read_records(table, "table")
+    return read_records(table, "table", keys)
 
 
-def _key_names(keys: Any, frame: Frame) -> list[Any]:
-    """Return `keys`, which is None, one name or several, as a list of distinct columns."""
+def _key_names(keys: Any) -> list[Any]:
+    """Return `keys`, which is None, one name or several, as a list."""
     if keys is None:
         return []
     is_one_name = isinstance(keys, str | bytes) or not isinstance(keys, Iterable)
-    names = [keys] if is_one_name else [plain(name) for name in keys]
+    return [keys] if is_one_name else [plain(name) for name in keys]
+
+
+def _check_key_names(names: list[Any], frame: Frame) -> None:
     for name in names:
         _check_column_name(name, "keys", frame)
     if len(set(names)) < len(names):
         [(repeated, times)] = Counter(names).most_common(1)
         raise ValueError(f"keys has {repeated!r} {times} times")
-    return names
 
 
 def _check_column_name(name: Any, argument: str, frame: Frame) -> None:

@@ -1,26 +1,26 @@
 """Key columns, such as a device or a card: rows that share a value are related."""
 
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta
-from decimal import Decimal
+import ast
+import json
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
-from math import isnan
-from typing import Any
-from uuid import UUID
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from .._io.attributes import Column
-from .._io.frames import Series, seconds_of
+from .._io.categories import canonical, date_text, plain_value
+from .._io.frames import Items, Series, with_items
 from .._utils.messages import warn
-from .._utils.values import is_missing, object_array, plain
+from .._utils.values import object_array
 from ..kernels._structures import Array, Int32s, Int64s, Links
 from .links import to_links
 
-_RING_REACH = 8  # rows on either side: a fair sample of a group, at 64 bytes a row
-_EPOCH = datetime(1970, 1, 1)
+RING_REACH = 8  # rows on either side: a fair sample of a group, at 64 bytes a row
+_LONGEST_LIST = 100_000  # characters of a string that is tried as a list
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Key:
             codes, cells = _factorize(series.values)
         except TypeError as error:
             raise ValueError(f"the key {name!r} holds a value that is no key: {error}") from None
-        read = _date_text if series.type == "date" else key_value
+        read = date_text if series.type == "date" else plain_value
         values = object_array([*map(read, cells.tolist())])
         if series.type not in ("strings", "number"):  # a date may be there as a string too
             merged, values = _factorize(values)
@@ -47,15 +47,23 @@ class Key:
         codes = np.where(is_value, is_value.cumsum() - 1, -1)[codes]
         return cls(codes.astype(np.int32), values[is_value])
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.codes)
+
+    def _rows_of(self, entries: Array) -> Array:
+        """Return the row of each of these positions in `codes`."""
+        return entries
+
     @cached_property
     def sizes(self) -> Int64s:
         """How many rows have each value."""
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:].astype(np.int64)
 
-    def without_values_over(self, size: int) -> "Key":
+    def without_values_over(self, size: int) -> Self:
         """Return this key with a blank for each value that more than `size` rows have."""
         is_kept = np.append(self.sizes <= size, False)[self.codes]
-        return Key(np.where(is_kept, self.codes, np.int32(-1)), self.values)
+        return replace(self, codes=np.where(is_kept, self.codes, np.int32(-1)))
 
     def column(self) -> Column:
         """Return the key as an attribute, with None where it is blank."""
@@ -65,56 +73,107 @@ class Key:
     def links(self) -> Links:
         """The key as links, for models that need them listed. Their number is linear in the rows.
 
-        The rows of each value form a ring, in a fixed random order, and link to the `_RING_REACH`
+        The rows of each value form a ring, in a fixed random order, and link to the `RING_REACH`
         rows on either side. So a group of up to 17 is a clique.
         """
-        n = len(self.codes)
+        n = self.n_rows
         rows = np.random.default_rng(0).permutation(np.flatnonzero(self.codes >= 0))
         rows = rows[np.argsort(self.codes[rows], kind="stable")].astype(np.int32)
         ring_sizes = self.sizes[self.codes[rows]]
         ring_starts = (self.sizes.cumsum() - self.sizes)[self.codes[rows]]
         pairs = []
-        for step in range(1, _RING_REACH + 1):
+        for step in range(1, RING_REACH + 1):
             sources = np.flatnonzero(ring_sizes >= 2 * step)  # positions in `rows`
             starts = ring_starts[sources]
             targets = starts + (sources - starts + step) % ring_sizes[sources]
             pairs.append([rows[sources], rows[targets]])
-        ends = np.concatenate(pairs, axis=1)
+        ends = self._rows_of(np.concatenate(pairs, axis=1))
         one_way = sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(n, n))
         return to_links(one_way + one_way.T)
 
 
-def key_value(cell: Any) -> Any:
-    """Return the one form of a value, however a frame holds it, or None if it is blank.
+@dataclass(frozen=True, eq=False)
+class ListKey(Key):
+    """A key of which some rows have several values. It has a code for each, and none for a blank.
 
-    >>> [key_value(cell) for cell in (7.0, "007", " ", date(2025, 12, 31))]
-    [7, '007', None, '2025-12-31']
+    Models take it as `links`, since their sums over groups allow a row only one.
     """
-    if type(cell) is int:
+
+    rows: Int32s  # of each code, in ascending order
+    cells: Array  # by row, as `key_cell` returns them
+
+    @classmethod
+    def of_cells(cls, cells: Array) -> "ListKey":
+        items = [items_of(cell) for cell in cells.tolist()]
+        codes, values = _factorize(object_array([item for row in items for item in row]))
+        rows = np.arange(len(items), dtype=np.int32).repeat([*map(len, items)])
+        return cls(codes.astype(np.int32), values, rows, cells)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.cells)
+
+    def _rows_of(self, entries: Array) -> Array:
+        return self.rows[entries]
+
+    def column(self) -> Column:
+        return Column(self.cells, "key")
+
+
+def read_key(series: Series, name: Any) -> Key:
+    """Read a key column, in which values of one canonical form are one value.
+
+    A value keeps its first spelling, which is what a saved model's fingerprint of the graph holds.
+    """
+    key = Key.of(series, name)
+    if series.values.dtype != object or series.type == "number":
+        return key
+    spellings = key.values.tolist()
+    cells = [key_cell(value, name) for value in spellings]
+    if Items in set(map(type, cells)):
+        return ListKey.of_cells(object_array([*cells, None])[key.codes])
+    first_spellings: dict[Any, Any] = {None: None}
+    merged = [
+        first_spellings.setdefault(cell, cell if type(_as_items(spelling)) is Items else spelling)
+        for cell, spelling in zip(cells, spellings, strict=True)
+    ]
+    if merged == spellings:
+        return key
+    return Key.of(Series(object_array([*merged, None])[key.codes], "mixed"), name)
+
+
+def key_cell(cell: Any, name: Any) -> Any:
+    """Return a key's cell in canonical form: None, one value, or `Items` if there are several.
+
+    >>> [key_cell(cell, "device") for cell in ("701", [701], [], ["a", "b", "a"], '["a", 7]')]
+    [701, 701, None, ('a', 'b'), ('a', 7)]
+    """
+    cell = _as_items(cell)
+    try:
+        if not isinstance(cell, Items):
+            return canonical(cell)
+        items = [item for item in dict.fromkeys(map(canonical, cell)) if item is not None]
+    except ValueError as error:
+        raise ValueError(f"column {name!r}: {error}") from None
+    return Items(items) if len(items) > 1 else next(iter(items), None)
+
+
+def items_of(cell: Any) -> tuple[Any, ...]:
+    """Return the values in a result of `key_cell`."""
+    if isinstance(cell, Items):
         return cell
-    if type(cell) is float:
-        if cell.is_integer():  # pandas holds integers beside a blank as floats
-            return int(cell)
-        return None if isnan(cell) else cell
-    if isinstance(cell, str | bytes):
-        return plain(cell) if cell.strip() else None
-    cell = plain(cell)
-    if is_missing(cell):
-        return None
-    if isinstance(cell, float | Decimal):
-        is_whole = float(cell).is_integer() and cell == int(cell)
-        return int(cell) if is_whole else key_value(float(cell))
-    if isinstance(cell, date | np.datetime64):
-        return _date_text(seconds_of(cell))
-    if isinstance(cell, timedelta):
-        return key_value(seconds_of(cell))
-    return str(cell) if isinstance(cell, UUID) else cell
+    return () if cell is None else (cell,)
 
 
-def _date_text(seconds: float) -> str | None:
-    if isnan(seconds):
-        return None
-    return str(_EPOCH + timedelta(seconds=seconds)).removesuffix(" 00:00:00")
+def _as_items(cell: Any) -> Any:
+    """Return a list as `Items`, also from a string as JSON or Python writes one."""
+    if not isinstance(cell, str):
+        return cell if isinstance(cell, Items) else with_items(cell)
+    if cell.startswith("[") and cell.endswith("]") and len(cell) <= _LONGEST_LIST:
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                return Items(parse(cell))
+    return cell
 
 
 def _factorize(array: Array) -> tuple[Int64s, Array]:

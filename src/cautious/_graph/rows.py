@@ -1,9 +1,6 @@
 """One new node's features, read just as a graph's own were."""
 
 from collections.abc import Mapping
-from datetime import date, timedelta
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,34 +8,47 @@ import numpy as np
 from scipy import sparse
 
 from .._io.attributes import Attributes, Column, read_attributes
-from .._io.frames import is_frame, seconds_of
+from .._io.column_types import ColumnType, with_names
+from .._io.frames import is_frame
 from .._io.table import listed
 from .._utils.messages import warn
 from .._utils.values import is_missing, object_array, plain
 from .graph import Graph
-from .keys import key_value
+from .keys import key_cell
 
 
-def read_row(graph: Graph, features: Any) -> Attributes:
-    """Return one row of attributes, with the graph's columns. See `NodeScorer.decide`."""
+def read_row(graph: Graph, features: Any, types: Mapping[Any, ColumnType]) -> Attributes:
+    """Return one row of attributes, with the graph's columns. See `NodeScorer.decide`.
+
+    `types` are those of the model's numbers and dates, by name.
+    """
     attributes = graph._attributes
     if attributes.names is None:
         return _matrix_row(features, attributes)
     record = _as_record(features)
     if record is not None:
-        return _table_row(record, graph)
+        return _table_row(record, graph, types)
     if attributes.names and not attributes.others and np.ndim(features):
         return _matrix_row(features, attributes)
     kinds = [column.kind for column in attributes.others.values()]
     is_text = not attributes.names and kinds == ["text"]
     if is_text and (isinstance(features, str) or is_missing(features)):
-        return _table_row(dict.fromkeys(attributes.others, features), graph)
+        return _table_row(dict.fromkeys(attributes.others, features), graph, types)
     if names := [*attributes.names, *attributes.others]:
         wanted = "a text" if is_text else f"a dict or a table's row, of {listed(names)}"
         raise ValueError(f"features must be {wanted}, not {type(features).__name__}")
     if features is not None:
         raise ValueError("the graph has no features, so features must be None")
-    return _table_row({}, graph)
+    return _table_row({}, graph, types)
+
+
+def absent_keys(graph: Graph, features: Any) -> list[Any]:
+    """Return the graph's keys that a record leaves out, as opposed to leaving them blank."""
+    record = _as_record(features) if graph._keys else None
+    if record is None:
+        return []
+    named = with_names(record, graph._attributes.others)
+    return [name for name in graph._keys if name not in named]
 
 
 def _as_record(features: Any) -> Mapping[Any, Any] | None:
@@ -70,14 +80,18 @@ def _matrix_row(features: Any, attributes: Attributes) -> Attributes:
     return Attributes(read_attributes(features.reshape(1, width)).numbers, attributes.names, {})
 
 
-def _table_row(record: Mapping[Any, Any], graph: Graph) -> Attributes:
+def _table_row(
+    record: Mapping[Any, Any], graph: Graph, types: Mapping[Any, ColumnType]
+) -> Attributes:
     attributes = graph._attributes
     names = attributes.names or ()
     known = {*names, *attributes.others, graph._id_column}
+    record = with_names(record, known)
+    types = with_names(types, known)
     if new := [name for name in record if name not in known]:
         warn(f"ignoring the columns {listed(new)}, which the graph does not have")
     values = np.array(
-        [_to_number(record.get(name), name, attributes) for name in names], np.float64
+        [_to_number(record.get(name), name, attributes, types) for name in names], np.float64
     )
     nonzero = np.flatnonzero(values)
     numbers = sparse.csr_array((values[nonzero], nonzero, [0, len(nonzero)]), shape=(1, len(names)))
@@ -88,34 +102,26 @@ def _table_row(record: Mapping[Any, Any], graph: Graph) -> Attributes:
     return read_attributes(Attributes(numbers, names, others))
 
 
-def _to_number(cell: Any, name: Any, attributes: Attributes) -> float:
+def _to_number(
+    cell: Any, name: Any, attributes: Attributes, types: Mapping[Any, ColumnType]
+) -> float:
     """Return a cell of a numeric column, with dates and durations in seconds."""
-    if is_missing(cell):
+    try:
+        return types.get(name, ColumnType(None)).read(cell, name)
+    except ValueError:
+        column = attributes.numbers[:, [(attributes.names or ()).index(name)]]
+        is_blank = np.isnan(column.data).sum() == attributes.n_rows  # so of no type and of no use
+        if not is_blank:
+            raise
         return np.nan
-    if isinstance(cell, np.timedelta64):
-        return float(cell / np.timedelta64(1, "s"))
-    cell = plain(cell)
-    if isinstance(cell, Real | Decimal):
-        try:
-            return float(cell)
-        except OverflowError:
-            raise ValueError(f"column {name!r} holds a number too large for a float") from None
-    if isinstance(cell, date | timedelta | np.datetime64):
-        return seconds_of(cell)
-    column = attributes.numbers[:, [(attributes.names or ()).index(name)]]
-    if (
-        np.isnan(column.data).sum() == attributes.n_rows
-    ):  # wholly blank, so of no type and of no use
-        return np.nan
-    raise ValueError(f"column {name!r} holds numbers or dates in the graph, but {cell!r} here")
 
 
 def _category_or_text(cell: Any, name: Any, column: Column) -> Any:
+    if column.kind == "key":
+        return key_cell(cell, name)
     try:
         hash(cell)
     except TypeError:
         advice = "a value is a real number, a date, a category or a text"
         raise ValueError(f"column {name!r} holds {type(cell).__name__}; {advice}") from None
-    if column.kind == "key":
-        return key_value(cell)
     return None if is_missing(cell) else plain(cell)

@@ -1,8 +1,9 @@
 """Users' node features, in any form, as numbers and as columns of other values."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,7 @@ from .._utils.matrices import canonical_copy, from_dense, is_read_only_csr, spar
 from .._utils.values import as_list, is_missing, object_array, plain
 from ..kernels._checks import MAX_VALUE
 from ..kernels._structures import Array, Floats
+from .categories import canonical
 from .frames import Frame, Series, are_texts, as_floats, count_words, read_frame
 
 _N_INSPECTED = 1000  # distinct strings, whose lengths tell texts from categories
@@ -22,6 +24,7 @@ class Column:
 
     values: Array
     kind: Literal["text", "category", "key"]
+    is_provisional: bool = False  # strings from Python, which may yet be numbers or dates
 
     @classmethod
     def of_strings(cls, values: Array) -> "Column":
@@ -41,6 +44,7 @@ class Attributes:
     names: tuple[Any, ...] | None  # of its columns, or None for a plain matrix
     others: dict[Any, Column]  # by name; a plain sequence of texts has the name "text"
     dates: tuple[Any, ...] = ()  # the names of the numbers that are seconds since 1970
+    notations: dict[Any, str | None] = field(default_factory=dict)  # of a file's numbers and dates
 
     @classmethod
     def of_columns(
@@ -69,16 +73,34 @@ class Attributes:
         return self.numbers.shape[0]
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Layout:
     """The columns that a fitted model reads."""
 
     numbers: tuple[Any, ...] | None  # None if it goes by their positions
     texts: list[Any]
     categories: dict[Any, list[Any]]  # with the values that it knows
+    types: dict[Any, Any]  # the `ColumnType` of each of `numbers`, if it was saved
 
     @property
     def names(self) -> list[Any]:
         return [*(self.numbers or ()), *self.texts, *self.categories]
+
+    @cached_property
+    def name_set(self) -> frozenset[Any]:
+        return frozenset(self.names)
+
+    @cached_property
+    def known_values(self) -> dict[Any, frozenset[Any]]:
+        return {name: frozenset(values) for name, values in self.categories.items()}
+
+    @cached_property
+    def spellings(self) -> dict[Any, dict[Any, Any]]:
+        """For each column of categories, the values that the model knows, by canonical form."""
+        return {
+            name: {canonical(value): value for value in reversed(values)}
+            for name, values in self.categories.items()
+        }
 
 
 def read_attributes(features: Any) -> Attributes:
@@ -156,7 +178,7 @@ def dates_of(frame: Frame) -> list[Any]:
 def read_column(series: Series, name: Any) -> Floats | Column:
     """Return numbers and dates as floats, and anything else as a `Column`."""
     if series.type == "strings":
-        return Column.of_strings(series.values)
+        return replace(Column.of_strings(series.values), is_provisional=True)
     if series.type in ("category", "mixed"):
         return Column(series.values, "category")
     return as_floats(series, name)

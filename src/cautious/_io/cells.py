@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
@@ -16,6 +17,7 @@ from .._utils.values import object_array
 from ..kernels._checks import MAX_VALUE
 from ..kernels._structures import Floats
 from .attributes import Attributes, Column, Layout
+from .categories import WHOLE_NUMBER
 from .frames import Series, seconds_of
 from .labels import Classes, warn_if_alike
 from .table import LONGEST_NAME, TypedCell, clean_label, key_of, quoted, trimmed
@@ -27,11 +29,11 @@ _ALWAYS_MISSING = _MISSING - {"na", "none"}  # those two may be a country or a p
 _UNPARSED_ONE_IN = 10
 
 # Numbers
-_DECIMAL_MARKS = ".", ","
+DECIMAL_MARKS = ".", ","
 CODE_PATTERN = re.compile(r"0\d+")  # postcodes have leading zeros, and quantities do not
 _IP_ADDRESS = re.compile(r"((25[0-5]|2[0-4]\d|1?\d?\d)(\.|$)){4}")  # not a grouped number
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.([0-9]+))?")
-_CURRENCY_OR_PERCENT = re.compile(r"^([+-]?)[$€£¥₹]\s*|\s*[$€£¥₹%]$")
+_CURRENCY_OR_PERCENT = re.compile(r"^([+-]?)\s*[$€£¥₹]\s*|\s*[$€£¥₹%]$")
 _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 _TO_ASCII = {0x2212: "-", 0x2019: "'", 0xA0: " ", 0x2009: " ", 0x202F: " "} | _FULL_WIDTH
 _NUMBER = r"[+-]?(\d+|[1-9]\d{0,2}([GROUP' ]\d\d\d)+|(?=[MARK]\d))([MARK]\d*)?([eE][+-]?\d+)?"
@@ -41,7 +43,7 @@ _NUMBER_BY_MARK = {
 }
 
 # Dates
-_DATE_ORDERS = "dmy", "mdy"  # of day, month and year, where the month is a number
+DATE_ORDERS = "dmy", "mdy"  # of day, month and year, where the month is a number
 _AMBIGUOUS_DATE = (
     "could start with its day or its month; give --date-order, or write them as 2024-12-31"
 )
@@ -76,12 +78,16 @@ _DATE_FORMS = [
 ]
 
 # Keys
-_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,30})(\.0+)?")  # pandas writes 7 beside a blank as 7.0
 _ROUNDED = re.compile(r"[1-9][.,][0-9]{1,14}[eE]\+[0-9][0-9]")  # as Excel saves a card's number
 _PERHAPS_MISSING = "na", "none", "unknown"
 
 
 # One cell
+
+
+def is_placeholder(cell: str) -> bool:
+    """Return whether a cell stands for a missing number or date, as "n/a" does."""
+    return cell.strip().casefold() in _MISSING
 
 
 def number_in(cell: str, mark: str) -> float | None:
@@ -107,6 +113,8 @@ def number_in(cell: str, mark: str) -> float | None:
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = f"-{text[1:-1]}"
     text = _CURRENCY_OR_PERCENT.sub(r"\1", text)
+    if text.startswith(("- ", "+ ")):
+        text = text[0] + text[2:]
     if text.lstrip("+-").casefold() in ("inf", "infinity"):
         return math.inf
     if not _NUMBER_BY_MARK[mark].fullmatch(text):
@@ -162,7 +170,7 @@ def _date_from_parts(parts: dict[str, str], order: str) -> datetime | None:
         return None
 
 
-def _possible_dates(cell: str, orders: Sequence[str] = _DATE_ORDERS) -> set[datetime]:
+def _possible_dates(cell: str, orders: Sequence[str] = DATE_ORDERS) -> set[datetime]:
     return {moment for order in orders if (moment := date_in(cell, order))}
 
 
@@ -185,9 +193,12 @@ class Style(NamedTuple):
     delimiter: str = ""
 
     def shown_by(self, columns: Sequence["Cells"]) -> "Style":
-        """Return this style, with what it lacks taken from the columns that agree on it."""
-        marks = {column.mark for column in columns if column.is_mostly_numbers}
-        orders = {column.order for column in columns if column.is_mostly_dates}
+        """Return this style, with what it lacks taken from the columns that agree on it.
+
+        A column that is written as a saved model expects says nothing of the others.
+        """
+        marks = {c.mark for c in columns if c.is_mostly_numbers and c.mark != c.saved_notation}
+        orders = {c.order for c in columns if c.is_mostly_dates and c.order != c.saved_notation}
         return Style(self.mark or _agreed(marks), self.order or _agreed(orders), self.delimiter)
 
 
@@ -203,6 +214,8 @@ class Cells:
         self.file = file
         self.name = name
         self.lines = lines
+        #: A saved model's decimal mark or date order, which holds unless the file shows another.
+        self.saved_notation: str | None = None
         self.cells = list(map(trimmed, cells))
         self.counts = Counter(self.cells)
         self._present = {
@@ -231,7 +244,7 @@ class Cells:
         if is_category or self._are_ip_addresses:
             return self._kind_of_words(is_category=True)
         if self.is_mostly_dates:
-            cell = self._first_ambiguous_date(style)
+            cell = self.first_ambiguous_date(style)
             if cell is None:
                 return "date"
             return self._kind_of_words(f"{self.locate(cell)} {_AMBIGUOUS_DATE}")
@@ -254,6 +267,15 @@ class Cells:
             warn_if_alike(self.file, starts, self.lines)
         return kind
 
+    def notation(self, kind: str, style: Style) -> str | None:
+        """Return the decimal mark of a "number" or the order of a "date", if anything tells it."""
+        saved = self.saved_notation
+        if kind == "number":
+            return self.mark or style.mark or (saved if saved in DECIMAL_MARKS else None)
+        if kind == "date":
+            return self.order or style.order or (saved if saved in DATE_ORDERS else None)
+        return None
+
     def words(self) -> list[str | None]:
         """Return the cells as texts or categories, with None for a blank."""
         return [clean_label(cell) or None for cell in self.cells]
@@ -264,7 +286,7 @@ class Cells:
     def _numbers(self) -> dict[str, dict[str, float | None]]:
         """By decimal mark, the value of each distinct cell."""
         return {
-            mark: {cell: number_in(cell, mark) for cell in self.counts} for mark in _DECIMAL_MARKS
+            mark: {cell: number_in(cell, mark) for cell in self.counts} for mark in DECIMAL_MARKS
         }
 
     @cached_property
@@ -300,11 +322,13 @@ class Cells:
         self, cell: str, style: Style, advice: str | None = None, line: int | None = None
     ) -> float:
         """Return a cell's value. A non-number is an error if there is `advice`, or else NaN."""
-        mark = self.mark or style.mark
+        mark = self.notation("number", style)
         parsed = self._numbers[mark or "."]
         value = parsed[cell] if cell in parsed else number_in(cell, mark or ".")
         if not mark and ("," in cell or "." in cell) and not isinstance(cell, TypedCell):
             value = self._under_either_mark(cell, value, style, line)
+        if value is None and mark and not (self.mark or style.mark):  # beyond the sample
+            value = number_in(cell, "." if mark == "," else ",")
         if value is None:
             if advice:
                 self.fail(cell, f"is not a number; {advice}", line)
@@ -349,11 +373,11 @@ class Cells:
     @cached_property
     def _n_not_dates(self) -> dict[str, int]:
         """By order, the cells that it cannot read. Counting stops once these are clearly words."""
-        n_unparsed = dict.fromkeys(_DATE_ORDERS, 0)
+        n_unparsed = dict.fromkeys(DATE_ORDERS, 0)
         for cell, count in self._present.items():
             if cell in self._iso_dates:
                 continue
-            for order in _DATE_ORDERS:
+            for order in DATE_ORDERS:
                 if not date_in(cell, order):
                     n_unparsed[order] += count
             if _UNPARSED_ONE_IN * min(n_unparsed.values()) > self._n_present:
@@ -369,8 +393,8 @@ class Cells:
         """The order of day and month, if this column shows it."""
         return _best_reading(self._n_not_dates)
 
-    def _first_ambiguous_date(self, style: Style) -> str | None:
-        if self.order or style.order:
+    def first_ambiguous_date(self, style: Style) -> str | None:
+        if self.notation("date", style):
             return None
         others = (cell for cell in self._present if cell not in self._iso_dates)
         return next((cell for cell in others if len(_possible_dates(cell)) > 1), None)
@@ -379,8 +403,10 @@ class Cells:
         """Return a cell's date, or None if it has none. An ambiguous one is an error."""
         if moment := self._iso_dates.get(cell):
             return moment
-        order = self.order or style.order
-        moments = _possible_dates(cell, [order] if order else _DATE_ORDERS)
+        order = self.notation("date", style)
+        moments = _possible_dates(cell, [order] if order else DATE_ORDERS)
+        if not moments and order and not (self.order or style.order):  # beyond the sample
+            moments = _possible_dates(cell)
         if len(moments) > 1:
             self.fail(cell, _AMBIGUOUS_DATE, line)
         return moments.pop() if moments else None
@@ -424,7 +450,12 @@ def attributes_from_cells(
     whose keys are in `categorical`.
     """
     saved_names = {key_of(str(name)): name for name in layout.names} if layout else {}
+    saved_types = {key_of(str(name)): t for name, t in layout.types.items()} if layout else {}
+    for column in columns:
+        if saved_type := saved_types.get(key_of(column.name)):
+            column.saved_notation = saved_type.notation
     style = style.shown_by(columns)
+    notations = {}
     numbers: dict[Any, Floats] = {}
     others: dict[Any, Column] = {}
     kinds: dict[str, str] = {}
@@ -440,6 +471,8 @@ def attributes_from_cells(
             kind = "text"
         elif name in layout.categories:
             kind = "category"
+        elif key in saved_types and not column.is_mostly_dates:
+            kind = "number" if column.is_mostly_numbers else saved_types[key].kind
         else:
             kind = "date" if key not in categorical and column.is_mostly_dates else "number"
         kinds[column.name] = kind
@@ -450,20 +483,22 @@ def attributes_from_cells(
         values = read_as(column, kind, style, known).values
         if kind in ("date", "number"):
             numbers[name] = values
+            notations[name] = column.notation(kind, style)
         else:
             others[name] = Column(values, "text" if kind == "text" else "category")
         if kind == "date":
             date_names.append(name)
-    return Attributes.of_columns([*numbers.items(), *others.items()], n_rows, date_names), kinds
+    attributes = Attributes.of_columns([*numbers.items(), *others.items()], n_rows, date_names)
+    return replace(attributes, notations=notations), kinds
 
 
 def read_as(column: Cells, kind: str, style: Style, known: Collection[Any] = ()) -> Series:
     """Return a column as "date", "number", "text" or "category". `known` are saved categories."""
     if kind == "date":
-        return Series(column.dates(style), "date")
+        return Series(column.dates(style), "date", column.notation(kind, style))
     if kind == "number":
         advice = "correct it, or give --categorical or --ignore"
-        return Series(column.numbers(style, advice), "number")
+        return Series(column.numbers(style, advice), "number", column.notation(kind, style))
     if kind == "text":
         return Series(object_array(column.words()), "strings")
     categories = Classes(column.file, known)
@@ -471,7 +506,7 @@ def read_as(column: Cells, kind: str, style: Style, known: Collection[Any] = ())
     return Series(object_array(values), "category")
 
 
-def read_key(column: Cells, known: Collection[Any] = ()) -> Series:
+def key_series(column: Cells, known: Collection[Any] = ()) -> Series:
     """Return a column whose shared values link its rows. `known` are a saved model's values.
 
     A column of whole numbers gives integers, so that a model from a file suits a DataFrame too.
@@ -484,7 +519,7 @@ def read_key(column: Cells, known: Collection[Any] = ()) -> Series:
             warn(f"{column.locate(cell)} {problem}")
             break
 
-    integers = {cell: match[1] for cell in words if (match := _INTEGER.fullmatch(cell))}
+    integers = {cell: match[1] for cell in words if (match := WHOLE_NUMBER.fullmatch(cell))}
     values: dict[str, Any]
     if len(integers) == len(words):
         values = {cell: int(digits) for cell, digits in integers.items()}

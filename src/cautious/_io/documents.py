@@ -10,6 +10,7 @@ import numpy as np
 
 from .._utils.messages import warn
 from .cells import Cells, Style
+from .column_types import ColumnType
 from .json_lines import nested_cell, read_objects
 from .label_cells import NO_TAGS_CELLS, TAG_SEPARATORS
 from .label_rows import STATUS_KEYS, LabelReader, result_keys
@@ -336,7 +337,7 @@ class RecordReader:
     sample : iterable of Document
         The rows that decide the kinds of a new model's columns, and how numbers are written.
     saved : dict or None
-        The kinds of a saved model's columns, by name.
+        The types of a saved model's columns, by name.
     is_plain : bool
         Whether the model is known to take plain texts.
 
@@ -350,7 +351,7 @@ class RecordReader:
         self,
         documents: Documents,
         sample: Iterable[Document],
-        saved: Mapping[Any, str] | None,
+        saved: Mapping[Any, ColumnType] | None,
         *,
         is_plain: bool,
     ) -> None:
@@ -369,15 +370,25 @@ class RecordReader:
         categorical = {*self._option_keys("--categorical", file.categorical), *documents.categories}
 
         if saved is not None:
-            names = {key_of(str(name)): name for name, kind in saved.items() if kind != "ignore"}
+            names = {key_of(str(name)): name for name in saved}
         elif not is_plain and (file.use or len(documents.texts) > 1):
             names = {key: documents.names.get(key, key) for key in self._used_keys()}
         else:
             return
         self._read_sample(names, sample)
+        for name, column_type in (saved or {}).items():
+            self._columns[name][1].saved_notation = column_type.notation
         columns = [cells for _, cells in self._columns.values()]
         self._style = Style(file.decimal, file.date_order, documents.delimiter).shown_by(columns)
         self.kinds = self._decide_kinds(saved, categorical)
+
+    @property
+    def types(self) -> dict[Any, ColumnType]:
+        """The kind and the notation of each column."""
+        return {
+            name: ColumnType(kind, self._columns[name][1].notation(kind, self._style))
+            for name, kind in (self.kinds or {}).items()
+        }
 
     def __call__(self, document: Document) -> Any:
         """Return a document's text, or its record."""
@@ -484,12 +495,12 @@ class RecordReader:
             self._columns[name] = key, Cells(self._documents.name, str(name), cells[key], lines)
 
     def _decide_kinds(
-        self, saved: Mapping[Any, str] | None, categorical: set[str]
+        self, saved: Mapping[Any, ColumnType] | None, categorical: set[str]
     ) -> dict[Any, str]:
         kinds = {}
         for name, (key, cells) in self._columns.items():
             if saved is not None:
-                self._uses[key] = saved[name]
+                self._uses[key] = str(saved[name].kind)
             elif key not in self._documents.texts:
                 self._uses[key] = cells.kind(self._style, is_category=key in categorical)
                 self._warn_of_leakage(cells)

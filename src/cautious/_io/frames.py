@@ -1,7 +1,7 @@
-"""Users' frames and records as named columns, and the one place that says what a column is."""
+"""Users' frames and records as named columns, with the types that Python gives them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -29,6 +29,7 @@ class Series(NamedTuple):
     values: Array
     #: "strings" may be texts or categories, and None is a column with no value.
     type: Literal["strings", "mixed", "category", "number", "date"] | None
+    notation: str | None = None  # the decimal mark or the date order of the file that it came from
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,35 +44,58 @@ class Frame:
 
     def __getitem__(self, rows: slice | Int64s) -> "Frame":
         columns = {
-            name: Series(series.values[rows], series.type) for name, series in self.columns.items()
+            name: Series(series.values[rows], series.type, series.notation)
+            for name, series in self.columns.items()
         }
         taken = range(self.n_rows)[rows] if isinstance(rows, slice) else rows
         return Frame(columns, len(taken))
+
+
+class Items(tuple[Any, ...]):
+    """A key's cell that is a list of values. A plain tuple is one value, of several parts."""
+
+    __slots__ = ()
+
+
+def with_items(cell: Any) -> Any:
+    """Return a key's cell as `Items` if it is a list, and otherwise as it is."""
+    if isinstance(cell, set):
+        return Items(sorted(cell, key=ascii))
+    return Items(cell) if isinstance(cell, list | np.ndarray) else cell
 
 
 def is_frame(table: Any) -> bool:
     return nw.dependencies.is_into_dataframe(table)
 
 
-def read_frame(table: Any, what: str) -> Frame:
-    """Read a table of pandas, polars, pyarrow or the like. `what` names it in errors."""
+def read_frame(table: Any, what: str, keys: Collection[Any] = ()) -> Frame:
+    """Read a table of pandas, polars, pyarrow or the like.
+
+    `what` names it in errors. The columns `keys` may hold lists of values.
+    """
     names = table.column_names if hasattr(table, "column_names") else table.columns
     if repeated := most_repeated(names):
         name, times = repeated
         raise ValueError(f"{what} has {times} columns named {name!r}")
     frame = nw.from_native(table, eager_only=True)
-    columns = {plain(series.name): _read_series(series, what) for series in frame.iter_columns()}
+    columns = {
+        plain(series.name): _read_series(series, what, is_key=series.name in keys)
+        for series in frame.iter_columns()
+    }
     return Frame(columns, len(frame))
 
 
-def read_records(rows: Sequence[Mapping[Any, Any]], what: str) -> Frame:
+def read_records(rows: Sequence[Mapping[Any, Any]], what: str, keys: Collection[Any] = ()) -> Frame:
     """Read dicts from a column's name to its value. One that lacks a column is missing there."""
     names = dict.fromkeys(name for row in rows for name in row)
-    columns = {name: _series_of([row.get(name) for row in rows], name, what) for name in names}
+    columns = {
+        name: _series_of([row.get(name) for row in rows], name, what, is_key=name in keys)
+        for name in names
+    }
     return Frame(columns, len(rows))
 
 
-def _read_series(series: Any, what: str) -> Series:
+def _read_series(series: Any, what: str, *, is_key: bool) -> Series:
     """Read a narwhals series, with no loop in Python where its dtype allows."""
     dtype = series.dtype
     if dtype in (nw.Categorical, nw.Enum):
@@ -94,7 +118,7 @@ def _read_series(series: Any, what: str) -> Series:
                 values = np.where(series.is_null().to_numpy(), np.array(None), values)
             if _types_in(values.tolist()) == {str}:  # pandas may have others
                 return Series(values.copy(), "strings")
-    return _series_of(series.to_list(), series.name, what)
+    return _series_of(series.to_list(), series.name, what, is_key=is_key)
 
 
 def _types_in(values: list[Any]) -> set[type]:
@@ -114,11 +138,13 @@ def _plain_or_none(value: Any) -> Any:
     return None if is_missing(value) else plain(value)
 
 
-def _series_of(cells: list[Any], name: Any, what: str) -> Series:
+def _series_of(cells: list[Any], name: Any, what: str, *, is_key: bool = False) -> Series:
     """Return Python values as a column, whose type follows from theirs."""
     values, types = _with_none(cells)
     if types <= {str}:
         return Series(values, "strings" if types else None)
+    if is_key and any(cls.__hash__ is None for cls in types):
+        values, types = _with_none([*map(with_items, values.tolist())])
     if types <= {int, float} or all(issubclass(cls, Real | Decimal) for cls in types):
         return Series(values, "number")
     if all(issubclass(cls, date | timedelta | np.datetime64) for cls in types):

@@ -37,14 +37,16 @@ class Times(NamedTuple):
     form: Form
 
 
-def read_time(value: Any) -> tuple[float, Form]:
+def read_time(value: Any, order: str | None = None) -> tuple[float, Form]:
     """Read one time. The message of its ValueError says what the time "is".
+
+    `order` is that of day and month, for a string that could be read in either.
 
     >>> read_time("1970-01-02"), read_time("1970-01-01T02:00+01:00"), read_time(7)
     ((86400.0, 'local'), (3600.0, 'zoned'), (7.0, 'number'))
     """
     if isinstance(value, str):
-        value = _parsed(value.strip())
+        value = _parsed(value.strip(), order)
     if is_missing(value):
         raise ValueError("is missing")
     if isinstance(value, date | np.datetime64):
@@ -54,10 +56,12 @@ def read_time(value: Any) -> tuple[float, Form]:
     raise ValueError(f"is {value!r:.50}, which is no date, time or finite number")
 
 
-def _parsed(text: str) -> datetime | float | str | None:
+def _parsed(text: str, order: str | None) -> datetime | float | str | None:
     if not text:
         return None
     if text[4:5] == "-" and (moment := date_in(text, "dmy")):  # nearly all are ISO 8601
+        return moment
+    if order and (moment := date_in(text, order)):
         return moment
     readings = {date_in(text, "dmy"), date_in(text, "mdy")} - {None}
     if len(readings) > 1:
@@ -73,7 +77,10 @@ def _parsed(text: str) -> datetime | float | str | None:
 
 
 def read_times(
-    values: Sequence[Any] | Array, name: Any, where: Callable[[int], str] = "row {}".format
+    values: Sequence[Any] | Array,
+    name: Any,
+    where: Callable[[int], str] = "row {}".format,
+    order: str | None = None,
 ) -> Times:
     """Read a column of times, which must all have one form. `where` names a row in errors."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "iufM":
@@ -89,7 +96,7 @@ def read_times(
     first_form: Form = "number"
     for row, value in enumerate(values):
         try:
-            seconds[row], form = read_time(value)
+            seconds[row], form = read_time(value, order)
         except ValueError as error:
             raise ValueError(f"{where(row)}: the time in column {name!r} {error}") from None
         if row == 0:

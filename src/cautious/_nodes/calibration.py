@@ -140,6 +140,7 @@ def later_column(
 ) -> Any:
     """Return a column which shows that the unlabelled `rows` come after the samples, or None."""
     asked = np.unique(rows[~is_known[rows]])
+    attributes = stacked.usual.stack.features.encoder.read(attributes)
     column = stacked.sample_dates.later_column(attributes, asked)
     if column is None and 0 < len(asked) < HEURISTICS.min_traffic_rows:
         return stacked.sample_dates.later_column(attributes, _traffic(stacked, ~is_known, rows))

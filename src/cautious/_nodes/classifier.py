@@ -17,6 +17,7 @@ from .._collective.base import (
     node_probabilities,
 )
 from .._features.sentence_encoder import SentenceEncoder
+from .._features.typed_attributes import with_inferred_types
 from .._graph.graph import Graph, Nodes, as_nodes
 from .._graph.ids import warn_if_reordered
 from .._graph.keys import Key
@@ -239,7 +240,8 @@ class NodeClassifier(GraphModel):
         audited = stacked.inferred(nodes.graph, labels, self._threads()).of(rows[is_sample])
         predicted = _likeliest(audited.probabilities, fitted.names)
         audit = Audit.of(audited, predicted, truth[is_sample])
-        dates = SampleDates.of(nodes.graph._attributes, rows[is_sample])
+        attributes = stacked.usual.stack.features.encoder.read(nodes.graph._attributes)
+        dates = SampleDates.of(attributes, rows[is_sample])
         self._fitted = replace(fitted, infer=replace(stacked, audit=audit, sample_dates=dates))
         return self
 
@@ -434,8 +436,9 @@ class NodeClassifier(GraphModel):
             raise ValueError(
                 f"rest={negative!r} learns from the unlabelled nodes, but the graph has none"
             )
-        dates = SampleDates.of(graph._attributes, np.flatnonzero(labels >= 0))
-        later = dates.later_column(graph._attributes, np.flatnonzero(labels < 0))
+        attributes = with_inferred_types(graph._attributes)
+        dates = SampleDates.of(attributes, np.flatnonzero(labels >= 0))
+        later = dates.later_column(attributes, np.flatnonzero(labels < 0))
         if later is not None:
             warn(estimates_warning(later))
         with small_products():

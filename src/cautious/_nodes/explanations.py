@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._features.attributes import other_values
+from .._features.typed_attributes import other_values
 from .._graph.graph import Graph
-from .._graph.keys import Key
+from .._graph.keys import Key, ListKey, items_of
 from .._graph.links import Channel
 from .._io.attributes import Attributes
 from .._protocol import Evidence, Explanation
@@ -167,7 +167,7 @@ class AttributeWording:
 
     def __init__(self, features: Features, attributes: Attributes) -> None:
         self.names = features.names()
-        self._attributes = attributes
+        self._attributes = attributes = features.encoder.read(attributes)
         self._embeddings = {embedding.name for embedding in features.embeddings}
         self._graph_columns = {name: i for i, name in enumerate(attributes.names or ())}
         self._fitted_columns = {name: i for i, name in enumerate(features.encoder.names or ())}
@@ -332,7 +332,7 @@ class NeighborWording:
         for channel in channels:
             name, direction = self.channels[channel]
             if direction == "shared":
-                shared_values.append(f"{name} = {self.key_value(row, channel)}")
+                shared_values.append(self._shared_value(row, neighbor, channel))
             elif name is None:
                 ties.append(_VERBS[direction])
             else:
@@ -385,13 +385,25 @@ class NeighborWording:
             )
         return f"{n_neighbors:,} {noun}{by_channel}: {known}"
 
+    def _shared_value(self, row: int, neighbor: int, channel: int) -> str:
+        """Return the value of a key that two rows have, such as "card = 7"."""
+        name, _ = self.channels[channel]
+        key = self._graph._keys[name]
+        if not isinstance(key, ListKey):
+            return f"{name} = {self.key_value(row, channel)}"
+        shared = (
+            item for item in items_of(key.cells[row]) if item in items_of(key.cells[neighbor])
+        )
+        return f"{name} = {next(shared)}"
+
     def by_channel(self, row: int, channel: int | None) -> str:
         """Return the words that follow "neighbours" to name a channel, such as " by card = 7"."""
         if channel is None:
             return ""
         name, direction = self.channels[channel]
         if direction == "shared":
-            return f" by {name} = {self.key_value(row, channel)}"
+            value = self.key_value(row, channel)
+            return f" by {name}" if value is None else f" by {name} = {value}"
         if name is None and direction == "both" and len(self.channels) == 1:
             return ""
         link_type = "" if name is None else f" {name}"

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import fdtri
 
-from .._features.attributes import AttributeEncoder, Block, other_values
+from .._features.attributes import AttributeEncoder, Block
 from .._features.sentence_encoder import SentenceEncoder
+from .._features.typed_attributes import other_values
 from .._io.attributes import Attributes
 from .._utils.matrices import aligned_zeros, from_dense, stacked
 from ..kernels._structures import Array, Floats, Int32s, Int64s
@@ -250,6 +251,7 @@ class Features:
 
     def _encode(self, attributes: Attributes, rows: Int64s) -> sparse.csr_array:
         blocks = self.encoder(attributes, rows)
+        attributes = self.encoder.read(attributes)
         parts = [weighting(block) for weighting, block in zip(self.weightings, blocks, strict=True)]
         if self.sentences:
             for embedding in self.embeddings:

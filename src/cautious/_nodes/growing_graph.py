@@ -12,9 +12,11 @@ import numpy as np
 
 from .._graph.graph import Graph
 from .._graph.ids import id_array
-from .._graph.keys import Key
+from .._graph.keys import RING_REACH, Key, ListKey, items_of
 from .._graph.links import Channel, warn_of_dropped_links
 from .._io.attributes import Attributes
+from .._io.categories import canonical
+from .._io.frames import Items
 from ..kernels._structures import Array, Int64s, Links, Rows
 from .propagation import Adjacency, Groups
 
@@ -22,14 +24,14 @@ _MAX_NEAR = 48  # neighbours that are inferred anew with a new node
 # A neighbour with more links, or in a larger group, is hardly changed by one more.
 _MAX_NEAR_DEGREE = 64
 _MAX_NEAR_GROUP = 32
-_OPPOSITE: dict[str, Any] = {"out": "in", "in": "out", "both": "both"}
+_OPPOSITE: dict[str, Any] = {"out": "in", "in": "out", "both": "both", "shared": "shared"}
 
 
 class Arrival(NamedTuple):
     """A new node's place in the graph."""
 
     neighbors: dict[Channel, list[int]]  # positions
-    key_values: dict[Any, Any]  # by key
+    key_values: dict[Any, Any]  # by key, as `key_cell` returns them
 
 
 class Patch(NamedTuple):
@@ -99,7 +101,7 @@ class GrowingKey:
     """One key: each node's code, and each code's members."""
 
     def __init__(self, key: Key) -> None:
-        self.code_of = {value: code for code, value in enumerate(key.values.tolist())}
+        self.code_of = {canonical(value): code for code, value in enumerate(key.values.tolist())}
         self.codes = GrowingArray(key.codes.copy())
         self.sizes = GrowingArray(key.sizes.copy())
         n_blank = np.count_nonzero(key.codes < 0)
@@ -136,6 +138,29 @@ class GrowingKey:
         return Groups(numbers.astype(np.int32), sizes[is_shared]), shared.tolist()
 
 
+class GrowingListKey:
+    """A key that holds lists: the nodes that have each value."""
+
+    def __init__(self, key: ListKey) -> None:
+        self._entries = GrowingKey(key)  # each is one value of one node
+        self._nodes = GrowingArray(key.rows.copy())
+
+    def neighbors(self, cell: Any) -> list[int]:
+        """Return the nodes that a new one links to: for each value, as many as `Key.links` has."""
+        nodes: set[int] = set()
+        for value in items_of(cell):
+            if (code := self._entries.code_of.get(value)) is not None:
+                entries = self._entries.members(code)
+                step = -(-len(entries) // (2 * RING_REACH))
+                nodes.update(self._nodes.rows[entries[::step]].tolist())
+        return sorted(nodes)
+
+    def add(self, node: int, cell: Any) -> None:
+        for value in items_of(cell):
+            self._entries.add(self._nodes.n, value)
+            self._nodes.append(node)
+
+
 class GrowingGraph:
     """The channels that a model reads, with the nodes that were added."""
 
@@ -147,6 +172,7 @@ class GrowingGraph:
         adjacencies: list[Adjacency],
     ) -> None:
         self.n_nodes = n_nodes
+        self._channels = channels
         self.links: dict[Channel, GrowingLinks] = {}
         self.keys: dict[Channel, GrowingKey] = {}
         for channel, relation, adjacency in zip(channels, relations, adjacencies, strict=True):
@@ -174,16 +200,16 @@ class GrowingGraph:
         nodes = np.append(inner, beyond)
         order = np.argsort(nodes).astype(np.int32)
         sorted_nodes = nodes[order]
-        adjacencies: list[Adjacency] = [
-            rows._replace(indices=order[sorted_nodes.searchsorted(rows.indices)])
-            for rows in channel_rows
-        ]
+        adjacencies: dict[Channel, Adjacency] = {
+            channel: rows._replace(indices=order[sorted_nodes.searchsorted(rows.indices)])
+            for channel, rows in zip(self.links, channel_rows, strict=True)
+        }
         all_groups = []
         for channel, key in self.keys.items():
             groups, group_codes = key.groups(codes[channel], near)
-            adjacencies.append(groups)
+            adjacencies[channel] = groups
             all_groups += [(channel, code) for code in group_codes]
-        return Patch(near, beyond, adjacencies, all_groups)
+        return Patch(near, beyond, [adjacencies[channel] for channel in self._channels], all_groups)
 
     def add(self, arrival: Arrival) -> None:
         for channel, links in self.links.items():
@@ -222,6 +248,11 @@ class ArrivalReader:
         # Positions by id, or None where each id is its position.
         self._original = None if graph._ids.values is None else graph._ids.positions
         self._added: dict[Any, int] = {}
+        self._list_keys = {
+            name: GrowingListKey(key)
+            for name, key in graph._keys.items()
+            if isinstance(key, ListKey)
+        }
 
     def new_id(self, id: Any) -> Any:
         """Return an id in its usual form, or raise a ValueError if a node has it."""
@@ -230,8 +261,10 @@ class ArrivalReader:
             raise ValueError(f"ids must be distinct, but {id!r} is a node already")
         return id
 
-    def add(self, id: Any) -> None:
-        self._added[id] = self._graph._ids.n + len(self._added)
+    def add(self, id: Any, arrival: Arrival) -> None:
+        node = self._added[id] = self._graph._ids.n + len(self._added)
+        for name, key in self._list_keys.items():
+            key.add(node, arrival.key_values[name])
 
     def read(self, row: Attributes, links: Any, incoming: Any, new_id: Any = None) -> Arrival:
         """Read the arguments of `NodeScorer.decide`. A link to `new_id` itself is dropped."""
@@ -240,16 +273,24 @@ class ArrivalReader:
         positions = {id: self._find(id) for id in named if id != new_id}
         warn_of_dropped_links([id for id, position in positions.items() if position is None])
 
+        key_values = {name: row.others[name].values[0] for name in self._graph._keys}
         neighbors = {}
         for channel in self._channels:
             name, direction = channel
             if direction == "shared":
+                if name in self._list_keys:
+                    neighbors[channel] = self._list_keys[name].neighbors(key_values[name])
+                elif isinstance(key_values[name], Items):
+                    raise ValueError(
+                        f"the key {name!r} has several values here, but at most one in each row "
+                        "of the scorer's graph; give it a graph in which that key holds lists"
+                    )
                 continue
             is_directed = direction != "both" and self._graph._types[name].incoming is not None
             directions = [direction] if is_directed else ["out", "in"]
             nodes = {positions.get(id) for way in directions for id in ends[way].get(name, ())}
             neighbors[channel] = sorted(node for node in nodes if node is not None)
-        return Arrival(neighbors, {name: row.others[name].values[0] for name in self._graph._keys})
+        return Arrival(neighbors, key_values)
 
     def _by_type(self, links: Any, argument: str) -> dict[Any, list[Any]]:
         """Return the ids in one argument, by link type."""

@@ -15,8 +15,9 @@ import numpy as np
 
 from .._graph.graph import Graph
 from .._graph.links import Channel
-from .._graph.rows import read_row
+from .._graph.rows import absent_keys, read_row
 from .._io.attributes import Attributes
+from .._io.table import listed
 from .._utils.blas import small_products
 from .._utils.labels import labels_of, sorted_order
 from .._utils.messages import warn
@@ -42,7 +43,8 @@ class NodeScorer:
     """Decides on one new node at a time, in milliseconds. Get one from `NodeClassifier.scorer`.
 
     It keeps what the model had learned then, and follows the model's targets. Threads may share it.
-    Under a target, it abstains on a node whose date is after those of the labelled nodes.
+    Under a target, it abstains on a node whose date is after those of the labelled nodes, and
+    on one that leaves out a key which every row of the graph has.
 
     Examples
     --------
@@ -76,6 +78,12 @@ class NodeScorer:
         self._labels = GrowingArray(labels)
         self._labelled_share = float(np.mean(labels >= 0))
         self._reader = ArrivalReader(graph, stacked.channels)
+        self._keys_with_blanks = {
+            name
+            for name in graph._keys
+            if np.equal(graph._attributes.others[name].values, np.array(None)).any()
+        }
+        self._encoder = stacked.usual.stack.features.encoder
         self._lock = threading.Lock()
 
         stack = stacked.usual.stack
@@ -99,7 +107,8 @@ class NodeScorer:
         unlabelled = np.flatnonzero(labels < 0)
         traffic = unlabelled[:0] if stacked.audit else unlabelled
         self._calibrate(inferred.of(traffic), current_targets())
-        self._later_in_graph = stacked.sample_dates.later_column(graph._attributes, traffic)
+        attributes = self._encoder.read(graph._attributes)
+        self._later_in_graph = stacked.sample_dates.later_column(attributes, traffic)
         self._has_warned_of_dates = False
 
     def decide(self, features: Any, links: Any = None, *, incoming: Any = None) -> Decision:
@@ -120,7 +129,7 @@ class NodeScorer:
         Decision
             The label, the classes' probabilities, and whether and why to abstain.
         """
-        row = read_row(self._graph, features)
+        row, lacks_key = self._read(features)
         targets = self._current_targets()
         with self._lock, small_products():
             node = self._infer(row, self._reader.read(row, links, incoming), -1).node
@@ -131,7 +140,11 @@ class NodeScorer:
         order = sorted_order(self._classes)
         best = order[probabilities[order].argmax()]
         reason = UNTRAINED if len(order) == 1 else thresholds.reason(node, best)
-        if targets.any and reason not in (UNTRAINED, NO_EVIDENCE) and self._is_later(row):
+        if (
+            targets.any
+            and reason not in (UNTRAINED, NO_EVIDENCE)
+            and (lacks_key or self._is_later(row))
+        ):
             reason = UNFAMILIAR
         abstain = reason != TRUSTED
         return Decision(
@@ -159,7 +172,7 @@ class NodeScorer:
         label : optional
             One of the model's classes, if the node's is known.
         """
-        row = read_row(self._graph, features)
+        row, _ = self._read(features)
         code = self._class_code(label)
         with self._lock, small_products():
             id = self._reader.new_id(id)
@@ -167,18 +180,31 @@ class NodeScorer:
             result = self._infer(row, arrival, code)
             if code < 0:
                 self._add_to_traffic(result.node)
-            self._reader.add(id)
+            self._reader.add(id, arrival)
             self._growing.add(arrival)
             self._labels.append(code)
             self._inputs.append(result.inputs)
             if self._sent:
                 self._sent.update(result.near, np.concatenate(result.sent, axis=1))
 
+    def _read(self, features: Any) -> tuple[Attributes, bool]:
+        """Return a node's row, and whether it leaves out a key that all the graph's rows have."""
+        row = read_row(self._graph, features, self._encoder.types)
+        absent = absent_keys(self._graph, features)
+        if absent:
+            warn(
+                f"the record has no key {listed(absent)}, so that relates it to no row; give None "
+                "for a key that is blank"
+            )
+        return row, not self._keys_with_blanks.issuperset(absent)
+
     def _is_later(self, row: Attributes) -> bool:
         """Return whether a node or the graph's traffic comes after the samples, and warn once."""
         column = self._later_in_graph
         if column is None:
-            column = self._stacked.sample_dates.later_column(row, np.zeros(1, np.int64))
+            column = self._stacked.sample_dates.later_column(
+                self._encoder.read(row), np.zeros(1, np.int64)
+            )
         if column is not None and not self._has_warned_of_dates:
             self._has_warned_of_dates = True
             warn(targets_warning(column))

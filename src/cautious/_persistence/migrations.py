@@ -214,11 +214,18 @@ def _from_2(state: State, arrays: dict[str, Array]) -> State:
         learned["table"]["state"]["accepts_subwords"] = np.zeros(())
         learned["table"]["state"]["ignores_lead"] = np.zeros(())
         learned["labelled_words"] = None
+        if columns := learned["columns"]:
+            columns |= {"are_canonical": False, "has_met_no_text": _has_row_without_text(columns)}
+            for field in columns["fields"].values():
+                field["notation"] = None
         unchanged = {"intercept": 0.0, "slope": 1.0}
         learned["monitor"]["history"] |= {"n_held_out": 0.0, "recalibration": unchanged}
     inference = learned.get("inference", {})
+    if "encoder" in inference:
+        inference["encoder"]["types"] = {}
     if "usual" not in inference:
         return state
+    inference["usual"]["stack"]["features"]["encoder"]["types"] = {}
     inference["audit"] = None
     inference["sample_dates"] = {"columns": {}}
     has_covariates = inference["traits"] is not None
@@ -232,6 +239,11 @@ def _from_2(state: State, arrays: dict[str, Array]) -> State:
     for part in filter(None, [inference, inference["usual"], inference["cold"]]):
         part["traits"] = np.tile(_NEUTRAL_COVARIATES, (len(part["labels"]), 1))
     return state
+
+
+def _has_row_without_text(columns: State) -> bool:
+    is_text = [field["kind"] == "text" for field in columns["fields"].values()]
+    return any(is_text) and bool(np.isnan(columns["sample"][:, is_text, 0]).all(axis=1).any())
 
 
 #: The first takes format 1 to 2, and so on. The arrays are those that no field referred to.

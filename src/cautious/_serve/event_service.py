@@ -96,8 +96,9 @@ class EventService(Service):
     def _check_record(self, x: dict[str, Any]) -> None:
         """Raise a ValueError if the model cannot read a record, or its date is beyond belief."""
         is_late = self.model._is_late(x)
-        given_time = x[self.manager.input_format.time_column]
-        seconds, form = read_time(given_time)
+        column = self.manager.input_format.time_column
+        given_time = self.manager.input_format.convert(x)[column]
+        seconds, form = read_time(given_time, self.model._notations()[column])
         if not is_late and form != "number" and seconds > time.time() + _MAX_SECONDS_AHEAD:
             raise ValueError(f"the time {quoted(given_time)} is more than a year from now")
 

@@ -57,6 +57,7 @@ class TextService(Service):
 
     async def decide(self, X: Sequence[Any], names: Sequence[str | None]) -> list[DecisionResponse]:
         await self.manager.encode_ahead(X)
+        self.model._check_has_texts(X)  # here, since `as_inputs` fills in blanks
         if not any(names):
             return self._decide_new(X, names)
         earlier = self.tables.decisions.named({name for name in names if name})

@@ -194,7 +194,7 @@ class TextState(StreamState[TermTable]):
             topic = name, kind
             if topic in self.warned_topics:
                 continue
-            _, is_stray = quantities(series, kind, name)
+            _, is_stray = quantities(series, columns.fields[name].type, name)
             if is_stray is not None:
                 first_stray = series.values[is_stray][0]
                 self._warn_once(

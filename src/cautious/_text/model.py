@@ -13,8 +13,10 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from .._features.documents import Batch, as_texts, read_text, read_texts
+from .._features.leakage import warn_if_label_is_column
 from .._features.records import Columns, checked_kinds
 from .._features.sentence_encoder import SentenceEncoder
+from .._io.column_types import ColumnType, with_names
 from .._io.frames import Frame, is_frame
 from .._online.base import StreamModel, declared_classes
 from .._online.locks import changing, lock_of, reading
@@ -231,6 +233,8 @@ class TextModel(StreamModel[TextState]):
         if batch.has_columns:
             fitted.fit_columns(batch.documents, labels, column_kinds)
             fitted.check_columns(batch, type(self).__name__)
+            assert fitted.columns
+            warn_if_label_is_column(y, batch.documents, fitted.columns.kinds, labels)
         may_shuffle = self.half_life is None
         fitted.learn_batch(learner, batch, labels, may_shuffle=may_shuffle, revises_columns=False)
         self._end_fit(fitted, labels)
@@ -389,13 +393,36 @@ class TextModel(StreamModel[TextState]):
     # Reading the input.
 
     def _read(self, X: Any) -> Batch:
+        if isinstance(X, list) and (columns := self._fitted and self._fitted.columns):
+            X = [with_names(x, columns.names) if type(x) is dict else x for x in X]
         return self._in_fitted_form(read_texts(X, self._expects_records()))
 
     def _read_one(self, x: Any) -> Batch:
         return self._in_fitted_form(read_text(x, self._expects_records()))
 
     def _in_fitted_form(self, batch: Batch) -> Batch:
-        return as_texts(batch) if self._reads_plain_texts else batch
+        columns = self._fitted and self._fitted.columns
+        if not columns or not batch.has_columns:
+            return as_texts(batch) if self._reads_plain_texts else batch
+        frame = batch.documents
+        named = with_names(frame.columns, columns.names)
+        return batch if named is frame.columns else Batch(Frame(named, len(frame)))
+
+    def _check_has_texts(self, X: Any) -> None:
+        """Refuse to predict from a table or records that have none of the model's text columns."""
+        columns = self._fitted and self._fitted.columns
+        if not columns:
+            return
+        if isinstance(X, list | tuple):
+            for row in X:
+                if hasattr(row, "keys"):  # a mapping, or a row of pandas
+                    columns.check_has_text(row.keys())
+        elif isinstance(X, Frame) or is_frame(X):
+            columns.check_has_text(X.column_names if hasattr(X, "column_names") else X.columns)
+
+    def _infer(self, X: Any, *arguments: Any, **options: Any) -> Any:
+        self._check_has_texts(X)
+        return super()._infer(X, *arguments, **options)
 
     def _expects_records(self) -> bool:
         fitted = self._fitted
@@ -487,6 +514,8 @@ class TextModel(StreamModel[TextState]):
 
     def _decide_one(self, x: Any) -> tuple[TextState, Any, RawDecision]:
         """Return the state, the learner and its decision on a row. The caller holds the locks."""
+        if type(x) is not str:
+            self._check_has_texts(x if type(x) is not dict and is_frame(x) else [x])
         fitted, learner, source, _ = self._prepare_one(x, (), is_new=True)
         if fitted.monitor.is_after_fit:
             fitted.monitor.meet_traffic()
@@ -569,6 +598,10 @@ class TextModel(StreamModel[TextState]):
         return fitted, learner, fitted.encoded(batch).documents, batch.documents
 
     # The members of `OnlineClassifier`, which documents them.
+
+    def _column_types(self) -> dict[Any, ColumnType]:
+        columns = self._fitted and self._fitted.columns
+        return {name: field.type for name, field in columns.fields.items()} if columns else {}
 
     def _as_rows(self, X: Any, y: Any) -> Any:
         if isinstance(X, Frame):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._io.cells import Cells, Style, number_in, read_as, read_key
+from .._io.cells import Cells, Style, key_series, number_in, read_as
 from .._io.frames import Frame, Series
 from .._io.later_rows import later_column
 from .._io.sources import Source
@@ -86,7 +86,9 @@ def events_from(file: RowFile, options: Namespace, saved: Any = None) -> Events:
     kinds = saved._columns() if saved else dict.fromkeys(keys, "key") | {time: "time"}
     check_has_columns(table, file.columns, [name for name in kinds if kinds[name] != "unused"])
     categorical = file.categorical | table.categories
-    main = _read_columns(file.columns, kinds, categorical, file.style, is_saved=saved is not None)
+    main = _read_columns(
+        file.columns, kinds, categorical, file.style, saved._notations() if saved else None
+    )
     if not file.rows.has_ids and saved is None:
         plain_columns = [column for column in file.columns if column.name not in kinds]
         warn_of_id_like_columns(plain_columns, main.uses)
@@ -157,12 +159,13 @@ def _read_columns(
     kinds: Mapping[Any, str],
     categorical: Collection[str],
     style: Style,
-    *,
-    is_saved: bool,
+    saved_notations: Mapping[Any, str | None] | None,
 ) -> _Columns:
     """Read each column as its entry in `kinds`. For a new model, the cells decide the others."""
     names = {key_of(str(name)): name for name in kinds}
     name_of = {column: names.get(key_of(column.name), column.name) for column in columns}
+    for column, name in name_of.items():
+        column.saved_notation = (saved_notations or {}).get(name)
     style = style.shown_by([column for column in columns if kinds.get(name_of[column]) != "key"])
     series = {}
     uses = {}
@@ -170,16 +173,19 @@ def _read_columns(
     for column, name in name_of.items():
         if name in kinds:
             kind = kinds[name]
-        elif is_saved:
+        elif saved_notations is not None:
             kind = "not in the model"
         else:
             kind = column.kind(style, is_category=key_of(column.name) in categorical)
         uses[column.name] = kind
         if kind == "time":
             times = read_time(column, style)
-            series[name] = Series(times.seconds, "number" if times.form == "number" else "date")
+            if times.form == "number":
+                series[name] = Series(times.seconds, "number")
+            else:
+                series[name] = Series(times.seconds, "date", column.notation("date", style))
         elif kind == "key":
-            series[name] = read_key(column)
+            series[name] = key_series(column)
         elif kind not in ("empty", "unused", "not in the model"):
             series[name] = read_as(column, kind, style)
     return _Columns(Frame(series, len(columns[0].cells)), uses, times)
@@ -281,5 +287,6 @@ def _read_related(
         kinds = saved._columns(name)
         check_has_columns(table, columns, [name for name in kinds if kinds[name] != "unused"])
     style = Style(options.decimal, options.date_order, table.delimiter)
-    read = _read_columns(columns, kinds, table.categories, style, is_saved=saved is not None)
+    notations = saved._notations(name) if saved else None
+    read = _read_columns(columns, kinds, table.categories, style, notations)
     return read._replace(uses=read.uses | left_out)

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from .._graph.graph import Graph, NodeTable, graph_of
-from .._graph.keys import Key
+from .._graph.keys import Key, read_key
 from .._io.attributes import Attributes, Layout
-from .._io.cells import Cells, Style, attributes_from_cells, read_key
+from .._io.cells import Cells, Style, attributes_from_cells, key_series
 from .._io.labels import Classes
 from .._io.link_lists import read_link_file
 from .._io.sources import Source, name_of
@@ -80,13 +80,14 @@ def read_graph(
 
 def saved_columns(schema: GraphSchema) -> dict[str, str]:
     """Return how a fitted model reads each attribute, by name. It keeps dates as numbers."""
-    numbers, texts, categories = schema.layout
+    layout = schema.layout
+    numbers = layout.numbers
     if numbers is None:
         numbers = (f"{schema.width:,} columns with no names",) if schema.width else ()
     names_by_use = {
         "number or date": numbers,
-        "text": texts,
-        "category": categories,
+        "text": layout.texts,
+        "category": layout.categories,
         "key": _saved_keys(schema),
     }
     return {str(name): use for use, names in names_by_use.items() for name in names}
@@ -201,7 +202,7 @@ def _read_keys(
     keys = {}
     for name in sorted(column_of, key=ascii):
         saved_values = layout.categories[name] if layout else ()
-        keys[name] = Key.of(read_key(column_of[name], saved_values), name)
+        keys[name] = read_key(key_series(column_of[name], saved_values), name)
     return keys
 
 

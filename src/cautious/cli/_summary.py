@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from .._graph.keys import Key
+from .._graph.keys import Key, ListKey
 from .._io.outputs import Results
 from .._io.table import quoted
 from .._protocol import Explanation, FoldReport, HeldOut
@@ -392,8 +392,10 @@ def _shared_values(key: Key) -> str:
     if not len(sizes):
         cause = "no two rows share a value" if len(key.values) else "it is blank"
         return f"it relates nothing, as {cause}"
-    if sizes[0] == len(key.codes):
+    if sizes[0] == key.n_rows and len(sizes) == 1:
         return "it relates nothing, as every row has the same value"
+    if isinstance(key, ListKey):
+        return f"{len(sizes):,} values in its lists are shared, by up to {sizes.max():,} rows"
     if len(sizes) == 1:
         return f"{sizes.sum():,} rows share a value"
     return f"{sizes.sum():,} rows share {len(sizes):,} values, up to {sizes.max():,} each"

@@ -36,10 +36,10 @@ def records_for(model: Any, documents: Documents, sample: Iterable[Document]) ->
 
     For a new model, the columns' types are inferred from `sample`, and set as its `columns`.
     """
-    saved_columns = _saved_columns(model)
-    records = RecordReader(documents, sample, saved_columns, is_plain=_takes_only_texts(model))
-    if records.kinds and not saved_columns:
-        model.set_params(columns=records.kinds)
+    saved = model._column_types() if _saved_columns(model) else None
+    records = RecordReader(documents, sample, saved, is_plain=_takes_only_texts(model))
+    if records.kinds and not saved:
+        model.set_params(columns={name: str(each) for name, each in records.types.items()})
     return records
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+from ..._io.column_types import ColumnType, with_names
 from ..._protocol import OnlineTextClassifier
 from .labels import StoredLabel
 
@@ -37,7 +38,8 @@ class InputFormat(NamedTuple):
         if has_learned(model):
             return cls(getattr(model, "columns_", None))
         declared = model.columns or {}
-        columns = {name: kind for name, kind in declared.items() if kind != "ignore"}
+        kinds = {name: str(ColumnType.from_text(text).kind) for name, text in declared.items()}
+        columns = {name: kind for name, kind in kinds.items() if kind != "ignore"}
         return cls(columns or None, is_undecided=not columns)
 
     @property
@@ -52,7 +54,7 @@ class InputFormat(NamedTuple):
         """
         if self.columns:
             record = {_text_column(self.columns): x} if type(x) is str else x
-            return dict.fromkeys(self.columns) | record
+            return dict.fromkeys(self.columns) | with_names(record, self.columns)
         if type(x) is str:
             return x
         if type(x.get("text")) is str and not self.is_undecided:
