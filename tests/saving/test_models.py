@@ -145,13 +145,13 @@ def test_every_kind_of_model_is_among_the_kept_files():
 
 
 def contents(value):
-    """All that an object holds, by attribute, as nested dicts."""
+    """All that an object holds, by attribute, as nested dicts. A layout is only a cache."""
     if sparse.issparse(value):
         return value.toarray()
     if isinstance(value, list | tuple):
         return [*map(contents, value)]
     if isinstance(value, dict):
-        return {key: contents(item) for key, item in value.items()}
+        return {key: contents(item) for key, item in value.items() if key != "layout"}
     return (type(value), contents(vars(value))) if hasattr(value, "__dict__") else value
 
 

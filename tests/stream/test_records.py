@@ -19,6 +19,7 @@ from ..backends import agreed, needs_native
 from .examples import columns, one_at_a_time, texts
 
 START = datetime(2025, 1, 6)  # a Monday
+TELLS_THE_LABEL = pytest.mark.filterwarnings("ignore:the column .* alone can tell")
 KINDS = {"subject": "text", "body": "text", "plan": "category", "seats": "number", "opened": "date"}
 
 
@@ -53,6 +54,7 @@ ROWS, Y = tickets(150)
     ids=["category", "threshold", "weekend", "since"],
 )
 @pytest.mark.parametrize("way", ["fit", "run"])
+@TELLS_THE_LABEL
 def test_a_class_that_one_column_tells_is_learned(rule, way):
     (train, _), (test, _), model = tickets(1200), tickets(300, 1), TextClassifier()
     getattr(model, way)(train, [*map(rule, train)])
@@ -72,6 +74,7 @@ def test_useless_columns_cost_little_and_a_words_column_matters():
     assert model.predict(places).tolist() == ["now", "later"]
 
 
+@TELLS_THE_LABEL
 def test_a_number_beyond_those_met_counts_as_the_nearest():
     seats = np.arange(1, 101)
     model = TextClassifier(columns={}).fit(pd.DataFrame({"seats": seats}), seats > 60)
@@ -178,7 +181,7 @@ def test_a_first_record_does_not_fix_a_short_subject_as_a_category():
         ({"seats": np.inf}, "column 'seats' is infinite"),
         ({"seats": 10**400}, "too large"),
         ({"plan": ["a"]}, "column 'plan' of [xX] holds list"),
-        ({"Body": "wrong name"}, "reads none of 'Body'"),
+        ({"bodies": "wrong name"}, "reads none of 'bodies'"),
         ("a text", "began with records"),
         ({"body": "a" * 20_000_000, "subject": "b" * 20_000_000}, "limit"),
     ],
@@ -256,6 +259,7 @@ def test_a_useless_date_costs_nothing_on_later_rows():
     assert TextClassifier().fit(rows[:86], Y[:86]).score(rows[86:], Y[86:]) > expected - 0.02
 
 
+@TELLS_THE_LABEL
 def test_an_explanation_names_columns_and_adds_up():
     y = [row["plan"] == "pro" for row in ROWS]
     model, row = TextClassifier().fit(ROWS, y), tickets(1, 5)[0][0] | {"plan": "pro"}

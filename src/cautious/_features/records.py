@@ -83,7 +83,7 @@ class Field:
         kind, notation = ColumnType.from_text(text) if text else (None, None)
         return cls(kind, notation=notation)
 
-    @cached_property
+    @property
     def type(self) -> ColumnType:
         return ColumnType(self.kind or "text", self.notation)
 
@@ -136,29 +136,33 @@ class Columns:
         """Each column's kind. One that has had no value yet is called a text."""
         return {name: field.kind or "text" for name, field in self.fields.items()}
 
-    @cached_property
+    @property
     def needed_texts(self) -> list[Any]:
         """The text columns, of which a record must have one unless the model learned without."""
         if self.has_met_no_text:
             return []
         return [name for name, field in self.fields.items() if field.kind == "text"]
 
-    @cached_property
+    @property
     def names(self) -> dict[Any, None]:
         """Every column that the model knows of, in order."""
         return dict.fromkeys([*self.fields, *self.ignored])
 
     def check_has_text(self, names: Collection[Any]) -> None:
-        """Raise a ValueError if a record or a table with these columns lacks `needed_texts`."""
-        for name in self.needed_texts:
-            if name in names:
+        """Raise a ValueError if a record or a table with these columns lacks `needed_texts`.
+
+        One that has none of the model's columns passes, since it can get no answer.
+        """
+        for name in names:
+            field = self.fields.get(name)
+            if field and field.kind == "text":
                 return
-        named = with_names(dict.fromkeys(names), self.names)
-        if self.needed_texts and not any(name in named for name in self.needed_texts):
+        named = with_names(dict.fromkeys(names), self.names).keys()
+        if self.needed_texts and named.isdisjoint(self.needed_texts) and named & self.fields.keys():
             wanted = " or ".join(map(repr, self.needed_texts))
             raise ValueError(
                 f"a row has no column {wanted}, whose text the model reads; it has "
-                f'{listed([*names]) or "none"}. Give "" for a text that is blank'
+                f'{listed([*names])}. Give "" for a text that is blank'
             )
 
     # Fitting

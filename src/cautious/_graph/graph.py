@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .._io.attributes import Attributes, dates_of, read_attributes, read_column
+from .._io.column_types import with_names
 from .._io.frames import Frame, is_frame, read_frame, read_records
 from .._io.table import listed
 from .._utils.messages import warn
@@ -341,6 +342,8 @@ def read_table(table: Any, keys: Any, id: Any) -> NodeTable:
     """Read the arguments of `Graph.from_table` that have these names."""
     key_names = _key_names(keys)
     frame = _read_frame(table, key_names)
+    hashable_names = [name for name in key_names if type(name).__hash__]
+    frame = Frame(with_names(frame.columns, hashable_names), len(frame))
     _check_key_names(key_names, frame)
     columns = dict(frame.columns)
     ids = None

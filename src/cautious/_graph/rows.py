@@ -1,6 +1,7 @@
 """One new node's features, read just as a graph's own were."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -17,7 +18,9 @@ from .graph import Graph
 from .keys import key_cell
 
 
-def read_row(graph: Graph, features: Any, types: Mapping[Any, ColumnType]) -> Attributes:
+def read_row(
+    graph: Graph, features: Any, types: Mapping[Any, ColumnType] = MappingProxyType({})
+) -> Attributes:
     """Return one row of attributes, with the graph's columns. See `NodeScorer.decide`.
 
     `types` are those of the model's numbers and dates, by name.

@@ -17,7 +17,16 @@ from .._persistence import schema
 from .._utils.messages import warn
 from .._utils.values import is_missing, plain
 from ..kernels import _checks
-from .cells import DATE_ORDERS, DECIMAL_MARKS, Cells, Style, date_in, number_in, seconds_in
+from .cells import (
+    DATE_ORDERS,
+    DECIMAL_MARKS,
+    Cells,
+    Style,
+    date_in,
+    is_placeholder,
+    number_in,
+    seconds_in,
+)
 from .frames import seconds_of
 from .table import LONGEST_NAME, key_of
 
@@ -91,9 +100,10 @@ class ColumnType(NamedTuple):
         if self.notation or not isinstance(value, str):
             return None
         cell = value.strip()
-        may_have_comma = self.kind != "date" and "," in cell
-        if may_have_comma and all(number_in(cell, mark) is not None for mark in DECIMAL_MARKS):
-            return "could have a decimal comma or a thousands one; give it as a number"
+        if self.kind != "date":
+            numbers = {number_in(cell, mark) for mark in DECIMAL_MARKS} - {None}
+            if len(numbers) > 1 and not is_placeholder(cell):
+                return "could have a decimal mark or a thousands one; give it as a number"
         if self.kind != "number" and date_in(cell, "dmy") and seconds_in(cell) is None:
             return "could start with its day or its month; write it as 2024-12-31"
         return None

@@ -340,6 +340,8 @@ class RecordReader:
         The types of a saved model's columns, by name.
     is_plain : bool
         Whether the model is known to take plain texts.
+    check_names : callable, optional
+        It raises a ValueError for a record with too few of a saved model's columns.
 
     Attributes
     ----------
@@ -354,10 +356,12 @@ class RecordReader:
         saved: Mapping[Any, ColumnType] | None,
         *,
         is_plain: bool,
+        check_names: Callable[[Mapping[Any, Any]], object] | None = None,
     ) -> None:
         file = documents.file
         self.kinds: dict[Any, str] | None = None
         self._documents = documents
+        self._check_names = check_names
         #: By the model's name for each, its key in the file and a sample of its cells.
         self._columns: dict[Any, tuple[str, Cells]] = {}
         self._is_labelled: list[bool] = []  # for each row of the sample
@@ -397,6 +401,14 @@ class RecordReader:
         if not document.cells:  # an answer that was logged for a model of plain texts
             first = next((name for name, kind in self.kinds.items() if kind == "text"), None)
             return {name: document.text if name == first else None for name in self.kinds}
+        if self._check_names and not document.is_labelled:
+            present = {
+                name: None for name, (key, _) in self._columns.items() if key in document.cells
+            }
+            try:
+                self._check_names(present)
+            except ValueError as error:
+                raise ValueError(f"{self._documents.name} line {document.line}: {error}") from None
         return {name: self._value(name, kind, document) for name, kind in self.kinds.items()}
 
     def _value(self, name: Any, kind: str, document: Document) -> Any:

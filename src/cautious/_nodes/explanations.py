@@ -273,6 +273,7 @@ class NeighborWording:
         self.channels = channels
         self.relations: list[Links | Key] = graph._relations(channels) if channels else []
         self._ids = graph._ids
+        self._keys = graph._keys
         self._inferred = inferred
         self._classes = classes
         self._predicted = inferred.probabilities.argmax(axis=1)
@@ -388,7 +389,7 @@ class NeighborWording:
     def _shared_value(self, row: int, neighbor: int, channel: int) -> str:
         """Return the value of a key that two rows have, such as "card = 7"."""
         name, _ = self.channels[channel]
-        key = self._graph._keys[name]
+        key = self._keys[name]
         if not isinstance(key, ListKey):
             return f"{name} = {self.key_value(row, channel)}"
         shared = (

@@ -13,7 +13,7 @@ import numpy as np
 from .._active.pool import Pool
 from .._active.questions import has_words
 from .._active.store.decisions import DecidedRow, NamedDecision, decision_id, decision_number
-from .._active.store.errors import ConflictError
+from .._active.store.errors import ConflictError, StoreError
 from .._active.store.inputs import has_learned, text_of, truncated
 from .._active.store.manager import ModelManager
 from .._active.store.text_model import LabelledTextModel
@@ -57,7 +57,10 @@ class TextService(Service):
 
     async def decide(self, X: Sequence[Any], names: Sequence[str | None]) -> list[DecisionResponse]:
         await self.manager.encode_ahead(X)
-        self.model._check_has_texts(X)  # here, since `as_inputs` fills in blanks
+        try:
+            self.model._check_has_texts(X)  # here, since `as_inputs` fills in blanks
+        except ValueError as error:
+            raise StoreError(str(error)) from None
         if not any(names):
             return self._decide_new(X, names)
         earlier = self.tables.decisions.named({name for name in names if name})

@@ -57,6 +57,8 @@ class TextClassifier(TextModel):
     columns : dict, optional
         From a column's name to "text", "category", "number", "date" or "ignore", where the model
         should not decide. With it, even a table of numbers alone is records, and not word counts.
+        "number:," or "number:." also gives the decimal mark of strings, and "date:dmy" or
+        "date:mdy" the order of their day and month.
     encoder : str, path or object, optional
         A sentence encoder, which makes few labels go much further: the hub name or folder of an
         ONNX model, or any object with ``encode(texts)``.
