@@ -108,7 +108,7 @@ class Attribute:
         if isinstance(value, str) and is_placeholder(value):
             return math.nan
         try:
-            return read_time(value, self.notation)[0]
+            return read_time(value, self.notation, self.name)[0]
         except ValueError as error:
             raise ValueError(f"a date in column {self.name!r} {error}") from None
 

@@ -436,7 +436,7 @@ class Reader:
             record = record.to_dict()
         record = with_names(record, self._names[None])
         try:
-            seconds, form = read_time(record.get(self.time), self.orders.get(None))
+            seconds, form = read_time(record.get(self.time), self.orders.get(None), self.time)
         except ValueError as error:
             raise ValueError(f"the record: the time in column {self.time!r} {error}") from None
         self._check_form(form, "the record")

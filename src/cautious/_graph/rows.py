@@ -1,7 +1,6 @@
 """One new node's features, read just as a graph's own were."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -19,11 +18,11 @@ from .keys import key_cell
 
 
 def read_row(
-    graph: Graph, features: Any, types: Mapping[Any, ColumnType] = MappingProxyType({})
+    graph: Graph, features: Any, types: Mapping[Any, ColumnType] | None = None
 ) -> Attributes:
     """Return one row of attributes, with the graph's columns. See `NodeScorer.decide`.
 
-    `types` are those of the model's numbers and dates, by name.
+    `types` are those of the model's numbers and dates, by name, if it goes by names.
     """
     attributes = graph._attributes
     if attributes.names is None:
@@ -84,17 +83,20 @@ def _matrix_row(features: Any, attributes: Attributes) -> Attributes:
 
 
 def _table_row(
-    record: Mapping[Any, Any], graph: Graph, types: Mapping[Any, ColumnType]
+    record: Mapping[Any, Any], graph: Graph, types: Mapping[Any, ColumnType] | None
 ) -> Attributes:
     attributes = graph._attributes
     names = attributes.names or ()
     known = {*names, *attributes.others, graph._id_column}
     record = with_names(record, known)
-    types = with_names(types, known)
+    types = dict.fromkeys(names, ColumnType(None)) if types is None else with_names(types, known)
     if new := [name for name in record if name not in known]:
         warn(f"ignoring the columns {listed(new)}, which the graph does not have")
+    # A graph may hold as numbers what the model reads as categories, or does not read.
+    strings = [name for name in names if name not in types and isinstance(record.get(name), str)]
+    cells = {name: None if name in strings else record.get(name) for name in names}
     values = np.array(
-        [_to_number(record.get(name), name, attributes, types) for name in names], np.float64
+        [_to_number(cells[name], name, attributes, types) for name in names], np.float64
     )
     nonzero = np.flatnonzero(values)
     numbers = sparse.csr_array((values[nonzero], nonzero, [0, len(nonzero)]), shape=(1, len(names)))
@@ -102,6 +104,7 @@ def _table_row(
         name: Column(object_array([_category_or_text(record.get(name), name, column)]), column.kind)
         for name, column in attributes.others.items()
     }
+    others |= {name: Column(object_array([record[name]]), "category") for name in strings}
     return read_attributes(Attributes(numbers, names, others))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from .._utils.values import is_missing
 from ..kernels._structures import Array, Floats
 from .cells import date_in
+from .column_types import warn_of_other_notation
 from .frames import seconds_of
 
 #: A plain number, a time with no zone, or a time with one. No two of them can be compared.
@@ -37,16 +38,16 @@ class Times(NamedTuple):
     form: Form
 
 
-def read_time(value: Any, order: str | None = None) -> tuple[float, Form]:
+def read_time(value: Any, order: str | None = None, name: Any = None) -> tuple[float, Form]:
     """Read one time. The message of its ValueError says what the time "is".
 
-    `order` is that of day and month, for a string that could be read in either.
+    `order` is that of day and month in the column `name`, for a string that could have either.
 
     >>> read_time("1970-01-02"), read_time("1970-01-01T02:00+01:00"), read_time(7)
     ((86400.0, 'local'), (3600.0, 'zoned'), (7.0, 'number'))
     """
     if isinstance(value, str):
-        value = _parsed(value.strip(), order)
+        value = _parsed(value.strip(), order, name)
     if is_missing(value):
         raise ValueError("is missing")
     if isinstance(value, date | np.datetime64):
@@ -56,7 +57,7 @@ def read_time(value: Any, order: str | None = None) -> tuple[float, Form]:
     raise ValueError(f"is {value!r:.50}, which is no date, time or finite number")
 
 
-def _parsed(text: str, order: str | None) -> datetime | float | str | None:
+def _parsed(text: str, order: str | None, name: Any) -> datetime | float | str | None:
     if not text:
         return None
     if text[4:5] == "-" and (moment := date_in(text, "dmy")):  # nearly all are ISO 8601
@@ -69,6 +70,8 @@ def _parsed(text: str, order: str | None) -> datetime | float | str | None:
             f"is {text!r}, which could start with its day or its month; write it as 2024-12-31"
         )
     if readings:
+        if order:
+            warn_of_other_notation(name, order)
         return readings.pop()
     try:
         return float(text)
@@ -96,7 +99,7 @@ def read_times(
     first_form: Form = "number"
     for row, value in enumerate(values):
         try:
-            seconds[row], form = read_time(value, order)
+            seconds[row], form = read_time(value, order, name)
         except ValueError as error:
             raise ValueError(f"{where(row)}: the time in column {name!r} {error}") from None
         if row == 0:

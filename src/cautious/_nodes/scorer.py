@@ -17,6 +17,7 @@ from .._graph.graph import Graph
 from .._graph.links import Channel
 from .._graph.rows import absent_keys, read_row
 from .._io.attributes import Attributes
+from .._io.column_types import ColumnType
 from .._io.table import listed
 from .._utils.blas import small_products
 from .._utils.labels import labels_of, sorted_order
@@ -84,6 +85,9 @@ class NodeScorer:
             if np.equal(graph._attributes.others[name].values, np.array(None)).any()
         }
         self._encoder = stacked.usual.stack.features.encoder
+        self._types = None
+        if (names := self._encoder.names) is not None:
+            self._types = {name: self._encoder.types.get(name, ColumnType(None)) for name in names}
         self._lock = threading.Lock()
 
         stack = stacked.usual.stack
@@ -189,7 +193,7 @@ class NodeScorer:
 
     def _read(self, features: Any) -> tuple[Attributes, bool]:
         """Return a node's row, and whether it leaves out a key that all the graph's rows have."""
-        row = read_row(self._graph, features, self._encoder.types)
+        row = read_row(self._graph, features, self._types)
         absent = absent_keys(self._graph, features)
         if absent:
             warn(

@@ -98,7 +98,7 @@ class EventService(Service):
         is_late = self.model._is_late(x)
         column = self.manager.input_format.time_column
         given_time = self.manager.input_format.convert(x)[column]
-        seconds, form = read_time(given_time, self.model._notations()[column])
+        seconds, form = read_time(given_time, self.model._notations()[column], column)
         if not is_late and form != "number" and seconds > time.time() + _MAX_SECONDS_AHEAD:
             raise ValueError(f"the time {quoted(given_time)} is more than a year from now")
 

@@ -43,6 +43,7 @@ from typing_extensions import TypedDict  # pydantic refuses that of `typing` bef
 from .._active.questions import Sampling
 from .._active.store.inputs import InputFormat
 from .._active.store.labelled_model import GivenLabel, LabelResult
+from .._io.column_types import with_names
 from .._io.table import LONGEST_NAME, clean_label, listed, quoted
 from .._utils.times import seconds_since_1970
 from ..kernels._checks import MAX_VALUE
@@ -340,7 +341,7 @@ def _check_readable(X: Sequence[Any], input_format: InputFormat, body: Any) -> N
     for position, x in enumerate(X):
         if x is None or (type(x) is str and not columns):
             continue
-        fields = {"text": x} if type(x) is str else x
+        fields = {"text": x} if type(x) is str else with_names(x, columns or ())
         if time_column is not None and fields.get(time_column) is None:
             _reject_item(
                 body, position, f"the event has no time in the field {quoted(time_column)}"

@@ -155,7 +155,9 @@ class _EventJob:
         events = self.rows
         name = name_of(self._options.nodes)
         lines = np.array(events.lines)[rows].tolist()
-        return Table(events.table[rows], events.seconds[rows], events.time_form, name, True, lines)
+        order = events.table.columns[events.time].notation
+        frame, seconds = events.table[rows], events.seconds[rows]
+        return Table(frame, seconds, events.time_form, name, True, lines, order)
 
     def assess(self, rows: Int64s) -> tuple[Assessment, Advice]:
         advice = Advice(self.model)

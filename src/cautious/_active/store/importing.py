@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..._io.column_types import with_names
 from ..._io.json_lines import read_objects
 from ..._io.sources import Source
 from ..._io.table import LONGEST_NAME, clean_label, key_of, listed, quoted, value_of
@@ -123,7 +124,7 @@ def labels_to_give(export: Export, labelled: LabelledModel) -> Sequence[GivenLab
 def _for_model(given: GivenLabel, labelled: LabelledModel) -> GivenLabel:
     """Return a label in the form that the model learns, or raise if it is for another kind."""
     columns = labelled.manager.input_format.columns
-    if columns and columns.keys().isdisjoint(as_record(given.x)):
+    if columns and columns.keys().isdisjoint(with_names(as_record(given.x), columns)):
         raise ValueError(f"the model reads records, with the fields {listed(list(columns))}")
     if type(given.label) is not list:
         return given._replace(label=[given.label]) if labelled.is_multilabel else given
