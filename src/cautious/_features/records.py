@@ -4,7 +4,7 @@ import math
 import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import islice
 from typing import Any, Self, get_args
 
@@ -56,6 +56,7 @@ _INSPECTED_CHARACTERS = 100  # of each of them
 #: Short strings are texts only if this share is distinct. As a category, they keep their words.
 _MIN_DISTINCT_SHARE = 0.85
 _MIN_PHRASE_WORDS = 1.5  # on average, for a category's words to count too
+_MAX_CACHED = 4096  # categories, in their canonical form
 _VALUE, _N_WORDS = range(2)  # the last axis of the sample
 
 
@@ -308,7 +309,8 @@ class Columns:
             if is_unparsed is not None:
                 unparsed_hashes = np.where(is_unparsed, _category_hashes(series), np.nan)
         elif field.kind == "category" and self.are_canonical:
-            values = _backend.active.hash_cells([*map(_category_text, series.values.tolist())])
+            texts = map(_CANONICAL_TEXTS.__getitem__, series.values.tolist())
+            values = _backend.active.hash_cells([*texts])
         else:
             values = _category_hashes(series)
         return _salt(name), field.coding, values, unparsed_hashes
@@ -337,14 +339,20 @@ def _salt(name: Any) -> int:
 
 # Cells
 
-_cached_text = lru_cache(4096, typed=True)(canonical_text)
-_LONGEST_CACHED = 64  # characters
+
+class _CanonicalTexts(dict[Any, str]):
+    """A bounded cache of `canonical_text`, since categories repeat."""
+
+    def __missing__(self, cell: Any) -> str:
+        text = canonical_text(cell)
+        if len(self) >= _MAX_CACHED:
+            self.clear()
+        if type(cell) is not str or len(cell) <= _INSPECTED_CHARACTERS:
+            self[cell] = text
+        return text
 
 
-def _category_text(cell: Any) -> str:
-    """Return `canonical_text`, from a cache since categories repeat."""
-    is_long = type(cell) is str and len(cell) > _LONGEST_CACHED
-    return canonical_text(cell) if is_long else _cached_text(cell)
+_CANONICAL_TEXTS = _CanonicalTexts()
 
 
 def cell_text(value: Any) -> str:

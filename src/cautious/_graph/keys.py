@@ -132,6 +132,8 @@ def read_key(series: Series, name: Any) -> Key:
     cells = [key_cell(value, name) for value in spellings]
     if Items in set(map(type, cells)):
         return ListKey.of_cells(object_array([*cells, None])[key.codes])
+    if cells == spellings:
+        return key
     first_spellings: dict[Any, Any] = {None: None}
     merged = [
         first_spellings.setdefault(cell, cell if type(_as_items(spelling)) is Items else spelling)
@@ -148,6 +150,8 @@ def key_cell(cell: Any, name: Any) -> Any:
     >>> [key_cell(cell, "device") for cell in ("701", [701], [], ["a", "b", "a"], '["a", 7]')]
     [701, 701, None, ('a', 'b'), ('a', 7)]
     """
+    if type(cell) is str and "[" not in cell:  # as nearly all are
+        return canonical(cell)
     cell = _as_items(cell)
     try:
         if not isinstance(cell, Items):

@@ -39,7 +39,7 @@ def canonical(cell: Any) -> Any:
 
 
 def _from_text(text: str) -> Any:
-    if not text[-1:].isdigit():
+    if text[:1] not in "-0123456789" or not text:
         return _TRUTH_VALUES.get(text, text or None)
     if whole := WHOLE_NUMBER.fullmatch(text):
         return int(whole[1])

@@ -178,6 +178,8 @@ def seconds_in(cell: str) -> float | None:
     """Return a date as seconds: NaN if it is missing, and None if it is no date or is ambiguous."""
     if cell.casefold() in _MISSING:
         return math.nan
+    if moment := _iso_date_in(cell):
+        return seconds_of(moment)
     moments = _possible_dates(cell)
     return seconds_of(moments.pop()) if len(moments) == 1 else None
 

@@ -393,29 +393,37 @@ class TextModel(StreamModel[TextState]):
     # Reading the input.
 
     def _read(self, X: Any) -> Batch:
-        if isinstance(X, list) and (columns := self._fitted and self._fitted.columns):
-            X = [with_names(x, columns.names) if type(x) is dict else x for x in X]
-        return self._in_fitted_form(read_texts(X, self._expects_records()))
+        batch = read_texts(X, self._expects_records())
+        if isinstance(X, list) and (columns := self._columns_lacking_names_of(batch)):
+            # Each record may spell a name in its own way.
+            return read_texts([with_names(record, columns.names) for record in X], True)
+        return self._in_fitted_form(batch)
 
     def _read_one(self, x: Any) -> Batch:
         return self._in_fitted_form(read_text(x, self._expects_records()))
 
     def _in_fitted_form(self, batch: Batch) -> Batch:
-        columns = self._fitted and self._fitted.columns
-        if not columns or not batch.has_columns:
-            return as_texts(batch) if self._reads_plain_texts else batch
-        frame = batch.documents
-        named = with_names(frame.columns, columns.names)
-        return batch if named is frame.columns else Batch(Frame(named, len(frame)))
+        if columns := self._columns_lacking_names_of(batch):
+            return Batch(Frame(with_names(batch.documents.columns, columns.names), batch.n_rows))
+        return as_texts(batch) if self._reads_plain_texts else batch
+
+    def _columns_lacking_names_of(self, batch: Batch) -> Columns | None:
+        """Return the model's columns if the batch has another, which may only differ in case."""
+        columns = self._fitted.columns if self._fitted else None
+        if columns and batch.has_columns and batch.documents.columns.keys() - columns.fields.keys():
+            return columns
+        return None
 
     def _check_has_texts(self, X: Any) -> None:
         """Refuse to predict from a table or records that have none of the model's text columns."""
         columns = self._fitted and self._fitted.columns
         if not columns:
             return
-        if isinstance(X, list | tuple):
+        if isinstance(X, (list, tuple)):
             for row in X:
-                if hasattr(row, "keys"):  # a mapping, or a row of pandas
+                if type(row) is dict:
+                    columns.check_has_text(row)
+                elif hasattr(row, "keys"):  # another mapping, or a row of pandas
                     columns.check_has_text(row.keys())
         elif isinstance(X, Frame) or is_frame(X):
             columns.check_has_text(X.column_names if hasattr(X, "column_names") else X.columns)
