@@ -110,7 +110,7 @@ def test_one_date_settles_the_order_for_its_column(run):
     unclear = "01/02/2025", "03/01/2025", "Dec 31, 2025"
     assert "line 2: '01/02/2025' in column 'x' could start with its day" in result(*unclear).err
     assert result(*unclear, options="--date-order dmy --save m") == clean
-    assert "give --date-order" in run("nodes n citations.csv --load m").refusal
+    assert run("nodes n citations.csv --load m").rows == clean.rows  # the model has the order
 
 
 def test_a_model_that_took_dates_for_categories_still_does(run):

@@ -13,6 +13,7 @@ from cautious import ICC, PGCC, Graph
 from cautious._features.attributes import AttributeEncoder
 from cautious._graph.links import Channel, to_matrix
 from cautious._graph.rows import read_row
+from cautious._io.categories import canonical
 
 pd = pytest.importorskip("pandas")
 
@@ -135,8 +136,8 @@ def assert_is_row(attributes, graph, row):
     expected = graph._attributes
     assert attributes.names == expected.names
     np.testing.assert_array_equal(attributes.numbers.toarray(), expected.numbers[[row]].toarray())
-    assert {name: (c.kind, *c.values) for name, c in attributes.others.items()} == {
-        name: (c.kind, c.values[row]) for name, c in expected.others.items()
+    assert {name: (c.kind, *map(canonical, c.values)) for name, c in attributes.others.items()} == {
+        name: (c.kind, canonical(c.values[row])) for name, c in expected.others.items()
     }
 
 

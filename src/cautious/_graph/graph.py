@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from types import MappingProxyType
@@ -342,7 +342,7 @@ def read_table(table: Any, keys: Any, id: Any) -> NodeTable:
     """Read the arguments of `Graph.from_table` that have these names."""
     key_names = _key_names(keys)
     frame = _read_frame(table, key_names)
-    hashable_names = [name for name in key_names if type(name).__hash__]
+    hashable_names = [name for name in key_names if isinstance(name, Hashable)]
     frame = Frame(with_names(frame.columns, hashable_names), len(frame))
     _check_key_names(key_names, frame)
     columns = dict(frame.columns)
