@@ -10,7 +10,7 @@ comes from the latest quarter of the training rows, scored by a model of the row
 import time
 import tracemalloc
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ from cautious._events.history import History
 from cautious._events.summaries import Plan
 from cautious._events.tables import Events
 from cautious._graph.keys import Key
+from cautious.kernels import _backend
+from cautious.kernels._structures import Reads, Sums, Writes
 from examples.make_payments import payments
 
 SEEDS = range(3)
@@ -232,6 +234,17 @@ def related(data: Path, targets: Targets) -> None:
         model = EventClassifier(time="date", keys="driverId", label_delay="30d", random_state=seed)
         model.fit(table[~is_test], labels[~is_test], others)
         areas.append(roc_auc_score(labels[is_test], model.predict_proba(table[is_test])[:, 1]))
+    rows = []
+    for start, end in (("1995", "2000"), ("2005", "2010"), ("2010", "2013")):
+        is_past = table["date"] < start
+        is_scored = ~is_past & (table["date"] < end)
+        model.set_params(max_error=0.15).fit(table[is_past], labels[is_past], others)
+        with warnings.catch_warnings(action="ignore"):
+            found = model.assess(table[is_scored])
+        is_wrong = (found.labels != labels[is_scored])[~found.abstained]
+        shares = 1 - found.abstained.mean(), is_wrong.mean()
+        rows.append([f"From {start}", *(f"{100 * share:.1f}" for share in shares)])
+    print_table("f1 at a target of 15%, with one seed", ["", "% answered", "% wrong"], rows)
     targets.at_least("f1's driver-dnf, from the raw tables: AUC", 100 * np.mean(areas), 83)
 
 
@@ -271,43 +284,64 @@ def speed(data: Path, targets: Targets) -> None:
     print_table("Processor time", header, rows)
 
 
+def processor_seconds(job: Callable[[], object]) -> float:
+    start = time.process_time()
+    job()
+    return time.process_time() - start
+
+
+def summary_times(n: int) -> tuple[float, float, float, float]:
+    """Time rows with three keys and an amount.
+
+    Returns the seconds for all of the model's summaries, for four decayed sums of the amount by
+    each key, and for four rolling sums by each key in polars; and the first's peak of memory.
+    """
+    rng = np.random.default_rng(0)
+    seconds = np.sort(rng.integers(365 * DAY, size=n))
+    sizes = {"card": n // 20, "device": n // 30, "merchant": n // 1000}
+    codes = {name: rng.integers(size, size=n, dtype=np.int32) for name, size in sizes.items()}
+    amounts = rng.normal(size=(n, 1)).astype(np.float32)
+    times, scales = seconds.astype(float), np.array(WINDOWS[::-1], float)
+    frame = pl.DataFrame({"time": seconds, "amount": amounts[:, 0], **codes})
+    keys = [Key(codes[name], np.arange(size).astype(object)) for name, size in sizes.items()]
+
+    def everything() -> None:
+        history = History(Plan([0, 1, 2], scales, 1, np.array([[1], [0]], np.float32), {}))
+        history.extend(Events(times, keys, amounts))
+        history.catch_up()
+
+    def decayed() -> None:
+        for key, size in sizes.items():
+            sums, slots = Sums.empty(size, 1 / scales, 1, 0), codes[key][:, None]
+            out = np.empty((n, sums.width), np.float32)
+            writes, reads = Writes(times, slots, amounts), Reads(times, slots, times)
+            _backend.active.decayed_sums(sums, writes, reads, out, 0)
+
+    def rolling() -> None:
+        for key in codes:
+            sums = (
+                pl.col("amount").rolling_sum_by("time", f"{w}i", closed="left") for w in WINDOWS
+            )
+            frame.select(each.over(key).alias(str(i)) for i, each in enumerate(sums))
+
+    found = processor_seconds(everything), processor_seconds(decayed), processor_seconds(rolling)
+    tracemalloc.start()
+    everything()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return *found, peak
+
+
 def summaries(_data: Path, targets: Targets) -> None:
-    """Time every summary of three keys and an amount, against four rolling sums for each key."""
     rows = []
     for n in (1_000_000, 10_000_000):
-        rng = np.random.default_rng(0)
-        seconds = np.sort(rng.integers(365 * DAY, size=n))
-        sizes = {"card": n // 20, "device": n // 30, "merchant": n // 1000}
-        codes = {name: rng.integers(size, size=n, dtype=np.int32) for name, size in sizes.items()}
-        amounts = rng.normal(size=(n, 1)).astype(np.float32)
-
-        frame = pl.DataFrame({"time": seconds, "amount": amounts[:, 0], **codes})
-        start = time.perf_counter()
-        for key in codes:
-            frame.select(
-                pl.col("amount")
-                .rolling_sum_by("time", f"{window}i", closed="left")
-                .over(key)
-                .alias(str(window))
-                for window in WINDOWS
-            )
-        peer = time.perf_counter() - start
-
-        keys = [Key(codes[name], np.arange(size).astype(object)) for name, size in sizes.items()]
-        scales = np.array(WINDOWS[::-1], float)
-        plan = Plan([0, 1, 2], scales, 1, np.array([[1], [0]], np.float32), {})
-        tracemalloc.start()
-        start = time.perf_counter()
-        history = History(plan)
-        history.extend(Events(seconds.astype(float), keys, amounts))
-        history.catch_up()
-        ours = time.perf_counter() - start
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        rows.append([f"{n:,}", f"{ours:.1f}", len(plan.features), f"{peak / n:.0f}", f"{peer:.1f}"])
-    targets.at_least("summaries of ten million rows, polars' time over ours", peer / ours, 2)
-    header = ["Rows", "Seconds", "Columns", "Bytes a row", "polars, seconds for 12 columns"]
-    print_table("Summaries", header, rows)
+        *times, peak = summary_times(n)
+        rows.append([f"{n:,}", *(f"{each:.2f}" for each in times), f"{peak / n:.0f}"])
+    everything, decayed, rolling = times
+    targets.at_least("ten million rows: polars over all our summaries", rolling / everything, 2)
+    targets.at_least("ten million rows: polars over the like sums alone", rolling / decayed, 2)
+    header = ["Rows", "All 156 summaries", "12 decayed sums", "12 in polars", "Our bytes a row"]
+    print_table("Summaries, in seconds of processor time", header, rows)
 
 
 if __name__ == "__main__":
