@@ -20,6 +20,7 @@ import pandas as pd
 import polars as pl
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from benchmarks.datasets import find
 from benchmarks.report import Targets, print_table, run_parts
 from cautious import EventClassifier
 from cautious._events.history import History
@@ -56,7 +57,7 @@ class Task(NamedTuple):
 
 
 def bitcoin(data: Path, year: int, *, in_days: bool = False) -> Task:
-    table = pd.read_csv(data / "events/bitcoin-otc.csv.gz", parse_dates=["time"])
+    table = pd.read_csv(find(data, "bitcoin-otc.csv"), parse_dates=["time"])
     table = table[table["time"].dt.year <= year].copy()
     if in_days:
         table["time"] = table["time"].dt.floor("D")
@@ -225,9 +226,8 @@ def commit(data: Path, _targets: Targets) -> None:
 
 
 def related(data: Path, targets: Targets) -> None:
-    folder = data / "events/f1"
-    table = pd.read_csv(folder / "driver-dnf.csv.gz")
-    others = {name: pd.read_csv(folder / f"{name}.csv.gz") for name in ("results", "drivers")}
+    table = pd.read_csv(find(data, "driver-dnf.csv"))
+    others = {name: pd.read_csv(find(data, f"{name}.csv")) for name in ("results", "drivers")}
     is_test, labels = table.pop("split") == "test", table.pop("label")
     areas = []
     for seed in SEEDS:

@@ -3,16 +3,19 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
 
-from benchmarks.datasets import paper_corpus, read_linqs, read_texts
+from benchmarks.datasets import find, paper_corpus, read_linqs, read_texts
 from benchmarks.graphs import read_graph
 from benchmarks.paper_one import folds
 from cautious import (
     AROW,
     ICC,
     KNN,
+    EventClassifier,
     MaxI,
     NodeClassifier,
     PassiveAggressive,
@@ -78,6 +81,20 @@ def test_raw_text(data, name, accuracy, coverage):
     )
     assert right.mean() >= accuracy and np.mean(~trace.abstained) >= coverage
     assert right[~trace.abstained].mean() >= 0.945
+
+
+def test_bitcoin_otc_in_2013(data):
+    table = pd.read_csv(find(data, "bitcoin-otc.csv"), parse_dates=["time"])
+    labels, years = table.pop("label"), table["time"].dt.year
+    model = EventClassifier(
+        time="time", keys=["rater", "rated"], max_miss={"fraud": 0.1}, random_state=0
+    )
+    found = model.fit(table[years < 2013], labels[years < 2013]).assess(table[years == 2013])
+    is_fraud = (labels[years == 2013] == "fraud").to_numpy()
+    is_cleared = ~found.abstained & (found.labels == "ok")
+    assert average_precision_score(is_fraud, found.probabilities[:, 0]) > 0.62
+    assert is_cleared[is_fraud].mean() < 0.12
+    assert is_cleared.mean() > 0.3
 
 
 def test_linqs_files_are_read_as_they_are_unpacked(tmp_path):
