@@ -11,8 +11,18 @@ import numpy as np
 
 from .._graph.keys import Key
 from .._io.column_types import cells_of, with_names
-from .._io.frames import Frame, Series, is_frame, read_frame, read_records
+from .._io.frames import (
+    Frame,
+    Series,
+    holds_vectors,
+    is_frame,
+    read_frame,
+    read_records,
+    unexpected_vector_error,
+    with_components,
+)
 from .._io.times import FORM_NAMES, Form, read_time, read_times
+from .._io.vectors import vector_lengths, with_record_components
 from .._utils.values import as_list
 from ..kernels._structures import Array, Floats, Int32s, Int64s
 from .attributes import Attribute, event_key_value, fit_attribute, read_event_key
@@ -95,6 +105,7 @@ def read_table(
         frame = read_records(records, name)
         if time in frame.columns or not records:
             given_times = [record.get(time) for record in records]
+    frame = _with_components(frame, names)
     has_header = isinstance(table, Frame) or is_frame(table)
     if given_times is None and time not in frame.columns:
         return Table(frame, None, None, name, has_header)
@@ -110,6 +121,20 @@ def read_table(
         elif frame.columns[time].type == "date":
             known_form = "zoned" if getattr(column.dtype, "time_zone", None) else "local"
     return Table(frame, seconds, known_form, name, has_header, order=order)
+
+
+def _with_components(frame: Frame, names: Collection[Any]) -> Frame:
+    """Return a frame with numbers in place of vectors: any, or those of a model with `names`."""
+    if not names:
+        vectors = [name for name, series in frame.columns.items() if holds_vectors(series)]
+        return with_components(frame, dict.fromkeys(vectors))
+    for name, series in frame.columns.items():
+        if series.type == "vector" and name in names:
+            raise unexpected_vector_error(name)
+    lengths = vector_lengths(names)
+    return with_components(
+        Frame(with_names(frame.columns, [*names, *lengths]), len(frame)), lengths
+    )
 
 
 def _order_of(times: Series, name: Any) -> str | None:
@@ -419,6 +444,10 @@ class Reader:
             blocks.append(lookup.layout.with_ages(joined, events.times))
         return events, np.hstack(blocks) if self.lookups else cells
 
+    @cached_property
+    def _vectors(self) -> dict[str, int]:
+        return vector_lengths(self._names[None])
+
     def _events(self, table: Table, layout: Layout) -> tuple[Events, Floats]:
         if table.times is None:
             check_columns(table, [self.time])
@@ -435,6 +464,8 @@ class Reader:
                 raise ValueError(f"a record must be a dict, not {type(record).__name__}")
             record = record.to_dict()
         record = with_names(record, self._names[None])
+        if self._vectors:
+            record = with_record_components(with_names(record, self._vectors), self._vectors)
         try:
             seconds, form = read_time(record.get(self.time), self.orders.get(None), self.time)
         except ValueError as error:

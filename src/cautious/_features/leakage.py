@@ -31,7 +31,7 @@ def warn_if_label_is_column(y: Any, frame: Frame, kinds: Mapping[Any, str], labe
     for name, series in frame[rows].columns.items():
         if series.type in ("number", "date") and name in kinds:
             columns.append((name, as_floats(series, name)))
-        elif name in kinds:
+        elif kinds.get(name, "vector") != "vector":
             columns.append((name, Column(series.values, "category")))
     codes = labels.codes[labels.indptr[rows]] + 1  # a tagger's code for "no tags" is -1
     warn_if_leaked(y, Attributes.of_columns(columns, len(rows)), codes)

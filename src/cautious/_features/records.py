@@ -20,13 +20,23 @@ from .._io.column_types import (
     type_of_strings,
     with_names,
 )
-from .._io.frames import Frame, Kind, Series, are_texts, as_floats, count_words
+from .._io.frames import (
+    Frame,
+    Kind,
+    Series,
+    are_texts,
+    as_floats,
+    count_words,
+    unexpected_vector_error,
+)
 from .._io.table import listed
+from .._io.vectors import component_names
 from .._persistence import schema
 from .._utils.labels import Labels
 from ..kernels import _backend, _checks
 from ..kernels._reference.text.records import RESOLUTIONS, keys_of, mixed, parts
 from ..kernels._structures import Array, Coding, Column, Flags, Floats, Int64s, Records
+from .vector_columns import find_vectors, hashes_of, long_vectors, unpacked
 
 KINDS = get_args(Kind)
 _WITH_NOTATIONS = [f"{kind}:{notation}" for kind in NOTATIONS for notation in NOTATIONS[kind]]
@@ -116,6 +126,7 @@ class Columns:
     ignored: tuple[Any, ...]
     sample: Array  # (rows, fields, 2): a value, and the number of its words
     labels: Int64s  # a hash of the label of each row of the sample
+    vectors: dict[Any, int]  # the length of each column of vectors; see `unpacked` for its fields
     n_met: int = 0  # the rows seen so far
     due: int = 2  # the `n_met` at which to revise the fields, or 0 for never
     #: False for a model from before format 3, which learned each category as it was spelled.
@@ -129,13 +140,48 @@ class Columns:
         if not names:
             raise ValueError("the first record has no column to read")
         ignored = tuple(name for name in kinds if kinds[name] == "ignore")
-        fields = {name: Field.declared(kinds.get(name)) for name in names}
-        return cls(fields, ignored, np.zeros((0, len(names), 2)), np.zeros(0, np.int64))
+        vectors = find_vectors(frame, kinds)
+        fields = {}
+        for name in names:
+            if name not in vectors:
+                fields[name] = Field.declared(kinds.get(name))
+            elif name in long_vectors(vectors):
+                fields[name] = Field("category")
+            else:
+                components = component_names(name, vectors[name])
+                fields |= dict.fromkeys(components, Field("number", notation="."))
+        return cls(fields, ignored, np.zeros((0, len(fields), 2)), np.zeros(0, np.int64), vectors)
+
+    @cached_property
+    def types(self) -> dict[Any, ColumnType]:
+        """The type of each of the user's columns, of which a vector is one."""
+        vector_of = {name: name for name in self.vectors}
+        for name, length in self.vectors.items():
+            vector_of |= dict.fromkeys(component_names(name, length), name)
+        return {
+            vector_of.get(name, name): ColumnType("vector") if name in vector_of else field.type
+            for name, field in self.fields.items()
+        }
+
+    @cached_property
+    def embedding_length(self) -> int:
+        """The number of dimensions that the long vectors add to a row's embedding."""
+        return sum(long_vectors(self.vectors).values())
+
+    def unpacked(self, frame: Frame) -> Frame:
+        """Return a frame with the columns that `fields` names in place of its vectors."""
+        return unpacked(frame, self.vectors) if self.vectors else frame
+
+    def check_vectors(self, frame: Frame) -> None:
+        """Raise a ValueError for a vector that is malformed, or in a column of something else."""
+        for name, series in self.unpacked(frame).columns.items():
+            if series.type == "vector" and name in self.fields:
+                raise unexpected_vector_error(name)
 
     @property
     def kinds(self) -> dict[Any, str]:
         """Each column's kind. One that has had no value yet is called a text."""
-        return {name: field.kind or "text" for name, field in self.fields.items()}
+        return {name: str(column_type.kind) for name, column_type in self.types.items()}
 
     @property
     def needed_texts(self) -> list[Any]:
@@ -147,13 +193,17 @@ class Columns:
     @property
     def names(self) -> dict[Any, None]:
         """Every column that the model knows of, in order."""
-        return dict.fromkeys([*self.fields, *self.ignored])
+        return dict.fromkeys([*(self.types if self.vectors else self.fields), *self.ignored])
 
     def check_has_text(self, names: Collection[Any]) -> None:
         """Raise a ValueError if a record or a table with these columns lacks `needed_texts`.
 
-        One that has none of the model's columns passes, since it can get no answer.
+        It must have every vector too. One that has none of the model's other columns passes,
+        since it can get no answer.
         """
+        for name in self.vectors:
+            if name not in names and name not in with_names(dict.fromkeys(names), self.names):
+                raise ValueError(f"a row has no column {name!r}, whose vector the model reads")
         for name in names:
             field = self.fields.get(name)
             if field and field.kind == "text":
@@ -209,6 +259,7 @@ class Columns:
         rows = np.repeat(np.arange(len(frame)), labels.counts)[:room]
         if len(frame) > 1 or len(rows) != 1:
             frame = frame[rows]
+        frame = self.unpacked(frame)
 
         sample = np.full((len(rows), len(self.fields), 2), np.nan)
         for position, (name, field) in enumerate(self.fields.items()):
@@ -263,6 +314,8 @@ class Columns:
         """
         texts = self.texts(frame)
         columns = list(self._kernel_columns(frame).values())
+        for name, length in long_vectors(self.vectors).items():  # only for the fingerprint
+            columns.append((_salt(name), Field().coding, hashes_of(frame, name, length), None))
         shorter_texts = list(texts.items())[:-1]
         word_columns = [
             (_salt(name), cells) for name, cells in [*self.phrases(frame).items(), *shorter_texts]
@@ -295,7 +348,7 @@ class Columns:
         return {name: keys_of(column) for name, column in self._kernel_columns(frame).items()}
 
     def _kernel_columns(self, frame: Frame) -> dict[Any, Column]:
-        given = frame.columns
+        given = self.unpacked(frame).columns
         return {
             name: self._kernel_column(name, given[name]) for name in self.fields if name in given
         }
@@ -323,7 +376,9 @@ def checked_kinds(given: Any) -> dict[Any, str]:
     if not isinstance(given, Mapping):
         raise ValueError(f"columns must be a dict from a name to its kind, not {given!r:.50}")
     return {
-        name: _checks.choice(kind, f"columns[{name!r}]", *KINDS, "ignore", *_WITH_NOTATIONS)
+        name: _checks.choice(
+            kind, f"columns[{name!r}]", *KINDS, "vector", "ignore", *_WITH_NOTATIONS
+        )
         for name, kind in given.items()
     }
 
@@ -560,6 +615,7 @@ COLUMNS = schema.record(
     ignored=schema.listed(schema.VALUE, kind=tuple),
     sample=schema.Part(_load_sample, np.array),
     labels=schema.array(np.int64, "sampled"),
+    vectors=schema.mapped(schema.checked(_checks.whole_number, 1, 2**16)),
     n_met=_ROW_COUNT,
     due=_ROW_COUNT,
     are_canonical=schema.FLAG,

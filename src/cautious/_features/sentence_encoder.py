@@ -265,7 +265,12 @@ def _unit_vectors(encoder: Any, texts: list[str], dimensions: int | None) -> NDA
         )
     if not np.isfinite(vectors).all():
         raise ValueError("the encoder gave NaN or infinity")
-    tiny = np.finfo(np.float64).tiny
+    return unit_rows(vectors)
+
+
+def unit_rows(vectors: NDArray[Any]) -> NDArray[np.float32]:
+    """Scale each row to unit length. A row of zeros stays so."""
+    tiny = np.finfo(vectors.dtype).tiny
     # The largest value is scaled to 1 first, since its square could overflow.
     vectors = vectors / np.abs(vectors).max(axis=1, keepdims=True, initial=tiny)
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True).clip(tiny)

@@ -15,6 +15,7 @@ from scipy import sparse
 from .._io.attributes import Attributes, Column, Layout, read_attributes
 from .._io.categories import canonical
 from .._io.column_types import ColumnType, type_of_attribute, with_names
+from .._io.vectors import are_written_vectors, components, vector_lengths, wrong_length_error
 from .._utils.messages import warn
 from .._utils.values import object_array
 from ..kernels._structures import Array, Floats, Int64s
@@ -31,12 +32,18 @@ def with_inferred_types(attributes: Attributes) -> Attributes:
     if attributes not in _INFERRED:
         types = {}
         others = {}
-        for name, column in attributes.others.items():
+        lengths = {
+            name: None
+            for name, column in attributes.others.items()
+            if column.is_provisional and are_written_vectors(column.values)
+        }
+        unpacked = _with_components(attributes, lengths)
+        for name, column in unpacked.others.items():
             values = column.values.tolist()
             if column.is_provisional and (column_type := type_of_attribute(values, name)):
                 types[name] = column_type
             others[name] = _spelled_one_way(column) if name not in types else column
-        result = _with_numbers(_with_others(attributes, others), types)
+        result = _with_numbers(_with_others(unpacked, others), types)
         _INFERRED[attributes] = None if result is attributes else result
     return _INFERRED[attributes] or attributes
 
@@ -53,7 +60,8 @@ def conformed(attributes: Attributes, layout: Layout) -> Attributes:
 
 
 def _conformed(attributes: Attributes, layout: Layout) -> Attributes:
-    attributes = _renamed(attributes, layout.name_set)
+    attributes = _renamed(attributes, layout.name_set.union(layout.vectors))
+    attributes = _with_fitted_vectors(attributes, layout)
     others = attributes.others.copy()
     for name, spellings in layout.spellings.items():
         if name in others:
@@ -135,6 +143,40 @@ def _respelled(column: Column, spelling_of: Callable[[Any], Any]) -> Column:
     if not changes:
         return column
     return replace(column, values=object_array([*map(changes.get, values, values)]))
+
+
+# Vectors
+
+
+def _with_fitted_vectors(attributes: Attributes, layout: Layout) -> Attributes:
+    """Return attributes with the components of a model's vectors, which may be strings or blank."""
+    if not layout.vectors:
+        return attributes
+    given = vector_lengths(attributes.names or ())
+    lengths = {}
+    for name, length in layout.vectors.items():
+        if name in given and given[name] != length:
+            raise wrong_length_error(name, given[name], length)
+        if name not in given and name in (*attributes.others, *(attributes.names or ())):
+            lengths[name] = length
+    return _with_components(attributes, lengths)
+
+
+def _with_components(attributes: Attributes, lengths: Mapping[Any, int | None]) -> Attributes:
+    """Return attributes with these columns of vectors as numbers. None takes any length."""
+    if not lengths:
+        return attributes
+    rows = np.arange(attributes.n_rows)
+    columns: dict[str, Floats] = {}
+    for name, length in lengths.items():
+        columns |= components(other_values(attributes, name, rows), name, length)
+    added = Attributes.of_columns(columns.items(), len(rows))
+    return replace(
+        attributes,
+        numbers=sparse.csr_array(sparse.hstack([attributes.numbers, added.numbers], "csr")),
+        names=(*(attributes.names or ()), *columns),
+        others={name: column for name, column in attributes.others.items() if name not in lengths},
+    )
 
 
 # Numbers and dates

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from .._io.attributes import Attributes, dates_of, read_attributes, read_column
 from .._io.column_types import with_names
-from .._io.frames import Frame, is_frame, read_frame, read_records
+from .._io.frames import Frame, is_frame, read_frame, read_records, with_typed_components
 from .._io.table import listed
 from .._utils.messages import warn
 from .._utils.values import plain
@@ -341,7 +341,7 @@ class NodeTable(NamedTuple):
 def read_table(table: Any, keys: Any, id: Any) -> NodeTable:
     """Read the arguments of `Graph.from_table` that have these names."""
     key_names = _key_names(keys)
-    frame = _read_frame(table, key_names)
+    frame = with_typed_components(_read_frame(table, key_names))
     hashable_names = [name for name in key_names if isinstance(name, Hashable)]
     frame = Frame(with_names(frame.columns, hashable_names), len(frame))
     _check_key_names(key_names, frame)

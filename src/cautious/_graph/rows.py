@@ -11,6 +11,7 @@ from .._io.attributes import Attributes, Column, read_attributes
 from .._io.column_types import ColumnType, with_names
 from .._io.frames import is_frame
 from .._io.table import listed
+from .._io.vectors import as_written, vector_lengths, with_record_components
 from .._utils.messages import warn
 from .._utils.values import is_missing, object_array, plain
 from .graph import Graph
@@ -88,7 +89,11 @@ def _table_row(
     attributes = graph._attributes
     names = attributes.names or ()
     known = {*names, *attributes.others, graph._id_column}
-    record = with_names(record, known)
+    lengths = vector_lengths(names)
+    record = with_record_components(with_names(record, known.union(lengths)), lengths)
+    for name in attributes.others.keys() & record.keys():
+        if types and f"{name}[0]" in types:  # a vector, which the graph holds as strings
+            record = {**record, name: as_written(record[name])}
     types = dict.fromkeys(names, ColumnType(None)) if types is None else with_names(types, known)
     if new := [name for name in record if name not in known]:
         warn(f"ignoring the columns {listed(new)}, which the graph does not have")

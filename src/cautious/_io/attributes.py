@@ -13,7 +13,16 @@ from .._utils.values import as_list, is_missing, object_array, plain
 from ..kernels._checks import MAX_VALUE
 from ..kernels._structures import Array, Floats
 from .categories import canonical
-from .frames import Frame, Series, are_texts, as_floats, count_words, read_frame
+from .frames import (
+    Frame,
+    Series,
+    are_texts,
+    as_floats,
+    count_words,
+    read_frame,
+    with_typed_components,
+)
+from .vectors import vector_lengths
 
 _N_INSPECTED = 1000  # distinct strings, whose lengths tell texts from categories
 
@@ -85,6 +94,11 @@ class Layout:
     @property
     def names(self) -> list[Any]:
         return [*(self.numbers or ()), *self.texts, *self.categories]
+
+    @cached_property
+    def vectors(self) -> dict[str, int]:
+        """The length of each column of vectors, whose components are among `numbers`."""
+        return vector_lengths(self.numbers or ())
 
     @cached_property
     def name_set(self) -> frozenset[Any]:
@@ -166,7 +180,7 @@ def _with_none(values: Iterable[Any]) -> Array:
 
 
 def _read_frame(table: Any) -> Attributes:
-    frame = read_frame(table, "features")
+    frame = with_typed_components(read_frame(table, "features"))
     columns = ((name, read_column(series, name)) for name, series in frame.columns.items())
     return Attributes.of_columns(columns, len(frame), dates_of(frame))
 

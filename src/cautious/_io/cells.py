@@ -21,6 +21,7 @@ from .categories import WHOLE_NUMBER
 from .frames import Series, seconds_of
 from .labels import Classes, warn_if_alike
 from .table import LONGEST_NAME, TypedCell, clean_label, key_of, quoted, trimmed
+from .vectors import are_written_vectors, components
 
 #: What stands for a missing number. In a column of anything else, these are ordinary values.
 _MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
@@ -240,11 +241,13 @@ class Cells:
             warn(f"{self.locate(cell, line)} is not a {kind}; such cells count as missing")
 
     def kind(self, style: Style, *, is_category: bool = False) -> str:
-        """Return what a new model takes it for: "empty", "date", "number", "text" or "category"."""
+        """Return what a new model takes it for: "empty", "vector", or a `Kind`."""
         if set(map(str.casefold, self.counts)) <= _ALWAYS_MISSING:
             return "empty"
         if is_category or self._are_ip_addresses:
             return self._kind_of_words(is_category=True)
+        if are_written_vectors(self.cells):
+            return "vector"
         if self.is_mostly_dates:
             cell = self.first_ambiguous_date(style)
             if cell is None:
@@ -281,6 +284,13 @@ class Cells:
     def words(self) -> list[str | None]:
         """Return the cells as texts or categories, with None for a blank."""
         return [clean_label(cell) or None for cell in self.cells]
+
+    def components(self, name: Any, length: int | None) -> dict[str, Floats]:
+        """Return a column of vectors as columns of numbers, by name."""
+        try:
+            return components(self.cells, name, length)
+        except ValueError as error:
+            raise ValueError(f"{self.file}: {error}") from None
 
     # As numbers
 
@@ -453,6 +463,8 @@ def attributes_from_cells(
     """
     saved_names = {key_of(str(name)): name for name in layout.names} if layout else {}
     saved_types = {key_of(str(name)): t for name, t in layout.types.items()} if layout else {}
+    saved_vectors = {key_of(name): name for name in layout.vectors} if layout else {}
+    saved_names |= saved_vectors
     for column in columns:
         if saved_type := saved_types.get(key_of(column.name)):
             column.saved_notation = saved_type.notation
@@ -469,6 +481,8 @@ def attributes_from_cells(
             kind = column.kind(style, is_category=key in categorical)
         elif key not in saved_names and layout.numbers is not None:
             kind = "not in the model"
+        elif key in saved_vectors:
+            kind = "vector"
         elif name in layout.texts:
             kind = "text"
         elif name in layout.categories:
@@ -480,6 +494,9 @@ def attributes_from_cells(
         kinds[column.name] = kind
 
         if kind in ("empty", "not in the model"):
+            continue
+        if kind == "vector":
+            numbers |= column.components(name, layout.vectors[name] if layout else None)
             continue
         known = layout.categories.get(name, ()) if layout else ()
         values = read_as(column, kind, style, known).values
@@ -495,12 +512,14 @@ def attributes_from_cells(
 
 
 def read_as(column: Cells, kind: str, style: Style, known: Collection[Any] = ()) -> Series:
-    """Return a column as "date", "number", "text" or "category". `known` are saved categories."""
+    """Return a column as one of the kinds of `Cells.kind`. `known` are saved categories."""
     if kind == "date":
         return Series(column.dates(style), "date", column.notation(kind, style))
     if kind == "number":
         advice = "correct it, or give --categorical or --ignore"
         return Series(column.numbers(style, advice), "number", column.notation(kind, style))
+    if kind == "vector":
+        return Series(object_array(column.cells), "vector")
     if kind == "text":
         return Series(object_array(column.words()), "strings")
     categories = Classes(column.file, known)

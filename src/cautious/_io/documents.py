@@ -430,7 +430,7 @@ class RecordReader:
         lines = []
         for name in self.kinds:
             key, _ = self._columns[name]
-            if cell := document.cells.get(key, ""):
+            if (cell := document.cells.get(key, "")) and self.kinds[name] != "vector":
                 lines.append(f"{name}: {' '.join(cell.split())}")
         return "\n".join(lines)
 
@@ -501,8 +501,9 @@ class RecordReader:
                 self._is_labelled.append(document.is_labelled)
                 for key in sampled_keys:
                     cell = document.cells.get(key, "")
-                    # A slice would lose the cell's type.
-                    cells[key].append(cell if len(cell) <= LONGEST_NAME else cell[:LONGEST_NAME])
+                    # A slice would lose the cell's type, or the end of a vector.
+                    is_whole = len(cell) <= LONGEST_NAME or cell.startswith("[")
+                    cells[key].append(cell if is_whole else cell[:LONGEST_NAME])
         for key, name in names.items():
             self._columns[name] = key, Cells(self._documents.name, str(name), cells[key], lines)
 

@@ -15,6 +15,7 @@ from .._utils.values import is_missing, object_array, plain
 from ..kernels import _backend
 from ..kernels._structures import Array, Floats, Int64s
 from .table import most_repeated
+from .vectors import are_written_vectors, components, starts_with_vector
 
 Kind: TypeAlias = Literal["text", "category", "number", "date"]
 _FIGURES = re.compile(r"\d[\d.:/-]*")  # an address or a code is one word
@@ -28,7 +29,7 @@ class Series(NamedTuple):
     #: seconds.
     values: Array
     #: "strings" may be texts or categories, and None is a column with no value.
-    type: Literal["strings", "mixed", "category", "number", "date"] | None
+    type: Literal["strings", "mixed", "category", "number", "date", "vector"] | None
     notation: str | None = None  # the decimal mark or the date order of the file that it came from
 
 
@@ -150,11 +151,43 @@ def _series_of(cells: list[Any], name: Any, what: str, *, is_key: bool = False) 
     if all(issubclass(cls, date | timedelta | np.datetime64) for cls in types):
         seconds = np.array([np.nan if value is None else seconds_of(value) for value in values])
         return Series(seconds, "number" if types == {timedelta} else "date")
+    if types & {list, np.ndarray} and starts_with_vector(values):
+        return Series(values, "vector")
     for cls in types:
         if cls.__hash__ is None or cls is complex:
-            advice = "a value is a real number, a date, a category or a text"
+            advice = "a value is a real number, a date, a category, a text or a vector of numbers"
             raise ValueError(f"column {name!r} of {what} holds {cls.__name__}; {advice}")
     return Series(values, "mixed")
+
+
+def holds_vectors(series: Series) -> bool:
+    """Return whether a column holds vectors, as lists or arrays or written as strings."""
+    is_written = series.type == "strings" and are_written_vectors(series.values)
+    return is_written or series.type == "vector"
+
+
+def with_components(frame: Frame, lengths: Mapping[Any, int | None]) -> Frame:
+    """Return a frame with a column for each component of these vectors. None takes any length."""
+    columns = {}
+    for name, series in frame.columns.items():
+        if name not in lengths:
+            columns[name] = series
+            continue
+        for component, values in components(series.values, name, lengths[name]).items():
+            if component in frame.columns and series.type is not None:
+                raise ValueError(f"{component!r} is both a column and part of the vector {name!r}")
+            columns[component] = frame.columns.get(component, Series(values, "number"))
+    return Frame(columns, len(frame))
+
+
+def with_typed_components(frame: Frame) -> Frame:
+    """Do what `with_components` does, for the columns of lists and arrays."""
+    names = [name for name, series in frame.columns.items() if series.type == "vector"]
+    return with_components(frame, dict.fromkeys(names))
+
+
+def unexpected_vector_error(name: Any) -> ValueError:
+    return ValueError(f"column {name!r} holds lists, but the model does not read it as vectors")
 
 
 def seconds_of(value: date | timedelta | np.datetime64) -> float:

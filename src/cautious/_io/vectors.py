@@ -1,7 +1,9 @@
 """Columns of vectors: lists or arrays of numbers, or such lists written in brackets."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from .._utils.values import is_missing
 from ..kernels._checks import MAX_VALUE
 from ..kernels._structures import Floats
 
-_COMPONENT_NAME = re.compile(r"(.*)\[(\d+)\]", re.DOTALL)
+_COMPONENT_NAME = re.compile(r"(.*)\[(0|[1-9][0-9]{0,8})\]", re.DOTALL)
 _N_INSPECTED = 20  # cells, which tell whether strings are vectors
 
 
@@ -50,21 +52,27 @@ def _is_blank(cell: Any) -> bool:
 
 
 def are_written_vectors(cells: Iterable[Any]) -> bool:
-    """Return whether strings are vectors. Lists of whole numbers may as well be ids or codes.
+    """Return whether strings are vectors.
 
-    A vector that NumPy has printed with an ellipsis counts, so that it is refused by name.
+    Lists of whole numbers may as well be ids, so they count only if many have one length. A vector
+    that NumPy has printed with an ellipsis counts, so that it is refused by name.
     """
     vectors = []
-    for cell in cells:
-        if _is_blank(cell):
-            continue
+    for cell in islice(filterfalse(_is_blank, cells), _N_INSPECTED):
         vector = vector_in(cell.replace("...", "0")) if isinstance(cell, str) else None
         if vector is None:
             return False
         vectors.append(vector)
-        if len(vectors) == _N_INSPECTED:
-            break
-    return any(len(vector) > 1 and (vector != np.trunc(vector)).any() for vector in vectors)
+    lengths = set(map(len, vectors))
+    if max(lengths, default=0) < 2:
+        return False
+    has_fractions = bool((np.nan_to_num(np.concatenate(vectors)) % 1).any())
+    return has_fractions or (len(lengths) == 1 and len(vectors) == _N_INSPECTED)
+
+
+def starts_with_vector(cells: Iterable[Any]) -> bool:
+    """Return whether the first cell that is not blank, if there is one, is a vector."""
+    return vector_in(next(filterfalse(_is_blank, cells), [])) is not None
 
 
 def length_of(cells: Iterable[Any], name: Any) -> int:
@@ -72,7 +80,7 @@ def length_of(cells: Iterable[Any], name: Any) -> int:
     return next((len(_checked_vector(cell, name)) for cell in cells if not _is_blank(cell)), 0)
 
 
-def as_matrix(cells: Sequence[Any], name: Any, length: int | None = None) -> Floats:
+def as_matrix(cells: Collection[Any], name: Any, length: int | None = None) -> Floats:
     """Return a column as an array of shape (rows, length), with NaN where a number is missing."""
     length = length or length_of(cells, name)
     matrix = np.full((len(cells), length), np.nan)
@@ -114,10 +122,27 @@ def component_names(name: Any, length: int) -> list[str]:
     return [f"{name}[{position}]" for position in range(length)]
 
 
-def components(cells: Sequence[Any], name: Any, length: int | None = None) -> dict[str, Floats]:
+def components(cells: Collection[Any], name: Any, length: int | None = None) -> dict[str, Floats]:
     """Return a column of vectors as columns of numbers, named as in "colour[0]"."""
     matrix = as_matrix(cells, name, length)
     return dict(zip(component_names(name, matrix.shape[1]), matrix.T, strict=True))
+
+
+def as_whole_vectors(kinds: Mapping[Any, str]) -> dict[Any, str]:
+    """Return the kinds of some columns, with one "vector" in place of its components.
+
+    >>> as_whole_vectors({"colour[0]": "number", "colour[1]": "number", "age": "number"})
+    {'colour': 'vector', 'age': 'number'}
+    """
+    vector_of = {
+        component: name
+        for name, length in vector_lengths(kinds).items()
+        for component in component_names(name, length)
+    }
+    return {
+        vector_of.get(name, name): "vector" if name in vector_of else kind
+        for name, kind in kinds.items()
+    }
 
 
 def vector_lengths(names: Collection[Any]) -> dict[str, int]:
@@ -126,9 +151,30 @@ def vector_lengths(names: Collection[Any]) -> dict[str, int]:
     >>> vector_lengths(["age", "colour[0]", "colour[1]"])
     {'colour': 2}
     """
-    lengths: dict[str, int] = {}
+    positions = defaultdict(set)
     for name in names:
-        match = _COMPONENT_NAME.fullmatch(name) if isinstance(name, str) else None
-        if match and match[2] == str(lengths.get(match[1], 0)):
-            lengths[match[1]] = int(match[2]) + 1
-    return lengths
+        if match := isinstance(name, str) and _COMPONENT_NAME.fullmatch(name):
+            positions[match[1]].add(int(match[2]))
+    return {
+        name: len(found)
+        for name, found in positions.items()
+        if max(found) == len(found) - 1 and name not in names
+    }
+
+
+def with_record_components(record: Mapping[Any, Any], lengths: Mapping[Any, int]) -> Any:
+    """Return a record with the components of these vectors in their place."""
+    if not lengths:
+        return record
+    unpacked = {name: value for name, value in record.items() if name not in lengths}
+    for name, length in lengths.items():
+        if name in record and not _is_blank(record[name]):
+            vector = as_matrix([record[name]], name, length)[0]
+            unpacked |= zip(component_names(name, length), vector.tolist(), strict=True)
+    return unpacked
+
+
+def as_written(cell: Any) -> Any:
+    """Return a vector as a string that `vector_in` reads, and any other cell as it is."""
+    vector = vector_in(cell)
+    return cell if vector is None else str(vector.tolist())

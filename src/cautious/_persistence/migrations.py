@@ -216,6 +216,7 @@ def _from_2(state: State, arrays: dict[str, Array]) -> State:
         learned["labelled_words"] = None
         if columns := learned["columns"]:
             columns |= {"are_canonical": False, "has_met_no_text": _has_row_without_text(columns)}
+            columns["vectors"] = {}
             for field in columns["fields"].values():
                 field["notation"] = None
         unchanged = {"intercept": 0.0, "slope": 1.0}

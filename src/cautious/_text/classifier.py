@@ -55,13 +55,13 @@ class TextClassifier(TextModel):
     max_memory : int
         The most bytes that the model's tables take. A full model drops its rarest words.
     columns : dict, optional
-        From a column's name to "text", "category", "number", "date" or "ignore", where the model
-        should not decide. With it, even a table of numbers alone is records, and not word counts.
+        From a column's name to "text", "category", "number", "date", "vector" or "ignore", where
+        the model should not decide. With it, even a table of numbers is records, and not counts.
         "number:," or "number:." also gives the decimal mark of strings, and "date:dmy" or
         "date:mdy" the order of their day and month.
     encoder : str, path or object, optional
         A sentence encoder, which makes few labels go much further: the hub name or folder of an
-        ONNX model, or any object with ``encode(texts)``.
+        ONNX or static model, or any object with ``encode(texts)``.
     keep_texts : bool
         Whether a saved model with an encoder holds the first 160 bytes of the texts that it has
         learned, which `explain` shows as examples.

@@ -254,9 +254,10 @@ def _record_words(frame: Frame, columns: Columns, tokenizer: int) -> defaultdict
             words[key] += mentions[token] or [token]
 
     # A category, a number or a date has terms for its value.
+    values = columns.unpacked(frame).columns
     for name, keys in columns.value_keys(frame).items():
         for key in keys[keys >= 0].tolist():
-            words[key].append(f"{name} = {_first_value_as_text(frame.columns[name])}")
+            words[key].append(f"{name} = {_first_value_as_text(values[name])}")
     return words
 
 

@@ -83,7 +83,7 @@ def _rest_on(folds: OutOfFold, state: TextState, labelled_rows: Batch) -> None:
     """Rest the thresholds on the folds, and keep those rows' words to compare traffic with."""
     state.rest_thresholds_on(folds.predictions, folds.truth, folds.ood_gain)
     is_tagger = folds.predictions.rows is not None
-    if is_tagger or state.sentence_encoder:  # whose OOD score knows words beyond the labels'
+    if is_tagger or state.examples:  # whose OOD score knows words beyond the labels'
         return
     records = folds.predictions.records
     is_new = (records["forced_reason"] == 0) & (records["is_repeat"] == 0)

@@ -11,6 +11,7 @@ import numpy as np
 from .._features.documents import Batch, read_text, take, take_documents
 from .._features.records import COLUMNS, Columns, quantities
 from .._features.sentence_encoder import SentenceEncoder
+from .._features.vector_columns import embeddings_of
 from .._io.frames import Frame
 from .._online.fitted_state import StreamState
 from .._persistence import schema
@@ -118,8 +119,19 @@ class TextState(StreamState[TermTable]):
     def use_encoder(self, sentence_encoder: SentenceEncoder) -> None:
         """Give a new state a sentence encoder, and room for the embeddings of what it learns."""
         self.sentence_encoder = sentence_encoder
+        self._make_examples(sentence_encoder.dimensions)
+
+    def use_vectors(self, columns: Columns | None) -> None:
+        """Give a new state room for the embeddings that its columns hold, if they hold any."""
+        if columns and columns.embedding_length:
+            if self.has_learned:
+                raise ValueError("a model with descriptions cannot take a column of embeddings")
+            of_texts = self.sentence_encoder.dimensions if self.sentence_encoder else 0
+            self._make_examples(of_texts + columns.embedding_length)
+
+    def _make_examples(self, dimensions: int) -> None:
         self.table.examples = Examples.empty(
-            sentence_encoder.dimensions,
+            dimensions,
             self.table.max_memory,
             len(self.table.sizes),
             is_multilabel=self.table.is_multilabel,
@@ -132,6 +144,7 @@ class TextState(StreamState[TermTable]):
         self.n_columns = other.n_columns
         self.column_names = other.column_names
         self.columns = other.columns
+        self.use_vectors(other.columns)
         self.indicator = other.indicator
 
     def make_room(self, labels: Sequence[Any], max_memory: int, policy: Policy) -> None:
@@ -156,6 +169,7 @@ class TextState(StreamState[TermTable]):
         super().check_columns(batch, model_name)
         if self.columns and batch.has_columns:
             self._check_column_names(batch.documents, self.columns)
+            self.columns.check_vectors(batch.documents)
             self._warn_of_stray_values(batch.documents, self.columns)
 
     def _wrong_form_message(self, batch: Batch, model_name: str) -> str:
@@ -175,7 +189,7 @@ class TextState(StreamState[TermTable]):
 
     def _check_column_names(self, frame: Frame, columns: Columns) -> None:
         """Warn of columns that the model began without, and refuse a frame that has no other."""
-        known = {*columns.fields, *columns.ignored}
+        known = columns.names
         unknown = [name for name in frame.columns if name not in known]
         if not unknown:
             return
@@ -215,12 +229,15 @@ class TextState(StreamState[TermTable]):
         return batch._replace(documents=records)
 
     def encoded(self, batch: Batch) -> Batch:
+        frame = batch.documents if batch.has_columns else Frame({}, batch.n_rows)
         batch = self.with_terms(batch)
-        if not self.sentence_encoder:
+        if not self.examples:
             return batch
         documents = batch.documents if batch.n_rows else []
         texts = documents.texts if isinstance(documents, Records) else documents
-        embeddings = self.sentence_encoder.vectors(texts)
+        embeddings: Any = self.sentence_encoder and self.sentence_encoder.vectors(texts)
+        if self.columns and self.columns.embedding_length:
+            embeddings = embeddings_of(frame, self.columns.vectors, embeddings)
         return batch._replace(documents=with_embeddings(documents, texts, embeddings))
 
     def without_boilerplate(self, batch: Batch) -> Batch | None:
@@ -235,7 +252,8 @@ class TextState(StreamState[TermTable]):
         if stripped is None:
             return None
         source = source._replace(texts=stripped) if isinstance(source, Records) else stripped
-        if self.sentence_encoder and self.sentence_encoder.is_lookup:  # it has only whole texts
+        is_lookup = self.sentence_encoder and self.sentence_encoder.is_lookup
+        if is_lookup or (self.columns and self.columns.embedding_length):  # of the whole texts
             return batch._replace(documents=batch.documents._replace(documents=source))
         return self.encoded(batch._replace(documents=source))
 
@@ -608,8 +626,8 @@ class TextState(StreamState[TermTable]):
         vars(self).update(_SCHEMA.load(saved, {"classes": len(self.index)}))
         if saved["encoder"] is not None:
             self.sentence_encoder = SentenceEncoder.from_state(saved["encoder"], encoder)
-        has_both_or_neither = bool(self.sentence_encoder) == bool(self.examples)
-        schema.expect(has_both_or_neither, "an encoder has no examples")
+        has_embeddings = self.sentence_encoder or (self.columns and self.columns.embedding_length)
+        schema.expect(bool(has_embeddings) == bool(self.examples), "an encoder has no examples")
 
 
 def provisional_columns(frame: Frame, column_kinds: dict[Any, str]) -> Columns:

@@ -4,6 +4,7 @@ It validates the parameters, takes the locks and applies the error targets. All 
 in its `TextState`.
 """
 
+import copy
 import math
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -16,6 +17,7 @@ from .._features.documents import Batch, as_texts, read_text, read_texts
 from .._features.leakage import warn_if_label_is_column
 from .._features.records import Columns, checked_kinds
 from .._features.sentence_encoder import SentenceEncoder
+from .._features.vector_columns import embeddings_of
 from .._io.column_types import ColumnType, with_names
 from .._io.frames import Frame, is_frame
 from .._online.base import StreamModel, declared_classes
@@ -216,7 +218,7 @@ class TextModel(StreamModel[TextState]):
 
     @property
     def columns_(self) -> dict[Any, str]:
-        """How each column is read: as a "text", a "category", a "number" or a "date"."""
+        """How each column is read: a "text", a "category", a "number", a "date" or a "vector"."""
         columns = self._require_state().columns
         if columns is None:
             raise AttributeError("only a model that began with a table or records has columns_")
@@ -448,14 +450,16 @@ class TextModel(StreamModel[TextState]):
         return is_named and any(isinstance(value, str | date) for value in features.values())
 
     def _embeddings(self, batch: Batch) -> Array | None:
-        """Return each row's sentence embedding, or None if the model has no encoder."""
+        """Return each row's embedding, or None if it has neither an encoder nor such a column."""
         fitted = self._state_or_empty()
         encoder = self._sentence_encoder()
-        if encoder is None:
-            return None
-        if batch.has_columns:
-            return encoder.vectors(fitted.columns_for(batch).joined(batch.documents))
-        return encoder.vectors(batch.documents)
+        if not batch.has_columns:
+            return encoder.vectors(batch.documents) if encoder else None
+        frame, columns = batch.documents, fitted.columns_for(batch)
+        of_texts = encoder.vectors(columns.joined(frame)) if encoder else None
+        if columns.embedding_length:
+            return embeddings_of(frame, columns.vectors, of_texts)
+        return of_texts
 
     def _sentence_encoder(self) -> SentenceEncoder | None:
         """Return the encoder that the model uses or, before it has a state, will use."""
@@ -473,9 +477,14 @@ class TextModel(StreamModel[TextState]):
         declared: Sequence[Any],
     ) -> tuple[TextState, Any]:
         columns = fitted.columns if fitted else None
-        if batch.has_columns and batch.n_rows and not (fitted and fitted.has_begun):
+        is_first = batch.has_columns and batch.n_rows and not (fitted and fitted.has_begun)
+        if is_first:
             columns = Columns.of(batch.documents, checked_kinds(self.columns))
+            columns.check_vectors(batch.documents)
         fitted = fitted or self._initial_state(encoder=self._encoder_for(batch))
+        if is_first and columns and columns.embedding_length:
+            fitted = copy.deepcopy(fitted)  # which is small, and stays as it was on an error
+            fitted.use_vectors(columns)
         fitted, learner = super()._prepare(fitted, batch, labels, declared)
         fitted.columns = columns  # only now, when nothing more can fail
         return fitted, learner
@@ -609,7 +618,7 @@ class TextModel(StreamModel[TextState]):
 
     def _column_types(self) -> dict[Any, ColumnType]:
         columns = self._fitted and self._fitted.columns
-        return {name: field.type for name, field in columns.fields.items()} if columns else {}
+        return columns.types if columns else {}
 
     def _as_rows(self, X: Any, y: Any) -> Any:
         if isinstance(X, Frame):

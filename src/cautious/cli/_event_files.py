@@ -15,6 +15,7 @@ from .._io.later_rows import later_column
 from .._io.sources import Source
 from .._io.table import Need, key_of, listed, quoted
 from .._io.times import FORM_NAMES, Form, Times, read_duration, read_times, units_per_second
+from .._io.vectors import as_whole_vectors, vector_lengths
 from .._utils.messages import printable
 from ..kernels._structures import Floats
 from ._arguments import flag_of
@@ -162,6 +163,9 @@ def _read_columns(
     saved_notations: Mapping[Any, str | None] | None,
 ) -> _Columns:
     """Read each column as its entry in `kinds`. For a new model, the cells decide the others."""
+    present = {key_of(column.name) for column in columns}
+    if any(key_of(name) in present for name in vector_lengths(kinds)):
+        kinds = as_whole_vectors(kinds)
     names = {key_of(str(name)): name for name in kinds}
     name_of = {column: names.get(key_of(column.name), column.name) for column in columns}
     for column, name in name_of.items():

@@ -18,6 +18,7 @@ from .._io.labels import Classes
 from .._io.link_lists import read_link_file
 from .._io.sources import Source, name_of
 from .._io.table import Need, Table, clean_label, key_of, quoted
+from .._io.vectors import as_whole_vectors
 from .._protocol import GraphClassifier, GraphSchema
 from .._utils.messages import warn
 from .._utils.values import object_array
@@ -90,7 +91,8 @@ def saved_columns(schema: GraphSchema) -> dict[str, str]:
         "category": layout.categories,
         "key": _saved_keys(schema),
     }
-    return {str(name): use for use, names in names_by_use.items() for name in names}
+    uses = {str(name): use for use, names in names_by_use.items() for name in names}
+    return as_whole_vectors(uses)
 
 
 def _saved_link_types(schema: GraphSchema | None) -> set[Any]:
@@ -131,8 +133,14 @@ def _needed_node_columns(files: GraphFiles, schema: GraphSchema | None) -> list[
         needs.append(needed_column(files, "label"))
     needs += [Need("--key", (names,)) for names in files.key]
     if schema is not None and not needs:  # something must tell the header from a title
-        needs = [Need("", (str(name),)) for name in schema.layout.names]
+        needs = [Need("", (str(name),)) for name in _file_columns(schema.layout)]
     return needs
+
+
+def _file_columns(layout: Layout) -> list[Any]:
+    """Return the columns that any file for a model has. A vector may be one column, or several."""
+    kinds = as_whole_vectors(dict.fromkeys(layout.names, ""))
+    return [name for name, kind in kinds.items() if kind != "vector"]
 
 
 def read_nodes(files: GraphFiles, schema: GraphSchema | None, *, keeps_cells: bool) -> RowFile:

@@ -16,6 +16,7 @@ from .._io.label_rows import STATUS_KEYS, LabelReader, result_keys
 from .._io.labels import Classes
 from .._io.sources import Source
 from .._io.table import Need, Table, key_of, keys_in, quoted
+from .._io.vectors import component_names, vector_lengths
 from .._utils.messages import warn
 
 _ID_LIKE_NAME = re.compile(r"(\b|_)(?i:id|no|number)$|[a-z]I[dD]$")
@@ -196,6 +197,10 @@ def split_columns(
 
 def check_has_columns(table: Table, columns: list[Cells], names: Iterable[Any]) -> None:
     present = {key_of(column.name) for column in columns}
+    names = list(names)
+    for name, length in vector_lengths(names).items():
+        if key_of(name) in present:
+            present.update(map(key_of, component_names(name, length)))
     for name in names:
         if key_of(str(name)) not in present:
             table.fail(f"the model needs the column {quoted(name)}", table.header_line)
