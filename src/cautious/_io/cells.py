@@ -512,14 +512,12 @@ def attributes_from_cells(
 
 
 def read_as(column: Cells, kind: str, style: Style, known: Collection[Any] = ()) -> Series:
-    """Return a column as one of the kinds of `Cells.kind`. `known` are saved categories."""
+    """Return a column as "date", "number", "text" or "category". `known` are saved categories."""
     if kind == "date":
         return Series(column.dates(style), "date", column.notation(kind, style))
     if kind == "number":
         advice = "correct it, or give --categorical or --ignore"
         return Series(column.numbers(style, advice), "number", column.notation(kind, style))
-    if kind == "vector":
-        return Series(object_array(column.cells), "vector")
     if kind == "text":
         return Series(object_array(column.words()), "strings")
     categories = Classes(column.file, known)

@@ -164,7 +164,8 @@ def _read_columns(
 ) -> _Columns:
     """Read each column as its entry in `kinds`. For a new model, the cells decide the others."""
     present = {key_of(column.name) for column in columns}
-    if any(key_of(name) in present for name in vector_lengths(kinds)):
+    lengths = vector_lengths(kinds)
+    if any(key_of(name) in present for name in lengths):
         kinds = as_whole_vectors(kinds)
     names = {key_of(str(name)): name for name in kinds}
     name_of = {column: names.get(key_of(column.name), column.name) for column in columns}
@@ -190,6 +191,9 @@ def _read_columns(
                 series[name] = Series(times.seconds, "date", column.notation("date", style))
         elif kind == "key":
             series[name] = key_series(column)
+        elif kind == "vector":
+            for component, values in column.components(name, lengths.get(name)).items():
+                series[component] = Series(values, "number")
         elif kind not in ("empty", "unused", "not in the model"):
             series[name] = read_as(column, kind, style)
     return _Columns(Frame(series, len(columns[0].cells)), uses, times)
