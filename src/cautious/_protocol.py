@@ -198,6 +198,9 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
     def _column_types(self) -> dict[Any, ColumnType]:
         """Return the type of each column, or nothing if the model has not begun with records."""
 
+    def _vector_lengths(self) -> dict[Any, int]:
+        """Return the length of each column of vectors."""
+
     def _check_has_texts(self, X: Any) -> None:
         """Raise a ValueError if a record has none of the text columns that the model needs."""
 

@@ -168,15 +168,18 @@ def holds_vectors(series: Series) -> bool:
 
 def with_components(frame: Frame, lengths: Mapping[Any, int | None]) -> Frame:
     """Return a frame with a column for each component of these vectors. None takes any length."""
-    columns = {}
+    columns: dict[Any, Series] = {}
     for name, series in frame.columns.items():
-        if name not in lengths:
-            columns[name] = series
-            continue
-        for component, values in components(series.values, name, lengths[name]).items():
-            if component in frame.columns and series.type is not None:
-                raise ValueError(f"{component!r} is both a column and part of the vector {name!r}")
-            columns[component] = frame.columns.get(component, Series(values, "number"))
+        parts = {name: series}
+        if name in lengths:
+            numbers = components(series.values, name, lengths[name])
+            series_type: Any = series.type and "number"
+            parts = {part: Series(values, series_type) for part, values in numbers.items()}
+        for part, values in parts.items():
+            if part not in columns or columns[part].type is None:
+                columns[part] = values
+            elif values.type is not None:
+                raise ValueError(f"{part!r} is both a column and a part of a column of vectors")
     return Frame(columns, len(frame))
 
 

@@ -5,7 +5,7 @@ FastAPI, because what is valid depends on the served model, and because an error
 its own and a single sentence. Responses are typed dictionaries, which cost nothing to build.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import (
     Annotated,
     Any,
@@ -45,6 +45,7 @@ from .._active.store.inputs import InputFormat
 from .._active.store.labelled_model import GivenLabel, LabelResult
 from .._io.column_types import with_names
 from .._io.table import LONGEST_NAME, clean_label, listed, quoted
+from .._io.vectors import as_matrix
 from .._utils.times import seconds_since_1970
 from ..kernels._checks import MAX_VALUE
 from ..kernels._thresholds import REASONS
@@ -162,6 +163,7 @@ class _Context(NamedTuple):
     """What validation needs to know about the served model and the route."""
 
     ignored_keys: frozenset[str]  # which are not fields of a record
+    vectors: Mapping[Any, int]  # the lengths of the fields that may hold a list of numbers
     is_multilabel: bool = False
 
 
@@ -177,6 +179,22 @@ def _check_is_object(item: Any) -> None:
         raise HTTPError('give an object, such as {"text": "..."}, or a list of them')
     if len(item) > MAX_FIELDS:
         raise HTTPError(f"the record has {len(item):,} fields; the limit is {MAX_FIELDS:,}", 413)
+
+
+def _take_vectors(fields: dict[str, Any], lengths: Mapping[Any, int]) -> dict[str, Any]:
+    """Remove a model's vectors from a record's fields, and return them as lists of numbers."""
+    if not lengths:
+        return {}
+    vectors = {}
+    for name, given_name in with_names({name: name for name in fields}, lengths).items():
+        if name in lengths:
+            try:
+                vector = as_matrix([fields.pop(given_name)], name, lengths[name])[0].tolist()
+            except ValueError as error:
+                raise HTTPError(str(error)) from None
+            numbers = [number if number == number else None for number in vector]
+            vectors[name] = None if set(numbers) == {None} else numbers
+    return vectors
 
 
 class TextBody(BaseModel):
@@ -205,8 +223,9 @@ class RecordBody(RootModel[dict[str, _FieldValue]]):
         _check_is_object(item)
         ignored_keys = _context(info).ignored_keys
         fields = {name: value for name, value in item.items() if name not in ignored_keys}
+        vectors = _take_vectors(fields, _context(info).vectors)
         try:
-            return handler(fields)
+            record = handler(fields)
         except ValidationError as error:
             invalid = error.errors()[0]["input"]
             # The error's own record of the name would have lost any lone surrogate.
@@ -215,6 +234,8 @@ class RecordBody(RootModel[dict[str, _FieldValue]]):
             if type(invalid) in (list, dict):
                 raise HTTPError(f"{field} {TOO_DEEP}") from None
             raise HTTPError(f"{field} is NaN, or over the limit of {MAX_VALUE:g}") from None
+        record.root.update(vectors)
+        return record
 
     @property
     def x(self) -> Any:
@@ -295,7 +316,7 @@ def one_or_many(item_type: Any) -> Any:
 def parse_rows(body: Any, input_format: InputFormat) -> tuple[list[Any], list[str | None]]:
     """Return the texts or records in the JSON of a request to /decide, and any ids of theirs."""
     # A client may send a labelled row as it is, unless the model reads a column of such a name.
-    context = _Context(ignored_keys=_LABEL_KEYS.difference(input_format.columns or ()))
+    context = _Context(_LABEL_KEYS.difference(input_format.columns or ()), input_format.vectors)
     X = [row.x for row in _validate(_ROWS, body, context)]
     _check_readable(X, input_format, body)
     ids = [item.get("id") for item in (body if type(body) is list else [body])]
@@ -307,7 +328,8 @@ def parse_rows(body: Any, input_format: InputFormat) -> tuple[list[Any], list[st
 def parse_labels(body: Any, input_format: InputFormat, *, is_multilabel: bool) -> list[GivenLabel]:
     """Return the labels in the JSON of a request to /labels."""
     keys = _LABEL_KEYS - {"annotator"}.intersection(input_format.columns or ())
-    labels = [item.given for item in _validate(_LABELS, body, _Context(keys, is_multilabel))]
+    context = _Context(keys, input_format.vectors, is_multilabel)
+    labels = [item.given for item in _validate(_LABELS, body, context)]
     _check_readable([label.x for label in labels], input_format, body)
     return labels
 

@@ -620,6 +620,10 @@ class TextModel(StreamModel[TextState]):
         columns = self._fitted and self._fitted.columns
         return columns.types if columns else {}
 
+    def _vector_lengths(self) -> dict[Any, int]:
+        columns = self._fitted and self._fitted.columns
+        return columns.vectors if columns else {}
+
     def _as_rows(self, X: Any, y: Any) -> Any:
         if isinstance(X, Frame):
             return X

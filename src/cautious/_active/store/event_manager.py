@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from ..._io.vectors import vector_lengths
 from ..._loading import load
 from ..._protocol import OnlineEventModel
 from .event_log import LogEntry
@@ -38,7 +39,7 @@ class EventManager:
         self._snapshots = tables.snapshots
         self.live = model
         columns = {name: use for name, use in model._columns().items() if use != "unused"}
-        self.input_format = InputFormat(columns)
+        self.input_format = InputFormat(columns, vectors=vector_lengths(model._columns()))
         self.saving_lock = asyncio.Lock()
         self._position = position  # None while the model has a row that the log lacks
         self._is_saved = position is not None

@@ -1,9 +1,10 @@
 """Stored rows, which are texts or records as they were sent, in the form that a model takes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from ..._io.column_types import ColumnType, with_names
+from ..._io.vectors import vector_in
 from ..._protocol import OnlineTextClassifier
 from .labels import StoredLabel
 
@@ -20,10 +21,13 @@ def text_of(x: Any) -> str:
 
 
 def truncated(x: Any, length: int) -> Any:
-    """Return a text, or a record, with at most `length` characters in any string."""
+    """Return a text, or a record, with at most `length` characters in any string but a vector."""
     if type(x) is str:
         return x[:length]
-    return {name: value[:length] if type(value) is str else value for name, value in x.items()}
+    return {
+        name: value[:length] if type(value) is str and vector_in(value) is None else value
+        for name, value in x.items()
+    }
 
 
 class InputFormat(NamedTuple):
@@ -32,11 +36,12 @@ class InputFormat(NamedTuple):
     columns: dict[Any, str] | None  # the kind of each column, for a model of records
     #: A new model reads anything as a text, until its first label fixes the format.
     is_undecided: bool = False
+    vectors: Mapping[Any, int] = {}  # the length of each column of vectors
 
     @classmethod
     def of(cls, model: OnlineTextClassifier) -> Self:
         if has_learned(model):
-            return cls(getattr(model, "columns_", None))
+            return cls(getattr(model, "columns_", None), vectors=model._vector_lengths())
         declared = model.columns or {}
         kinds = {name: str(ColumnType.from_text(text).kind) for name, text in declared.items()}
         columns = {name: kind for name, kind in kinds.items() if kind != "ignore"}
