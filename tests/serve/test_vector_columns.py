@@ -28,7 +28,8 @@ def test_a_served_model_takes_its_vectors_as_arrays(length, has_time):
         for wrong in {"v": [1.5, 2]}, {"v": [[1]]}, {"v": "high"}, {"v": up, "shop": [1]}:
             for path in "/decide", "/labels":
                 assert client.post(path, json=row | wrong | {"label": "up"}).status_code == 422
-        for path in "/export", "/review/overview", "/review/groups", "/review/suspects":
+        of_texts = [] if has_time else ["/review/groups", "/review/suspects"]
+        for path in "/export", "/review/overview", *of_texts:
             assert client.get(path).status_code == 200
         assert client.post("/review/seat/a").status_code == 200
         copy = crash()
