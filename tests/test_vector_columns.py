@@ -134,6 +134,8 @@ def test_a_model_of_events_reads_vectors():
     for form in FORMS.values():
         assert_array_equal(model.predict_proba(form(X[N_TRAIN:])), expected)
     assert model.decide(X.iloc[-1].to_dict() | {"v": [3, 3, 3]}).label == "up"
+    with pytest.raises(ValueError, match="'v' of the table holds lists"):
+        EventClassifier(time="at", keys=["v"]).fit(X, y)
 
 
 @pytest.mark.parametrize(

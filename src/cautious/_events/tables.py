@@ -147,6 +147,10 @@ def _order_of(times: Series, name: Any) -> str | None:
 def check_columns(table: Table, names: Iterable[Any]) -> None:
     for name in names:
         if name not in table.frame.columns:
+            if name in vector_lengths(table.frame.columns):
+                raise ValueError(
+                    f"column {name!r} of {table.name} holds lists, where an event has one value"
+                )
             raise ValueError(
                 f"{table.name} has no column {name!r}{_hint(name, table.frame.columns)}"
             )
