@@ -99,6 +99,7 @@ def test_tags_in_any_shape(shape):
         (["[0. 1. 0.]"], "a 0 or 1 for each tag"),
         (["[True, False, False]"], "a 0 or 1 for each tag"),
         (["[0, 1]", "[1, 0]"], "a 0 or 1 for each tag"),
+        (['{"label":' * 600 + '"a"' + "}" * 600], "nested too deeply"),
         (["[0.2, 0.8]"], "a list of scores"),
         (['{"a": 0.2, "b": 0.8}'], "may be predictions"),
         (['{"kind": "a"}'], "--label COLUMN.KEY"),
@@ -114,7 +115,8 @@ def test_numbers_may_still_name_tags():
 
 
 def test_columns_of_flags_and_of_names_do_not_mix(run):
-    assert "all hold 0 and 1" in run("text d --tags --label a,b", d="text,a,b\nx,1,7\n").refusal
+    assert "'a' has '7'" in run("text d --tags --label a,b", d="text,a,b\nx,7,1\n").refusal
+    assert labels("text,a,b\nx,1.00E+00,0.00\n", tags=True, label="a,b") == [("a",)]
 
 
 @pytest.mark.parametrize("command", ["text d", "nodes d --key text"])
@@ -181,6 +183,8 @@ def test_a_repeated_name_matters_only_where_it_is_read(run):
     assert documents(content, text=["note"])[0].text == "a\nb"
     assert "2 columns are named 'note'" in run("text d --label note").refusal
     assert "2 columns are named 'note'" in run("text d --id note").refusal
+    summary = run("nodes d --key text --ignore note", d=f"{content}tart,c,d,y\n").err
+    assert "ignored: note, note.1" in summary
 
 
 def test_a_file_without_quoting(run):
@@ -211,6 +215,21 @@ def test_the_limit_of_the_csv_module_is_left_alone():
 )
 def test_a_file_that_cannot_be_learned_says_why(run, content, message):
     assert message in run("text d", d=content).refusal
+
+
+def test_a_colon_that_may_be_part_of_a_name_gets_a_warning():
+    Path("c").write_text("area: billing\ntype: bug\n")
+    with pytest.warns(UserWarning, match="add the header label"):
+        assert list(read_descriptions("c", "utf-8")) == ["area", "type"]
+    Path("c").write_text("label\narea: billing\ntype: bug\n")
+    assert list(read_descriptions("c", "utf-8")) == ["area: billing", "type: bug"]
+
+
+def test_nan_in_a_kept_list_is_written_as_null(run):
+    columns = {"text": ["a", "b"], "label": ["x", "y"], "v": [[1.5, float("nan")], []]}
+    pq.write_table(pa.table(columns), "d")
+    assert run("text d --keep -o out.jsonl").status == 0
+    assert '"v": [1.5, null]' in Path("out.jsonl").read_text()
 
 
 def test_class_names_may_hold_a_colon():

@@ -235,7 +235,9 @@ class Documents:
             table.find(self.labels[0])  # which raises if it is a repeated name
         if table.repeats:  # a name stands for all its columns
             self.file = file._replace(
-                use=_with_repeats(file.use, table), ignore=_with_repeats(file.ignore, table)
+                use=_with_repeats(file.use, table),
+                ignore=_with_repeats(file.ignore, table),
+                categorical=_with_repeats(file.categorical, table),
             )
         default_texts = ["text"] if "text" in keys else []
         self.texts = list(dict.fromkeys(table.chosen(file.text or default_texts)))

@@ -228,7 +228,9 @@ def _json_value(cell: Any) -> Any:
     value = value_of(cell)
     if isinstance(value, Decimal) and Decimal(repr(float(value))) == value:
         return float(value)
-    is_native = isinstance(value, int | list | dict | None)
+    if isinstance(value, list | dict):  # in which NaN, which JSON lacks, becomes null
+        return json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
+    is_native = isinstance(value, int | None)
     if is_native or (isinstance(value, float) and math.isfinite(value)):
         return value
     return str(cell) or None

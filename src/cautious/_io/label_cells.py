@@ -19,14 +19,18 @@ _LONGEST_LITERAL = 100_000  # characters, for Python's parser
 _NUMPY_NUMBERS = re.compile(r"\[[\d.\s]+\]")  # NumPy prints an array without commas
 #: The keys under which an object holds its labels, in order of preference.
 _LABEL_KEYS = "choices", "labels", "label", "tags", "name", "value", "result"
-_YES = frozenset({"1", "1.0", "1.", "true", "yes", "y", "x"})
-_NO = frozenset({"0", "0.0", "0.", "false", "no", "n"})
+_FLAG_OF_WORD = dict.fromkeys(("true", "yes", "y", "x"), True) | dict.fromkeys(
+    ("false", "no", "n"), False
+)
 
 
 def flag_in(cell: str) -> bool | None:
-    """Return whether a cell says yes or no, or None if it says neither."""
-    word = cell.strip().lower()
-    return word in _YES if word in _YES or word in _NO else None
+    """Return whether a cell says yes or no, in words or as 1 and 0, or None if it says neither."""
+    try:
+        number = float(cell)
+    except ValueError:
+        return _FLAG_OF_WORD.get(cell.strip().lower())
+    return bool(number) if number in (0, 1) else None
 
 
 def labels_in(
@@ -41,11 +45,11 @@ def labels_in(
     if not text:
         return None
     if isinstance(cell, TypedCell) and isinstance(cell.value, list | dict):
-        parts = _names_in(value_of(cell))
+        parts = _nested_names(cell.value)
     elif are_tags and text in NO_TAGS_CELLS:
         parts = []
     elif (are_tags or text.startswith(("{", "[{"))) and (nested := _parse(text)) is not None:
-        parts = _names_in(nested)
+        parts = _nested_names(nested)
     else:
         parts = re.split(f"[{re.escape(separators)}]", cell) if are_tags else [cell]
     if parts is None:
@@ -76,6 +80,13 @@ def _parse(text: str) -> Any:
     return None
 
 
+def _nested_names(value: Any) -> list[str] | None:
+    try:
+        return _names_in(value_of(value))
+    except RecursionError:
+        raise ValueError("the label is nested too deeply") from None
+
+
 def _names_in(value: Any) -> list[str] | None:
     """Return the names at any depth of a value, or None if it holds no annotation."""
     if isinstance(value, dict):
@@ -99,9 +110,12 @@ def _names_in_object(record: dict[Any, Any]) -> list[str] | None:
         return None
     label_key = next((key for key in _LABEL_KEYS if key in filled), None)
     are_numbers = all(isinstance(value, int | float) for value in filled.values())
-    are_flags = are_numbers and set(filled.values()) <= {0, 1}
-    if are_flags and list(filled) != [label_key]:
-        return [name for name, value in filled.items() if value]
+    flags = {
+        name: None if isinstance(value, list | dict) else flag_in(str(value))
+        for name, value in filled.items()
+    }
+    if None not in flags.values() and (not label_key or (are_numbers and len(filled) > 1)):
+        return [name for name, flag in flags.items() if flag]
     if label_key:
         return _names_in(filled[label_key])
     if are_numbers:

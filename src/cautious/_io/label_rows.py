@@ -60,7 +60,8 @@ class LabelReader:
         self._reads_answer = "answer" not in other_keys
         self._n_rows = self._n_blank = self._n_untagged = self._n_partly_blank = 0
         self._n_disowned: Counter[str] = Counter()
-        self._has_flags: bool | None = None  # or names, in several columns of labels
+        #: Of several columns of labels, a column and its cell, by whether that holds names.
+        self._examples: dict[bool, tuple[str, str]] = {}
 
     def read(self, cells: Mapping[str, str], columns: Mapping[str, str]) -> tuple[str, ...] | None:
         """Return a row's labels, or None if it is unlabelled.
@@ -110,12 +111,12 @@ class LabelReader:
             return None
         labels: list[str] = []
         for name, flag in flags.items():
-            if self._has_flags is None:
-                self._has_flags = flag is not None
-            if self._has_flags != (flag is not None):
+            self._examples.setdefault(flag is None, (name, cells[name]))
+            if len(self._examples) > 1:
+                column, cell = self._examples[True]
                 raise ValueError(
-                    f"the column {quoted(name)} has {quoted(cells[name])}; the columns of labels "
-                    "must all hold names, or all hold 0 and 1"
+                    f"the column {quoted(column)} has {quoted(cell)}, where other cells say yes or "
+                    "no; the columns of labels must all hold names, or all hold 0 and 1"
                 )
             if flag is None:
                 labels += self._labels_in(cells[name]) or ()

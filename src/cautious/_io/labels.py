@@ -177,7 +177,9 @@ def _line_entries(source: Source) -> Iterator[_Entry]:
     filled = {
         line: row for line, row in itertools.islice(rows, 2 * MAX_CLASSES) if not is_blank(row)
     }
-    split_lines = _split_at_colons({line: row[0] for line, row in filled.items() if len(row) == 1})
+    split_lines = _split_at_colons(
+        source.name, {line: row[0] for line, row in filled.items() if len(row) == 1}
+    )
     entries = []
     for line, row in filled.items():
         name, *rest = split_lines.get(line, row)
@@ -198,7 +200,7 @@ def _line_entries(source: Source) -> Iterator[_Entry]:
     return iter(entries)
 
 
-def _split_at_colons(lines: dict[int, str]) -> dict[int, list[str]]:
+def _split_at_colons(file: str, lines: dict[int, str]) -> dict[int, list[str]]:
     """Split each line into a name and any description.
 
     The first colon belongs to the names if several start alike, as "area: billing" and
@@ -214,4 +216,10 @@ def _split_at_colons(lines: dict[int, str]) -> dict[int, list[str]]:
     split_lines = {line: _COLON.split(text, maxsplit=1) for line, text in lines.items()}
     if has_prefixes:
         split_lines |= {line: [": ".join(name), *parts[line][2:]] for line, name in short.items()}
+    elif len(short) == len(lines) > 0 and all(" " not in rest for _, rest in short.values()):
+        line, (name, _) = min(short.items())
+        warn(
+            f"{file} line {line}: the class is read as {quoted(name)}; if the colon is part of its "
+            "name, add the header label above the names"
+        )
     return split_lines

@@ -101,11 +101,15 @@ def read_row_file(
         table.warn_of_rows_above()
         id_column = table.find(files.id or "id")
         label_column = table.find(files.label or "label")
+        if files.label and label_column is None and "," in files.label:
+            table.fail("--label lists several columns, but a node's label must be in one")
         if id_column is not None and id_column == label_column:
             table.fail("the id and the label cannot be one column")
         categorical = set(table.chosen(files.categorical))
         ignored = table.chosen(files.ignore)
-        roles = {table.find(header_key): "ignored" for header_key in ignored}
+        roles: dict[int | None, str] = {
+            table.keys.index(header_key): "ignored" for header_key in ignored
+        }
         roles |= {id_column: "the id", label_column: "the label"}
         for header_key in table.chosen(files.key):
             if role := roles.get(table.find(header_key)):
