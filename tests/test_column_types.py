@@ -224,6 +224,21 @@ def test_a_model_fitted_on_strings_in_python_saves_their_notation(model, notatio
     assert abs(other - expected).max() > 1e-3
 
 
+@pytest.mark.parametrize("family", ["nodes", "events"])
+def test_a_word_among_dates_is_missing_as_in_a_file(family):
+    model = trained(family, Spelling())
+    row = Spelling()(table(1, start=400)[0][0])
+
+    def probabilities(day):
+        rows = [row | {"day": day}]
+        if family == "events":
+            return model.predict_proba(rows).tolist()
+        return model.predict_proba(Graph.from_table(rows, keys="device"), known={}).tolist()
+
+    with pytest.warns(UserWarning, match="'day' holds values that are not dates"):
+        assert probabilities("unknown") == probabilities("n/a") == probabilities(None)
+
+
 def test_columns_states_a_notation_that_the_values_do_not_show():
     rows = [{"day": f"0{1 + i % 2}/0{1 + i % 3}/2025", "text": "a b c d"} for i in range(20)]
     labels = [i % 3 == 0 or i == 1 for i in range(20)]
@@ -260,6 +275,8 @@ def test_a_record_without_its_text_is_refused(capsys):
             call([whole, without])
     with pytest.raises(ValueError, match="no column 'text'"):
         model.predict(pd.DataFrame([without]))
+    with pytest.raises(ValueError, match="no column 'text'"):
+        model.run([without], ["low"])
     with serving("m") as client:
         assert client.post("/decide", json=without).status_code == 422
     write("b.jsonl", [whole, without])

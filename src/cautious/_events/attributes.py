@@ -14,7 +14,6 @@ from .._features.hashing import words_of
 from .._graph.keys import Key, ListKey, key_cell, read_key
 from .._io.attributes import Column
 from .._io.categories import canonical
-from .._io.cells import is_placeholder
 from .._io.column_types import ColumnType, type_of_attribute
 from .._io.frames import Items, Series, as_floats
 from .._io.times import read_time
@@ -105,8 +104,8 @@ class Attribute:
         return number, [number]
 
     def _seconds(self, value: Any) -> float:
-        if isinstance(value, str) and is_placeholder(value):
-            return math.nan
+        if isinstance(value, str) and not any(map(str.isdigit, value)):
+            return self._type.read(value, self.name)  # a word, which is missing
         try:
             return read_time(value, self.notation, self.name)[0]
         except ValueError as error:

@@ -3,7 +3,6 @@
 A `Graph` keeps what it was given, since models that read it differently may share it.
 """
 
-import math
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,7 +15,6 @@ from .._io.attributes import Attributes, Column, Layout, read_attributes
 from .._io.categories import canonical
 from .._io.column_types import ColumnType, type_of_attribute, with_names
 from .._io.vectors import are_written_vectors, components, vector_lengths, wrong_length_error
-from .._utils.messages import warn
 from .._utils.values import object_array
 from ..kernels._structures import Array, Floats, Int64s
 
@@ -198,15 +196,6 @@ def _with_numbers(attributes: Attributes, types: Mapping[Any, ColumnType]) -> At
 
 
 def _floats(column: Column, name: Any, column_type: ColumnType) -> Floats:
-    """Read each value. As in a file, a word among numbers is an error, and among dates a blank."""
-
-    def read(value: Any) -> float:
-        is_word = column_type.kind == "date" and column_type.parse(value, name) is None
-        if is_word and not column_type.ambiguity(value):
-            warn(f"column {name!r} holds values that are not dates, which count as missing")
-            return math.nan
-        return column_type.read(value, name)
-
     values = column.values.tolist()
-    numbers = {value: read(value) for value in dict.fromkeys(values)}
+    numbers = {value: column_type.read(value, name) for value in dict.fromkeys(values)}
     return np.fromiter(map(numbers.__getitem__, values), np.float64, len(values))

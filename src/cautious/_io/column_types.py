@@ -84,10 +84,16 @@ class ColumnType(NamedTuple):
         return other_reading
 
     def read(self, value: Any, name: Any) -> float:
-        """Do what `parse` does, but raise a ValueError for what is unreadable or ambiguous."""
+        """Do what `parse` does, but raise a ValueError for what is unreadable or ambiguous.
+
+        As in a file, a word among dates is only missing, with a warning.
+        """
         number = self.parse(value, name)
         if problem := self.ambiguity(value):
             raise ValueError(f"column {name!r} holds {value!r:.50}, which {problem}")
+        if number is None and self.kind == "date" and isinstance(value, str):
+            warn(f"column {name!r} holds values that are not dates, which count as missing")
+            return math.nan
         if number is None:
             what = self.kind or "number or a date"
             raise ValueError(
@@ -170,19 +176,16 @@ def type_of_attribute(values: Sequence[Any], name: Any) -> ColumnType | None:
     """Do what `type_of_strings` does, for a model that has no parameter for the types.
 
     Its users make a category of codes by turning them into strings, so whole numbers stay so. So
-    does a column with any word among its numbers or dates, which such a model could not read.
+    does a column of numbers with any word among them, which such a model could not read.
     """
     column_type = type_of_strings(values, name)
-    if column_type is None or column_type == ColumnType("number"):
+    if column_type is None or column_type.kind == "date":
+        return column_type
+    if column_type.notation is None:
         return None
-    for value in set(values) - {None}:
-        if column_type.kind == "number":
-            number = number_in(value.strip(), column_type.notation or ".")
-        else:
-            number = column_type.parse(value, name)
-        if number is None or math.isinf(number):
-            return None
-    return column_type
+    numbers = (number_in(value.strip(), column_type.notation) for value in set(values) - {None})
+    is_readable = all(number is not None and not math.isinf(number) for number in numbers)
+    return column_type if is_readable else None
 
 
 def with_names(columns: Mapping[Any, Any], names: Collection[Any]) -> Any:

@@ -122,7 +122,7 @@ class StreamModel(ClassifierDefaults, ClassifierMixin, SavedModel, Generic[State
         y : sequence of labels, or 2-D indicator
             A label that the model does not ask for has no effect on it.
         """
-        batch = self._read(X)
+        batch = self._read_to_predict(X)
         labels = self._read_labels(y, batch.n_rows)
         decisions = DecisionArrays.empty(batch.n_rows)
         with lock_of(self), changing(self):
@@ -262,6 +262,10 @@ class StreamModel(ClassifierDefaults, ClassifierMixin, SavedModel, Generic[State
             fitted.table.cover(batch.n_columns)
         return fitted, learner
 
+    def _read_to_predict(self, X: Any) -> Batch:
+        """Read rows that will get an answer, of which a model may ask more than to learn them."""
+        return self._read(X)
+
     def _infer(
         self, X: Any, job: Callable[[StateT, Any, Batch], Any], *, by_row: bool = True
     ) -> Any:
@@ -272,7 +276,7 @@ class StreamModel(ClassifierDefaults, ClassifierMixin, SavedModel, Generic[State
         """
         with lock_of(self), reading(self):
             fitted = self._require_learned()
-            batch = self._read(X)
+            batch = self._read_to_predict(X)
             fitted.check_columns(batch, type(self).__name__)
             batch = fitted.encoded(batch)
             learner = self._learner(fitted)

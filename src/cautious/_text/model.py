@@ -430,9 +430,10 @@ class TextModel(StreamModel[TextState]):
         elif isinstance(X, Frame) or is_frame(X):
             columns.check_has_text(X.column_names if hasattr(X, "column_names") else X.columns)
 
-    def _infer(self, X: Any, *arguments: Any, **options: Any) -> Any:
+    def _read_to_predict(self, X: Any) -> Batch:
+        batch = self._read(X)
         self._check_has_texts(X)
-        return super()._infer(X, *arguments, **options)
+        return batch
 
     def _expects_records(self) -> bool:
         fitted = self._fitted

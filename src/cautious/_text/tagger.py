@@ -124,7 +124,7 @@ class TextTagger(TextModel):
 
     def run(self, X: Any, y: Any) -> Trace:
         """For each row in turn, `decide`, then `learn` if it asks. The labels are tuples."""
-        batch = self._read(X)
+        batch = self._read_to_predict(X)
         labels = self._read_labels(y, batch.n_rows)
         decisions = DecisionArrays.empty(batch.n_rows)
         with lock_of(self), changing(self):

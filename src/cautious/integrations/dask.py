@@ -23,6 +23,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from .._io.column_types import with_names
 from .._online.maxi import MaxI
 from .._protocol import OnlineTextClassifier, as_classifier, targets_of
 from .._utils.labels import check_classes
@@ -218,7 +219,9 @@ def _read_input(model: Any, X: Any, on: Any, keep: list[Any]) -> _Input:
 
 def _model_columns(model: Any, names: list[Any]) -> list[Any]:
     """Return those of a table's columns that the model was trained on, or else all of them."""
-    columns = [name for name in names if name in getattr(model, "columns_", ())] or names
+    known = getattr(model, "columns_", ())
+    given_names = with_names({name: name for name in names}, known)
+    columns = [given for name, given in given_names.items() if name in known] or names
     reads_plain_texts = model._capabilities.takes == "texts" and model._reads_plain_texts
     if reads_plain_texts and len(columns) > 1:
         raise ValueError(f"the model reads plain texts; name one of the columns {names} with on=")
