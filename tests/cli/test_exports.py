@@ -21,6 +21,8 @@ from cautious import TextClassifier, TextTagger
 from cautious._io import workbooks
 from cautious._io.documents import Documents, TextFile
 from cautious._io.labels import read_descriptions
+from cautious.cli._arguments import parse
+from cautious.cli._labelled import read_pool
 from cautious.evaluation import suspect_labels
 
 from .test_text import table
@@ -189,6 +191,7 @@ def test_a_repeated_name_matters_only_where_it_is_read(run):
 
 def test_a_file_without_quoting(run):
     content = 'text\tlabel\n"Late" again\ta\n"never closed\tb\n'
+    assert "no header row" in run("text q --no-quoting", q='"text","label"\n"a","b"\n').refusal
     assert "--no-quoting" in run("text d", d=content).refusal
     assert [row.text for row in documents(None, no_quoting=True)] == [
         '"Late" again',
@@ -269,6 +272,12 @@ def test_kept_parquet_columns_keep_their_types(run):
     pq.write_table(pa.table({"text": ["a", "b"], "label": ["x", "y"], **kept}), "d")
     assert run("text d --keep -o out.parquet").status == 0
     assert pq.read_table("out.parquet").select(list(kept)).to_pydict() == kept
+
+
+def test_a_served_pool_has_the_columns_that_the_model_does_not_read():
+    pq.write_table(pa.table({"text": ["pie"], "note": ["kept"]}), "d")
+    pool = read_pool(TextClassifier(), parse(["serve", "m", "--pool", "d"]))
+    assert pool.rows[0].cells["note"] == "kept"
 
 
 def test_a_bad_parquet_value_matters_only_where_it_is_read(run):

@@ -122,7 +122,7 @@ def _hides_rows(cell: str, width: int) -> bool:
     return "\n" in cell and 0 < cell.count("\t") == (width - 1) * cell.count("\n")
 
 
-def _first_row(lines: Iterator[str], delimiter: str) -> list[str]:
+def _first_row(lines: Iterator[str], delimiter: str, *, is_quoted: bool = True) -> list[str]:
     """Return the first row of some lines, or an empty list if it could not be a header."""
 
     def header_lines() -> Iterator[str]:
@@ -134,7 +134,7 @@ def _first_row(lines: Iterator[str], delimiter: str) -> list[str]:
             size += len(line)
 
     try:
-        return next(_reader(header_lines(), delimiter), [])
+        return next(_reader(header_lines(), delimiter, is_quoted=is_quoted), [])
     except _PARSER.Error:
         return []
 
@@ -164,7 +164,7 @@ def read_csv(
             raise ValueError(f"{name} line {n_above}: {OVER_THE_LIMIT}")
         for delimiter in DELIMITERS:
             lines, trial = itertools.tee(lines)
-            header = _first_row(itertools.chain([line], trial), delimiter)
+            header = _first_row(itertools.chain([line], trial), delimiter, is_quoted=is_quoted)
             if not meets_needs(needs, header):
                 tried.append(header)
                 continue

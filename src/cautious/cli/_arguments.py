@@ -174,6 +174,7 @@ def _define_serve(parser: ArgumentParser) -> None:
         help="a name by which it is reached, as through a proxy; may be repeated",
     )
     add("--pool", dest="documents", metavar="DOCS", help=f"texts to label in the page: {_TABLE}")
+    parser.set_defaults(keep=True)  # the pool can be downloaded with all its columns
     add("--budget", type=_share, metavar="SHARE", help="ask about at most this share (default: 1)")
     add(
         "--max-questions",
