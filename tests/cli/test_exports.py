@@ -17,7 +17,7 @@ import xlsxwriter
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from cautious import TextClassifier, TextTagger
+from cautious import TextClassifier, TextTagger, load
 from cautious._io import workbooks
 from cautious._io.documents import Documents, TextFile
 from cautious._io.labels import read_descriptions
@@ -139,7 +139,18 @@ def test_empty_lists_in_place_of_blanks(run, n_empty):
 
 def test_an_empty_string_is_unlabelled_in_python():
     assert TextClassifier().fit(TEXTS, ["a", "b", "", " "]).classes_.tolist() == ["a", "b"]
+    model = TextClassifier()
+    model.learn("apple pie", "a")
+    model.learn("plain pie", "")
+    assert model.classes_.tolist() == ["a"]
     assert TextTagger().fit(TEXTS, [["a"], ["b"], "", []]).n_learned_ == 3
+
+
+def test_a_model_that_was_saved_with_an_empty_class_opens(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("cautious._utils.labels._is_blank", lambda label: label is None)
+        TextClassifier().fit(TEXTS, ["a", "b", "a", ""]).save("m")
+    assert load("m").predict(["plain pie"]).tolist() == [""]
 
 
 @pytest.mark.parametrize("command", ["text {} --use all", "nodes {} --key text"])

@@ -164,7 +164,8 @@ def kind(build: type, /, **fields: Part) -> tuple[type, Part]:
 
 
 def _classes(saved: Any, sizes: Sizes) -> list[Any]:
-    expect(all(labels_of(label) == (label,) for label in saved), "a label is no single value")
+    are_single = all(labels_of(label, allows_empty=True) == (label,) for label in saved)
+    expect(are_single, "a label is no single value")
     return list(numbered("classes").load(saved, sizes))
 
 

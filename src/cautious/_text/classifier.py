@@ -135,7 +135,7 @@ class TextClassifier(TextModel):
 
     def learn(self, x: Any, label: Any, decision: Decision | None = None) -> None:
         is_plain = type(label) in (str, int)  # the usual case, which needs no validation
-        labels = (label,) if is_plain else labels_of(label)
+        labels = (label,) if is_plain and str(label).strip() else labels_of(label)
         self._learn_one(x, labels or None, decision)
 
     def assess(self, X: Any) -> Assessment:

@@ -211,7 +211,7 @@ class TextModel(StreamModel[TextState]):
         >>> model.drop("gone").classes_.tolist()
         ['bill', 'slow']
         """
-        dropped = [label for argument in labels for label in labels_of(argument)]
+        dropped = [label for argument in labels for label in labels_of(argument, allows_empty=True)]
         with lock_of(self), changing(self):
             self._relabel(self._require_state().names_after_dropping(dropped))
         return self

@@ -159,12 +159,16 @@ def read_labels(y: Any, n_rows: int) -> Labels:
     return _read_with_length(y, n_rows, _read_labels)
 
 
-def labels_of(entry: Any) -> tuple[Any, ...]:
-    """Return the distinct labels in one row of `y`: none, one or several."""
+def labels_of(entry: Any, *, allows_empty: bool = False) -> tuple[Any, ...]:
+    """Return the distinct labels in one row of `y`: none, one or several.
+
+    An empty string is no label. `allows_empty` is for a model's classes, since older ones have it.
+    """
+    is_absent = is_missing if allows_empty else _is_blank
     if isinstance(entry, np.ndarray):
         entry = entry.tolist()
     items = entry if isinstance(entry, _COLLECTIONS) else [entry]
-    labels = [plain(label) for label in items if not _is_blank(label)]
+    labels = [plain(label) for label in items if not is_absent(label)]
     for label in labels:
         if isinstance(label, (*_COLLECTIONS, Iterator)) or type(label).__hash__ is None:
             raise ValueError(f"a label must be a single value, such as a string, not {label!r}")

@@ -333,7 +333,7 @@ def read_classes(classes: Any) -> list[Any]:
     names = [plain(name) for name in as_list(classes, "classes")]
     seen = set()
     for name in names:
-        if labels_of(name) != (name,):
+        if labels_of(name, allows_empty=True) != (name,):
             raise ValueError(f"classes has {name!r:.50}, which is no single label")
         if name in seen:
             raise ValueError(f"classes has {name!r:.50} twice")
