@@ -45,7 +45,7 @@ def assert_same_on_another_graph(model, nodes, expected):
     np.testing.assert_allclose(probabilities, expected, rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("names", [["z", "nan", ""], [12, -1, 0], [2**63, "a", -1]])
+@pytest.mark.parametrize("names", [["z", "nan", " a"], [12, -1, 0], [2**63, "a", -1]])
 def test_labels_come_back_as_given_and_names_change_nothing(model, names):
     expected = held_out(model, GRAPH, Y)
     renamed = held_out(model, GRAPH, [names[k] for k in Y])

@@ -193,7 +193,7 @@ def test_a_model_that_has_learned_nothing(name, tmp_path):
 @pytest.mark.parametrize(
     "names",
     [
-        ["", "a\0\ud800", "NA"],
+        [" a", "a\0\ud800", "NA"],
         [True, -1, 2**70],
         [2.0, b"\xff", Decimal(3)],
         [date(2020, 1, 2), datetime(2020, 1, 2, 3, tzinfo=UTC), time(4, 5)],

@@ -82,7 +82,9 @@ def test_a_memory_map_and_lists_of_rows(model, tmp_path):
         assert_same(columns(one_at_a_time(clone(model), form, Y)), expected)
 
 
-@pytest.mark.parametrize("names", [["z", "nan", "", "a\0"], [12, -1, 0, 5], [2**63, "a", -1, b"x"]])
+@pytest.mark.parametrize(
+    "names", [["z", "nan", " a", "a\0"], [12, -1, 0, 5], [2**63, "a", -1, b"x"]]
+)
 def test_labels_come_back_as_given_and_names_change_nothing(model, names):
     expected = clone(model).run(X, Y).labels
     labels = model.run(X, [names[k] for k in Y]).labels
