@@ -1,10 +1,7 @@
 """Small tables of events, in which every kind of summary says something."""
 
 import copy
-import json
-import sys
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -86,21 +83,3 @@ def inputs_of(model, table, related=None):
 
 def input_of(model, record):
     return model._fitted.read_row(record)[2][0]
-
-
-if __name__ == "__main__":
-    folder, (table, labels) = Path(sys.argv[1]), transfers(360)
-    model = new_model(label_delay="12h", max_miss={"fraud": 0.3})
-    model.fit(table[:300], labels[:300], related_tables())
-    rows = json.loads(table[300:].astype({"time": str}).to_json(orient="records"))
-    for id, record in enumerate(rows[:30]):
-        model.add(id, record)
-        model.learn(id, labels[300 + id])
-    model.save(folder / "EventClassifier.cautious")
-    found = model.assess(rows[30:])
-    expected = {
-        "rows": rows[30:],
-        "fraud": found.probabilities[:, 0].tolist(),
-        "abstained": found.abstained.tolist(),
-    }
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n")

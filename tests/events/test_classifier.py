@@ -1,10 +1,8 @@
 """`EventClassifier` as users meet it: what it learns, its targets, reasons, files and errors."""
 
-import json
 import pickle
 import re
 from datetime import timedelta
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -394,15 +392,6 @@ def test_a_saved_model_holds_its_history(tmp_path):
         np.testing.assert_array_equal(found.probabilities, expected.probabilities)
         np.testing.assert_array_equal(found.abstained, expected.abstained)
     assert clone(model).get_params() == model.get_params()
-
-
-def test_a_file_of_format_3_predicts_as_it_did():
-    """The file and the figures come from `python -m tests.events.data tests/events/format-3`."""
-    folder = Path(__file__).with_name("format-3")
-    expected = json.loads((folder / "expected.json").read_text())
-    found = cautious.load(folder / "EventClassifier.cautious").assess(expected["rows"])
-    np.testing.assert_allclose(found.probabilities[:, 0], expected["fraud"], rtol=1e-5)
-    assert found.abstained.tolist() == expected["abstained"]
 
 
 def test_an_erased_row_leaves_no_key_value():

@@ -30,6 +30,11 @@ RECORDS = [
 ]
 TAGS = [[y, "odd"][: i % 3 + i % 2] for i, y in enumerate(Y[ROWS // 3].tolist())]
 FIRST_FORMAT = {"TextTagger": 2, "TextClassifier-records": 2, "TextClassifier-lists": 2}
+FIRST_FORMAT |= {"EventClassifier": 3}
+EVENTS = [
+    {"time": i // 2, "payer": i % 9, "payee": i * i % 11, "amount": i % 3 + i % 5 / 8, "memo": y}
+    for i, y in enumerate(Y[ROWS % 7].tolist())
+]
 
 
 def graph(n=90):
@@ -64,7 +69,7 @@ def fitted():
     streams["TextClassifier-records"] = cautious.TextClassifier(columns={}, random_state=0)
     streams["TextClassifier-lists"] = cautious.TextClassifier(max_memory=2**18, random_state=0)
     streams["TextClassifier-lists"].partial_fit(["one"] * 256, [f"c{i}" for i in range(256)])
-    for name in FIRST_FORMAT:
+    for name in [name for name in streams if name in FIRST_FORMAT]:
         streams[name].run(documents(streams[name])[:60], labels(streams[name])[:60])
     graphs = {
         "ICC": ICC(NaiveBayes(relational="proportion")),
@@ -72,7 +77,24 @@ def fitted():
         "PGCC": PGCC(n_iter=50, burn_in=5, random_state=0),
         "NodeClassifier": NodeClassifier(max_error=0.2, random_state=0),
     }
-    return streams | {name: m.fit(graph().nodes[:60], Y[:60]) for name, m in graphs.items()}
+    graphs = {name: m.fit(graph().nodes[:60], Y[:60]) for name, m in graphs.items()}
+    return streams | graphs | {"EventClassifier": fitted_on_events()}
+
+
+def fitted_on_events():
+    related = {
+        "logins": [{"time": i, "payer": i % 7, "failures": i % 4} for i in range(40)],
+        "payees": [{"payee": i, "limit": i % 4} for i in range(9)],
+    }
+    model = cautious.EventClassifier(
+        time="time", keys=["payer", "payee"], label_delay=2, max_error=0.3, random_state=0
+    )
+    with warnings.catch_warnings(action="ignore"):  # the amount tells every label
+        model.fit(EVENTS[:50], Y[:50], related)
+    for row in range(50, 60):
+        model.add(row, EVENTS[row])
+        model.learn(row, Y[row])
+    return model
 
 
 def documents(model):
@@ -97,6 +119,10 @@ def behaviour(model):
             1 / (1 + trace.uncertainty),
         ]
         facts.append([model.n_seen_, model.n_learned_])
+    elif isinstance(model, cautious.EventClassifier):
+        with warnings.catch_warnings(action="ignore"):  # some rows are far past the labels
+            found = model.assess(EVENTS[60:])
+        facts = [found.probabilities, found.abstained, model.decide(EVENTS[60]).scores]
     else:
         same, other = graph().nodes[60:70], graph(80).nodes[60:70]
         facts = [model.predict_proba(same), model.predict_proba(other, model.known_)]
