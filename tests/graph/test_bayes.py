@@ -113,7 +113,7 @@ def test_columns_are_matched_by_name():
     for frame, message in (
         (table[["x", "city"]], "'flag'"),
         (table[["x", "flag"]], "'city'"),
-        (table.assign(x="high"), "'x' held numbers"),
+        (table.assign(x="high"), "'x' holds 'high', but the model reads it as a number"),
         (REALS, "2 number features"),
     ):
         with pytest.raises(ValueError, match=message):

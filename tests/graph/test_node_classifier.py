@@ -263,7 +263,7 @@ def test_blas_threads_are_given_back_after_overlapping_fits():
 def test_likely_slips_with_tables_get_a_warning():
     ids = [f"n{i}" for i in range(8)]
     table = pd.DataFrame({"x": range(8), "label": list("aaaabbbb")}, index=ids)
-    with pytest.warns(UserWarning, match="among the graph's features"):
+    with pytest.warns(UserWarning, match="among the features too"):
         model().fit(Graph([], table, ids=ids).nodes, table["label"])
     graph = Graph([], table[["x"]], ids=ids)
     fitted = model().fit(graph.nodes, table["label"])

@@ -211,7 +211,8 @@ def test_positives_alone_rank_and_label_the_others(from_positives, tmp_path):
     more = {int(nodes.ids[y == "fraud"][0]): "fraud"}
     probabilities = load(tmp_path / "model").predict_proba(nodes, more)[:, 0]
     assert 0 < np.mean(abs(probabilities - chances)) < 0.002
-    assert model.scorer(graph).decide({"amount": 30.0}).label == "ok"
+    record = {"amount": 30.0, "address": None, "device": None}
+    assert model.scorer(graph).decide(record).label == "ok"
 
 
 def test_targets_hold_from_positives_alone(from_positives):
