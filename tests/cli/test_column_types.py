@@ -108,7 +108,7 @@ def containers(rows):
 
 def over_http(records):
     """Return the probability of "high" from a new service of the model "m"."""
-    from .serve.conftest import serving
+    from ..serve.conftest import serving
 
     Path("served").write_bytes(Path("m").read_bytes())
     for path in Path().glob("served.*"):
@@ -266,7 +266,7 @@ def only_read(row):
 
 
 def test_a_record_without_its_text_is_refused(capsys):
-    from .serve.conftest import serving
+    from ..serve.conftest import serving
 
     model = trained("text", Spelling())
     whole, without = only_read(table(1)[0][0]), {"amount": 5, "message": "help"}
