@@ -134,10 +134,11 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         labels = read_labels(y, len(rows.frame))
         rows = _without_labels(rows, y, [self.time, *keys])
         targets.check_classes(labels.names if rest is None else [*labels.names, rest])
+        codes = labels.single()
         state = Fitted.of(
             rows,
             labels.names,
-            labels.single(),
+            codes,
             read_related(related, self.time),
             time=self.time,
             keys=keys,
@@ -146,7 +147,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
             seed=draw_seed(self.random_state),
             threads=n_threads(self.n_jobs),
         )
-        _warn_of_leaks(rows, state.reader.layout.attributes, labels.single())
+        _warn_of_leaks(rows, state.reader.layout.attributes, codes)
         state.history.row_of = {id: row for row, id in enumerate(_ids_of(table))}
         with lock_of(self):
             self._state = state
@@ -261,7 +262,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
     def learn(self, id: str | int, label: Any) -> None:
         """Take a verdict on a row that was added, such as a chargeback.
 
-        Rows that are later than all those in the history see it, and it updates the thresholds.
+        Rows that are later than the latest arrivals see it, and it updates the thresholds.
         The trees stay as they were fitted.
 
         Parameters
@@ -340,7 +341,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
                 "reported, so cases that nobody reported are not in it; max_miss allows for them"
             )
         first, last = self._fitted.tested_times
-        latest_label = log.times[log.labels >= 0].max(initial=last)
+        latest_label = self._fitted.latest_label_time(log)
         tested = max(last - first, self._delay())
         if times.max(initial=last) - latest_label > _TESTED_REACH * tested > 0:
             doubts.append(
@@ -397,8 +398,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
 
     def _latest_label_time(self) -> float:
         with lock_of(self):
-            log = self._fitted.history.log
-            return float(log.times[log.labels >= 0].max(initial=self._fitted.tested_times[1]))
+            return self._fitted.latest_label_time(self._fitted.history.log)
 
     def _add_table(
         self, table: Any, y: Sequence[Any], ids: Sequence[Any] | None, related: Any = None

@@ -11,7 +11,7 @@ from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s, Writes
 from ..kernels._thresholds import Thresholds
 from ..kernels._unicode import TOKENIZER_VERSION
 from ..selective._targets import Targets, listing
-from .history import Archive, History
+from .history import Archive, History, Log
 from .summaries import Plan
 from .tables import Reader, Table, blanks_of
 from .training import Trees, fit_trees, split_in_time, with_cells
@@ -232,6 +232,10 @@ class Fitted:
         self._sample_sets = None
 
     # Thresholds
+
+    def latest_label_time(self, log: Log) -> float:
+        """Return the time of the latest labelled row, of the fit or of this log."""
+        return float(log.times[log.labels >= 0].max(initial=self.tested_times[1]))
 
     def sample_sets(self) -> list[Samples]:
         if self._sample_sets is None:
