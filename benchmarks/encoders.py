@@ -46,7 +46,7 @@ def column(folder: Path, targets: Targets) -> None:
 
 
 def static(folder: Path, targets: Targets) -> None:
-    """This part needs the extra `bench-static`."""
+    """This part needs the extra `bench-static`. Set RAYON_NUM_THREADS=1 for one thread each."""
     from model2vec import StaticModel
     from model2vec.distill import distill
 
@@ -58,12 +58,19 @@ def static(folder: Path, targets: Targets) -> None:
         uncached = open_named(path).encoder
     expected = peer.encode(texts).astype(np.float64)
     cosines = (vectors * expected).sum(axis=1) / np.linalg.norm(expected, axis=1)
-    ours, theirs = in_turn(lambda: uncached.encode(texts), lambda: peer.encode(texts), runs=9)
-    speeds = (f"{len(texts) / seconds:,.0f}" for seconds in (ours, theirs))
-    header = ["Lowest cosine", "Texts a second", "model2vec's"]
+    # Forgetting the words before each pass makes it a first one, which is the slowest.
+    _, first, later, theirs = in_turn(
+        uncached.tokenizer.cache.reset,
+        lambda: uncached.encode(texts),
+        lambda: uncached.encode(texts),
+        lambda: peer.encode(texts),
+        runs=25,
+    )
+    speeds = (f"{len(texts) / seconds:,.0f}" for seconds in (first, later, theirs))
+    header = ["Lowest cosine", "Texts a second", "Once their words are cached", "model2vec's"]
     print_table("A static encoder on Banking77", header, [[f"{cosines.min():.6f}", *speeds]])
     targets.at_least("Lowest cosine with model2vec, in thousandths", 1000 * cosines.min(), 999)
-    targets.at_least("Speed as a multiple of model2vec's", theirs / ours, 1)
+    targets.at_least("Speed as a multiple of model2vec's", theirs / first, 1)
 
 
 if __name__ == "__main__":

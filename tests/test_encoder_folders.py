@@ -18,7 +18,9 @@ from safetensors.numpy import save_file
 
 import cautious
 from cautious import Graph, NodeClassifier, TextClassifier, TextTagger
+from cautious._features.encoder_folder import open_tokenizer
 from cautious._features.sentence_encoder import SentenceEncoder
+from cautious._features.word_tokenizer import WordTokenizer
 from cautious._persistence.migrations import _from_2
 
 from .encoders import WordEncoder, build_tiny
@@ -203,6 +205,37 @@ def test_a_static_model_has_its_prompt_and_layers(tmp_path):
     linear = add_dense(tmp_path, "Identity", first="StaticEmbedding")
     add_prompt(tmp_path)
     assert_allclose(vector(tmp_path, "late"), unit(linear(mean_of(table, "wrong late"))), atol=1e-6)
+
+
+SPECIAL = {"id": 0, "content": "[UNK]", "special": True, "normalized": False}
+SPECIAL |= dict.fromkeys(["single_word", "lstrip", "rstrip"], False)
+BERT = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True}
+BERT["strip_accents"] = None
+TOKENIZERS = {
+    "lower case": {},
+    "BERT": {"normalizer": BERT | {"lowercase": True}, "added_tokens": [SPECIAL]},
+    "cased": {"normalizer": BERT | {"lowercase": False}},
+    "white space": {"pre_tokenizer": {"type": "Whitespace"}, "normalizer": None},
+    "a token of two words": {"added_tokens": [SPECIAL | {"id": 200, "content": "late bill"}]},
+    "composing": {"normalizer": {"type": "NFC"}},
+    "no splitting": {"pre_tokenizer": None},
+}
+
+
+@pytest.mark.parametrize("max_tokens", [None, 5])
+@pytest.mark.parametrize("name", TOKENIZERS)
+def test_tokenizing_word_by_word_gives_the_librarys_ids(tmp_path, name, max_tokens):
+    build_tiny(tmp_path, [*WORDS, "Late", "=", "?", "[", "東", "e\u0301"])
+    settings = json.loads((tmp_path / "tokenizer.json").read_text("utf-8")) | TOKENIZERS[name]
+    write(tmp_path / "tokenizer.json", settings)
+    tokenizer = open_tokenizer(tmp_path, max_tokens)
+    parts = ["late", "Late", "BILL", "bill", "late bill", "[UNK]", "x" * 101, "parcelparcel"]
+    parts += [*"   \t\n\r\x0b\x00\x85\xa0?=[_é東Σ\u0301\u0338"]
+    rng = np.random.default_rng(0)
+    texts = ["".join(parts[i] for i in rng.integers(len(parts), size=n % 12)) for n in range(600)]
+    indptr, ids = WordTokenizer(tokenizer, settings, max_tokens)(texts)
+    expected = [tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
+    assert [row.tolist() for row in np.split(ids, indptr[1:-1])] == expected
 
 
 # The hub

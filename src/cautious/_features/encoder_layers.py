@@ -19,7 +19,7 @@ from .encoder_folder import (
     read_modules,
 )
 
-#: It takes and returns an array of shape (texts, dimensions).
+#: It takes and returns an array of shape (texts, dimensions), and may overwrite the one it takes.
 Layer: TypeAlias = Callable[[Array], Array]
 
 #: By the names of PyTorch's classes.
@@ -79,7 +79,9 @@ def _unsupported(what: str) -> ValueError:
 
 
 def _normalize(vectors: Array) -> Array:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(_NORMALIZE_EPSILON)
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    vectors *= 1 / lengths.clip(_NORMALIZE_EPSILON)[:, None]
+    return vectors
 
 
 def _dense(settings: dict[str, Any], weights: dict[str, Array]) -> Layer:

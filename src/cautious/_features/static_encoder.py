@@ -1,13 +1,13 @@
 """Static encoders, whose vector of a text is the mean of a table's vectors of its tokens."""
 
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from ..kernels._structures import Array
+from .._utils.matrices import aligned_zeros
+from ..kernels import _backend
+from ..kernels._structures import Array, Rows
 from .encoder_folder import (
     CONFIG_FILE,
     TOKENIZER_FILE,
@@ -19,6 +19,7 @@ from .encoder_folder import (
     tokenizer_limit,
 )
 from .encoder_layers import Layers, read_weights
+from .word_tokenizer import WordTokenizer
 
 _MODEL2VEC_MAX_TOKENS = 512  # its default
 
@@ -40,16 +41,22 @@ class StaticEncoder:
             max_tokens = tokenizer_limit(tokenizer_settings)
         else:
             raise ValueError(f"its {WEIGHTS_FILE} has no table of token vectors")
-        self.tokenizer = open_tokenizer(table_folder, max_tokens)
+        tokenizer = open_tokenizer(table_folder, max_tokens)
+        self.tokenizer = WordTokenizer(tokenizer, tokenizer_settings, max_tokens)
         self.prompt = default_prompt(folder)
         self.layers = Layers(folder)
 
-        self.table = arrays["embeddings" if is_model2vec else "embedding.weight"].astype(np.float32)
+        table = arrays["embeddings" if is_model2vec else "embedding.weight"]
+        self.table = aligned_zeros(table.shape, np.float32)
+        self.table[...] = table
         #: By token id. Tokens share rows if the vocabulary has been quantized.
-        self.rows = arrays.get("mapping", np.arange(len(self.table)))
-        if self.rows.min() < 0 or self.rows.max() >= len(self.table):
+        rows = arrays.get("mapping", np.arange(len(self.table)))
+        if rows.min() < 0 or rows.max() >= len(self.table):
             raise ValueError(f"its {WEIGHTS_FILE} maps a token to a vector that it lacks")
-        self.weights = arrays.get("weights", np.ones(len(self.rows))).astype(np.float32)
+        self.rows = rows.astype(np.int32)
+        self.weights = arrays.get("weights", np.ones(len(rows))).astype(np.float32)
+        if self.table.ndim != 2 or rows.ndim != 1 or self.weights.shape != rows.shape:
+            raise ValueError(f"the arrays in its {WEIGHTS_FILE} have the wrong shapes")
         self.skipped_id = _unknown_id(tokenizer_settings["model"]) if is_model2vec else None
 
         settings = [tokenizer_settings, max_tokens, self.prompt, self.layers.settings]
@@ -57,19 +64,18 @@ class StaticEncoder:
 
     def encode(self, texts: list[str]) -> Array:
         """Return the embeddings, of shape (texts, dimensions)."""
-        encode = self.tokenizer.encode
-        token_ids = [encode(self.prompt + text, add_special_tokens=False).ids for text in texts]
-        ids = np.fromiter(chain.from_iterable(token_ids), np.intp)
+        indptr, ids = self.tokenizer([self.prompt + t for t in texts] if self.prompt else texts)
         if ids.max(initial=0) >= len(self.rows):
             raise ValueError("the encoder's tokenizer has more tokens than its table has vectors")
-        text_of_token = np.repeat(np.arange(len(texts)), list(map(len, token_ids)))
-        is_kept = ids != self.skipped_id if self.skipped_id is not None else slice(None)
-        ids, text_of_token = ids[is_kept], text_of_token[is_kept]
+        if self.skipped_id is not None and (skipped := np.flatnonzero(ids == self.skipped_id)).size:
+            indptr, ids = indptr - skipped.searchsorted(indptr), np.delete(ids, skipped)
 
-        lengths = np.bincount(text_of_token, minlength=len(texts))
-        shares = self.weights[ids] / lengths[text_of_token].astype(np.float32)
-        parts = shares, self.rows[ids], np.concatenate([[0], np.cumsum(lengths)])
-        means = sparse.csr_array(parts, shape=(len(texts), len(self.table))) @ self.table
+        # A text is a node that links to its tokens, so the graphs' kernel can take the means.
+        tokens = Rows(indptr, self.rows.take(ids), self.weights.take(ids))
+        shares = 1 / np.diff(indptr).clip(1).astype(np.float32)
+        means = np.empty((len(texts), self.table.shape[1]), np.float32)
+        rows = np.arange(len(texts), dtype=np.int64)
+        _backend.active.propagate(tokens, self.table, rows, shares, None, None, means)
         return self.layers(means)
 
 

@@ -17,6 +17,7 @@ from .text.classification import TextLearner
 from .text.records import hash_cells, record_terms
 from .text.tagging import TagLearner
 from .text.terms import count_terms
+from .text.token_ids import token_ids
 from .text.tokens import tokenize
 
 NAME = "native"

@@ -1,0 +1,1 @@
+from ..._reference.text.token_ids import token_ids as token_ids
