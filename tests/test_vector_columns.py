@@ -135,7 +135,7 @@ def test_a_model_of_events_reads_vectors():
         assert_array_equal(model.predict_proba(form(X[N_TRAIN:])), expected)
     assert model.decide(X.iloc[-1].to_dict() | {"v": [3, 3, 3]}).label == "up"
     with pytest.raises(ValueError, match="'v' of the table holds lists"):
-        EventClassifier(time="at", keys=["v"]).fit(X, y)
+        EventClassifier(time="v", keys=["shop"]).fit(X, y)
 
 
 @pytest.mark.parametrize(

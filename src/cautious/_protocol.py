@@ -201,8 +201,11 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
     def _vector_lengths(self) -> dict[Any, int]:
         """Return the length of each column of vectors."""
 
+    def _unmarked_columns(self) -> list[Any]:
+        """Return the columns of numbers for which the model has seen no decimal mark."""
+
     def _check_has_texts(self, X: Any) -> None:
-        """Raise a ValueError if a record has none of the text columns that the model needs."""
+        """Raise a ValueError if a record lacks the model's texts, or has an ambiguous number."""
 
     def _pass_decisions(self, n: int) -> None:
         """Move the model's clocks as `n` decisions would, for a replay of its labels alone."""
@@ -277,6 +280,9 @@ class EventModel(Classifier, Protocol):
         """Return the decimal mark or the date order of each column that may have one."""
 
     def _related_names(self) -> list[str]: ...
+
+    def _checked_keys(self) -> list[Any]:
+        """Return the parameter `keys` as a list, or raise a ValueError."""
 
     def _latest_label_time(self) -> float:
         """Return the time of the latest row whose label the model has, from its fit or since."""

@@ -362,7 +362,7 @@ def test_a_refused_call_changes_nothing():
         (lambda: model.add("a", first | {"amount": 1}), "already added, with another row"),
         (lambda: model.add("b", first | {"amount": "2.500"}), "could have a decimal mark"),
         (lambda: model.add("b", first | {"amount": "lots"}), "reads it as a number"),
-        (lambda: model.add("b", first | {"payer": [1, 2]}), "holds a list"),
+        (lambda: model.add("b", first | {"payer": [[1], 2]}), "holds a single value"),
         (lambda: model.add("b", misspelt), "has no column 'payee', but has 'payees'"),
         (lambda: model.add("b", first, {"other": table}), "has no related table 'other'"),
         (lambda: model.add(None, first), "an id must be a string or an integer"),

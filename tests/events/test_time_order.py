@@ -171,6 +171,45 @@ def test_a_row_far_in_the_future_does_not_hide_later_verdicts():
     assert (input_of(model, later) != before).any()
 
 
+@pytest.mark.parametrize("in_a_table", [False, True])
+def test_a_slip_among_the_latest_rows_hides_no_verdict(in_a_table):
+    model, (table, _) = fitted(), later_rows()
+    records = table.to_dict("records")
+    slip = records[0] | {"time": pd.Timestamp("2052-01-01")}
+    model._add_table([*records[:20], slip], [None] * 21, list(range(21)))
+    later = records[5] | {"time": records[-1]["time"]}
+    before = input_of(model, later)
+    if in_a_table:
+        model._add_table(records[5:6], ["fraud"], [5])
+    else:
+        model.learn(5, "fraud")
+    assert (input_of(model, later) != before).any()
+
+
+def test_a_row_takes_an_id_only_if_it_has_none():
+    table, labels = transfers(300)
+    model = new_model().fit(table[:200].rename_axis("id"), labels[:200])
+    records = table.to_dict("records")
+    model.add("7", records[7])
+    assert model._history_size()[0] == 200
+    model.add("a repeat", records[8])
+    assert model._history_size()[0] == 201
+    model._add_table(table[200:], [None] * 100, None)
+    model.add("a name", records[299])
+    assert model._history_size()[0] == 301
+
+
+def test_the_latest_label_follows_the_verdicts():
+    model, (table, _) = fitted(), later_rows()
+    end_of_fit, last = model._latest_label_time(), table.iloc[-1].to_dict()
+    model.add("a", last)
+    model.learn("a", "ok")
+    for each in model, type(model).from_state(model.to_state()):
+        assert each._latest_label_time() == last["time"].timestamp()
+    model.learn("a", None)
+    assert model._latest_label_time() == end_of_fit
+
+
 def test_the_order_of_a_table_does_not_matter_and_assess_changes_nothing():
     model, (table, _) = fitted("12h"), later_rows()
     expected = inputs_of(model, table)

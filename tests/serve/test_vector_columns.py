@@ -25,9 +25,11 @@ def test_a_served_model_takes_its_vectors_as_arrays(length, has_time):
         assert [decision["label"] for decision in decisions[:2]] == ["up", "down"]
         labels = zip(decisions, ["up", "down", "up"], strict=True)
         client.label([{"id": decision["id"], "label": label} for decision, label in labels])
-        for wrong in {"v": [1.5, 2]}, {"v": [[1]]}, {"v": "high"}, {"v": up, "shop": [1]}:
+        for wrong in {"v": [1.5, 2]}, {"v": [[1]]}, {"v": "high"}, {"v": up, "shop": [[1]]}:
             for path in "/decide", "/labels":
                 assert client.post(path, json=row | wrong | {"label": "up"}).status_code == 422
+        schemas = client.get("/openapi.json").json()["components"]["schemas"]
+        assert schemas["RecordBody"]["properties"]["v"]["maxItems"] == length
         of_texts = [] if has_time else ["/review/groups", "/review/suspects"]
         for path in "/export", "/review/overview", *of_texts:
             assert client.get(path).status_code == 200

@@ -35,7 +35,7 @@ def read_event_key(series: Series, name: Any) -> Key:
     """Return a key column, with its values in their canonical form."""
     key = read_key(series, name)
     if isinstance(key, ListKey):
-        raise _several_values_error(name)
+        return Key.of_values(object_array([*map(_in_order, key.cells.tolist())]))
     if series.values.dtype != object:
         return key
     return Key(key.codes, object_array([*map(canonical, key.values.tolist())]))
@@ -43,17 +43,12 @@ def read_event_key(series: Series, name: Any) -> Key:
 
 def event_key_value(cell: Any, name: Any) -> Any:
     """Do what `read_event_key` does, for one cell."""
-    value = key_cell(cell, name)
-    if isinstance(value, Items):
-        raise _several_values_error(name)
-    return value
+    return _in_order(key_cell(cell, name))
 
 
-def _several_values_error(name: Any) -> ValueError:
-    return ValueError(
-        f"the key {name!r} holds a list, but an event has a single value for each key; give each "
-        "item a key column of its own"
-    )
+def _in_order(cell: Any) -> Any:
+    """Return a list sorted, so that the same items are always the same cell."""
+    return Items(sorted(cell, key=ascii)) if isinstance(cell, Items) else cell
 
 
 @dataclass(frozen=True, eq=False)

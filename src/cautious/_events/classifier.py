@@ -30,8 +30,7 @@ from . import saved_form
 from .attributes import Attribute
 from .explanations import EventExplanation, Explainer
 from .fitted import Batch, Fitted
-from .history import Log
-from .summaries import MAX_KEYS
+from .key_lists import MAX_KEYS
 from .tables import Table, check_columns, read_related, read_table
 
 #: Rows may be this many times as far past the last label as the held-out rows were.
@@ -52,8 +51,9 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
     time : str
         The column of times: dates, datetimes, strings such as "2025-12-31 17:30", or numbers.
     keys : str or list of str
-        The columns whose shared values relate the rows. Every other column is read as a number, a
-        date, a category or a text, so leave out whatever is not known when a row comes.
+        The columns whose shared values relate the rows. A cell may be a list of values. Every other
+        column is read as a number, a date, a category or a text, so leave out whatever is not known
+        when a row comes.
     label_delay : str, timedelta or number, optional
         How long after its row a label becomes known, such as "30d" or "12h". A number is in the
         unit of the times, which for dates is seconds. Times that are plain numbers are taken to be
@@ -129,7 +129,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         targets = Targets.of(self)
         keys = self._checked_keys()
         rest = None if self.rest is None else _single_label(self.rest, "rest")
-        rows = read_table(table, self.time, "the table")
+        rows = read_table(table, self.time, "the table", keys=keys)
         check_columns(rows, [self.time, *keys])
         labels = read_labels(y, len(rows.frame))
         rows = _without_labels(rows, y, [self.time, *keys])
@@ -139,7 +139,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
             rows,
             labels.names,
             codes,
-            read_related(related, self.time),
+            read_related(related, self.time, keys),
             time=self.time,
             keys=keys,
             delay=read_delay(self.label_delay, cast(Floats, rows.times)),
@@ -148,7 +148,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
             threads=n_threads(self.n_jobs),
         )
         _warn_of_leaks(rows, state.reader.layout.attributes, codes)
-        state.history.row_of = {id: row for row, id in enumerate(_ids_of(table))}
+        state.history.set_ids({id: row for row, id in enumerate(_ids_of(table))})
         with lock_of(self):
             self._state = state
         return self
@@ -238,7 +238,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         with lock_of(self):
             state = self._fitted
             row, cells, inputs = state.read_row(record)
-            explainer = Explainer(state, state.history.log, row.slots)
+            explainer = Explainer(state, state.history, row.slots)
             return next(explainer(row.times, row.slots, cells, inputs, top, towards))
 
     def add(
@@ -327,11 +327,11 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
                 f"{lacks_columns.sum():,} of the rows, first {first_row}, have a blank in a column "
                 "that no labelled row lacked, so they are not answered"
             )
-        log = batch.history.log
-        return doubts + self._doubts_of_labels(log, log.times[batch.rows], targets)
+        latest = batch.history.log.times[batch.rows].max(initial=-np.inf)
+        return doubts + self._doubts_of_labels(latest, targets)
 
-    def _doubts_of_labels(self, log: Log, times: Floats, targets: Targets) -> list[str]:
-        """Return the doubts about whether a log's labels can speak for rows of these times."""
+    def _doubts_of_labels(self, latest: float, targets: Targets) -> list[str]:
+        """Return the doubts about whether the labels can speak for rows up to a time."""
         doubts = []
         if self.rest is not None and (
             targets.max_error is not None or targets.max_class_error != 1
@@ -341,9 +341,9 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
                 "reported, so cases that nobody reported are not in it; max_miss allows for them"
             )
         first, last = self._fitted.tested_times
-        latest_label = self._fitted.latest_label_time(log)
+        latest_label = self._fitted.latest_label_time()
         tested = max(last - first, self._delay())
-        if times.max(initial=last) - latest_label > _TESTED_REACH * tested > 0:
+        if latest - latest_label > _TESTED_REACH * tested > 0:
             doubts.append(
                 f"some rows are over {_TESTED_REACH} times as far past the last label as the rows "
                 "that set the thresholds were; fit again with later labels"
@@ -366,7 +366,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         history, positions, cells = self._batch(table, related)
         batch = Batch(history, positions[rows], cells[rows])
         times, slots = history.log.times[batch.rows], history.log.slots[batch.rows]
-        explainer = Explainer(self._fitted, history.log, slots)
+        explainer = Explainer(self._fitted, history, slots)
         found: dict[int, EventExplanation] = {}
         for part, inputs in self._fitted.inputs(batch):
             each = explainer(times[part], slots[part], batch.cells[part], inputs, top, towards)
@@ -398,7 +398,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
 
     def _latest_label_time(self) -> float:
         with lock_of(self):
-            return self._fitted.latest_label_time(self._fitted.history.log)
+            return self._fitted.latest_label_time()
 
     def _add_table(
         self, table: Any, y: Sequence[Any], ids: Sequence[Any] | None, related: Any = None
@@ -424,8 +424,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
             return []
         with lock_of(self):
             _, warnings = state.thresholds(targets)
-            log = state.history.log
-            return warnings + self._doubts_of_labels(log, log.times, targets)
+            return warnings + self._doubts_of_labels(state.history.latest, targets)
 
     def _has_row(self, id: Any) -> bool:
         return id in self._fitted.history.row_of

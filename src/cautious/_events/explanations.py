@@ -15,7 +15,7 @@ from .._io.times import Times, units_per_second
 from .._protocol import Evidence, Explanation
 from ..kernels._structures import Array, Floats, Int32s
 from .fitted import Fitted
-from .history import Log
+from .history import History
 from .summaries import Feature
 
 _UNITS = {"year": 31_557_600, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
@@ -61,27 +61,29 @@ class EventExplanation(Explanation):
 
 
 class Explainer:
-    """Explains rows in the light of a log. It is made for the rows' slots alone."""
+    """Explains rows in the light of a history. It is made for the rows' slots alone."""
 
-    def __init__(self, fitted: Fitted, log: Log, slots: Int32s) -> None:
+    def __init__(self, fitted: Fitted, history: History, slots: Int32s) -> None:
         self._fitted = fitted
         self._plan = fitted.history.plan
-        self._log = log
+        self._log = log = history.log
+        self._lists = history.lists
         self._keys = fitted.reader.layout.keys
         self._units = units_per_second(Times(fitted.tested_times, fitted.reader.form or "number"))
         own = [Feature("own", value=cell) for cell in range(len(fitted.reader.meanings))]
         self._features = [*map(self._simplest, self._plan.features), *own]
 
         keys, steps = self._plan.lookup_slots
-        wanted = slots[:, keys] + steps
+        _, wanted = self._lists.expanded(slots[:, keys] + steps)
+        log_rows, log_slots = self._lists.expanded(log.slots)
         is_wanted = np.zeros(
             max(wanted.max(initial=0), 0) + 2, bool
         )  # beyond it, slots are clipped
         is_wanted[wanted[wanted > 0]] = True
-        found = np.flatnonzero(is_wanted.take(log.slots.ravel(), mode="clip"))
-        rows, roles = np.divmod(found, log.slots.shape[1])
-        order = np.lexsort((log.times[rows], log.slots[rows, roles]))
-        self._rows, self._slots = rows[order], log.slots[rows, roles][order]
+        found = np.flatnonzero(is_wanted.take(log_slots.ravel(), mode="clip"))
+        rows, found_slots = log_rows[found // log_slots.shape[1]], log_slots.ravel()[found]
+        order = np.lexsort((log.times[rows], found_slots))
+        self._rows, self._slots = rows[order], found_slots[order]
         self._times = log.times[self._rows]
 
     def __call__(
@@ -160,9 +162,8 @@ class Explainer:
             return self._related_text(feature, column, inputs)
 
         slot = slots[feature.key] + self._plan.roles[feature.role] - self._plan.roles[feature.key]
-        start, stop = self._slots.searchsorted([slot, slot + 1])
-        stop = start + self._times[start:stop].searchsorted(time)
-        ages = time - self._times[start:stop]
+        rows = self._rows_before(time, slot)
+        ages = time - self._log.times[rows]
         as_role = "" if feature.key == feature.role else f" as {role}"
         if not len(ages):
             return f"{key} not seen before{as_role}"
@@ -170,11 +171,20 @@ class Explainer:
             return f"{key} {self._activity(feature, ages, as_role)}"
         subject = f"{key}'s earlier rows{as_role}"
         if feature.source == "labels":
-            return self._labels_text(subject, self._rows[start:stop], time)
+            return self._labels_text(subject, rows, time)
         if feature.source == "hop":
             others = self._hop_text(feature, float(np.sinh(inputs[column])))
             return f"{key} was seen{as_role} {others}"
         return self._values_text(feature, column, subject, cells, inputs)
+
+    def _rows_before(self, time: float, slot: int) -> Array:
+        """Return the earlier rows that have a value, or any item of a list, in time order."""
+        parts = []
+        for item in self._lists.expanded(np.array([[slot]], np.int32))[1][:, 0].tolist():
+            start, stop = self._slots.searchsorted([item, item + 1])
+            parts.append(self._rows[start : start + self._times[start:stop].searchsorted(time)])
+        rows = np.unique(np.concatenate(parts))
+        return rows[np.argsort(self._log.times[rows], kind="stable")]
 
     def _activity(self, feature: Feature, ages: Floats, as_role: str) -> str:
         if feature.statistic == "since_first":

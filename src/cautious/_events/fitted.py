@@ -11,7 +11,7 @@ from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s, Writes
 from ..kernels._thresholds import Thresholds
 from ..kernels._unicode import TOKENIZER_VERSION
 from ..selective._targets import Targets, listing
-from .history import Archive, History, Log
+from .history import Archive, History
 from .summaries import Plan
 from .tables import Reader, Table, blanks_of
 from .training import Trees, fit_trees, split_in_time, with_cells
@@ -137,14 +137,14 @@ class Fitted:
         """Add the rows that the history lacks, and take the labels that are not None as verdicts.
 
         A new row's label is known after the delay, as in a fit. A verdict on a row that the history
-        had is known from its former end on.
+        had is known from the history's present time on, as in `learn`.
         """
         while len(self.history) > self.most_rows:
             self._forget_oldest()
         numbers = np.array([self._number_of(label) for label in labels], np.int32)
         batch = self.batch(table, related)
         history, rows, _ = batch
-        history.row_of = self.history.row_of.copy()
+        history.set_ids(self.history.row_of.copy())
         for position, (id, row) in enumerate(zip(ids or (), rows.tolist(), strict=False)):
             if not history.name_row(id, row):
                 raise ValueError(
@@ -154,7 +154,7 @@ class Fitted:
 
         times = history.log.times[rows]
         is_new = rows >= len(self.history)
-        known_at = np.where(is_new, _due_times(times, delay), self.history.latest)
+        known_at = np.where(is_new, _due_times(times, delay), times.clip(self.history.now()))
         history.set_labels(rows[numbers >= 0], numbers[numbers >= 0], known_at[numbers >= 0])
         # Rows that the trees were grown on would flatter the thresholds.
         is_sample = (times > self.tested_times[1]) & ~history.log.probabilities[rows].any(axis=1)
@@ -233,9 +233,9 @@ class Fitted:
 
     # Thresholds
 
-    def latest_label_time(self, log: Log) -> float:
-        """Return the time of the latest labelled row, of the fit or of this log."""
-        return float(log.times[log.labels >= 0].max(initial=self.tested_times[1]))
+    def latest_label_time(self) -> float:
+        """Return the time of the latest labelled row, of the fit or of the history."""
+        return max(self.history.latest_labelled, float(self.tested_times[1]))
 
     def sample_sets(self) -> list[Samples]:
         if self._sample_sets is None:

@@ -1,20 +1,25 @@
 """The rows that a model has seen, and the summaries of new rows in the light of them."""
 
 import copy
+from bisect import insort
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._graph.keys import Key
+from .._io.categories import canonical
+from .._io.frames import Items
 from .._utils.values import object_array
 from ..kernels._structures import Array, Flags, Floats, Int32s, Int64s, Writes
-from .summaries import BLANK, MAX_KEYS, Plan, Summarizer
+from .key_lists import FIRST_LIST, MAX_KEYS, MOST_ROLES, KeyLists
+from .summaries import BLANK, Plan, Summarizer
 from .tables import Events
 
 _CHUNK_CELLS = 2**18  # of summaries at a time, which stay in the processor's cache
 _N_LAST_ARRIVALS = 200
+_MOST_STRAYS = 10  # rows that may be dated far ahead by mistake
 _CHECKPOINT_LAG = 500  # rows, by which the checkpoint stays behind a row that came out of order
 
 
@@ -26,7 +31,8 @@ class Log(NamedTuple):
     values: Array
     labels: Int32s  # -1 where there is none
     known_at: Floats  # rows that are later than this see the label
-    probabilities: Array  # those that a row had when it was added by itself, and else zeros
+    probabilities: Array  # those that a row had when it came after the fit, and else zeros
+    has_id: Flags
 
     def take(self, rows: Any) -> "Log":
         return Log(*(part[rows] for part in self))
@@ -54,8 +60,9 @@ class History:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.row_of: dict[Any, int] = {}  # by id
-        self.latest = -np.inf
-        self._latest_unnamed = -np.inf  # the time of the last row that came in a table, with no id
+        self.latest_labelled = -np.inf  # the time of the latest row that has a label
+        self._latest_times = [-np.inf]  # rising, and one more than may be strays
+        self._latest_in_table = -np.inf  # of the rows that did not come by themselves
         self._n_rows = 0
         self._store = self._blank_log(0)
         self._related = {
@@ -65,12 +72,17 @@ class History:
         # The first slots are never written, and stand for values that are not in the history.
         self._n_slots = MAX_KEYS
         self._first_slots: dict[int, dict[Any, int]] = {domain: {} for domain in plan.domains}
+        self.lists = KeyLists()
         self._summarizer: Summarizer | None = None
         self._n_summarized = 0
         self._checkpoint: Summarizer | None = None  # made once a row has come out of order
 
     def __len__(self) -> int:
         return self._n_rows
+
+    @property
+    def latest(self) -> float:
+        return self._latest_times[-1]
 
     @property
     def log(self) -> Log:
@@ -84,6 +96,7 @@ class History:
             np.full(n, -1, np.int32),
             np.zeros(n),
             np.zeros((n, len(self.plan.label_values)), np.float32),
+            np.zeros(n, bool),
         )
 
     def _append(self, rows: Writes) -> None:
@@ -94,16 +107,24 @@ class History:
         store, new = self._store, slice(start, stop)
         store.times[new], store.slots[new], store.values[new] = rows
         self._n_rows = stop
+        latest = rows.times if stop - start == 1 else np.sort(rows.times)[-_MOST_STRAYS - 1 :]
+        for time in latest.tolist():
+            insort(self._latest_times, time)
+        del self._latest_times[: -_MOST_STRAYS - 1]
 
     def copy(self) -> "History":
         """Return a history that can take more rows without changing this one. It has no ids."""
         twin = copy.copy(self)
         twin.row_of, twin._checkpoint = {}, None
         log = self.log  # it is full, so it is copied before a row is written
-        twin._store = log._replace(labels=log.labels.copy(), known_at=log.known_at.copy())
+        twin._store = log._replace(
+            labels=log.labels.copy(), known_at=log.known_at.copy(), has_id=np.zeros(len(self), bool)
+        )
+        twin._latest_times = self._latest_times.copy()
+        twin.lists = self.lists.copy()
         twin._related = self._related.copy()
         twin._first_slots = {domain: slots.copy() for domain, slots in self._first_slots.items()}
-        twin._summarizer = self._summarizer and self._summarizer.copy()
+        twin._summarizer = self._summarizer and self._summarizer.copy(twin.lists)
         return twin
 
     # Key values
@@ -111,12 +132,29 @@ class History:
     def _slot_numbers(self, key: int, values: Sequence[Any]) -> Int32s:
         """Return the slot of each of a key's values, and make those that are new."""
         domain = self.plan.domains[key]
+        if Items in set(map(type, values)):
+            firsts = [self._first_slot(key, value, makes=True) for value in values]
+            return np.array(firsts, np.int32) + np.int32(self.plan.roles[key])
         first_slots, size = self._first_slots[domain], self.plan.domains.count(domain)
         new = [value for value in dict.fromkeys(values) if value not in first_slots]
         start, self._n_slots = self._n_slots, self._n_slots + size * len(new)
         first_slots.update(zip(new, count(start, size), strict=False))
         slots = np.fromiter(map(first_slots.__getitem__, values), np.int32, len(values))
         return slots + np.int32(self.plan.roles[key])
+
+    def _first_slot(self, key: int, value: Any, *, makes: bool) -> int:
+        """Return a value's slot in its first role, or the number of a list."""
+        domain = self.plan.domains[key]
+        if type(value) is Items:
+            if number := self.lists.numbers.get((domain, value)):
+                return number
+            slots = [self._first_slot(key, item, makes=makes) for item in value]
+            return self.lists.add(domain, value, slots) if makes else self.lists.put(key, slots)
+        first = self._first_slots[domain].get(value, 0)
+        if not first and makes:
+            first = self._first_slots[domain][value] = self._n_slots
+            self._n_slots += self.plan.domains.count(domain)
+        return first
 
     def _with_slots(self, events: Events, keys: Sequence[int]) -> Writes:
         slots = np.empty((len(events.times), len(keys)), np.int32)
@@ -127,14 +165,10 @@ class History:
 
     def slots_of(self, values: Sequence[Any], *, makes: bool) -> Int32s:
         """Return the slots of one row's key values. A new one is empty, unless it `makes` it."""
-        slots = []
-        for value, domain, role in zip(values, self.plan.domains, self.plan.roles, strict=True):
-            first = self._first_slots[domain].get(value, 0)
-            if not first and makes and value is not None:
-                first = self._n_slots
-                self._n_slots += self.plan.domains.count(domain)
-                self._first_slots[domain][value] = first
-            slots.append(BLANK if value is None else first + role)
+        slots = [
+            BLANK if value is None else self._first_slot(key, value, makes=makes) + role
+            for key, (value, role) in enumerate(zip(values, self.plan.roles, strict=True))
+        ]
         return np.array([slots], np.int32)
 
     # Many rows
@@ -146,7 +180,7 @@ class History:
         is_new = rows < 0
         rows[is_new] = np.arange(self._n_rows, self._n_rows + np.count_nonzero(is_new))
         self._append(new if is_new.all() else new.take(is_new))
-        self.latest = max(self.latest, events.times.max(initial=-np.inf))
+        self._latest_in_table = max(self._latest_in_table, events.times.max(initial=-np.inf))
         return rows
 
     def extend_related(self, related: dict[Any, Events]) -> None:
@@ -158,9 +192,15 @@ class History:
                 both = _joined(old, new.take(is_new))
                 self._related[name] = both.take(np.argsort(both.times, kind="stable"))
 
+    def set_ids(self, row_of: dict[Any, int]) -> None:
+        """Give rows their ids, in a history that has none."""
+        self.row_of = row_of
+        self._store.has_id[np.fromiter(row_of.values(), np.int64, len(row_of))] = True
+
     def name_row(self, id: Any, row: int) -> bool:
         """Give a row an id. Return False if the id is that of a row with other contents."""
         named = self.row_of.setdefault(id, row)
+        self._store.has_id[named] = True
         return named == row or self.holds(id, Writes(*self.log.take([row])[:3]))
 
     def set_labels(self, rows: Int64s, labels: Int32s, known_at: Floats) -> None:
@@ -171,6 +211,11 @@ class History:
             self._summarizer = self._checkpoint = None
             log.labels[rows[differs]] = labels[differs]
             log.known_at[rows[differs]] = known_at[differs]
+            self._find_latest_labelled()
+
+    def _find_latest_labelled(self) -> None:
+        log = self.log
+        self.latest_labelled = float(log.times[log.labels >= 0].max(initial=-np.inf))
 
     def keep_probabilities(self, rows: Int64s, probabilities: Floats) -> None:
         kept = self.log.probabilities.copy()  # a copy of a history shares them with its original
@@ -194,8 +239,7 @@ class History:
             or wanted.min(initial=start) < start
             or log.times[start:].min(initial=np.inf) < summarizer.latest
         ):
-            labels = self._labels_since(-np.inf)
-            summarizer, start = Summarizer(self.plan, self._n_slots, labels, self._related), 0
+            summarizer, start = self._empty_sums(self._labels_since(-np.inf)), 0
         summarizer.reserve(self._n_slots)
 
         position_of = np.full(len(log.times) - start, -1)
@@ -207,6 +251,9 @@ class History:
                 yield positions[is_wanted], out[is_wanted]
         if label_cutoffs is None:
             self._summarizer, self._n_summarized = summarizer, len(log.times)
+
+    def _empty_sums(self, labels: Writes) -> Summarizer:
+        return Summarizer(self.plan, self._n_slots, self.lists, labels, self._related)
 
     def _replay(
         self, summarizer: Summarizer, rows: Int64s, width: int, label_cutoffs: Floats | None = None
@@ -259,16 +306,15 @@ class History:
 
     def add(self, id: Any, row: Writes, out: Array) -> None:
         """Add a row under a new id, and write its summaries to `out`."""
-        if (twin := self._unnamed_twin(row)) is not None:
+        if (twin := self._twin(id, row)) is not None:
             self.summary(row, out)
-            self.row_of[id] = twin
+            self.name_row(id, twin)
             return
         summarizer = self.catch_up()
         self._summarizer = None
         summarizer.reserve(self._n_slots)
         self._append(row)
-        self.row_of[id] = self._n_rows - 1
-        self.latest = max(self.latest, row.times[0])
+        self.name_row(id, self._n_rows - 1)
         if self._checkpoint and row.times[0] < self._checkpoint.latest:
             self._checkpoint = None
         if not summarizer(row, out, adds=True):
@@ -293,9 +339,7 @@ class History:
         times = self.log.times
         checkpoint, self._checkpoint = self._checkpoint, None
         if checkpoint is None or time < checkpoint.latest:
-            checkpoint = Summarizer(
-                self.plan, self._n_slots, self._labels_since(np.inf), self._related
-            )
+            checkpoint = self._empty_sums(self._labels_since(np.inf))
         checkpoint.reserve(self._n_slots)
         rows = np.flatnonzero(times >= checkpoint.latest)
         rows = rows[times[rows] < time]
@@ -307,16 +351,20 @@ class History:
         self._checkpoint = checkpoint
         return checkpoint
 
-    def _unnamed_twin(self, row: Writes) -> int | None:
-        """Return the position of the same row, if it came in a table and has no id yet."""
-        if row.times[0] > self._latest_unnamed:
-            return None
-        same = np.flatnonzero(self.log.times == row.times[0])
-        twins = [twin for twin in same[self._are(same, row)].tolist() if not self._is_named(twin)]
-        return twins[0] if twins else None
+    def _twin(self, id: Any, row: Writes) -> int | None:
+        """Return the position of the same row, if it came in a table and has no other id.
 
-    def _is_named(self, row: int) -> bool:
-        return bool(self._store.probabilities[row].any())
+        A frame's id 7 is "7" in a file or a request.
+        """
+        if row.times[0] > self._latest_in_table:
+            return None
+        for spelling in (str(id), canonical(id)):
+            if spelling in self.row_of and self.holds(spelling, row):
+                return self.row_of[spelling]
+        log = self.log
+        same = np.flatnonzero((log.times == row.times[0]) & ~log.has_id)
+        twins = same[self._are(same, row)]
+        return int(twins[0]) if len(twins) else None
 
     def _are(self, rows: Any, row: Writes) -> Flags:
         log = self._store
@@ -334,13 +382,20 @@ class History:
         self._store.probabilities[self.row_of[id]] = probabilities
 
     def now(self) -> float:
-        """Return the latest time, among the last arrivals once there are enough.
+        """Return the time from which a verdict that comes now is known.
 
-        So a row whose time is far ahead by mistake does not hide every later verdict.
+        That is the latest time, but a row that is dated far ahead by mistake must not hide every
+        verdict. So it is taken among the last arrivals once there are enough, and never from a few
+        rows that lie further ahead than the whole fit was long.
         """
+        now = self.latest
+        for earlier, later in pairwise(self._latest_times):
+            if self.plan.span < later - earlier < np.inf:
+                now = earlier
+                break
         last = slice(max(self._n_rows - _N_LAST_ARRIVALS, 0), self._n_rows)
-        are_arrivals = self._store.probabilities[last.start].any()
-        return float(self._store.times[last].max()) if are_arrivals else self.latest
+        came_after_fit = self._store.probabilities[last.start].any()
+        return min(now, float(self._store.times[last].max())) if came_after_fit else now
 
     def set_label(self, row: int, label: int) -> bool:
         """Make a label known from now on, or with -1 take it back. Return whether it is news."""
@@ -353,6 +408,10 @@ class History:
         if earlier >= 0 or (self._checkpoint and now < self._checkpoint.latest):
             self._checkpoint = None
         log.labels[row], log.known_at[row] = label, now
+        if label >= 0:
+            self.latest_labelled = max(self.latest_labelled, float(log.times[row]))
+        else:
+            self._find_latest_labelled()
         if summarizer and earlier < 0:
             writes = self._label_writes(np.array([row]))
             if not len(writes.times) or summarizer.add_labels(writes):
@@ -363,7 +422,8 @@ class History:
 
     def archive(self, is_kept: Flags | None = None, since: float = -np.inf) -> Archive:
         """Return the rows that are kept and the related rows from a time on, with their values."""
-        value_of = np.full(self._n_slots, None)
+        lists = object_array([None] * MAX_KEYS + [items for _, items in self.lists.numbers])
+        value_of = np.concatenate([np.full(self._n_slots, None), lists])
         for domain, first_slots in self._first_slots.items():
             slots, values = np.array([*first_slots.values()], int), object_array([*first_slots])
             for role in range(self.plan.domains.count(domain)):
@@ -371,7 +431,8 @@ class History:
 
         def spelt_out(times: Floats, slots: Int32s, values: Array) -> Events:
             keys = []
-            for column in slots.T:
+            list_places = self._n_slots + (slots - np.int64(FIRST_LIST)) // MOST_ROLES
+            for column in np.where(slots >= FIRST_LIST, list_places, slots).T:
                 is_used = np.bincount(column[column >= 0], minlength=len(value_of)) > 0
                 codes = np.where(column >= 0, (is_used.cumsum() - 1)[column.clip(0)], -1)
                 keys.append(Key(codes.astype(np.int32), value_of[is_used]))
@@ -383,7 +444,9 @@ class History:
         rows = np.array([*self.row_of.values()], np.int64)
         return Archive(
             spelt_out(*log[:3]),
-            *log[3:],
+            log.labels,
+            log.known_at,
+            log.probabilities,
             ids=object_array([*self.row_of])[is_kept[rows]].tolist(),
             id_rows=(is_kept.cumsum() - 1)[rows[is_kept[rows]]],
             related={
@@ -400,8 +463,8 @@ class History:
         log = history.log
         log.labels[:], log.known_at[:] = archive.labels, archive.known_at
         log.probabilities[:] = archive.probabilities
-        history.row_of = dict(zip(archive.ids, archive.id_rows.tolist(), strict=True))
-        history._latest_unnamed = log.times[~log.probabilities.any(axis=1)].max(initial=-np.inf)
+        history.set_ids(dict(zip(archive.ids, archive.id_rows.tolist(), strict=True)))
+        history._find_latest_labelled()
         return history
 
 

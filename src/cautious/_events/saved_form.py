@@ -8,6 +8,7 @@ from .._features.forests import FOREST
 from .._graph.keys import Key
 from .._io.cells import DATE_ORDERS
 from .._io.column_types import NOTATION, check_notation
+from .._io.frames import Items
 from .._io.times import FORM_NAMES, LATEST
 from .._persistence.models import TOKENIZER
 from .._persistence.schema import (
@@ -31,7 +32,8 @@ from .._utils.values import object_array
 from .attributes import KINDS, Attribute
 from .fitted import Fitted
 from .history import Archive, History
-from .summaries import MAX_KEYS, N_SCALES, Plan
+from .key_lists import MAX_KEYS
+from .summaries import N_SCALES, Plan
 from .tables import Events, Layout, Lookup, Reader
 from .training import Trees
 from .verdicts import Samples
@@ -56,6 +58,7 @@ def _with_blanks(dtype: Any, *shape: int | str | None) -> Part:
 
 
 def _key(values: list[Any], codes: Any) -> Key:
+    expect(all(value for value in values if type(value) is Items), "a key has an empty list")
     return Key(codes, object_array(values))
 
 
@@ -64,6 +67,10 @@ def _attribute(**fields: Any) -> Attribute:
     return Attribute(**fields)
 
 
+_KEY_CELL = Part(
+    lambda saved, _: Items(saved) if type(saved) is list else saved,
+    lambda cell: list(cell) if type(cell) is Items else cell,
+)
 _TIMES = array(np.float64, "rows", low=-2 * LATEST, high=2 * LATEST)
 _SCALES = array(np.float64, N_SCALES, low=1e-300)
 _EVENTS = record(
@@ -72,7 +79,7 @@ _EVENTS = record(
     keys=listed(
         record(
             _key,
-            values=listed(VALUE, "values"),
+            values=listed(_KEY_CELL, "values"),
             codes=array(np.int32, "rows", low=-1, high="values"),
         )
     ),

@@ -17,20 +17,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._graph.keys import Key
-from ..kernels import _backend
+from .._graph.keys import Key, items_of
 from ..kernels._structures import Array, Floats, Int32s, Int64s, Reads, Sums, Writes
+from .key_lists import MAX_KEYS, MOST_ROLES, KeyLists
 from .tables import Events, Reader
 
-MAX_KEYS = 16
 #: The slot of a blank. It stays negative when it is moved to another role.
 BLANK = -MAX_KEYS - 1
 N_SCALES = 4
 #: Two keys draw on the same ids, as payer and payee do, if they share this much of their values.
 _MIN_OVERLAP = 0.25
-_MOST_ROLES = 3
 _N_SAMPLED = 100_000  # rows, which show the shortest time scale, and which keys share their ids
 _SHORT_GAP = 0.05  # the quantile of those gaps
+_SPAN_PER_SCALE = 8  # for the longest scale
 _OLDEST = 1.5  # times the longest scale
 _MOST_HOP_CLASSES = 3
 _MOST_HOP_VALUES = 24
@@ -115,6 +114,11 @@ class Plan:
         return cls(domains, scales, len(reader.layout.followed), label_values, related)
 
     @cached_property
+    def span(self) -> float:
+        """The time from the first fitted row to the last labelled one."""
+        return _SPAN_PER_SCALE * float(self.scales[0])
+
+    @cached_property
     def oldest(self) -> float:
         """The age from which values are all alike. That of the first ones is the time itself."""
         return _OLDEST * float(self.scales[0])
@@ -194,13 +198,14 @@ class Plan:
 
 
 def _domains(keys: Sequence[Key]) -> list[int]:
-    sets = [set(key.values[key.codes[key.codes >= 0]].tolist()) for key in keys]
+    cells = [set(key.values[key.codes[key.codes >= 0]].tolist()) for key in keys]
+    sets = [{item for cell in distinct for item in items_of(cell)} for distinct in cells]
     domains: list[int] = []
     for key, values in enumerate(sets):
         alike = (
             first
             for first in dict.fromkeys(domains)
-            if domains.count(first) < _MOST_ROLES
+            if domains.count(first) < MOST_ROLES
             and len(values & sets[first]) > _MIN_OVERLAP * max(len(values), len(sets[first]))
         )
         domains.append(next(alike, key))
@@ -218,7 +223,7 @@ def _scales(events: Events, end: float) -> Floats:
         gaps = np.diff(events.times[by_value])[(np.diff(codes) == 0) & (codes[1:] >= 0)]
         if (gaps := gaps[gaps > 0]).size:
             shortest = min(shortest, 2 * float(np.quantile(gaps, _SHORT_GAP)))
-    return np.geomspace(span / 8, max(shortest, span / 1e5), N_SCALES)
+    return np.geomspace(span / _SPAN_PER_SCALE, max(shortest, span / 1e5), N_SCALES)
 
 
 class Summarizer:
@@ -228,9 +233,10 @@ class Summarizer:
     """
 
     def __init__(
-        self, plan: Plan, n_slots: int, labels: Writes, related: dict[Any, Writes]
+        self, plan: Plan, n_slots: int, lists: KeyLists, labels: Writes, related: dict[Any, Writes]
     ) -> None:
         self._plan = plan
+        self._lists = lists
         self._sums = [
             Sums.empty(n_slots, 1 / track.scales, track.n_values, track.prior)
             for track in plan.tracks
@@ -241,8 +247,9 @@ class Summarizer:
         ]
         self.latest = -np.inf  # no sum has a later time
 
-    def copy(self) -> "Summarizer":
+    def copy(self, lists: KeyLists) -> "Summarizer":
         twin = copy.copy(self)
+        twin._lists = lists
         twin._sums = [sums._replace(state=sums.state.copy()) for sums in self._sums]
         twin._waiting = self._waiting.copy()
         return twin
@@ -262,7 +269,7 @@ class Summarizer:
         cutoff, which is its time by default. It returns False if a row came too late for the sums,
         which are then spoilt.
         """
-        plan, run = self._plan, _backend.active.decayed_sums
+        plan, run = self._plan, self._lists.decayed_sums
         times, slots, values = rows
         keys, steps = plan.lookup_slots
         reads = Reads(
@@ -308,7 +315,7 @@ class Summarizer:
 
     def _write(self, position: int, writes: Writes | None) -> bool:
         no_output = np.zeros((0, 0), np.float32)
-        return _backend.active.decayed_sums(self._sums[position], writes, None, no_output, 0)
+        return self._lists.decayed_sums(self._sums[position], writes, None, no_output, 0)
 
     def expect_labels(self, labels: Writes) -> None:
         """Replace the labels that are waiting."""
@@ -326,6 +333,7 @@ class Summarizer:
         self.expect_labels(labels)
         for sums, saved, waiting in zip(self._sums, earlier._sums, self._waiting, strict=True):
             written = slots if waiting is None else waiting.slots[waiting.times <= self.latest]
+            _, written = self._lists.expanded(written)
             written = written[written >= 0]
             sums.state[written] = saved.state[written]
         self.latest = earlier.latest

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._graph.keys import Key
+from .._graph.keys import Key, items_of
 from .._io.column_types import cells_of, with_names
 from .._io.frames import (
     Frame,
+    Items,
     Series,
+    column_names,
     holds_vectors,
     is_frame,
     read_frame,
@@ -77,11 +79,18 @@ class Events(NamedTuple):
 
 
 def read_table(
-    table: Any, time: Any, name: str, names: Collection[Any] = (), order: str | None = None
+    table: Any,
+    time: Any,
+    name: str,
+    names: Collection[Any] = (),
+    order: str | None = None,
+    *,
+    keys: Collection[Any] = (),
 ) -> Table:
     """Read a DataFrame, a `Frame` or a sequence of records.
 
-    A fitted model gives the `names` of its columns, and the `order` of its times' day and month.
+    The columns `keys` may hold lists. A fitted model gives the `names` of its columns, and the
+    `order` of its times' day and month.
     """
     if isinstance(table, Table):
         return table
@@ -89,7 +98,9 @@ def read_table(
     if isinstance(table, Frame):
         frame = Frame(with_names(table.columns, names), len(table))
     elif is_frame(table):
-        as_given = read_frame(table, name)
+        given_names = column_names(table)
+        spellings = with_names({given: given for given in given_names}, names)
+        as_given = read_frame(table, name, [spellings.get(key) for key in keys])
         frame = Frame(with_names(as_given.columns, names), len(as_given))
         if time in frame.columns and frame.columns[time].type == "date":
             given_name = [*as_given.columns][[*frame.columns].index(time)]
@@ -102,10 +113,10 @@ def read_table(
             raise ValueError(f"{name} must be a DataFrame or a list of dicts, one for each row")
         if names:
             records = [with_names(record, names) for record in records]
-        frame = read_records(records, name)
+        frame = read_records(records, name, keys)
         if time in frame.columns or not records:
             given_times = [record.get(time) for record in records]
-    frame = _with_components(frame, names)
+    frame = _with_components(frame, names, keys)
     has_header = isinstance(table, Frame) or is_frame(table)
     if given_times is None and time not in frame.columns:
         return Table(frame, None, None, name, has_header)
@@ -123,10 +134,14 @@ def read_table(
     return Table(frame, seconds, known_form, name, has_header, order=order)
 
 
-def _with_components(frame: Frame, names: Collection[Any]) -> Frame:
+def _with_components(frame: Frame, names: Collection[Any], keys: Collection[Any]) -> Frame:
     """Return a frame with numbers in place of vectors: any, or those of a model with `names`."""
     if not names:
-        vectors = [name for name, series in frame.columns.items() if holds_vectors(series)]
+        vectors = [
+            name
+            for name, series in frame.columns.items()
+            if name not in keys and holds_vectors(series)
+        ]
         return with_components(frame, dict.fromkeys(vectors))
     for name, series in frame.columns.items():
         if series.type == "vector" and name in names:
@@ -331,7 +346,9 @@ class Lookup:
         cells = self.layout.cells(table)
         (key,) = self.layout.key_columns(table)
         rows = np.flatnonzero(key.codes >= 0)
-        values = key.values[key.codes[rows]].tolist()
+        lists = list(map(items_of, key.values[key.codes[rows]].tolist()))
+        rows = rows.repeat(list(map(len, lists)))
+        values = [item for items in lists for item in items]
         row_of = self.row_of.copy()
         targets = np.array([row_of.setdefault(value, len(row_of)) for value in values], np.int64)
         merged: Floats = np.zeros((len(row_of), cells.shape[1]))
@@ -352,7 +369,12 @@ class Lookup:
         return np.vstack([self.cells, blank])
 
     def cells_of(self, values: Sequence[Any]) -> Floats:
-        return self._with_blank[[self.row_of.get(value, -1) for value in values]]
+        """Return the cells that are joined to key values. A list gets the highest of its items."""
+        cells = self._with_blank[[self.row_of.get(value, -1) for value in values]]
+        for position, value in enumerate(values):
+            if type(value) is Items:
+                cells[position] = np.fmax.reduce(self.cells_of(value))
+        return cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -407,13 +429,25 @@ class Reader:
 
     def table(self, table: Any) -> Table:
         """Read a user's table of events, as the fitted one was."""
-        return read_table(table, self.time, "the table", self._names[None], self.orders.get(None))
+        return read_table(
+            table,
+            self.time,
+            "the table",
+            self._names[None],
+            self.orders.get(None),
+            keys=self.layout.keys,
+        )
 
     def related(self, related: Any) -> dict[Any, Table]:
         """Read a user's related tables, as the fitted ones were."""
         return {
             name: read_table(
-                table, self.time, what, self._names.get(name, ()), self.orders.get(name)
+                table,
+                self.time,
+                what,
+                self._names.get(name, ()),
+                self.orders.get(name),
+                keys=self.layout.keys,
             )
             for name, table, what in _related_tables(related)
         }
@@ -492,8 +526,11 @@ class Reader:
             )
 
 
-def read_related(related: Any, time: Any) -> dict[Any, Table]:
-    return {name: read_table(table, time, what) for name, table, what in _related_tables(related)}
+def read_related(related: Any, time: Any, keys: Collection[Any]) -> dict[Any, Table]:
+    return {
+        name: read_table(table, time, what, keys=keys)
+        for name, table, what in _related_tables(related)
+    }
 
 
 def _related_tables(related: Any) -> list[tuple[str, Any, str]]:

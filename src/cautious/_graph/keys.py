@@ -43,6 +43,15 @@ class Key:
         if series.type not in ("strings", "number"):  # a date may be there as a string too
             merged, values = _factorize(values)
             codes = merged[codes]
+        return cls._without_blank(codes, values)
+
+    @staticmethod
+    def of_values(values: Array) -> "Key":
+        """Number values as they are, with None for a blank."""
+        return Key._without_blank(*_factorize(values))
+
+    @classmethod
+    def _without_blank(cls, codes: Int64s, values: Array) -> "Key":
         is_value = np.not_equal(values, np.array(None))
         codes = np.where(is_value, is_value.cumsum() - 1, -1)[codes]
         return cls(codes.astype(np.int32), values[is_value])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from .._utils.times import timestamp_of
 from .._utils.values import is_missing, object_array, plain
 from ..kernels import _backend
 from ..kernels._structures import Array, Floats, Int64s
@@ -69,13 +70,17 @@ def is_frame(table: Any) -> bool:
     return nw.dependencies.is_into_dataframe(table)
 
 
+def column_names(table: Any) -> Any:
+    """Return the names of a table's columns. In pyarrow, `columns` are the values."""
+    return table.column_names if hasattr(table, "column_names") else table.columns
+
+
 def read_frame(table: Any, what: str, keys: Collection[Any] = ()) -> Frame:
     """Read a table of pandas, polars, pyarrow or the like.
 
     `what` names it in errors. The columns `keys` may hold lists of values.
     """
-    names = table.column_names if hasattr(table, "column_names") else table.columns
-    if repeated := most_repeated(names):
+    if repeated := most_repeated(column_names(table)):
         name, times = repeated
         raise ValueError(f"{what} has {times} columns named {name!r}")
     frame = nw.from_native(table, eager_only=True)
@@ -199,8 +204,7 @@ def seconds_of(value: date | timedelta | np.datetime64) -> float:
         return float((value - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
     if isinstance(value, timedelta):
         return value.total_seconds()
-    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return timestamp_of(value if isinstance(value, datetime) else datetime.combine(value, time()))
 
 
 def as_floats(series: Series, name: Any) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from .._active.store.inputs import InputFormat
-from .schemas import MAX_ITEMS, ErrorResponse, LabelBody, RowBody, one_or_many
+from .schemas import MAX_FIELDS, MAX_ITEMS, ErrorResponse, LabelBody, RowBody, one_or_many
 
 _REFERENCE = "#/components/schemas/{model}"
 _ERROR_CONTENT = {
@@ -38,7 +38,8 @@ def completed(
 
     record, label = schemas["RecordBody"], schemas["LabelBody"]
     id_schema = schemas["TextBody"]["properties"]["id"]
-    record["properties"] = {"id": id_schema}
+    lists = _list_fields(input_format, record["additionalProperties"])
+    record["properties"] = lists | {"id": id_schema}
     record["anyOf"] = _readable_rows(input_format)
     by_id_alone = {
         "required": ["id"],
@@ -46,6 +47,7 @@ def completed(
         "propertyNames": {"enum": list(label["properties"])},
     }
     label["anyOf"] = [by_id_alone, *record["anyOf"]]
+    label["properties"] = lists | label["properties"]
     if input_format.time_column is not None:
         _keep_to_events(document)
     if not is_multilabel:
@@ -57,6 +59,21 @@ def completed(
         document["security"] = [{"HTTPBearer": []}]
         document["paths"]["/health"]["get"]["security"] = []
     return document
+
+
+def _list_fields(input_format: InputFormat, scalar: dict[str, Any]) -> dict[str, Any]:
+    """Return the schemas of the fields that may hold a list, given that of any other field."""
+    key = {"anyOf": [scalar, {"type": "array", "items": scalar, "maxItems": MAX_FIELDS}]}
+    fields: dict[str, Any] = {str(name): key for name in input_format.keys}
+    for name, length in input_format.vectors.items():
+        fields[str(name)] = {
+            "description": "A vector: a list of numbers, or such a list written as a string",
+            "type": ["array", "string", "null"],
+            "items": {"type": ["number", "null"]},
+            "minItems": length,
+            "maxItems": length,
+        }
+    return fields
 
 
 def _keep_to_events(document: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ FastAPI, because what is valid depends on the served model, and because an error
 its own and a single sentence. Responses are typed dictionaries, which cost nothing to build.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import (
     Annotated,
     Any,
@@ -154,6 +154,7 @@ _FieldValue: TypeAlias = (
     | Annotated[StrictFloat, Field(ge=-MAX_VALUE, le=MAX_VALUE, allow_inf_nan=False)]
     | None
 )
+_KEY_LIST = TypeAdapter[Any](Annotated[list[_FieldValue], Field(max_length=MAX_FIELDS)])
 
 
 # Requests.
@@ -164,6 +165,7 @@ class _Context(NamedTuple):
 
     ignored_keys: frozenset[str]  # which are not fields of a record
     vectors: Mapping[Any, int]  # the lengths of the fields that may hold a list of numbers
+    keys: Collection[Any]  # the fields of an event that may hold a list of values
     is_multilabel: bool = False
 
 
@@ -197,6 +199,21 @@ def _take_vectors(fields: dict[str, Any], lengths: Mapping[Any, int]) -> dict[st
     return vectors
 
 
+def _take_key_lists(fields: dict[str, Any], keys: Collection[Any]) -> dict[str, Any]:
+    """Remove the keys that hold lists from a record's fields, and return them."""
+    lists = {}
+    for name, given_name in with_names({name: name for name in fields}, keys).items():
+        if name in keys and type(fields[given_name]) is list:
+            try:
+                lists[given_name] = _KEY_LIST.validate_python(fields.pop(given_name))
+            except ValidationError:
+                raise HTTPError(
+                    f"the key {quoted(name)} may hold a list of up to {MAX_FIELDS:,} strings or "
+                    "numbers"
+                ) from None
+    return lists
+
+
 class TextBody(BaseModel):
     """A text."""
 
@@ -223,7 +240,9 @@ class RecordBody(RootModel[dict[str, _FieldValue]]):
         _check_is_object(item)
         ignored_keys = _context(info).ignored_keys
         fields = {name: value for name, value in item.items() if name not in ignored_keys}
-        vectors = _take_vectors(fields, _context(info).vectors)
+        lists = _take_vectors(fields, _context(info).vectors)
+        if keys := _context(info).keys:
+            lists |= _take_key_lists(fields, keys)
         try:
             record = handler(fields)
         except ValidationError as error:
@@ -234,7 +253,7 @@ class RecordBody(RootModel[dict[str, _FieldValue]]):
             if type(invalid) in (list, dict):
                 raise HTTPError(f"{field} {TOO_DEEP}") from None
             raise HTTPError(f"{field} is NaN, or over the limit of {MAX_VALUE:g}") from None
-        record.root.update(vectors)
+        record.root.update(lists)
         return record
 
     @property
@@ -316,7 +335,9 @@ def one_or_many(item_type: Any) -> Any:
 def parse_rows(body: Any, input_format: InputFormat) -> tuple[list[Any], list[str | None]]:
     """Return the texts or records in the JSON of a request to /decide, and any ids of theirs."""
     # A client may send a labelled row as it is, unless the model reads a column of such a name.
-    context = _Context(_LABEL_KEYS.difference(input_format.columns or ()), input_format.vectors)
+    context = _Context(
+        _LABEL_KEYS.difference(input_format.columns or ()), input_format.vectors, input_format.keys
+    )
     X = [row.x for row in _validate(_ROWS, body, context)]
     _check_readable(X, input_format, body)
     ids = [item.get("id") for item in (body if type(body) is list else [body])]
@@ -328,7 +349,7 @@ def parse_rows(body: Any, input_format: InputFormat) -> tuple[list[Any], list[st
 def parse_labels(body: Any, input_format: InputFormat, *, is_multilabel: bool) -> list[GivenLabel]:
     """Return the labels in the JSON of a request to /labels."""
     keys = _LABEL_KEYS - {"annotator"}.intersection(input_format.columns or ())
-    context = _Context(keys, input_format.vectors, is_multilabel)
+    context = _Context(keys, input_format.vectors, input_format.keys, is_multilabel)
     labels = [item.given for item in _validate(_LABELS, body, context)]
     _check_readable([label.x for label in labels], input_format, body)
     return labels

@@ -1,4 +1,4 @@
-"""Reading a time that a user has typed."""
+"""Times as seconds since 1970."""
 
 import re
 from datetime import UTC, datetime
@@ -16,4 +16,9 @@ def seconds_since_1970(text: str) -> float:
     except ValueError:
         problem = f"must be a date or time, such as 2026-03-01T09:00, not {text!r:.50}"
         raise ValueError(problem) from None
+    return timestamp_of(moment)
+
+
+def timestamp_of(moment: datetime) -> float:
+    """Return a moment's seconds since 1970. One without a zone is in UTC."""
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

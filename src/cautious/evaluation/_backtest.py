@@ -112,7 +112,8 @@ def _read_events(model: Any, X: Any, y: Any, time: Any, label_delay: Any, relate
         raise ValueError("an EventClassifier has its own label_delay, so give it to the model")
     if not isinstance(time, Timeline | None) and not (isinstance(time, str) and time == model.time):
         raise ValueError(f"this model's time is its column {model.time!r}, so leave out time")
-    table = read_table(X, model.time, "X")
+    keys = model._checked_keys()
+    table = read_table(X, model.time, "X", keys=keys)
     # The command knows more of the column than its table says, such as whether it had a zone.
     timeline = time if isinstance(time, Timeline) else timeline_of(table, model.time)
     given = read_labels(y, len(timeline.seconds))
@@ -123,7 +124,7 @@ def _read_events(model: Any, X: Any, y: Any, time: Any, label_delay: Any, relate
         timeline=timeline,
         given=given,
         label_delay=read_delay(model.label_delay, timeline.seconds),
-        related=read_related(related, model.time),
+        related=read_related(related, model.time, keys),
     )
 
 

@@ -52,6 +52,11 @@ class InputFormat(NamedTuple):
         """The column without which a model of events cannot read a record, or else None."""
         return next((name for name, kind in (self.columns or {}).items() if kind == "time"), None)
 
+    @property
+    def keys(self) -> list[Any]:
+        """The key columns of a model of events."""
+        return [name for name, kind in (self.columns or {}).items() if kind == "key"]
+
     def convert(self, x: Any) -> Any:
         """Return a text or record as the model takes it.
 
