@@ -16,7 +16,6 @@ from .._graph.keys import RING_REACH, Key, ListKey, items_of
 from .._graph.links import Channel, warn_of_dropped_links
 from .._io.attributes import Attributes
 from .._io.categories import canonical
-from .._io.frames import Items
 from ..kernels._structures import Array, Int64s, Links, Rows
 from .propagation import Adjacency, Groups
 
@@ -40,7 +39,8 @@ class Patch(NamedTuple):
     near: Int64s  # the neighbours that are inferred anew
     beyond: Int64s  # the other nodes that the patch links to
     adjacencies: list[Adjacency]  # for each channel, of the new node and `near`
-    groups: list[tuple[Channel, int]]  # the key and the code of each group in those, in turn
+    #: The key and the codes of each group in those, in turn. Only a new node's has several codes.
+    groups: list[tuple[Channel, list[int]]]
 
 
 class GrowingArray:
@@ -98,7 +98,11 @@ class GrowingLinks:
 
 
 class GrowingKey:
-    """One key: each node's code, and each code's members."""
+    """One key: each node's code, and each code's members.
+
+    A new node that has several values is a member of each one's group, and hears from them all as
+    from one group.
+    """
 
     def __init__(self, key: Key) -> None:
         self.code_of = {canonical(value): code for code, value in enumerate(key.values.tolist())}
@@ -108,6 +112,7 @@ class GrowingKey:
         self._by_code = np.argsort(key.codes, kind="stable")[n_blank:]
         self._starts = np.append(0, key.sizes.cumsum())
         self._added = defaultdict[int, list[int]](list)
+        self.several_codes: dict[int, list[int]] = {}  # by node, whose entry in `codes` is -1
 
     def members(self, code: int) -> Int64s:
         added = np.array(self._added.get(code, ()), np.int64)
@@ -115,27 +120,40 @@ class GrowingKey:
             return added
         return np.concatenate([self._by_code[self._starts[code] : self._starts[code + 1]], added])
 
-    def add(self, node: int, value: Any) -> None:
-        if value is None:
-            self.codes.append(-1)
-            return
-        code = self.code_of.setdefault(value, len(self.code_of))
-        self.codes.append(code)
-        if code == self.sizes.n:
-            self.sizes.append(0)
-        self.sizes.rows[code] += 1
-        self._added[code].append(node)
+    def known_codes(self, cell: Any) -> list[int]:
+        return [self.code_of[value] for value in items_of(cell) if value in self.code_of]
 
-    def groups(self, new_code: int, near: Int64s) -> tuple[Groups, list[int]]:
+    def codes_of(self, node: int) -> list[int]:
+        code = int(self.codes.rows[node])
+        return [code] if code >= 0 else self.several_codes.get(node, [])
+
+    def add(self, node: int, cell: Any) -> None:
+        codes = [self.code_of.setdefault(value, len(self.code_of)) for value in items_of(cell)]
+        self.codes.append(codes[0] if len(codes) == 1 else -1)
+        if len(codes) > 1:
+            self.several_codes[node] = codes
+        for code in codes:
+            if code == self.sizes.n:
+                self.sizes.append(0)
+            self.sizes.rows[code] += 1
+            self._added[code].append(node)
+
+    def groups(self, new_codes: list[int], near: Int64s) -> tuple[Groups, list[list[int]]]:
         """Return the groups of a new node and of `near`, numbered anew, and those groups' codes."""
+        new_code = new_codes[0] if len(new_codes) == 1 else -1
         codes = np.append(np.int64(new_code), self.codes.rows[near])
         present = np.unique(codes[codes >= 0])
         sizes = self.sizes.rows[present]
         sizes[present == new_code] += 1
         is_shared = sizes > 1
-        shared = present[is_shared]
+        shared, sizes = present[is_shared], sizes[is_shared]
         numbers = np.where(np.isin(codes, shared), shared.searchsorted(codes), -1)
-        return Groups(numbers.astype(np.int32), sizes[is_shared]), shared.tolist()
+        group_codes = shared[:, None].tolist()
+        if len(new_codes) > 1:
+            numbers[0] = len(shared)
+            sizes = np.append(sizes, self.sizes.rows[new_codes].sum() + 1)
+            group_codes.append(new_codes)
+        return Groups(numbers.astype(np.int32), sizes), group_codes
 
 
 class GrowingListKey:
@@ -184,7 +202,7 @@ class GrowingGraph:
     def patch(self, arrival: Arrival) -> Patch:
         """Return the patch around a node as if it had been added. Nothing is changed."""
         codes = {
-            channel: key.code_of.get(arrival.key_values[channel.link_type], -1)
+            channel: key.known_codes(arrival.key_values[channel.link_type])
             for channel, key in self.keys.items()
         }
         near = self._near(arrival, codes)
@@ -208,7 +226,7 @@ class GrowingGraph:
         for channel, key in self.keys.items():
             groups, group_codes = key.groups(codes[channel], near)
             adjacencies[channel] = groups
-            all_groups += [(channel, code) for code in group_codes]
+            all_groups += [(channel, each) for each in group_codes]
         return Patch(near, beyond, [adjacencies[channel] for channel in self._channels], all_groups)
 
     def add(self, arrival: Arrival) -> None:
@@ -225,15 +243,17 @@ class GrowingGraph:
         links[self.n_nodes] = arrival.neighbors[channel]
         return links
 
-    def _near(self, arrival: Arrival, codes: dict[Channel, int]) -> Int64s:
+    def _near(self, arrival: Arrival, codes: dict[Channel, list[int]]) -> Int64s:
         """Return the neighbours that an arrival changes most: those with the fewest links."""
         neighbors = [np.zeros(0, np.int64)]
         neighbors += [np.array(nodes, np.int64) for nodes in arrival.neighbors.values()]
         for channel, key in self.keys.items():
-            code = codes[channel]
-            if code >= 0 and key.sizes.rows[code] <= _MAX_NEAR_GROUP:
-                neighbors.append(key.members(code))
+            if len(codes[channel]) == 1 and key.sizes.rows[codes[channel][0]] <= _MAX_NEAR_GROUP:
+                neighbors.append(key.members(codes[channel][0]))
         near = np.unique(np.concatenate(neighbors))
+        for key in self.keys.values():  # a patch has room for only one group of each of these
+            if key.several_codes:
+                near = near[np.array([n not in key.several_codes for n in near.tolist()], bool)]
         degrees = sum((links.degrees(near) for links in self.links.values()), np.zeros_like(near))
         order = np.argsort(degrees, kind="stable")[:_MAX_NEAR]
         return near[order[degrees[order] <= _MAX_NEAR_DEGREE]]
@@ -280,11 +300,6 @@ class ArrivalReader:
             if direction == "shared":
                 if name in self._list_keys:
                     neighbors[channel] = self._list_keys[name].neighbors(key_values[name])
-                elif isinstance(key_values[name], Items):
-                    raise ValueError(
-                        f"the key {name!r} has several values here, but at most one in each row "
-                        "of the scorer's graph; give it a graph in which that key holds lists"
-                    )
                 continue
             is_directed = direction != "both" and self._graph._types[name].incoming is not None
             directions = [direction] if is_directed else ["out", "in"]

@@ -320,9 +320,10 @@ class _SentStore(_RowStore):
         changes = rows.copy()
         changes[1:] -= self.take(near)
         for channel, key in self._graph.keys.items():
-            for code, change in zip(key.codes.rows[nodes].tolist(), changes, strict=True):
-                if (channel, code) in self._sums:
-                    self._sums[channel, code] += change
+            for node, change in zip(nodes.tolist(), changes, strict=True):
+                for code in key.codes_of(node):
+                    if (channel, code) in self._sums:
+                        self._sums[channel, code] += change
         self.put(near, rows[1:])
         self.append(rows[0])
 
@@ -355,7 +356,9 @@ class _Replay(_Recorder):
             by_new_node = np.zeros((1, self._beyond.shape[1]))
             on_record = np.concatenate([by_new_node, store.take(patch.near)])
             inside_sums = Propagator.send(self, on_record).groups
-            whole_sums = np.array([store.group_sum(*group) for group in patch.groups])
+            whole_sums = np.array(
+                [sum(store.group_sum(key, code) for code in codes) for key, codes in patch.groups]
+            )
             self._outside_sums = (whole_sums - inside_sums).astype(np.float32)
 
     def send(self, values: Array, *, replaces_last: bool = False) -> Sent:
