@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from .._utils.messages import warn
-from .label_cells import BY_POSITION, TAG_SEPARATORS, flag_in, labels_in
+from .label_cells import BY_POSITION, TAG_SEPARATORS, TiedVoteError, flag_in, flags_in, labels_in
 from .table import key_of, listed, quoted
 
 #: The columns that can say that a row's label is not to be believed.
@@ -24,6 +24,7 @@ _PLACEHOLDERS = frozenset(
 )
 _PERHAPS_PLACEHOLDERS = frozenset({"unknown", "na", "none", "-", "todo"})
 _MINUS_ONE = "-1", "-1.0"  # unlabelled to scikit-learn, but often one of two classes
+_OTHER_SEPARATORS = "# "  # as doccano and Zendesk join tags
 _MAX_COUNTED_WORDS = 20  # of a label; any more would only cost time
 
 
@@ -58,7 +59,9 @@ class LabelReader:
         self._separators = separators or TAG_SEPARATORS
         self._blank_labels = set(map(key_of, blank_labels))
         self._reads_answer = "answer" not in other_keys
-        self._n_rows = self._n_blank = self._n_untagged = self._n_partly_blank = 0
+        self._n_rows = self._n_blank = self._n_untagged = self._n_partly_judged = self._n_tied = 0
+        self._flagged_names: set[str] = set()  # in the objects so far
+        self._has_met_no = False
         self._n_disowned: Counter[str] = Counter()
         #: Of several columns of labels, a column and its cell, by whether that holds names.
         self._examples: dict[bool, tuple[str, str]] = {}
@@ -68,10 +71,14 @@ class LabelReader:
 
         `cells` are by key, and `columns` has the name of each column of labels, by key.
         """
-        if len(columns) == 1:
-            labels = self._labels_in(cells.get(next(iter(columns)), ""))
-        else:
-            labels = self._join({name: cells.get(key, "") for key, name in columns.items()})
+        try:
+            if len(columns) == 1:
+                labels = self._labels_in(cells.get(next(iter(columns)), ""))
+            else:
+                labels = self._join({name: cells.get(key, "") for key, name in columns.items()})
+        except TiedVoteError:
+            self._n_tied += 1
+            labels = None
         if labels is not None and (status_key := self.disowning_key(cells, columns)):
             self._n_disowned[status_key] += 1
             labels = None
@@ -99,10 +106,21 @@ class LabelReader:
     def _labels_in(self, cell: str) -> tuple[str, ...] | None:
         if self._is_blank(cell):
             return None
+        if self._are_tags and (flags := flags_in(cell)):
+            self._flagged_names.update(flags)
+            lacks_some = len(flags) < len(self._flagged_names)
+            if self._is_partly_judged(flags.values(), lacks_some) or None in flags.values():
+                self._n_partly_judged += 1
+                return None
         labels = labels_in(cell, are_tags=self._are_tags, separators=self._separators)
         if labels and self._blank_labels:
             return tuple(label for label in labels if not self._is_blank(label)) or None
         return labels
+
+    def _is_partly_judged(self, flags: Collection[bool | None], has_gaps: bool) -> bool:
+        """Return whether a row's gaps leave tags open. They mean no until the file has said no."""
+        self._has_met_no = self._has_met_no or False in flags
+        return has_gaps and self._has_met_no
 
     def _join(self, cells: Mapping[str, str]) -> tuple[str, ...] | None:
         """Read several columns, by name. Either each is a label's yes or no, or all hold names."""
@@ -122,8 +140,9 @@ class LabelReader:
                 labels += self._labels_in(cells[name]) or ()
             elif flag:
                 labels.append(name)
-        if len(flags) < len(cells) and False in flags.values():
-            self._n_partly_blank += 1
+        if self._are_tags and self._is_partly_judged(flags.values(), len(flags) < len(cells)):
+            self._n_partly_judged += 1
+            return None
         return tuple(dict.fromkeys(labels)) if labels or self._are_tags else None
 
     def finish(self, file: str, *, is_delimited: bool, expects_blanks: bool = True) -> None:
@@ -136,10 +155,15 @@ class LabelReader:
             raise ValueError(f"{file}: every label is [0, 1] or [1, 0]. That {BY_POSITION}")
         for key, count in self._n_disowned.items():
             warn(f"{file}: {count:,} labels {_WHY_BLANK[key]}")
-        if self._n_partly_blank:
+        if self._n_partly_judged:
             warn(
-                f"{file}: {self._n_partly_blank:,} rows have 0 for some labels and a blank for "
-                "others, which counts as 0"
+                f"{file}: {self._n_partly_judged:,} rows say neither yes nor no to some tag, so "
+                "they count as blank; write 0 wherever a tag does not apply"
+            )
+        if self._n_tied:
+            warn(
+                f"{file}: the annotators of {self._n_tied:,} rows disagree with no majority, so "
+                "those count as blank"
             )
         lacks_blanks = expects_blanks and not self._n_blank
         if self._may_be_blanks(self._n_untagged, lacks_blanks=lacks_blanks) and not self._n_blank:
@@ -153,11 +177,28 @@ class LabelReader:
                     f"{file}: {self._how_many(count)} labelled {quoted(label)}, which counts as a "
                     f"class; if it means unlabelled, add --blank-label={quoted(label)}"
                 )
+        if mark := self._likely_separator():
+            example = next(tag for tag in self.counts if mark in tag)
+            warn(
+                f"{file}: {quoted(example)} counts as one tag; "
+                f"--tag-separator '{mark}' would split it"
+            )
         if is_delimited and (wordy := self._wordy_labels()):
             warn(
                 f"{file}: these classes are seen once, and read like text: {listed(wordy)}. If "
                 "they are the ends of texts, put quotes around text that holds the delimiter"
             )
+
+    def _likely_separator(self) -> str | None:
+        """Return a mark that seems to join tags, in a file where no row has had more than one."""
+        n_tagged = self._n_rows - self._n_blank - self._n_untagged
+        if not self._are_tags or self.counts.total() > n_tagged:
+            return None
+        for mark in _OTHER_SEPARATORS:
+            parts = (tag.split(mark) for tag in self.counts if mark in tag)
+            if any(part in self.counts for each in parts for part in each):
+                return mark
+        return None
 
     def _how_many(self, count: int) -> str:
         if 2 * count > self._n_rows:
