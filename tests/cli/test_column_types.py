@@ -327,8 +327,22 @@ def test_a_scorer_matches_a_key_in_any_form_and_says_that_one_is_absent():
     assert {(d.label, d.scores) for d in decisions} == {("fraud", decisions[0].scores)}
     with pytest.warns(UserWarning, match="the record has no key 'device'"):
         assert scorer.decide({"n": 0.5}).reason == "unfamiliar"
-    with pytest.raises(ValueError, match="'device' has several values here"):
-        scorer.decide({"n": 0.5, "device": [701, 702]})
+
+
+def test_a_scorer_takes_a_list_though_its_graph_had_none():
+    rows, labels = rings(lambda own, shared: shared or own)
+    graph = Graph.from_table(rows, keys="device")
+    scorer = NodeClassifier(random_state=0).fit(graph.nodes[:300], labels[:300]).scorer(graph)
+
+    def risk(*devices):
+        return scorer.decide({"n": 0.5, "device": [*devices]}).scores[0]
+
+    alone = risk("new")
+    assert risk(701, 702) == pytest.approx(risk(702, 701))
+    assert min(risk(701, 702), risk("new", 701), risk(1001, 701)) > 0.5 > risk(1001, 1002)
+    scorer.add("x", {"n": 0.5, "device": ["new", 701]}, label="fraud")
+    assert risk("new") > alone
+    assert risk("new", 702) > 0.5
 
 
 def as_list(own, shared):
@@ -379,5 +393,76 @@ def test_the_command_reads_lists_of_keys(name, capsys):
     assert "4 values in its lists are shared" in capsys.readouterr().err
 
     write(name, [row | {"at": i} for i, row in enumerate(labelled)])
-    assert main(["nodes", name, "--key", "device", "--time", "at"]) == 1
-    assert "the key 'device' holds a list" in capsys.readouterr().err
+    assert main(["nodes", name, "--key", "device", "--time", "at", "--why", "-o", "out.csv"]) == 0
+    assert pd.read_csv("out.csv")["label"].tolist() == labels
+
+
+def test_a_service_of_events_takes_lists_of_keys():
+    rows, labels = rings(as_list)
+    rows = [row | {"at": i} for i, row in enumerate(rows)]
+    model = EventClassifier(time="at", keys="device", random_state=0).fit(rows[:300], labels[:300])
+    model.save("m")
+    from ..serve.conftest import serving
+
+    with serving() as client:
+        assert [decision["label"] for decision in client.decide(rows[300:])] == labels[300:]
+        assert client.post("/decide", json=rows[0] | {"device": [{}]}).status_code == 422
+
+
+# A decimal mark that the model has never seen
+
+
+def whole_amounts():
+    rows, _ = table(200)
+    rows = [{key: row[key] for key in ("text", "device", "at")} for row in rows]
+    rows = [row | {"amount": i * 37 % 40 * 100} for i, row in enumerate(rows)]
+    is_high = [(row["amount"] > 2000) != (i % 11 == 0) for i, row in enumerate(rows)]
+    return rows, np.where(is_high, "high", "low").tolist()
+
+
+def test_a_text_model_that_saw_no_mark_refuses_an_ambiguous_number():
+    rows, labels = whole_amounts()
+    model = TextClassifier(random_state=0).fit(rows, labels)
+    model.save("m")
+    record = rows[0] | {"amount": "2.500"}
+    calls = [(model.assess, table) for table in containers([record])]
+    calls += [(model.decide, x) for x in (record, pd.Series(record), pd.DataFrame([record]))]
+    for call, x in calls:
+        with pytest.raises(ValueError, match="could have a decimal mark or a thousands one"):
+            call(x)
+    assert model.decide(record | {"amount": "2500.5"}).label == "high"
+    from ..serve.conftest import serving
+
+    with serving() as client:
+        assert client.post("/decide", json=record | {"at": "2024-01-01"}).status_code == 422
+
+
+@pytest.mark.parametrize("in_batch", [False, True])
+def test_a_stream_takes_the_first_mark_that_it_learns(in_batch):
+    rows, labels = whole_amounts()
+    model = TextClassifier(random_state=0).fit(rows, labels)
+    record = rows[0] | {"amount": "2100,5"}
+    model.partial_fit([record], ["high"]) if in_batch else model.learn(record, "high")
+    expected = model.predict_proba([record | {"amount": 2500}])
+    np.testing.assert_array_equal(model.predict_proba([record | {"amount": "2.500"}]), expected)
+
+
+@pytest.mark.parametrize("command", ["text --use amount", *list(COMMANDS.values())[1:]])
+def test_a_file_needs_its_mark_stated_for_a_model_that_saw_none(command, capsys):
+    rows, labels = whole_amounts()
+    name, *options = command.split()
+    write("a.csv", [row | {"label": label} for row, label in zip(rows, labels, strict=True)])
+    write("b.csv", [rows[-1] | {"amount": "3.500", "label": None}])
+    assert main([name, "a.csv", *options, "--save", "m", "-o", "out.csv"]) == 0
+    assert main([name, "b.csv", "--load", "m"]) == 1
+    assert "give --decimal" in capsys.readouterr().err
+    assert main([name, "b.csv", "--load", "m", "--decimal", ",", "-o", "out.csv"]) == 0
+    assert pd.read_csv("out.csv")["label"].tolist() == ["high"]
+
+    # A model that learned only from such numbers reads them as it did then.
+    rows = [row | {"amount": f"{1 + row['amount'] / 1000:.3f}"} for row in rows]
+    write("a.csv", [row | {"label": label} for row, label in zip(rows, labels, strict=True)])
+    assert main([name, "a.csv", *options, "--save", "m", "-o", "out.csv"]) == 0
+    assert main([name, "b.csv", "--load", "m", "-o", "out.csv"]) == 0
+    assert main(["model", "m"]) == 0
+    assert "number, with a decimal point: amount" in capsys.readouterr().out

@@ -73,6 +73,14 @@ SHAPES = {
         as_csv(["Labels", "Labels", "Sprint", "Sprint"], lambda t: [*(*(t or "-"), "")[:2], 1, 2]),
         {},
     ),
+    "a page": (json.dumps({"total": 5, "issues": as_objects(list)}), {}),
+    "an indented page": (
+        json.dumps({"users": [{"id": 1}], "rows": as_objects(list)}, indent=1),
+        {},
+    ),
+    "pages": (json_lines({"rows": as_objects(list)[i : i + 3]} for i in (0, 3)), {}),
+    "indented objects": ("\n".join(json.dumps(each, indent=2) for each in as_objects(list)), {}),
+    "accepted options": (json_lines(as_objects(list, "accept")), {}),
     "an array": (json.dumps(as_objects(list)), {}),
     "an indented array": (json.dumps(as_objects(list), indent=700), {}),
     "nested": (
@@ -110,6 +118,100 @@ def test_tags_in_any_shape(shape):
 def test_tags_that_cannot_be_named_are_refused(run, cells, message):
     content = table([("pie", cell) for cell in cells], ["text", "label"])
     assert message in run("text d --tags", d=content).refusal
+
+
+@pytest.mark.parametrize("gap", [{"b": None}, {}])
+def test_a_row_that_leaves_a_tag_open_is_unlabelled(gap):
+    cats = [{"a": 1, "b": 0}, {"a": 1} | gap, {"a": 0} | gap]
+    content = json_lines({"text": "pie", "cats": each} for each in cats)
+    with pytest.warns(UserWarning, match="2 rows say neither yes nor no"):
+        assert labels(content, tags=True) == [("a",), None, None]
+    assert labels(content) == [("a",), ("a",), None]  # one class rules out the others
+
+
+def test_a_gap_means_no_only_in_a_file_that_never_says_no():
+    assert labels("text,a,b\nx,x,\ny,,x\n", tags=True, label="a,b") == [("a",), ("b",)]
+    with pytest.warns(UserWarning, match="1 rows say neither"):
+        assert labels("text,a,b\nx,1,0\ny,,1\n", tags=True, label="a,b") == [("a",), None]
+
+
+ANNOTATIONS = {
+    "results": lambda votes: [{"result": [{"value": {"choices": [*v]}}]} for v in votes],
+    "a row for each label": lambda votes: [
+        {"label": name, "user": user} for user, names in enumerate(votes) for name in names
+    ],
+    "flags": lambda votes: [
+        {"annotator": f"u{user}", "labels": {name: name in names for name in "abc"}}
+        for user, names in enumerate(votes)
+    ],
+}
+
+
+@pytest.mark.parametrize("form", ANNOTATIONS)
+@pytest.mark.parametrize(
+    ("tags", "votes", "expected"),
+    [
+        (False, [["b", "a", "a"], ["a", "b"], ["a", "b", "c"]], [("a",), None, None]),
+        (True, [["ab", "a", "bc"], ["ab", "a"], ["a", "b", "c"]], [("a", "b"), None, ()]),
+    ],
+)
+def test_annotators_vote(form, tags, votes, expected):
+    content = json_lines({"text": "pie", "label": ANNOTATIONS[form](each)} for each in votes)
+    with pytest.warns(UserWarning, match="disagree with no majority"):
+        assert labels(content, tags=tags) == expected
+
+
+def test_a_note_or_a_rating_beside_the_choices_is_no_label():
+    values = {"text": ["hard"]}, {"choices": ["a"]}, {"rating": 1}
+    result = [{"from_name": f"field{i}", "value": value} for i, value in enumerate(values)]
+    assert labels(json_lines([{"text": "pie", "label": [{"result": result}]}])) == [("a",)]
+
+
+@pytest.mark.parametrize("mark", ["#", " "])
+def test_tags_that_are_joined_by_another_mark_get_a_warning(mark):
+    content = table([("pie", "a"), ("tart", f"a{mark}b")], ["text", "label"])
+    with pytest.warns(UserWarning, match=f"--tag-separator '{mark}' would split it"):
+        labels(content, tags=True)
+    assert labels(content, tags=True, tag_separator=mark) == [("a",), ("a", "b")]
+
+
+def test_nested_columns_are_used_and_their_object_is_not(run):
+    issues = [{"fields": {"summary": "pie", "shop": {"name": t}, "kind": k}} for t, k in FRUIT]
+    options = "--text fields.summary --label fields.kind --use fields.shop.name --use all --save m"
+    assert run(f"text d {options}", d=json.dumps({"issues": issues})).status == 0
+    assert list(load("m").columns_) == ["fields.summary", "fields.shop.name"]
+    assert [row["label"] for row in run("text d --load m").rows] == [kind for _, kind in FRUIT]
+
+
+def test_a_graph_is_read_from_a_page_of_rows(run):
+    rows = [{"shop": text, "label": label} for text, label in [*FRUIT, ("red apple", None)]]
+    assert run("nodes d --key shop", d=json.dumps({"rows": rows})).rows[-1]["label"] == "fruit"
+
+
+@pytest.mark.parametrize(
+    ("save", "message"),
+    [
+        (lambda frame: frame.to_json("d"), "orient='records'"),
+        (lambda frame: frame.to_json("d", orient="split"), "orient='records'"),
+        (lambda frame: frame.to_json("d", orient="values"), "a JSON array of arrays"),
+        (lambda frame: frame.to_feather("d"), "an Arrow or Feather file"),
+    ],
+)
+def test_other_ways_to_save_a_frame_are_named(run, save, message):
+    save(pd.DataFrame(FRUIT, columns=["text", "label"]))
+    assert message in run("text d").refusal
+
+
+def test_a_duration_is_a_number_in_a_file_as_in_python(run):
+    frame = pd.DataFrame(FRUIT, columns=["text", "label"])
+    frame.assign(wait=pd.to_timedelta(range(20), "m")).to_parquet("d")
+    assert "number: wait" in run("text d --use wait").err
+
+
+def test_a_cancelled_annotation_has_no_vote():
+    first, second = ANNOTATIONS["results"]("ab")
+    record = {"text": "pie", "label": [first | {"was_cancelled": True}, second]}
+    assert labels(json_lines([record])) == [("b",)]
 
 
 def test_numbers_may_still_name_tags():
@@ -174,6 +276,16 @@ def test_an_audit_is_written_in_the_encoding_that_it_is_read_in(run):
     content = table([*FRUIT, ("pomme dorée", "")], ["text", "label"]).encode("cp1252")
     assert run("text d --encoding cp1252 --audit 1 -o a.csv", d=content).status == 0
     assert Path("a.csv").read_text("cp1252") == "id,label,text\n21,,pomme dorée\n"
+
+
+def test_an_audit_matches_its_rows_however_accents_are_composed(run):
+    content = table([*FRUIT, ("pomme dor\u00e9e", "")], ["text", "label"])
+    audit = "id,label,text\n21,fruit,pomme dore\u0301e\n"
+    assert run("text d --calibrate a", d=content, a=audit).rows[-1]["given"] == "true"
+
+
+def test_a_slip_in_indented_json_is_located(run):
+    assert "on its line 4" in run("text d", d='{\n"rows": [\n{"text": "a"},\n{oops}]}').refusal
 
 
 def test_importing_labels_in_another_encoding(run):
@@ -314,6 +426,26 @@ def test_repeated_parquet_text_is_measured_before_it_is_expanded(run, length, me
         dictionary_pagesize_limit=2**30,
     )
     assert message in run("text d").refusal
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize("length", [10, 10**6])
+def test_parquet_text_that_is_stored_as_differences_is_measured(run, length, is_nested):
+    texts = pa.array(["a" * length] * 2)
+    column = pa.chunked_array(
+        [pa.ListArray.from_arrays([0, 1, 2], texts) if is_nested else texts] * 150
+    )
+    pq.write_table(
+        pa.table({"text": ["pie"] * 300, "note": column, "label": ["x", "y"] * 150}),
+        "d",
+        compression="zstd",
+        use_dictionary=False,
+        column_encoding={"note.list.element" if is_nested else "note": "DELTA_BYTE_ARRAY"},
+        data_page_size=2**30,
+    )
+    assert pq.ParquetFile("d").metadata.row_group(0).total_byte_size < 2**24
+    result = run("text d --keep")
+    assert len(result.rows) == 300 if length == 10 else "expands to over" in result.refusal
 
 
 @pytest.mark.parametrize("command", ["text d", "nodes d --key text"])

@@ -11,6 +11,7 @@ from typing import Any, Self, get_args
 import numpy as np
 
 from .._io.categories import canonical_text
+from .._io.cells import DECIMAL_MARKS, number_in
 from .._io.column_types import (
     NOTATION,
     NOTATIONS,
@@ -33,12 +34,14 @@ from .._io.table import listed
 from .._io.vectors import component_names
 from .._persistence import schema
 from .._utils.labels import Labels
+from .._utils.messages import warn
 from ..kernels import _backend, _checks
 from ..kernels._reference.text.records import RESOLUTIONS, keys_of, mixed, parts
 from ..kernels._structures import Array, Coding, Column, Flags, Floats, Int64s, Records
 from .vector_columns import find_vectors, hashes_of, long_vectors, unpacked
 
 KINDS = get_args(Kind)
+_NUMBER = ColumnType("number")
 _WITH_NOTATIONS = [f"{kind}:{notation}" for kind in NOTATIONS for notation in NOTATIONS[kind]]
 #: The terms that one value gives: a number's bins of several widths, or a date's calendar parts.
 N_PARTS = {"text": 0, "category": 1, "number": RESOLUTIONS, "date": 7, None: 0}
@@ -216,6 +219,24 @@ class Columns:
                 f'{listed([*names])}. Give "" for a text that is blank'
             )
 
+    @cached_property
+    def unmarked(self) -> list[Any]:
+        """The columns of numbers with no decimal mark. Before format 3, a point was assumed."""
+        fields = self.fields if self.are_canonical else {}
+        return [name for name, f in fields.items() if f.kind == "number" and not f.notation]
+
+    def check_numbers(self, record: Any) -> None:
+        """Raise a ValueError if a record has a string such as "2.500" in an `unmarked` column."""
+        record = with_names(dict(record), self.fields)
+        for name in self.unmarked:
+            _NUMBER.check_is_clear(record.get(name), name)
+
+    def check_frame_numbers(self, frame: Frame) -> None:
+        """Do what `check_numbers` does, for each row of a frame."""
+        for name in self.unmarked:
+            for cell in _marked_strings(frame, name):
+                _NUMBER.check_is_clear(cell, name)
+
     # Fitting
 
     def fitted(self, frame: Frame, labels: Labels) -> Self:
@@ -225,7 +246,7 @@ class Columns:
         if n_labelled > _SAMPLE_SIZE:
             rows = rows[np.random.default_rng(0).choice(n_labelled, _SAMPLE_SIZE, replace=False)]
         columns = self._with_notations_from(frame).with_kinds_from(frame, looks_ahead=True)
-        columns = columns.with_sampled_rows(frame[rows], labels.take(rows))
+        columns = columns.with_marks_from(frame).with_sampled_rows(frame[rows], labels.take(rows))
         return replace(columns, n_met=n_labelled)._revised(is_first=True)
 
     def _with_notations_from(self, frame: Frame) -> Self:
@@ -237,6 +258,22 @@ class Columns:
                 notation = cells.order if field.kind == "date" else cells.mark
                 fields[name] = replace(field, notation=notation)
         return replace(self, fields=fields)
+
+    def with_marks_from(self, frame: Frame) -> Self:
+        """Return the columns with the decimal mark of the first string that has one, if any."""
+        new = {}
+        for name in self.unmarked:
+            for cell in _marked_strings(frame, name):
+                marks = [m for m in DECIMAL_MARKS if number_in(cell.strip(), m) is not None]
+                if len(marks) > 1:
+                    warn(
+                        f"column {name!r} holds {cell!r:.50}, which is read with a decimal point; "
+                        f"to state the mark, give 'number:.' or 'number:,' for it in columns"
+                    )
+                if marks:
+                    new[name] = replace(self.fields[name], notation=marks[0])
+                    break
+        return replace(self, fields=self.fields | new) if new else self
 
     def with_kinds_from(self, frame: Frame, *, looks_ahead: bool = False) -> Self:
         """Return the columns with a kind for each that has its first value in this frame.
@@ -435,6 +472,15 @@ def quantities(series: Series, column_type: ColumnType, name: Any) -> tuple[Floa
     if not is_unparsed.any():
         return values, None
     return np.where(is_unparsed, np.nan, values), is_unparsed
+
+
+def _marked_strings(frame: Frame, name: Any) -> list[str]:
+    """Return a column's distinct strings that have a point or a comma."""
+    series = frame.columns.get(name)
+    if series is None or series.type in ("number", "date", "vector"):
+        return []
+    cells = dict.fromkeys(series.values.tolist())
+    return [cell for cell in cells if type(cell) is str and ("." in cell or "," in cell)]
 
 
 def _category_hashes(series: Series) -> Floats:

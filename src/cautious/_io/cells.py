@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
@@ -95,6 +95,8 @@ def number_in(cell: str, mark: str) -> float | None:
     """Return a cell's value under a decimal mark: NaN if it is missing, None if it is no number."""
     if isinstance(cell, TypedCell) and isinstance(cell.value, int | float | Decimal):
         return float(cell.value)
+    if isinstance(cell, TypedCell) and isinstance(cell.value, timedelta):
+        return cell.value.total_seconds()
     if len(cell) > LONGEST_NAME or _ISO_DATE.match(cell):
         return None
     if plain := _PLAIN_NUMBER.fullmatch(cell):  # as nearly all are
@@ -219,6 +221,8 @@ class Cells:
         self.lines = lines
         #: A saved model's decimal mark or date order, which holds unless the file shows another.
         self.saved_notation: str | None = None
+        #: Whether a saved model reads it as numbers, so that no decimal mark may be assumed.
+        self.is_saved_number = False
         self.cells = list(map(trimmed, cells))
         self.counts = Counter(self.cells)
         self._present = {
@@ -280,6 +284,14 @@ class Cells:
         if kind == "date":
             return self.order or style.order or (saved if saved in DATE_ORDERS else None)
         return None
+
+    def notation_to_save(self, kind: str, style: Style) -> str | None:
+        """Do what `notation` does, but give the point if a cell such as 2.500 was read with it."""
+        notation = self.notation(kind, style)
+        if notation or kind != "number":
+            return notation
+        has_point = any("." in cell and not isinstance(cell, TypedCell) for cell in self._present)
+        return "." if has_point else None
 
     def words(self) -> list[str | None]:
         """Return the cells as texts or categories, with None for a blank."""
@@ -361,7 +373,8 @@ class Cells:
             if "," in cell:
                 problem = "could have a decimal comma or a thousands one; give --decimal"
                 self.fail(cell, problem, line)
-            if style.delimiter == ";":  # as is usual where the decimal mark is a comma
+            # Semicolons are usual where the decimal mark is a comma.
+            if style.delimiter == ";" or self.is_saved_number:
                 problem = "could have a decimal point or a thousands one; give --decimal"
                 self.fail(cell, problem, line)
         return under_point
@@ -468,6 +481,7 @@ def attributes_from_cells(
     for column in columns:
         if saved_type := saved_types.get(key_of(column.name)):
             column.saved_notation = saved_type.notation
+            column.is_saved_number = saved_type.kind == "number"
     style = style.shown_by(columns)
     notations = {}
     numbers: dict[Any, Floats] = {}
@@ -502,7 +516,7 @@ def attributes_from_cells(
         values = read_as(column, kind, style, known).values
         if kind in ("date", "number"):
             numbers[name] = values
-            notations[name] = column.notation(kind, style)
+            notations[name] = column.notation_to_save(kind, style)
         else:
             others[name] = Column(values, "text" if kind == "text" else "category")
         if kind == "date":
@@ -517,7 +531,7 @@ def read_as(column: Cells, kind: str, style: Style, known: Collection[Any] = ())
         return Series(column.dates(style), "date", column.notation(kind, style))
     if kind == "number":
         advice = "correct it, or give --categorical or --ignore"
-        return Series(column.numbers(style, advice), "number", column.notation(kind, style))
+        return Series(column.numbers(style, advice), "number", column.notation_to_save(kind, style))
     if kind == "text":
         return Series(object_array(column.words()), "strings")
     categories = Classes(column.file, known)

@@ -31,7 +31,7 @@ from .frames import seconds_of
 from .table import LONGEST_NAME, key_of
 
 NOTATIONS = {"number": DECIMAL_MARKS, "date": DATE_ORDERS}
-_NOTATION_NAMES = {
+NOTATION_NAMES = {
     ".": "a decimal point",
     ",": "a decimal comma",
     "dmy": "the day first",
@@ -89,8 +89,7 @@ class ColumnType(NamedTuple):
         As in a file, a word among dates is only missing, with a warning.
         """
         number = self.parse(value, name)
-        if problem := self.ambiguity(value):
-            raise ValueError(f"column {name!r} holds {value!r:.50}, which {problem}")
+        self.check_is_clear(value, name)
         if number is None and self.kind == "date" and isinstance(value, str):
             warn(f"column {name!r} holds values that are not dates, which count as missing")
             return math.nan
@@ -101,7 +100,12 @@ class ColumnType(NamedTuple):
             )
         return number
 
-    def ambiguity(self, value: Any) -> str | None:
+    def check_is_clear(self, value: Any, name: Any) -> None:
+        """Raise a ValueError if a value could be read in two ways."""
+        if problem := self._ambiguity(value):
+            raise ValueError(f"column {name!r} holds {value!r:.50}, which {problem}")
+
+    def _ambiguity(self, value: Any) -> str | None:
         """Return why a value could be read in two ways, if it could."""
         if self.notation or not isinstance(value, str):
             return None
@@ -117,7 +121,7 @@ class ColumnType(NamedTuple):
 
 def warn_of_other_notation(name: Any, notation: str) -> None:
     warn(
-        f"column {name!r} was written with {_NOTATION_NAMES[notation]} in fitting, but has a value "
+        f"column {name!r} was written with {NOTATION_NAMES[notation]} in fitting, but has a value "
         "that is not; values that could be either are read as in fitting"
     )
 
@@ -217,7 +221,7 @@ def _load_type(kind: str, notation: str | None) -> ColumnType:
     return ColumnType(kind, notation)
 
 
-NOTATION = schema.optional(schema.checked(_checks.choice, *_NOTATION_NAMES))
+NOTATION = schema.optional(schema.checked(_checks.choice, *NOTATION_NAMES))
 COLUMN_TYPE = schema.record(
     _load_type, kind=schema.checked(_checks.choice, *NOTATIONS), notation=NOTATION
 )

@@ -2,8 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +33,7 @@ from .table import (
     scalar_cell,
     trimmed,
     typed_cell,
+    value_of,
 )
 
 SAMPLE = 20_000  # rows that decide what the columns are
@@ -40,6 +43,8 @@ _ALL_COLUMNS = "all", "*"  # what --use takes for every other column
 _LISTED_COLUMNS = 12  # in a message
 _MIN_LEAKAGE_ROWS = 10  # with a label and without, to tell that a column differs between them
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+#: Where spaCy and Prodigy put a JSON object's labels, with the type of that value.
+_LABEL_HOLDERS = {"cats": dict, "accept": list}
 _cached_key_of = lru_cache(1024)(key_of)  # every JSON object repeats its keys
 
 _KeyedRows: TypeAlias = Iterator[tuple[int, dict[str, str]]]  # a line, and its cells by key
@@ -67,6 +72,7 @@ class TextFile(NamedTuple):
     keep: bool = False
     time: str | None = None
     keep_times: bool = False  # whether to read the columns whose names suggest a time
+    saved_columns: Sequence[str] = ()  # the keys of those that a saved model reads
 
 
 class Document(NamedTuple):
@@ -98,6 +104,8 @@ class Documents:
     texts, labels : list of str
         The keys of the text columns, and of those that may hold the label. Of the latter, the first
         that is filled counts, unless --label lists several columns or tags have a repeated one.
+    opened : set of str
+        The keys of the JSON objects from which a column such as "data.text" has been taken.
     delimiter, categories
         As for `Table`.
     """
@@ -116,12 +124,19 @@ class Documents:
         self._needs_labels = needs_labels
         self._on_wait = on_wait
         self._has_hinted = False
-        self._role_keys = {*STATUS_KEYS, self.id, *self.labels, *keys_in(file.label or "cats", ())}
+        self._role_keys = {
+            *STATUS_KEYS,
+            self.id,
+            *self.labels,
+            *keys_in(file.label or ",".join(_LABEL_HOLDERS), ()),
+        }
         if file.time:
             self._role_keys.add(key_of(file.time))
         for name in file.text or ["text"]:
             self._role_keys |= {key_of(name), *keys_in(name, ())}
-        self._paths = sorted(key for key in self._role_keys if "." in key)  # into JSON objects
+        used = [key for name in (*file.use, *file.saved_columns) for key in keys_in(name, ())]
+        self._paths = sorted(key for key in {*self._role_keys, *used} if "." in key)  # into objects
+        self.opened: set[str] = set()
         self._role_keys |= {path.partition(".")[0] for path in self._paths}
         self._ignored = {key for name in file.ignore for key in keys_in(name, ())}
         self._joins_labels = False
@@ -152,6 +167,26 @@ class Documents:
         self.label_reader.finish(
             self.name, is_delimited=bool(self.delimiter), expects_blanks=file.expects_blanks
         )
+
+    def count_rows(self) -> int | None:
+        """Return the number of rows, from a pass that is several times as quick as reading them.
+
+        It returns None for a pipe, which can be read only once, and for a workbook, which is slow.
+        """
+        file = self.file
+        if file.documents == "-" or not (
+            Path(file.documents).is_file() or Path(file.documents).is_dir()
+        ):
+            return None
+        with (
+            Source(
+                file.documents, file.encoding, file.sheet, is_quoted=not file.no_quoting
+            ) as source,
+            warnings.catch_warnings(action="ignore"),  # the pass that reads the rows gives them
+        ):
+            if source.format == "xlsx":
+                return None
+            return sum(1 for _ in Documents(file, needs_labels=self._needs_labels)._rows(source))
 
     def _document(self, line: int, number: int, cells: dict[str, str]) -> Document:
         keys = self.labels
@@ -187,6 +222,14 @@ class Documents:
         if file.keep or key in self._role_keys or (file.use and key not in self._ignored):
             return True
         return file.keep_times and bool(TIME_NAME.search(key))
+
+    def _is_row(self, names: Collection[str]) -> bool:
+        """Return whether a JSON object has a column that the model is to read."""
+        file = self.file
+        needed = [name for name in file.text or file.use or ["text"] if name not in _ALL_COLUMNS]
+        keys = {key for name in needed for key in (key_of(name), *keys_in(name, ()))}
+        keys |= {key.partition(".")[0] for key in keys}
+        return not (keys or {"text", *self.labels}).isdisjoint(map(key_of, names))
 
     def _rows(self, source: Source) -> _KeyedRows:
         if source.format == "jsonl":
@@ -253,14 +296,17 @@ class Documents:
 
     def _json_rows(self, source: Source) -> _KeyedRows:
         file = self.file
-        for line, named in read_objects(self.name, source.lines(), source.n_above, self._is_wanted):
+        for line, named in read_objects(
+            self.name, source.lines(), source.n_above, self._is_wanted, self._is_row
+        ):
             cells = {_cached_key_of(name): cell for name, cell in named.items()}
             for path in self._paths:
                 if path not in cells and (cell := nested_cell(cells, path)) is not None:
                     cells[path] = named[path] = cell
-            has_cats = isinstance(getattr(cells.get("cats"), "value", None), dict)  # as in spaCy
-            if has_cats and not file.label and "cats" not in self.labels:
-                self.labels.append("cats")
+                    self.opened.add(path.partition(".")[0])
+            for key, holder in _LABEL_HOLDERS.items() if not file.label else ():
+                if key not in self.labels and type(value_of(cells.get(key))) is holder:
+                    self.labels.append(key)
             if not cells.keys() <= self.names.keys() or not self.names:
                 self._add_columns(named)
             # A record may lack some of its columns, but one without any is of another kind.
@@ -326,7 +372,9 @@ def with_columns_of(file: TextFile, saved: Mapping[Any, str]) -> TextFile:
                 columns = listed(list(kinds), _LISTED_COLUMNS)
                 raise ValueError(f"the model has no column {quoted(key)}; it reads {columns}")
     texts = [key for key, kind in kinds.items() if kind == "text"]
-    return file._replace(text=texts, use=["all"] if texts else list(kinds))
+    return file._replace(
+        text=texts, use=["all"] if texts else list(kinds), saved_columns=list(kinds)
+    )
 
 
 class RecordReader:
@@ -344,6 +392,8 @@ class RecordReader:
         Whether the model is known to take plain texts.
     check_names : callable, optional
         It raises a ValueError for a record with too few of a saved model's columns.
+    unmarked : collection
+        A saved model's columns of numbers for which it has seen no decimal mark.
 
     Attributes
     ----------
@@ -359,6 +409,7 @@ class RecordReader:
         *,
         is_plain: bool,
         check_names: Callable[[Mapping[Any, Any]], object] | None = None,
+        unmarked: Collection[Any] = (),
     ) -> None:
         file = documents.file
         self.kinds: dict[Any, str] | None = None
@@ -384,6 +435,7 @@ class RecordReader:
         self._read_sample(names, sample)
         for name, column_type in (saved or {}).items():
             self._columns[name][1].saved_notation = column_type.notation
+            self._columns[name][1].is_saved_number = name in unmarked
         columns = [cells for _, cells in self._columns.values()]
         self._style = Style(file.decimal, file.date_order, documents.delimiter).shown_by(columns)
         self.kinds = self._decide_kinds(saved, categorical)
@@ -392,7 +444,7 @@ class RecordReader:
     def types(self) -> dict[Any, ColumnType]:
         """The kind and the notation of each column."""
         return {
-            name: ColumnType(kind, self._columns[name][1].notation(kind, self._style))
+            name: ColumnType(kind, self._columns[name][1].notation_to_save(kind, self._style))
             for name, kind in (self.kinds or {}).items()
         }
 
@@ -476,7 +528,7 @@ class RecordReader:
         """Return the keys of the named columns that are not the id, the label or the time."""
         documents = self._documents
         roles = {documents.id, *documents.labels, key_of(documents.file.time or "")}
-        roles.update(result_keys(documents.names))
+        roles.update(result_keys(documents.names), documents.opened)  # which may hold the label
         return [key for key in documents.names if key not in roles and not key.startswith(" ")]
 
     def _used_keys(self) -> list[str]:

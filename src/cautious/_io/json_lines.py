@@ -1,10 +1,10 @@
-"""JSON Lines, with one object on each line, and JSON arrays of objects."""
+"""JSON Lines, with one object on each line, and JSON arrays of objects, bare or in an object."""
 
 import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, BinaryIO
 
@@ -18,13 +18,17 @@ from .table import (
     Table,
     as_cell,
     check_size,
+    count_needs_met,
     key_of,
+    listed,
     meets_needs,
+    quoted,
     typed_cell,
     value_of,
 )
 
 _FIRST_WINDOW = 1024  # characters, which hold most items of an array
+_FEWEST_COLUMN_ROWS = 10  # for objects with the same keys to be columns, and not a row's parts
 _BLANK = object()  # in place of a line's value
 _END = object()
 _LONGEST_NUMBER = 100  # digits; a longer one is slow to convert, and is surely an id
@@ -58,17 +62,27 @@ def _parse_numbers(value: Any) -> Any:
 
 
 def read_objects(
-    name: str, lines: Iterator[str], n_above: int, is_wanted: Callable[[str], bool]
+    name: str,
+    lines: Iterator[str],
+    n_above: int,
+    is_wanted: Callable[[str], bool],
+    is_row: Callable[[Collection[str]], bool] = lambda _: True,
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each line's number, and its cells by name. Those that are not wanted are blank.
 
-    The objects of an array are numbered from 1, since they may all be on one line.
+    `is_row` tells from an object's names whether it is a row, or may be a page that lists the rows.
+    Objects that are not one to a line are numbered from 1.
     """
     first_line = next(lines, "")
-    is_array = first_line.lstrip().startswith("[")
     lines = itertools.chain(filter(None, [first_line]), lines)
-    values = iter(_Array(lines)) if is_array else map(_decode_line, lines)
-    for number in itertools.count(1 if is_array else n_above + 1):
+    values: Iterator[Any]
+    if first_line.lstrip().startswith("["):
+        values, n_above = _Values(lines).of_array(), 0
+    elif first_line.strip() == "{":
+        values, n_above = _without_pages(_Values(lines).in_turn(), is_row), 0
+    else:
+        values = _without_pages(map(_decode_line, lines), is_row)
+    for number in itertools.count(n_above + 1):
         try:
             record = next(values, _END)
         except _BadJsonError as error:
@@ -92,12 +106,52 @@ def read_objects(
         yield number, cells
 
 
+def _without_pages(
+    values: Iterator[Any], is_row: Callable[[Collection[str]], bool]
+) -> Iterator[Any]:
+    """Yield the values or, if they are pages such as ``{"issues": [...]}``, their rows."""
+    first = next(values, _END)
+    key = _key_of_rows(first, is_row) if isinstance(first, dict) else None
+    values = itertools.chain([first], values)
+    if key is None:
+        yield from values
+        return
+    for page in values:
+        if isinstance(page, dict) and isinstance(page.get(key), list):
+            yield from page[key]
+        elif page is not _BLANK:
+            raise _BadJsonError(f"this page has no list {quoted(key)}, as the first has")
+
+
+def _key_of_rows(page: dict[str, Any], is_row: Callable[[Collection[str]], bool]) -> str | None:
+    """Return the key under which an object lists rows, or None if it is no such page."""
+    columns = [value.keys() for value in page.values() if isinstance(value, dict)]
+    is_by_column = len(columns) == len(page) > 1 and columns.count(columns[0]) == len(columns)
+    is_split = page.keys() - {"index"} == {"columns", "data"}
+    if is_split or (is_by_column and len(columns[0]) >= _FEWEST_COLUMN_ROWS):
+        raise _BadJsonError(
+            "the table is not written as an object for each row; in pandas, use orient='records'"
+        )
+    if is_row(page):
+        return None
+    keys = [
+        key
+        for key, rows in page.items()
+        if isinstance(rows, list) and rows and isinstance(rows[0], dict) and is_row(rows[0])
+    ]
+    if len(keys) > 1:
+        raise _BadJsonError(f"each of {listed(keys)} may list the rows; keep only one of them")
+    return keys[0] if keys else None
+
+
 class _BadJsonError(ValueError):
     """A value cannot be decoded. The message does not yet say where it is."""
 
 
-def _problem_of(error: Exception) -> str:
-    return f"not one JSON object ({getattr(error, 'msg', 'too deep')})"
+def _problem_of(error: Exception, *, is_one_line: bool = True) -> str:
+    line = getattr(error, "lineno", 1)
+    where = f", on its line {line}" if line > 1 and not is_one_line else ""
+    return f"not one JSON object ({getattr(error, 'msg', 'too deep')}{where})"
 
 
 def _decode_line(line: str) -> Any:
@@ -111,15 +165,20 @@ def _decode_line(line: str) -> Any:
         raise _BadJsonError(_problem_of(error)) from None
 
 
-class _Array:
-    """The items of a JSON array, decoded one at a time so that each is held to a row's limits."""
+class _Values:
+    """JSON values that span lines, decoded one at a time so that each is held to a row's limits."""
 
     def __init__(self, lines: Iterator[str]) -> None:
         self._lines = lines
         self._text = ""
         self._position = 0
 
-    def __iter__(self) -> Iterator[Any]:
+    def in_turn(self) -> Iterator[Any]:
+        """Yield values that follow each other, as jq prints them."""
+        while self._next_character():
+            yield self._decode_item()
+
+    def of_array(self) -> Iterator[Any]:
         self._take("[")
         while not self._take("]"):
             yield self._decode_item()
@@ -162,7 +221,7 @@ class _Array:
                 item, length = _DECODER.raw_decode(window)
             except (json.JSONDecodeError, RecursionError) as error:
                 if len(window) < size:
-                    raise _BadJsonError(_problem_of(error)) from None
+                    raise _BadJsonError(_problem_of(error, is_one_line=False)) from None
                 if size > MAX_CHARACTERS or window.count(",") > MAX_BREAKS:
                     raise _BadJsonError(f"{_problem_of(error)}, or {OVER_THE_LIMIT}") from None
                 size *= 2
@@ -185,7 +244,11 @@ def nested_cell(cells: Mapping[str, str], path: str) -> str | None:
 
 def read_json_lines(name: str, lines: Iterator[str], needs: Sequence[Need], n_above: int) -> Table:
     """Open a table whose columns are the keys of all the objects, so it is held in memory."""
-    objects = list(read_objects(name, lines, n_above, lambda _: True))
+
+    def is_row(names: Collection[str]) -> bool:
+        return not needs or count_needs_met(needs, list(names)) > 0
+
+    objects = list(read_objects(name, lines, n_above, lambda _: True, is_row))
     columns = dict.fromkeys(column for _, cells in objects for column in cells)
     key_by_column = {column: key_of(column) for column in columns}
     column_by_key = {key: column for column, key in key_by_column.items()}

@@ -96,8 +96,8 @@ def check_enough(
     """Raise unless a file has two classes or one tag. `advice` ends the error for one class."""
     if not labels:
         raise ValueError(
-            f"{file}: no row has a label to learn from; label some, as `cautious label` does for "
-            "texts, or --load a model"
+            f"{file}: no row has a label to learn from; name their column with --label, label "
+            "some, as `cautious label` does for texts, or --load a model"
         )
     if len(labels) == 1 and not are_tags:
         only = quoted(next(iter(labels)))

@@ -84,9 +84,14 @@ def writing_table(
             writer.finish()
 
 
+def limits_rows(path: str | None) -> bool:
+    """Return whether a table's format holds only so many rows."""
+    return Path(path or "").suffix.lower() == ".xlsx"
+
+
 def check_row_count(path: str | None, n_rows: int) -> None:
     """Raise, before a model is trained, if the table's format cannot hold so many rows."""
-    if path and Path(path).suffix.lower() == ".xlsx":
+    if path and limits_rows(path):
         check_sheet_rows(path, n_rows)
 
 

@@ -28,7 +28,7 @@ from .table import (
 
 _BATCH_ROWS = 256  # read at a time
 _BATCH_CHARACTERS = 2**24  # of one column, which makes the batches of long texts smaller
-_MEASURED_ROWS = 2**16  # at a time, as positions in a dictionary
+_MEASURED_ROWS = 2**16  # at a time, at most
 #: A file may expand to a thousand times its size, or to this many bytes if that is more.
 _MAX_EXPANSION = 1000
 _ALWAYS_ALLOWED_BYTES = 2**28
@@ -185,7 +185,9 @@ class _Part:
     def _check_size(self, wanted: list[str]) -> int:
         """Raise if the columns would expand too far, and return the longest text's length, or 1.
 
-        A text that is repeated is stored once, in a dictionary, and is measured there.
+        A text that is repeated may be stored once, in a dictionary, and is measured there. Or it
+        may be stored as the part that differs from the text before it. Such texts are measured a
+        few at a time, since each may be as long as all that is stored of its column.
         """
         limit = max(_MAX_EXPANSION * Path(self._path).stat().st_size, _ALWAYS_ALLOWED_BYTES)
         too_large = ValueError(
@@ -194,19 +196,29 @@ class _Part:
         )
         size = self._metadata.num_rows
         in_dictionaries = set()
+        longest_possible: dict[str, int] = {}  # of the columns that are stored as differences
         prefixes = tuple(f"{name}." for name in wanted)
         for group in map(self._metadata.row_group, range(self._metadata.num_row_groups)):
             for chunk in map(group.column, range(group.num_columns)):
                 if f"{chunk.path_in_schema}.".startswith(prefixes):
                     size += chunk.total_uncompressed_size + chunk.num_values
+                    column = chunk.path_in_schema
                     if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
-                        in_dictionaries.add(chunk.path_in_schema)
+                        in_dictionaries.add(column)
+                    if "DELTA_BYTE_ARRAY" in chunk.encodings:
+                        so_far = longest_possible.get(column, 1)
+                        longest_possible[column] = max(so_far, chunk.total_uncompressed_size)
         if size > limit:
             raise too_large
 
         longest = 1
-        for column in sorted(in_dictionaries):
-            for batch in self._batches(_MEASURED_ROWS, [column], read_dictionary=[column]):
+        for column in sorted({*in_dictionaries, *longest_possible}):
+            if column in longest_possible:
+                n_rows = max(_ALWAYS_ALLOWED_BYTES // longest_possible[column], 1)
+                batches = self._batches(min(n_rows, _MEASURED_ROWS), [column])
+            else:
+                batches = self._batches(_MEASURED_ROWS, [column], read_dictionary=[column])
+            for batch in batches:
                 for lengths in self._text_lengths(batch.column(0)):
                     size += int(lengths.sum())
                     longest = max(longest, int(lengths.max(initial=0)))
@@ -218,13 +230,18 @@ class _Part:
         return longest
 
     def _text_lengths(self, column: Any) -> Iterator[Any]:
-        """Yield arrays of the lengths of a column's dictionary-encoded texts, at any depth."""
+        """Yield arrays of the lengths of a column's texts, at any depth."""
         types = self._arrow.types
+        compute = import_extra("pyarrow.compute", self._path)
         if types.is_dictionary(column.type):
-            compute = import_extra("pyarrow.compute", self._path)
-            is_text = types.is_string(column.type.value_type)
-            lengths = (compute.utf8_length if is_text else compute.binary_length)(column.dictionary)
-            yield lengths.take(column.indices).drop_null().to_numpy()
+            for lengths in self._text_lengths(column.dictionary):
+                yield lengths[column.indices.drop_null().to_numpy()]
+        elif types.is_string(column.type) or types.is_large_string(column.type):
+            yield compute.utf8_length(column).drop_null().to_numpy()
+        elif types.is_string_view(column.type) or types.is_binary_view(column.type):
+            yield from self._text_lengths(column.cast(self._arrow.large_binary()))
+        elif "binary" in str(column.type) and not types.is_nested(column.type):
+            yield compute.binary_length(column).drop_null().to_numpy()
         elif types.is_struct(column.type):
             for field in column.flatten():
                 yield from self._text_lengths(field)

@@ -36,7 +36,9 @@ _ZIP = b"PK\x03\x04"  # a workbook, or any other zip archive
 _PARQUET = re.compile(rb"PAR1[^ -~\s]")
 _GZIP = b"\x1f\x8b"
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+_ARROW = b"ARROW1\0"
 _OTHER_FORMATS = {
+    "a JSON array of arrays": re.compile(r"\s*\[\s*\["),
     "YAML": re.compile(r"%YAML|(---|nlu:|version: \S+)\s*$"),
     "XML or HTML": re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE),
 }
@@ -92,6 +94,8 @@ def _read_lines(
             stream = gzip.GzipFile(fileobj=stream)
         elif stream.peek(4).startswith(_OLD_WORKBOOK):
             raise ValueError(f"{name} is an old or a locked workbook; save it as .xlsx or as CSV")
+        elif stream.peek(7).startswith(_ARROW):
+            raise ValueError(f"{name} is an Arrow or Feather file; save it as Parquet")
         elif stream.peek(4).startswith(_ZIP) or _PARQUET.match(stream.peek(5)):
             raise ValueError(f"{name}: a workbook or Parquet cannot be piped; name its file")
         text = io.TextIOWrapper(stream, encoding, newline="")

@@ -80,7 +80,7 @@ class Table:
         self._rename_repeats()
         for need in needs:
             for key in () if need.may_repeat else need.among(self.keys):
-                self._check_not_repeated(key)
+                self._check_not_repeated(key, is_labels=need.option == "--label")
         needed = (self.keys.index(key) for need in needs for key in need.among(self.keys))
         self._last_needed = max(needed, default=0)
 
@@ -98,10 +98,10 @@ class Table:
                 self.keys[position] += suffix
             keys.append(self.keys[position])
 
-    def _check_not_repeated(self, key: str) -> None:
+    def _check_not_repeated(self, key: str, *, is_labels: bool = False) -> None:
         if key in self.repeats:
             problem = f"{len(self.repeats[key])} columns are named {quoted(key)}"
-            is_labels = key in ("label", "labels", "tags")
+            is_labels = is_labels or key in ("label", "labels", "tags")
             advice = ", or read them all with --tags" if is_labels else ""
             self.fail(f"{problem}; rename all but one{advice}", self.header_line)
 

@@ -438,7 +438,10 @@ class TextState(StreamState[TermTable]):
                 part_decisions = DecisionArrays._make(array[start:stop] for array in decisions)
             part_is_tagged = None if is_tagged is None else is_tagged[start:stop]
 
-            self.columns = columns = columns.with_kinds_from(part.documents)
+            columns = columns.with_kinds_from(part.documents)
+            if columns.unmarked:
+                columns = columns.with_marks_from(part.documents[part_labels.counts.nonzero()[0]])
+            self.columns = columns
             self._feed(
                 learner, part, part_labels, part_decisions, part_is_tagged, calibrates=calibrates
             )
@@ -482,6 +485,8 @@ class TextState(StreamState[TermTable]):
 
     def note_labelled_record(self, frame: Frame, labels: Sequence[Any]) -> None:
         """Add one record to the sample from which the columns are revised, if they still are."""
+        if self.columns:
+            self.columns = self.columns.with_marks_from(frame)
         if self.columns and self.columns.due:
             self.columns = self.columns.with_sampled_rows(frame, tag_rows([labels]))
 

@@ -19,7 +19,7 @@ from .._features.records import Columns, checked_kinds
 from .._features.sentence_encoder import SentenceEncoder
 from .._features.vector_columns import embeddings_of
 from .._io.column_types import ColumnType, with_names
-from .._io.frames import Frame, is_frame
+from .._io.frames import Frame, column_names, is_frame
 from .._online.base import StreamModel, declared_classes
 from .._online.locks import changing, lock_of, reading
 from .._persistence.schema import State
@@ -417,7 +417,7 @@ class TextModel(StreamModel[TextState]):
         return None
 
     def _check_has_texts(self, X: Any) -> None:
-        """Refuse to predict from a table or records that have none of the model's text columns."""
+        """Refuse to predict from records that have no text column, or an ambiguous number."""
         columns = self._fitted and self._fitted.columns
         if not columns:
             return
@@ -427,13 +427,22 @@ class TextModel(StreamModel[TextState]):
                     columns.check_has_text(row)
                 elif hasattr(row, "keys"):  # another mapping, or a row of pandas
                     columns.check_has_text(row.keys())
+                else:
+                    continue
+                if columns.unmarked:
+                    columns.check_numbers(row)
         elif isinstance(X, Frame) or is_frame(X):
-            columns.check_has_text(X.column_names if hasattr(X, "column_names") else X.columns)
+            columns.check_has_text(column_names(X))
 
     def _read_to_predict(self, X: Any) -> Batch:
         batch = self._read(X)
         self._check_has_texts(X)
+        self._check_numbers(batch)
         return batch
+
+    def _check_numbers(self, batch: Batch) -> None:
+        if batch.has_columns and self._fitted and self._fitted.columns:
+            self._fitted.columns.check_frame_numbers(batch.documents)
 
     def _expects_records(self) -> bool:
         fitted = self._fitted
@@ -533,7 +542,10 @@ class TextModel(StreamModel[TextState]):
     def _decide_one(self, x: Any) -> tuple[TextState, Any, RawDecision]:
         """Return the state, the learner and its decision on a row. The caller holds the locks."""
         if type(x) is not str:
-            self._check_has_texts(x if type(x) is not dict and is_frame(x) else [x])
+            is_table = type(x) is not dict and is_frame(x)
+            self._check_has_texts(x if is_table else [x])
+            if is_table:
+                self._check_numbers(self._read_one(x))
         fitted, learner, source, _ = self._prepare_one(x, (), is_new=True)
         if fitted.monitor.is_after_fit:
             fitted.monitor.meet_traffic()
@@ -620,6 +632,10 @@ class TextModel(StreamModel[TextState]):
     def _column_types(self) -> dict[Any, ColumnType]:
         columns = self._fitted and self._fitted.columns
         return columns.types if columns else {}
+
+    def _unmarked_columns(self) -> list[Any]:
+        columns = self._fitted and self._fitted.columns
+        return columns.unmarked if columns else []
 
     def _vector_lengths(self) -> dict[Any, int]:
         columns = self._fitted and self._fitted.columns

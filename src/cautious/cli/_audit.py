@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from .._io.documents import Document, Documents, RecordReader
 from .._io.labels import Classes
@@ -161,8 +162,8 @@ class Audit:
         if _id_of(document) not in self._by_id:
             return None
         audited, labels = self._by_id[_id_of(document)]
-        is_same = records.shown(document).split() == records.shown(audited).split()
-        return labels if is_same else None
+        words = [normalize("NFC", records.shown(row)).split() for row in (document, audited)]
+        return labels if words[0] == words[1] else None
 
     def describe(self, classes: Sequence[Any]) -> list[str]:
         lines = [f"Audit: the thresholds rest on the {len(self.y):,} rows of {self.name}"]

@@ -171,6 +171,7 @@ def _read_columns(
     name_of = {column: names.get(key_of(column.name), column.name) for column in columns}
     for column, name in name_of.items():
         column.saved_notation = (saved_notations or {}).get(name)
+        column.is_saved_number = kinds.get(name) == "number"
     style = style.shown_by([column for column in columns if kinds.get(name_of[column]) != "key"])
     series = {}
     uses = {}

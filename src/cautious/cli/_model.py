@@ -2,15 +2,17 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._active.store.database import database_path
 from .._active.store.files import has_store, open_files
+from .._io.column_types import NOTATION_NAMES
 from .._io.labels import Classes
 from .._io.outputs import check_outputs, show
 from .._io.table import clean_label, listed, quoted
+from .._io.vectors import as_whole_vectors
 from .._loading import load_as
 from .._utils.messages import printable
 from ._graph_files import saved_columns
@@ -53,7 +55,8 @@ def _describe(path: str, model: Any) -> list[str]:
     else:
         lines.append(f"Learned from {model.n_learned_:,} labelled rows")
         if hasattr(model, "columns_"):
-            lines += describe_columns(model.columns_)
+            notations = {name: each.notation for name, each in model._column_types().items()}
+            lines += describe_columns(_with_notations(model.columns_, notations))
     lines += describe_encoder(model)
     lines += describe_targets(model)
     if has_store(path):
@@ -66,8 +69,12 @@ def _describe(path: str, model: Any) -> list[str]:
 
 def _describe_graph_model(model: Any) -> list[str]:
     lines = [f"Fitted on {len(model.known_):,} labelled nodes", *_describe_rest(model, "nodes")]
-    columns = saved_columns(model._graph_schema())
-    lines += describe_columns(columns)
+    schema = model._graph_schema()
+    columns = saved_columns(schema)
+    types = {str(name): each for name, each in schema.layout.types.items() if str(name) in columns}
+    columns |= {name: each.kind for name, each in types.items() if each.kind}
+    notations = {name: each.notation for name, each in types.items()}
+    lines += describe_columns(_with_notations(columns, notations))
     if link_weights := getattr(model, "link_weights_", None):
         keys = [name for name in link_weights if columns.get(str(name)) == "key"]
         lines += describe_weights(link_weights, dict.fromkeys(keys))
@@ -77,10 +84,25 @@ def _describe_graph_model(model: Any) -> list[str]:
 def _describe_event_model(model: Any) -> list[str]:
     n_rows, n_labelled = model._history_size()
     lines = [f"Holds a history of {n_rows:,} rows, of which {n_labelled:,} are labelled"]
-    lines += [*_describe_rest(model, "rows"), *describe_columns(model._columns())]
+    lines += _describe_rest(model, "rows")
+    lines += describe_columns(
+        _with_notations(as_whole_vectors(model._columns()), model._notations())
+    )
     for name in model._related_names():
-        lines += describe_related(name, model._columns(name))
+        lines += describe_related(
+            name, _with_notations(model._columns(name), model._notations(name))
+        )
     return [*lines, describe_label_delay(model)]
+
+
+def _with_notations(uses: Mapping[Any, str], notations: Mapping[Any, str | None]) -> dict[Any, str]:
+    """Add each column's decimal mark or date order to its use, where the model has one."""
+    return {
+        name: f"{use}, with {NOTATION_NAMES[notation]}"
+        if (notation := notations.get(name))
+        else use
+        for name, use in uses.items()
+    }
 
 
 def _describe_rest(model: Any, rows: str) -> list[str]:

@@ -124,7 +124,8 @@ def _as_used(uses: Mapping[str, str], kinds: Mapping[Any, str]) -> dict[str, str
 
 
 def describe_related(name: str, uses: Mapping[str, str]) -> list[str]:
-    how = "as of each row's time" if "time" in uses.values() else "which has no time and is joined"
+    has_time = any(use.partition(",")[0] == "time" for use in uses.values())
+    how = "as of each row's time" if has_time else "which has no time and is joined"
     return describe_columns(uses, title=f"Columns of {quoted(name)}, {how}")
 
 

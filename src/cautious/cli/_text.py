@@ -21,7 +21,7 @@ from sklearn.base import clone
 
 from .._io.documents import Document, Documents, RecordReader
 from .._io.labels import Classes, check_enough
-from .._io.outputs import ResultRow, Results, check_row_count, writing_table
+from .._io.outputs import ResultRow, Results, check_row_count, limits_rows, writing_table
 from .._loading import load_as
 from .._online.linear import AROW, PassiveAggressive, Perceptron
 from .._online.maxi import MaxI
@@ -337,6 +337,8 @@ def _process_file(
 ) -> list[str]:
     """Read every row, train the model, and fill in the blank labels. Returns the summary."""
     classes = Classes(documents.name, learner.classes())
+    if limits_rows(options.output):
+        check_row_count(options.output, documents.count_rows() or 0)
     with closing(Spool(options.seed)) as spool:
         file_classes = _fill_spool(spool, documents, classes)
         check_row_count(options.output, len(spool))

@@ -39,7 +39,12 @@ def records_for(model: Any, documents: Documents, sample: Iterable[Document]) ->
     saved = model._column_types() if _saved_columns(model) else None
     check_names = (lambda record: model._check_has_texts([record])) if saved else None
     records = RecordReader(
-        documents, sample, saved, is_plain=_takes_only_texts(model), check_names=check_names
+        documents,
+        sample,
+        saved,
+        is_plain=_takes_only_texts(model),
+        check_names=check_names,
+        unmarked=model._unmarked_columns() if saved else (),
     )
     if records.kinds and not saved:
         model.set_params(columns={name: str(each) for name, each in records.types.items()})
