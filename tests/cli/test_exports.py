@@ -279,8 +279,8 @@ def test_an_audit_is_written_in_the_encoding_that_it_is_read_in(run):
 
 
 def test_an_audit_matches_its_rows_however_accents_are_composed(run):
-    content = table([*FRUIT, ("pomme dor\u00e9e", "")], ["text", "label"])
-    audit = "id,label,text\n21,fruit,pomme dore\u0301e\n"
+    content = table([*FRUIT, ("apple dor\u00e9e", "")], ["text", "label"])
+    audit = "id,label,text\n21,fruit,apple dore\u0301e\n"
     assert run("text d --calibrate a", d=content, a=audit).rows[-1]["given"] == "true"
 
 

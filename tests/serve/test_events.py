@@ -119,7 +119,7 @@ def test_a_retry_gets_the_same_decision_and_adds_nothing(reference):
         ({"time": True}, "time"),
         ({"time": "2205-04-01"}, "more than a year from now"),
         ({"amount": "much"}, "amount"),
-        ({"card": ["c1"]}, "nested"),
+        ({"memo": ["c1"]}, "nested"),
     ],
 )
 def test_a_bad_record_is_refused_and_changes_nothing(reference, change, cause):

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -219,17 +219,19 @@ class Columns:
                 f'{listed([*names])}. Give "" for a text that is blank'
             )
 
-    @cached_property
+    @property
     def unmarked(self) -> list[Any]:
         """The columns of numbers with no decimal mark. Before format 3, a point was assumed."""
         fields = self.fields if self.are_canonical else {}
         return [name for name, f in fields.items() if f.kind == "number" and not f.notation]
 
-    def check_numbers(self, record: Any) -> None:
+    def check_numbers(self, records: Iterable[Any]) -> None:
         """Raise a ValueError if a record has a string such as "2.500" in an `unmarked` column."""
-        record = with_names(dict(record), self.fields)
-        for name in self.unmarked:
-            _NUMBER.check_is_clear(record.get(name), name)
+        unmarked = self.unmarked
+        for record in records if unmarked else ():
+            named = with_names(dict(record), self.fields)
+            for name in unmarked:
+                _NUMBER.check_is_clear(named.get(name), name)
 
     def check_frame_numbers(self, frame: Frame) -> None:
         """Do what `check_numbers` does, for each row of a frame."""

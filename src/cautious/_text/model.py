@@ -427,10 +427,7 @@ class TextModel(StreamModel[TextState]):
                     columns.check_has_text(row)
                 elif hasattr(row, "keys"):  # another mapping, or a row of pandas
                     columns.check_has_text(row.keys())
-                else:
-                    continue
-                if columns.unmarked:
-                    columns.check_numbers(row)
+            columns.check_numbers(row for row in X if hasattr(row, "keys"))
         elif isinstance(X, Frame) or is_frame(X):
             columns.check_has_text(column_names(X))
 
