@@ -1,5 +1,6 @@
 """Boosted trees, messages, keys and PU learning, in NodeClassifier."""
 
+import copy
 import logging
 import multiprocessing
 import pickle
@@ -34,7 +35,7 @@ def test_the_arrays_predict_as_scikit_learn_does(n_classes):
     X = (rng.normal(size=(600, 4)) * [1, 1, 1e-3, 1e6]).astype(np.float32)
     y = (2 * X[:, 0] * X[:, 1] + 1e3 * X[:, 2] + 1e-6 * X[:, 3]).astype(int) % n_classes
     peer = HistGradientBoostingClassifier(max_iter=12, max_depth=forests.MAX_DEPTH).fit(X, y)
-    forest = forests.forest_of(peer, 12)
+    forest = forests.forest_of(peer, 12, X, y)
     scores = kernels._backend.active.forest_scores(forest, X, n_classes)
     gaps = scores[:, n_classes == 2 :] - peer.decision_function(X).reshape(600, -1)
     assert scores.std() > 0.1 and np.ptp(gaps, axis=0).max() < 1e-5  # all but the baseline
@@ -43,6 +44,51 @@ def test_the_arrays_predict_as_scikit_learn_does(n_classes):
     at_roots = np.bincount(forest.classes, forest.values[forest.roots])
     credited = forests.contributions(forest, X, signs).sum(axis=1)
     np.testing.assert_allclose(credited, ((scores - at_roots) * signs).sum(axis=1), atol=1e-4)
+
+
+def swap_children(model):
+    nodes = model._predictors[1][0].nodes
+    nodes["left"], nodes["right"] = nodes["right"].copy(), nodes["left"].copy()
+
+
+def add_to_leaves(model):
+    model._predictors[0][0].nodes["value"] += 0.01
+
+
+def point_outside_the_row(model):
+    model._predictors[0][0].nodes["feature_idx"] += 10**6
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "change",
+    [
+        swap_children,
+        add_to_leaves,
+        point_outside_the_row,
+        lambda model: delattr(model, "_predictors"),
+        lambda model: model._predictors.reverse(),
+        lambda model: model._predictors.clear(),
+    ],
+)
+def test_a_scikit_learn_that_keeps_its_trees_otherwise_is_refused(n_classes, change):
+    X = np.random.default_rng(0).normal(size=(600, 4)).astype(np.float32)
+    y = (2 * (X[:, 0] > 0.5) + (X[:, 1] > 0)) % n_classes
+    model = HistGradientBoostingClassifier(max_iter=6, max_depth=3).fit(X, y)
+    assert len(forests.forest_of(model, 4, X, y).roots) == 4 * model.n_trees_per_iteration_
+
+    # Such a release would still make the same predictions.
+    model.staged_decision_function = copy.deepcopy(model).staged_decision_function
+    change(model)
+    with pytest.raises(ImportError, match=r"cannot read the boosted trees of scikit-learn \d"):
+        forests.forest_of(model, 4, X, y)
+
+
+def test_the_trees_split_the_largest_numbers_too():
+    X = np.repeat(np.float32([-3e38, -1e35, 0, 1e35, 3e38, np.inf]), 50)[:, None]
+    y = np.arange(300) // 50 % 2
+    forest = forests.forest_of(HistGradientBoostingClassifier(max_iter=5).fit(X, y), 5, X, y)
+    assert kernels._backend.active.forest_scores(forest, X, 2).argmax(axis=1).tolist() == [*y]
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

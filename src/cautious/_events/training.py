@@ -230,9 +230,9 @@ def _boost(
         checked["sample_weight_val"] = rates[check.labels]
     with threadpool_limits(threads, "openmp"):
         model.fit(X, y, **checked)
-    if check is not None:
-        n_rounds = max(int(np.argmax(model.validation_score_)), 1)
-    forest = forest_of(model, n_rounds)
+        if check is not None:
+            n_rounds = max(int(np.argmax(model.validation_score_)), 1)
+        forest = forest_of(model, n_rounds, X, y)
     forest = forest._replace(columns=columns[forest.columns].astype(np.int32))
     return Trees(forest, np.log(np.bincount(y) / rates), lesson.inputs.shape[1]), n_rounds
 

@@ -235,4 +235,4 @@ def _boost_on_histograms(
     model = HistGradientBoostingClassifier(**_HISTOGRAM_SETTINGS, random_state=seed)
     with threadpool_limits(1, "openmp"):  # a child that is forked after OpenMP's threads would hang
         model.fit(X, y, X_val=rows[is_hidden], y_val=labels[is_hidden])
-    return forest_of(model, int(np.argmax(model.validation_score_)))
+        return forest_of(model, int(np.argmax(model.validation_score_)), X, y)
