@@ -147,7 +147,8 @@ def test_the_checksum_covers_all_that_a_vector_depends_on(tmp_path, change):
     elif change == "prompt":
         add_prompt(tmp_path)
     else:
-        weights.write_bytes(bytes(4) + weights.read_bytes()[4:])
+        with weights.open("r+b") as file:  # Windows does not truncate a file that is mapped
+            file.write(bytes(4))
     with pytest.raises(ValueError, match="other weights"):
         SentenceEncoder.from_state(encoder.to_state(), None).vectors(["late"])
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shutil
 import sqlite3
 import sys
@@ -98,6 +99,22 @@ def test_the_store_follows_and_the_file_brings_no_class_back(run, label):
     assert cautious.load("m").classes_.tolist() == ["c", "y"]
     assert run("labels m --restore b").status == 0 and logged()["green"] == "b"
     assert cautious.load("m")._class_sizes() == {"b": 2, "c": 1, "y": 2}
+
+
+def test_a_rename_says_what_became_of_a_model_that_another_program_holds(run, label, monkeypatch):
+    def replace_as_windows_does(source, target, replace=os.replace):
+        if Path(target).name == "m":
+            raise PermissionError(13, "Access is denied", str(source))
+        replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", replace_as_windows_does)
+        refusal = run("model m --rename a=x").refusal
+    assert "m will get them only when" in refusal and "open in another program?" in refusal
+    assert not [*Path().glob(".m*")] and "a" in cautious.load("m").classes_
+    label("text\nred\n")
+    assert cautious.load("m").predict([*ANSWERS]).tolist() == [*logged().values()]
+    assert "x" in logged().values()
 
 
 @pytest.mark.parametrize("step", ["write_draft", "register", "put_draft_in_place"])

@@ -3,6 +3,7 @@
 import signal
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +38,24 @@ def test_a_signal_stops_it_with_all_saved(name, folder):
         assert service.process.communicate()[1] == "" and service.process.returncode == 0
     assert load("m").n_learned_ == 5
     assert not [*folder.glob(".m*"), *folder.glob("*-wal")]
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows has Ctrl-Break")
+def test_ctrl_break_stops_it_with_all_saved():
+    script = (
+        "import os, signal, sys, threading, time, cautious.cli\n"
+        "def press():\n"
+        "    while not os.path.exists('pressed'):\n"
+        "        time.sleep(0.05)\n"
+        "    signal.raise_signal(signal.SIGBREAK)\n"
+        "threading.Thread(target=press, daemon=True).start()\n"
+        "sys.exit(cautious.cli.main())"
+    )
+    with running("m", script=script) as service:
+        service.call("POST", "/labels", TICKETS[:5])
+        Path("pressed").touch()
+        assert service.process.communicate()[1] == "" and service.process.returncode == 0
+    assert load("m").n_learned_ == 5 and not [*Path().glob("*-wal")]
 
 
 @posix

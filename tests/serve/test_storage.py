@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -233,8 +234,11 @@ def startup_error(capsys, line):
 
 def test_a_second_service_is_refused_also_through_a_link(capsys):
     with serving():
-        Path("link").symlink_to("m")
-        for name in "m", "link":
+        names = ["m"]
+        if sys.platform != "win32":  # where a link needs a privilege
+            Path("link").symlink_to("m")
+            names.append("link")
+        for name in names:
             assert "already being served" in startup_error(capsys, name)
 
 

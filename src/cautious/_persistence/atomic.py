@@ -39,9 +39,14 @@ def replacing(path: str | os.PathLike[str], *, is_private: bool = False) -> Iter
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
     finally:
-        if os.path.lexists(draft):
-            draft.chmod(stat.S_IWRITE)  # Windows deletes no read-only file
-            draft.unlink()
+        delete_draft(draft)
+
+
+def delete_draft(draft: Path) -> None:
+    """Delete a draft if it exists. It may have been given its target's permissions."""
+    if os.path.lexists(draft):
+        draft.chmod(stat.S_IWRITE)  # Windows deletes no read-only file
+        draft.unlink()
 
 
 def _put_in_place(draft: Path, target: Path) -> None:

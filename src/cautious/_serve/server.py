@@ -13,11 +13,10 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from .._utils.messages import warn
+from .._utils.signals import STOP_SIGNALS
 from .monitoring import current_status, record_history
 from .service import Service
 
-#: By name, since Windows has no SIGHUP.
-_STOP_SIGNALS = "SIGINT", "SIGTERM", "SIGHUP"
 #: At a stop, the requests in hand get this long to finish.
 _SHUTDOWN_SECONDS = 10
 #: New objects between garbage collections. With Python's default, every batch would set one off,
@@ -61,8 +60,8 @@ def serve(app: ASGIApp, listener: socket.socket, on_start: Callable[[], object])
         server.should_exit = True
 
     # uvicorn knows nothing of SIGHUP, and raises the others again once it has stopped.
-    for number in signal.Signals:
-        if number.name in _STOP_SIGNALS and signal.getsignal(number) != signal.SIG_IGN:
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)
     gc.collect()
     gc.freeze()  # or each full collection would hold up the requests to search the libraries

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TextIO
 
 from .._utils.messages import printable
+from .._utils.signals import STOP_SIGNALS
 
 if sys.platform == "win32":
     import msvcrt
@@ -24,10 +25,6 @@ _REFRESH_SECONDS = 0.5
 _CTRL_C = "\x03"
 _CTRL_D = "\x04"
 _ESCAPE = "\x1b"
-#: From Ctrl-C, from `kill`, and from a terminal that closes. Windows lacks the last.
-_STOP_SIGNALS = [
-    number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")
-]
 
 _stderr_lock = threading.Lock()  # progress is drawn by a thread of its own
 
@@ -200,7 +197,7 @@ def stoppable() -> Iterator[None]:
     """
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():  # no other may set a handler
-            for number in _STOP_SIGNALS:
+            for number in STOP_SIGNALS:
                 if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
                     previous = signal.signal(number, unbroken.handle_signal)
                     stack.callback(signal.signal, number, previous)

@@ -234,8 +234,15 @@ class ModelFiles:
         with self.tables.database.durable_transaction():
             change_classes(self.tables, changes, model)
             snapshots.register(checksum, position)
-        snapshots.put_draft_in_place()
-        snapshots.discard_draft()
+        try:
+            snapshots.put_draft_in_place()
+        except OSError as error:
+            raise ValueError(
+                f"the stored labels have the new classes, but {self._model_path} will get them "
+                f"only when it is next served or labelled: {error.strerror}"
+            ) from None
+        finally:
+            snapshots.discard_draft()
 
     # The model's file and the database.
 

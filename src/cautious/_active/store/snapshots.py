@@ -5,11 +5,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ..._io.sources import naming
 from ..._loading import load
+from ..._persistence.atomic import delete_draft
 from ..._protocol import OnlineEventModel, OnlineTextClassifier
 from ..._utils.messages import warn
 from .database import Database
@@ -78,10 +80,16 @@ class SnapshotStore:
         """Replace the model's file by a draft whose checksum is committed."""
         if self.path.exists():
             shutil.copymode(self.path, self._draft)
-        os.replace(self._draft, self.path)
+        try:
+            os.replace(self._draft, self.path)
+        except PermissionError as error:  # Windows replaces no such file
+            problem = f"{error.strerror}; is it read-only, or open in another program?"
+            raise PermissionError(error.errno, problem, str(self.path)) from None
         self._file_identity = _file_identity(self.path)
 
     def discard_draft(self) -> None:
+        with suppress(OSError):
+            delete_draft(self._draft)
         shutil.rmtree(self._draft_folder, ignore_errors=True)
 
     def forget_files(self) -> None:
