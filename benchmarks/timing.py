@@ -1,5 +1,6 @@
 """Timing things side by side."""
 
+import os
 import re
 import time
 import tracemalloc
@@ -12,17 +13,25 @@ import numpy as np
 from .report import Targets, print_table
 
 Job = Callable[[], Any]
+Clock = Callable[[], float]
 
 
-def seconds(job: Job) -> float:
-    start = time.perf_counter()
+def processor_time() -> float:
+    """Return the processor seconds of this process, and of the children that it has waited for."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+def seconds(job: Job, clock: Clock = time.perf_counter) -> float:
+    start = clock()
     job()
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def in_turn(*jobs: Job, runs: int) -> list[float]:
+def in_turn(*jobs: Job, runs: int, clock: Clock = time.perf_counter) -> list[float]:
     """Return each job's median seconds. Taking turns spreads any slow spell over all the jobs."""
-    return np.median([[*map(seconds, jobs)] for _ in range(runs)], axis=0).tolist()
+    timings = [[seconds(job, clock) for job in jobs] for _ in range(runs)]
+    return np.median(timings, axis=0).tolist()
 
 
 def peak_megabytes(job: Job) -> float:
