@@ -75,11 +75,12 @@ static CTS_INLINE uint64_t head_of(const cts_tokens *tokens, int64_t i) {
 
 /* Write the key of each token's pair with the one before it, from `start` up to `stop`. */
 static CTS_INLINE int32_t *hash_pairs(const cts_tokens *tokens, int64_t start, int64_t stop,
-                                      int32_t *keys) {
+                                      int32_t *keys, int32_t **origins) {
     uint64_t before = start ? head_of(tokens, start - 1) : 0;
     for (int64_t i = start; i < stop; i++) {
         const uint64_t head = head_of(tokens, i);
         *keys++ = ~cts_key(before << 32 | head);
+        cts_note_pair(origins, i);
         before = head;
     }
     return keys;
@@ -87,7 +88,7 @@ static CTS_INLINE int32_t *hash_pairs(const cts_tokens *tokens, int64_t start, i
 
 /* Write the keys of the opening's fragments. A long text has them only for its longer words. */
 static CTS_INLINE int32_t *hash_spellings(cautious_simd simd, const cts_tokens *tokens,
-                                          int64_t n_opening, int32_t *keys) {
+                                          int64_t n_opening, int32_t *keys, int32_t **origins) {
     const int32_t shortest = tokens->n > CTS_OPENING ? CTS_STEM : CTS_HEAD;
     const int32_t *spelt[CTS_OPENING];
     int n_spelt = 0;
@@ -98,7 +99,9 @@ static CTS_INLINE int32_t *hash_spellings(cautious_simd simd, const cts_tokens *
     for (int i = 0; i < n_spelt; i++) {
         const int32_t start = spelt[i][0];
         const int32_t size = spelt[i][1] - start;
-        keys += CTS_WIDEST(simd, cts_hash_triples)(tokens->letters + start, size, keys);
+        const int32_t n = CTS_WIDEST(simd, cts_hash_triples)(tokens->letters + start, size, keys);
+        keys += n;
+        cts_note_origins(origins, n, (spelt[i] - tokens->edges) / 2, -1);
     }
     return keys;
 }
@@ -118,23 +121,41 @@ static int64_t cts_find_negations(const int32_t *words, int64_t n, int64_t most,
     return n_found;
 }
 
-int64_t cts_hash_details(cautious_simd simd, const cts_tokens *tokens, const int32_t *words,
-                         int32_t *keys, int32_t *n_doubled) {
+static CTS_INLINE int64_t hash_details(cautious_simd simd, const cts_tokens *tokens,
+                                       const int32_t *words, int32_t *keys, int32_t *n_doubled,
+                                       int32_t *origins) {
     const cts_tokens local = *tokens;
     const int64_t n = local.n;
     const int64_t n_opening = n < CTS_OPENING ? n : CTS_OPENING;
-    int32_t *key = hash_spellings(simd, &local, n_opening, keys);
+    const int64_t closing = n - CTS_CLOSING > n_opening ? n - CTS_CLOSING : n_opening;
+    int32_t *key = hash_spellings(simd, &local, n_opening, keys, &origins);
     *n_doubled = n > CTS_OPENING ? 0 : (int32_t)(key - keys);
-    key = hash_pairs(&local, 0, n_opening, key);
-    if (n > n_opening)
-        key = hash_pairs(&local, n - CTS_CLOSING > n_opening ? n - CTS_CLOSING : n_opening, n, key);
+    key = hash_pairs(&local, 0, n_opening, key, &origins);
+    if (n > n_opening) key = hash_pairs(&local, closing, n, key, &origins);
     const int64_t most = cts_max_negations(n);
     int32_t *const places = key + most; /* which the keys never catch up with */
     const int64_t n_found = CTS_OR_AVX512(simd, cts_find_negations)(words, n, most, places);
     for (int64_t j = 0; j < n_found; j++) {
         const int32_t i = places[j];
-        if (i) *key++ = cts_short_piece((uint64_t)words[i - 1], CTS_BEFORE_NEGATION);
-        if (i + 1 < n) *key++ = cts_short_piece((uint64_t)words[i + 1], CTS_NEGATED);
+        if (i) {
+            *key++ = cts_short_piece((uint64_t)words[i - 1], CTS_BEFORE_NEGATION);
+            cts_note_origins(&origins, 1, i, i - 1);
+        }
+        if (i + 1 < n) {
+            *key++ = cts_short_piece((uint64_t)words[i + 1], CTS_NEGATED);
+            cts_note_origins(&origins, 1, i, i + 1);
+        }
     }
     return key - keys;
+}
+
+int64_t cts_hash_details(cautious_simd simd, const cts_tokens *tokens, const int32_t *words,
+                         int32_t *keys, int32_t *n_doubled) {
+    return hash_details(simd, tokens, words, keys, n_doubled, NULL);
+}
+
+int64_t cts_trace_details(cautious_simd simd, const cts_tokens *tokens, const int32_t *words,
+                          int32_t *keys, int32_t *origins) {
+    int32_t n_doubled;
+    return hash_details(simd, tokens, words, keys, &n_doubled, origins);
 }

@@ -39,10 +39,29 @@ static inline int64_t cts_max_negations(int64_t n) {
     return n < CTS_MAX_NEGATIONS ? n : CTS_MAX_NEGATIONS;
 }
 
+/* A key's origins are the places of the two tokens that it is from, or of one and then -1. Write
+ * those of n keys at *origins and move past them, unless that is NULL. */
+static CTS_INLINE void cts_note_origins(int32_t **origins, int64_t n, int64_t first,
+                                        int64_t second) {
+    for (; *origins && n; n--, *origins += 2) {
+        (*origins)[0] = (int32_t)first;
+        (*origins)[1] = (int32_t)second;
+    }
+}
+
+/* The same for the pair that ends at token i. */
+static CTS_INLINE void cts_note_pair(int32_t **origins, int64_t i) {
+    cts_note_origins(origins, 1, i ? i - 1 : 0, i ? i : -1);
+}
+
 /* Write the keys of the fragments and pairs, given each token's. Returns how many, of which the
  * first `n_doubled` count twice. */
 int64_t cts_hash_details(cautious_simd simd, const cts_tokens *tokens, const int32_t *words,
                          int32_t *keys, int32_t *n_doubled);
+
+/* The same, and write the origins of each key. */
+int64_t cts_trace_details(cautious_simd simd, const cts_tokens *tokens, const int32_t *words,
+                          int32_t *keys, int32_t *origins);
 
 /* Write the keys of a token's fragments, and at most 16 numbers in all where those are fewer.
  * Returns how many fragments it has. */

@@ -62,8 +62,10 @@ int32_t cts_hash_fragments(const uint8_t *token, int32_t n, int32_t *keys) {
     return i;
 }
 
-/* Write the keys of the opening's pairs and fragments in tokenizer 1. Returns how many. */
-static int64_t hash_opening(cautious_simd simd, const cts_tokens *tokens, int32_t *keys) {
+/* Write the keys of the opening's pairs and fragments in tokenizer 1, and their origins unless
+ * those are NULL. Returns how many. */
+static int64_t hash_opening(cautious_simd simd, const cts_tokens *tokens, int32_t *keys,
+                            int32_t *origins) {
     uint64_t before = 0;
     int64_t n_keys = 0;
     for (int64_t i = 0; i < tokens->n && i < CTS_OPENING; i++) {
@@ -71,8 +73,12 @@ static int64_t hash_opening(cautious_simd simd, const cts_tokens *tokens, int32_
         const int32_t n = tokens->edges[2 * i + 1] - tokens->edges[2 * i];
         const uint64_t hash = cts_hash(token, n, CTS_WORD);
         keys[n_keys++] = ~cts_key(cts_stir(cts_stir(before, 1), hash));
-        if (n <= CTS_LONGEST_SPELT)
-            n_keys += CTS_OR_AVX512(simd, cts_hash_fragments)(token, n, keys + n_keys);
+        cts_note_pair(&origins, i);
+        if (n <= CTS_LONGEST_SPELT) {
+            const int32_t n_new = CTS_OR_AVX512(simd, cts_hash_fragments)(token, n, keys + n_keys);
+            n_keys += n_new;
+            cts_note_origins(&origins, n_new, i, -1);
+        }
         before = hash;
     }
     return n_keys;
@@ -148,7 +154,7 @@ void cts_count_terms(cautious_simd simd, const cts_tokens *tokens, uint64_t salt
     int32_t *const details = pieces.keys + pieces.n;
     int32_t n_doubled = 0;
     const int64_t n_details = tokens->tokenizer == 1
-                                  ? hash_opening(simd, tokens, details)
+                                  ? hash_opening(simd, tokens, details, NULL)
                                   : cts_hash_details(simd, tokens, words.keys, details, &n_doubled);
     for (int64_t i = 0; i < n_details; i++)
         times[pieces.n + i] = (int32_t)i < n_doubled ? 2.0f : 1.0f;
@@ -164,6 +170,25 @@ void cts_count_words(cautious_simd simd, const cts_tokens *tokens, uint64_t salt
     CTS_WIDEST(simd, cts_hash_tokens)(tokens, terms->keys, scratch);
     add_up(*terms, NULL, salt, scratch);
     terms->n = CTS_WIDEST(simd, cts_keep_counted)(*terms, INT32_MAX, terms->keys, terms->counts);
+}
+
+void cts_trace_terms(cautious_simd simd, const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
+                     cts_terms *terms) {
+    const int64_t n = tokens->n;
+    const cts_terms words = {n, terms->keys, terms->counts};
+    CTS_WIDEST(simd, cts_hash_tokens)(tokens, words.keys, scratch);
+    add_up(words, NULL, salt, scratch + n);
+    for (int64_t i = 0; i < n; i++) {
+        terms->keys[n + i] = scratch[i];
+        terms->counts[n + i] = scratch[i] ? words.counts[i] : 0.0f;
+    }
+    int32_t *origins = scratch;
+    for (int64_t i = 0; i < 2 * n; i++) cts_note_origins(&origins, 1, i < n ? i : i - n, -1);
+    int32_t *const details = terms->keys + 2 * n;
+    terms->n = 2 * n + (tokens->tokenizer == 1
+                            ? hash_opening(simd, tokens, details, origins)
+                            : cts_trace_details(simd, tokens, words.keys, details, origins));
+    for (int64_t i = 2 * n; i < terms->n; i++) terms->counts[i] = 1.0f;
 }
 
 static CTS_INLINE void append_fingerprint(cts_terms *terms) {

@@ -26,6 +26,11 @@ void cts_count_terms(cautious_simd simd, const cts_tokens *tokens, uint64_t salt
 void cts_count_words(cautious_simd simd, const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
                      cts_terms *terms);
 
+/* List the terms as the tokens give them, so that a key may repeat, and leave the origins of each
+ * in the scratch. An entry whose count is 0 is no term. */
+void cts_trace_terms(cautious_simd simd, const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
+                     cts_terms *terms);
+
 /* Add a last term that stands for the whole document and weighs nothing, unless it is empty, and
  * pad the terms. There is room for CTS_BLOCK + 1 more. */
 void cts_add_fingerprint(cautious_simd simd, cts_terms *terms);

@@ -195,6 +195,11 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
     def _decide_each(self, X: Sequence[Any]) -> list[BriefDecision]:
         """Do what `decide` would on each row in turn."""
 
+    def _explain_each(
+        self, X: Any, top: int, tags: Sequence[Any] | None = None
+    ) -> Sequence["Explanation"]:
+        """Do what `explain` would for each row, in one pass. `tags` has a tagger's tag for each."""
+
     def _column_types(self) -> dict[Any, ColumnType]:
         """Return the type of each column, or nothing if the model has not begun with records."""
 

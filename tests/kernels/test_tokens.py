@@ -191,6 +191,33 @@ def test_the_words_among_the_terms_are_the_tokens_counted(tokenizer, texts):
         assert sorted(counts[start:stop][row_keys >= 0]) == sorted(map(tokens.count, set(tokens)))
 
 
+def trace_terms(texts, tokenizer=2):
+    def traced():
+        words, *arrays = _backend.active.trace_terms(texts, tokenizer)
+        return np.array(words, object), *arrays
+
+    return agreed(traced)
+
+
+@both
+@given(st.lists(TEXTS | st.lists(st.text("not1é猫", max_size=9)).map(" ".join), max_size=4))
+def test_every_term_is_traced_to_words_of_its_own_text(tokenizer, texts):
+    words, rows, keys, positions = trace_terms(texts, tokenizer)
+    for row, text in enumerate(texts):
+        tokens = dict.fromkeys(tokenize(text, tokenizer))
+        assert words[rows == row].tolist() == [unicodedata.normalize("NFC", t) for t in tokens]
+        assert set(keys[rows[positions] == row]) == set(count_terms([text], tokenizer).columns)
+
+
+def test_pairs_and_negations_are_traced_to_both_their_words():
+    text = " ".join(["ab"] * 30 + ["no", "go"] + ["cd"] * 30)  # these words have no other pieces
+    words, _, keys, positions = trace_terms([text])
+    origins = {frozenset(words[positions[keys == key]]) for key in keys}
+    assert origins == {
+        frozenset(each.split()) for each in ("ab", "no", "go", "cd", "ab no", "no go")
+    }
+
+
 @settings(max_examples=30)
 @given(st.integers(0, 2**32), st.sampled_from([7, 8, 9, 17, 300, 2047, 2049, 9000]))
 def test_long_texts_whose_words_share_slots_are_counted_in_order(seed, n):

@@ -1,6 +1,7 @@
 """TextClassifier on texts: its inputs, probabilities, memory, explanations and suggestions."""
 
 import pickle
+import threading
 import tracemalloc
 
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from cautious import TextClassifier
+from cautious import TextClassifier, TextTagger
 
 from ..backends import BACKENDS, agreed, assert_same, needs_native, use
 from .examples import columns, one_at_a_time, texts
@@ -300,6 +301,54 @@ def test_an_explanation_adds_up_to_the_log_odds(backend):
         total = sum(why.words_for.values()) + sum(why.words_against.values()) + why.prior
         assert total == pytest.approx(scores[why.label] - scores[why.runner_up], abs=0.02)
         assert {*why.words_for, *why.words_against} <= set(text.split())
+
+
+@settings(max_examples=settings.default.max_examples // 5)
+@given(st.sampled_from([TextClassifier, TextTagger]), text_streams(), st.integers(0, 5))
+def test_a_batch_is_explained_as_each_of_its_texts_is_on_every_backend(kind, stream, top):
+    X, y = stream
+    model = kind().partial_fit(["a first text", *X], [0, *y])
+
+    def explained():
+        batch = model._explain_each(X[:12], top)
+        assert batch == [model.explain(text, top=top) for text in X[:12]]
+        weights = [weight.weight for why in batch for weight in why.evidence]
+        return [why.label for why in batch], [why.prior for why in batch], np.array(weights)
+
+    agreed(explained)
+
+
+def test_a_batch_of_many_blocks_is_explained_in_order():
+    model = TextClassifier().fit(X, Y)
+    batch = [*X, " ".join(X) * 5, "", *X]
+    assert model._explain_each(batch, 3) == [model.explain(text, top=3) for text in batch]
+    assert model._explain_each([], 3) == []
+
+
+def test_an_accented_word_of_a_record_is_explained_with_its_column():
+    rows = [{"title": "café", "body": "a drink"}, {"title": "thé", "body": "a drink"}]
+    model = TextClassifier(columns={"title": "text", "body": "text"}).fit(rows * 5, [0, 1] * 5)
+    assert next(iter(model.explain(rows[0]).words_for)) == "title: café"
+
+
+@needs_native
+@pytest.mark.parametrize("kind", [TextClassifier, TextTagger])
+@pytest.mark.parametrize("method", ["run", "partial_fit"])
+def test_a_second_thread_changes_nothing_that_is_decided_or_learned(kind, method):
+    X, y = texts(3000, length=150)  # several of the blocks that are read ahead
+    X[::7] = ["", "naïve 東京 12", X[1] + " 345", X[2] * 3] * 107 + [""]
+    y = np.where(np.arange(len(y)) % 5, y, None)
+    n_threads = threading.active_count()
+    results = []
+    with use("simd"):
+        for n_jobs in None, 2:
+            model = kind(max_error=0.1, budget=0.5, random_state=0, n_jobs=n_jobs)
+            trace = getattr(model, method)(X, y)
+            decisions = columns(trace) if method == "run" else None
+            table = model._fitted.table
+            results.append((decisions, table.cells, table.sketches, model.predict_proba(X[:99])))
+    np.testing.assert_equal(*results)
+    assert threading.active_count() == n_threads
 
 
 def test_an_explanation_names_the_telling_words_strongest_first():

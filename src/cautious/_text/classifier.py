@@ -14,7 +14,7 @@ from .._utils.labels import Labels, check_classes, labels_of
 from .._utils.parameters import draw_seed
 from .._utils.values import object_array
 from ..kernels import _backend, _checks
-from ..kernels._structures import Flags, Int64s, Outcome
+from ..kernels._structures import Flags, Int64s, RawOutcome
 from ..kernels._thresholds import PREDICTION, REASONS
 from ..selective._results import (
     Assessment,
@@ -24,7 +24,7 @@ from ..selective._results import (
     with_warnings_issued,
 )
 from ..selective._targets import Targets
-from .explanations import Explainer, TextExplanation
+from .explanations import TextExplanation
 from .fitted_state import MAX_SHORT_TEXT, TextState
 from .model import TextModel, decision_of
 from .suggestions import suggest
@@ -72,7 +72,8 @@ class TextClassifier(TextModel):
     random_state : int, Generator or RandomState, optional
         Seeds the random choice of which labels to ask for, where `budget` is below 1.
     n_jobs : int, optional
-        Threads for `predict` and `predict_proba`; -1 is all. It changes no result.
+        Threads for `predict` and `predict_proba`; -1 is all. With two or more, `run`, `fit` and
+        `partial_fit` read their texts on a second thread. It changes no result.
 
     Attributes
     ----------
@@ -189,12 +190,7 @@ class TextClassifier(TextModel):
         >>> why.label, sorted(why.words_for), list(why.words_against)
         ('delivery', ['late', 'parcel'], ['bill'])
         """
-        batch = self._read_one(text)
-        top = _checks.whole_number(top, "top", 0)
-        with lock_of(self):
-            fitted = self._require_learned()
-            fitted.check_columns(batch, type(self).__name__)
-            return Explainer(fitted, batch).explain_label(top)
+        return self._explain_batch(self._read_one(text), top)[0]
 
     def suggest(self, texts: Any, n: int) -> Int64s:
         """Return the positions of up to `n` texts of a pool, the most useful to label first.
@@ -252,15 +248,32 @@ class TextClassifier(TextModel):
         return Predictions.of(fitted.labels, fitted.order, records, probabilities)
 
     def _outcome(
-        self, fitted: TextState, learner: Any, decision: Decision, labels: Sequence[Any]
-    ) -> Outcome:
-        return _outcome_of(fitted, decision, labels)
+        self,
+        fitted: TextState,
+        learner: Any,
+        decision: Decision | BriefDecision,
+        labels: Sequence[Any],
+    ) -> RawOutcome:
+        is_wrong = decision.label not in labels
+        true_probability = 0.0  # that which a wrong decision gave the true class
+        if is_wrong and labels and labels[0] in decision.classes[: len(decision.scores)]:
+            score = decision.scores[decision.classes.index(labels[0])]
+            if 0 <= score <= 1:  # the scores of another kind of model are no probabilities
+                true_probability = score
+        return (
+            decision.audit_weight,
+            decision.uncertainty,
+            is_wrong,
+            not decision.abstain,
+            fitted.index.get(decision.label, -1),
+            true_probability,
+        )
 
     def _sample_fields(
         self, fitted: TextState, decision: BriefDecision, labels: Sequence[Any]
     ) -> dict[str, Any]:
-        _, uncertainty, is_wrong, is_answered, predicted, probability = _outcome_of(
-            fitted, decision, labels
+        _, uncertainty, is_wrong, is_answered, predicted, probability = self._outcome(
+            fitted, None, decision, labels
         )
         true_class = fitted.index.get(labels[0], -1) if labels else -1
         return {
@@ -310,24 +323,3 @@ class TextClassifier(TextModel):
             "cut_by_class": np.array(thresholds.by_class, np.float64),
             "cut_ceilings": np.array(thresholds.miss_probability, np.float64),
         }
-
-
-def _outcome_of(
-    fitted: TextState, decision: Decision | BriefDecision, labels: Sequence[Any]
-) -> Outcome:
-    is_wrong = decision.label not in labels
-    true_probability = 0.0  # that which a wrong decision gave the true class
-    if is_wrong and labels and labels[0] in decision.classes[: len(decision.scores)]:
-        score = decision.scores[decision.classes.index(labels[0])]
-        if 0 <= score <= 1:  # the scores of another kind of model are no probabilities
-            true_probability = score
-    is_answered = not decision.abstain
-    predicted = fitted.index.get(decision.label, -1)
-    return Outcome(
-        decision.audit_weight,
-        decision.uncertainty,
-        is_wrong,
-        is_answered,
-        predicted,
-        true_probability,
-    )

@@ -5,35 +5,27 @@ terms: a linear model's score, and the overlap with the class's profile. So each
 share of the score, which is passed on to the words that the term came from.
 """
 
-from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._features.documents import Batch
-from .._features.records import Columns, cell_text, in_column
-from .._io.frames import Frame, Series
 from .._protocol import Evidence, Explanation
-from ..kernels import _backend
-from ..kernels._reference.text.blend import blend_views
-from ..kernels._reference.text.calibration import uncertainty_of
-from ..kernels._reference.text.duplicates import label_disagreement
-from ..kernels._reference.text.examples import embedding_views_of
-from ..kernels._reference.text.scoring import read_document
-from ..kernels._reference.text.tags import blend_tags, priors_of
-from ..kernels._reference.text.term_table import in_order_sum
-from ..kernels._reference.text.terms import terms_of
-from ..kernels._structures import Floats
+from ..kernels._reference.text.blend import LINEAR, N_WORD_VIEWS, PROFILE
+from ..kernels._reference.text.scoring import texts_of
+from ..kernels._reference.text.tags import priors_of
+from ..kernels._structures import Array, Contributions, Floats, Int32s, Int64s, Origins
 from .fitted_state import TextState
+from .origins import origins_of
 
 _N_EXAMPLES = 3  # the nearest learned texts that an explanation shows
-_TERM_VIEWS = slice(2)  # positions among the views. The third is not from the text's own terms
-_EMBEDDING_VIEWS = slice(3, None)
-#: The seconds since 1970 that are safely within the years of a Python `datetime`.
-_MIN_TIMESTAMP = -6e10
-_MAX_TIMESTAMP = 2e11
+_EMBEDDING_VIEWS = slice(N_WORD_VIEWS, None)
+#: Rows are explained in blocks of about this many characters, so that the arrays stay small.
+_BLOCK_CHARACTERS = 2**16
+_CHARACTERS_PER_ROW = 64  # which each row counts for besides its text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,183 +78,157 @@ class TextExplanation(Explanation):
         return tuple(Evidence(text=str(word), weight=weight) for word, weight in weights)
 
 
-class Explainer:
-    """Takes apart the prediction for a batch of one row, with the kernels' reference code."""
+class _Parts(NamedTuple):
+    """Some rows' log odds, and the parts of them that are evidence."""
 
-    def __init__(self, fitted: TextState, batch: Batch) -> None:
-        self._fitted = fitted
-        self._table = fitted.table
-        self._batch = batch
-        self._source = fitted.encoded(batch).documents
-        self._reading = read_document(fitted.table, self._source, 0, fitted.tokenizer)
-        #: What each term adds to the first two views, shaped (terms, 2, classes).
-        self._products = self._reading.products()
+    log_odds: Floats
+    of_terms: Floats  # for each term of the rows
+    of_embedding: Floats
 
-    def explain_label(self, top: int) -> TextExplanation:
-        """Return the evidence for the likeliest class over the runner-up."""
-        table = self._table
-        embedding_views, has_embedding = self._embedding_views(None)
-        sums = in_order_sum(self._products)
-        prediction = blend_views(table, sums, embedding_views, has_embedding)
-        pair = np.argsort(-prediction.scores, kind="stable")[:2]
-        has_runner_up = np.count_nonzero(table.sizes) > 1
 
-        term_evidence = np.zeros(len(self._products))
-        embedding_evidence = prior = 0.0
-        if has_runner_up:
-            weights = table.blend["blend_weights"]
-            difference = [1, -1]  # of the pair
-            # A view is a multiple of its terms' sum, so each term has its share of the view.
-            products = self._products[:, :, pair].astype(np.float64)
-            totals = products.sum(axis=0)
-            views = prediction.views[pair, _TERM_VIEWS].T * weights[_TERM_VIEWS, None]
-            multiples = np.divide(views, totals, out=np.zeros_like(totals), where=totals != 0)
-            term_evidence = (products * multiples).sum(axis=1) @ difference
-            embedding_scores = prediction.views[pair, _EMBEDDING_VIEWS] @ weights[_EMBEDDING_VIEWS]
-            embedding_evidence = float(embedding_scores @ difference)
-            log_odds = prediction.scores[pair] @ difference
-            prior = float(log_odds - term_evidence.sum() - embedding_evidence)
+def explain_rows(
+    fitted: TextState, learner: Any, batch: Batch, top: int, tags: Sequence[Any] | None = None
+) -> list[TextExplanation]:
+    """Return the explanation of each row, with up to `top` words for and as many against.
 
-        uncertainty = max(
-            uncertainty_of(table.state, prediction),
-            label_disagreement(self._reading, prediction.best),
-        )
-        words_for, words_against = self._strongest_words(term_evidence, top)
-        labels = self._fitted.labels
-        return TextExplanation(
-            label=labels[pair[0]],
-            runner_up=labels[pair[1]] if has_runner_up else None,
-            probability=1 - uncertainty,
+    For a tagger, `tags` has the tag to explain for each row, and defaults to the likeliest.
+    """
+    encoded = fitted.encoded(batch)
+    chosen = None if tags is None else np.array([fitted.index[tag] for tag in tags], np.int32)
+    explanations: list[TextExplanation] = []
+    for start, stop in pairwise(_block_edges(encoded)):
+        source = encoded.part(start, stop).documents
+        found = learner.contributions(source, None if chosen is None else chosen[start:stop])
+        origins = origins_of(fitted, batch.part(start, stop), found)
+        explanations += _explanations(fitted, source, found, origins, top)
+    return explanations
+
+
+def _block_edges(encoded: Batch) -> list[int]:
+    """Return the first row of each block, and then the number of rows."""
+    texts = texts_of(encoded.documents)
+    sizes = np.array([*map(len, texts)] if isinstance(texts, list) else np.diff(texts.indptr))
+    blocks = (sizes + _CHARACTERS_PER_ROW).cumsum() // _BLOCK_CHARACTERS
+    return [*np.flatnonzero(np.diff(blocks, prepend=-1)).tolist(), len(sizes)]
+
+
+def _explanations(
+    fitted: TextState, source: Any, found: Contributions, origins: Origins, top: int
+) -> Iterator[TextExplanation]:
+    n_rows = len(found.classes)
+    is_tagger = fitted.table.is_multilabel
+    parts = _tag_parts(fitted, found) if is_tagger else _class_parts(fitted, found)
+    priors = parts.log_odds - np.bincount(found.rows, parts.of_terms, n_rows) - parts.of_embedding
+    word_evidence = _shared_among_words(found, parts.of_terms, origins)
+    ranked = np.lexsort((-word_evidence, origins.rows))
+    supporting = ranked[word_evidence[ranked] > 0]
+    opposing = ranked[word_evidence[ranked] < 0]
+    opposing = opposing[::-1][np.argsort(origins.rows[opposing[::-1]], kind="stable")]
+
+    labels = fitted.labels
+    columns = zip(
+        found.classes.tolist(),
+        found.probabilities.tolist(),
+        _first_words(origins, word_evidence, supporting, n_rows, top),
+        _first_words(origins, word_evidence, opposing, n_rows, top),
+        priors.tolist(),
+        parts.of_embedding.tolist(),
+        strict=True,
+    )
+    for row, ((first, rival), probability, words_for, against, prior, meaning) in enumerate(
+        columns
+    ):
+        yield TextExplanation(
+            label=labels[first],
+            runner_up=None if is_tagger or rival == first else labels[rival],
+            probability=probability,
             words_for=words_for,
-            words_against=words_against,
+            words_against=against,
             prior=prior,
-            meaning=embedding_evidence,
-            examples=self._nearest_examples(),
+            meaning=meaning,
+            examples=_nearest_examples(fitted, source, row),
         )
 
-    def explain_tag(self, tag: Any, top: int) -> TextExplanation:
-        """Return the evidence for yes over no: what each word adds to the tag's first two views."""
-        table = self._table
-        number = self._fitted.index[tag]
-        priors = priors_of(table)
-        embedding_views, has_embedding = self._embedding_views(priors)
-        has_evidence = bool(self._reading.rows.any()) or has_embedding
-        prediction = blend_tags(table, in_order_sum(self._products), has_evidence, embedding_views)
-        views = prediction.views[number]
-        weights = table.blend["blend_weights"]
 
-        # The factors of 4 and 0.5 are those with which the kernels make the views.
-        linear, overlap = self._products[:, :, number].T.astype(float)
-        term_evidence = weights[0] * 4 / table.state["unit"] * linear
-        term_evidence += weights[1] * views[1] * overlap / (overlap.sum() or 1)
-        embedding_evidence = 0.0
-        if has_embedding:
-            without_prior = views[_EMBEDDING_VIEWS] - [0.5 * priors[number], 0]
-            embedding_evidence = float(without_prior @ weights[_EMBEDDING_VIEWS])
+def _class_parts(fitted: TextState, found: Contributions) -> _Parts:
+    """Take apart the log odds of the likeliest class over the runner-up."""
+    weights = fitted.table.blend["blend_weights"]
+    weighted = found.views * weights
 
-        words_for, words_against = self._strongest_words(term_evidence, top)
-        return TextExplanation(
-            label=tag,
-            runner_up=None,
-            probability=float(prediction.probabilities[number]),
-            words_for=words_for,
-            words_against=words_against,
-            prior=float(prediction.scores[number] - term_evidence.sum() - embedding_evidence),
-            meaning=embedding_evidence,
-            examples=self._nearest_examples(),
-        )
+    def of_terms(side: int) -> Floats:
+        """A view is a multiple of its terms' sum, so each term has its share of the view."""
+        linear = _shares(found, weighted[:, side, LINEAR], LINEAR, side)
+        return linear + _shares(found, weighted[:, side, PROFILE], PROFILE, side)
 
-    def _embedding_views(self, tag_priors: Floats | None) -> tuple[Floats | None, bool]:
-        """Return the embedding's views, shaped (classes, 2), and whether they say anything."""
-        table = self._table
-        if table.examples is None:
-            return None, False
-        code = self._source.codes[0]
-        views, nearest = embedding_views_of(table.examples, table.n_classes, code, tag_priors)
-        return views, nearest is not None
-
-    def _nearest_examples(self) -> tuple[tuple[str, Any, float], ...]:
-        examples = self._table.examples
-        if examples is None:
-            return ()
-        labels = self._fitted.labels
-        nearest = []
-        for opening, classes, cosine in examples.nearest(self._source.codes[0], _N_EXAMPLES):
-            names = tuple(labels[number] for number in classes)
-            is_single = len(names) == 1 and not self._table.is_multilabel
-            nearest.append((opening, names[0] if is_single else names, cosine))
-        return tuple(nearest)
-
-    def _strongest_words(
-        self, term_evidence: Floats, top: int
-    ) -> tuple[dict[Any, float], dict[Any, float]]:
-        """Return up to `top` words for, and as many against, with their evidence.
-
-        A term's evidence is shared equally among the words that it came from.
-        """
-        words_by_key = self._words_by_key()
-        word_evidence: defaultdict[Any, float] = defaultdict(float)
-        for key, evidence in zip(self._reading.keys.tolist(), term_evidence.tolist(), strict=True):
-            words = words_by_key[key]
-            for word in words:
-                word_evidence[word] += evidence / len(words)
-        ranked = sorted(word_evidence.items(), key=lambda pair: pair[1], reverse=True)
-        words_for = {word: evidence for word, evidence in ranked[:top] if evidence > 0}
-        words_against = {word: evidence for word, evidence in ranked[::-1][:top] if evidence < 0}
-        return words_for, words_against
-
-    def _words_by_key(self) -> defaultdict[int, list[Any]]:
-        """Return the words that each term came from, as a user would know them."""
-        fitted, batch = self._fitted, self._batch
-        if batch.has_columns:
-            return _record_words(batch.documents, fitted.columns_for(batch), fitted.tokenizer)
-        words: defaultdict[int, list[Any]] = defaultdict(list)
-        if batch.is_text:
-            tokens = _backend.active.tokenize(batch.documents[0], fitted.tokenizer)
-            for key, _, term_tokens in terms_of(tokens, fitted.tokenizer):
-                words[key] += term_tokens
-        else:  # for counts, a key is a column's position
-            keys = self._reading.keys
-            for key in keys[keys >= 0].tolist():
-                words[key].append(fitted.column_names[key] if fitted.column_names else key)
-        return words
+    of_embedding = weighted[:, :, _EMBEDDING_VIEWS].sum(axis=2)
+    return _Parts(
+        log_odds=found.scores[:, 0] - found.scores[:, 1],
+        of_terms=of_terms(0) - of_terms(1),
+        of_embedding=of_embedding[:, 0] - of_embedding[:, 1],
+    )
 
 
-def _record_words(frame: Frame, columns: Columns, tokenizer: int) -> defaultdict[int, list[Any]]:
-    """Return the words that each term of one record came from, each with its column's name."""
-    words: defaultdict[int, list[Any]] = defaultdict(list)
-    tokenize = _backend.active.tokenize
-    texts = {name: cells[0] for name, cells in columns.texts(frame).items()}
-    phrases = {name: cells[0] for name, cells in columns.phrases(frame).items()}
-
-    # A word is a term of its own column.
-    mentions = defaultdict(list)  # from a token to "column: token", for each text that has it
-    for name, text in (texts | phrases).items():
-        tokens = tokenize(text, tokenizer)
-        for key, _, term_tokens in terms_of(tokens, tokenizer):
-            if key >= 0:
-                column_key = in_column(name, np.array([key])).item()
-                words[column_key] += [f"{name}: {token}" for token in term_tokens]
-        if name in texts:
-            for token in dict.fromkeys(tokens):
-                mentions[token].append(f"{name}: {token}")
-
-    # The texts are also read as one.
-    joined_tokens = tokenize("\n".join(texts.values()), tokenizer)
-    for key, _, term_tokens in terms_of(joined_tokens, tokenizer):
-        for token in term_tokens:
-            words[key] += mentions[token] or [token]
-
-    # A category, a number or a date has terms for its value.
-    values = columns.unpacked(frame).columns
-    for name, keys in columns.value_keys(frame).items():
-        for key in keys[keys >= 0].tolist():
-            words[key].append(f"{name} = {_first_value_as_text(values[name])}")
-    return words
+def _tag_parts(fitted: TextState, found: Contributions) -> _Parts:
+    """Take apart the log odds of yes over no."""
+    table = fitted.table
+    weights = table.blend["blend_weights"]
+    views = found.views[:, 0]
+    # The factors of 4 and 0.5 are those with which the kernels make the views.
+    linear = found.products[:, LINEAR, 0].astype(np.float64)
+    of_terms = weights[LINEAR] * 4 / table.state["unit"] * linear
+    of_terms += _shares(found, weights[PROFILE] * views[:, PROFILE], PROFILE, 0)
+    of_embedding = np.zeros(len(views))
+    if table.examples is not None:
+        without_prior = views[:, _EMBEDDING_VIEWS].copy()
+        without_prior[:, 0] -= 0.5 * priors_of(table)[found.classes[:, 0]]
+        weighted = without_prior * weights[_EMBEDDING_VIEWS]
+        of_embedding = np.where(found.has_embedding, weighted.sum(axis=1), 0)
+    return _Parts(found.scores[:, 0], of_terms, of_embedding)
 
 
-def _first_value_as_text(series: Series) -> str:
-    value = series.values[:1].tolist()[0]
-    if series.type == "date" and _MIN_TIMESTAMP < value < _MAX_TIMESTAMP:
-        return str(datetime(1970, 1, 1) + timedelta(seconds=value)).removesuffix(" 00:00:00")
-    return cell_text(value)
+def _shares(found: Contributions, amounts: Floats, plane: int, side: int) -> Floats:
+    """Share an amount for each row among its terms, by what they add to one class's plane."""
+    products = found.products[:, plane, side].astype(np.float64)
+    totals = np.bincount(found.rows, products, len(amounts))
+    multiples = np.divide(amounts, totals, out=np.zeros(len(amounts)), where=totals != 0)
+    return products * multiples[found.rows]
+
+
+def _shared_among_words(found: Contributions, term_evidence: Floats, origins: Origins) -> Array:
+    """Return each word's evidence. A term's is shared equally among the words that it came from."""
+    of_terms = _row_and_key(found.rows, found.keys)
+    of_pairs = _row_and_key(origins.rows[origins.positions], origins.keys)
+    distinct, numbers = np.unique(np.concatenate([of_terms, of_pairs]), return_inverse=True)
+    terms, pairs = numbers[: len(of_terms)], numbers[len(of_terms) :]
+    evidence = np.bincount(terms, term_evidence, len(distinct))
+    shares = evidence[pairs] / np.bincount(pairs)[pairs]
+    return np.bincount(origins.positions, shares, len(origins.words))
+
+
+def _row_and_key(rows: Int64s, keys: Int32s) -> Int64s:
+    return (rows << 32) + keys
+
+
+def _first_words(
+    origins: Origins, evidence: Floats, ranked: Int64s, n_rows: int, top: int
+) -> list[dict[Any, float]]:
+    """Return each row's first `top` words with their evidence, from positions sorted by row."""
+    edges = origins.rows[ranked].searchsorted(np.arange(n_rows + 1)).tolist()
+    words = map(origins.words.__getitem__, ranked.tolist())
+    pairs = list(zip(words, evidence[ranked].tolist(), strict=True))
+    return [dict(pairs[start:stop][:top]) for start, stop in pairwise(edges)]
+
+
+def _nearest_examples(
+    fitted: TextState, source: Any, row: int
+) -> tuple[tuple[str, Any, float], ...]:
+    table = fitted.table
+    if table.examples is None:
+        return ()
+    labels = fitted.labels
+    nearest = []
+    for opening, classes, cosine in table.examples.nearest(source.codes[row], _N_EXAMPLES):
+        names = tuple(labels[number] for number in classes)
+        is_single = len(names) == 1 and not table.is_multilabel
+        nearest.append((opening, names[0] if is_single else names, cosine))
+    return tuple(nearest)

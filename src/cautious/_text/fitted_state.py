@@ -46,7 +46,7 @@ from .term_table import TermTable
 from .topics import LABELLED_WORDS, LabelledWords
 
 #: A learner's buffers are as large as its longest text, so it is cached only after short ones.
-MAX_SHORT_TEXT = 2**14
+MAX_SHORT_TEXT = 2**16
 
 # A complaint is a label that nobody asked for, among decisions that mostly get none. Complaints are
 # the oddest documents, and would skew the scores that the thresholds were found on.
@@ -510,11 +510,8 @@ class TextState(StreamState[TermTable]):
 
     def cache_learner(self, learner: Any, source: Any) -> None:
         """Keep a learner for the next row, if the one that it has just read was a short text."""
-        if type(source) is Encoded:
-            source = source.documents
-        if type(source) is Records:
-            source = source.texts
-        if type(source) is list and len(source[0]) <= MAX_SHORT_TEXT:
+        texts = source if type(source) is list else texts_of(source)
+        if type(texts) is list and len(texts[0]) <= MAX_SHORT_TEXT:
             self.cached_learner = learner
 
     def add_samples(self, samples: Array) -> None:

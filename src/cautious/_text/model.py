@@ -27,7 +27,8 @@ from .._protocol import COMPARED_TARGETS, FoldReport, coverages
 from .._utils.labels import Labels, labels_of
 from .._utils.parameters import draw_seed
 from ..kernels import _backend, _checks
-from ..kernels._structures import Array, DecisionArrays, Floats, Int32s, Outcome, TextSettings
+from ..kernels._structures import Array, DecisionArrays, Floats, Int32s, RawOutcome, TextSettings
+from ..kernels._threads import n_threads
 from ..kernels._thresholds import REASONS, SAMPLE, TRUSTED, Thresholds
 from ..selective import RiskController
 from ..selective._monitor import Policy
@@ -43,6 +44,7 @@ from ..selective._results import (
 )
 from ..selective._samples import records
 from ..selective._targets import Targets
+from .explanations import TextExplanation, explain_rows
 from .few_labels import refine
 from .fitted_state import MAX_SHORT_TEXT, TextState, provisional_columns
 from .folds import Learning, Trainer
@@ -292,7 +294,7 @@ class TextModel(StreamModel[TextState]):
     @abstractmethod
     def _outcome(
         self, fitted: TextState, learner: Any, decision: Decision, labels: Sequence[Any]
-    ) -> Outcome:
+    ) -> RawOutcome:
         """Return what came of a decision that asked, now that its true labels are known."""
 
     @abstractmethod
@@ -330,7 +332,10 @@ class TextModel(StreamModel[TextState]):
         if fitted.examples:
             fitted.examples.set_half_life(half_life)
         budget, random_share = self._checked_budget()
-        settings = TextSettings(budget, random_share, growth, fitted.seed, fitted.tokenizer)
+        reads_ahead = bool(self.n_jobs) and n_threads(self.n_jobs) > 1
+        settings = TextSettings(
+            budget, random_share, growth, fitted.seed, fitted.tokenizer, reads_ahead
+        )
         return self._learner_class()(fitted.table, fitted.monitor, settings)
 
     def _new_state(self, seed: int) -> TextState:
@@ -522,6 +527,19 @@ class TextModel(StreamModel[TextState]):
         controller = self._controller(predictions.records, targets)
         return predictions.assessment(*controller._checked_thresholds())
 
+    def _explain_batch(
+        self, batch: Batch, top: int, tags: Sequence[Any] | None = None
+    ) -> list[TextExplanation]:
+        top = _checks.whole_number(top, "top", 0)
+        with lock_of(self), reading(self):
+            fitted = self._require_learned()
+            fitted.check_columns(batch, type(self).__name__)
+            learned = fitted.learned_labels if tags else ()
+            for tag in tags or ():
+                if tag not in learned:
+                    raise ValueError(f"the model has not learned the tag {tag!r}")
+            return explain_rows(fitted, self._learner(fitted), batch, top, tags)
+
     def _batch_similarities(self, batch: Batch) -> Similarities:
         fitted = self._require_learned() if self.__sklearn_is_fitted__() else None
         embeddings = self._embeddings(batch) if batch.is_text else None
@@ -566,14 +584,17 @@ class TextModel(StreamModel[TextState]):
             is_new = picked.is_new if picked else labels is not None and not decision
             fitted, learner, source, frame = self._prepare_one(x, labels or (), is_new=is_new)
             if labels is not None:
-                classes = [*map(fitted.admit, labels)]
+                classes = []
+                for label in labels:  # a comprehension would take twice as long
+                    classes.append(fitted.admit(label))
                 if decision and decision.ask:
                     learner.learn(source, classes, self._outcome(fitted, learner, decision, labels))
                 elif picked:
                     learner.volunteer(source, classes, picked.calibrates, 1.0)
                 else:
                     fitted.learn_volunteered(learner, source, classes)
-                fitted.note_labelled_record(frame, labels)
+                if frame is not None:
+                    fitted.note_labelled_record(frame, labels)
             fitted.cache_learner(learner, source)
             if fitted.table.lost_share:
                 fitted.warn_of_lost_terms()
@@ -603,13 +624,13 @@ class TextModel(StreamModel[TextState]):
             self.max_memory,
         )
         fitted = self._fitted
-        if (
-            fitted
-            and fitted.cached_learner
-            and fitted.cached_parameters == parameters
-            and all(map(fitted.index.__contains__, labels))
-        ):
+        learner = None
+        if fitted and fitted.cached_parameters == parameters:
             learner = fitted.cached_learner
+            for label in labels:
+                if label not in fitted.index:
+                    learner = None
+        if fitted and learner:
             is_short_text = type(x) is str and len(x) <= MAX_SHORT_TEXT
             if is_short_text and not fitted.columns and not fitted.sentence_encoder:
                 fitted.cached_learner = None
@@ -765,6 +786,11 @@ class TextModel(StreamModel[TextState]):
     def _decide_each(self, X: Sequence[Any]) -> list[BriefDecision]:
         return [BriefDecision.of(self.decide(x)) for x in X]
 
+    def _explain_each(
+        self, X: Any, top: int, tags: Sequence[Any] | None = None
+    ) -> list[TextExplanation]:
+        return self._explain_batch(self._read(X), top, tags)
+
     def _pass_decisions(self, n: int) -> None:
         with lock_of(self), changing(self):
             if self._fitted:
@@ -842,7 +868,7 @@ def decision_of(
 ) -> Decision:
     """Return a learner's decision as users get it. `classes` has the label of each class number."""
     _, reason, ask, uncertainty, ask_probability, audit_weight, scores = raw_decision
-    if 0.0 in scores:  # a class is declared, but not yet learned
+    if not all(scores):  # a class is declared, but not yet learned
         classes = tuple(name for name, score in zip(classes, scores, strict=False) if score)
         scores = tuple(filter(None, scores))
     fields = {

@@ -13,10 +13,10 @@ from .._online.locks import changing, lock_of
 from .._protocol import Capabilities
 from .._utils.labels import NO_TAGS, Labels, indicator_form, read_tags, sort_key, tags_of
 from .._utils.values import object_array
-from ..kernels import _backend, _checks
+from ..kernels import _backend
 from ..kernels._reference.text.tagging import tag_predictions_of
 from ..kernels._reference.text.tags import tag_decisions_of, tag_thresholds_of
-from ..kernels._structures import Array, DecisionArrays, Flags, Floats, Int64s, Outcome
+from ..kernels._structures import Array, DecisionArrays, Flags, Floats, Int64s, RawOutcome
 from ..kernels._thresholds import PREDICTION
 from ..selective._results import (
     Assessment,
@@ -26,7 +26,7 @@ from ..selective._results import (
     with_warnings_issued,
 )
 from ..selective._targets import Targets
-from .explanations import Explainer, TextExplanation
+from .explanations import TextExplanation
 from .fitted_state import TextState
 from .model import TextModel, decision_of
 
@@ -191,17 +191,7 @@ class TextTagger(TextModel):
         >>> list(model.explain("a refund", "billing").words_for)
         ['refund']
         """
-        batch = self._read_one(text)
-        top = _checks.whole_number(top, "top", 0)
-        with lock_of(self):
-            fitted = self._require_learned()
-            fitted.check_columns(batch, type(self).__name__)
-            if tag is None:
-                (likeliest,) = self._best_classes(self._learner(fitted), fitted.encoded(batch))
-                tag = fitted.labels[likeliest]
-            if tag not in fitted.learned_labels:
-                raise ValueError(f"the model has not learned the tag {tag!r}")
-            return Explainer(fitted, batch).explain_tag(tag, top)
+        return self._explain_batch(self._read_one(text), top, None if tag is None else [tag])[0]
 
     @property
     def cuts_(self) -> Floats:
@@ -271,12 +261,12 @@ class TextTagger(TextModel):
 
     def _outcome(
         self, fitted: TextState, learner: Any, decision: Decision, labels: Sequence[Any]
-    ) -> Outcome:
+    ) -> RawOutcome:
         learner.restore_tag_decisions(_tag_decisions_of(decision, fitted.index))
         is_wrong = set(decision.label) != set(labels)
         is_answered = not decision.abstain
         # The learner takes each tag's prediction and probability from the recalled decisions.
-        return Outcome(decision.audit_weight, decision.uncertainty, is_wrong, is_answered, -1, 0)
+        return decision.audit_weight, decision.uncertainty, is_wrong, is_answered, -1, 0
 
     def _sample_fields(
         self, fitted: TextState, decision: BriefDecision, labels: Sequence[Any]

@@ -130,6 +130,31 @@ class Encoded(NamedTuple):
     snippets: Array
 
 
+class Origins(NamedTuple):
+    """The words that some texts' terms came from, as pairs of a term's key and a word.
+
+    A pair is listed each time that the word gives the term.
+    """
+
+    words: list[Any]  # the distinct words of each text in turn
+    rows: Int64s  # the text of each of them
+    keys: Int32s  # by pair
+    positions: Int64s  # by pair, in `words`
+
+
+class Contributions(NamedTuple):
+    """The parts of each document's scores for two classes: a chosen one, and its best rival."""
+
+    classes: Int32s  # (documents, 2). A class without a rival is there twice
+    scores: Floats  # (documents, 2)
+    views: Floats  # (documents, 2, views)
+    probabilities: Floats  # of the chosen class
+    has_embedding: Flags  # whether the views of the embedding say anything
+    rows: Int64s  # the document of each term
+    keys: Int32s
+    products: Array  # (terms, 2, 2) of float32: what a term adds to each plane, for each class
+
+
 class Answers(NamedTuple):
     """Each document's labels, as codes that mean nothing to a model until it asks for one."""
 
@@ -168,6 +193,7 @@ class TextSettings(NamedTuple):
     growth: float  # of a document's weight, with each label learned
     seed: int
     tokenizer: int
+    reads_ahead: bool = False  # whether `run` may read texts on a second thread, to the same end
 
 
 class Outcome(NamedTuple):
@@ -179,6 +205,10 @@ class Outcome(NamedTuple):
     is_answered: bool
     predicted: int
     probability: float  # that which it gave the first label, if it was wrong
+
+
+#: The fields of an `Outcome` as a plain tuple, which is quicker to make for each label.
+RawOutcome: TypeAlias = tuple[float, float, bool, bool, int, float]
 
 
 class Distances(NamedTuple):

@@ -236,6 +236,10 @@ cdef extern from "text/terms.h" nogil:
         float *counts
 
     uint64_t cts_stir(uint64_t hash, uint64_t word)
+    int64_t cts_terms_room(const cts_tokens *tokens)
+    void cts_trace_terms(
+        cautious_simd simd, const cts_tokens *tokens, uint64_t salt, int32_t *scratch,
+        cts_terms *terms)
     void cts_add_fingerprint(cautious_simd simd, cts_terms *terms)
 
 
@@ -279,6 +283,7 @@ cdef extern from "text/term_table.h" nogil:
 
 
 cdef extern from "text/lists.h" nogil:
+    float *cts_cell(const cts_term_table *table, int32_t row, int plane, int32_t k)
     int64_t cts_entries_needed(
         const cts_lists *lists, const cts_term_vector *document, const int32_t *labels, int64_t n)
     void cts_list_labels(

@@ -19,7 +19,7 @@ from .stream.maxi import MaxILearner, update_counts
 from .text.classification import TextLearner
 from .text.records import hash_cells, record_terms
 from .text.tagging import TagLearner
-from .text.terms import count_terms
+from .text.terms import count_terms, trace_terms
 from .text.token_ids import token_ids
 from .text.tokens import tokenize
 

@@ -23,6 +23,7 @@ ctypedef struct SampleRecord:  # SAMPLE of _thresholds.py
 cdef class TermLearner(Scorer):
     cdef double budget, audited, growth
     cdef uint64_t seed
+    cdef bint reads_ahead
     cdef Buffer scratch  # for one document's labels or probabilities
     cdef object current_text  # the one that `decide` scored, if the model has learned nothing since
 
@@ -34,6 +35,7 @@ cdef class TermLearner(Scorer):
     cdef double[:, ::1] alarms
     cdef float[:, ::1] predictions, samples
 
+    cdef int run_documents(self, answers, decisions) except -1
     cdef int predict_one(self, source) except -1
     cdef int32_t *prepare_to_learn(self, source, list classes) except NULL
 

@@ -9,6 +9,9 @@ from ..csrc cimport *
 from ..simd cimport simd_level
 from ..stream.loop cimport LEARNED, ROWS, SEEN
 from .scoring cimport state_index
+from .terms cimport ReadAhead
+
+from itertools import compress
 
 import numpy as np
 
@@ -55,18 +58,34 @@ cdef double CORRECTION_ALARM = reference.CORRECTION_ALARM
 cdef double MAX_CORRECTION_EVIDENCE = reference.MAX_CORRECTION_EVIDENCE
 cdef double MAX_CORRECTION_SHARE = reference.MAX_CORRECTION_SHARE
 
+cdef int MIN_READ_AHEAD = 256  # texts. Fewer take about as long to read as a thread does to start
+
 
 cdef class TermLearner(Scorer):
     """A text model that decides on documents and learns their labels."""
 
     def __init__(self, table, journal, settings):
-        self.budget, self.audited, self.growth, self.seed, tokenizer = settings
+        self.budget, self.audited, self.growth, self.seed, tokenizer, self.reads_ahead = settings
         super().__init__(table, tokenizer)
         self.journal = journal
         self.journal_counters = None
         self.scratch = Buffer()
 
     def run(self, source, answers, decisions):
+        self.open(source)
+        texts = self.reader.texts
+        if not self.reads_ahead or texts is None or len(texts) < MIN_READ_AHEAD:
+            self.run_documents(answers, decisions)
+            return
+        if decisions is None:  # then only the labelled ones are read
+            texts = list(compress(texts, np.diff(answers.indptr).tolist()))
+        try:
+            with ReadAhead(texts, self.reader.tokenizer) as self.reader.ahead:
+                self.run_documents(answers, decisions)
+        finally:
+            self.reader.ahead = None
+
+    cdef int run_documents(self, answers, decisions) except -1:
         cdef const int64_t[::1] indptr = answers.indptr
         cdef const int32_t[::1] codes = answers.codes
         cdef int32_t[::1] class_of = np.full(answers.n_codes, -1, np.int32)
@@ -88,7 +107,6 @@ cdef class TermLearner(Scorer):
         cdef int64_t i, j, n_labels
         cdef int32_t code, predicted
         cdef bint has_new_code
-        self.open(source)
         with nogil:
             for i in range(self.reader.n_documents):
                 n_labels = indptr[i + 1] - indptr[i]
@@ -124,6 +142,7 @@ cdef class TermLearner(Scorer):
                     self.predict(True)
                 outcome = self.outcome(&decision, predicted, &labels[0], n_labels)
                 self.learn_current(&labels[0], n_labels, &outcome, is_deciding, True, 1)
+        return 0
 
     def decide(self, source):
         cdef Decision decision
@@ -140,12 +159,12 @@ cdef class TermLearner(Scorer):
             best, decision.reason, decision.ask, decision.uncertainty, decision.ask_probability,
             decision.sample_weight, probabilities)
 
-    def learn(self, source, list classes not None, outcome):
+    def learn(self, source, list classes not None, tuple raw_outcome not None):
         cdef int32_t *labels = self.prepare_to_learn(source, classes)
         cdef Decision decision
         cdef Outcome c_outcome
         (c_outcome.weight, c_outcome.uncertainty, c_outcome.is_wrong, c_outcome.is_answered,
-         c_outcome.predicted, c_outcome.probability) = outcome
+         c_outcome.predicted, c_outcome.probability) = raw_outcome
         if c_outcome.weight == 0 and not self.assessment.forced_reason:
             # The decision was no calibration sample, but the prediction now is as fair a test.
             self.commit_without_deciding(&decision)

@@ -59,6 +59,8 @@ cdef class Scorer:
     cdef int read(self, int64_t i) except -1 nogil
     cdef int add_column_terms(self, int64_t i) except -1 nogil
     cdef void predict(self, bint assesses) noexcept nogil
+    cdef int32_t best_rival(self, int32_t chosen) noexcept nogil
+    cdef void write_products(self, const int32_t *pair, float *products) noexcept nogil
     cdef void embedding_views(self, const double *tag_priors) noexcept nogil
     cdef void learn_embedding(
         self, const int32_t *labels, int64_t n_labels, const double *tag_priors) noexcept nogil
@@ -66,4 +68,5 @@ cdef class Scorer:
 
     # What a model of classes and a model of tags do differently.
     cdef void blend(self) noexcept nogil
+    cdef void set_scores(self) noexcept nogil
     cdef void write_probabilities(self, double *probabilities) noexcept nogil

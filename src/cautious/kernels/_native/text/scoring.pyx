@@ -1,5 +1,6 @@
 """Scoring one document at a time: its prediction, its OOD score, and whether it is a repeat."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -7,12 +8,13 @@ from ..csrc cimport *
 from ..signals cimport poll
 from ..simd cimport simd_level
 from ..stream.loop cimport CLASSES, ROWS
+from .tokens cimport Output
 
 import numpy as np
 
 from ... import _tables
 from ..._reference.text import scoring as reference
-from ..._structures import Encoded, Records
+from ..._structures import Contributions, Encoded, Records
 
 
 cdef int state_index(str name) except -1:
@@ -67,6 +69,43 @@ cdef class Scorer:
                     self.write_prediction(
                         <PredictionRecord *> &records[i, 0], self.assessment.uncertainty)
         return result
+
+    def contributions(self, source, const int32_t[::1] chosen=None):
+        self.open(source)
+        cdef int64_t n = self.reader.n_documents
+        cdef int32_t n_views = self.prediction.n_views
+        by_document = (
+            np.empty((n, 2), np.int32), np.empty((n, 2)), np.empty((n, 2, n_views)), np.empty(n),
+            np.empty(n, np.bool_))
+        cdef int32_t[:, ::1] classes = by_document[0]
+        cdef double[:, ::1] scores = by_document[1]
+        cdef double[:, :, ::1] views = by_document[2]
+        cdef double[::1] probabilities = by_document[3]
+        cdef uint8_t[::1] has_embedding = by_document[4].view(np.uint8)
+        cdef int64_t[::1] n_terms = np.empty(n, np.int64)
+        cdef double[::1] all_probabilities = np.empty(self.term_table.width)
+        cdef Output keys = Output(), products = Output()
+        cdef int64_t i
+        cdef int j
+        with nogil:
+            for i in range(n):
+                self.read(i)
+                cts_sum_terms(simd_level(), &self.model, self.document, &self.assessment)
+                self.set_scores()
+                classes[i, 0] = self.prediction.best if chosen is None else chosen[i]
+                classes[i, 1] = self.best_rival(classes[i, 0])
+                for j in range(2):
+                    scores[i, j] = self.prediction.scores[classes[i, j]]
+                    memcpy(&views[i, j, 0], &self.prediction.views[classes[i, j]], 8 * n_views)
+                self.write_probabilities(&all_probabilities[0])
+                probabilities[i] = all_probabilities[classes[i, 0]]
+                has_embedding[i] = self.prediction.has_embedding != 0
+                n_terms[i] = self.document.terms.n
+                keys.append(self.document.terms.keys, 4 * n_terms[i])
+                self.write_products(&classes[i, 0], <float *> products.extend(16 * n_terms[i]))
+        return Contributions(
+            *by_document, np.arange(n).repeat(n_terms), keys.to_array(np.int32),
+            products.to_array(np.float32).reshape(-1, 2, 2))
 
     cdef int open(self, object source) except -1:
         """Start on a batch."""
@@ -260,6 +299,29 @@ cdef class Scorer:
         cdef int64_t last = self.document.terms.n - 1
         self.fingerprint = self.document.terms.keys[last] & 0x7FFFFF if last >= 0 else 0
 
+    cdef int32_t best_rival(self, int32_t chosen) noexcept nogil:
+        """Return the other class with the highest score, or the chosen one if none is learned."""
+        cdef double highest = -INFINITY
+        cdef int32_t k, rival = chosen
+        for k in range(self.classes.n):
+            if k != chosen and self.prediction.scores[k] > highest:
+                highest = self.prediction.scores[k]
+                rival = k
+        return rival
+
+    cdef void write_products(self, const int32_t *pair, float *products) noexcept nogil:
+        """Write what each term adds to the sums of two classes, shaped (terms, planes, 2)."""
+        cdef const float *cell
+        cdef float weight
+        cdef int64_t i
+        cdef int plane, j
+        for i in range(self.document.terms.n):
+            for plane in range(2):
+                weight = self.document.tfidf2[i] if plane else self.document.tfidf[i]
+                for j in range(2):
+                    cell = cts_cell(self.term_table, self.document.rows[i], plane, pair[j])
+                    products[4 * i + 2 * plane + j] = weight * cell[0] if cell else 0
+
     cdef void embedding_views(self, const double *tag_priors) noexcept nogil:
         if self.examples.state:
             self.work += 1 << 18
@@ -288,6 +350,10 @@ cdef class Scorer:
 
     cdef void blend(self) noexcept nogil:
         """From the sums, set the prediction, its uncertainty and any forced reason."""
+
+    cdef void set_scores(self) noexcept nogil:
+        """Do as much of that as sets the prediction, and leave its scores intact."""
+        self.blend()
 
     cdef void write_probabilities(self, double *probabilities) noexcept nogil:
         """Write each class's probability."""

@@ -71,16 +71,19 @@ cdef class TagLearner(TermLearner):
             truth[labels[j]] = 1
         return truth
 
-    cdef void blend(self) noexcept nogil:
-        cdef cts_tag *tags = <cts_tag *> &self.tags[0, 0]
+    cdef void set_scores(self) noexcept nogil:
         self.embedding_views(self.priors())
         self.prediction.has_evidence = (
             self.document.n_unseen < self.document.terms.n or self.prediction.has_embedding)
         cts_blend_tags(
-            self.model.weights, self.classes, tags, self.assessment.sums, self.term_table.width,
-            self.state[UNIT], self.prediction)
+            self.model.weights, self.classes, <cts_tag *> &self.tags[0, 0], self.assessment.sums,
+            self.term_table.width, self.state[UNIT], self.prediction)
+
+    cdef void blend(self) noexcept nogil:
+        self.set_scores()
         self.n_proposed = cts_decide_tags(
-            self.classes, tags, self.prediction, self.proposed, &self.assessment.uncertainty)
+            self.classes, <cts_tag *> &self.tags[0, 0], self.prediction, self.proposed,
+            &self.assessment.uncertainty)
         if not self.is_ready():
             self.assessment.forced_reason = CAUTIOUS_UNTRAINED
         elif cts_is_informative(self.document, self.prediction):

@@ -4,11 +4,13 @@ cimport cython
 from cpython.bytes cimport PyBytes_AsString
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy, memset
 
 from ..csrc cimport *
 from ..simd cimport simd_level
+
+import numpy as np
 
 from ..._characters import check_growth
 from ..._unicode import CHARACTERS, TOKENIZER_VERSION, description, fold
@@ -29,6 +31,38 @@ cdef class Buffer:
 
     def __dealloc__(self):
         free(self.c_buffer.data)
+
+
+@cython.final
+cdef class Output:
+    """Bytes that are written one after another. It can grow without the GIL, and keeps them."""
+
+    cdef void *extend(self, size_t size) except NULL nogil:
+        """Add so many bytes, and return where to write them."""
+        cdef size_t room = 2 * (self.size + size) + 1024
+        cdef void *moved
+        if self.size + size >= self.room:
+            moved = realloc(self.data, room)
+            if not moved:
+                check(CAUTIOUS_NO_MEMORY)
+            self.data = <char *> moved
+            self.room = room
+        self.size += size
+        return self.data + self.size - size
+
+    cdef int append(self, const void *data, size_t size) except -1 nogil:
+        memcpy(self.extend(size), data, size)
+        return 0
+
+    cdef object to_array(self, dtype):
+        """Return a copy of the bytes."""
+        cdef uint8_t[::1] copy = np.empty(self.size, np.uint8)
+        if self.size:
+            memcpy(&copy[0], self.data, self.size)
+        return copy.base.view(dtype)
+
+    def __dealloc__(self):
+        free(self.data)
 
 
 cdef int look_up(bytes data, cts_text *encoded) except -1:
@@ -75,6 +109,12 @@ cdef int split(const cts_text *text, cts_reader *reader) except -1 nogil:
     return check(status)
 
 
+cdef object token_at(const cts_tokens *tokens, Py_ssize_t i):
+    cdef int32_t start = tokens.edges[2 * i]
+    cdef int32_t size = tokens.edges[2 * i + 1] - start
+    return PyUnicode_DecodeUTF8(<char *> tokens.letters + start, size, NULL)
+
+
 def tokenize(text, int tokenizer=TOKENIZER_VERSION):
     cdef cts_text encoded
     cdef cts_reader reader
@@ -84,11 +124,7 @@ def tokenize(text, int tokenizer=TOKENIZER_VERSION):
     owner = encode(text, tokenizer, &encoded)
     try:
         split(&encoded, &reader)
-        return [
-            PyUnicode_DecodeUTF8(
-                <char *> tokens.letters + tokens.edges[2 * i],
-                tokens.edges[2 * i + 1] - tokens.edges[2 * i], NULL)
-            for i in range(tokens.n)]
+        return [token_at(tokens, i) for i in range(tokens.n)]
     finally:
         del owner
         cts_free_reader(&reader)

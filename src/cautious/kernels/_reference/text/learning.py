@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._structures import Answers, Array, DecisionArrays, Int32s, Outcome, TextSettings
+from ..._structures import Answers, Array, DecisionArrays, Int32s, Outcome, RawOutcome, TextSettings
 from ..._tables import LARGEST_UNIT, LEARNED, SEEN, TermArrays
 from ..._thresholds import (
     COST_OF_SAMPLE,
@@ -109,8 +109,9 @@ class TermLearner(Scorer):
         probabilities = tuple(self._probabilities().tolist())
         return self.prediction.best, *self._decide(), probabilities
 
-    def learn(self, source: Source, classes: list[int], outcome: Outcome) -> None:
+    def learn(self, source: Source, classes: list[int], raw_outcome: RawOutcome) -> None:
         """Learn the answer to a decision."""
+        outcome = Outcome(*raw_outcome)
         self._predict(source, 0)
         if not outcome.weight and not self.forced_reason:
             # The decision was no calibration sample, but the prediction now is as fair a test.

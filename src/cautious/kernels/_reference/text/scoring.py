@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..._structures import Array, Documents, Encoded, Floats, Int32s, Records
+from ..._structures import Array, Contributions, Documents, Encoded, Floats, Int32s, Records
 from ..._tables import TermArrays
 from ..._thresholds import PREDICTION
 from .blend import LINEAR, PROFILE, Prediction
@@ -70,6 +70,35 @@ class Scorer(ABC):
             if predictions is not None:
                 predictions[i] = self._prediction_record(self.uncertainty)[0]
         return best
+
+    def contributions(self, source: Source, chosen: Int32s | None = None) -> Contributions:
+        """Return what each term adds to two classes' scores. The model must have learned a class.
+
+        `chosen` has a class for each document, and defaults to the best.
+        """
+        n = n_documents(texts_of(source))
+        classes = np.empty((n, 2), np.int32)
+        scores = np.empty((n, 2))
+        views = np.empty((n, 2, len(self.table.blend["blend_weights"])))
+        probabilities = np.empty(n)
+        has_embedding = np.empty(n, np.bool_)
+        keys = [np.empty(0, np.int32)]
+        products = [np.empty((0, 2, 2), np.float32)]
+        for i in range(n):
+            self._predict(source, i, assesses=False)
+            first = self.prediction.best if chosen is None else chosen[i]
+            rival_scores = self.prediction.scores.copy()
+            rival_scores[first] = -np.inf
+            classes[i] = first, rival_scores.argmax() if rival_scores.max() > -np.inf else first
+            scores[i] = self.prediction.scores[classes[i]]
+            views[i] = self.prediction.views[classes[i]]
+            probabilities[i] = self._probabilities()[first]
+            has_embedding[i] = self.nearest is not None
+            keys.append(self.document.keys)
+            products.append(self.document.products()[:, :, classes[i]])
+        rows = np.arange(n).repeat([*map(len, keys[1:])])
+        terms = rows, np.concatenate(keys), np.concatenate(products)
+        return Contributions(classes, scores, views, probabilities, has_embedding, *terms)
 
     def _predict(self, source: Source, i: int, assesses: bool = True) -> None:
         """Make document i the current one. Only if it `assesses` are the last three fields set."""

@@ -24,7 +24,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._structures import Documents, Int32s
+from ..._structures import Documents, Int32s, Origins
 from ..._unicode import TOKENIZER_VERSION
 from .tokens import tokenize
 
@@ -104,10 +104,21 @@ def read_terms(source: TextsOrCounts, i: int, tokenizer: int) -> tuple[Int32s, F
     return source.columns[entries][is_present], values.astype(np.float32)
 
 
-def terms_of(tokens: Sequence[str], tokenizer: int) -> Iterator[Term]:
-    """Yield each term's key, its count, and the tokens that it is from, in NFC. Keys may repeat."""
-    for key, count, origins in _terms(tokens, tokenizer):
-        yield key, count, [unicodedata.normalize("NFC", token) for token in origins]
+def trace_terms(texts: list[str], tokenizer: int = TOKENIZER_VERSION) -> Origins:
+    """Return the words, in NFC, that each of the texts' terms came from."""
+    words: list[str] = []
+    rows, keys, positions = [], [], []
+    for row, text in enumerate(texts):
+        tokens = tokenize(text, tokenizer)
+        position_of = {token: i for i, token in enumerate(dict.fromkeys(tokens), len(words))}
+        words += [unicodedata.normalize("NFC", token) for token in position_of]
+        rows += [row] * len(position_of)
+        for key, _, origins in _terms(tokens, tokenizer):
+            keys += [key] * len(origins)
+            positions += [position_of[token] for token in origins]
+    return Origins(
+        words, np.array(rows, np.int64), np.array(keys, np.int32), np.array(positions, np.int64)
+    )
 
 
 def with_fingerprint(keys: Int32s, counts: Float32s) -> tuple[Int32s, Float32s]:
