@@ -9,7 +9,8 @@
 
 So the result is an ordinary text model, which also serves new rows. No committed label enters its
 class profiles, its fingerprints or its calibration samples. Each fold hides its labels through all
-four steps, which shows whether the result is better, and gives its calibration samples.
+four steps, which shows whether the result is better, and gives its calibration samples. The final
+teacher takes the mean of the folds' rounds and its own (bagging).
 
 References
 ----------
@@ -138,6 +139,9 @@ def self_train(
         scores = _log(model.state.probabilities(model.learner, batch), 1e-13)
         all_views.append(_infer(trainer, pool, scores, train, classes[train]))
     weights = _teacher_weights(all_views, splits, classes)
+    # A run may give a whole cluster the wrong class, and be sure of it. The runs seldom all do.
+    committed = np.mean([views.committed for views in all_views], axis=0)
+    all_views[0] = all_views[0]._replace(committed=committed)
 
     factor = pool.distillation_factor()
     parts = []
