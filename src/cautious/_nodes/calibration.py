@@ -78,12 +78,14 @@ class _Weighted(NamedTuple):
     def thresholds(self, classes: list[Any], targets: Targets) -> tuple[Thresholds, list[str]]:
         """Return the thresholds, and every doubt about them.
 
-        Where little can be answered, a short run of lucky predictions in an audit would set the
-        threshold. So it must answer enough audited nodes that no mistake at all would be telling.
+        In an audit, or among a few dozen labels, a short run of lucky predictions would set the
+        threshold. So it must answer enough of those nodes that no mistake at all would be telling.
         """
         thresholds, warnings = self.controller(classes, targets)._checked_thresholds()
-        if self.is_audit and targets.max_error is not None and targets.max_error < 1:
-            is_answered = self.calibration.samples["uncertainty"] <= thresholds.uncertainty[0]
+        samples = self.calibration.samples
+        is_small = self.is_audit or len(samples) < SAMPLES_FOR_OUTLIERS
+        if is_small and targets.max_error is not None and targets.max_error < 1:
+            is_answered = samples["uncertainty"] <= thresholds.uncertainty[0]
             if np.count_nonzero(is_answered) * targets.max_error < _RULE_OF_THREE:
                 thresholds = thresholds._replace(uncertainty=np.full(2, NOTHING))
         return thresholds, warnings

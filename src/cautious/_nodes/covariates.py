@@ -145,14 +145,19 @@ def served_covariates(
     return covariates
 
 
-def fit_centroids(own_view: Array, folds: Folds) -> tuple[Array, Array]:
+def fit_centroids(
+    own_view: Array, folds: Folds, of_regions: Array | None = None
+) -> tuple[Array, Array]:
     """Return each class's mean direction, and the (nodes, folds, classes) cosines with those.
 
     A labelled node is left out of its own class's centroid, and so are its near duplicates. Each
     fold's centroids also lack its hidden nodes, or those would make their own regions look near.
     Such cosines are scaled to what all the labels would give. A large graph has only the last fold.
+
+    `of_regions` has a row for each labelled node, which stands for it in the centroids.
     """
-    directions = unit_rows(own_view[folds.rows])
+    own_directions = unit_rows(own_view[folds.rows])
+    directions = own_directions if of_regions is None else unit_rows(of_regions)
     n_labels = len(folds.rows)
 
     def sums_by(groups: Array, weights: Array) -> Array:
@@ -178,7 +183,7 @@ def fit_centroids(own_view: Array, folds: Folds) -> tuple[Array, Array]:
         cosines[:, fold] = cosines_of(own_view, of_fold / lengths)
         own_part = with_duplicates * weights[:, None].astype(np.float32)
         left_out = (of_fold[folds.labels] - own_part) / lengths_without
-        own_cosines = np.einsum("ij,ij->i", directions, left_out).clip(-1, 1)
+        own_cosines = np.einsum("ij,ij->i", own_directions, left_out).clip(-1, 1)
         cosines[folds.rows[is_visible], fold, folds.labels[is_visible]] = own_cosines[is_visible]
     return sums / lengths, cosines
 

@@ -14,7 +14,7 @@ from .._graph.graph import Graph
 from .._graph.keys import Key
 from .._graph.links import Channel, typical_weight
 from ..kernels._structures import Array, Int64s
-from .arrays import KEPT_ROWS, LazyRows, RowSource
+from .arrays import KEPT_ROWS, LazyRows, RowSource, unit_rows
 from .blend import Blend, BlockPrior, fit_blend, fit_calibrated_blend
 from .covariates import fit_centroids, rows_with_attributes
 from .duplicates import with_duplicates_together
@@ -118,6 +118,7 @@ class Trainer:
         self.regions: Folds | None = None  # the folds that the cold stack is judged by, if any
         self.held_out_by_region: dict[str, Array] = {}  # of the blocks that read neighbours
         self.linked_probabilities = nothing  # in every fold
+        self.of_regions: Array | None = None  # as `fit_centroids` takes it
 
         # Set by `drop_views`.
         self.table = nothing
@@ -167,7 +168,7 @@ class Trainer:
         if self.own_view is not None and self.columns:
             self.table = self.columns(self.own_view, self.plain_values)
             del self.plain_values
-            self.centroids, self.cosines = fit_centroids(self.own_view, self.folds)
+            self.centroids, self.cosines = fit_centroids(self.own_view, self.folds, self.of_regions)
         self.own_view = None
 
     def _fit_own_view(self, rows: Int64s | None) -> dict[str, BlockPrior]:
@@ -225,6 +226,9 @@ class Trainer:
             self._fit_view("near", near_view(self.own_view, propagator), regions=regions)
             self._fit_view("far", far, regions=regions)
             if self.self_trains:
+                # The mean of a few nodes is mostly noise. Where like classes link, regions help.
+                own, region = unit_rows(self.own_view[folds.rows]), unit_rows(far[folds.rows])
+                self.of_regions = own + smoothness * (region - own)
                 self._self_train("far", far, priors, structure)
                 own_mean = 1 - _OWN_YIELDS_TO_REFIT * smoothness
                 priors["own"] = BlockPrior(own_mean, positive=True, matrix=True)

@@ -87,8 +87,9 @@ def ood_thresholds(
     error = shares + (1 - shares) * estimate.difficulty * in_scope_error
     holds = (error <= target) | (shares <= HEURISTICS.negligible_out_of_scope * target)
     lowest = ranks.quantiles[holds].min(initial=NO_SCOPE)
-    # Most unsure rows below a high threshold are in scope, so only the lowest are reported as not.
-    reported = ranks.quantiles[min(np.searchsorted(LEVELS, shares[0]), len(LEVELS) - 1)]
+    # Most unsure rows below a high threshold are in scope. So only the lowest are reported as not,
+    # and no more of them than are surely there.
+    reported = ranks.quantiles[min(np.searchsorted(LEVELS, estimate.least_share), len(LEVELS) - 1)]
     return np.array([lowest, max(min(lowest, reported), usual[1])])
 
 
@@ -110,6 +111,7 @@ class Estimate(NamedTuple):
     """What some traffic is made of."""
 
     shares: Floats  # above each of `Ranks.quantiles`, the share that is out of scope
+    least_share: float  # of all the rows: two standard deviations below the estimate
     difficulty: float  # how many times as often as the samples the rows in scope are wrong
 
 
@@ -127,7 +129,8 @@ def _estimate(ranks: Ranks, scope: Scope, z: float) -> Estimate:
     inside = (1 - _SHARES) @ by_shift @ inside_above
     drop_in_rank = max(-(by_shift.sum(axis=0) @ _SHIFTS), 0)
     difficulty = float(np.exp(_HARDER * drop_in_rank))
-    return Estimate(outside / (outside + inside), difficulty)
+    least = max(mean[0] - 2 * np.sqrt(variance[0]), 0)
+    return Estimate(outside / (outside + inside), least / (mean[0] + inside[0]), difficulty)
 
 
 def _posterior(ranks: Ranks, scope: Scope) -> Floats:
