@@ -26,7 +26,7 @@ from ..kernels._thresholds import (
 )
 from ..selective import RiskController
 from ..selective._heuristics import HEURISTICS
-from ..selective._ranks import SAMPLES_FOR_OUTLIERS, Ranks, Shift
+from ..selective._ranks import NO_SHIFT, SAMPLES_FOR_OUTLIERS, Ranks, Shift
 from ..selective._samples import Calibration, Scope, records
 from ..selective._shift import balancing_weights, differences
 from ..selective._targets import Targets
@@ -408,7 +408,7 @@ def _scope(samples: Array, sampled: Floats, asked: Floats, ood_weights: Floats) 
 
 def _shift(scope: Scope) -> Shift:
     if min(len(scope.samples), len(scope.ood_scores)) < HEURISTICS.min_ood_rows:
-        return Shift(has_longer_tail=False, is_mostly_out_of_scope=False)
+        return NO_SHIFT
     return Ranks(scope.samples).compare(scope)
 
 

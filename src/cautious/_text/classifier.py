@@ -293,7 +293,11 @@ class TextClassifier(TextModel):
         with lock_of(self), changing(self):
             fitted, learner, first = self._decide_one(X[0])
             classes = tuple(fitted.index)
-            raw_decisions = [first, *[learner.decide([x]) for x in X[1:]]]
+            raw_decisions = [first]
+            for x in X[1:]:
+                if fitted.labelled_words:
+                    fitted.watch_topics(learner, [x])
+                raw_decisions.append(learner.decide([x]))
         labels = (*classes, None)  # -1 is no prediction
         return [
             BriefDecision(

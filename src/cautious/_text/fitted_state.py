@@ -38,12 +38,13 @@ from ..kernels._structures import (
     Records,
 )
 from ..kernels._tables import LEARNED, SEEN
+from ..kernels._thresholds import PREDICTION
 from ..selective._monitor import Monitor, Policy
 from ..selective._results import Predictions, Status, status_of
 from .boilerplate import without_boilerplate
 from .examples import Examples, with_embeddings
 from .term_table import TermTable
-from .topics import LABELLED_WORDS, LabelledWords
+from .topics import LABELLED_WORDS, LabelledWords, RecentRows
 
 #: A learner's buffers are as large as its longest text, so it is cached only after short ones.
 MAX_SHORT_TEXT = 2**16
@@ -53,6 +54,9 @@ MAX_SHORT_TEXT = 2**16
 _HALVING_COMPLAINTS = 2.0  # once they outnumber the other labels by this many, each counts half
 _MIN_COMPLAINT_WEIGHT = 0.03  # so that enough of them still win
 _SETTLED_CLASS_SIZE = 20  # a class with fewer labels needs all that it can get
+
+#: The rows of a fit describe a model until its labels have grown by this share.
+_MAX_GROWTH = 0.1
 
 _MAX_WARNINGS = 64  # in case every record brings a new column
 _MAX_NAMES_SHOWN = 8  # in one message
@@ -88,6 +92,7 @@ class TextState(StreamState[TermTable]):
         self.column_kinds = column_kinds  # the model's `columns`, for use before it begins
         #: The openings that came in the file of a released model, which is saved with them again.
         self.inherited_openings: frozenset[str] = frozenset()
+        self.recent_rows = RecentRows()  # to compare with `labelled_words`
         self.warned_topics: frozenset[Any] = frozenset()
         self.cached_learner: Any = None  # bound to the table, for the model to reuse
         self.cached_parameters: Any = None  # those that it was made for
@@ -95,6 +100,7 @@ class TextState(StreamState[TermTable]):
     def __copy__(self) -> Self:
         snapshot = super().__copy__()
         snapshot.monitor = copy.copy(self.monitor)
+        snapshot.recent_rows = RecentRows()
         snapshot.cached_learner = None
         snapshot.cached_parameters = None
         return snapshot
@@ -274,9 +280,41 @@ class TextState(StreamState[TermTable]):
         return predictions._replace(records=records)
 
     def _current_words(self) -> LabelledWords | None:
-        """Return `labelled_words`, unless the model has since learned other rows."""
+        """Return `labelled_words`, unless the model has since learned many other rows."""
         words = self.labelled_words
-        return words if words and words.n_learned == self.n_learned else None
+        return words if words and self.n_learned <= (1 + _MAX_GROWTH) * words.n_learned else None
+
+    def watch_topics(self, learner: Any, source: Any, n_rows: int = 1) -> None:
+        """Note the next rows of a stream, which must be no more than `_rows_to_watch`."""
+
+        def read(start: int) -> tuple[Array, Documents]:
+            rows = Batch(source, 0, is_matrix=False)
+            predictions = np.empty(n_rows, PREDICTION)
+            learner.score(source, None, predictions)
+            return predictions[start:], self.text_terms(rows, np.arange(start, n_rows))
+
+        if self._rows_to_watch():
+            self.recent_rows.add(n_rows, read)
+
+    def _rows_to_watch(self) -> int:
+        """Test a stream's topics if that is due, and return the rows until the next test, or 0.
+
+        A single row's OOD score cannot set unknown topics apart, so they stop every answer.
+        """
+        labelled = self.labelled_words = self._current_words()
+        policy = self.monitor.policy
+        if labelled is None or not policy.targets.any:
+            return 0
+
+        def test(predictions: Array, terms: Documents) -> bool:
+            controller = self.monitor.history.controller(policy, self.index, predictions)
+            lowest, max_error = controller.thresholds_.ood_score[0], policy.targets.max_error or 0
+            with small_products():
+                return labelled.hide_topics(predictions, terms, lowest, max_error)
+
+        if not self.recent_rows.n_left:
+            self.monitor.set_stopped(self.recent_rows.hide_topics(test))
+        return self.recent_rows.n_left
 
     # Queries, which change nothing that was learned.
 
@@ -387,10 +425,18 @@ class TextState(StreamState[TermTable]):
         """
         if self.monitor.is_after_fit and batch.n_rows:
             self.monitor.meet_traffic()
-        if batch.has_columns:
-            self._feed_records(learner, batch, labels, decisions, is_tagged)
+        feed = self._feed_records if batch.has_columns else self._feed
+        start = 0
+        while start < batch.n_rows and (n_rows := self._rows_to_watch()):  # never in a tagger
+            stop = min(start + n_rows, batch.n_rows)
+            part, part_labels, part_decisions = _part(batch, labels, decisions, start, stop)
+            self.watch_topics(learner, self.encoded(part).documents, part.n_rows)
+            feed(learner, part, part_labels, part_decisions)
+            start = stop
+        if start:
+            feed(learner, *_part(batch, labels, decisions, start, batch.n_rows))
         else:
-            self._feed(learner, batch, labels, decisions, is_tagged)
+            feed(learner, batch, labels, decisions, is_tagged)
         self.warn_of_lost_terms()
 
     def _feed(
@@ -431,11 +477,7 @@ class TextState(StreamState[TermTable]):
         while self.columns and start < batch.n_rows:
             columns = self.columns.up_to_date()
             stop = start + _rows_before_revision(columns, batch.n_rows - start)
-            part = batch.part(start, stop)
-            part_labels = labels.take(np.arange(start, stop))
-            part_decisions = None
-            if decisions is not None:
-                part_decisions = DecisionArrays._make(array[start:stop] for array in decisions)
+            part, part_labels, part_decisions = _part(batch, labels, decisions, start, stop)
             part_is_tagged = None if is_tagged is None else is_tagged[start:stop]
 
             columns = columns.with_kinds_from(part.documents)
@@ -635,6 +677,15 @@ class TextState(StreamState[TermTable]):
 def provisional_columns(frame: Frame, column_kinds: dict[Any, str]) -> Columns:
     """Return a way to read a frame from its values alone, for a model that has learned no rows."""
     return Columns.of(frame, column_kinds).with_kinds_from(frame, looks_ahead=True)
+
+
+def _part(
+    batch: Batch, labels: Labels, decisions: DecisionArrays | None, start: int, stop: int
+) -> tuple[Batch, Labels, DecisionArrays | None]:
+    """Return some rows of a run. The decisions are views, so filling them fills the whole."""
+    if decisions is not None:
+        decisions = DecisionArrays._make(array[start:stop] for array in decisions)
+    return batch.part(start, stop), labels.take(np.arange(start, stop)), decisions
 
 
 def _rows_before_revision(columns: Columns, n_rows: int) -> int:

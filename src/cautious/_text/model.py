@@ -564,6 +564,8 @@ class TextModel(StreamModel[TextState]):
         fitted, learner, source, _ = self._prepare_one(x, (), is_new=True)
         if fitted.monitor.is_after_fit:
             fitted.monitor.meet_traffic()
+        if fitted.labelled_words:
+            fitted.watch_topics(learner, source)
         raw_decision = learner.decide(source)
         fitted.cache_learner(learner, source)
         return fitted, learner, raw_decision

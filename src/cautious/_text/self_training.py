@@ -45,6 +45,7 @@ from .folds import (
     take_encoded,
     training_rows,
 )
+from .neighbors import nearest_neighbors
 
 #: Fewer unlabelled rows than this make no graph worth having.
 MIN_UNLABELLED = 50
@@ -53,10 +54,7 @@ MAX_UNLABELLED = 4000
 _BYTES_PER_PAIR = 12  # of rows: the similarities, the kernel and its factor
 _BYTES_PER_SCORE = 160  # a row and a class: every view, in every fold
 
-# The graph.
-_N_NEIGHBORS = 10
 _N_DIRECTIONS = 150  # of latent semantic analysis, where there is no sentence encoder
-_TERM_WEIGHT = 0.5  # of the cosine of the terms, beside that of the directions
 
 # The test that the labelled rows are a sample of all.
 _N_PERMUTATIONS = 100
@@ -175,7 +173,7 @@ class _Pool:
             directions = normalize(normalize(embeddings) - normalize(embeddings).mean(axis=0))
         else:
             directions = _latent_directions(cosines)
-        neighbors = _nearest_neighbors(directions, cosines)
+        neighbors = nearest_neighbors(directions, cosines)
         links = neighbors + neighbors.T
         scale = sparse.diags_array(1 / np.sqrt(links.sum(axis=1)))
         diffusion = sparse.csr_array(scale @ links @ scale, dtype=np.float32)
@@ -253,19 +251,6 @@ def _latent_directions(cosines: Array) -> Array:
     leading = slice(-n_directions, None)
     scale = np.sqrt(np.maximum(values[leading], 1e-4))
     return normalize(images @ vectors[:, leading] / scale)
-
-
-def _nearest_neighbors(directions: Array, cosines: Array) -> sparse.csr_array:
-    n = len(cosines)
-    nearest = np.empty((n, _N_NEIGHBORS), np.int32)
-    for start in range(0, n, 256):  # blocks that stay in the cache
-        block = slice(start, start + 256)
-        distances = directions[block] @ -directions.T - _TERM_WEIGHT * cosines[block]
-        np.fill_diagonal(distances[:, start:], np.inf)
-        nearest[block] = np.argpartition(distances, _N_NEIGHBORS, axis=1)[:, :_N_NEIGHBORS]
-    weights = np.full(nearest.size, 1 / _N_NEIGHBORS, np.float32)
-    indptr = np.arange(n + 1, dtype=np.int32) * _N_NEIGHBORS
-    return sparse.csr_array((weights, nearest.ravel(), indptr), (n, n))
 
 
 def _are_labels_clustered(pool: _Pool, n_labelled: int) -> bool:

@@ -1,17 +1,19 @@
 """Finding topics of the traffic that a model's few labelled rows lack.
 
 With a few labels for each class, most of the words of any row are new to the model, so its own OOD
-score hardly tells an unknown class from a known one. A batch of traffic shows which words go
-together. In the latent semantic directions of the batch and the labelled rows, an unknown topic
-lies far from every class. If a two-sample test shows that the batch is further from the classes
-than the labelled rows are, the error cannot be estimated, and nothing is answered.
+score hardly tells an unknown class from a known one. The traffic itself shows which words go
+together. Its rows and the labelled ones are linked to their nearest rows, in their joint latent
+semantic directions. An unknown topic is then a region of that graph with few labelled rows. So a
+row's *label density*, the share of labelled rows on a short random walk from it, joins its score.
 
-The directions are found without the labels, and a labelled row is left out of its own class. So in
-traffic like the labelled rows, both get the same scores.
+The graph is made without the labels, and no row counts its own. So in traffic like the labelled
+rows, both get the same scores, and a two-sample test tells whether they do.
 
 References
 ----------
+Savage, "Contributions to the Theory of Rank Order Statistics: The Two-Sample Case", 1956.
 Deerwester, Dumais, Furnas, Landauer and Harshman, "Indexing by Latent Semantic Analysis", 1990.
+Schilling, "Multivariate Two-Sample Tests Based on Nearest Neighbors", 1986.
 """
 
 import math
@@ -20,26 +22,83 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from .._features.documents import take_documents
 from .._persistence import schema
-from ..kernels._structures import Array, Documents, Floats, Int32s, Int64s
+from ..kernels._structures import Array, Documents, Flags, Floats, Int32s, Int64s
 from ..kernels._thresholds import SAMPLE, UNSCORED
 from ..selective._heuristics import HEURISTICS
-from ..selective._ranks import SAMPLES_FOR_OUTLIERS, Ranks
-from ..selective._samples import Scope, records
+from ..selective._ranks import NO_SHIFT, SAMPLES_FOR_OUTLIERS, Ranks, Shift
+from ..selective._samples import Scope, joined, records
+from .neighbors import nearest_neighbors
 
-_MIN_TRAFFIC = 200  # distinct rows, below which a batch shows no topics
-_MAX_TRAFFIC = 1200  # more are sampled, since the labelled rows limit the power
+_MAX_LABELS = 2000  # with more, the model's own OOD score is sharp, and the graph is slow to make
+_MIN_BATCH = 200  # distinct rows, below which a batch is not worth a graph
+_MAX_TRAFFIC = 1500  # rows in one graph, whose cost grows with their square
 _N_DIRECTIONS = 40
-_PRIOR_ROWS = 2  # added to the size of each class, so that one or two rows count for little
-_LEAST_WEIGHT = 0.02  # of a labelled row whose class the traffic seems to lack
-_NEIGHBORHOOD = 0.04  # the share of the rows that sets the scale of a row's similarities
-_N_PROBES = 300  # rows, from which that scale is estimated
-#: A strict test, since an alarm stops every answer. It is the less so where labels are fewest.
-_DEVIATIONS = 2.6, 3.0
+_N_STEPS = 8  # of the walk
+_N_GROUPS = 32  # a row does not count the labels of its own group
+_LOW_DENSITY = 0.1  # of the mean. Any lower one says no more
+_DENSITY_WEIGHT = 5.0  # of its logarithm, beside the standardised OOD score
+#: Pearson's chi-squared for each degree of freedom, up to which the classes' shares count as equal.
+#: Unknown topics change them too, and weights for that would hide those topics.
+_USUAL_CHI_SQUARED = 2.5
+_DEVIATIONS = 2.33  # a test at 1%
+
+# A stream.
+_TOLERATED_EXCESS = 0.25  # of the target. The rows of unknown topics are two to four times as many
+_FIRST_PERIOD = 60  # rows between tests
+_LENGTHENING = 1.5
+_ALARM_PERIOD = 400  # which is less than an alarm lasts
+_LONGEST_PERIOD = 3200
+_WINDOW = 1000  # the latest rows, that a test takes
+
+
+class _Scores(NamedTuple):
+    """The scores of the labelled rows, and after them those of some traffic."""
+
+    with_density: Floats
+    own: Array  # the model's OOD scores
+    weights: Floats  # of the labelled rows
+
+    def is_lower(self) -> bool:
+        """Return whether the traffic ranks lower than chance explains, by Savage's scores.
+
+        Those are the logarithms of the ranks, which stress the lowest.
+        """
+        ranks = Ranks(self._labelled())
+        levels = ndtr(ranks.normal_ranks(self.with_density[len(self.weights) :]))
+        error = math.sqrt(len(self.weights) / ranks.n**2 + 1 / len(levels))
+        return bool(-np.log(levels).mean() - 1 > _DEVIATIONS * error)
+
+    def shift(self, lowest: float) -> Shift:
+        """Compare the rows whose own score is `lowest` or more."""
+        n = len(self.weights)
+        is_kept = self.own >= lowest
+        labelled, traffic = self._labelled()[is_kept[:n]], self.with_density[n:][is_kept[n:]]
+        if min(len(labelled), len(traffic)) < HEURISTICS.min_ood_rows:
+            return NO_SHIFT
+        ranks = Ranks(labelled)
+        ranks.n *= ranks.n / len(labelled)  # uneven weights are themselves only estimates
+        if ranks.n < SAMPLES_FOR_OUTLIERS:  # or the test would leave the lowest rows out
+            traffic = traffic.clip(ranks.outlier_score)
+        return ranks.compare(_scope(traffic))
+
+    def of_traffic(self, lowest: float) -> Floats:
+        """Return for each row the own score of the labelled row that ranks as it does.
+
+        A row whose own score is below `lowest` keeps that.
+        """
+        n = len(self.weights)
+        levels = ndtr(Ranks(self._labelled()).normal_ranks(self.with_density[n:]))
+        return np.where(self.own[n:] < lowest, self.own[n:], np.quantile(self.own[:n], levels))
+
+    def _labelled(self) -> Array:
+        n = len(self.weights)
+        return records(SAMPLE, n, ood_score=self.with_density[:n], weight=self.weights)
 
 
 class LabelledWords(NamedTuple):
@@ -47,78 +106,124 @@ class LabelledWords(NamedTuple):
 
     words: sparse.csr_array  # (rows, keys): how often each row has each word
     keys: Int32s  # rising
-    classes: Int32s  # any numbers that tell the rows' classes apart
-    predicted: Int32s  # the class numbers that the folds gave them
-    ood_scores: Array  # likewise
-    n_learned: int  # by the model. Once it has learned more, these rows no longer describe it
+    classes: Int32s  # their class numbers
+    ood_scores: Array  # that the folds gave them
+    n_learned: int  # by the model. Once it has learned many more, these rows no longer describe it
 
     @classmethod
     def of(
-        cls, terms: Documents, classes: Int32s, predictions: Array, n_learned: int
+        cls, terms: Documents, classes: Int32s, ood_scores: Array, n_learned: int
     ) -> "LabelledWords | None":
         """Return None if the rows are too few or too many to be of use."""
         if not _are_few(len(classes)):
             return None
-        predicted = predictions["predicted"].astype(np.int32)
-        return cls(*_word_counts(terms), classes, predicted, predictions["ood_score"], n_learned)
+        return cls(*_word_counts(terms), classes, ood_scores, n_learned)
 
     def rescored(self, predictions: Array, terms_of: Callable[[Int64s], Documents]) -> Array:
-        """Return records of `PREDICTION`, with the OOD scores that the batch's topics call for.
+        """Return records of `PREDICTION`, with OOD scores that set unknown topics apart.
 
-        They are `UNSCORED` if unknown topics hide among the rows that score as usual. `terms_of`
-        returns the terms of the rows at some positions.
+        They are `UNSCORED` if most rows have such topics. `terms_of` returns the terms of the rows
+        at some positions.
         """
-        new = np.flatnonzero((predictions["forced_reason"] == 0) & (predictions["is_repeat"] == 0))
-        # Keys are hashes, so in their order the first distinct rows are a random sample.
-        rows = new[np.unique(predictions["key"][new], return_index=True)[1]]
-        if len(rows) < _MIN_TRAFFIC:
-            return predictions
-        ood_scores = predictions["ood_score"][rows]
         labelled = Ranks(records(SAMPLE, len(self.classes), ood_score=self.ood_scores))
-        shift = labelled.compare(Scope(predictions[:0], ood_scores, np.ones(len(rows))))
+        is_new, rows, copies = self._distinct(predictions)
+        if len(rows) < _MIN_BATCH:
+            return predictions
+        own_shift = labelled.compare(_scope(predictions["ood_score"][rows]))
+        if own_shift.is_mostly_out_of_scope:
+            return predictions
+
         # The model's own thresholds see to the plain outliers.
         lowest = labelled.outlier_score if labelled.n >= SAMPLES_FOR_OUTLIERS else -np.inf
-        rows = rows[ood_scores >= lowest][:_MAX_TRAFFIC]
-        if shift.is_mostly_out_of_scope or len(rows) < _MIN_TRAFFIC:
-            return predictions
-
-        together, by_topic = self._deviations(terms_of(rows), predictions[rows], lowest)
-        needed = np.clip(HEURISTICS.telling_drop * math.sqrt(labelled.n), *_DEVIATIONS)
-        predictions = predictions.copy()
+        first, *others = np.array_split(rows, math.ceil(len(rows) / _MAX_TRAFFIC))
+        scores = [self._scores(predictions[first], terms_of(first))]
+        shift = scores[0].shift(lowest)
         # The folds' OOD scores come from other models than the traffic's, and sometimes differ by
-        # more than chance. So the topics must show half of a drop alone, and can also refute one.
-        if together > needed and by_topic > needed / 2:
-            predictions["ood_score"][new] = UNSCORED
-        elif by_topic <= 0 and shift.has_longer_tail:
-            drop = np.median(self.ood_scores) - np.median(predictions["ood_score"][rows])
-            predictions["ood_score"][new] += max(drop, 0)
-        return predictions
+        # more than chance. The density can show that.
+        is_refuted = own_shift.has_longer_tail and not shift.has_longer_tail
+        rescored = predictions.copy()
+        if shift.is_mostly_out_of_scope:
+            rescored["ood_score"][is_new] = UNSCORED
+        elif scores[0].is_lower() or is_refuted:
+            scores += [self._scores(predictions[part], terms_of(part)) for part in others]
+            ood_scores = np.concatenate([part.of_traffic(lowest) for part in scores])
+            rescored["ood_score"][is_new] = ood_scores[copies]
+        return rescored
 
-    def _deviations(self, terms: Documents, predictions: Array, lowest: float) -> list[float]:
-        """Return by how many standard errors some rows rank below the labelled ones.
+    def hide_topics(
+        self, predictions: Array, terms: Documents, lowest: float, max_error: float
+    ) -> bool:
+        """Return whether unknown topics break a target among the rows that reach `lowest`."""
+        _, rows, _ = self._distinct(predictions)
+        if len(rows) < HEURISTICS.min_traffic_rows:
+            return False
+        scores = self._scores(predictions[rows], take_documents(terms, rows))
+        if not scores.is_lower():
+            return False
+        accepted = scores.shift(lowest)  # which may be too few to show that they are safe
+        return accepted is NO_SHIFT or accepted.tail_excess > _TOLERATED_EXCESS * max_error
 
-        The first figure is for similarity and OOD score together, and the second for similarity.
-        Labelled rows whose OOD score is below `lowest` are not compared with.
+    def _distinct(self, predictions: Array) -> tuple[Flags, Int64s, Int64s]:
+        """Return which rows can be compared, the distinct ones, and each one's place among those.
+
+        Keys are hashes, so the distinct rows are in a random order.
         """
-        n = len(self.classes)
+        is_new = (predictions["forced_reason"] == 0) & (predictions["is_repeat"] == 0)
+        is_new &= np.isin(predictions["predicted"], self.classes)  # and not of a later class
+        keys = predictions["key"][is_new]
+        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+        return is_new, np.flatnonzero(is_new)[firsts], copies
+
+    def _scores(self, predictions: Array, terms: Documents) -> _Scores:
+        weights = _label_shift_weights(self.classes, predictions["predicted"].astype(np.intp))
         words = _stacked((self.words, self.keys), _word_counts(terms))
-        similarity = _standardised(_class_similarity(_latent_directions(words), self.classes))
-        ood_scores = _standardised(np.r_[self.ood_scores, predictions["ood_score"]])
-        # A class that is commoner in the traffic than among the labels is no unknown topic.
-        kept = np.flatnonzero(self.ood_scores >= lowest)
-        weights = _label_shift_weights(
-            self.classes[kept], self.predicted[kept], predictions["predicted"]
+        density = _label_density(_latent_directions(words), weights)
+        own = np.r_[self.ood_scores, predictions["ood_score"]]
+        scores = _standardised(own) + _DENSITY_WEIGHT * np.log(density + _LOW_DENSITY)
+        return _Scores(scores, own, weights)
+
+
+class RecentRows:
+    """The terms and predictions of a stream's latest rows, which are tested now and then.
+
+    The first test is early. Tests are slow, so the period between them grows while all is calm.
+    """
+
+    def __init__(self) -> None:
+        self.period = _FIRST_PERIOD
+        self.n_left = _FIRST_PERIOD  # rows before the next test
+        self._parts: list[tuple[Array, Documents]] = []
+
+    def add(self, n_rows: int, read: Callable[[int], tuple[Array, Documents]]) -> None:
+        """Count up to `n_left` rows. `read` returns the predictions and terms from a row on."""
+        n_unneeded = max(self.n_left - _WINDOW, 0)
+        if n_rows > n_unneeded:
+            self._parts.append(read(n_unneeded))
+        self.n_left -= n_rows
+
+    def hide_topics(self, test: Callable[[Array, Documents], bool]) -> bool:
+        """Return the result of a test of the rows, and start the next period."""
+        predictions, terms = zip(*self._parts, strict=True)
+        indptr, columns, values = zip(*terms, strict=True)
+        lengths = np.concatenate([ends[1:] - ends[:-1] for ends in indptr])
+        all_terms = Documents(np.r_[0, lengths.cumsum()], *map(np.concatenate, (columns, values)))
+        n_rows = len(lengths)
+        latest = np.arange(max(n_rows - _WINDOW, 0), n_rows)
+        window = joined(*predictions)[latest], take_documents(all_terms, latest)
+        is_alarm = test(*window)
+        period = min(
+            int(_LENGTHENING * self.period), _ALARM_PERIOD if is_alarm else _LONGEST_PERIOD
         )
-        deviations = []
-        for scores in similarity + ood_scores, similarity:
-            labelled = Ranks(records(SAMPLE, len(kept), ood_score=scores[kept], weight=weights))
-            ranks = labelled.normal_ranks(scores[n:])
-            deviations.append(-ranks.mean() / math.sqrt(1 / labelled.n + 1 / len(ranks)))
-        return deviations
+        vars(self).update(period=period, n_left=period, _parts=[window])
+        return is_alarm
+
+
+def _scope(ood_scores: Array) -> Scope:
+    return Scope(records(SAMPLE, 0), ood_scores, np.ones(len(ood_scores)))
 
 
 def _are_few(n_labels: int) -> bool:
-    return HEURISTICS.min_ood_rows <= n_labels <= HEURISTICS.few_labels
+    return HEURISTICS.min_ood_rows <= n_labels <= _MAX_LABELS
 
 
 def _word_counts(terms: Documents) -> tuple[sparse.csr_array, Int32s]:
@@ -159,36 +264,46 @@ def _latent_directions(words: sparse.csr_array) -> Array:
     return normalize((vectors * values)[:, 1:])  # the first is what all the rows have in common
 
 
-def _class_similarity(directions: Array, classes: Int32s) -> Array:
-    """Return how near each row is to its nearest class. The labelled rows are the first.
+def _label_shift_weights(classes: Int32s, predicted: Array) -> Floats:
+    """Return weights for the labelled rows, under which their classes are as common as predicted.
 
-    A labelled row is not compared with itself. Similarity counts only beyond half of what a row has
-    with its neighbours, since some topics are much tighter than others.
+    A class that is commoner in the traffic than among the labels is no unknown topic. Every
+    predicted class must have a labelled row.
     """
-    n = len(classes)
-    probes = directions[:: max(len(directions) // _N_PROBES, 1)]
-    rank = int(_NEIGHBORHOOD * len(probes)) + 1
-    usual = np.partition(directions @ probes.T, -rank, axis=1)[:, -rank]
-    excess = np.maximum(directions @ directions[:n].T - usual[:, None] / 2, 0)
-    np.fill_diagonal(excess, 0)
-    is_member = (classes[:, None] == np.unique(classes)).astype(np.float32)
-    sizes = np.tile(is_member.sum(axis=0), (len(directions), 1))
-    sizes[:n] -= is_member
-    return (excess @ is_member / (sizes + _PRIOR_ROWS)).max(axis=1)
+    names, positions, labelled = np.unique(classes, return_inverse=True, return_counts=True)
+    traffic = np.bincount(names.searchsorted(predicted), minlength=len(names))
+    counts = np.array([labelled, traffic])
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    chi_squared = (np.square(counts - expected) / expected).sum()
+    usual = _USUAL_CHI_SQUARED * (len(names) - 1)
+    if chi_squared <= usual or len(names) == 1:
+        return np.ones(len(classes))
+    ratios = (traffic + 1) / (traffic + 1).sum() / (labelled / labelled.sum())
+    return 1 + (1 - (usual / chi_squared) ** 2) * (ratios[positions] - 1)
 
 
-def _label_shift_weights(classes: Int32s, predicted: Int32s, in_traffic: Array) -> Floats:
-    """Return weights for labelled rows, under which they are predicted as the traffic is.
+def _label_density(directions: Array, weights: Floats) -> Floats:
+    """Return each row's label density, over the mean. The labelled rows are the first."""
+    n_rows, n_labelled = len(directions), len(weights)
+    if directions.shape[1] == 1:  # the rows share too few words to have neighbours
+        return np.ones(n_rows)
+    neighbors = nearest_neighbors(directions)
+    links = neighbors + neighbors.T
+    step = sparse.diags_array(1 / links.sum(axis=1)) @ links
 
-    This is black box shift estimation (Lipton, Wang and Smola, 2018), pulled toward no shift.
-    """
-    _, columns = np.unique(classes, return_inverse=True)
-    confusion = sparse.coo_array((np.ones(len(classes)), (predicted, columns))).toarray()
-    counts = np.bincount(in_traffic.astype(np.intp), minlength=len(confusion))[: len(confusion)]
-    surplus = counts * len(classes) / len(in_traffic) - confusion.sum(axis=1)
-    curvature = confusion.T @ confusion + _PRIOR_ROWS**2 * np.eye(confusion.shape[1])
-    weights = 1 + np.linalg.solve(curvature, confusion.T @ surplus)
-    return weights.clip(_LEAST_WEIGHT)[columns]
+    # Each group walks twice: to meet the labelled rows of the other groups, and all their rows.
+    rows = np.arange(n_rows)
+    groups = rows % _N_GROUPS
+    marks = np.ones((n_rows, _N_GROUPS, 2), np.float32)
+    marks[:n_labelled] = weights[:, None, None]
+    marks[n_labelled:, :, 0] = 0
+    marks[rows, groups] = 0
+    met = np.zeros((n_rows, 2))
+    for _ in range(_N_STEPS):
+        marks = (step @ marks.reshape(n_rows, -1)).reshape(marks.shape)
+        met += marks[rows, groups]
+    density = met[:, 0] / (met[:, 1] + 1e-9)
+    return density / (density.mean() + 1e-9)
 
 
 def _standardised(scores: Array) -> Floats:
@@ -212,7 +327,6 @@ LABELLED_WORDS = schema.record(
     words=schema.MATRIX,
     keys=schema.array(np.int32, None),
     classes=schema.array(np.int32, "rows"),
-    predicted=schema.array(np.int32, "rows", low=0, high="classes"),
     ood_scores=schema.array(np.float32, "rows", low=-1e30, high=1e30),
     n_learned=schema.COUNT,
 )

@@ -24,6 +24,7 @@ from ..kernels._thresholds import (
     PREDICTION,
     SAMPLE,
     UNCERTAINTY,
+    UNSCORED,
     Journal,
     Thresholds,
 )
@@ -337,6 +338,22 @@ class Monitor(Journal):
         if max_uncertainty != self.max_uncertainty:
             self.max_uncertainty = max_uncertainty
             self.counters[COUNTDOWN] = 0
+
+    def set_stopped(self, is_stopped: bool) -> None:
+        """Stop every answer, or end such a stop.
+
+        The sign of it is an `UNSCORED` decision among the latest. So it is saved with them, and
+        also ends once that is forgotten, or the calibration samples have caught up with it.
+        """
+        if not is_stopped and UNSCORED not in self.history.predictions["ood_score"]:
+            return
+        self.review()
+        latest = self.history.predictions
+        latest = latest.compress(latest["ood_score"] != UNSCORED)
+        if is_stopped:
+            latest = joined(latest, records(PREDICTION, 1, ood_score=UNSCORED, is_decision=1))
+        self.history = replace(self.history, predictions=latest)
+        self.counters[COUNTDOWN] = 0
 
     def record(self, samples: Array) -> None:
         """Write records of `SAMPLE` from outside the loop. A wrong answer calls for a review."""

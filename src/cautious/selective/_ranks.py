@@ -36,6 +36,11 @@ class Shift(NamedTuple):
     #: Even without its plain outliers, the traffic scores far lower. Rows in scope and out of scope
     #: then overlap too much to be counted, and an estimate would be wrong on the unsafe side.
     is_mostly_out_of_scope: bool
+    #: How much more of the traffic than of the samples is among the lowest scores.
+    tail_excess: float
+
+
+NO_SHIFT = Shift(has_longer_tail=False, is_mostly_out_of_scope=False, tail_excess=0)
 
 
 class Ranks:
@@ -76,7 +81,7 @@ class Ranks:
             error = np.sqrt(variance)
             is_lower = mean_rank < -min(_FAR_DEVIATIONS * error, scope.telling_drop)
             is_far = is_lower and mean_rank - 3 * error < -_FAR_RANK
-        return Shift(bool(has_longer_tail), bool(is_far))
+        return Shift(bool(has_longer_tail), bool(is_far), float(tail_excess))
 
 
 def n_effective(ood_scores: Array, weights: Array) -> float:
