@@ -214,6 +214,7 @@ def _from_2(state: State, arrays: dict[str, Array]) -> State:
         learned["table"]["state"]["accepts_subwords"] = np.zeros(())
         learned["table"]["state"]["ignores_lead"] = np.zeros(())
         learned["labelled_words"] = None
+        learned["counted_boilerplate"] = np.zeros(0, np.int64)
         if columns := learned["columns"]:
             columns |= {"are_canonical": False, "has_met_no_text": _has_row_without_text(columns)}
             columns["vectors"] = {}

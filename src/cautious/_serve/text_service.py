@@ -20,6 +20,7 @@ from .._active.store.text_model import LabelledTextModel
 from .._io.table import quoted
 from .._protocol import OnlineTextClassifier, count_trained_classes, targets_of
 from ..kernels._structures import Floats
+from ..kernels._thresholds import NOTHING
 from ..selective._results import BriefDecision
 from ..selective._rules import ShortlistRule
 from .error_estimate import SampleCounts, max_uncertainty
@@ -256,7 +257,13 @@ def _target_warnings(model: OnlineTextClassifier) -> list[str]:
         targets.check_classes(model._class_sizes())
     except ValueError as error:  # a service may wait for a class that a target names
         return [str(error)]
-    _, warnings = model._controller()._checked_thresholds()
+    thresholds, warnings = model._controller()._checked_thresholds()
+    if thresholds.uncertainty[0] == NOTHING and not warnings and model.status().n_decided:
+        warnings.append(
+            "no new text is answered, since the recent calibration samples are too few or too "
+            "often wrong to show that max_error holds. Label the questions that were drawn at "
+            "random, which a larger budget draws more of, or raise max_error"
+        )
     return warnings
 
 

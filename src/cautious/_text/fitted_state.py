@@ -41,7 +41,7 @@ from ..kernels._tables import LEARNED, SEEN
 from ..kernels._thresholds import PREDICTION
 from ..selective._monitor import Monitor, Policy
 from ..selective._results import Predictions, Status, status_of
-from .boilerplate import without_boilerplate
+from .boilerplate import Phrases, boilerplate_in, without_phrases
 from .examples import Examples, with_embeddings
 from .term_table import TermTable
 from .topics import LABELLED_WORDS, LabelledWords, RecentRows
@@ -69,6 +69,7 @@ _SCHEMA = schema.record(
     columns=schema.optional(COLUMNS),
     indicator=schema.optional(schema.checked(_checks.choice, "dense", "sparse")),
     labelled_words=schema.optional(LABELLED_WORDS),
+    counted_boilerplate=schema.array(np.int64, None),
 )
 
 
@@ -87,6 +88,7 @@ class TextState(StreamState[TermTable]):
         #: For a tagger, whether its first y was a "dense" or a "sparse" indicator.
         self.indicator: str | None = None
         self.labelled_words: LabelledWords | None = None  # of a fit on few labels
+        self.counted_boilerplate = np.zeros(0, np.int64)  # as `boilerplate_in` takes it
 
         # The rest is not saved.
         self.column_kinds = column_kinds  # the model's `columns`, for use before it begins
@@ -246,17 +248,20 @@ class TextState(StreamState[TermTable]):
             embeddings = embeddings_of(frame, self.columns.vectors, embeddings)
         return batch._replace(documents=with_embeddings(documents, texts, embeddings))
 
-    def without_boilerplate(self, batch: Batch) -> Batch | None:
-        """Return an encoded batch without its boilerplate, or None if it has none."""
+    def boilerplate_in(self, batch: Batch) -> Phrases:
+        """Return the phrases that much of an encoded batch has, and the labelled rows lack."""
+        texts = texts_of(batch.documents)
+        if not isinstance(texts, list):
+            return set()
+        return boilerplate_in(texts, self.table, self.tokenizer, self.counted_boilerplate)
+
+    def without_phrases(self, batch: Batch, phrases: Phrases) -> Batch:
+        """Return an encoded batch of texts or records without some phrases."""
         source = batch.documents
         if isinstance(source, Encoded):
             source = source.documents
-        texts = texts_of(source)
-        if not isinstance(texts, list):
-            return None
-        stripped = without_boilerplate(texts, self.table, self.tokenizer)
-        if stripped is None:
-            return None
+        texts = source.texts if isinstance(source, Records) else source
+        stripped = [without_phrases(text, phrases) for text in texts]
         source = source._replace(texts=stripped) if isinstance(source, Records) else stripped
         is_lookup = self.sentence_encoder and self.sentence_encoder.is_lookup
         if is_lookup or (self.columns and self.columns.embedding_length):  # of the whole texts

@@ -811,9 +811,9 @@ class TextModel(StreamModel[TextState]):
             if not is_traffic:
                 return predictions
             is_atypical = fitted.monitor.history.finds_atypical(predictions.records)
-            if is_atypical and (cleaner := fitted.without_boilerplate(batch)):
-                batch = cleaner
-                as_cleaner = self._predict_batch(fitted, learner, cleaner, False)
+            if is_atypical and (phrases := fitted.boilerplate_in(batch)):
+                batch = fitted.without_phrases(batch, phrases)
+                as_cleaner = self._predict_batch(fitted, learner, batch, False)
                 predictions = predictions.judged_as(as_cleaner)
             return fitted.with_topics(batch, predictions)
 

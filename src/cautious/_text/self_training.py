@@ -34,6 +34,7 @@ from .._utils.matrices import gram_matrix
 from ..kernels import _backend, commit_top_k
 from ..kernels._reference.text.term_table import IDF_OFFSET, PIECE, UNSEEN
 from ..kernels._structures import Array, Documents, Encoded, Flags, Int32s, Int64s, Records
+from .boilerplate import Phrases, hashes_of
 from .fitted_state import TextState
 from .folds import (
     Learning,
@@ -122,8 +123,14 @@ def self_train(
         Of those first rows.
     """
     pool = _Pool.of(batch, supervised)
+    phrases: Phrases = set()
     if _are_labels_clustered(pool, len(labels)):
-        return None
+        # A signature may be all that sets the others apart. The model then learns to ignore it.
+        if not (phrases := supervised.boilerplate_in(batch)):
+            return None
+        cleaner = supervised.without_phrases(batch, phrases)
+        if _are_labels_clustered(_Pool.of(cleaner, supervised), len(labels)):
+            return None
     classes = np.array([supervised.index[name] for name in labels.names], np.int32)
     classes = classes[labels.codes[labels.indptr[:-1]]]
     everything = np.arange(len(labels))
@@ -131,6 +138,7 @@ def self_train(
 
     final = _seeded_model(trainer, pool, labels, everything, None)
     final.state.table.state["accepts_subwords"] = supervised.table.state["accepts_subwords"]
+    final.state.counted_boilerplate = hashes_of(phrases)
     all_views = []
     for train, test in splits:
         model = _seeded_model(trainer, pool, labels, train, final.state) if len(test) else final
