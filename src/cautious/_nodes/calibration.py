@@ -43,7 +43,6 @@ _NEARNESS_ALONE = np.array([1.0, 0.0])  # as weights of those columns
 _NEARNESS_WEIGHT = 2.0  # against the log odds, both standardised: it tells an unknown class better
 _IMPROVEMENT = 0.15  # in standard deviations of the OOD score: a fold lacks a fifth of the labels
 _MANY_TIMES = 10  # traffic so much larger than the samples adds little noise to their comparison
-_RULE_OF_THREE = 3  # no mistake in n answers shows an error under 3 / n, with a chance of 95%
 _RARE = 0.1  # of the traffic: so few nodes hardly move its thresholds
 
 
@@ -86,7 +85,7 @@ class _Weighted(NamedTuple):
         is_small = self.is_audit or len(samples) < SAMPLES_FOR_OUTLIERS
         if is_small and targets.max_error is not None and targets.max_error < 1:
             is_answered = samples["uncertainty"] <= thresholds.uncertainty[0]
-            if np.count_nonzero(is_answered) * targets.max_error < _RULE_OF_THREE:
+            if np.count_nonzero(is_answered) * targets.max_error < HEURISTICS.telling_mistakes:
                 thresholds = thresholds._replace(uncertainty=np.full(2, NOTHING))
         return thresholds, warnings
 

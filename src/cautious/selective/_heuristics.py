@@ -36,6 +36,8 @@ class Heuristics:
     held_out_tolerance: float = 0.25
     #: Fewer samples than this would let that prior alone win trust.
     min_samples: float = 15.0
+    #: The rule of three: no mistake in n answers shows an error under 3 / n, with a chance of 95%.
+    telling_mistakes: float = 3.0
     #: Growing confidence may lower the estimated error only to this share before labels confirm it.
     min_drift: float = 0.6
     #: Of the target. A ratio between errors that are far below the target is noise.
@@ -147,6 +149,10 @@ def stream_threshold(
     most_stated = target * (1 + HEURISTICS.held_out_tolerance * held_out_share)
     holds = (error * drift <= target) & (stated_now <= most_stated)
     holds &= answered >= HEURISTICS.min_samples * one_sample
+    # A model may be sure of classes that it lacks. If an audit is mostly of those, its stated error
+    # is no guard against a short run of lucky predictions.
+    if held_out_share and np.mean((samples["label"] < 0) & (samples["is_wrong"] > 0)) > 0.5:
+        holds &= answered * target >= HEURISTICS.telling_mistakes * one_sample
     # A threshold cannot part equal values. It lies at a sample, or beyond the last of them.
     ends = np.flatnonzero(np.diff(candidates, append=np.inf))
     is_at_sample = np.diff(answered[ends], prepend=0) > 0
