@@ -3,6 +3,7 @@
 python -m benchmarks.blank_rows --data FOLDER [PART ...]
 """
 
+import copy
 import csv
 import gzip
 import json
@@ -268,7 +269,7 @@ def audits(folder: Path, targets: Targets) -> None:
         audit, traffic, others = map(corpus.take, (slice(200), slice(200, 3200), slice(3200, None)))
         classes = np.unique(corpus.labels)
         for share in 0.2, 0.7:
-            before, after = [], []
+            before, singly, after = [], [], []
             for seed in range(N_DRAWS):
                 rng = np.random.default_rng(seed)
                 known = rng.permutation(classes)[: round(len(classes) * (1 - share))]
@@ -276,14 +277,17 @@ def audits(folder: Path, targets: Targets) -> None:
                 labelled = others.take(rng.permutation(np.concatenate(chosen)))
                 model = TextClassifier(max_error=0.1).fit(*labelled)
                 before.append(assess(model, traffic)[0])
+                trace = copy.deepcopy(model).run(traffic.texts, [None] * len(traffic.texts))
+                singly.append(Outcome(trace.labels != traffic.labels, ~trace.abstained))
                 audit = others.take(rng.permutation(len(others.texts))[:400])
                 audit = audit.take(np.flatnonzero(~np.isin(audit.texts, labelled.texts))[:200])
                 after.append(assess(model.calibrate(*audit), traffic)[0])
-            rows.append([name, f"{share:.0%}", cell(before), cell(after)])
+            rows.append([name, f"{share:.0%}", cell(before), cell(singly), cell(after)])
             if share > 0.5:
                 targets.at_most(f"{name}, 70% unknown: % wrong", pooled(before)[2], 13)
             targets.at_most(f"{name}, {share:.0%} unknown, audited: % wrong", pooled(after)[2], 10)
-    print_table("A target of 10%", ["Corpus", "Classes unknown", "As fitted", "Audited"], rows)
+    header = ["Corpus", "Classes unknown", "As fitted", "Row by row", "Audited"]
+    print_table("A target of 10%", header, rows)
 
 
 def dates(folder: Path, targets: Targets) -> None:

@@ -78,3 +78,12 @@ def test_the_search_for_suspects_makes_no_folds_within_its_folds(rows, flags, mo
     with serving(f"m {flags}") as client:
         client.label(rows)
         client.read("/review/suspects")
+
+
+def test_a_service_that_can_answer_nothing_says_so():
+    TextClassifier(max_error=0.01).fit(POOL.X[:60], POOL.y[:60].tolist()).save("m")
+    with serving() as client:
+        assert client.read("/status")["warnings"] == []
+        decisions = client.decide([{"text": text} for text in POOL.X[100:130]])
+        [warning] = client.read("/status")["warnings"]
+    assert all(item["abstain"] for item in decisions) and "drawn at random" in warning

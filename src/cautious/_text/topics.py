@@ -11,7 +11,6 @@ rows, both get the same scores, and a two-sample test tells whether they do.
 
 References
 ----------
-Savage, "Contributions to the Theory of Rank Order Statistics: The Two-Sample Case", 1956.
 Deerwester, Dumais, Furnas, Landauer and Harshman, "Indexing by Latent Semantic Analysis", 1990.
 Schilling, "Multivariate Two-Sample Tests Based on Nearest Neighbors", 1986.
 """
@@ -46,9 +45,10 @@ _DENSITY_WEIGHT = 5.0  # of its logarithm, beside the standardised OOD score
 #: Pearson's chi-squared for each degree of freedom, up to which the classes' shares count as equal.
 #: Unknown topics change them too, and weights for that would hide those topics.
 _USUAL_CHI_SQUARED = 2.5
-_DEVIATIONS = 2.33  # a test at 1%
+_BATCH_DEVIATIONS = 2.33  # a test at 1%
 
 # A stream.
+_STREAM_DEVIATIONS = 2.8  # stricter, since it is tested often, and an alarm stops every answer
 _TOLERATED_EXCESS = 0.25  # of the target. The rows of unknown topics are two to four times as many
 _FIRST_PERIOD = 60  # rows between tests
 _LENGTHENING = 1.5
@@ -64,17 +64,7 @@ class _Scores(NamedTuple):
     own: Array  # the model's OOD scores
     weights: Floats  # of the labelled rows
 
-    def is_lower(self) -> bool:
-        """Return whether the traffic ranks lower than chance explains, by Savage's scores.
-
-        Those are the logarithms of the ranks, which stress the lowest.
-        """
-        ranks = Ranks(self._labelled())
-        levels = ndtr(ranks.normal_ranks(self.with_density[len(self.weights) :]))
-        error = math.sqrt(len(self.weights) / ranks.n**2 + 1 / len(levels))
-        return bool(-np.log(levels).mean() - 1 > _DEVIATIONS * error)
-
-    def shift(self, lowest: float) -> Shift:
+    def shift(self, lowest: float = -np.inf) -> Shift:
         """Compare the rows whose own score is `lowest` or more."""
         n = len(self.weights)
         is_kept = self.own >= lowest
@@ -144,7 +134,7 @@ class LabelledWords(NamedTuple):
         rescored = predictions.copy()
         if shift.is_mostly_out_of_scope:
             rescored["ood_score"][is_new] = UNSCORED
-        elif scores[0].is_lower() or is_refuted:
+        elif shift.tail_deviations > _BATCH_DEVIATIONS or is_refuted:
             scores += [self._scores(predictions[part], terms_of(part)) for part in others]
             ood_scores = np.concatenate([part.of_traffic(lowest) for part in scores])
             rescored["ood_score"][is_new] = ood_scores[copies]
@@ -158,7 +148,7 @@ class LabelledWords(NamedTuple):
         if len(rows) < HEURISTICS.min_traffic_rows:
             return False
         scores = self._scores(predictions[rows], take_documents(terms, rows))
-        if not scores.is_lower():
+        if scores.shift().tail_deviations <= _STREAM_DEVIATIONS:
             return False
         accepted = scores.shift(lowest)  # which may be too few to show that they are safe
         return accepted is NO_SHIFT or accepted.tail_excess > _TOLERATED_EXCESS * max_error

@@ -31,16 +31,19 @@ _FAR_DEVIATIONS = 2.5  # a test at under 1%, since an alarm stops every answer
 class Shift(NamedTuple):
     """The results of two-sample tests between the OOD scores of some traffic and of the samples."""
 
-    #: More of the traffic is among the lowest scores than chance explains.
-    has_longer_tail: bool
+    #: How much more of the traffic than of the samples is among the lowest scores.
+    tail_excess: float
+    tail_deviations: float  # the same, in standard errors
     #: Even without its plain outliers, the traffic scores far lower. Rows in scope and out of scope
     #: then overlap too much to be counted, and an estimate would be wrong on the unsafe side.
     is_mostly_out_of_scope: bool
-    #: How much more of the traffic than of the samples is among the lowest scores.
-    tail_excess: float
+
+    @property
+    def has_longer_tail(self) -> bool:
+        return self.tail_deviations > _TAIL_DEVIATIONS
 
 
-NO_SHIFT = Shift(has_longer_tail=False, is_mostly_out_of_scope=False, tail_excess=0)
+NO_SHIFT = Shift(tail_excess=0, tail_deviations=0, is_mostly_out_of_scope=False)
 
 
 class Ranks:
@@ -70,7 +73,7 @@ class Ranks:
         variance = 1 / self.n + 1 / n_effective(ood_scores, weights)
 
         tail_excess = np.average(ranks - improvement < ndtri(_TAIL), weights=weights) - _TAIL
-        has_longer_tail = tail_excess > _TAIL_DEVIATIONS * np.sqrt(_TAIL * (1 - _TAIL) * variance)
+        tail_deviations = tail_excess / np.sqrt(_TAIL * (1 - _TAIL) * variance)
 
         # The improvement is only assumed, which is too little reason to stop every answer.
         is_inlier = ood_scores >= self.outlier_score
@@ -81,7 +84,7 @@ class Ranks:
             error = np.sqrt(variance)
             is_lower = mean_rank < -min(_FAR_DEVIATIONS * error, scope.telling_drop)
             is_far = is_lower and mean_rank - 3 * error < -_FAR_RANK
-        return Shift(bool(has_longer_tail), bool(is_far), float(tail_excess))
+        return Shift(float(tail_excess), float(tail_deviations), bool(is_far))
 
 
 def n_effective(ood_scores: Array, weights: Array) -> float:
