@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 
 from .._persistence import schema
 from ..kernels._structures import Array, Flags, Floats
-from ..kernels._thresholds import NO_EVIDENCE, PREDICTION, SAMPLE
+from ..kernels._thresholds import NO_EVIDENCE, PREDICTION, SAMPLE, UNSCORED
 
 _RECALIBRATION_PENALTY = 3.0  # so that a few samples with no mistake do not promise certainty
 _RECALIBRATION_STEPS = 60
@@ -143,7 +143,7 @@ def joined(*parts: Array) -> Array:
 _SAVED_NAMES = {"ood_score": "familiarity", "predicted": "guess", "forced_reason": "lacks"}
 #: Every other field lies between 0 and 1.
 _RANGES: dict[str, tuple[float, float | str]] = {
-    "ood_score": (-1e30, 1e30),
+    "ood_score": (float(UNSCORED), 1e30),
     "weight": (1e-30, 1e30),
     "predicted": (-1, "classes"),
     "label": (-1, "classes"),
