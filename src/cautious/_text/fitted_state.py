@@ -273,7 +273,8 @@ class TextState(StreamState[TermTable]):
         texts = texts_of(batch.documents)
         if isinstance(texts, Documents):
             return take_documents(texts, rows)
-        return _backend.active.count_terms([texts[row] for row in rows.tolist()], self.tokenizer)
+        beginnings = [texts[row][:MAX_SHORT_TEXT] for row in rows.tolist()]  # which show a topic
+        return _backend.active.count_terms(beginnings, self.tokenizer)
 
     def with_topics(self, batch: Batch, predictions: Predictions) -> Predictions:
         """Return a batch's predictions, with OOD scores that reveal any topics the labels lack."""
