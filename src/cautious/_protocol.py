@@ -20,7 +20,7 @@ from ._io.frames import Frame
 from ._utils.labels import Labels
 from ._utils.values import as_frame, as_list
 from .kernels._checks import real_number
-from .kernels._structures import Array, Flags, Floats
+from .kernels._structures import Array, Flags, Floats, Int64s
 from .selective import RiskController
 from .selective._queries import Similarities
 from .selective._results import Assessment, BriefDecision, Decision, Predictions, Status, Trial
@@ -79,17 +79,28 @@ class Classifier(Protocol):
         """Return how many of the labelled rows the model seems to have been fitted on."""
 
 
+class WeakReport(NamedTuple):
+    """What a fit made of weak labels."""
+
+    n_learned: int  # it is 0 if the model was better without them
+    n_compared: int  # the rows that also had a true label
+    n_agreeing: int
+
+
 class FoldReport(NamedTuple):
     """What the folds of a fit on few labels showed."""
 
     truth: Labels  # of the labelled rows, in the order of the folds
     assessment: Assessment  # of those rows, each by a model that did not learn its label
+    predictions: Predictions  # from which that comes
+    rows: Int64s  # the position of each in X
     #: How many unlabelled rows were tried, or 0, and whether the model kept what they taught.
     n_unlabelled: int = 0
     uses_unlabelled: bool = False
     #: The accuracy on the folds with them and without. It is None if they were not tried, or were
     #: too unlike the labelled rows.
     accuracies: tuple[float, float] | None = None
+    weak: WeakReport | None = None
 
 
 class OnlineClassifier(Classifier, Protocol):
@@ -159,6 +170,9 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
         Only if it was chosen by its content alone may it also calibrate the probabilities. `is_new`
         is False for a row that `decide` has counted.
         """
+
+    def _learn_weak(self, X: Sequence[Any], labels: Sequence[Any]) -> None:
+        """Learn a teacher's labels. The calibration samples then describe the model no more."""
 
     def _trials(self, X: Sequence[Any]) -> list[Trial | None]:
         """Return what the next decision would make of each row, or None if it has no grounds."""

@@ -1,20 +1,21 @@
 """`TextClassifier`, the default model for texts and records that have one label each."""
 
+import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from .._features.documents import Batch
+from .._features.documents import Batch, read_texts
 from .._online.locks import changing, lock_of, reading
 from .._persistence.models import as_c_strings
 from .._persistence.schema import State
-from .._protocol import Capabilities
+from .._protocol import Capabilities, FoldReport
 from .._utils.labels import Labels, check_classes, labels_of
 from .._utils.parameters import draw_seed
 from .._utils.values import object_array
 from ..kernels import _backend, _checks
-from ..kernels._structures import Flags, Int64s, RawOutcome
+from ..kernels._structures import Flags, Int32s, Int64s, RawOutcome
 from ..kernels._thresholds import PREDICTION, REASONS
 from ..selective._results import (
     Assessment,
@@ -28,6 +29,8 @@ from .explanations import TextExplanation
 from .fitted_state import MAX_SHORT_TEXT, TextState
 from .model import TextModel, decision_of
 from .suggestions import suggest
+from .weak_evidence import WeakEvidence
+from .weak_labels import assess_with_weak, class_numbers, fit_weak, read_weak_labels, true_or_weak
 
 
 class TextClassifier(TextModel):
@@ -127,6 +130,33 @@ class TextClassifier(TextModel):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def fit(self, X: Any, y: Any, *, weak_labels: Any = None) -> Self:
+        """Forget everything, then learn every labelled row.
+
+        Where labels are few, the thresholds are calibrated on five folds. With up to 4,000, the
+        model also learns from the rows whose label is None, if the folds show that this helps.
+
+        Parameters
+        ----------
+        X : sequence of texts or records, table, or matrix of counts
+        y : sequence of labels
+            None marks a row that has no label.
+        weak_labels : sequence, optional
+            An LLM's or a rule's label for each row, or None. They teach, unless the folds show
+            that the model is better without them, and only `y` calibrates. Give them for the rows
+            of `y` too, which then show how far a row's own weak label is to be believed.
+
+        Examples
+        --------
+        >>> texts = ["late parcel", "wrong bill", "my parcel is lost", "the bill is too high"]
+        >>> y = ["delivery", "billing", None, None]
+        >>> llm = ["delivery", "billing", "delivery", "billing"]
+        >>> TextClassifier().fit(texts, y, weak_labels=llm).predict(["lost"]).tolist()
+        ['delivery']
+        """
+        self._fit_with_report(X, y, weak_labels)
+        return self
+
     def decide(self, x: Any) -> Decision:
         with lock_of(self), changing(self):
             fitted, _, raw_decision = self._decide_one(x)
@@ -139,11 +169,18 @@ class TextClassifier(TextModel):
         labels = (label,) if is_plain and str(label).strip() else labels_of(label)
         self._learn_one(x, labels or None, decision)
 
-    def assess(self, X: Any) -> Assessment:
+    def assess(self, X: Any, *, weak_labels: Any = None) -> Assessment:
         """Return each row's label and probabilities, and whether and why the model abstains.
 
         Unlike `decide`, it changes nothing. The rows are judged together, as the traffic, so an
         uncertain row may be trusted among easy ones and not among hard or out-of-scope ones.
+
+        Parameters
+        ----------
+        X : sequence of texts or records, table, or matrix of counts
+        weak_labels : sequence, optional
+            Each row's label from the source that `fit` had, or None. It counts as evidence. A row
+            that `fit` learned under a weak label keeps that one, unless another is given.
 
         Examples
         --------
@@ -152,11 +189,30 @@ class TextClassifier(TextModel):
         >>> assessment.labels[0].item(), assessment.reasons.tolist()
         ('delivery', [None, 'no_evidence'])
         """
-        return with_warnings_issued(self._assess_under(X, [Targets.of(self)])[0])
+        return with_warnings_issued(self._assess_under(X, [Targets.of(self)], weak_labels)[0])
+
+    def calibrate(self, X: Any, y: Any, *, weak_labels: Any = None) -> Self:
+        """Rest the thresholds on an audit: a labelled random sample of the real traffic.
+
+        Nothing is learned, and the earlier calibration samples are dropped. About 200 rows serve a
+        target of 5% or more. A label that the model lacks is wrong whenever its row is answered.
+        `weak_labels` is as for `assess`.
+        """
+        with lock_of(self):
+            predictions, weak = self._predictions_and_weak(X, weak_labels, is_traffic=False)
+            truth = self._rest_on_audit(predictions, y)
+            if (weak >= 0).any():
+                fitted = self._require_state()
+                fitted.weak_evidence, _ = WeakEvidence.of(
+                    predictions, weak, truth, fitted.monitor, is_audit=True
+                )
+        return self
 
     def abstains(self, X: Any) -> Flags:
         """Return True for each row where `predict` is not to be trusted, as `assess` does."""
         with lock_of(self):
+            if self._remembers_rows:
+                return self.assess(X).abstained
             targets = Targets.of(self)
             predictions = self._predictions(
                 X, is_traffic=targets.any, keeps_probabilities=self.max_miss is not None
@@ -177,7 +233,10 @@ class TextClassifier(TextModel):
         [['stop']]
         """
         with lock_of(self):
-            probabilities = self._infer(X, TextState.probabilities)
+            if not self._remembers_rows:
+                probabilities = self._infer(X, TextState.probabilities)
+            else:  # the calibration samples are of predictions without a row's own weak label
+                probabilities = self._predictions(X).probabilities
             return self._controller().shortlist(probabilities, coverage)
 
     def explain(self, text: Any, *, top: int = 10) -> TextExplanation:
@@ -228,6 +287,82 @@ class TextClassifier(TextModel):
         if self.random_state is None:
             return 0
         return self._fitted.seed if self._fitted else draw_seed(self.random_state)
+
+    # Weak labels.
+
+    def _fit_with_report(self, X: Any, y: Any, weak_labels: Any = None) -> FoldReport | None:
+        if weak_labels is None:
+            return super()._fit_with_report(X, y)
+        batch = read_texts(X, self.columns is not None)
+        weak = read_weak_labels(weak_labels, batch)
+        truth = self._read_labels([None] * batch.n_rows if y is None else y, batch.n_rows)
+        if not weak.names:
+            return self._adopt(*self._fitted_on(batch, y, truth))
+        labels = true_or_weak(truth, weak)
+
+        def fit_plain() -> tuple[TextState, FoldReport | None]:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", UserWarning)  # the other fit has issued them
+                return self._fitted_on(batch, y, truth)
+
+        can_fit_plain = len(truth.names) > 1 and {*Targets.of(self).named_classes} <= {*truth.names}
+        fitted, report = fit_weak(
+            self._ready_to_fit(batch, y, labels),
+            self._trainer,
+            batch,
+            truth,
+            weak,
+            fit_plain if can_fit_plain else None,
+            may_shuffle=self.half_life is None,
+        )
+        self._end_fit(fitted, labels)
+        return self._adopt(fitted, report)
+
+    @property
+    def _remembers_rows(self) -> bool:
+        return bool(self._fitted and self._fitted.current_rows())
+
+    def _assess_under(
+        self, X: Any, targets: Sequence[Targets], known: Any = None
+    ) -> list[Assessment]:
+        """`known` is any weak labels."""
+        with lock_of(self):
+            if known is None and not self._remembers_rows:
+                return super()._assess_under(X, targets)
+            has_targets = any(candidate.any for candidate in targets)
+            predictions, weak = self._predictions_and_weak(X, known, is_traffic=has_targets)
+            fitted, policy = self._require_state(), self._policy()
+            combined = (fitted.weak_evidence or WeakEvidence()).combined(predictions, weak)
+            return [
+                assess_with_weak(fitted, combined, weak, policy._replace(targets=candidate))
+                for candidate in targets
+            ]
+
+    def _predictions_and_weak(
+        self, X: Any, weak_labels: Any, *, is_traffic: bool
+    ) -> tuple[Predictions, Int32s]:
+        """Return what `_predictions` does, and the class number of each row's weak label or -1."""
+
+        def predict(fitted: TextState, learner: Any, batch: Batch) -> tuple[Predictions, Int32s]:
+            weak = np.full(batch.n_rows, -1, np.int32)
+            if remembered := fitted.current_rows():
+                rows, entries = remembered.find(batch)
+                weak[rows] = remembered.weak[entries]
+            if weak_labels is not None:
+                given = read_weak_labels(weak_labels, batch)
+                weak = np.where(given.counts > 0, class_numbers(given, fitted), weak)
+            return self._judge(fitted, learner, batch, is_traffic=is_traffic), weak
+
+        return self._infer(X, predict, by_row=False)
+
+    def _best_classes(self, learner: Any, batch: Batch) -> Int32s:
+        classes = super()._best_classes(learner, batch)
+        if self._remembers_rows:
+            rows, probabilities = self._require_state().remembered_probabilities(batch)
+            classes[rows] = probabilities.argmax(axis=1)
+        return classes
+
+    # What `TextModel` asks of a subclass.
 
     def _learner_class(self) -> Any:
         return _backend.active.TextLearner

@@ -58,28 +58,30 @@ def refine(
     n_new = np.count_nonzero(samples["is_repeat"] == 0)
     if not n_new or n_new < _MIN_NEW_SHARE * supervised.monitor.up_to_date().n_sampled:
         return supervised, None
-    _rest_on(folds, supervised, labelled_rows)
+    rest_on(folds, supervised, labelled_rows)
     if not len(unlabelled):
-        return supervised, _report(supervised, folds)
+        return supervised, _report(supervised, folds, labelled)
 
     with small_products():
         result = self_train(trainer, supervised, rows, truth)
     if result is None:
-        return supervised, _report(supervised, folds)._replace(n_unlabelled=len(unlabelled))
+        return supervised, _report(supervised, folds, labelled)._replace(
+            n_unlabelled=len(unlabelled)
+        )
     taught, taught_folds = result
     accuracies = _accuracy(taught_folds), _accuracy(folds)
     kept = supervised
-    if _brier_score(taught_folds) < _brier_score(folds):
+    if brier_score(taught_folds) < brier_score(folds):
         kept, folds = taught, taught_folds
         taught.monitor = supervised.monitor
-        _rest_on(folds, taught, labelled_rows)
-    report = _report(kept, folds)
+        rest_on(folds, taught, labelled_rows)
+    report = _report(kept, folds, labelled)
     return kept, report._replace(
         n_unlabelled=len(unlabelled), uses_unlabelled=kept is taught, accuracies=accuracies
     )
 
 
-def _rest_on(folds: OutOfFold, state: TextState, labelled_rows: Batch) -> None:
+def rest_on(folds: OutOfFold, state: TextState, labelled_rows: Batch) -> None:
     """Rest the thresholds on the folds, and keep those rows' words to compare traffic with."""
     state.rest_thresholds_on(folds.predictions, folds.truth, folds.ood_gain)
     is_tagger = folds.predictions.rows is not None
@@ -128,7 +130,7 @@ def _accuracy(folds: OutOfFold) -> float:
     return folds.truth.accuracy(folds.predictions.labels, None)
 
 
-def _brier_score(folds: OutOfFold) -> float:
+def brier_score(folds: OutOfFold) -> float:
     """Return the mean squared error of the probabilities, which is steadier than the accuracy."""
     predictions, truth = folds.predictions, folds.truth
     number_of = {label: number for number, label in enumerate(predictions.classes)}
@@ -139,8 +141,9 @@ def _brier_score(folds: OutOfFold) -> float:
     return float(np.square(errors).sum(axis=1).mean())
 
 
-def _report(state: TextState, folds: OutOfFold) -> FoldReport:
+def _report(state: TextState, folds: OutOfFold, labelled: Int64s) -> FoldReport:
     policy, thresholds = state.monitor.policy, Thresholds()
     if policy.targets.any:
         thresholds = state.monitor.history.controller(policy, state.labels).thresholds_
-    return FoldReport(folds.truth, folds.predictions.assessment(thresholds))
+    assessment = folds.predictions.assessment(thresholds)
+    return FoldReport(folds.truth, assessment, folds.predictions, labelled[folds.rows])

@@ -45,6 +45,7 @@ from .boilerplate import Phrases, boilerplate_in, without_phrases
 from .examples import Examples, with_embeddings
 from .term_table import TermTable
 from .topics import LABELLED_WORDS, LabelledWords, RecentRows
+from .weak_evidence import REMEMBERED_ROWS, WEAK_EVIDENCE, RememberedRows, WeakEvidence
 
 #: A learner's buffers are as large as its longest text, so it is cached only after short ones.
 MAX_SHORT_TEXT = 2**16
@@ -70,6 +71,8 @@ _SCHEMA = schema.record(
     indicator=schema.optional(schema.checked(_checks.choice, "dense", "sparse")),
     labelled_words=schema.optional(LABELLED_WORDS),
     counted_boilerplate=schema.array(np.int64, None),
+    remembered_rows=schema.optional(REMEMBERED_ROWS),
+    weak_evidence=schema.optional(WEAK_EVIDENCE),
 )
 
 
@@ -89,6 +92,8 @@ class TextState(StreamState[TermTable]):
         self.indicator: str | None = None
         self.labelled_words: LabelledWords | None = None  # of a fit on few labels
         self.counted_boilerplate = np.zeros(0, np.int64)  # as `boilerplate_in` takes it
+        self.remembered_rows: RememberedRows | None = None  # of a fit with weak labels
+        self.weak_evidence: WeakEvidence | None = None
 
         # The rest is not saved.
         self.column_kinds = column_kinds  # the model's `columns`, for use before it begins
@@ -322,6 +327,11 @@ class TextState(StreamState[TermTable]):
             self.monitor.set_stopped(self.recent_rows.hide_topics(test))
         return self.recent_rows.n_left
 
+    def current_rows(self) -> RememberedRows | None:
+        """Return `remembered_rows`, unless the model has since learned other rows."""
+        rows = self.remembered_rows
+        return rows if rows and rows.n_learned == self.n_learned else None
+
     # Queries, which change nothing that was learned.
 
     def probabilities(self, learner: Any, batch: Batch) -> Floats:
@@ -329,6 +339,15 @@ class TextState(StreamState[TermTable]):
         probabilities = np.empty((batch.n_rows, len(self.index)))
         learner.score(batch.documents, probabilities)
         return probabilities
+
+    def remembered_probabilities(self, batch: Batch) -> tuple[Int64s, Floats]:
+        """Return the rows of an encoded batch that had weak labels, and their probabilities."""
+        remembered = self.current_rows()
+        assert remembered
+        rows, entries = remembered.find(batch)
+        of_folds = remembered.probabilities_of(entries, len(self.index))
+        evidence = self.weak_evidence or WeakEvidence()
+        return rows, evidence.probabilities(of_folds, remembered.weak[entries])
 
     def status(self, recent: bool) -> Status:
         n_asked = int(self.table.state["n_asked"])
@@ -520,8 +539,20 @@ class TextState(StreamState[TermTable]):
         samples["ood_score"] += ood_gain
         self.monitor = self.monitor.resting_on(records, samples, is_audit=is_audit)
         self.monitor.is_after_fit = True
+        if remembered := self.current_rows():
+            self.remembered_rows = remembered._replace(history=self.monitor.history)
+            self.monitor.history = self.monitor.history.without_repeats()
         self.labelled_words = None
+        self.weak_evidence = None
         self.cached_learner = None
+
+    def note_weak_labels(self) -> None:
+        """Drop the calibration samples, since weak labels have changed the model."""
+        history = self.monitor.history
+        if not history.has_weak_labels or self.monitor.has_samples or self.weak_evidence:
+            self.monitor = self.monitor.after_weak_labels()
+            self.weak_evidence = None
+            self.cached_learner = None
 
     # Learning one row.
 
@@ -631,7 +662,7 @@ class TextState(StreamState[TermTable]):
             new_numbers = renamed._numbers_of(new_names.values())
             renamed.table = self.table.regrouped(new_numbers)
             renamed.monitor = self.monitor.regrouped(new_numbers)
-            renamed.labelled_words = None
+            renamed.labelled_words = renamed.remembered_rows = renamed.weak_evidence = None
         return renamed
 
     def _check_has_class(self, label: Any) -> None:
@@ -665,6 +696,7 @@ class TextState(StreamState[TermTable]):
         monitor = self.monitor.to_state(policy)
         encoder = self.sentence_encoder.to_state() if self.sentence_encoder else None
         fields = vars(self) | {"labelled_words": self._current_words()}
+        fields["remembered_rows"] = self.current_rows()
         return _SCHEMA.dump(fields) | {"monitor": monitor, "encoder": encoder}
 
     def restore_text_fields(self, saved: schema.State, policy: Policy, encoder: Any) -> None:

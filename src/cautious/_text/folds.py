@@ -15,7 +15,7 @@ import numpy as np
 from .._cross_validation import N_FOLDS, splits_of
 from .._features.documents import Batch, take_documents
 from .._utils.labels import Labels
-from ..kernels._structures import Array, Documents, Encoded, Int64s, Records
+from ..kernels._structures import Array, Documents, Encoded, Flags, Int64s, Records
 from ..selective._results import Predictions
 from .fitted_state import TextState
 
@@ -87,15 +87,23 @@ def learn_rows(learning: Learning, batch: Batch, labels: Labels, rows: Int64s) -
     learning.learner.run(take_encoded(batch, rows).documents, answers, None)
 
 
-def out_of_fold(trainer: Trainer, final: TextState, batch: Batch, labels: Labels) -> OutOfFold:
+def out_of_fold(
+    trainer: Trainer,
+    final: TextState,
+    batch: Batch,
+    labels: Labels,
+    *,
+    folds: Int64s | None = None,
+    is_learned_twice: Flags | None = None,
+) -> OutOfFold:
     """Predict each row of an encoded, labelled batch by a model of the other folds.
 
     Each takes the `final` model's blend and calibration, so that a threshold on its uncertainty
-    means the same for the final model.
+    means the same for the final model. Rows that are learned twice come once more at the end.
     """
     parts = []
     gains = []
-    for train, test in training_rows(fold_numbers(labels)):
+    for train, test in training_rows(fold_numbers(labels) if folds is None else folds):
         held_out = take_encoded(batch, test)
         learning = trainer.start()
         # More labels raise OOD scores. A fold's own last fifth shows by how much.
@@ -105,8 +113,12 @@ def out_of_fold(trainer: Trainer, final: TextState, batch: Batch, labels: Labels
         learn_rows(learning, batch, labels, train[is_last])
         learning.state.table.adopt_blend(final.table)
         predictions = trainer.predict(*learning, held_out)
-        parts.append((test, predictions))
         gains.append(_ood_scores(predictions) - _ood_scores(earlier))
+        if is_learned_twice is not None and is_learned_twice[train].any():
+            learn_rows(learning, batch, labels, train[is_learned_twice[train]])
+            learning.state.table.adopt_blend(final.table)
+            predictions = trainer.predict(*learning, held_out)
+        parts.append((test, predictions))
     all_gains = np.concatenate(gains)
     all_gains = all_gains[np.isfinite(all_gains)]
     gain = _GAIN_SHARE * all_gains.sum() / max(len(all_gains), 1)

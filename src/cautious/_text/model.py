@@ -9,6 +9,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
+from functools import partial
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -104,9 +105,7 @@ class TextModel(StreamModel[TextState]):
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, then learn every labelled row.
 
-        Where labels are few, the thresholds are calibrated on five folds. With up to 4,000, a
-        `TextClassifier` also learns from the rows whose label is None, if the folds show that this
-        helps.
+        Where labels are few, the thresholds are calibrated on five folds.
         """
         self._fit_with_report(X, y)
         return self
@@ -142,12 +141,7 @@ class TextModel(StreamModel[TextState]):
         target of 5% or more. A label that the model lacks is wrong whenever its row is answered.
         """
         with lock_of(self):
-            predictions = self._predictions(X)
-            truth = self._read_labels(y, len(predictions.labels))
-            if not len(predictions.samples(truth)):
-                raise ValueError("y has no label for a row that the model can predict")
-            with changing(self):
-                self._require_state().rest_thresholds_on(predictions, truth, is_audit=True)
+            self._rest_on_audit(self._predictions(X), y)
         return self
 
     def tradeoff(self, X: Any, *, targets: Any = COMPARED_TARGETS) -> dict[float, float]:
@@ -161,7 +155,11 @@ class TextModel(StreamModel[TextState]):
         """Return calibrated probabilities, shaped (rows, classes) in the order of `classes_`."""
 
         def ordered_probabilities(fitted: TextState, learner: Any, batch: Batch) -> Floats:
-            return fitted.probabilities(learner, batch)[:, fitted.order]
+            probabilities = fitted.probabilities(learner, batch)
+            if fitted.current_rows():
+                rows, remembered = fitted.remembered_probabilities(batch)
+                probabilities[rows] = remembered
+            return probabilities[:, fitted.order]
 
         return self._infer(X, ordered_probabilities)
 
@@ -229,9 +227,19 @@ class TextModel(StreamModel[TextState]):
     # Fitting.
 
     def _fit_with_report(self, X: Any, y: Any) -> FoldReport | None:
-        column_kinds = checked_kinds(self.columns)
         batch = read_texts(X, self.columns is not None)
-        labels = self._read_labels(y, batch.n_rows)
+        return self._adopt(*self._fitted_on(batch, y, self._read_labels(y, batch.n_rows)))
+
+    def _adopt(self, fitted: TextState, report: FoldReport | None) -> FoldReport | None:
+        if self.half_life is not None:  # they would never fade
+            fitted.labelled_words = None
+        with lock_of(self):
+            self._fitted = fitted
+        return report
+
+    def _ready_to_fit(self, batch: Batch, y: Any, labels: Labels) -> Learning:
+        """Return a new state that knows how to read the batch, and has learned none of it."""
+        column_kinds = checked_kinds(self.columns)
         fitted, learner = self._prepare(None, batch, labels.names, ())
         self._begin_fit(fitted, y, labels)
         if batch.has_columns:
@@ -239,18 +247,25 @@ class TextModel(StreamModel[TextState]):
             fitted.check_columns(batch, type(self).__name__)
             assert fitted.columns
             warn_if_label_is_column(y, batch.documents, fitted.columns.kinds, labels)
+        return Learning(fitted, learner)
+
+    def _fitted_on(
+        self, batch: Batch, y: Any, labels: Labels
+    ) -> tuple[TextState, FoldReport | None]:
+        fitted, learner = self._ready_to_fit(batch, y, labels)
         may_shuffle = self.half_life is None
         fitted.learn_batch(learner, batch, labels, may_shuffle=may_shuffle, revises_columns=False)
         self._end_fit(fitted, labels)
         uses_unlabelled = _checks.switch(self.use_unlabelled, "use_unlabelled") and may_shuffle
-        fitted, report = refine(
-            self._trainer(fitted), fitted, batch, labels, uses_unlabelled=uses_unlabelled
-        )
-        if self.half_life is not None:  # they would never fade
-            fitted.labelled_words = None
-        with lock_of(self):
-            self._fitted = fitted
-        return report
+        return refine(self._trainer(fitted), fitted, batch, labels, uses_unlabelled=uses_unlabelled)
+
+    def _rest_on_audit(self, predictions: Predictions, y: Any) -> Labels:
+        truth = self._read_labels(y, len(predictions.labels))
+        if not len(predictions.samples(truth)):
+            raise ValueError("y has no label for a row that the model can predict")
+        with changing(self):
+            self._require_state().rest_thresholds_on(predictions, truth, is_audit=True)
+        return truth
 
     def _trainer(self, model: TextState) -> Trainer:
         """Return what makes further states like `model`, for its folds."""
@@ -712,6 +727,13 @@ class TextModel(StreamModel[TextState]):
         labels = label if type(label) is list else [label]
         self._learn_one(x, labels, None, picked=_Picked(calibrates, is_new))
 
+    def _learn_weak(self, X: Sequence[Any], labels: Sequence[Any]) -> None:
+        with lock_of(self):
+            for x, label in zip(X, labels, strict=True):
+                self._learn_picked(x, label)
+            if len(X):
+                self._require_state().note_weak_labels()
+
     def _trials(self, X: Sequence[Any]) -> list[Trial | None]:
         with lock_of(self):
             fitted = self._fitted
@@ -806,18 +828,29 @@ class TextModel(StreamModel[TextState]):
     def _predictions(
         self, X: Any, *, is_traffic: bool = False, keeps_probabilities: bool = True
     ) -> Predictions:
-        def predict(fitted: TextState, learner: Any, batch: Batch) -> Predictions:
-            predictions = self._predict_batch(fitted, learner, batch, keeps_probabilities)
-            if not is_traffic:
-                return predictions
-            is_atypical = fitted.monitor.history.finds_atypical(predictions.records)
-            if is_atypical and (phrases := fitted.boilerplate_in(batch)):
-                batch = fitted.without_phrases(batch, phrases)
-                as_cleaner = self._predict_batch(fitted, learner, batch, False)
-                predictions = predictions.judged_as(as_cleaner)
-            return fitted.with_topics(batch, predictions)
+        job = partial(self._judge, is_traffic=is_traffic, keeps_probabilities=keeps_probabilities)
+        return self._infer(X, job, by_row=False)
 
-        return self._infer(X, predict, by_row=False)
+    def _judge(
+        self,
+        fitted: TextState,
+        learner: Any,
+        batch: Batch,
+        *,
+        is_traffic: bool,
+        keeps_probabilities: bool = True,
+    ) -> Predictions:
+        predictions = self._predict_batch(fitted, learner, batch, keeps_probabilities)
+        if remembered := fitted.current_rows():
+            predictions = remembered.recalled(batch, predictions)
+        if not is_traffic:
+            return predictions
+        is_atypical = fitted.monitor.history.finds_atypical(predictions.records)
+        if is_atypical and (phrases := fitted.boilerplate_in(batch)):
+            batch = fitted.without_phrases(batch, phrases)
+            as_cleaner = self._predict_batch(fitted, learner, batch, False)
+            predictions = predictions.judged_as(as_cleaner)
+        return fitted.with_topics(batch, predictions)
 
     def _controller(
         self, traffic: Array | None = None, targets: Targets | None = None

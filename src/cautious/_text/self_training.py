@@ -3,9 +3,9 @@
 1. Each row is linked to its nearest rows.
 2. In rounds, the predictions are smoothed over the links, and the surest of each class are
    committed, as in cautious ICC. Models of the committed labels then predict the other rows.
-3. A *teacher* blends those predictions with views that rest on the true labels alone, which keep
+3. An *ensemble* blends those predictions with views that rest on the true labels alone, which keep
    it from trusting a cluster that has merely agreed with itself. Its weights come from the folds.
-4. The model's linear weights are moved, by ridge regression, until it predicts as the teacher does.
+4. The model's linear weights are moved, by ridge regression, until it predicts as the ensemble.
 
 So the result is an ordinary text model, which also serves new rows. No committed label enters its
 class profiles, its fingerprints or its calibration samples. Each fold hides its labels through all
@@ -24,8 +24,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, sparse
-from scipy.special import logsumexp, softmax
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator
+from scipy.special import softmax
 from sklearn.preprocessing import normalize
 
 from .._features.documents import Batch
@@ -34,6 +35,7 @@ from .._utils.matrices import gram_matrix
 from ..kernels import _backend, commit_top_k
 from ..kernels._reference.text.term_table import IDF_OFFSET, PIECE, UNSEEN
 from ..kernels._structures import Array, Documents, Encoded, Flags, Int32s, Int64s, Records
+from .blending import blend_weights
 from .boilerplate import Phrases, hashes_of
 from .fitted_state import TextState
 from .folds import (
@@ -72,13 +74,13 @@ _PROPAGATION_STEPS = 10
 _RESTART = 0.2  # the share of the labels that is put back at each step
 _KERNEL_PENALTY = 0.5
 
-#: The teacher's weights before the folds move them, in the order of `_Views`. Rounds use them too.
+#: The ensemble's weights before the folds move them, in the order of `_Views`. Rounds use them too.
 _DEFAULT_WEIGHTS = np.array([0.3, 0.5, 0.3, 0.4], np.float32)
 _WEIGHT_PENALTY = 30.0  # so that a hundred labels move them only a little
 
 _DISTILLATION_PENALTY = 0.05
-#: The supervised model's scores shrink to this, and the teacher makes up the rest. A new row gets
-#: less from the teacher than a row of the graph, so it is then less sure than the folds' rows.
+#: The supervised model's scores shrink to this, and the ensemble makes up the rest. A new row gets
+#: less from the ensemble than a row of the graph, so it is then less sure than the folds' rows.
 _SUPERVISED_SHARE = 0.9
 _MIN_LINEAR_WEIGHT = 0.5  # in the blend, or the correction would have to be huge to count
 
@@ -144,7 +146,7 @@ def self_train(
         model = _seeded_model(trainer, pool, labels, train, final.state) if len(test) else final
         scores = _log(model.state.probabilities(model.learner, batch), 1e-13)
         all_views.append(_infer(trainer, pool, scores, train, classes[train]))
-    weights = _teacher_weights(all_views, splits, classes)
+    weights = _ensemble_weights(all_views, splits, classes)
     # A run may give a whole cluster the wrong class, and be sure of it. The runs seldom all do.
     committed = np.mean([views.committed for views in all_views], axis=0)
     all_views[0] = all_views[0]._replace(committed=committed)
@@ -174,13 +176,12 @@ class _Pool:
 
     @classmethod
     def of(cls, batch: Batch, state: TextState) -> "_Pool":
-        counts, keys, features = _shared_terms(batch, state)
+        counts, keys, features = shared_terms(batch, state)
         cosines = gram_matrix(features)
         if isinstance(batch.documents, Encoded):
-            embeddings = batch.documents.codes.astype(np.float32)
-            directions = normalize(normalize(embeddings) - normalize(embeddings).mean(axis=0))
+            directions = embedding_directions(batch.documents)
         else:
-            directions = _latent_directions(cosines)
+            directions = latent_directions(cosines)
         neighbors = nearest_neighbors(directions, cosines)
         links = neighbors + neighbors.T
         scale = sparse.diags_array(1 / np.sqrt(links.sum(axis=1)))
@@ -194,7 +195,7 @@ class _Pool:
         return linalg.cho_factor(kernel, overwrite_a=True, check_finite=False)
 
 
-def _shared_terms(batch: Batch, state: TextState) -> tuple[Batch, Int32s, sparse.csr_array]:
+def shared_terms(batch: Batch, state: TextState) -> tuple[Batch, Int32s, sparse.csr_array]:
     """Return the counts of the terms that several rows have, their keys, and their tf-idf.
 
     If the table has no room for them all, it is the commonest of them.
@@ -247,10 +248,17 @@ def term_counts(batch: Batch, tokenizer: int) -> Documents:
     return Documents(indptr, keys[kept], values[kept])
 
 
-def _latent_directions(cosines: Array) -> Array:
+def embedding_directions(documents: Encoded) -> Array:
+    """Return each row's embedding, less the mean of them all, at unit length."""
+    embeddings = normalize(documents.codes.astype(np.float32))
+    return normalize(embeddings - embeddings.mean(axis=0))
+
+
+def latent_directions(cosines: Array | LinearOperator) -> Array:
     """Return each row's unit vector in the leading eigenvectors, by Halko's randomized method."""
-    n_directions = min(_N_DIRECTIONS, len(cosines) // 4)
-    basis = np.random.default_rng(0).standard_normal((len(cosines), n_directions + 10), np.float32)
+    n_rows = cosines.shape[0]
+    n_directions = min(_N_DIRECTIONS, n_rows // 4)
+    basis = np.random.default_rng(0).standard_normal((n_rows, n_directions + 10), np.float32)
     for _ in range(3):
         basis, _ = linalg.lu(cosines @ basis, permute_l=True, check_finite=False)
     basis, _ = linalg.qr(basis, mode="economic", check_finite=False)
@@ -406,7 +414,7 @@ def _text_scores(
     return _log(state.probabilities(learner, predicted), 1e-4)
 
 
-def _teacher_weights(
+def _ensemble_weights(
     all_views: list[_Views], splits: list[tuple[Int64s, Int64s]], classes: Int32s
 ) -> Array:
     """Return the weights of the views under which the held-out labels are likeliest."""
@@ -416,19 +424,7 @@ def _teacher_weights(
         held_views.append(np.stack([view[test] for view in views], axis=2))
         held_classes.append(classes[test])
     stacked, truth = np.concatenate(held_views), np.concatenate(held_classes)
-    of_truth = stacked[np.arange(len(truth)), truth].sum(axis=0, dtype=np.float64)
-
-    def loss(weights: Array) -> tuple[float, Array]:
-        scores = (stacked @ weights.astype(np.float32)).astype(np.float64)
-        totals = logsumexp(scores, axis=1, keepdims=True)
-        expected = np.exp(scores - totals).ravel() @ stacked.reshape(-1, len(weights))
-        gap = weights - _DEFAULT_WEIGHTS
-        value = totals.sum() - of_truth @ weights + _WEIGHT_PENALTY / 2 * gap @ gap
-        return value, expected - of_truth + _WEIGHT_PENALTY * gap
-
-    bounds = [(0, None)] * len(_DEFAULT_WEIGHTS)
-    result = optimize.minimize(loss, _DEFAULT_WEIGHTS, jac=True, bounds=bounds, tol=1e-5)
-    return result.x.astype(np.float32)
+    return blend_weights(stacked, truth, _DEFAULT_WEIGHTS, _WEIGHT_PENALTY)
 
 
 def _distil(
@@ -439,7 +435,7 @@ def _distil(
     weights: Array,
     train: Int64s,
 ) -> None:
-    """Move a seeded model's linear weights so that it scores the unlabelled rows as the teacher."""
+    """Move a seeded model's linear weights so that it scores unlabelled rows as the ensemble."""
     residuals = views.blended(weights) - _SUPERVISED_SHARE * views.supervised
     is_learned = state.table.sizes[: residuals.shape[1]] > 0
     residuals -= residuals[:, is_learned].mean(axis=1, keepdims=True)

@@ -68,6 +68,12 @@ _PERIOD_OUT_OF_SCOPE = 256  # that share's estimate is noisy, so none should sta
 _GROWTH = 0.25  # a young history changes fast, so it is reviewed whenever it grows by this share
 _PERIOD = 4  # its position in the counters
 
+_WEAK_WARNING = (
+    "the model has learned a teacher's or other weak labels, which say nothing of its error, so it "
+    "cannot show that a target holds. Label about 200 rows at random, and pass them to fit as y or "
+    "to calibrate, or use --audit and --calibrate with cautious text"
+)
+
 
 class Policy(NamedTuple):
     """All that the thresholds depend on, beside the history."""
@@ -102,6 +108,8 @@ class History:
     n_held_out: float = 0.0
     #: Fitted on those. It fades as later samples come, since the model then calibrates itself.
     recalibration: Recalibration = field(default_factory=Recalibration)
+    #: Whether the model has learned weak labels. A repeat of such a row is only as right as they.
+    has_weak_labels: bool = False
 
     def extended(self, predictions: Array, samples: Array, policy: Policy) -> "History":
         """Return the history with a journal's entries.
@@ -124,6 +132,7 @@ class History:
             n_unsampled=float(min(max(n_unsampled, 0), _MAX_PREDICTIONS)),
             n_held_out=past.n_held_out,
             recalibration=past.recalibration,
+            has_weak_labels=self.has_weak_labels,
         )
 
     def controller(
@@ -133,6 +142,9 @@ class History:
         return RiskController._from_calibration(
             self._calibration(policy, batch), classes, policy.targets
         )
+
+    def without_repeats(self) -> "History":
+        return replace(self, samples=self.samples.compress(self.samples["is_repeat"] == 0))
 
     def finds_atypical(self, predictions: Array) -> bool:
         """Return whether a batch's OOD scores are clearly lower than the samples'. It is quick."""
@@ -175,9 +187,12 @@ class History:
             recent=recent.only(is_new)._replace(repeat_share=repeat_share),
             recent_repeats=recent.only(~is_new),
             held_out_share=held_out_share,
+            are_repeats_easy=not self.has_weak_labels,
         )
         stated_error = self.recalibration.faded(held_out_share)
-        return Calibration(samples, stated_error=stated_error, scope=scope, stream=stream)
+        lacks_true_labels = self.has_weak_labels and len(samples) < HEURISTICS.min_samples
+        warnings = (_WEAK_WARNING,) if lacks_true_labels else ()
+        return Calibration(samples, None, stated_error, scope, stream, warnings)
 
     def _traffic(self, batch: Array | None) -> tuple[Array, Int64s]:
         """Return the predictions that stand for the traffic, and their ages.
@@ -366,6 +381,10 @@ class Monitor(Journal):
         if (samples["is_change"] + samples["is_wrong"] * samples["is_answered"]).any():
             self.counters[COUNTDOWN] = 0
 
+    @property
+    def has_samples(self) -> bool:
+        return bool(len(self.history.samples) or self.counters[N_SAMPLES])
+
     def _entries(self) -> tuple[Array, Array]:
         n_predictions, n_samples = self.counters[[N_PREDICTIONS, N_SAMPLES]].astype(int)
         return self.predictions[:n_predictions], self.samples[:n_samples]
@@ -473,8 +492,13 @@ class Monitor(Journal):
                 n_sampled=float(len(new)),
                 n_held_out=float(len(new)),
                 recalibration=recalibration,
+                has_weak_labels=self.history.has_weak_labels,
             )
         )
+
+    def after_weak_labels(self) -> "Monitor":
+        """Return the monitor of a model that has learned weak labels. Only the totals go on."""
+        return self._with_history(History(tallies=self.up_to_date().tallies, has_weak_labels=True))
 
     def _with_history(self, history: History) -> "Monitor":
         monitor = Monitor()
@@ -561,22 +585,24 @@ class Monitor(Journal):
 
 #: In the order of their bits in a snapshot. The last takes all the higher bits.
 _COUNTED_FIELDS = "is_answered", "is_decision", "forced_reason"
+HISTORY = schema.record(
+    History,
+    checks=SAMPLES.at("samples"),
+    older=SAMPLES,
+    guesses=PREDICTIONS.at("predictions"),
+    tallies=schema.array(np.float64, 2, 6, low=0, high=1e100),
+    cusum=schema.NUMBER,
+    n_checked=schema.NUMBER.at("n_sampled"),
+    n_unchecked=schema.NUMBER.at("n_unsampled"),
+    n_held_out=schema.NUMBER,
+    recalibration=schema.record(
+        Recalibration, intercept=schema.checked(real_number, -1e3, 1e3), slope=schema.NUMBER
+    ),
+    has_weak_labels=schema.FLAG,
+)
 _SAVED_FORM = schema.record(
     dict,
-    history=schema.record(
-        History,
-        checks=SAMPLES.at("samples"),
-        older=SAMPLES,
-        guesses=PREDICTIONS.at("predictions"),
-        tallies=schema.array(np.float64, 2, 6, low=0, high=1e100),
-        cusum=schema.NUMBER,
-        n_checked=schema.NUMBER.at("n_sampled"),
-        n_unchecked=schema.NUMBER.at("n_unsampled"),
-        n_held_out=schema.NUMBER,
-        recalibration=schema.record(
-            Recalibration, intercept=schema.checked(real_number, -1e3, 1e3), slope=schema.NUMBER
-        ),
-    ),
+    history=HISTORY,
     # These two are the entries since the last review.
     guesses=PREDICTIONS.at("predictions"),
     checks=SAMPLES.at("samples"),

@@ -251,6 +251,15 @@ class Predictions(NamedTuple):
             rows=rows,
         )
 
+    def take(self, rows: Int64s) -> "Predictions":
+        """Return the predictions for some rows, of a model that gives one label for each."""
+        return self._replace(
+            labels=self.labels[rows],
+            confidence=self.confidence[rows],
+            probabilities=self.probabilities[rows],
+            records=self.records[rows],
+        )
+
     def samples(self, truth: Labels) -> Array:
         """Return a record of `SAMPLE` for each prediction that has grounds and a true label.
 

@@ -43,6 +43,8 @@ def find_thresholds(
     if targets.max_error is not None:
         uncertainty = _uncertainty_thresholds(calibration, max_error, significance)
         thresholds = thresholds._replace(uncertainty=uncertainty)
+    elif n_targets and calibration.stream and not calibration.stream.are_repeats_easy:
+        thresholds = thresholds._replace(uncertainty=np.array([1, NOTHING]))
 
     if targets.max_class_error != 1:
         by_class = _class_thresholds(calibration, class_errors, significance)
@@ -105,8 +107,10 @@ def _uncertainty_thresholds(
 
     for_new = threshold(samples, recent, target)
     for_repeats = threshold(stream.repeats, stream.recent_repeats, repeat_target)
+    if stream.are_repeats_easy:
+        for_repeats = max(for_repeats, for_new)
     highest = max(HEURISTICS.max_repeat_uncertainty, target)
-    return np.array([for_new, min(max(for_repeats, for_new), highest)])
+    return np.array([for_new, min(for_repeats, highest)])
 
 
 def _with_share_of_repeats(

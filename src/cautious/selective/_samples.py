@@ -77,6 +77,8 @@ class StreamSamples(NamedTuple):
     recent: RecentPredictions  # on new rows
     recent_repeats: RecentPredictions
     held_out_share: float = 0.0  # of the samples, that came from folds or an audit
+    #: Whether repeats may be answered as freely as new rows, before any sample of them shows it.
+    are_repeats_easy: bool = True
 
 
 class Scope(NamedTuple):
