@@ -246,6 +246,37 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
         """Whether the model began with texts, and so takes no records."""
 
 
+class Scorer(Protocol):
+    """Predicts a pool's unlabelled rows as its labels come. `_text.pool_scorer` documents it."""
+
+    classes: list[Any]
+
+    def fit(
+        self, rows: Int64s, labels: Sequence[Any], unlabelled: Int64s, rng: np.random.Generator
+    ) -> None: ...
+
+    def predict(self, rows: Int64s) -> Iterator[tuple[slice, Floats]]: ...
+
+    def note_outcomes(self, rows: Int64s, labels: Sequence[Any]) -> None: ...
+
+
+class SingleLabelClassifier(OnlineTextClassifier, Protocol):
+    """An `OnlineTextClassifier` that gives one label to a row, as active learning needs."""
+
+    def fit(self, X: Any, y: Any, *, weak_labels: Any = None) -> Self: ...
+
+    def suggest(self, texts: Any, n: int) -> Int64s: ...
+
+    def _check_pool(self, X: Any) -> None:
+        """Raise what learning these rows would, or the model's parameters. It changes nothing."""
+
+    def _pool_scorer(self, X: Any, rows: Int64s, y: Sequence[Any]) -> Scorer:
+        """Return a scorer that goes on from this model, for some rows of `X`. It changes nothing.
+
+        `y` has the first labels of those rows, or None, by which a new model reads their columns.
+        """
+
+
 class GraphSchema(NamedTuple):
     """What a fitted model expects of a graph."""
 

@@ -23,6 +23,7 @@ from .._io.documents import Document
 from .._protocol import (
     OnlineEventModel,
     OnlineTextClassifier,
+    SingleLabelClassifier,
     count_trained_classes,
     coverages,
     targets_of,
@@ -75,12 +76,6 @@ class ActiveLearner(Protocol):
 
     def read(self, document: Document, /) -> Any:
         """Return what the model takes for a document: its text, or a record."""
-
-
-class _Suggester(Protocol):
-    """A model that gives one label to a row. The loop does not take a tagger."""
-
-    def suggest(self, texts: Any, n: int) -> Sequence[int]: ...
 
 
 class Progress(NamedTuple):
@@ -181,7 +176,7 @@ class LabellingLoop:
         documents = [document for document in self._uncertain if document.text in self._open]
         self._uncertain = []
         X = [self.learner.read(document) for document in documents]
-        for position in cast(_Suggester, self.learner.model).suggest(X, self._n_active):
+        for position in cast(SingleLabelClassifier, self.learner.model).suggest(X, self._n_active):
             self._enqueue(Question(documents[position], "picked"))
 
     def _seek_rare_class(

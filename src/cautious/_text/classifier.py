@@ -1,17 +1,18 @@
 """`TextClassifier`, the default model for texts and records that have one label each."""
 
+import copy
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from .._features.documents import Batch, read_texts
+from .._features.documents import Batch, read_texts, take
 from .._online.locks import changing, lock_of, reading
 from .._persistence.models import as_c_strings
 from .._persistence.schema import State
 from .._protocol import Capabilities, FoldReport
-from .._utils.labels import Labels, check_classes, labels_of
+from .._utils.labels import Labels, check_classes, labels_of, read_labels
 from .._utils.parameters import draw_seed
 from .._utils.values import object_array
 from ..kernels import _backend, _checks
@@ -27,7 +28,9 @@ from ..selective._results import (
 from ..selective._targets import Targets
 from .explanations import TextExplanation
 from .fitted_state import MAX_SHORT_TEXT, TextState
+from .folds import Learning
 from .model import TextModel, decision_of
+from .pool_scorer import PoolScorer
 from .suggestions import suggest
 from .weak_evidence import WeakEvidence
 from .weak_labels import assess_with_weak, class_numbers, fit_weak, read_weak_labels, true_or_weak
@@ -288,7 +291,7 @@ class TextClassifier(TextModel):
             return 0
         return self._fitted.seed if self._fitted else draw_seed(self.random_state)
 
-    # Weak labels.
+    # Weak labels, and a teacher's.
 
     def _fit_with_report(self, X: Any, y: Any, weak_labels: Any = None) -> FoldReport | None:
         if weak_labels is None:
@@ -361,6 +364,33 @@ class TextClassifier(TextModel):
             rows, probabilities = self._require_state().remembered_probabilities(batch)
             classes[rows] = probabilities.argmax(axis=1)
         return classes
+
+    def _check_pool(self, X: Any) -> None:
+        with lock_of(self):
+            batch = self._read(X)
+            self._policy()
+            if self._fitted and self._fitted.has_begun:
+                self._fitted.check_columns(batch, type(self).__name__)
+            elif batch.n_rows:
+                self._ready_to_fit(batch, None, read_labels([None] * batch.n_rows, batch.n_rows))
+
+    def _pool_scorer(self, X: Any, rows: Int64s, y: Sequence[Any]) -> PoolScorer:
+        with lock_of(self):
+            batch = take(self._read(X), rows)
+            if self._fitted and self._fitted.has_begun:
+                base = copy.copy(self._fitted)
+            else:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore", UserWarning)  # the final fit issues them
+                    base, _ = self._ready_to_fit(batch, None, read_labels(y, batch.n_rows))
+        policy = self._policy()._replace(targets=Targets())  # no thresholds, which take time
+
+        def start() -> Learning:
+            state = copy.copy(base)
+            state.make_room([], base.table.max_memory, policy)
+            return Learning(state, self._learner(state))
+
+        return PoolScorer(start, base.encoded(batch))
 
     # What `TextModel` asks of a subclass.
 

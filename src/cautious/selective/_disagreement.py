@@ -45,14 +45,14 @@ class PoolBound(NamedTuple):
     significance: float
 
     @classmethod
-    def cheapest(cls, n_rows: int, n_allowed: int, significance: float, max_sampled: int) -> Self:
+    def cheapest(cls, n_rows: int, n_allowed: int, significance: float) -> Self:
         """Return the bound whose sample should save the most calls. It may have no rows.
 
         A larger sample costs calls, and a smaller one leaves some of the allowance unused. Near the
         end, a call mends a label with a chance of about the root of the share that is allowed.
         """
         calls_per_label = math.sqrt(n_rows / max(n_allowed, 1))
-        sizes = range(1, min(max_sampled, int(_MAX_SAMPLE_SHARE * n_rows)) + 1)
+        sizes = range(1, int(_MAX_SAMPLE_SHARE * n_rows) + 1)
         best, least_cost = 0, math.inf
         n_seen = 0
         while n_seen + n_allowed < n_rows:
@@ -70,6 +70,11 @@ class PoolBound(NamedTuple):
             n_seen += 1 + n_seen // 8
         return cls(n_rows, best, significance)
 
+    def most_seen(self, n_allowed: int) -> int:
+        """Return how many sampled rows may differ while `n_allowed` others do, or -1 if none."""
+        counts = range(self.n_sampled)
+        return bisect_left(counts, True, key=lambda n: not self._rules_out(n_allowed + 1, n)) - 1
+
     def most_differing(self, n_seen: int) -> int:
         """Return how many rows outside the sample may differ, if `n_seen` in it do."""
         counts = range(1, self.n_rows - self.n_sampled + 1)
@@ -77,6 +82,8 @@ class PoolBound(NamedTuple):
 
     def _rules_out(self, n_unseen: int, n_seen: int) -> bool:
         """Return whether so many unsampled rows are unlikely before sampled row `n_seen + 1`."""
+        if not self.n_sampled:
+            return False
         n_first = min(n_unseen + n_seen, self.n_rows)
         chance = hypergeom.cdf(n_seen, self.n_rows, n_first, self.n_sampled)
         return bool(chance <= self.significance + ROUNDING)
@@ -91,12 +98,12 @@ def allowed_count(share: float, n_rows: int) -> int:
 _BETS = 0.3 / 2.0 ** np.arange(9)
 #: The chance of an audit is this over the cube root of the rows so far, which balances the cost of
 #: audits with the allowance that they free. It stays high enough to notice drift.
-_AUDIT_SCALE = 0.7
+_AUDIT_SCALE = 2.0
 _MIN_AUDIT_CHANCE = 0.02
 _MAX_AUDIT_CHANCE = 0.3
 #: The model answers every row once the allowance in hand would cover this many failed audits.
 #: No more is saved up, so that a calm past cannot pay for a long run of differing labels.
-_RESERVE = 6
+_RESERVE = 12
 #: The cost of a bet that audits have become too rare for, which ends it.
 _LOST = 1e100
 
@@ -134,31 +141,46 @@ class StreamBound:
     def disagreement(self) -> float:
         """The share of all rows so far that may differ."""
         n_differing = min(self._most_differing, self.n_answered)
-        return min(n_differing / max(self.n_rows, 1), self.max_disagreement)  # which `allows` keeps
+        return min(n_differing / max(self.n_rows, 1), self.max_disagreement)  # which `admits` keeps
 
-    def count_row(self) -> None:
-        """Call it for every row, before `allows`."""
-        self.n_rows += 1
+    def count_rows(self, n_rows: int) -> None:
+        """Call it for all the rows of a step, whoever answers them, before the other methods."""
+        self.n_rows += n_rows
         chance = self.audit_chance
         if (1 - chance) * math.exp(self._largest_bet) >= 1:
             self._drop_bets(chance)
-        most = self._most_differing + 1 + _RESERVE / chance
-        self.allowance = min(self.allowance + self.max_disagreement, most)
+        most = self._most_differing + _RESERVE / chance
+        self.allowance = min(self.allowance + n_rows * self.max_disagreement, most)
 
-    def allows(self, uncertainty: float) -> bool:
-        """Return whether the model may answer the latest row, unless it is audited."""
-        unspent = self.allowance - self._most_differing - 1
-        return unspent >= 0 and uncertainty <= unspent * self.audit_chance / _RESERVE
+    @property
+    def max_uncertainty(self) -> float:
+        """The highest uncertainty at which the model should answer a row. It may be negative."""
+        return self._unspent * self.audit_chance / _RESERVE
 
-    def count_answer(self) -> None:
-        self.n_answered += 1
+    def charge(self, n_audits: int, chance: float) -> None:
+        """Count audits, drawn with this chance, as failed. A negative number takes that back."""
+        if n_audits:
+            is_valid = (1 - chance) * np.exp(_BETS) < 1
+            costs = np.array(self.costs)
+            costs[is_valid] -= n_audits * np.log(
+                (1 - (1 - chance) * np.exp(_BETS[is_valid])) / chance
+            )
+            self.costs = costs.tolist()
+            self._solve()
 
-    def charge(self, chance: float, *, sign: int = 1) -> None:
-        """Count an audit, drawn with this chance, as failed. A `sign` of -1 takes that back."""
-        with np.errstate(invalid="ignore", divide="ignore"):
-            costs = -np.log((1 - (1 - chance) * np.exp(_BETS)) / chance)
-        self.costs = (self.costs + sign * np.nan_to_num(costs, posinf=0)).tolist()
-        self._solve()
+    def admits(self, n_rows: int) -> bool:
+        """Return whether the model may answer rows that were not drawn for an audit, and count them.
+
+        The audits that were drawn with them must have been charged, and stay so unless they pass.
+        """
+        if self._unspent < 0:
+            return False
+        self.n_answered += n_rows
+        return True
+
+    @property
+    def _unspent(self) -> float:
+        return self.allowance - self._most_differing
 
     def _drop_bets(self, chance: float) -> None:
         is_too_large = (1 - chance) * np.exp(_BETS) >= 1

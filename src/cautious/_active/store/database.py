@@ -9,6 +9,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from .rows import row_key
+
+#: The path of a database that has no file.
+IN_MEMORY = Path(":memory:")
 #: A release that changes the schema raises this, and must go on opening every earlier version.
 VERSION = 2
 _APPLICATION_ID = 0x43415554  # "CAUT"
@@ -41,7 +45,7 @@ PRAGMA application_id = {_APPLICATION_ID};
 """
 #: A decision's `name` is the client's own id for it, and comes with the `response` that was sent.
 #: `StoredLabel` describes the columns of the labels, `Draws` those of the draws and the trials,
-#: and `EventLog` those of the events.
+#: and `EventLog` those of the events. A label's `key` is the `row_key` of its row.
 _TO_SCHEMA_2 = """
 ALTER TABLE decisions ADD COLUMN name TEXT;
 ALTER TABLE decisions ADD COLUMN response TEXT;
@@ -55,10 +59,12 @@ ALTER TABLE labels ADD COLUMN probability REAL;
 ALTER TABLE labels ADD COLUMN row_in_base INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE labels ADD COLUMN dropped TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE labels ADD COLUMN earlier TEXT NOT NULL DEFAULT '[]';
-UPDATE labels SET row_in_base = in_base, method = CASE source
+ALTER TABLE labels ADD COLUMN key TEXT;
+UPDATE labels SET row_in_base = in_base, key = row_key(x), method = CASE source
     WHEN 'asked' THEN 'answer' WHEN 'drawn' THEN 'sample' WHEN 'sought' THEN 'picked'
     ELSE source END;
 CREATE INDEX label_annotators ON labels (annotator);
+CREATE INDEX label_keys ON labels (key);
 CREATE TABLE draws (
     turn INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, number INTEGER NOT NULL UNIQUE,
     weight REAL NOT NULL, probability REAL NOT NULL, state TEXT NOT NULL, position INTEGER
@@ -95,7 +101,7 @@ class Database:
     """
 
     def __init__(self, path: Path) -> None:
-        if not path.exists():
+        if path != IN_MEMORY and not path.exists():
             path.touch(0o600)  # it holds users' texts
         self.path = path
         self.problem: str | None = None
@@ -122,6 +128,7 @@ class Database:
         self.execute("PRAGMA secure_delete = FAST")
         if steps := "".join(_STEPS[self.scalar("PRAGMA user_version") :]):
             script = f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {VERSION}; COMMIT;"
+            self._connection.create_function("row_key", 1, lambda x: row_key(json.loads(x)))
             self._connection.executescript(script)
 
     def _check_readable(self) -> None:

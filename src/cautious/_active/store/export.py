@@ -1,5 +1,6 @@
 """The stored labels as a table that `cautious text` reads.
 
+A teacher's answer goes in the column of weak labels, so that nothing takes it for a person's.
 The writers escape any cell that a spreadsheet would run as a formula.
 """
 
@@ -11,10 +12,11 @@ from ..._io.label_cells import tags_cell
 from ..._io.outputs import Writer
 from ..._io.table import as_cell, key_of
 from .labels import LabelStore, StoredLabel
+from .rows import as_record
 
 #: A record's fields lie between these. One that has such a name gets the prefix.
 _FIRST_COLUMNS = "id", "label", "labelled_at", "label_source"
-_LAST_COLUMNS = "annotator", "sampling_probability", "dropped"
+_LAST_COLUMNS = "annotator", "sampling_probability", "dropped", "weak_label"
 OWN_COLUMNS = _FIRST_COLUMNS + _LAST_COLUMNS
 _FIELD_PREFIX = "input_"
 _MAX_FIELDS = 1000  # in case every record has fields of its own
@@ -37,7 +39,8 @@ def write_labels(
         for stored in filter(is_wanted, page):
             record = as_record(stored.x)
             last_values = stored.annotator, stored.probability, bool(stored.dropped)
-            values = [*(record.get(name) for name in fields), *last_values]
+            weak_label = stored.given if stored.source == "teacher" else None
+            values = [*(record.get(name) for name in fields), *last_values, weak_label]
             writer.write(_first_cells(stored), [as_cell(value) for value in values])
         yield
 
@@ -47,10 +50,6 @@ def omission_warning(n_unstored: int) -> str:
         f"the export lacks the {n_unstored:,} labels that the model was first trained on, which "
         "are not in the store; add their file to it before you train a new model"
     )
-
-
-def as_record(x: Any) -> dict[str, Any]:
-    return {"text": x} if type(x) is str else x
 
 
 def field_name(column: str) -> str:
@@ -70,4 +69,5 @@ def label_cell(label: Any) -> Any:
 
 def _first_cells(stored: StoredLabel) -> list[Any]:
     labelled_at = datetime.fromtimestamp(stored.time, UTC).isoformat(timespec="seconds")
-    return [exported_id(stored), label_cell(stored.given), labelled_at, stored.source]
+    label = None if stored.source == "teacher" else label_cell(stored.given)
+    return [exported_id(stored), label, labelled_at, stored.source]

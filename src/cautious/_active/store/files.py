@@ -6,8 +6,9 @@ Since the last run, the model's file may have been deleted, or replaced by anoth
 import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import filelock
@@ -39,19 +40,22 @@ def has_store(model_path: str) -> bool:
     return any(path.exists() for path in (database_path(model_path), *released_paths(model_path)))
 
 
-@contextmanager
-def locked(model_path: str) -> Iterator[None]:
-    """Take sole charge of a model and its store.
+def locked(model_path: str) -> AbstractContextManager[None]:
+    """Take sole charge of a model and its store."""
+    return locked_database(
+        database_path(model_path), f"{model_path} is already being served or labelled"
+    )
 
-    The lock is the operating system's, so a process that is killed leaves none behind.
-    """
-    lock = filelock.FileLock(database_path(model_path).with_suffix(".lock"), blocking=False)
+
+@contextmanager
+def locked_database(path: Path, refusal: str) -> Iterator[None]:
+    """The lock is the operating system's, so a process that is killed leaves none behind."""
+    name = path.with_suffix(".lock") if path.suffix == ".sqlite" else f"{path}.lock"
+    lock = filelock.FileLock(name, blocking=False)
     try:
         lock.acquire()
     except filelock.Timeout:
-        raise ValueError(
-            f"{model_path} is already being served or labelled by another process; stop that first"
-        ) from None
+        raise ValueError(f"{refusal} by another process; stop that first") from None
     try:
         yield
     finally:

@@ -11,8 +11,9 @@ from ..._io.table import LONGEST_NAME, clean_label, key_of, listed, quoted, valu
 from ..._utils.messages import warn
 from ..._utils.times import seconds_since_1970
 from ...kernels._checks import MAX_VALUE
-from .export import OWN_COLUMNS, as_record, exported_id, field_name
+from .export import OWN_COLUMNS, exported_id, field_name
 from .labelled_model import GivenLabel, LabelledModel
+from .rows import as_record
 
 
 class Export(NamedTuple):
@@ -28,7 +29,7 @@ class Export(NamedTuple):
 
 def read_export(path: str, encoding: str) -> Export:
     labels = {}
-    n_dropped = n_blank = 0
+    n_dropped = n_blank = n_weak = 0
     with Source(path, encoding, None) as source:
         is_empty = source.format == "text" and not source.first_line
         if source.format != "jsonl" and not is_empty:
@@ -40,6 +41,9 @@ def read_export(path: str, encoding: str) -> Export:
             own_cells = {key_of(name): cell for name, cell in cells.items()}
             if own_cells.get("dropped") == "true":
                 n_dropped += 1
+                continue
+            if own_cells.get("label_source") == "teacher":
+                n_weak += 1
                 continue
             try:
                 given = _given_label(own_cells, _row(cells))
@@ -53,6 +57,8 @@ def read_export(path: str, encoding: str) -> Export:
         warn(f"{source.name}: left out {n_blank:,} labels that have no text and no other field")
     if n_dropped:
         warn(f"{source.name}: left out {n_dropped:,} labels that are marked as dropped")
+    if n_weak:
+        warn(f"{source.name}: left out {n_weak:,} answers of a teacher, which are no true labels")
     return Export(source.name, labels)
 
 

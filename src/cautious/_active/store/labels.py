@@ -8,19 +8,25 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 from ..questions import Sampling
 from .database import Database
 from .decisions import PackedDecision
+from .rows import row_key
 
 #: How a label's row was chosen. The model's questions have their `Sampling`. Otherwise it is
 #: "asked" if a client chose it among the decisions that asked, "reported" if its decision did not
 #: ask or it was sent because of the prediction, "volunteered" if there was no decision, and
-#: "imported" if a file had it. These names are stored.
-LabelSource: TypeAlias = Literal["asked", "reported", "volunteered", "imported"] | Sampling
+#: "imported" if a file had it. A label that no person gave is the "teacher"'s, however its row was
+#: chosen. These names are stored.
+LabelSource: TypeAlias = (
+    Literal["asked", "reported", "volunteered", "imported", "teacher"] | Sampling
+)
 #: How a label is learned. `ModelManager` says what each does. These names are stored.
-Method: TypeAlias = Literal["sample", "picked", "selected", "reported", "volunteered", "answer"]
+Method: TypeAlias = Literal[
+    "sample", "picked", "selected", "reported", "volunteered", "answer", "weak"
+]
 
 _BEYOND_ALL_POSITIONS = 2**62
 #: Long jobs read this many labels at a time, and let requests be served in between.
 _PAGE_SIZE = 128
-_N_COLUMNS = 21
+_N_COLUMNS = 22
 _MAX_EARLIER = 100  # versions of one label, in case a client keeps changing it
 
 
@@ -132,6 +138,10 @@ class LabelStore:
         matches = self._select("WHERE id = ?", id)
         return matches[0] if matches else None
 
+    def with_key(self, key: str) -> list[StoredLabel]:
+        """Return the labels of every copy of a row, the latest last."""
+        return self._select("WHERE key = ? ORDER BY time", key)
+
     def rows_with_ids(self, ids: Iterable[str]) -> dict[str, Any]:
         """Return the row of each of these ids that has a label."""
         query = "SELECT id, x FROM labels WHERE id IN (SELECT value FROM json_each(?))"
@@ -228,12 +238,13 @@ def _to_row(stored: StoredLabel) -> tuple[Any, ...]:
         stored.row_in_base,
         json.dumps(stored.dropped),
         json.dumps(stored.earlier),
+        row_key(stored.x),
     )
 
 
 def _from_row(row: tuple[Any, ...]) -> StoredLabel:
     first_cells, decision_cells, later_cells = row[:6], row[10:15], row[15:19]
-    json_cells = *row[6:10], *row[19:]
+    json_cells = *row[6:10], *row[19:21]
     *values, dropped, earlier = json.loads(f"[{','.join(json_cells)}]")  # quicker in one call
     decision = None if decision_cells[0] is None else PackedDecision(*decision_cells)
     return StoredLabel._make((*first_cells, *values, decision, *later_cells, dropped, earlier))

@@ -16,6 +16,7 @@ from ..questions import Entry, Sampling, has_words, text_key
 from .class_changes import ClassChanges
 from .inputs import InputFormat, labels_learned
 from .labels import Method, StoredLabel, label_set
+from .rows import as_json
 from .tables import Tables
 
 
@@ -31,16 +32,7 @@ class PoolFile(NamedTuple):
 
     def read(self, document: Document) -> Any:
         """Return what the model takes for a document, in a form that JSON can hold."""
-        x = self.to_input(document)
-        if type(x) is not dict:
-            return str(x)
-        return {name: _json_value(value) for name, value in x.items()}
-
-
-def _json_value(value: Any) -> Any:
-    if isinstance(value, int | float | None):
-        return value
-    return str(value).removesuffix(" 00:00:00")  # a date needs no time
+        return as_json(self.to_input(document))
 
 
 def pool_id(text: str, n_earlier_copies: int = 0) -> str:
