@@ -12,7 +12,8 @@ from ._install import backend, get_include, get_library, get_sources, show_confi
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from ._active.cascade import Cascade, CascadeDecision, CascadeResult
+    from ._active.cascade import Cascade, CascadeDecision
+    from ._active.cascade_pool import CascadeResult
     from ._active.chat_teacher import ChatTeacher
     from ._collective.inference import ICC, PGCC
     from ._collective.knn import KNN
@@ -76,7 +77,8 @@ __all__ = [
 #: Where each name is defined. The models import scikit-learn, which takes a second that the
 #: kernels' users need not pay, so each is imported on first use.
 _HOMES = {
-    "_active.cascade": ("Cascade", "CascadeDecision", "CascadeResult"),
+    "_active.cascade": ("Cascade", "CascadeDecision"),
+    "_active.cascade_pool": ("CascadeResult",),
     "_active.chat_teacher": ("ChatTeacher",),
     "_collective.inference": ("ICC", "PGCC"),
     "_collective.knn": ("KNN",),

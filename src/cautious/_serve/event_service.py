@@ -12,7 +12,7 @@ from .._active.store.errors import ConflictError, StoreError
 from .._active.store.event_log import DecidedEvent, DecisionCounts
 from .._active.store.event_manager import EventManager
 from .._active.store.event_model import LabelledEventModel
-from .._active.store.export import as_record
+from .._active.store.rows import as_record
 from .._io.table import quoted
 from .._io.times import read_time
 from .._protocol import OnlineEventModel, targets_of

@@ -26,3 +26,10 @@ def nearest_neighbors(directions: Array, cosines: Array | None = None) -> sparse
     weights = np.full(nearest.size, 1 / _N_NEIGHBORS, np.float32)
     indptr = np.arange(n + 1, dtype=np.int32) * _N_NEIGHBORS
     return sparse.csr_array((weights, nearest.ravel(), indptr), (n, n))
+
+
+def diffusion_over(neighbors: sparse.csr_array) -> sparse.csr_array:
+    """Return the same links both ways, normalised symmetrically."""
+    links = neighbors + neighbors.T
+    scale = sparse.diags_array(1 / np.sqrt(links.sum(axis=1)))
+    return sparse.csr_array(scale @ links @ scale, dtype=np.float32)

@@ -1,9 +1,10 @@
 """Predicting the unlabelled rows of one pool, again and again, as its labels come in rounds.
 
-Three views are blended: the text model of the labels, text models that have also learned the surest
-predictions, and kernel ridge regression in the latent directions of the whole pool. The last two
-draw on the unlabelled rows, as `self_training` does. But a round needs no folds, since the rows
-that were chosen last were predicted before they were labelled, and so show the views' weights.
+Four views are blended: the text model of the labels, text models that have also learned the surest
+predictions, kernel ridge regression in the latent directions of the whole pool, and propagation
+between nearest rows. The last three draw on the unlabelled rows, as `self_training` does. But a
+round needs no folds, since the rows that were chosen last were predicted before they were labelled,
+and so show the views' weights.
 
 References
 ----------
@@ -23,10 +24,16 @@ from .._utils.labels import Labels
 from ..kernels._structures import Array, Encoded, Floats, Int32s, Int64s
 from .blending import blend_weights
 from .folds import Learning, take_encoded
-from .self_training import embedding_directions, latent_directions, shared_terms
+from .neighbors import diffusion_over, nearest_neighbors
+from .self_training import (
+    embedding_directions,
+    latent_directions,
+    propagate,
+    shared_terms,
+)
 
-#: Of the three views, before any round has moved them.
-_DEFAULT_WEIGHTS = np.full(3, 0.35, np.float32)
+#: Of the four views, before any round has moved them.
+_DEFAULT_WEIGHTS = np.full(4, 0.3, np.float32)
 _WEIGHT_PENALTY = 30.0
 _N_ROUNDS_KEPT = 5  # to fit the weights on. Earlier ones were predicted by much weaker models
 _N_ROWS_KEPT = 400  # of each
@@ -39,9 +46,9 @@ _N_PARTS = 3  # a row is predicted by a model of the other parts, and never by i
 _N_LANDMARKS = 600
 _KERNEL_PENALTY = 0.5
 _KERNEL_SCALE = 8  # a difference of 1 is about 8 in log odds
-#: A pool outside these sizes has no kernel view. A larger one has so many labels that it would add
-#: little, and its terms would take much memory.
-_KERNEL_ROWS = range(100, 50_001)
+#: A pool outside these sizes has only the first two views. A larger one has so many labels that the
+#: others would add little, and their cost grows with the square of the rows.
+_LATENT_ROWS = range(100, 25_001)
 _SCORES_PER_BLOCK = 2**21
 
 
@@ -59,13 +66,13 @@ class PoolScorer:
         self._batch = batch
         state = start().state
         self.classes = state.labels
-        self._kernel = None
-        if batch.n_rows in _KERNEL_ROWS:
+        self._latent = None
+        if batch.n_rows in _LATENT_ROWS:
             if isinstance(batch.documents, Encoded):
-                self._kernel = _KernelRidge(embedding_directions(batch.documents))
+                self._latent = _LatentViews(embedding_directions(batch.documents))
             else:
                 features = aslinearoperator(shared_terms(batch, state)[2])
-                self._kernel = _KernelRidge(latent_directions(features @ features.T))
+                self._latent = _LatentViews(latent_directions(features @ features.T))
         self._weights = _DEFAULT_WEIGHTS
         self._outcomes: deque[tuple[Array, Int32s]] = deque(maxlen=_N_ROUNDS_KEPT)
         self._models: list[Learning] = []  # of the labels, and then for each part
@@ -77,8 +84,8 @@ class PoolScorer:
         self.classes = list(dict.fromkeys([*self.classes, *labels]))
         classes = self._numbers(labels)
         self._models = [self._trained(rows, classes, rng)]
-        if self._kernel:
-            self._kernel.fit(rows, classes, len(self.classes))
+        if self._latent:
+            self._latent.fit(rows, classes, len(self.classes))
         self._fit_weights()
 
         candidates = rng.permutation(unlabelled)[:_MAX_COMMITTED]
@@ -131,8 +138,8 @@ class PoolScorer:
         for part, model in enumerate(by_part):
             is_in_part = rows % _N_PARTS == part
             views[is_in_part, :, 1] = self._log_probabilities(model, rows[is_in_part])
-        if self._kernel:
-            views[:, :, 2] = self._kernel.scores(rows)
+        if self._latent:
+            views[:, :, 2], views[:, :, 3] = self._latent.scores(rows)
         return views
 
     def _log_probabilities(self, model: Learning, rows: Int64s) -> Array:
@@ -152,8 +159,11 @@ class PoolScorer:
         )
 
 
-class _KernelRidge:
-    """Ridge regression on the squared cosines with some landmarks, among unit `directions`."""
+class _LatentViews:
+    """The two views that rest on each row's unit vector in `directions`.
+
+    The kernel is the squared cosine, and is approximated from some landmarks.
+    """
 
     def __init__(self, directions: Array) -> None:
         n_rows = len(directions)
@@ -161,15 +171,18 @@ class _KernelRidge:
         kernel = np.square(np.maximum(directions @ directions[landmarks].T, 0))
         values, vectors = np.linalg.eigh(kernel[landmarks])
         self._features = kernel @ (vectors / np.sqrt(np.maximum(values, 0.01)))
+        self._diffusion = diffusion_over(nearest_neighbors(directions))
 
     def fit(self, rows: Int64s, classes: Int32s, n_classes: int) -> None:
         features = self._features[rows]
         known = np.zeros((len(rows), n_classes), np.float32)
         known[np.arange(len(rows)), classes] = 1
+        self._propagated = propagate(self._diffusion, rows, known) if len(rows) else None
         known -= known.sum(axis=0) / max(len(rows), 1)
         curvature = features.T @ features
         curvature[np.diag_indices_from(curvature)] += _KERNEL_PENALTY
         self._coefficients = _KERNEL_SCALE * np.linalg.solve(curvature, features.T @ known)
 
-    def scores(self, rows: Int64s) -> Array:
-        return self._features[rows] @ self._coefficients
+    def scores(self, rows: Int64s) -> tuple[Array, Array | float]:
+        propagated = 0.0 if self._propagated is None else self._propagated[rows]
+        return self._features[rows] @ self._coefficients, propagated

@@ -48,7 +48,7 @@ from .folds import (
     take_encoded,
     training_rows,
 )
-from .neighbors import nearest_neighbors
+from .neighbors import diffusion_over, nearest_neighbors
 
 #: Fewer unlabelled rows than this make no graph worth having.
 MIN_UNLABELLED = 50
@@ -183,9 +183,7 @@ class _Pool:
         else:
             directions = latent_directions(cosines)
         neighbors = nearest_neighbors(directions, cosines)
-        links = neighbors + neighbors.T
-        scale = sparse.diags_array(1 / np.sqrt(links.sum(axis=1)))
-        diffusion = sparse.csr_array(scale @ links @ scale, dtype=np.float32)
+        diffusion = diffusion_over(neighbors)
         return cls(batch, counts, keys, features, cosines, directions, neighbors, diffusion)
 
     def distillation_factor(self) -> tuple[Array, bool]:
@@ -325,7 +323,8 @@ def _infer(
     known[np.arange(len(train)), classes] = 1
     class_shares = _class_shares(known.sum(axis=0))
 
-    propagated, kernel = _propagated(pool, train, known), _kernel_scores(pool, train, known)
+    propagated = propagate(pool.diffusion, train, known)
+    kernel = _kernel_scores(pool, train, known)
     views = _Views(supervised, propagated, kernel, np.zeros_like(supervised))
     rng = np.random.default_rng(0)
     parts = rng.integers(_N_PARTS, size=n_rows)
@@ -358,13 +357,13 @@ def _class_shares(sizes: Array) -> Array:
     return np.where(is_learned, sizes + shrinkage * (mean - sizes), 0) / sizes.sum()
 
 
-def _propagated(pool: _Pool, train: Int64s, known: Array) -> Array:
+def propagate(diffusion: sparse.csr_array, train: Int64s, known: Array) -> Array:
     """Return the log of the labels' mass after propagation, with small classes scaled up."""
     seeds = known / np.sqrt(np.maximum(known.sum(axis=0), 1))
-    mass = np.zeros((pool.batch.n_rows, known.shape[1]), np.float32)
+    mass = np.zeros((diffusion.shape[0], known.shape[1]), np.float32)
     mass[train] = seeds
     for _ in range(_PROPAGATION_STEPS):
-        mass = pool.diffusion @ mass
+        mass = diffusion @ mass
         mass *= 1 - _RESTART
         mass[train] += _RESTART * seeds
     return _log(mass / mass.sum(axis=1).mean(), 0.01)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels._structures import Array
+from ..kernels._structures import Array, Flags
 
 
 def is_missing(value: Any) -> bool:
@@ -52,6 +52,11 @@ def as_list(values: Any, name: str) -> list[Any]:
     if has_no_order or not isinstance(values, Iterable):
         raise ValueError(f"{name} must be a sequence in row order, not {type(values).__name__}")
     return list(values)
+
+
+def are_present(values: Array) -> Flags:
+    """Return whether each of an array's objects is other than None."""
+    return np.not_equal(values, np.array(None))
 
 
 def object_array(values: Sequence[Any]) -> Array:

@@ -169,7 +169,7 @@ class StreamBound:
             self._solve()
 
     def admits(self, n_rows: int) -> bool:
-        """Return whether the model may answer rows that were not drawn for an audit, and count them.
+        """Return whether the model may answer rows that were not drawn, and if so count them.
 
         The audits that were drawn with them must have been charged, and stay so unless they pass.
         """

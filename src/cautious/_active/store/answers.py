@@ -5,7 +5,7 @@ label is None if the teacher named no class. A person's label for any copy of th
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ..._utils.messages import warn
@@ -54,12 +54,19 @@ class Answers:
                 answer = Answer(stored.label, "teacher")
         return answer
 
-    def all(self) -> Iterator[StoredLabel]:
-        """Yield people's labels and this teacher's answers, oldest first."""
+    def __len__(self) -> int:
+        return self.labels.count(f"id GLOB '{self.id_prefix}*'")
+
+    def by_key(self) -> dict[str, StoredLabel]:
+        """Return the label that counts for each row: a person's latest, or else this teacher's."""
+        latest: dict[str, StoredLabel] = {}
         for page in self.labels.pages():
             for stored in page:
-                if is_by_person(stored) or stored.id.startswith(self.id_prefix):
-                    yield stored
+                if is_by_person(stored):
+                    latest[row_key(stored.x)] = stored
+                elif stored.id.startswith(self.id_prefix):
+                    latest.setdefault(stored.id.removeprefix(self.id_prefix), stored)
+        return latest
 
     def add(self, X: Sequence[Any], labels: Iterable[Any], n_decided: int = 0) -> None:
         """Store answers for rows in their stored form, inside a transaction.

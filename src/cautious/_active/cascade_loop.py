@@ -18,7 +18,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._protocol import Scorer
-from .._utils.values import object_array
+from .._utils.values import are_present, object_array
 from ..kernels._structures import Array, Flags, Floats, Int64s
 from ..selective._disagreement import PoolBound
 
@@ -30,7 +30,7 @@ _GROWTH = 0.35
 _ROUND_SHARE = 1 / 30
 #: Labels are frozen once the model expects to need no more than this many rounds. Any later, and a
 #: model that is too modest buys rows for nothing. Much earlier, and labels stay that it could mend.
-_ROUNDS_AHEAD = 2
+_ROUNDS_AHEAD = 1
 #: Of a budget of calls that may not reach the bound, the sample takes at most this share.
 _SAMPLE_SHARE = 1 / 3
 
@@ -98,9 +98,8 @@ class PoolLoop:
         n_rows = int(counts.sum())
         n_stored = int(counts[market.is_known].sum())
         self._bound = PoolBound.cheapest(n_rows, n_allowed, significance)
-        n_sampled = int(
-            min(self._bound.n_sampled, n_stored + _SAMPLE_SHARE * min(market.n_calls_left, 2**53))
-        )
+        n_affordable = n_stored + _SAMPLE_SHARE * market.n_calls_left
+        n_sampled = int(min(self._bound.n_sampled, n_affordable))
         self._bound = self._bound._replace(n_sampled=n_sampled)
         self._sample = of_sample.permutation(np.arange(len(counts)).repeat(counts))[:n_sampled]
 
@@ -139,9 +138,8 @@ class PoolLoop:
         first = np.clip(_FIRST_SHARE * n_rows, *_FIRST_SIZES)
         if self._scorer is None:
             return int(first)
-        return int(
-            max(min(max(_GROWTH * n_revealed, first), _ROUND_SHARE * n_rows), _FIRST_SIZES[0])
-        )
+        grown = max(_GROWTH * n_revealed, first)
+        return int(max(min(grown, _ROUND_SHARE * n_rows), _FIRST_SIZES[0]))
 
     def _order_of_doubt(self) -> Int64s:
         """Return the rows that are not revealed, the most useful to buy first."""
@@ -157,14 +155,13 @@ class PoolLoop:
 
     def _predict(self) -> bool:
         """Learn all that is revealed, and predict the rest. Return False if there is no class."""
-        is_labelled = self._is_revealed & np.not_equal(self._market.labels, None)
+        is_labelled = self._is_revealed & are_present(self._market.labels)
         labelled, rows = np.flatnonzero(is_labelled), np.flatnonzero(~is_labelled)
         if self._suggest and not len(labelled):
             return False
         if self._scorer is None:
-            self._scorer = self._scorer_of(
-                np.where(is_labelled, self._market.labels, None).tolist()
-            )
+            pairs = zip(self._market.labels.tolist(), is_labelled, strict=True)
+            self._scorer = self._scorer_of([label if is_seen else None for label, is_seen in pairs])
         scorer = self._scorer
         scorer.fit(labelled, self._market.labels[labelled].tolist(), rows, self._rng)
         number_of = {label: number for number, label in enumerate(scorer.classes)}
@@ -206,12 +203,12 @@ class PoolLoop:
         """Return how often each row is in the sample with a hidden answer that differs."""
         rows = self._sample[~self._is_revealed[self._sample]]
         answers = self._market.labels[rows]
-        differs = np.not_equal(answers, None) & (answers != self.labels[rows])
+        differs = are_present(answers) & (answers != self.labels[rows])
         return np.bincount(rows[differs], minlength=len(self._counts))
 
     def _reveal(self, rows: Int64s) -> None:
         self._is_revealed[rows] = True
-        rows = rows[np.not_equal(self._market.labels[rows], None)]
+        rows = rows[are_present(self._market.labels[rows])]
         if self._scorer and len(rows):
             answers = self._market.labels[rows]
             self._scorer.note_outcomes(rows, answers.tolist())
