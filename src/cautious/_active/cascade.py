@@ -28,13 +28,15 @@ from ..kernels._structures import Array
 from ..selective._results import BriefDecision, Decision
 from .cascade_pool import CascadePool, CascadeResult, Terms
 from .router import Router
-from .store.answers import Answer, Answers, is_by_person
+from .store.answers import Answer, Answers
 from .store.database import IN_MEMORY, Database
 from .store.files import locked_database
 from .store.inputs import InputFormat, has_learned
 from .store.rows import as_json, rows_of
 from .teachers import Teacher, ask, names_of
 
+DEFAULT_MAX_DISAGREEMENT = 0.05
+DEFAULT_ASSURANCE = 0.9
 _KIND = TextClassifier.__name__
 
 
@@ -100,8 +102,8 @@ class Cascade:
         teacher: Teacher,
         *,
         model: Any = None,
-        max_disagreement: float = 0.05,
-        assurance: float = 0.9,
+        max_disagreement: float = DEFAULT_MAX_DISAGREEMENT,
+        assurance: float = DEFAULT_ASSURANCE,
         max_calls: int | None = None,
         store: str | os.PathLike[str] | None = None,
         random_state: Any = None,
@@ -158,13 +160,12 @@ class Cascade:
             result = pool.result(self.n_calls_ - n_calls_before)
             self.model_ = pool.fitted(result)
             if not result.is_complete:
-                warn(
-                    f"the limit of {self.max_calls:,} calls is reached. {self._early_stop(pool, answers)}"
-                )
-        if n_abstained := np.count_nonzero(result.abstained):
+                stop = self._early_stop(pool, answers)
+                warn(f"the limit of {self.max_calls:,} calls is reached. {stop}")
+        if pool.n_declined:
             warn(
-                f"the teacher named no class for {n_abstained:,} rows. They abstain, and have only "
-                "the model's best guess"
+                f"the teacher named no class for {pool.n_declined:,} rows. They abstain, and have "
+                "only the model's best guess"
             )
         return result
 
@@ -290,7 +291,7 @@ class Cascade:
                 x = stored.x
                 if has_learned(model):
                     x = InputFormat.of(model).convert(x)
-                if is_by_person(stored):
+                if stored.is_by_person:
                     model._learn_picked(x, stored.label)
                 elif stored.label is not None:
                     model._learn_weak([x], [stored.label])

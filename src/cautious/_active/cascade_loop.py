@@ -30,7 +30,7 @@ _GROWTH = 0.35
 _ROUND_SHARE = 1 / 30
 #: Labels are frozen once the model expects to need no more than this many rounds. Any later, and a
 #: model that is too modest buys rows for nothing. Much earlier, and labels stay that it could mend.
-_ROUNDS_AHEAD = 1
+_ROUNDS_AHEAD = 2
 #: Of a budget of calls that may not reach the bound, the sample takes at most this share.
 _SAMPLE_SHARE = 1 / 3
 
@@ -68,6 +68,8 @@ class PoolLoop:
     labels : array of object
         The model's label for each row, or None before it has any.
     confidence : array of float
+    unbought : array of int
+        If the calls ran out, the rows that would still have to be bought for the bound to hold.
     """
 
     def __init__(
@@ -93,6 +95,7 @@ class PoolLoop:
         self._surprise = 1.0  # the latest round's mistakes, over those that the model expected
         self.labels: Array = np.full(len(counts), None)
         self.confidence: Floats = np.zeros(len(counts))
+        self.unbought: Int64s = np.zeros(0, np.int64)
         self._margins: Floats = np.zeros(len(counts))
 
         n_rows = int(counts.sum())
@@ -118,7 +121,9 @@ class PoolLoop:
             if n_bought == n_needed and self._scorer:
                 return
             if n_bought < len(rows) or n_bought == n_needed:
-                self._predict()
+                order = self._order_of_doubt()
+                self._is_frozen = self.has_labels
+                self.unbought = order[: self._count_needed(order, most_seen)]
                 return
 
     @property
@@ -180,7 +185,7 @@ class PoolLoop:
     def _is_near_end(self, order: Int64s, size: int, most_seen: int) -> bool:
         """Return whether the model expects to reach the bound soon. It does not see the sample.
 
-        The rows that it has learned must first be half as many as the sample, since a model of very few
+        It must first have learned half as many rows as the sample has, since a model of very few
         says little of its own mistakes, and more labels mend them cheaply.
         """
         n_rows, n_sampled, _ = self._bound

@@ -13,9 +13,9 @@ from .._utils.labels import label_array
 from .._utils.parameters import encoder_name
 from .._utils.values import are_present, object_array
 from ..kernels._structures import Array, Flags, Floats, Int64s
-from ..selective._disagreement import allowed_count
+from ..selective._disagreement import allowed_count, significance_for
 from .cascade_loop import PoolLoop
-from .store.answers import Answers, is_by_person
+from .store.answers import Answers
 from .store.inputs import has_learned
 from .store.rows import as_json, row_key
 
@@ -37,8 +37,9 @@ class CascadeResult:
         For the model's labels, its estimate of the chance that the teacher would agree. It is 1 for
         the others.
     abstained : array of bool
-        True where the teacher was asked, and named no class. Such a row has the model's best
-        guess, which the bound does not cover, and is one for a person.
+        True for a row that has only the model's best guess, and is one for a person. Either the
+        teacher named no class for it, and the bound does not count it, or `max_calls` ran out.
+        The other rows then keep within `max_disagreement`.
     n_calls : int
         The rows that this run sent to the teacher. Stored answers are not counted.
     disagreement : float
@@ -96,7 +97,7 @@ class CascadePool:
         self._n_rows = len(rows)
         keys = [row_key(as_json(row)) for row in rows]
         stored = answers.by_key()
-        by_people = {key: label.label for key, label in stored.items() if is_by_person(label)}
+        by_people = {key: label.label for key, label in stored.items() if label.is_by_person}
         by_people |= {
             key: label for key, label in zip(keys, given.tolist(), strict=True) if label is not None
         }
@@ -104,7 +105,7 @@ class CascadePool:
         earlier = {
             key: label
             for key, label in stored.items()
-            if is_by_person(label) or label.position <= start
+            if label.is_by_person or label.position <= start
         }
 
         in_pool = set(keys)
@@ -130,7 +131,7 @@ class CascadePool:
             self,
             self._counts,
             self._n_allowed,
-            1 - terms.assurance,
+            significance_for(terms.assurance),
             seed,
             None if count_trained_classes(model) else self._suggest,
             lambda y: model._pool_scorer(self._X, self._firsts, y),
@@ -188,6 +189,12 @@ class CascadePool:
 
     # The results.
 
+    @property
+    def n_declined(self) -> int:
+        """How many of the pool's rows the teacher named no class for."""
+        is_declined = self.is_known & ~are_present(self.labels)
+        return int(np.count_nonzero(is_declined[self._copy_of[: self._n_rows]]))
+
     def result(self, n_calls: int) -> CascadeResult:
         loop = self.loop
         rows = self._copy_of[: self._n_rows]
@@ -196,14 +203,18 @@ class CascadePool:
         labels = np.where(are_present(self._given), self._given, labels)
         sources = np.where(self._is_given, "given", np.where(has_label, "teacher", "model"))
         n_differing = loop.most_differing()
+        is_complete = n_differing <= self._n_allowed
+        abstains = self.is_known.copy()
+        if not is_complete:
+            abstains[loop.unbought] = True
         return CascadeResult(
             labels=label_array(labels.tolist()),
             sources=sources[rows],
             confidence=np.where(has_label, 1.0, loop.confidence)[rows],
-            abstained=(self.is_known & ~has_label)[rows] | ~are_present(labels),
+            abstained=(abstains & ~has_label)[rows] | ~are_present(labels),
             n_calls=n_calls,
             disagreement=n_differing / max(self._n_rows, 1),
-            is_complete=n_differing <= self._n_allowed,
+            is_complete=is_complete,
         )
 
     def fitted(self, result: CascadeResult) -> Any:

@@ -26,7 +26,7 @@ class Router:
     ) -> None:
         self.answers = answers
         self._terms = [answers.id_prefix, max_disagreement, significance]
-        terms, saved = answers.database.get_setting(_SETTING) or (None, None)
+        terms, saved = answers.database.get_setting(_SETTING) or (None, {})
         is_same = terms == self._terms
         self.bound = (
             StreamBound(**saved) if is_same else StreamBound(max_disagreement, significance)

@@ -59,6 +59,7 @@ class TextFile(NamedTuple):
     text: Sequence[str] = ()
     use: Sequence[str] = ()
     label: str | None = None
+    weak_label: str | None = None
     id: str | None = None
     tags: bool = False
     tag_separator: str | None = None
@@ -84,6 +85,7 @@ class Document(NamedTuple):
     labels: tuple[Any, ...]
     cells: Mapping[str, str] = {}  # by key
     is_untagged: bool = False  # it is labelled, as having no tags
+    weak_label: str | None = None
 
     @property
     def is_labelled(self) -> bool:
@@ -130,8 +132,7 @@ class Documents:
             *self.labels,
             *keys_in(file.label or ",".join(_LABEL_HOLDERS), ()),
         }
-        if file.time:
-            self._role_keys.add(key_of(file.time))
+        self._role_keys |= {key_of(name) for name in (file.time, file.weak_label) if name}
         for name in file.text or ["text"]:
             self._role_keys |= {key_of(name), *keys_in(name, ())}
         used = [key for name in (*file.use, *file.saved_columns) for key in keys_in(name, ())]
@@ -147,6 +148,12 @@ class Documents:
             blank_labels=file.blank_label,
             other_keys={key for name in named for key in keys_in(name, ())},
         )
+        self._weak_key = key_of(file.weak_label) if file.weak_label else None
+        self._weak_reader = LabelReader(blank_labels=file.blank_label, other_keys=STATUS_KEYS)
+        if self._weak_key in {*self.labels[:1], *map(key_of, file.text or ["text"])}:
+            raise ValueError(
+                "--weak-label needs a column of its own, beside the text and the label"
+            )
 
     def __iter__(self) -> Iterator[Document]:
         file = self.file
@@ -164,6 +171,12 @@ class Documents:
                 yield document
         if file.label and (absent := [key for key in self.labels if key not in self.names]):
             raise ValueError(f"{self.name}: no object has {quoted(absent[0])}, which --label names")
+        if self._weak_key:
+            if self._weak_key not in self.names:
+                name = quoted(self._weak_key)
+                raise ValueError(f"{self.name}: no row has {name}, which --weak-label names")
+            column = f"{self.name}, column {quoted(self.names[self._weak_key])}"
+            self._weak_reader.finish(column, is_delimited=False, expects_blanks=False)
         self.label_reader.finish(
             self.name, is_delimited=bool(self.delimiter), expects_blanks=file.expects_blanks
         )
@@ -195,7 +208,13 @@ class Documents:
         labels = self.label_reader.read(cells, {key: self.names.get(key, key) for key in keys})
         id = trimmed(scalar_cell(cells.get(self.id, str(number)), "the id"))
         text = "\n".join(scalar_cell(cells.get(key, ""), "the text") for key in self.texts)
-        return Document(line, id, text, labels or (), cells, is_untagged=labels == ())
+        weak_label = self._weak_label(self._weak_key, cells) if self._weak_key else None
+        return Document(line, id, text, labels or (), cells, labels == (), weak_label)
+
+    def _weak_label(self, key: str, cells: dict[str, str]) -> str | None:
+        """An answer that names several classes is no label."""
+        labels = self._weak_reader.read({key: cells.get(key, "")}, {key: key})
+        return labels[0] if labels and len(labels) == 1 else None
 
     def _hint_at_tags(self, document: Document) -> None:
         """Warn, once for a file, of labels that an option would read differently."""
@@ -253,7 +272,9 @@ class Documents:
         ]
         if file.time:
             needs.append(Need("--time", (file.time,)))
-        if self._needs_labels or file.label or not needs:
+        if file.weak_label:
+            needs.append(Need("--weak-label", (file.weak_label,)))
+        if (self._needs_labels and not file.weak_label) or file.label or not needs:
             advice = ", or make the first labels with `cautious label`"
             if file.tags:
                 advice = ", which may list a column for each tag, as in --label bug,billing"
@@ -525,9 +546,10 @@ class RecordReader:
         return keys
 
     def _feature_keys(self) -> list[str]:
-        """Return the keys of the named columns that are not the id, the label or the time."""
+        """Return the keys of the named columns that are not the id, a label or the time."""
         documents = self._documents
         roles = {documents.id, *documents.labels, key_of(documents.file.time or "")}
+        roles.add(key_of(documents.file.weak_label or ""))
         roles.update(result_keys(documents.names), documents.opened)  # which may hold the label
         return [key for key in documents.names if key not in roles and not key.startswith(" ")]
 

@@ -127,7 +127,7 @@ def _is_same(a: Path, b: Path) -> bool:
 
 
 class ResultRow(NamedTuple):
-    """What is written of a row that had no label. The last three are the columns of --why."""
+    """What is written of a row that had no label. `reason` and the next two are for --why."""
 
     label: Any  # or the tags
     confidence: float
@@ -136,12 +136,14 @@ class ResultRow(NamedTuple):
     reason: str | None = None
     runner_up: Any = None  # or the tags that are uncertain
     evidence: str = ""
+    source: str = "model"
 
 
 class Results:
     """The table of results, and counts of its rows for the summary.
 
     Each of `classes` gets a column of probabilities, and `why` adds the columns of reasons.
+    `has_sources` adds one that says whether a label is a person's, a teacher's or the model's.
     """
 
     def __init__(
@@ -152,6 +154,7 @@ class Results:
         *,
         why: bool = False,
         are_tags: bool = False,
+        has_sources: bool = False,
     ) -> None:
         self.classes = classes
         self.flush = file.flush
@@ -161,6 +164,7 @@ class Results:
         self._writer = writer
         self._why = why
         self._are_tags = are_tags
+        self._has_sources = has_sources
         self._has_begun = False
         self._kept: dict[str, str] = {}  # the names of the input's columns to write, by key
         self._input_keys: set[str] | None = None  # until a row has been seen to have others
@@ -179,6 +183,8 @@ class Results:
         if self._has_begun:
             return
         header = list(_FIRST_COLUMNS)
+        if self._has_sources:
+            header.append("source")
         if self._why:
             header += ["reason", "doubtful" if self._are_tags else "runner_up", "evidence"]
         header += [f"p_{label}" for label in self.classes]
@@ -234,6 +240,8 @@ class Results:
             self._input_keys = None
         label = self._label_cell(result.label)
         row = [id, label, _rounded(result.confidence), bool(result.abstain), given]
+        if self._has_sources:
+            row.append("given" if given else result.source)
         if self._why:
             row += [result.reason, self._label_cell(result.runner_up), result.evidence]
         row += [_rounded(result.scores.get(name, 0)) for name in self.classes]

@@ -51,6 +51,14 @@ _METRICS = {
     "warnings": ("warnings", "gauge", "Doubts about the targets, which /status spells out."),
 }
 
+_TEACHER_METRICS = {
+    "teacher_calls_total": ("n_calls", "counter", "Replies of the teacher."),
+    "teacher_input_tokens_total": ("n_input_tokens", "counter", "Tokens that it has read."),
+    "teacher_output_tokens_total": ("n_output_tokens", "counter", "Tokens that it has written."),
+    "model_share": ("model_share", "gauge", "The share of decisions that saved a call."),
+    "disagreement": ("disagreement", "gauge", "At most this share differs from the teacher."),
+}
+
 #: A history with more points than this is thinned to its recent points and some evenly spaced ones.
 _MAX_POINTS = 600
 _N_RECENT_POINTS = 100
@@ -94,7 +102,7 @@ def current_status(service: Service) -> StatusResponse:
     queue_length = service.tables.decisions.n_open
     if pool_status:
         queue_length += pool_status["n_doubtful"]
-    return StatusResponse(
+    status = StatusResponse(
         n_learned=figures.n_learned,
         n_decided=figures.n_decided,
         n_answered=figures.n_answered,
@@ -110,6 +118,9 @@ def current_status(service: Service) -> StatusResponse:
         warnings=[*figures.warnings, problem] if problem else figures.warnings,
         pool=pool_status,
     )
+    if figures.teacher:
+        status["teacher"] = figures.teacher
+    return status
 
 
 def _pool_status(pool: Pool) -> PoolStatus:
@@ -134,8 +145,11 @@ def prometheus_metrics(status: Mapping[str, Any]) -> str:
     low, high = status["error_interval"]
     is_known = status["error"] is not None
     status = {**status, "error_low": low, "error_high": high, "is_error_known": is_known}
+    metrics = _METRICS
+    if teacher := status.get("teacher"):
+        status, metrics = status | teacher, metrics | _TEACHER_METRICS
     lines = []
-    for name, (key, kind, description) in _METRICS.items():
+    for name, (key, kind, description) in metrics.items():
         value = status[key]
         if value is None:
             value = "NaN"

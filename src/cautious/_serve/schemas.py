@@ -41,6 +41,7 @@ from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict  # pydantic refuses that of `typing` before Python 3.12
 
 from .._active.questions import Sampling
+from .._active.store.answers import Source
 from .._active.store.inputs import InputFormat
 from .._active.store.labelled_model import GivenLabel, LabelResult
 from .._io.column_types import with_names
@@ -424,6 +425,7 @@ class DecisionResponse(TypedDict):
     reason: _Reason
     ask: bool
     shortlist: list[_PredictedClass]
+    source: NotRequired[Annotated[Source, Field(description="Only where there is a teacher")]]
 
 
 class LabelResponse(TypedDict):
@@ -496,6 +498,20 @@ class PoolStatus(TypedDict):
     n_wrong: int
 
 
+class TeacherStatus(TypedDict):
+    """The calls and tokens since the start, and the bound over all decisions with this teacher."""
+
+    name: str
+    n_calls: int
+    n_input_tokens: int
+    n_output_tokens: int
+    model_share: Annotated[float, Field(description="Of the decisions, those that saved a call")]
+    disagreement: Annotated[
+        float, Field(description="At most this share differs from the teacher. It is not the error")
+    ]
+    max_disagreement: float
+
+
 class StatusResponse(TypedDict):
     """Counts since the start, and the coverage and estimated error of recent decisions."""
 
@@ -513,6 +529,7 @@ class StatusResponse(TypedDict):
     relearning: bool
     warnings: list[str]
     pool: PoolStatus | None
+    teacher: NotRequired[TeacherStatus]
 
 
 class RecordResponse(TypedDict):

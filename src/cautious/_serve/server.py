@@ -87,6 +87,7 @@ class BackgroundTasks:
         finally:
             stop.set()
             await periodic
+            await self._service.close()
             with _warn_on_failure("storing the latest questions"):
                 await self._service.tables.database.writable()
                 self._service.tables.decisions.flush()

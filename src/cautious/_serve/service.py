@@ -10,6 +10,7 @@ from .._active.store.decisions import DecidedRow
 from .._active.store.inputs import truncated
 from .._active.store.labelled_model import LabelledModel
 from .error_estimate import ErrorEstimator, SampleCounts
+from .schemas import TeacherStatus
 
 SHOWN_LENGTH = 20_000  # the characters of a text that the page shows
 N_CHOICES = 9  # the page offers the likeliest classes on the number keys
@@ -44,6 +45,7 @@ class ModelFigures(NamedTuple):
     coverage: float | None  # of the recent decisions
     max_error: float | None
     warnings: list[str]
+    teacher: TeacherStatus | None = None
 
 
 class Service(ABC):
@@ -81,6 +83,9 @@ class Service(ABC):
 
         A name that has been decided on gets the same response again.
         """
+
+    async def close(self) -> None:  # noqa: B027
+        """Call it once no more requests come, before the model is saved."""
 
     def note_labels(self, n: int) -> None:  # noqa: B027
         """Call it after so many labels have been given or withdrawn."""

@@ -3,7 +3,7 @@
 import math
 import sqlite3
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from .._active.pool import Pool
 from .._active.questions import has_words
+from .._active.store.answers import Source
 from .._active.store.decisions import DecidedRow, NamedDecision, decision_id, decision_number
 from .._active.store.errors import ConflictError, StoreError
 from .._active.store.inputs import has_learned, text_of, truncated
@@ -57,13 +58,33 @@ class TextService(Service):
     # Deciding.
 
     async def decide(self, X: Sequence[Any], names: Sequence[str | None]) -> list[DecisionResponse]:
+        await self._check_rows(X)
+        return self._respond(X, names, lambda positions: self._decisions([X[i] for i in positions]))
+
+    async def _check_rows(self, X: Sequence[Any]) -> None:
         await self.manager.encode_ahead(X)
         try:
             self.model._check_has_texts(X)  # here, since `as_inputs` fills in blanks
         except ValueError as error:
             raise StoreError(str(error)) from None
+
+    def _decisions(self, X: Sequence[Any]) -> list[BriefDecision]:
+        decisions = self.model._decide_each(self.manager.as_inputs(X))
+        self.manager.note_decisions(len(X))
+        return decisions
+
+    def _respond(
+        self,
+        X: Sequence[Any],
+        names: Sequence[str | None],
+        decide: Callable[[Sequence[int]], list[BriefDecision]],
+        source_of: Callable[[int], Any] | None = None,
+    ) -> list[DecisionResponse]:
+        """`decide` is given the positions of the rows that have no stored decision."""
         if not any(names):
-            return self._decide_new(X, names)
+            everything = range(len(X))
+            sources = map(source_of, everything) if source_of else None
+            return self._store_new(X, names, decide(everything), sources)
         earlier = self.tables.decisions.named({name for name in names if name})
         rows = {name: decided.x for name, decided in earlier.items()}
         new = []
@@ -73,7 +94,14 @@ class TextService(Service):
             if name and rows.setdefault(name, x) != x:
                 raise ConflictError(f"the id {quoted(name)} belongs to another text")
         labelled_names = self._labelled_among({names[i]: X[i] for i in new if names[i]})
-        responses = self._decide_new([X[i] for i in new], [names[i] for i in new], labelled_names)
+        decisions = [
+            decision._replace(ask=False) if names[i] in labelled_names else decision  # no review
+            for i, decision in zip(new, decide(new), strict=True)
+        ]
+        sources = map(source_of, new) if source_of else None
+        responses = self._store_new(
+            [X[i] for i in new], [names[i] for i in new], decisions, sources
+        )
 
         by_position = dict(zip(new, responses, strict=True))
         by_name = {name: decided.response for name, decided in earlier.items()}
@@ -89,15 +117,14 @@ class TextService(Service):
                 raise ConflictError(f"the id {quoted(name)} belongs to another text")
         return set(labelled)
 
-    def _decide_new(
-        self, X: Sequence[Any], names: Sequence[str | None], labelled_names: Iterable[str] = ()
+    def _store_new(
+        self,
+        X: Sequence[Any],
+        names: Sequence[str | None],
+        decisions: Sequence[BriefDecision],
+        sources: Iterable[Source] | None,
     ) -> list[DecisionResponse]:
         rule = None if self.is_multilabel else self.manager.shortlist_rule()
-        decisions = self.model._decide_each(self.manager.as_inputs(X))
-        self.manager.note_decisions(len(X))
-        for name in labelled_names:  # which need no review
-            position = names.index(name)
-            decisions[position] = decisions[position]._replace(ask=False)
         if rule is None:
             shortlists = [_decided_tag_shortlist(decision) for decision in decisions]
         else:
@@ -118,6 +145,8 @@ class TextService(Service):
                 names, numbers, decisions, shortlists, strict=True
             )
         ]
+        for response, source in zip(responses, sources or (), strict=False):
+            response["source"] = source
         named = {
             name: (numbers[i], NamedDecision(X[i], responses[i]))
             for i, name in enumerate(names)

@@ -707,7 +707,12 @@ class TextModel(StreamModel[TextState]):
             labelled = [rows[position] for position in positions.tolist()]
         else:
             return 0
-        return sum(1 for labels in self._labels_learned(labelled) if labels)
+        is_learned = np.array(list(map(bool, self._labels_learned(labelled))), np.bool_)
+        with lock_of(self):  # a row that had a weak label is predicted as if it were new
+            if self._fitted and (remembered := self._fitted.current_rows()):
+                weak_rows, _ = remembered.find(self._fitted.with_terms(self._read(labelled)))
+                is_learned[weak_rows] = False
+        return int(is_learned.sum())
 
     def _document(self, x: str | Mapping[Any, Any]) -> Any:
         if isinstance(x, str) or self._is_record(x):

@@ -16,6 +16,7 @@ import numpy as np
 from .._features.documents import Batch, take
 from .._protocol import FoldReport, WeakReport
 from .._utils.labels import Labels, read_labels
+from .._utils.messages import warn
 from .._utils.values import object_array
 from ..kernels._structures import Flags, Int32s, Int64s
 from ..kernels._tables import LEARNED
@@ -36,6 +37,7 @@ from .folds import (
 )
 from .weak_evidence import MIN_PAIRS, RememberedRows, WeakEvidence, row_keys
 
+_MANY_PAIRS = 100
 _FEW_PAIRS = (
     f"fewer than {MIN_PAIRS} rows had both a true and a weak label, so no row is answered on the "
     "strength of its weak label; give fit or calibrate the weak labels of the labelled rows too"
@@ -169,6 +171,11 @@ def _with_evidence(
     agrees = folds.truth.include(
         folds.truth.code_of(object_array([*weak.names, None])[weak.single()])
     )
+    if has_both.sum() >= _MANY_PAIRS and agrees[has_both].all():
+        warn(
+            f"the weak label is the true one in all {has_both.sum():,} rows that have both. If "
+            "those were corrected, give them as they were, or the others are trusted too far"
+        )
     return report._replace(
         assessment=assess_with_weak(
             state, combined, numbers, state.monitor.policy, is_traffic=False

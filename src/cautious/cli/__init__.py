@@ -33,16 +33,23 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Imported after parsing, so that --help does not wait for scikit-learn.
             import_module(f"._{options.command}", __name__).run(options)
     except KeyboardInterrupt as stop:
-        return getattr(stop, "status", _INTERRUPTED)
+        return _with_notes(stop, getattr(stop, "status", _INTERRUPTED))
     except OSError as error:
-        return _handle_os_error(error)
+        return _with_notes(error, _handle_os_error(error))
     except (ValueError, ImportError) as error:
         say(f"cautious: {error}")
-        return _FAILURE
+        return _with_notes(error, _FAILURE)
     except MemoryError:
         say("cautious: out of memory")
         return _FAILURE
     return _SUCCESS
+
+
+def _with_notes(error: BaseException, status: int) -> int:
+    """Say what an error's notes add, such as how to go on, and return the exit status."""
+    for note in getattr(error, "__notes__", ()):
+        say(note)
+    return status
 
 
 def _handle_os_error(error: OSError) -> int:

@@ -52,7 +52,7 @@ def _build_parser() -> ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if has_seed:
             command.add_argument(
-                "--seed", type=_seed, default=0, help="of all that is random (default: 0)"
+                "--seed", type=_whole_number, default=0, help="of all that is random (default: 0)"
             )
         return command
 
@@ -105,6 +105,13 @@ def _define_text(parser: ArgumentParser) -> None:
     )
     _add_results(parser, _TEXT_ALGORITHMS)
     _add_audit(parser)
+    add = _add_teacher(parser, timeout=60)
+    add("--store", metavar="FILE", help="keeps the teacher's answers (default: DOCS.sqlite)")
+    add(
+        "--weak-label",
+        metavar="COLUMN",
+        help="an LLM's or a rule's labels, which teach, while only people's calibrate",
+    )
     _add_unlabelled(parser)
     _add_tags(parser)
     _add_text_model(parser)
@@ -192,6 +199,7 @@ def _define_serve(parser: ArgumentParser) -> None:
     )
     add("--tags", action="store_true", help="a new model gives a text any number of labels")
     _add_targets(parser)
+    _add_teacher(parser, timeout=10)
     _add_text_model(parser)
     _add_reading(parser, texts=True, graphs=False)
 
@@ -306,6 +314,39 @@ def _add_audit(parser: ArgumentParser) -> None:
     )
 
 
+def _add_teacher(parser: ArgumentParser, *, timeout: float) -> Callable[..., Any]:
+    add = parser.add_argument_group("an LLM as the teacher").add_argument
+    add("--teacher", metavar="MODEL", help="the LLM; it needs --teacher-url and --classes")
+    add(
+        "--teacher-url",
+        metavar="URL",
+        help="an OpenAI-compatible server, such as http://localhost:11434/v1, which is sent the "
+        "texts; any key is read from OPENAI_API_KEY",
+    )
+    add(
+        "--max-disagreement",
+        type=_share,
+        metavar="SHARE",
+        help="of all labels, those that may differ from the teacher's (default: 5%%)",
+    )
+    add(
+        "--max-calls",
+        type=_whole_number,
+        metavar="N",
+        help="ask the teacher about at most N more rows",
+    )
+    add("--teacher-instructions", metavar="TEXT", help="what the LLM should know about the task")
+    add("--teacher-concurrency", type=_count, metavar="N", help="calls at a time (default: 4)")
+    add(
+        "--teacher-timeout",
+        type=partial(_positive, float),
+        metavar="SECONDS",
+        help=f"how long to wait for an answer (default: {timeout:g})",
+    )
+    parser.set_defaults(usual_teacher_timeout=timeout)
+    return add
+
+
 def _add_unlabelled(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--no-unlabelled",
@@ -332,8 +373,8 @@ def _add_text_model(parser: ArgumentParser) -> None:
         "--classes",
         metavar="FILE",
         help="names of classes, to predict before any label: lines of NAME or NAME: DESCRIPTION, "
-        "or a table with the columns label and description; needs --encoder, except that serve "
-        "also refuses any other label",
+        "or a table with the columns label and description; needs --encoder or --teacher, except "
+        "that serve also refuses any other label",
     )
 
 
@@ -422,7 +463,7 @@ def _add_reading(parser: ArgumentParser, *, texts: bool, graphs: bool) -> None:
 # The types of values. Each converts the text of an option, or says what was expected.
 
 
-def _seed(text: str) -> int:
+def _whole_number(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"must be a whole number, 0 or more, not {text!r}")
     return int(text)

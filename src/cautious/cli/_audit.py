@@ -13,8 +13,9 @@ from .._io.documents import Document, Documents, RecordReader
 from .._io.labels import Classes
 from .._io.outputs import Writer
 from .._io.table import key_of, quoted
+from .._utils.labels import tag_rows
 from .._utils.messages import warn
-from ._text_files import documents_for, records_for
+from ._text_files import documents_for, records_for, weak_labels_of
 
 #: The rows that serve a target of 5% or more. With under half as many, the user is told.
 USUAL_AUDIT = 200
@@ -113,6 +114,7 @@ class Audit:
         #: The model's input and the labels of each row, once `calibrate` has run.
         self.X: list[Any] = []
         self.y: list[list[Any]] = []
+        self.weak_labels: list[Any] | None = None
         self._by_id: dict[str, tuple[Document, list[Any]]] = {}
         self._check_labelled(are_tags=options.tags)
 
@@ -139,13 +141,16 @@ class Audit:
         records.uses()  # which warns of a column that the audit lacks
         for row, labels in zip(self._rows, self.y, strict=True):
             self._by_id[_id_of(row)] = row, labels
+        evidence = {}
+        if self._documents.file.weak_label:
+            evidence["weak_labels"] = self.weak_labels = weak_labels_of(self._rows, classes)
         try:
-            model.calibrate(self.X, self.y)
+            model.calibrate(self.X, self.y, **evidence)
         except ValueError as error:
             raise ValueError(f"{self.name}: cannot calibrate on this audit: {error}") from None
 
         n_rows = len(self._rows)
-        n_learned = sum(1 for labels in model._labels_learned(self.X) if labels)
+        n_learned = model._count_learned(model._as_rows(self.X, self.y), tag_rows(self.y))
         if n_learned > n_rows / 2:
             warn(
                 f"the model has learned {n_learned:,} of the {n_rows:,} rows of {self.name}, so "

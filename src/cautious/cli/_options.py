@@ -97,11 +97,14 @@ def _lock_on(path: str) -> AbstractContextManager[None]:
 
 def flags_given(options: Namespace, *others: str) -> list[str]:
     """Return the flags that the command line has, among `others` and those of the targets."""
-    values = {name: getattr(options, name) for name in (*others, *NAMES)}
+    return flags_among(options, *others, *NAMES)
+
+
+def flags_among(options: Namespace, *names: str) -> list[str]:
+    """Return the flags of those options that the command line has. A value of 0 is given."""
+    values = {name: getattr(options, name, None) for name in names}
     return [
-        flag_of(name)
-        for name, value in values.items()
-        if value is not None and value is not False  # a target of 0 is given
+        flag_of(name) for name, value in values.items() if value is not None and value is not False
     ]
 
 

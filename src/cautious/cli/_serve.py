@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from .._active.chat_teacher import ChatTeacher
 from .._active.pool import Pool
 from .._active.store.database import database_path
 from .._active.store.decisions import Retention
 from .._active.store.files import ModelFiles, open_files
+from .._active.store.text_model import LabelledTextModel
 from .._io.labels import Classes
 from .._io.outputs import check_outputs
 from .._io.table import clean_label, listed
@@ -18,8 +20,9 @@ from .._text.classifier import TextClassifier
 from .._text.tagger import TextTagger
 from .._utils.messages import warn
 from ._labelled import read_pool, set_encoder_and_classes
-from ._options import set_memory, set_targets
+from ._options import flags_among, set_memory, set_targets
 from ._summary import describe_targets
+from ._teacher_options import bound_of, has_teacher, open_teacher
 from ._terminal import progress, say
 
 try:
@@ -27,6 +30,7 @@ try:
     from .._serve.event_service import EventService
     from .._serve.middleware import Access, is_loopback
     from .._serve.server import listen, serve
+    from .._serve.taught_service import TaughtService
     from .._serve.text_service import TextService
 except ModuleNotFoundError as error:
     raise ImportError(
@@ -35,6 +39,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 _TOKEN_VARIABLE = "CAUTIOUS_TOKEN"
+_TEACHER_RETRIES = 2  # a client is waiting, and a person can take the row
 
 
 def run(options: Namespace) -> None:
@@ -54,12 +59,20 @@ def open_app(options: Namespace) -> Iterator[Any]:
         raise ValueError("serve needs the names of files, not standard input")
     outputs = {"MODEL": options.model, "its database": str(database_path(options.model))}
     check_outputs([options.documents, options.classes], outputs)
+    teacher = _open_teacher(options) if has_teacher(options) else None
     retention = Retention(options.max_questions, options.max_age)
     with open_files(options.model, say, options.encoder, retention, allows_events=True) as files:
         if files.event_model is None:
-            yield create_app(_start_text_service(files, options), access)
+            yield create_app(_start_text_service(files, options, teacher), access)
         else:
             yield create_app(_start_event_service(files, files.event_model, options), access)
+
+
+def _open_teacher(options: Namespace) -> ChatTeacher:
+    flags = ["--pool"] if options.documents else flags_among(options, "tags", "budget")
+    if flags:
+        raise ValueError(f"{flags[0]} does not go with --teacher")
+    return open_teacher(options, max_retries=_TEACHER_RETRIES)
 
 
 def _read_access(options: Namespace) -> Access:
@@ -81,6 +94,7 @@ def _start_event_service(
         "--pool": options.documents,
         "--budget": options.budget,
         "--tags": options.tags or None,
+        "--teacher": options.teacher,
         "--encoder": options.encoder,
         "--classes": options.classes,
         "--max-memory": options.max_memory,
@@ -102,7 +116,9 @@ def _start_event_service(
     return service
 
 
-def _start_text_service(files: ModelFiles, options: Namespace) -> TextService:
+def _start_text_service(
+    files: ModelFiles, options: Namespace, teacher: ChatTeacher | None
+) -> TextService:
     model = files.model
     if model is None:
         model_class = TextTagger if options.tags else TextClassifier
@@ -119,18 +135,41 @@ def _start_text_service(files: ModelFiles, options: Namespace) -> TextService:
         # A pool is assessed as a batch, so a target cannot wait for its class to appear.
         targets_of(model).check_classes(labelled.model._class_sizes())
         pool = Pool(labelled, pool_file, options.seed)
-    service = TextService(labelled, pool, options.seed)
+    if teacher:
+        service, terms = _taught_service(labelled, teacher, options)
+    else:
+        service, terms = TextService(labelled, pool, options.seed), describe_targets(model)
     n_learned = service.model.status().n_learned
     n_classes = len(service.model._class_sizes())
     summary = f"{type(model).__name__}: {n_learned:,} labels, {n_classes:,} classes"
-    say(summary, *describe_targets(model))
+    say(summary, *terms)
     return service
+
+
+def _taught_service(
+    labelled: LabelledTextModel, teacher: ChatTeacher, options: Namespace
+) -> tuple[TextService, list[str]]:
+    """Return the service, and the lines that state its bound."""
+    if targets_of(labelled.model).any:
+        warn(f"the error targets of {options.model} do not apply while there is a teacher")
+    share, assurance = bound_of(options)
+    service = TaughtService(
+        labelled,
+        options.seed,
+        teacher,
+        max_disagreement=share,
+        assurance=assurance,
+        max_calls=options.max_calls,
+    )
+    bound = f"at most {share:.1%} of the labels differ from its own, with {assurance:.0%} assurance"
+    return service, [f"Teacher: {teacher.model}; {bound}"]
 
 
 def _check_options(model: OnlineTextClassifier, options: Namespace) -> None:
     if model._capabilities.is_multilabel:
         single_label_options = {
             "--pool": options.documents,
+            "--teacher": options.teacher,
             "--max-class-error": options.max_class_error,
             "--max-miss": options.max_miss,
         }
@@ -148,7 +187,8 @@ def _apply_options(model: OnlineTextClassifier, options: Namespace) -> None:
     """Replace the model's parameters by the options that were given."""
     set_memory(model, options)
     classes = list(model._class_sizes())
-    set_targets(model, options, classes + _awaited_classes(options, classes))
+    if not options.teacher:  # whose bound --assurance then is for
+        set_targets(model, options, classes + _awaited_classes(options, classes))
     if options.budget is not None:
         model.set_params(budget=options.budget)
 

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from .._graph.keys import Key, ListKey
 from .._io.outputs import Results
 from .._io.table import quoted
-from .._protocol import Explanation, FoldReport, HeldOut
+from .._protocol import Explanation, FoldReport, HeldOut, WeakReport
 from .._text.folds import MAX_FOLD_LABELS, MIN_FOLD_LABELS
 from .._text.self_training import MIN_UNLABELLED
 from .._utils.labels import Labels
@@ -252,6 +252,20 @@ def describe_unlabelled(report: FoldReport | None, n_labelled: int, n_blank: int
     else:
         cause = "the labels leave no room within --max-memory, or only one class has words"
     return [f"The blank rows were not used for learning: {cause}"]
+
+
+def describe_weak_labels(report: WeakReport) -> list[str]:
+    """Say whether a new model learned the weak labels, and how right they are."""
+    if report.n_learned:
+        lines = [
+            f"Weak labels: learned {report.n_learned:,}; only people's labels measure the error"
+        ]
+    else:
+        lines = ["Weak labels: none was learned, since the model was no better for them"]
+    if report.n_compared:
+        share = report.n_agreeing / report.n_compared
+        lines.append(f"  they are right in {share:.1%} of the {report.n_compared:,} labelled rows")
+    return lines
 
 
 def describe_misses(report: Report, model: Any) -> list[str]:

@@ -33,6 +33,7 @@ from .._utils.labels import NO_TAGS, Labels
 from ..evaluation._report import class_table
 from ..evaluation._tags import f1_line, score_tags, tag_lines, tag_table
 from ..selective._results import Assessment, Decision
+from . import _teacher
 from ._advice import Advice
 from ._audit import Audit, check_audit, describe_next_steps, write_audit
 from ._options import (
@@ -62,13 +63,15 @@ from ._summary import (
     describe_rows,
     describe_targets,
     describe_unlabelled,
+    describe_weak_labels,
     evidence_cell,
     evidence_terms,
     nearest_example,
     report_of,
 )
+from ._teacher_options import has_teacher
 from ._terminal import progress, say, unbroken
-from ._text_files import documents_for, records_for
+from ._text_files import documents_for, records_for, weak_labels_of
 
 #: A model's input for one row, with the row's labels.
 _Example = tuple[Any, list[Any]]
@@ -89,6 +92,9 @@ _MOST_EXPLAINED_TAGS = 4  # of a row, so that its cell can be read at a glance
 
 
 def run(options: Namespace) -> None:
+    if has_teacher(options):
+        _teacher.run(options)
+        return
     only_calibrates = options.documents is None and options.calibrate and options.save
     if options.documents is None:
         options.documents = "-"
@@ -155,6 +161,8 @@ def _open_learner(options: Namespace) -> "_Learner":
             raise ValueError(
                 f"{flags[0]} needs the default model: {type(model).__name__} has no probabilities"
             )
+    if options.weak_label and learner_type is not _ClassLearner:
+        raise ValueError(f"--weak-label needs the default model, not {type(model).__name__}")
     set_memory(model, options)
     set_encoder(model, options)
     set_unlabelled(model, options)
@@ -223,7 +231,7 @@ def _draw_audit(options: Namespace, learner: "_Learner") -> list[str]:
         writing_table(options.output, encoding=options.encoding) as (writer, _),
     ):
         classes = Classes(documents.name, learner.classes())
-        file_classes = _fill_spool(spool, documents, classes)
+        file_classes = _fill_spool(spool, documents, classes, learns_weak=not options.load)
         if not spool.n_blank:
             raise ValueError(f"{documents.name}: every row has a label, so none is left to audit")
         if options.save:
@@ -257,6 +265,8 @@ def _calibrate_saved(options: Namespace, learner: "_Learner") -> list[str]:
 def _check_stream(options: Namespace, learner: "_Learner") -> None:
     if sys.stdin and sys.stdin.isatty():
         raise ValueError("name a file of texts, or pipe them to standard input")
+    if options.weak_label:
+        raise ValueError("--weak-label needs the name of a file, and not standard input")
     if options.scores and not learner.classes():
         raise ValueError("--scores on standard input needs --load, to know its columns in advance")
 
@@ -340,7 +350,7 @@ def _process_file(
     if limits_rows(options.output):
         check_row_count(options.output, documents.count_rows() or 0)
     with closing(Spool(options.seed)) as spool:
-        file_classes = _fill_spool(spool, documents, classes)
+        file_classes = _fill_spool(spool, documents, classes, learns_weak=not options.load)
         check_row_count(options.output, len(spool))
         records = _train(options, learner, documents, spool, classes, file_classes)
         learner.calibrate()
@@ -348,8 +358,13 @@ def _process_file(
         results.classes = learner.classes() if options.scores else ()
         _keep_input_columns(options, documents, results)
         predictor = learner.detached() if options.save else learner
+
+        def predict(batch: list[Document]) -> Iterator[ResultRow]:
+            weak_labels = weak_labels_of(batch, classes) if options.weak_label else None
+            return predictor.predict_batch(list(map(records, batch)), results.classes, weak_labels)
+
         predictions = spool.predict_blanks(
-            lambda batch: predictor.predict_batch(list(map(records, batch)), results.classes),
+            predict,
             len(learner.classes()),
             may_shuffle=targets_of(learner.model).any,
         )
@@ -374,14 +389,15 @@ def _train(
 
     has_few_labels = file_classes and spool.n_labelled <= MAX_FOLD_LABELS
     can_fit = not options.load and has_few_labels and spool.labelled_rows_fit_in_memory
-    if can_fit and isinstance(learner, _DefaultLearner):
-        X, y = [], []
-        for row in spool.rows_to_fit():
-            X.append(records(row))
-            y.append(_labels_of(row, classes) if row.is_labelled else None)
+    learns_weak = options.weak_label and not options.load
+    if (can_fit or learns_weak) and isinstance(learner, _DefaultLearner):
+        rows = list(spool.rows_to_fit())
+        X = list(map(records, rows))
+        y = [_labels_of(row, classes) if row.is_labelled else None for row in rows]
         with progress("learning"):
-            learner.fit(X, y)
-            if learner.classes() and (options.report or not learner.fold_report):
+            learner.fit(X, y, weak_labels_of(rows, classes) if learns_weak else None)
+            is_estimated = learner.fold_report and not options.report
+            if learner.classes() and not is_estimated and not learns_weak:
                 learner.estimate_prequentially(examples, spool.n_labelled)
     else:
         with progress("learning", lambda: f"{learner.n_learned:,} rows"):
@@ -390,12 +406,16 @@ def _train(
         raise ValueError(
             f"{documents.name}: no labelled row has any words; is --text the right column?"
         )
-    if not options.load and getattr(learner.model, "use_unlabelled", False):
+    if learner.fold_report and learner.fold_report.weak:
+        learner.notes = describe_weak_labels(learner.fold_report.weak)
+    elif not options.load and getattr(learner.model, "use_unlabelled", False):
         learner.notes = describe_unlabelled(learner.fold_report, spool.n_labelled, spool.n_blank)
     return records
 
 
-def _fill_spool(spool: Spool, documents: Documents, classes: Classes) -> list[Any]:
+def _fill_spool(
+    spool: Spool, documents: Documents, classes: Classes, *, learns_weak: bool
+) -> list[Any]:
     """Check and store every row. Returns the distinct labels, in the order of first appearance."""
     file = documents.file
     labels: dict[Any, None] = {}
@@ -403,6 +423,8 @@ def _fill_spool(spool: Spool, documents: Documents, classes: Classes) -> list[An
         for document in documents:
             for label in document.labels:
                 labels[classes(label, document.line)] = None
+            if document.weak_label and learns_weak:
+                labels[classes(document.weak_label, document.line)] = None
             needs_cells = file.keep or file.use or len(documents.texts) > 1
             spool.add(document if needs_cells else document._replace(cells={}))
     return list(labels)
@@ -492,7 +514,9 @@ class _Learner(ABC):
         )
 
     @abstractmethod
-    def predict_batch(self, X: list[Any], scored_classes: Sequence[Any]) -> Iterator[ResultRow]:
+    def predict_batch(
+        self, X: list[Any], scored_classes: Sequence[Any], weak_labels: Any
+    ) -> Iterator[ResultRow]:
         """Predict rows of a file. `scored_classes` is either all the classes, or none."""
 
     def calibrate(self) -> None:
@@ -501,7 +525,8 @@ class _Learner(ABC):
             return
         with progress("calibrating"):
             self.audit.calibrate(self.model)
-            [assessment] = self.model._assess_under(self.audit.X, [targets_of(self.model)])
+            targets, weak_labels = [targets_of(self.model)], self.audit.weak_labels
+            [assessment] = self.model._assess_under(self.audit.X, targets, weak_labels)
         self.advice.note(assessment.warnings)
         self._tested = _held_out_rows(self.audit.y, assessment)
         self._method = _AUDITED
@@ -600,7 +625,9 @@ class _PaperLearner(_Learner):
         for x, labels in examples:
             self.learn_row(x, labels)
 
-    def predict_batch(self, X: list[Any], scored_classes: Sequence[Any]) -> Iterator[ResultRow]:
+    def predict_batch(
+        self, X: list[Any], scored_classes: Sequence[Any], weak_labels: Any
+    ) -> Iterator[ResultRow]:
         return map(self.predict_row, X)
 
     def detached(self) -> _Learner:
@@ -618,9 +645,10 @@ class _DefaultLearner(_Learner):
         self._budget = model.budget
         model.set_params(budget=1.0)  # every label in the input is paid for already
 
-    def fit(self, X: list[Any], y: list[list[Any] | None]) -> None:
+    def fit(self, X: list[Any], y: list[list[Any] | None], weak_labels: Any) -> None:
         """Fit on rows of which some may be blank, and estimate from the folds if there are any."""
-        self.fold_report = report = self.model._fit_with_report(X, y)
+        weak = () if weak_labels is None else (weak_labels,)  # which a tagger does not take
+        self.fold_report = report = self.model._fit_with_report(X, y, *weak)
         self.n_learned = sum(labels is not None for labels in y)
         if report:
             self._tested = _held_out_rows(_as_lists(report.truth), report.assessment)
@@ -657,11 +685,11 @@ class _DefaultLearner(_Learner):
     def _confidence(self, decision: Decision) -> float:
         return 1 - decision.uncertainty
 
-    def _assess_blanks(self, X: list[Any]) -> Assessment:
+    def _assess_blanks(self, X: list[Any], weak_labels: Any) -> Assessment:
         is_estimated = self._tested or self._latest
         if is_estimated and not self.audit and not targets_of(self.model).any:
             self.advice.try_a_target(X)
-        return self.advice.assess(X)
+        return self.advice.assess(X, weak_labels)
 
     def _batch_size(self) -> int:
         return min(1 + self.n_learned // _LEARNED_PER_BATCH_ROW, _LARGEST_TRAINING_BATCH)
@@ -685,8 +713,10 @@ class _DefaultLearner(_Learner):
 class _ClassLearner(_DefaultLearner):
     """A `TextClassifier`."""
 
-    def predict_batch(self, X: list[Any], scored_classes: Sequence[Any]) -> Iterator[ResultRow]:
-        assessment = self._assess_blanks(X)
+    def predict_batch(
+        self, X: list[Any], scored_classes: Sequence[Any], weak_labels: Any
+    ) -> Iterator[ResultRow]:
+        assessment = self._assess_blanks(X, weak_labels)
         for row, (x, label) in enumerate(zip(X, assessment.labels.tolist(), strict=True)):
             scores = _scores_of(assessment, row, scored_classes)
             runner_up, evidence = self._explain(x)
@@ -730,8 +760,10 @@ class _TagLearner(_DefaultLearner):
             self._evidence(x, decision.label, decision.doubtful),
         )
 
-    def predict_batch(self, X: list[Any], scored_classes: Sequence[Any]) -> Iterator[ResultRow]:
-        assessment = self._assess_blanks(X)
+    def predict_batch(
+        self, X: list[Any], scored_classes: Sequence[Any], weak_labels: Any
+    ) -> Iterator[ResultRow]:
+        assessment = self._assess_blanks(X, weak_labels)
         all_tags = self.classes()
         for row, (x, tags) in enumerate(zip(X, assessment.labels, strict=True)):
             doubtful = []

@@ -6,6 +6,7 @@ from random import Random
 from typing import Any
 
 from .._io.documents import SAMPLE, Document, Documents, RecordReader, TextFile, with_columns_of
+from .._io.labels import Classes
 
 
 def text_file(options: Namespace) -> TextFile:
@@ -49,6 +50,11 @@ def records_for(model: Any, documents: Documents, sample: Iterable[Document]) ->
     if records.kinds and not saved:
         model.set_params(columns={name: str(each) for name, each in records.types.items()})
     return records
+
+
+def weak_labels_of(documents: Iterable[Document], classes: Classes) -> list[Any]:
+    """Return each row's weak label as the model spells it, or None."""
+    return [document.weak_label and classes.get(document.weak_label) for document in documents]
 
 
 def sample_of(documents: Sequence[Document]) -> list[Document]:

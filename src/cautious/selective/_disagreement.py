@@ -28,6 +28,8 @@ from ._bounds import ROUNDING
 _WASTED_SHARE = 0.65
 _MAX_SAMPLE_SHARE = 0.5
 
+_SPENT_RISK = 0.7
+
 
 class PoolBound(NamedTuple):
     """An exact bound for a pool, from a simple random sample whose answers the model does not see.
@@ -87,6 +89,15 @@ class PoolBound(NamedTuple):
         n_first = min(n_unseen + n_seen, self.n_rows)
         chance = hypergeom.cdf(n_seen, self.n_rows, n_first, self.n_sampled)
         return bool(chance <= self.significance + ROUNDING)
+
+
+def significance_for(assurance: float) -> float:
+    """Return the level of a pool's test. It leaves some of the stated risk unspent.
+
+    The test is exact, so at the full level it would fail more often than stated in half of all
+    trials of it. The margin costs less than one call in a hundred.
+    """
+    return _SPENT_RISK * (1 - assurance)
 
 
 def allowed_count(share: float, n_rows: int) -> int:

@@ -22,10 +22,6 @@ class Answer(NamedTuple):
     source: Source
 
 
-def is_by_person(stored: StoredLabel) -> bool:
-    return stored.source != "teacher" and stored.label is not None
-
-
 class Answers:
     """`name` is the teacher's as people see it, and `identity` all that its answers depend on."""
 
@@ -48,7 +44,7 @@ class Answers:
         """Return what is known of the row with this key, or None if it is still to be asked."""
         answer = None
         for stored in self.labels.with_key(key):
-            if is_by_person(stored):
+            if stored.is_by_person:
                 answer = Answer(stored.label, "given")
             elif stored.id.startswith(self.id_prefix) and not answer:
                 answer = Answer(stored.label, "teacher")
@@ -62,7 +58,7 @@ class Answers:
         latest: dict[str, StoredLabel] = {}
         for page in self.labels.pages():
             for stored in page:
-                if is_by_person(stored):
+                if stored.is_by_person:
                     latest[row_key(stored.x)] = stored
                 elif stored.id.startswith(self.id_prefix):
                     latest.setdefault(stored.id.removeprefix(self.id_prefix), stored)

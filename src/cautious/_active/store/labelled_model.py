@@ -158,6 +158,9 @@ class LabelledModel(ABC):
         for item in given:
             id = item.id or f"v{secrets.token_hex(8)}"
             present = latest.get(id) or self.tables.labels.get(id)
+            if present and present.source == "teacher":  # which stays, and is overruled
+                id, item = f"v{id}", item._replace(x=present.x) if item.x is None else item
+                present = latest.get(id) or self.tables.labels.get(id)
             stored = present or self._blank_label(id, item)
             if item.x is not None and item.x != stored.x:
                 raise ConflictError(f"the id {quoted(id)} belongs to another text or record")

@@ -80,6 +80,10 @@ class StoredLabel(NamedTuple):
             return self.dropped[0]
         return [*(self.label or ()), *self.dropped]
 
+    @property
+    def is_by_person(self) -> bool:
+        return self.source != "teacher" and self.label is not None
+
     def confirmed(self, annotator: str | None, given_at: float) -> Self:
         """Return it as another person's, so that it stays if either one's labels are undone."""
         earlier = [*self.earlier, [self.given, self.annotator, self.time]]
@@ -142,6 +146,15 @@ class LabelStore:
         """Return the labels of every copy of a row, the latest last."""
         return self._select("WHERE key = ? ORDER BY time", key)
 
+    def answers_for(self, X: Iterable[Any]) -> list[StoredLabel]:
+        """Return any teacher's answers for these rows."""
+        condition = "WHERE key = ? AND source = 'teacher'"
+        return [stored for x in X for stored in self._select(condition, row_key(x))]
+
+    def is_overruled(self, answer: StoredLabel) -> bool:
+        """Return whether a person has labelled the row of a teacher's answer."""
+        return any(stored.is_by_person for stored in self.with_key(row_key(answer.x)))
+
     def rows_with_ids(self, ids: Iterable[str]) -> dict[str, Any]:
         """Return the row of each of these ids that has a label."""
         query = "SELECT id, x FROM labels WHERE id IN (SELECT value FROM json_each(?))"
@@ -158,8 +171,14 @@ class LabelStore:
         return dict(self._database.execute(query))
 
     def touched(self, annotator: str | None, since: float) -> list[StoredLabel]:
-        """Return the labels that may have a version by an annotator, or anyone, since a time."""
-        condition = "WHERE time >= ? AND (? ISNULL OR annotator = ? OR earlier != '[]')"
+        """Return the labels that may have a version by an annotator, or anyone, since a time.
+
+        A teacher's answers were paid for, so they are among them only if it is named.
+        """
+        condition = (
+            "WHERE time >= ? AND (annotator = ? OR "
+            "source != 'teacher' AND (? ISNULL OR earlier != '[]'))"
+        )
         return self._select(condition, since, annotator, annotator)
 
     def pages(

@@ -208,6 +208,9 @@ class ModelManager:
                 model.learn(x, stored.label, _UNASKED)
             case "volunteered":
                 model.learn(x, stored.label, None)
+            case "weak":  # a teacher's
+                if not self._labels.is_overruled(stored):
+                    model._learn_weak([x], [stored.label])
             case "answer":  # of schema 1, in which every answer was a calibration sample
                 assert stored.decision is not None
                 model.learn(x, stored.label, self._class_index.unpack(stored.decision))

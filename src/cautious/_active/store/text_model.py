@@ -124,17 +124,18 @@ class LabelledTextModel(LabelledModel):
             stored._replace(prediction=prediction.label, n_decided=0 if i else manager.n_decided)
             for i, (stored, prediction) in enumerate(zip(new, predictions, strict=True))
         ]
-        first_corrected = min((stored.position for stored in corrected), default=0)
+        overruled = tables.labels.answers_for(stored.x for stored in new)
+        first_corrected = min((stored.position for stored in corrected + overruled), default=0)
         gaps: list[DecidedRow] = []
         with tables.database.durable_transaction():
             tables.labels.put(confirmed + corrected + new)
-            if corrected:
+            if first_corrected:
                 tables.snapshots.invalidate_from(first_corrected)
             if question_ids := self._close_questions(new):
                 gaps = self._settle_draws(
                     [stored.id for stored in new if stored.method == "selected"]
                 )
-        if corrected:
+        if first_corrected:
             manager.note_change(first_corrected)
         if new:
             manager.n_decided = 0
@@ -181,7 +182,8 @@ class LabelledTextModel(LabelledModel):
         with self.tables.database.durable_transaction():
             self.tables.labels.put([*replaced, *trimmed])
             first_changed, n_decided = self._remove(removed, reopens_draws)
-            first_changed = min([first_changed, *(stored.position for stored in replaced)])
+            relearned = [*replaced, *self.tables.labels.answers_for(stored.x for stored in removed)]
+            first_changed = min([first_changed, *(stored.position for stored in relearned)])
             self.tables.snapshots.invalidate_from(first_changed)
         if changed:
             self.manager.n_decided += n_decided
@@ -206,6 +208,8 @@ class LabelledTextModel(LabelledModel):
         labels = [stored for id in ids if (stored := tables.labels.get(id))]
         decisions = [decided for id in ids if (decided := tables.decisions.get(id))]
         rows = {row.id: row.x for row in labels} | {row.id: row.x for row in decisions}
+        answers = tables.labels.answers_for(rows.values())  # which hold the same texts
+        labels = list({stored.id: stored for stored in labels + answers}.values())
         base = self._base_with_openings()
         openings = self._openings_to_erase(base, ids, list(rows.values())) if base else {}
         for id in ids:

@@ -22,7 +22,9 @@ function showCharts() {
   const aim = target === null ? "no target is set for it" : `target ${percent(target, 1)}`;
   const interval = `likely ${percent(low, 1)} to ${percent(high, 1)}`;
   const basis = error === null ? "too few randomly drawn answers have labels" : interval;
-  $("coverage-now").replaceChildren(element("b", {}, percent(coverage)), quiet(among));
+  const { teacher } = status;
+  const taught = teacher ? ` · ${percent(teacher.model_share)} of calls saved, and at most ${percent(teacher.disagreement, 1)} of labels differ from the teacher's` : "";
+  $("coverage-now").replaceChildren(element("b", {}, percent(coverage)), quiet(among + taught));
   $("error-now").replaceChildren(
     element("b", { className: target !== null && low > target ? "bad" : "" }, error === null ? "Not known yet" : percent(error, 1)),
     quiet(`${basis} · ${aim}`));
