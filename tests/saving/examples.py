@@ -30,7 +30,7 @@ RECORDS = [
 ]
 TAGS = [[y, "odd"][: i % 3 + i % 2] for i, y in enumerate(Y[ROWS // 3].tolist())]
 FIRST_FORMAT = {"TextTagger": 2, "TextClassifier-records": 2, "TextClassifier-lists": 2}
-FIRST_FORMAT |= {"EventClassifier": 3}
+FIRST_FORMAT |= {"EventClassifier": 3, "TextClassifier-weak": 3}
 EVENTS = [
     {"time": i // 2, "payer": i % 9, "payee": i * i % 11, "amount": i % 3 + i % 5 / 8, "memo": y}
     for i, y in enumerate(Y[ROWS % 7].tolist())
@@ -71,6 +71,9 @@ def fitted():
     streams["TextClassifier-lists"].partial_fit(["one"] * 256, [f"c{i}" for i in range(256)])
     for name in [name for name in streams if name in FIRST_FORMAT]:
         streams[name].run(documents(streams[name])[:60], labels(streams[name])[:60])
+    weak = cautious.TextClassifier(max_error=0.3, use_unlabelled=False, random_state=0)
+    true_labels = [*Y[:32], *[None] * 48]  # so the rows that come next have been learned
+    streams["TextClassifier-weak"] = weak.fit(TEXTS[:80], true_labels, weak_labels=Y[:80])
     graphs = {
         "ICC": ICC(NaiveBayes(relational="proportion")),
         "ICC-KNN": ICC(KNN(k=3), n_iter=4),
@@ -110,6 +113,9 @@ def labels(model):
 def behaviour(model):
     """What a model does next, as JSON data. A stream model goes on learning."""
     if hasattr(model, "run"):
+        # What a model remembers of weak labels lasts only until it learns again.
+        has_weak_labels = getattr(model._fitted, "remembered_rows", None)
+        assessment = model.assess(TEXTS, weak_labels=Y) if has_weak_labels else None
         trace = model.run(documents(model)[60:], labels(model)[60:])
         predicted = [" ".join(g) if type(g) is tuple else g for g in trace.labels]
         facts = [
@@ -119,6 +125,8 @@ def behaviour(model):
             1 / (1 + trace.uncertainty),
         ]
         facts.append([model.n_seen_, model.n_learned_])
+        if assessment:
+            facts += [assessment.probabilities, assessment.abstained]
     elif isinstance(model, cautious.EventClassifier):
         with warnings.catch_warnings(action="ignore"):  # some rows are far past the labels
             found = model.assess(EVENTS[60:])

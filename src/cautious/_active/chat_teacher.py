@@ -4,6 +4,7 @@ import json
 import os
 import re
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -132,6 +133,7 @@ class ChatTeacher:
         self._n_refusals = 0  # in a row
         self._forms = self._request_forms()
         self._client = self._new_client()
+        weakref.finalize(self, self._client.close)
 
     def __repr__(self) -> str:
         return f"ChatTeacher({self.model!r}, {len(self.classes)} classes, at {self._server})"
