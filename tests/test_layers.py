@@ -124,9 +124,14 @@ def test_the_users_of_models_keep_to_the_protocol():
     assert [*private_names(ast.parse(sample))] == ["_a", "_b"]
     protocols = "Classifier", "OnlineClassifier", "OnlineTextClassifier", "GraphClassifier"
     allowed = declared_members(
-        PACKAGE / "_protocol.py", *protocols, "EventModel", "OnlineEventModel"
+        PACKAGE / "_protocol.py",
+        *protocols,
+        "EventModel",
+        "OnlineEventModel",
+        "SingleLabelClassifier",
     )
     allowed |= {"_checked_thresholds", "_shortlist_rule"}  # of the controller that a model gives
+    allowed |= {"_ask", "_identity"}  # of a ChatTeacher, which is no model
     paths = [path for path in SOURCES if part_of(name_of(path)) in MODEL_USERS]
     found = {(name_of(path), name) for path in paths for name in private_names(tree_of(path))}
     assert found and {(module, name) for module, name in found if name not in allowed} == set()

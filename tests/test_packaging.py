@@ -35,7 +35,8 @@ def test_the_musl_wheels_tests_run_without_scikit_learn():
 def test_the_extras_agree_on_every_requirement():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = {name: set(listed) for name, listed in project["optional-dependencies"].items()}
-    for_users = [extras[name] for name in ("tables", "plots", "river", "dask", "encoder", "serve")]
+    names = "tables", "plots", "river", "dask", "encoder", "serve", "teacher"
+    for_users = [extras[name] for name in names]
     assert extras["all"] == set().union(*for_users)
     assert extras["all"] | extras["selftest"] <= extras["test"]
 

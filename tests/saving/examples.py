@@ -115,7 +115,8 @@ def behaviour(model):
     if hasattr(model, "run"):
         # What a model remembers of weak labels lasts only until it learns again.
         has_weak_labels = getattr(model._fitted, "remembered_rows", None)
-        assessment = model.assess(TEXTS, weak_labels=Y) if has_weak_labels else None
+        with warnings.catch_warnings(action="ignore"):  # few of the rows are not near copies
+            assessment = model.assess(TEXTS, weak_labels=Y) if has_weak_labels else None
         trace = model.run(documents(model)[60:], labels(model)[60:])
         predicted = [" ".join(g) if type(g) is tuple else g for g in trace.labels]
         facts = [

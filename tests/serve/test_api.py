@@ -254,7 +254,7 @@ def test_health_metrics_and_schema():
         }
     for (path, method), content in served.items():
         schema = item_schema(document, document["paths"][path][method]["responses"]["200"])
-        assert schema["properties"].keys() == content.keys()
+        assert schema["properties"].keys() - {"source", "teacher"} == content.keys()
     label = item_schema(document, document["paths"]["/labels"]["post"]["requestBody"])
     assert (label["properties"].keys(), label["required"]) == (
         {"id", "label", "volunteered", "annotator"},

@@ -450,7 +450,7 @@ def test_the_schema_is_that_of_events(reference):
     paths, schemas = document["paths"], document["components"]["schemas"]
     for (path, method), content in served.items():
         schema = item_schema(document, paths[path][method]["responses"]["200"])
-        assert schema["properties"].keys() == content.keys()
+        assert schema["properties"].keys() - {"source", "teacher"} == content.keys()
     [event] = item_schema(document, paths["/decide"]["post"]["requestBody"])["anyOf"]
     assert event["required"] == ["time"]
     assert schemas["LabelBody"]["required"] == ["id", "label"]

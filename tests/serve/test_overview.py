@@ -94,7 +94,7 @@ def test_the_export_stays_text():
     ]
     with serving() as client:
         assert client.get("/export").text == (
-            "id,label,labelled_at,label_source,text,annotator,sampling_probability,dropped\n"
+            "id,label,labelled_at,label_source,text,annotator,sampling_probability,dropped,weak_label\n"
         )
         client.post("/labels", content=json.dumps(rows))
         first, second = csv.DictReader(io.StringIO(client.get("/export").text))

@@ -118,7 +118,7 @@ def test_stored_labels_and_questions_follow_renamed_classes(is_killed):
         assert client.decide({"text": "I was charged for it"})["label"] == "bug"
     assert load(name).classes_.tolist() == ["billing", "bug", "post"]
     n_dropped = sum(row["label"] == "login" for row in TICKETS[100:200])
-    assert len(last) == 101 and sum(line.endswith(",true") for line in last) == n_dropped
+    assert len(last) == 101 and sum(line.endswith(",true,") for line in last) == n_dropped
     assert main(["labels", name, "--restore", "login"]) == 0
     assert load(name)._class_sizes()["login"] == n_dropped
 

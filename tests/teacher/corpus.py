@@ -1,8 +1,18 @@
 """Synthetic texts that a model can partly learn, and a teacher that replays answers for them."""
 
+from functools import cache
+from random import Random
+from string import ascii_lowercase
+
 import numpy as np
 
 CLASSES = ["billing", "bug", "delivery", "login"]
+
+
+@cache
+def word(label, number):
+    """Return letters that do not show which class they belong to."""
+    return "".join(Random(f"{label} {number}").choices(ascii_lowercase, k=6))
 
 
 def corpus(n, seed=0, clarity=0.4, n_words=12):
@@ -15,9 +25,9 @@ def corpus(n, seed=0, clarity=0.4, n_words=12):
     texts = []
     for number, label in enumerate(truth):
         words = [
-            f"{label[::-1]}{rng.integers(n_words)}"
+            word(label, rng.integers(n_words))
             if rng.random() < clarity
-            else f"w{rng.integers(60)}"
+            else word("", rng.integers(60))
             for _ in range(6)
         ]
         texts.append(f"{' '.join(words)} #{seed}-{number}")

@@ -34,7 +34,7 @@ def rows(texts):
 
 def test_the_model_takes_over_and_nothing_is_bought_twice(server, line):
     with serving(line) as client:
-        decisions = client.decide(rows(TEXTS[:700])) + [*map(client.decide, rows(TEXTS[700:800]))]
+        decisions = [*client.decide(rows(TEXTS[:700])), *map(client.decide, rows(TEXTS[700:800]))]
         status = client.read("/status")
         assert "cautious_disagreement " in client.get("/metrics").text
     sources = [decision["source"] for decision in decisions]

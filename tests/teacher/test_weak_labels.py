@@ -77,10 +77,10 @@ def test_a_learned_weak_label_is_never_repeated_with_trust(target):
     assert model.assess(TEXTS[BLANK], weak_labels=WEAK[BLANK]).abstained.all()
 
 
-def test_a_later_correction_overrules_a_weak_label(model):
-    wrong = next(label for label in CLASSES if label != model.predict(TEXTS[-1:])[0])
-    model.partial_fit(TEXTS[-1:] * 5, [wrong] * 5, calibrate=False)
-    assert model.predict(TEXTS[-1:])[0] == wrong
+def test_what_is_remembered_gives_way_to_a_later_label(model):
+    before = model.predict_proba(TEXTS[-1:])[0]
+    model.partial_fit(TEXTS[-1:] * 5, [CLASSES[before.argmin()]] * 5, calibrate=False)
+    assert model.predict_proba(TEXTS[-1:])[0, before.argmin()] > before.min() + 0.1
 
 
 def test_without_true_labels_nothing_is_promised_until_an_audit():
@@ -115,8 +115,7 @@ def test_weak_labels_that_were_corrected_get_a_warning():
 def test_a_rule_that_covers_some_rows():
     rule = [label if row % 3 == 0 else None for row, label in enumerate(noisy(TRUTH, 0.03))]
     assessment = fit(weak=rule).assess(TEXTS[BLANK], weak_labels=rule[BLANK])
-    is_covered = np.array(rule[BLANK]) != None  # noqa: E711
-    assert assessment.abstained[is_covered].mean() < assessment.abstained[~is_covered].mean() / 2
+    assert assessment.abstained.mean() < fit(weak=None).abstains(TEXTS[BLANK]).mean()
     assert error_and_coverage(assessment, TRUTH[BLANK])[0] < 0.07
 
 

@@ -157,7 +157,7 @@ class ChatTeacher:
 
         After an error or an interrupt no call is started, and those under way are still passed on.
         """
-        calls = _Calls(self, rows, on_answer)
+        calls = _Calls(self._label, rows, on_answer)
         if len(rows) == 1:
             calls.work()
         else:
@@ -179,10 +179,14 @@ class ChatTeacher:
             {"role": "user", "content": self._as_data(row)},
         ]
         *stricter, plainest = self._forms
-        for form in stricter:
-            with suppress(_RefusedError):
-                return self._label_in(self._complete(messages, form))
-        return self._label_in(self._complete(messages, plainest))
+        try:
+            for form in stricter:
+                with suppress(_RefusedError):
+                    return self._label_in(self._complete(messages, form))
+            return self._label_in(self._complete(messages, plainest))
+        except (_RefusedError, _MalformedError) as refusal:
+            self._count_refusal(refusal)
+            raise
 
     def _complete(self, messages: list[Any], form: dict[str, Any]) -> str:
         """Return the content of the server's reply."""
@@ -307,9 +311,12 @@ class _Calls:
     """The calls for one list of rows."""
 
     def __init__(
-        self, teacher: ChatTeacher, rows: Sequence[Any], on_answer: Callable[[int, Any], object]
+        self,
+        label_of: Callable[[Any], Any],
+        rows: Sequence[Any],
+        on_answer: Callable[[int, Any], object],
     ) -> None:
-        self._teacher = teacher
+        self._label_of = label_of
         self._waiting: Iterator[tuple[int, Any]] = enumerate(rows)
         self._on_answer = on_answer
         self._lock = threading.Lock()
@@ -353,9 +360,8 @@ class _Calls:
 
     def _ask_about(self, position: int, row: Any) -> None:
         try:
-            label = self._teacher._label(row)
+            label = self._label_of(row)
         except (_RefusedError, _MalformedError) as refusal:
-            self._teacher._count_refusal(refusal)
             with self._lock:
                 self._refused[position] = refusal
             return

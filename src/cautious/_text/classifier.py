@@ -337,8 +337,8 @@ class TextClassifier(TextModel):
             fitted, policy = self._require_state(), self._policy()
             combined = (fitted.weak_evidence or WeakEvidence()).combined(predictions, weak)
             return [
-                assess_with_weak(fitted, combined, weak, policy._replace(targets=candidate))
-                for candidate in targets
+                assess_with_weak(fitted, predictions, combined, weak, policy._replace(targets=each))
+                for each in targets
             ]
 
     def _predictions_and_weak(

@@ -152,13 +152,9 @@ class WeakEvidence(NamedTuple):
         return probabilities
 
     def combined(self, predictions: Predictions, weak: Int32s) -> Predictions:
-        """Return predictions that count each row's weak label.
-
-        Without calibration samples of their own, they are no surer than the model's.
-        """
+        """Return predictions that count each row's weak label."""
         probabilities = self.probabilities(predictions.probabilities, weak)
-        combined = _with_probabilities(predictions, probabilities, weak >= 0)
-        return combined.judged_as(predictions) if self.history is None else combined
+        return _with_probabilities(predictions, probabilities, weak >= 0)
 
     def _views(self, probabilities: Floats, weak: Int32s, left_out: Int32s | None = None) -> Array:
         """Return scores of the shape (rows, classes, 4).

@@ -8,21 +8,23 @@ Weak labels can be worse than none. So a model of the true labels alone, which m
 other rows as unlabelled ones, is kept instead if the folds show it to be better.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from .._features.documents import Batch, take
 from .._protocol import FoldReport, WeakReport
 from .._utils.labels import Labels, read_labels
 from .._utils.messages import warn
 from .._utils.values import object_array
-from ..kernels._structures import Flags, Int32s, Int64s
+from ..kernels._structures import Array, Flags, Int32s, Int64s
 from ..kernels._tables import LEARNED
-from ..kernels._thresholds import Thresholds
+from ..kernels._thresholds import TRUSTED, Thresholds
 from ..selective._monitor import History, Policy
 from ..selective._results import Assessment, Predictions
+from .blending import blend_weights
 from .few_labels import brier_score, rest_on
 from .fitted_state import TextState
 from .folds import (
@@ -115,7 +117,7 @@ def fit_weak(
         plain, report = fit_plain()
         if report:
             plain_folds = OutOfFold(report.predictions, report.truth, report.rows)
-            if not len(of_weak.rows) or brier_score(plain_folds) < brier_score(of_true):
+            if not len(of_weak.rows) or _loss(plain_folds) < _loss(of_true):
                 return plain, _with_evidence(plain, plain_folds, weak, report, n_learned=0)
 
     if len(of_weak.rows):
@@ -130,6 +132,20 @@ def fit_weak(
     predictions, true_labels, true_rows, _ = of_true_in_batch
     report = FoldReport(true_labels, predictions.assessment(Thresholds()), predictions, true_rows)
     return state, _with_evidence(state, of_true_in_batch, weak, report, len(of_weak.rows))
+
+
+def _loss(folds: OutOfFold) -> float:
+    """Return the Brier score at the best temperature.
+
+    Noisy labels make a model modest, which is no fault, since thresholds rest on the true ones.
+    """
+    predictions, truth = folds.predictions, folds.truth
+    classes = np.array([predictions.classes.index(name) for name in truth.names])
+    scores = np.log(predictions.probabilities + 1e-6)
+    first_classes = classes[truth.codes[truth.indptr[:-1]]]
+    [sharpness] = blend_weights(scores[:, :, None], first_classes, np.ones(1), penalty=1.0)
+    tempered = predictions._replace(probabilities=softmax(sharpness * scores, axis=1))
+    return brier_score(folds._replace(predictions=tempered))
 
 
 def _fold_numbers(labels: Labels, is_true: Flags, keys: Int64s, rows: Int64s) -> Int64s:
@@ -178,7 +194,7 @@ def _with_evidence(
         )
     return report._replace(
         assessment=assess_with_weak(
-            state, combined, numbers, state.monitor.policy, is_traffic=False
+            state, folds.predictions, combined, numbers, state.monitor.policy, is_traffic=False
         ),
         weak=WeakReport(n_learned, int(has_both.sum()), int((agrees & has_both).sum())),
     )
@@ -186,38 +202,43 @@ def _with_evidence(
 
 def assess_with_weak(
     state: TextState,
+    of_model: Predictions,
     combined: Predictions,
     weak: Int32s,
     policy: Policy,
     *,
     is_traffic: bool = True,
 ) -> Assessment:
-    """Hold the rows with a weak label, and those without, each to thresholds of their own.
+    """Return the assessment of combined predictions, in whichever of two ways answers more.
 
+    Either the rows that have a weak label are held to thresholds of their own, or, as suits few
+    samples of such rows, no row is taken to be surer than the model alone is of the same label.
     `is_traffic` is False for the calibration samples themselves.
     """
     if not policy.targets.any:
         return combined.assessment(Thresholds())
-    reasons = np.zeros(len(weak), np.intp)
-    warnings: list[str] = []
-    for rows, history in _groups(state, weak):
-        part = combined.take(rows)
-        controller = history.controller(policy, state.labels, part.records if is_traffic else None)
-        thresholds, doubts = controller._checked_thresholds()
-        reasons[rows] = thresholds.reasons(part.records, part.probabilities)
-        warnings += doubts
-    if (weak >= 0).any() and not (state.weak_evidence and state.weak_evidence.history):
-        warnings = warnings or [_FEW_PAIRS]
-    return combined.with_reasons(reasons, warnings)
-
-
-def _groups(state: TextState, weak: Int32s) -> Iterator[tuple[Int64s, History]]:
-    """Yield the rows of each kind, with the calibration samples that speak for them."""
     remembered = state.current_rows()
-    history = state.weak_evidence.history if state.weak_evidence else None
-    has_own = (weak >= 0) & (history is not None)
-    if history and has_own.any():
-        yield np.flatnonzero(has_own), history if remembered else history.without_repeats()
-    if not has_own.all():
-        history = remembered.history if remembered else None
-        yield np.flatnonzero(~has_own), history or state.monitor.up_to_date()
+    plain = (remembered.history if remembered else None) or state.monitor.up_to_date()
+    own = state.weak_evidence.history if state.weak_evidence else None
+
+    def judge(history: History, predictions: Predictions) -> tuple[Array, list[str]]:
+        traffic = predictions.records if is_traffic else None
+        thresholds, doubts = history.controller(policy, state.labels, traffic)._checked_thresholds()
+        return thresholds.reasons(predictions.records, predictions.probabilities), doubts
+
+    reasons, warnings = judge(
+        plain, of_model._replace(records=combined.judged_as(of_model).records)
+    )
+    with_weak, without = np.flatnonzero(weak >= 0), np.flatnonzero(weak < 0)
+    if len(with_weak) and own is None:
+        warnings = warnings or [_FEW_PAIRS]
+    elif len(with_weak) and own:
+        apart = np.empty_like(reasons)
+        own = own if remembered else own.without_repeats()
+        apart[with_weak], doubts = judge(own, combined.take(with_weak))
+        if len(without):
+            apart[without], more_doubts = judge(plain, combined.take(without))
+            doubts += more_doubts
+        if np.count_nonzero(apart == TRUSTED) >= np.count_nonzero(reasons == TRUSTED):
+            reasons, warnings = apart, doubts
+    return combined.with_reasons(reasons, warnings)
