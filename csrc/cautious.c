@@ -4,6 +4,7 @@
 #include "core/simd.c"
 #include "core/status.c"
 #include "graph/bayes.c"
+#include "graph/boosting.c"
 #include "graph/commit.c"
 #include "graph/forest.c"
 #include "graph/knn.c"

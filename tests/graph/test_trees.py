@@ -1,19 +1,15 @@
 """Boosted trees, messages, keys and PU learning, in NodeClassifier."""
 
-import copy
 import logging
-import multiprocessing
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from cautious import Graph, NodeClassifier, kernels, load
-from cautious._features import forests
 from cautious._nodes import propagation, trees
 from cautious._nodes.stack import LinkModel
 
@@ -29,76 +25,14 @@ def fitted():
     return NodeClassifier(random_state=0).fit(graph.nodes[:1000], y[:1000]), graph, y
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_arrays_predict_as_scikit_learn_does(n_classes):
-    rng = np.random.default_rng(0)
-    X = (rng.normal(size=(600, 4)) * [1, 1, 1e-3, 1e6]).astype(np.float32)
-    y = (2 * X[:, 0] * X[:, 1] + 1e3 * X[:, 2] + 1e-6 * X[:, 3]).astype(int) % n_classes
-    peer = HistGradientBoostingClassifier(max_iter=12, max_depth=forests.MAX_DEPTH).fit(X, y)
-    forest = forests.forest_of(peer, 12, X, y)
-    scores = kernels._backend.active.forest_scores(forest, X, n_classes)
-    gaps = scores[:, n_classes == 2 :] - peer.decision_function(X).reshape(600, -1)
-    assert scores.std() > 0.1 and np.ptp(gaps, axis=0).max() < 1e-5  # all but the baseline
-
-    signs = rng.normal(size=(600, n_classes))
-    at_roots = np.bincount(forest.classes, forest.values[forest.roots])
-    credited = forests.contributions(forest, X, signs).sum(axis=1)
-    np.testing.assert_allclose(credited, ((scores - at_roots) * signs).sum(axis=1), atol=1e-4)
-
-
-def swap_children(model):
-    nodes = model._predictors[1][0].nodes
-    nodes["left"], nodes["right"] = nodes["right"].copy(), nodes["left"].copy()
-
-
-def add_to_leaves(model):
-    model._predictors[0][0].nodes["value"] += 0.01
-
-
-def point_outside_the_row(model):
-    model._predictors[0][0].nodes["feature_idx"] += 10**6
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize(
-    "change",
-    [
-        swap_children,
-        add_to_leaves,
-        point_outside_the_row,
-        lambda model: delattr(model, "_predictors"),
-        lambda model: model._predictors.reverse(),
-        lambda model: model._predictors.clear(),
-    ],
-)
-def test_a_scikit_learn_that_keeps_its_trees_otherwise_is_refused(n_classes, change):
-    X = np.random.default_rng(0).normal(size=(600, 4)).astype(np.float32)
-    y = (2 * (X[:, 0] > 0.5) + (X[:, 1] > 0)) % n_classes
-    model = HistGradientBoostingClassifier(max_iter=6, max_depth=3).fit(X, y)
-    assert len(forests.forest_of(model, 4, X, y).roots) == 4 * model.n_trees_per_iteration_
-
-    # Such a release would still make the same predictions.
-    model.staged_decision_function = copy.deepcopy(model).staged_decision_function
-    change(model)
-    with pytest.raises(ImportError, match=r"cannot read the boosted trees of scikit-learn \d"):
-        forests.forest_of(model, 4, X, y)
-
-
-def test_the_trees_split_the_largest_numbers_too():
-    X = np.repeat(np.float32([-3e38, -1e35, 0, 1e35, 3e38, np.inf]), 50)[:, None]
-    y = np.arange(300) // 50 % 2
-    forest = forests.forest_of(HistGradientBoostingClassifier(max_iter=5).fit(X, y), 5, X, y)
-    assert kernels._backend.active.forest_scores(forest, X, 2).argmax(axis=1).tolist() == [*y]
-
-
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_few_rows_give_log_odds_and_nothing_of_the_hidden_ones(n_classes):
     X = np.random.default_rng(0).normal(size=(900, 4)).astype(np.float32)
     y, is_hidden = (2 * (X[:, 0] > 0) + (X[:, 1] > 0)) % n_classes, np.arange(900) >= 600
-    forest = trees.grow(X, y, is_hidden, n_classes, 0)
+    forest = trees.grower(X, y, n_classes)(is_hidden, 0)
     scores = kernels._backend.active.forest_scores(forest, X[600:], n_classes)
     assert softmax(scores, axis=1)[np.arange(300), y[600:]].mean() > 0.9
-    other = trees.grow(X, np.where(is_hidden, 0, y), is_hidden, n_classes, 0)
+    other = trees.grower(X, np.where(is_hidden, 0, y), n_classes)(is_hidden, 0)
     np.testing.assert_equal(other, forest)
 
 
@@ -134,7 +68,7 @@ def test_trees_learn_a_table_without_links():
 
 
 def test_no_trees_are_grown_where_linear_models_leave_nothing(monkeypatch):
-    monkeypatch.setattr(trees, "grow", None)
+    monkeypatch.setattr(trees, "grower", None)
     links, words, y = planted(n=2000)
     assert not NodeClassifier(random_state=0).fit(Graph(links, words).nodes, y).uses_trees_
 
@@ -167,24 +101,6 @@ def test_threads_change_no_result_and_steps_are_shown(fitted, monkeypatch, capsy
     shown = capsys.readouterr()
     assert [line.split("] ")[1] for line in shown.err.splitlines()] == caplog.messages
     assert any("trees" in step for step in caplog.messages) and not shown.out
-
-
-def _grow():
-    X = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
-    trees.grow(X, (X[:, 0] > 0).astype(np.int32), np.arange(300) < 60, 2, 0)
-
-
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork")
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_can_grow_trees_after_openmp_has_run():
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(2, "openmp"):
-        HistGradientBoostingClassifier(max_iter=2).fit(np.eye(60), np.arange(60) % 2)
-        child = multiprocessing.get_context("fork").Process(target=_grow, daemon=True)
-        child.start()
-    child.join(60)
-    assert child.exitcode == 0
 
 
 def test_a_neighbours_count_is_explained_away_by_its_other_neighbours():

@@ -65,7 +65,7 @@ class EventClassifier(ClassifierDefaults, ClassifierMixin, SavedModel):
         As for `RiskController`. They can be changed after `fit`, and change no prediction.
     random_state : int, Generator or RandomState, optional
     n_jobs : int, optional
-        How many threads grow the trees; -1 is one for each processor.
+        How many threads grow the trees of three classes or more; -1 is one for each processor.
 
     Attributes
     ----------

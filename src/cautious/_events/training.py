@@ -9,9 +9,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from .._features.forests import MAX_DEPTH, forest_of
+from .._features.boosting import Binned, Boosting, boost
 from ..kernels import _backend
 from ..kernels._structures import Array, Flags, Floats, Forest, Int32s, Int64s
 from .history import History
@@ -30,19 +29,16 @@ _PAUSES = 0, 1 / 12, 1 / 3
 _SELECTION_SIGNIFICANCE = 0.01
 _BANDS = 0.05, 0.1, 0.2, 0.4, 0.6, 0.8  # quantiles of the labelled rows' risks
 _BLANK_CELL = -1e29  # below any number
-_SETTINGS = {
-    "max_leaf_nodes": 16,
-    "max_depth": MAX_DEPTH,
-    "min_samples_leaf": 20,
-    "l2_regularization": 10,
-    "max_features": 0.2,
-    "max_bins": 63,
-}
-#: With more rows than the second figure, larger steps are as safe, and save rounds.
-_LEARNING_RATE = 0.08
-_MANY_ROWS = 15_000
-_MOST_ROUNDS = 300
-_PATIENCE = 15
+_BOOSTING = Boosting(
+    max_rounds=300,
+    patience=15,
+    learning_rate=0.08,
+    min_rows=20,
+    penalty=10,
+    column_share=0.2,
+    min_rounds=1,
+)
+_MANY_ROWS = 15_000  # with more, larger steps are as safe, and save rounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +139,8 @@ def fit_trees(
 
     columns = _worth_reading(history, lesson.inputs)
     grow = partial(_boost, columns, rates, len(rows), int(rng.integers(2**31)), threads)
-    trial, n_rounds = grow(lesson.take(np.isin(rows, split.earlier)), _MOST_ROUNDS, held_out)
+    earlier = lesson.take(np.isin(rows, split.earlier))
+    trial, n_rounds = grow(earlier, _BOOSTING.max_rounds, held_out)
     trees, _ = grow(lesson, n_rounds, None)
     probabilities = _on_scale_of(trees(tested), trial(tested))
     risks = 1 - probabilities[:, sizes.argmax()]
@@ -210,31 +207,15 @@ def _boost(
     The classes were sampled at `rates`, which only moves each one's log odds by a constant.
     `n_rows` is the size of the whole sample, of which `lesson` may be a part.
     """
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    # One made-up row of each class, so that no class is missing.
-    made_up = np.zeros((len(rates), len(columns)), np.float32)
-    X = np.vstack([lesson.inputs[:, columns], made_up])
-    y = np.r_[lesson.labels, np.arange(len(rates))]
-    model = HistGradientBoostingClassifier(
-        **_SETTINGS,
-        learning_rate=_LEARNING_RATE * max(n_rows / _MANY_ROWS, 1) ** 0.5,
-        max_iter=n_rounds,
-        early_stopping=check is not None,
-        n_iter_no_change=_PATIENCE,
-        random_state=seed,
-    )
-    checked = {}
-    if check is not None:
-        checked = {"X_val": check.inputs[:, columns], "y_val": check.labels}
-        checked["sample_weight_val"] = rates[check.labels]
-    with threadpool_limits(threads, "openmp"):
-        model.fit(X, y, **checked)
-        if check is not None:
-            n_rounds = max(int(np.argmax(model.validation_score_)), 1)
-        forest = forest_of(model, n_rounds, X, y)
-    forest = forest._replace(columns=columns[forest.columns].astype(np.int32))
-    return Trees(forest, np.log(np.bincount(y) / rates), lesson.inputs.shape[1]), n_rounds
+    learning_rate = _BOOSTING.learning_rate * max(n_rows / _MANY_ROWS, 1) ** 0.5
+    settings = _BOOSTING._replace(max_rounds=n_rounds, learning_rate=learning_rate)
+    lessons = [lesson] if check is None else [lesson, check]
+    binned = Binned.of(*(part.inputs for part in lessons), columns=columns)
+    labels = np.concatenate([part.labels for part in lessons])
+    is_hidden = np.arange(len(labels)) >= len(lesson.labels)
+    boosted = boost(binned, labels, len(rates), settings, seed, is_hidden, rates, threads)
+    trees = Trees(boosted.forest, boosted.priors - np.log(rates), lesson.inputs.shape[1])
+    return trees, boosted.n_rounds
 
 
 def _on_scale_of(final: Floats, trial: Floats) -> Floats:

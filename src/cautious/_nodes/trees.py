@@ -1,16 +1,17 @@
 """The last step of a stack: boosted trees over the columns of `summaries`.
 
-A cheap pilot first tests whether trees could add anything. They are grown by scikit-learn, which is
-slow to import and so is imported on use, and are kept as the plain arrays of a `Forest`.
+A cheap pilot first tests whether trees could add anything. Its randomised trees, and those for few
+rows, are grown by scikit-learn, which is slow to import and so is imported on use.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
-from threadpoolctl import threadpool_limits
 
-from .._features.forests import MAX_DEPTH, forest_of, joined, to_forest
+from .._features.boosting import Binned, Boosting, boost
+from .._features.forests import joined, to_forest
 from ..kernels import _backend
 from ..kernels._structures import Array, Flags, Forest, Int32s, Int64s
 from ..kernels._threads import in_ranges, over_ranges
@@ -21,18 +22,9 @@ from .summaries import Summaries, class_columns
 _N_FORESTS = 5  # each leaves out one part of the held-out nodes, and scores that part
 _CHUNK_ROWS = 2**13  # summarised and scored at once
 
-_HISTOGRAM_SETTINGS = {
-    "max_iter": 300,
-    "learning_rate": 0.1,
-    "max_leaf_nodes": 16,
-    "max_depth": MAX_DEPTH,
-    "min_samples_leaf": 10,
-    "l2_regularization": 5,
-    "max_features": 0.3,
-    "max_bins": 63,
-    "early_stopping": True,
-    "n_iter_no_change": 8,
-}
+_BOOSTING = Boosting(
+    max_rounds=300, patience=8, learning_rate=0.1, min_rows=10, penalty=5, column_share=0.3
+)
 # Few rows are easy to overfit, and histograms save them no time. So each step is then the mean of
 # some trees with random thresholds, which serve all the classes at once.
 _FEW_ROWS_PER_CLASS = 1000
@@ -105,10 +97,11 @@ def fit_trees(
     part_of = part_of % _N_FORESTS
     seeds = rng.integers(2**31, size=_N_FORESTS).tolist()
     scores = np.zeros_like(linear)
+    grow = grower(rows, labels, folds.n_classes)
 
     def fit_without(part: int, _stop: int) -> Forest:
         is_hidden = part_of == part
-        forest = grow(rows, labels, is_hidden, folds.n_classes, seeds[part])
+        forest = grow(is_hidden, seeds[part])
         scores[is_hidden] = _backend.active.forest_scores(forest, rows[is_hidden], folds.n_classes)
         return forest
 
@@ -182,11 +175,23 @@ def _out_of_bag(rows: Array, targets: Array, rng: np.random.Generator) -> Array:
     return sums
 
 
-def grow(rows: Array, labels: Int32s, is_hidden: Flags, n_classes: int, seed: int) -> Forest:
-    """Boost trees on the rows that are not hidden. Their scores are log odds beyond the prior."""
-    if len(rows) < min(_FEW_ROWS_PER_CLASS * (n_classes - 1), _MAX_FEW_ROWS):
+def grower(rows: Array, labels: Int32s, n_classes: int) -> Callable[[Flags, int], Forest]:
+    """Return a function that boosts trees on the rows that are not hidden, given those and a seed.
+
+    The trees' scores are log odds beyond the prior.
+    """
+
+    def randomised(is_hidden: Flags, seed: int) -> Forest:
         return _boost_randomised(rows[~is_hidden], labels[~is_hidden], n_classes, seed)
-    return _boost_on_histograms(rows, labels, is_hidden, n_classes, seed)
+
+    if len(rows) < min(_FEW_ROWS_PER_CLASS * (n_classes - 1), _MAX_FEW_ROWS):
+        return randomised
+    binned = Binned.of(rows)
+
+    def on_histograms(is_hidden: Flags, seed: int) -> Forest:
+        return boost(binned, labels, n_classes, _BOOSTING, seed, is_hidden).forest
+
+    return on_histograms
 
 
 def _boost_randomised(rows: Array, labels: Int32s, n_classes: int, seed: int) -> Forest:
@@ -221,18 +226,3 @@ def _boost_randomised(rows: Array, labels: Int32s, n_classes: int, seed: int) ->
             )
             forests.append(forest)
     return joined(forests)
-
-
-def _boost_on_histograms(
-    rows: Array, labels: Int32s, is_hidden: Flags, n_classes: int, seed: int
-) -> Forest:
-    """Boost for as long as it helps on the hidden rows."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    # One made-up row of each class, so that no class is missing.
-    X = np.concatenate([rows[~is_hidden], np.tile(rows.mean(axis=0), (n_classes, 1))])
-    y = np.concatenate([labels[~is_hidden], np.arange(n_classes)])
-    model = HistGradientBoostingClassifier(**_HISTOGRAM_SETTINGS, random_state=seed)
-    with threadpool_limits(1, "openmp"):  # a child that is forked after OpenMP's threads would hang
-        model.fit(X, y, X_val=rows[is_hidden], y_val=labels[is_hidden])
-        return forest_of(model, int(np.argmax(model.validation_score_)), X, y)

@@ -45,6 +45,34 @@ class Forest(NamedTuple):
     values: Array  # float32: a leaf's score, and above the leaves their mean
 
 
+N_BINS = 64
+#: A node of a tree that was grown on bins. A row goes to the child after `left` if its bin of
+#: `column` is above `bin`. A leaf has the column -1. The last three are sums over the learned rows.
+TREE_NODE = np.dtype(
+    [
+        (name, np.int32)
+        for name in ("column", "bin", "left", "depth", "gradient", "hessian", "count")
+    ]
+)
+
+
+class BinnedRows(NamedTuple):
+    """The rows that a tree sorts into its leaves. There is at least one, and one column."""
+
+    bins: Array  # (columns, rows) of uint8, below `N_BINS`
+    order: Int32s  # a permutation of the rows
+    n_learned: int  # the tree learns from so many, at the start of `order`
+
+
+class TreeLimits(NamedTuple):
+    """What keeps a tree from overfitting."""
+
+    max_leaves: int  # at most 64
+    max_depth: int
+    min_rows: int  # in a leaf, at least 1
+    penalty: float  # on the square of a leaf's value, in the units of the hessians. It is positive
+
+
 SLOT_TIMES = 3
 
 

@@ -1,6 +1,7 @@
 """The compiled backend: typed Cython over `csrc/`, with the signatures of `_reference`."""
 
 from .graph.bayes import BayesClassifier
+from .graph.boosting import grow_tree
 from .graph.collective import commit_top_k, gibbs, icc
 from .graph.forest import forest_scores
 from .graph.knn import NeighborClassifier

@@ -4,6 +4,7 @@ The algorithms are explained here. Every function assumes that its input has bee
 """
 
 from .graph.bayes import BayesClassifier
+from .graph.boosting import grow_tree
 from .graph.collective import commit_top_k, gibbs, icc
 from .graph.forest import forest_scores
 from .graph.knn import NeighborClassifier
