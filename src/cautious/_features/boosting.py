@@ -81,7 +81,7 @@ class Binned(NamedTuple):
 
 def _thresholds(values: Array) -> Array:
     """Return thresholds between all the distinct values or, if those are many, at quantiles."""
-    ordered = np.sort(np.nan_to_num(values, nan=np.finfo(np.float32).min))
+    ordered = np.sort(np.nan_to_num(values, nan=float(np.finfo(np.float32).min)))
     ends = np.flatnonzero(ordered[:-1] < ordered[1:])  # where each value but the highest ends
     if len(ends) >= N_BINS:
         quantiles = np.arange(1, N_BINS) * len(ordered) // N_BINS
