@@ -91,10 +91,10 @@ def rest_on(folds: OutOfFold, state: TextState, labelled_rows: Batch) -> None:
     is_new = (records["forced_reason"] == 0) & (records["is_repeat"] == 0)
     terms = state.text_terms(labelled_rows, folds.rows[is_new])
     if _BYTES_PER_TERM * len(terms.columns) <= _WORDS_SHARE * state.table.max_memory:
-        numbers = np.array([state.index[name] for name in folds.truth.names], np.int32)
-        classes = numbers[folds.truth.codes[folds.truth.indptr[:-1]][is_new]]
-        ood_scores = records["ood_score"][is_new] + np.float32(folds.ood_gain)
-        state.labelled_words = LabelledWords.of(terms, classes, ood_scores, state.n_learned)
+        predictions = records[is_new]
+        predictions["ood_score"] += folds.ood_gain
+        n_classes = len(state.index)
+        state.labelled_words = LabelledWords.of(terms, predictions, n_classes, state.n_learned)
 
 
 def _subwords_suffice(folds: OutOfFold) -> bool:

@@ -45,10 +45,14 @@ _DENSITY_WEIGHT = 5.0  # of its logarithm, beside the standardised OOD score
 #: Pearson's chi-squared for each degree of freedom, up to which the classes' shares count as equal.
 #: Unknown topics change them too, and weights for that would hide those topics.
 _USUAL_CHI_SQUARED = 2.5
-_BATCH_DEVIATIONS = 2.33  # a test at 1%
+#: A test at about 1%. Neighbours' densities are alike, so they vary more than a test assumes.
+_BATCH_DEVIATIONS = 2.8
+#: The folds' OOD scores come from other models than the traffic's, and sometimes differ by more
+#: than chance. So the density alone must bear out a difference, and can also refute one.
+_DENSITY_DEVIATIONS = 1.4
 
 # A stream.
-_STREAM_DEVIATIONS = 2.8  # stricter, since it is tested often, and an alarm stops every answer
+_STREAM_DEVIATIONS = 3.8  # stricter, since it is tested often, and an alarm stops every answer
 _TOLERATED_EXCESS = 0.25  # of the target. The rows of unknown topics are two to four times as many
 _FIRST_PERIOD = 60  # rows between tests
 _LENGTHENING = 1.5
@@ -60,35 +64,41 @@ _WINDOW = 1000  # the latest rows, that a test takes
 class _Scores(NamedTuple):
     """The scores of the labelled rows, and after them those of some traffic."""
 
-    with_density: Floats
     own: Array  # the model's OOD scores
+    density: Floats
     weights: Floats  # of the labelled rows
 
+    @property
+    def joint(self) -> Floats:
+        return _standardised(self.own) + _DENSITY_WEIGHT * np.log(self.density + _LOW_DENSITY)
+
+    def has_lower_density(self) -> bool:
+        labelled, traffic = self._ranks(self.density)
+        error = math.sqrt(1 / labelled.n + 1 / len(traffic))
+        return bool(labelled.normal_ranks(traffic).mean() < -_DENSITY_DEVIATIONS * error)
+
     def shift(self, lowest: float = -np.inf) -> Shift:
-        """Compare the rows whose own score is `lowest` or more."""
-        n = len(self.weights)
+        """Compare the joint scores of the rows whose own score is `lowest` or more."""
         is_kept = self.own >= lowest
-        labelled, traffic = self._labelled()[is_kept[:n]], self.with_density[n:][is_kept[n:]]
-        if min(len(labelled), len(traffic)) < HEURISTICS.min_ood_rows:
+        if min(map(np.sum, np.split(is_kept, [len(self.weights)]))) < HEURISTICS.min_ood_rows:
             return NO_SHIFT
+        labelled, traffic = self._ranks(self.joint, lowest)
+        if labelled.n < SAMPLES_FOR_OUTLIERS:  # or the test would leave the lowest rows out
+            traffic = traffic.clip(labelled.outlier_score)
+        return labelled.compare(_scope(traffic))
+
+    def levels(self) -> Floats:
+        """Return the share of the labelled rows that each other row exceeds in joint score."""
+        labelled, traffic = self._ranks(self.joint)
+        return ndtr(labelled.normal_ranks(traffic))
+
+    def _ranks(self, scores: Floats, lowest: float = -np.inf) -> tuple[Ranks, Floats]:
+        """Split some scores into the labelled rows' and the traffic's."""
+        n, is_kept = len(self.weights), self.own >= lowest
+        labelled = records(SAMPLE, n, ood_score=scores[:n], weight=self.weights)[is_kept[:n]]
         ranks = Ranks(labelled)
         ranks.n *= ranks.n / len(labelled)  # uneven weights are themselves only estimates
-        if ranks.n < SAMPLES_FOR_OUTLIERS:  # or the test would leave the lowest rows out
-            traffic = traffic.clip(ranks.outlier_score)
-        return ranks.compare(_scope(traffic))
-
-    def of_traffic(self, lowest: float) -> Floats:
-        """Return for each row the own score of the labelled row that ranks as it does.
-
-        A row whose own score is below `lowest` keeps that.
-        """
-        n = len(self.weights)
-        levels = ndtr(Ranks(self._labelled()).normal_ranks(self.with_density[n:]))
-        return np.where(self.own[n:] < lowest, self.own[n:], np.quantile(self.own[:n], levels))
-
-    def _labelled(self) -> Array:
-        n = len(self.weights)
-        return records(SAMPLE, n, ood_score=self.with_density[:n], weight=self.weights)
+        return ranks, scores[n:][is_kept[n:]]
 
 
 class LabelledWords(NamedTuple):
@@ -96,18 +106,20 @@ class LabelledWords(NamedTuple):
 
     words: sparse.csr_array  # (rows, keys): how often each row has each word
     keys: Int32s  # rising
-    classes: Int32s  # their class numbers
-    ood_scores: Array  # that the folds gave them
+    predicted: Int32s  # the class numbers that the folds gave them
+    ood_scores: Array  # likewise
+    n_classes: int  # that the model had
     n_learned: int  # by the model. Once it has learned many more, these rows no longer describe it
 
     @classmethod
     def of(
-        cls, terms: Documents, classes: Int32s, ood_scores: Array, n_learned: int
+        cls, terms: Documents, predictions: Array, n_classes: int, n_learned: int
     ) -> "LabelledWords | None":
         """Return None if the rows are too few or too many to be of use."""
-        if not _are_few(len(classes)):
+        if not _are_few(len(predictions)):
             return None
-        return cls(*_word_counts(terms), classes, ood_scores, n_learned)
+        predicted = predictions["predicted"].astype(np.int32)
+        return cls(*_word_counts(terms), predicted, predictions["ood_score"], n_classes, n_learned)
 
     def rescored(self, predictions: Array, terms_of: Callable[[Int64s], Documents]) -> Array:
         """Return records of `PREDICTION`, with OOD scores that set unknown topics apart.
@@ -115,30 +127,37 @@ class LabelledWords(NamedTuple):
         They are `UNSCORED` if most rows have such topics. `terms_of` returns the terms of the rows
         at some positions.
         """
-        labelled = Ranks(records(SAMPLE, len(self.classes), ood_score=self.ood_scores))
+        labelled = Ranks(records(SAMPLE, len(self.predicted), ood_score=self.ood_scores))
         is_new, rows, copies = self._distinct(predictions)
         if len(rows) < _MIN_BATCH:
             return predictions
-        own_shift = labelled.compare(_scope(predictions["ood_score"][rows]))
+        own = predictions["ood_score"][rows]
+        own_shift = labelled.compare(_scope(own))
         if own_shift.is_mostly_out_of_scope:
             return predictions
+
+        def with_scores(ood_scores: Array) -> Array:
+            rescored = predictions.copy()
+            rescored["ood_score"][is_new] = ood_scores[copies]
+            return rescored
 
         # The model's own thresholds see to the plain outliers.
         lowest = labelled.outlier_score if labelled.n >= SAMPLES_FOR_OUTLIERS else -np.inf
         first, *others = np.array_split(rows, math.ceil(len(rows) / _MAX_TRAFFIC))
-        scores = [self._scores(predictions[first], terms_of(first))]
-        shift = scores[0].shift(lowest)
-        # The folds' OOD scores come from other models than the traffic's, and sometimes differ by
-        # more than chance. The density can show that.
-        is_refuted = own_shift.has_longer_tail and not shift.has_longer_tail
-        rescored = predictions.copy()
-        if shift.is_mostly_out_of_scope:
-            rescored["ood_score"][is_new] = UNSCORED
-        elif shift.tail_deviations > _BATCH_DEVIATIONS or is_refuted:
-            scores += [self._scores(predictions[part], terms_of(part)) for part in others]
-            ood_scores = np.concatenate([part.of_traffic(lowest) for part in scores])
-            rescored["ood_score"][is_new] = ood_scores[copies]
-        return rescored
+        parts = [self._scores(predictions[first], terms_of(first))]
+        shift = parts[0].shift(lowest)
+        if not parts[0].has_lower_density():
+            if not own_shift.has_longer_tail:
+                return predictions
+            levels = ndtr(_standardised(own))  # as in ordinary traffic
+        elif shift.is_mostly_out_of_scope:
+            return with_scores(np.full(len(rows), UNSCORED))
+        elif shift.tail_deviations > _BATCH_DEVIATIONS:
+            parts += [self._scores(predictions[part], terms_of(part)) for part in others]
+            levels = np.concatenate([part.levels() for part in parts])
+        else:
+            return predictions
+        return with_scores(np.where(own < lowest, own, np.quantile(self.ood_scores, levels)))
 
     def hide_topics(
         self, predictions: Array, terms: Documents, lowest: float, max_error: float
@@ -148,7 +167,7 @@ class LabelledWords(NamedTuple):
         if len(rows) < HEURISTICS.min_traffic_rows:
             return False
         scores = self._scores(predictions[rows], take_documents(terms, rows))
-        if scores.shift().tail_deviations <= _STREAM_DEVIATIONS:
+        if not scores.has_lower_density() or scores.shift().tail_deviations <= _STREAM_DEVIATIONS:
             return False
         accepted = scores.shift(lowest)  # which may be too few to show that they are safe
         return accepted is NO_SHIFT or accepted.tail_excess > _TOLERATED_EXCESS * max_error
@@ -159,18 +178,16 @@ class LabelledWords(NamedTuple):
         Keys are hashes, so the distinct rows are in a random order.
         """
         is_new = (predictions["forced_reason"] == 0) & (predictions["is_repeat"] == 0)
-        is_new &= np.isin(predictions["predicted"], self.classes)  # and not of a later class
+        is_new &= predictions["predicted"] < self.n_classes  # and not of a later class
         keys = predictions["key"][is_new]
         _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
         return is_new, np.flatnonzero(is_new)[firsts], copies
 
     def _scores(self, predictions: Array, terms: Documents) -> _Scores:
-        weights = _label_shift_weights(self.classes, predictions["predicted"].astype(np.intp))
+        weights = _label_shift_weights(self.predicted, predictions["predicted"].astype(np.intp))
         words = _stacked((self.words, self.keys), _word_counts(terms))
         density = _label_density(_latent_directions(words), weights)
-        own = np.r_[self.ood_scores, predictions["ood_score"]]
-        scores = _standardised(own) + _DENSITY_WEIGHT * np.log(density + _LOW_DENSITY)
-        return _Scores(scores, own, weights)
+        return _Scores(np.r_[self.ood_scores, predictions["ood_score"]], density, weights)
 
 
 class RecentRows:
@@ -201,9 +218,8 @@ class RecentRows:
         latest = np.arange(max(n_rows - _WINDOW, 0), n_rows)
         window = joined(*predictions)[latest], take_documents(all_terms, latest)
         is_alarm = test(*window)
-        period = min(
-            int(_LENGTHENING * self.period), _ALARM_PERIOD if is_alarm else _LONGEST_PERIOD
-        )
+        longest = _ALARM_PERIOD if is_alarm else _LONGEST_PERIOD
+        period = min(int(_LENGTHENING * self.period), longest)
         vars(self).update(period=period, n_left=period, _parts=[window])
         return is_alarm
 
@@ -254,22 +270,21 @@ def _latent_directions(words: sparse.csr_array) -> Array:
     return normalize((vectors * values)[:, 1:])  # the first is what all the rows have in common
 
 
-def _label_shift_weights(classes: Int32s, predicted: Array) -> Floats:
-    """Return weights for the labelled rows, under which their classes are as common as predicted.
+def _label_shift_weights(of_labelled: Int32s, of_traffic: Array) -> Floats:
+    """Return weights for the labelled rows, under which they are predicted as the traffic is.
 
-    A class that is commoner in the traffic than among the labels is no unknown topic. Every
-    predicted class must have a labelled row.
+    A class that is commoner in the traffic than among the labels is no unknown topic.
     """
-    names, positions, labelled = np.unique(classes, return_inverse=True, return_counts=True)
-    traffic = np.bincount(names.searchsorted(predicted), minlength=len(names))
-    counts = np.array([labelled, traffic])
+    names, classes = np.unique(np.r_[of_labelled, of_traffic], return_inverse=True)
+    labelled, traffic = np.split(classes, [len(of_labelled)])
+    counts = np.array([np.bincount(part, minlength=len(names)) for part in (labelled, traffic)])
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     chi_squared = (np.square(counts - expected) / expected).sum()
     usual = _USUAL_CHI_SQUARED * (len(names) - 1)
     if chi_squared <= usual or len(names) == 1:
-        return np.ones(len(classes))
-    ratios = (traffic + 1) / (traffic + 1).sum() / (labelled / labelled.sum())
-    return 1 + (1 - (usual / chi_squared) ** 2) * (ratios[positions] - 1)
+        return np.ones(len(labelled))
+    ratios = (counts[1, labelled] + 1) / counts[0, labelled]
+    return 1 + (1 - (usual / chi_squared) ** 2) * (ratios / ratios.mean() - 1)
 
 
 def _label_density(directions: Array, weights: Floats) -> Floats:
@@ -305,7 +320,7 @@ def _standardised(scores: Array) -> Floats:
 
 def _loaded(**fields: Any) -> LabelledWords:
     loaded = LabelledWords(**fields)
-    n_rows = len(loaded.classes)
+    n_rows = len(loaded.predicted)
     fits = loaded.words.shape == (n_rows, len(loaded.keys)) and _are_few(n_rows)
     schema.expect(fits, "the labelled rows' words are malformed")
     schema.within(loaded.words.data, 0, 1e30)
@@ -316,7 +331,8 @@ LABELLED_WORDS = schema.record(
     _loaded,
     words=schema.MATRIX,
     keys=schema.array(np.int32, None),
-    classes=schema.array(np.int32, "rows"),
+    predicted=schema.array(np.int32, "rows", low=0, high="classes"),
     ood_scores=schema.array(np.float32, "rows", low=-1e30, high=1e30),
+    n_classes=schema.COUNT,
     n_learned=schema.COUNT,
 )
