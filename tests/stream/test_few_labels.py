@@ -288,7 +288,8 @@ def test_a_stream_stops_while_it_has_unknown_topics(data, tmp_path):
     blind._fitted.labelled_words = None
     texts, no_labels = traffic.texts[:700], [None] * 700
     abstained = [model.decide(text).abstain for text in texts]
-    assert all(abstained[300:]) and not blind.run(texts, no_labels).abstained[300:].all()
+    assert all(abstained[285:]) and not blind.run(texts, no_labels).abstained[300:].all()
+    assert model.status().n_decided == 700
     assert in_one_call.run(texts, no_labels).abstained.tolist() == abstained
 
     model.save(tmp_path / "model")

@@ -34,7 +34,6 @@ from ..selective._ranks import NO_SHIFT, SAMPLES_FOR_OUTLIERS, Ranks, Shift
 from ..selective._samples import Scope, joined, records
 from .neighbors import nearest_neighbors
 
-_MAX_LABELS = 2000  # with more, the model's own OOD score is sharp, and the graph is slow to make
 _MIN_BATCH = 200  # distinct rows, below which a batch is not worth a graph
 _MAX_TRAFFIC = 1500  # rows in one graph, whose cost grows with their square
 _N_DIRECTIONS = 40
@@ -52,7 +51,8 @@ _BATCH_DEVIATIONS = 2.8
 _DENSITY_DEVIATIONS = 1.4
 
 # A stream.
-_STREAM_DEVIATIONS = 3.8  # stricter, since it is tested often, and an alarm stops every answer
+#: Stricter, unless most rows seem out of scope: tests are many, and an alarm stops every answer.
+_STREAM_DEVIATIONS = 3.8
 _TOLERATED_EXCESS = 0.25  # of the target. The rows of unknown topics are two to four times as many
 _FIRST_PERIOD = 60  # rows between tests
 _LENGTHENING = 1.5
@@ -167,8 +167,12 @@ class LabelledWords(NamedTuple):
         if len(rows) < HEURISTICS.min_traffic_rows:
             return False
         scores = self._scores(predictions[rows], take_documents(terms, rows))
-        if not scores.has_lower_density() or scores.shift().tail_deviations <= _STREAM_DEVIATIONS:
+        shift = scores.shift()
+        needed = _BATCH_DEVIATIONS if shift.is_mostly_out_of_scope else _STREAM_DEVIATIONS
+        if shift.tail_deviations <= needed or not scores.has_lower_density():
             return False
+        if shift.is_mostly_out_of_scope:
+            return True
         accepted = scores.shift(lowest)  # which may be too few to show that they are safe
         return accepted is NO_SHIFT or accepted.tail_excess > _TOLERATED_EXCESS * max_error
 
@@ -229,7 +233,7 @@ def _scope(ood_scores: Array) -> Scope:
 
 
 def _are_few(n_labels: int) -> bool:
-    return HEURISTICS.min_ood_rows <= n_labels <= _MAX_LABELS
+    return HEURISTICS.min_ood_rows <= n_labels <= HEURISTICS.few_labels
 
 
 def _word_counts(terms: Documents) -> tuple[sparse.csr_array, Int32s]:

@@ -49,7 +49,7 @@ class Heuristics:
     #: The fewest rows that say anything about out-of-scope traffic.
     min_ood_rows: int = 20
     #: Up to so many labels, a model knows too few words for a sharp OOD score.
-    few_labels: int = 1000
+    few_labels: int = 2000
     #: Standard deviations of the OOD score. A few dozen samples could not prove even a large drop,
     #: and show little of any target, so this much is believed without a strict test.
     telling_drop: float = 0.3

@@ -362,13 +362,13 @@ class Monitor(Journal):
         """
         if not is_stopped and UNSCORED not in self.history.predictions["ood_score"]:
             return
-        self.review()
-        latest = self.history.predictions
-        latest = latest.compress(latest["ood_score"] != UNSCORED)
+        history = self.up_to_date()
+        latest = history.predictions.compress(history.predictions["ood_score"] != UNSCORED)
         if is_stopped:
             latest = joined(latest, records(PREDICTION, 1, ood_score=UNSCORED, is_decision=1))
-        self.history = replace(self.history, predictions=latest)
-        self.counters[COUNTDOWN] = 0
+        # A learner holds the journal's arrays, so they are emptied in place, and it calls `review`.
+        self.history = replace(history, predictions=latest)
+        self.counters[[N_PREDICTIONS, N_SAMPLES, COUNTDOWN]] = 0
 
     def record(self, samples: Array) -> None:
         """Write records of `SAMPLE` from outside the loop. A wrong answer calls for a review."""
