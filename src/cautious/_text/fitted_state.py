@@ -295,6 +295,12 @@ class TextState(StreamState[TermTable]):
         words = self.labelled_words
         return words if words and self.n_learned <= (1 + _MAX_GROWTH) * words.n_learned else None
 
+    def drop_outdated_words(self) -> None:
+        """After learning, drop `labelled_words` if they are outdated, with any stop of theirs."""
+        if self.labelled_words and not self._current_words():
+            self.monitor.set_stopped(False)
+            self.labelled_words = None
+
     def watch_topics(self, learner: Any, source: Any, n_rows: int = 1) -> None:
         """Note the next rows of a stream, which must be no more than `_rows_to_watch`."""
 
@@ -312,8 +318,8 @@ class TextState(StreamState[TermTable]):
 
         A single row's OOD score cannot set unknown topics apart, so they stop every answer.
         """
-        labelled = self.labelled_words = self._current_words()
-        policy = self.monitor.policy
+        self.drop_outdated_words()
+        labelled, policy = self.labelled_words, self.monitor.policy
         if labelled is None or not policy.targets.any:
             return 0
 
@@ -433,6 +439,7 @@ class TextState(StreamState[TermTable]):
             self._feed_records(learner, batch, labels, calibrates=calibrates)
         else:
             self._feed(learner, batch, labels, calibrates=calibrates)
+        self.drop_outdated_words()
         self.warn_of_lost_terms()
 
     def run_batch(

@@ -612,6 +612,7 @@ class TextModel(StreamModel[TextState]):
                     fitted.learn_volunteered(learner, source, classes)
                 if frame is not None:
                     fitted.note_labelled_record(frame, labels)
+                fitted.drop_outdated_words()
             fitted.cache_learner(learner, source)
             if fitted.table.lost_share:
                 fitted.warn_of_lost_terms()
