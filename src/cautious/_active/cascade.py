@@ -18,7 +18,6 @@ from sklearn.base import clone
 
 from .._protocol import as_classifier
 from .._text.classifier import TextClassifier
-from .._utils.blas import small_products
 from .._utils.labels import read_labels
 from .._utils.messages import warn
 from .._utils.parameters import draw_seed
@@ -152,8 +151,7 @@ class Cascade:
             pool = CascadePool(terms, answers, model, X, rows, given)
             n_calls_before = self.n_calls_
             try:
-                with small_products():
-                    pool.loop.run()
+                pool.loop.run()
             except BaseException as error:
                 error.add_note(self._early_stop(pool, answers))
                 raise
@@ -175,6 +173,7 @@ class Cascade:
         The model learns the teacher's answer. With the chance `assurance`, the share of differing
         labels among all the decisions so far stays within `max_disagreement` at every moment, even
         if the traffic drifts. It abstains if the teacher names no class, or `max_calls` is spent.
+        Calls from several threads take turns.
         """
         [row] = rows_of([x])
         stored = as_json(row)

@@ -18,6 +18,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from .._protocol import Scorer
+from .._utils.blas import small_products
 from .._utils.values import are_present, object_array
 from ..kernels._structures import Array, Flags, Floats, Int64s
 from ..selective._disagreement import PoolBound
@@ -149,7 +150,9 @@ class PoolLoop:
     def _order_of_doubt(self) -> Int64s:
         """Return the rows that are not revealed, the most useful to buy first."""
         rows = self._rng.permutation(np.flatnonzero(~self._is_revealed))
-        if self._predict():
+        with small_products():
+            has_predicted = self._predict()
+        if has_predicted:
             # A margin runs from -1 to 1, and a row with copies mends them all.
             gain = (1 - self._margins[rows]) * self._counts[rows]
             return rows[np.argsort(-gain, kind="stable")]

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections import Counter
+from itertools import compress
 from typing import Any
 
 from .._active.cascade import Cascade
@@ -9,6 +10,7 @@ from .._active.cascade_pool import CascadeResult
 from .._active.chat_teacher import ChatTeacher
 from .._active.store.database import database_path
 from .._active.store.pool_file import PoolFile
+from .._active.store.rows import row_key
 from .._io.labels import Classes
 from .._io.outputs import ResultRow, Results, check_outputs, check_row_count, writing_table
 from .._io.table import listed
@@ -51,10 +53,11 @@ def run(options: Namespace) -> None:
         store=store,
         random_state=options.seed,
     )
+    X = [file.read(document) for document in file.documents]
     with progress("labelling", lambda: _usage(teacher, cascade)):
-        result = cascade.label([file.read(document) for document in file.documents], y)
+        result = cascade.label(X, y)
     _write(options, file, result)
-    say(*_summary(result, cascade, teacher))
+    say(*_summary(X, result, cascade, teacher))
     if options.save:
         _save(cascade.model_, options)
 
@@ -129,7 +132,9 @@ def _write(options: Namespace, file: PoolFile, result: CascadeResult) -> None:
                 results.write_predicted(row.id, prediction, row.cells)
 
 
-def _summary(result: CascadeResult, cascade: Cascade, teacher: ChatTeacher) -> list[str]:
+def _summary(
+    X: list[Any], result: CascadeResult, cascade: Cascade, teacher: ChatTeacher
+) -> list[str]:
     n_abstained = int(result.abstained.sum())
     counts = Counter(result.sources[~result.abstained].tolist())
     rows = (
@@ -137,11 +142,14 @@ def _summary(result: CascadeResult, cascade: Cascade, teacher: ChatTeacher) -> l
         f"{counts['model']:,} by the model"
     )
     n_blank = len(result) - counts["given"]
-    saved = counts["model"] / max(n_blank, 1)
+    n_bought = len(
+        {row_key(x) for x in compress(X, result.sources == "teacher")}
+    )  # copies are free
+    n_saved = n_blank - n_abstained - n_bought
     return [
         f"{rows}; abstained on {n_abstained:,}" if n_abstained else rows,
         f"This run: {_usage(teacher, cascade)}. The answers are kept in {cascade.store}",
-        f"Calls saved: {counts['model']:,} of {n_blank:,} ({saved:.1%})",
+        f"Calls saved: {n_saved:,} of {n_blank:,} ({n_saved / max(n_blank, 1):.1%})",
         f"Disagreement: at most {result.disagreement:.1%} of all the labels differ from the "
         f"teacher's, with {cascade.assurance:.0%} assurance",
         "  that is not the error, since the teacher makes mistakes too. To measure that, have "
