@@ -33,14 +33,14 @@ def pipe(monkeypatch):
 def test_a_stream_that_is_stopped_while_it_learns_saves_that_row_too(
     run, pipe, folder, monkeypatch, name
 ):
-    number, learn_row = getattr(signal, name), _text._Learner.learn_row
+    number, learn_row = getattr(signal, name), _text.Learner.learn_row
 
     def interrupted(learner, *row):
         if learner.n_learned == 6:
             signal.raise_signal(number)
         learn_row(learner, *row)
 
-    monkeypatch.setattr(_text._Learner, "learn_row", interrupted)
+    monkeypatch.setattr(_text.Learner, "learn_row", interrupted)
     pipe(ROWS)
     before, handler = {*folder.iterdir()}, signal.signal(number, signal.SIG_DFL)
     result = run("text --save m -o out.xlsx")

@@ -11,7 +11,7 @@ import pytest
 
 import cautious
 from cautious import TextClassifier
-from cautious.cli import _spool, _text
+from cautious.cli import _spool, _text_learners
 
 from ..stream.examples import texts
 from .test_evaluate import documents
@@ -74,7 +74,7 @@ def test_the_summary_says_why_blanks_were_not_used(run, monkeypatch):
     monkeypatch.setattr(_spool, "_MOST_LABELLED_CHARACTERS", 100)
     result = run("text d", d=documents(X[:600], FEW))
     assert "too long" in result.err
-    assert _text._PREQUENTIAL in result.err
+    assert _text_learners._PREQUENTIAL in result.err
 
 
 def test_the_batches_of_a_sorted_file_get_the_abstentions_of_the_whole(run, monkeypatch):

@@ -80,7 +80,7 @@ def test_batches_are_bounded_even_and_in_order(run, monkeypatch):
     content = documents(X[:600], [k if i % 3 == 0 else "" for i, k in enumerate(Y[:600])])
     whole, sizes, assess = run("text d --scores", d=content).rows, [], Advice.assess
     monkeypatch.setattr(_spool, "_BATCH_BYTES", 70_000)
-    monkeypatch.setattr(Advice, "assess", lambda m, X: sizes.append(len(X)) or assess(m, X))
+    monkeypatch.setattr(Advice, "assess", lambda m, X, _: sizes.append(len(X)) or assess(m, X))
     assert run("text d --scores").rows == whole
     assert sizes == pytest.approx([100] * 4, abs=1)
 

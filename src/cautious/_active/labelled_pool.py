@@ -61,11 +61,10 @@ def write_labelled_pool(
     abstentions = _predict(refit or model, uncertain, read, abstains=True)
     predictions = (next(abstentions if abstains else answers) for abstains in abstained)
     results.begin()
-    for row, document in zip(rows, documents, strict=True):
-        if document.labels:
-            results.given(row.id, document.labels, row.cells)
-        else:
-            results.write_predicted(row.id, next(predictions), row.cells)
+    results.write_rows(
+        (row.id, document.labels or next(predictions), row.cells)
+        for row, document in zip(rows, documents, strict=True)
+    )
     return () if assessment is None else assessment.warnings
 
 

@@ -8,17 +8,21 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from .._utils.messages import printable
 from ..kernels._unicode import MAX_CHARACTERS
 from .table import (
     MAX_BREAKS,
     MAX_TITLE_ROWS,
     OVER_THE_LIMIT,
+    Column,
     Need,
     NoHeaderError,
     NumberedRow,
     Table,
     meets_needs,
+    probability_cells,
 )
 
 DELIMITERS = ",;\t|"
@@ -27,6 +31,7 @@ _MAX_WRAPPED_HEADER = 10_000  # characters, past which a header takes no further
 _IF_UNQUOTED = "If quotes are ordinary characters in this file, add --no-quoting"
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
+_ANY_FORMULA = re.compile(f"\0{_FORMULA.pattern}")  # among cells that each follow a null
 _BREAK_OR_TAB = re.compile(r"(\r?\n|\t)")
 
 
@@ -98,7 +103,7 @@ def split_rows(
                 raise ValueError(f"{name} line {start}: {problem}. {_IF_UNQUOTED}")
             size = n_breaks = 0
             if "'" in "".join(row):
-                row = list(map(unescape_formula, row))
+                row = [unescape_formula(cell) if cell[:1] == "'" else cell for cell in row]
             yield start, row
     except _PARSER.Error as error:
         raise ValueError(
@@ -188,23 +193,52 @@ class CsvWriter:
 
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._file = file
-        self._line = io.StringIO()
-        self._writer = csv.writer(self._line, lineterminator="\n")
 
     def begin(self, header: Sequence[str]) -> None:
-        self.write(header)
+        self.write([[name] for name in header])
 
-    def write(self, row: Sequence[Any], kept: Sequence[str] = ()) -> None:
-        self._writer.writerow([*map(_result_cell, row), *map(_kept_cell, kept)])
-        self._file.write(self._line.getvalue().encode())
-        self._line.seek(0)
-        self._line.truncate()
+    def write(self, columns: Sequence[Column], kept: Sequence[Sequence[str]] = ()) -> None:
+        cells = [*map(_result_cells, columns), *map(_kept_cells, kept)]
+        self._file.write(_csv_lines(cells).encode())
 
     def finish(self) -> None:
         pass
 
     def close(self) -> None:
         pass
+
+
+def _csv_lines(columns: Sequence[Sequence[str]]) -> str:
+    """Return rows as CSV. Where no cell needs quotes, a join is five times as quick as `csv`."""
+    n_rows = len(columns[0])
+    text = "\n".join(map(",".join, zip(*columns, strict=True))) + "\n"
+    n_separators = text.count(",") + text.count("\n")
+    if n_separators == n_rows * len(columns) and '"' not in text:
+        return text
+    lines = io.StringIO()
+    csv.writer(lines, lineterminator="\n").writerows(zip(*columns, strict=True))
+    return lines.getvalue()
+
+
+def _are_safe(cells: Sequence[str]) -> bool:
+    """Return whether cells surely need no escaping, which is quick to tell of many at once."""
+    return "".join(cells).isprintable() and not _ANY_FORMULA.search("\0".join(["", *cells]))
+
+
+def _result_cells(column: Column) -> Sequence[str]:
+    if isinstance(column, np.ndarray):
+        return probability_cells(column)
+    types = set(map(type, column))
+    if all(issubclass(kind, str) for kind in types) and _are_safe(column):
+        return column
+    if types <= {bool, type(None)} or types == {str, type(None)}:  # flags, or a few reasons
+        cell_of = {value: _result_cell(value) for value in set(column)}
+        return list(map(cell_of.__getitem__, column))
+    return list(map(_result_cell, column))
+
+
+def _kept_cells(cells: Sequence[str]) -> Sequence[str]:
+    return cells if _are_safe(cells) else list(map(_kept_cell, cells))
 
 
 def _result_cell(value: Any) -> str:

@@ -5,12 +5,14 @@ import re
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._utils.messages import warn
+from .batches import BATCH_ROWS, Batcher
 from .cells import Cells, Style
 from .column_types import ColumnType
 from .json_lines import nested_cell, read_objects
@@ -24,8 +26,10 @@ from .table import (
     Need,
     NoHeaderError,
     Table,
+    TypedCell,
     check_size,
     clean_label,
+    is_compound,
     key_of,
     keys_in,
     listed,
@@ -46,6 +50,7 @@ _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 #: Where spaCy and Prodigy put a JSON object's labels, with the type of that value.
 _LABEL_HOLDERS = {"cats": dict, "accept": list}
 _cached_key_of = lru_cache(1024)(key_of)  # every JSON object repeats its keys
+
 
 _KeyedRows: TypeAlias = Iterator[tuple[int, dict[str, str]]]  # a line, and its cells by key
 
@@ -92,6 +97,53 @@ class Document(NamedTuple):
         return bool(self.labels) or self.is_untagged
 
 
+class DocumentBatch(NamedTuple):
+    """Consecutive rows of a file of texts, as a list for each field of a `Document`."""
+
+    lines: list[int]
+    ids: list[str]
+    texts: list[str]
+    labels: list[tuple[Any, ...] | None]  # None for a blank row, and () for one with no tags
+    cells: list[dict[str, str]] | None  # None if they are not kept
+    weak_labels: list[str | None] | None  # None if the file has none
+
+    def documents(self) -> Iterator[Document]:
+        all_cells = self.cells or [{}] * len(self.lines)
+        weak_labels = self.weak_labels or [None] * len(self.lines)
+        for line, id, text, labels, cells, weak_label in zip(
+            self.lines, self.ids, self.texts, self.labels, all_cells, weak_labels, strict=True
+        ):
+            yield Document(line, id, text, labels or (), cells, labels == (), weak_label)
+
+
+class _Roles(NamedTuple):
+    """What the columns mean. In JSON, a new key can change that from one row to the next."""
+
+    texts: tuple[str, ...]
+    labels: tuple[str, ...]
+    joins_labels: bool
+
+
+class _RawBatch(NamedTuple):
+    """Rows as they were read: lists of cells in the order of `keys`, or else dicts by key."""
+
+    roles: _Roles
+    lines: list[int]
+    rows: list[Any]
+    keys: list[str] | None = None
+
+    def column(self, key: str, default: Any = "") -> list[Any]:
+        if self.keys is None:
+            return [cells.get(key, default) for cells in self.rows]
+        if key not in self.keys:
+            return [default] * len(self.rows)
+        return list(map(itemgetter(self.keys.index(key)), self.rows))
+
+    def cells(self, position: int) -> dict[str, str]:
+        row = self.rows[position]
+        return row if self.keys is None else dict(zip(self.keys, row, strict=True))
+
+
 class Documents:
     """A file's documents, one for each row that is not blank. Ids default to 1, 2 and so on.
 
@@ -125,6 +177,7 @@ class Documents:
         self.categories: set[str] = set()
         self._needs_labels = needs_labels
         self._on_wait = on_wait
+        self._batcher = Batcher()
         self._has_hinted = False
         self._role_keys = {
             *STATUS_KEYS,
@@ -155,20 +208,32 @@ class Documents:
                 "--weak-label needs a column of its own, beside the text and the label"
             )
 
+    @property
+    def n_read(self) -> int:
+        """The number of rows that have been read so far."""
+        return self._batcher.n_rows
+
     def __iter__(self) -> Iterator[Document]:
+        """Yield each row. From standard input, none waits for the rows after it."""
+        for batch in self.batches(1 if self.file.documents == "-" else BATCH_ROWS):
+            yield from batch.documents()
+
+    def batches(
+        self, max_rows: int = BATCH_ROWS, *, needs_all_cells: bool = True
+    ) -> Iterator[DocumentBatch]:
+        """Yield the rows in batches of a bounded size.
+
+        Unless it `needs_all_cells`, they have cells only if the results or a record needs those.
+        """
         file = self.file
         with Source(
             file.documents, file.encoding, file.sheet, self._on_wait, is_quoted=not file.no_quoting
         ) as source:
-            for number, (line, cells) in enumerate(self._rows(source), 1):
-                try:
-                    document = self._document(line, number, cells)
-                except ValueError as error:
-                    raise ValueError(f"{self.name} line {line}: {error}") from None
-                labels = document.labels
-                if len(labels) > 1 or (labels and self.label_reader.counts[labels[0]] == 1):
-                    self._hint_at_tags(document)
-                yield document
+            n_rows = 0
+            for raw in self._raw_batches(source, max_rows):
+                has_cells = needs_all_cells or file.keep or file.use or len(raw.roles.texts) > 1
+                yield self._batch(raw, n_rows, has_cells=bool(has_cells))
+                n_rows += len(raw.rows)
         if file.label and (absent := [key for key in self.labels if key not in self.names]):
             raise ValueError(f"{self.name}: no object has {quoted(absent[0])}, which --label names")
         if self._weak_key:
@@ -199,40 +264,73 @@ class Documents:
         ):
             if source.format == "xlsx":
                 return None
-            return sum(1 for _ in Documents(file, needs_labels=self._needs_labels)._rows(source))
+            reader = Documents(file, needs_labels=self._needs_labels)
+            return sum(len(raw.rows) for raw in reader._raw_batches(source, BATCH_ROWS))
 
-    def _document(self, line: int, number: int, cells: dict[str, str]) -> Document:
-        keys = self.labels
-        if not self._joins_labels:
+    def _batch(self, raw: _RawBatch, n_before: int, *, has_cells: bool) -> DocumentBatch:
+        n_rows = len(raw.rows)
+        ids = raw.column(self.id, None)
+        text_columns = list(map(raw.column, raw.roles.texts)) or [[""] * n_rows]
+        label_rows = _filled_rows(map(raw.column, raw.roles.labels))
+        self.label_reader.count_blanks(n_rows - len(label_rows))
+
+        # Only the rows that have labels, or a cell that is refused, are read one at a time.
+        labels: list[tuple[Any, ...] | None] = [None] * n_rows
+        for row in sorted(label_rows | _compound_rows([ids, *text_columns])):
+            try:
+                labels[row] = self._labels(raw.cells(row), raw.roles)
+                scalar_cell(ids[row], "the id")
+                for texts in text_columns:
+                    scalar_cell(texts[row], "the text")
+            except ValueError as error:
+                raise ValueError(f"{self.name} line {raw.lines[row]}: {error}") from None
+            self._hint_at_tags(labels[row] or (), raw.lines[row])
+
+        numbered_ids = enumerate(ids, n_before + 1)
+        return DocumentBatch(
+            lines=raw.lines,
+            ids=[str(number) if id is None else trimmed(id) for number, id in numbered_ids],
+            texts=_joined_texts(text_columns),
+            labels=labels,
+            cells=list(map(raw.cells, range(n_rows))) if has_cells else None,
+            weak_labels=self._weak_labels(raw, self._weak_key) if self._weak_key else None,
+        )
+
+    def _labels(self, cells: dict[str, str], roles: _Roles) -> tuple[Any, ...] | None:
+        keys: Sequence[str] = roles.labels
+        if not roles.joins_labels:
             keys = [key for key in keys if cells.get(key, "").strip()][:1]
-        labels = self.label_reader.read(cells, {key: self.names.get(key, key) for key in keys})
-        id = trimmed(scalar_cell(cells.get(self.id, str(number)), "the id"))
-        text = "\n".join(scalar_cell(cells.get(key, ""), "the text") for key in self.texts)
-        weak_label = self._weak_label(self._weak_key, cells) if self._weak_key else None
-        return Document(line, id, text, labels or (), cells, labels == (), weak_label)
+        return self.label_reader.read(cells, {key: self.names.get(key, key) for key in keys})
 
-    def _weak_label(self, key: str, cells: dict[str, str]) -> str | None:
+    def _weak_labels(self, raw: _RawBatch, key: str) -> list[str | None]:
         """An answer that names several classes is no label."""
-        labels = self._weak_reader.read({key: cells.get(key, "")}, {key: key})
-        return labels[0] if labels and len(labels) == 1 else None
+        weak_labels = []
+        for line, cell in zip(raw.lines, raw.column(key), strict=True):
+            try:
+                labels = self._weak_reader.read({key: cell}, {key: key})
+            except ValueError as error:
+                raise ValueError(f"{self.name} line {line}: {error}") from None
+            weak_labels.append(labels[0] if labels and len(labels) == 1 else None)
+        return weak_labels
 
-    def _hint_at_tags(self, document: Document) -> None:
+    def _hint_at_tags(self, labels: tuple[Any, ...], line: int) -> None:
         """Warn, once for a file, of labels that an option would read differently."""
-        if self._has_hinted:
+        is_new = len(labels) > 1 or (labels and self.label_reader.counts[labels[0]] == 1)
+        if self._has_hinted or not is_new:
             return
-        first = document.labels[0]
+        first = labels[0]
         if self.file.tags:
-            with_commas = [tag for tag in document.labels if "," in tag]
+            with_commas = [tag for tag in labels if "," in tag]
             if not with_commas or self.file.tag_separator:
                 return
             hint = f"{quoted(with_commas[0])} counts as one tag; --tag-separator , would split it"
-        elif len(document.labels) > 1:
+        elif len(labels) > 1:
             hint = "of several labels, any one counts as right; --tags predicts them all"
         elif any(mark in first for mark in TAG_SEPARATORS) or first.startswith(("['", '["')):
             hint = f"{quoted(first)} counts as one label; --tags reads it as several"
         else:
             return
-        warn(f"{self.name} line {document.line}: {hint}")
+        warn(f"{self.name} line {line}: {hint}")
         self._has_hinted = True
 
     def _is_wanted(self, name: str) -> bool:
@@ -250,18 +348,34 @@ class Documents:
         keys |= {key.partition(".")[0] for key in keys}
         return not (keys or {"text", *self.labels}).isdisjoint(map(key_of, names))
 
-    def _rows(self, source: Source) -> _KeyedRows:
+    def _raw_batches(self, source: Source, max_rows: int) -> Iterator[_RawBatch]:
         if source.format == "jsonl":
-            return self._json_rows(source)
-        if _FASTTEXT_LABEL.search(source.first_line):
-            return self._fasttext_rows(source.lines(), source.n_above)
-        try:
-            return self._table_rows(source.table(self._needs(), self._is_wanted))
-        except NoHeaderError:
-            head = list(itertools.islice(source.lines(), MAX_TITLE_ROWS))
-            if not any(map(_FASTTEXT_LABEL.search, head)):
-                raise
-            return self._fasttext_rows(itertools.chain(head, source.lines()), source.n_above)
+            return self._keyed_batches(self._json_rows(source), max_rows)
+        head: list[str] = []
+        if not _FASTTEXT_LABEL.search(source.first_line):
+            try:
+                return self._table_batches(source.table(self._needs(), self._is_wanted), max_rows)
+            except NoHeaderError:
+                head = list(itertools.islice(source.lines(), MAX_TITLE_ROWS))
+                if not any(map(_FASTTEXT_LABEL.search, head)):
+                    raise
+        lines = itertools.chain(head, source.lines())
+        return self._keyed_batches(self._fasttext_rows(lines, source.n_above), max_rows)
+
+    def _roles(self) -> _Roles:
+        return _Roles(tuple(self.texts), tuple(self.labels), self._joins_labels)
+
+    def _keyed_batches(self, rows: _KeyedRows, max_rows: int) -> Iterator[_RawBatch]:
+        """Yield batches of dicts. A batch ends where the roles of the columns change."""
+        measured = (
+            (line, (self._roles(), cells), sum(map(len, cells.values()))) for line, cells in rows
+        )
+        for lines, batch in self._batcher(measured, max_rows):
+            start = 0
+            for roles, run in itertools.groupby(batch, itemgetter(0)):
+                dicts = [cells for _, cells in run]
+                yield _RawBatch(roles, lines[start : start + len(dicts)], dicts)
+                start += len(dicts)
 
     def _needs(self) -> list[Need]:
         file = self.file
@@ -281,7 +395,7 @@ class Documents:
             needs.append(Need("--label", tuple(self.labels), may_repeat=file.tags, advice=advice))
         return needs
 
-    def _table_rows(self, table: Table) -> _KeyedRows:
+    def _table_batches(self, table: Table, max_rows: int) -> Iterator[_RawBatch]:
         file = self.file
         table.warn_of_rows_above()
         self.name = table.name
@@ -312,8 +426,9 @@ class Documents:
             table.fail("the text and the label cannot be one column")
 
         label_position = keys.index(self.labels[0]) if self.labels else None
-        for row in table.rows(may_lack=label_position):
-            yield table.line, dict(zip(keys, row, strict=True))
+        roles = self._roles()
+        for lines, rows in self._batcher(table.measured_rows(may_lack=label_position), max_rows):
+            yield _RawBatch(roles, lines, rows, keys)
 
     def _json_rows(self, source: Source) -> _KeyedRows:
         file = self.file
@@ -367,6 +482,23 @@ class Documents:
             labels = [label for label in written if not (file.tags and label in NO_TAGS_CELLS)]
             text = _FASTTEXT_LABEL.sub("", line).strip()
             yield number, {"text": text, "label": typed_cell("|".join(written), labels)}
+
+
+def _filled_rows(columns: Iterable[list[str]]) -> set[int]:
+    """Return the positions at which any of the columns has more than spaces."""
+    return {row for cells in columns if any(cells) for row, c in enumerate(cells) if c.strip()}
+
+
+def _compound_rows(columns: Iterable[list[str]]) -> set[int]:
+    """Return the positions at which any of the columns has a list or an object."""
+    typed = (cells for cells in columns if TypedCell in set(map(type, cells)))
+    return {row for cells in typed for row, cell in enumerate(cells) if is_compound(cell)}
+
+
+def _joined_texts(columns: list[list[str]]) -> list[str]:
+    if len(columns) == 1:
+        return list(map(str, columns[0]))  # a number's cell becomes a plain text
+    return list(map("\n".join, zip(*columns, strict=True)))
 
 
 def _with_repeats(names: Sequence[str], table: Table) -> list[str]:
@@ -485,6 +617,10 @@ class RecordReader:
             except ValueError as error:
                 raise ValueError(f"{self._documents.name} line {document.line}: {error}") from None
         return {name: self._value(name, kind, document) for name, kind in self.kinds.items()}
+
+    def of_batch(self, batch: DocumentBatch) -> list[Any]:
+        """Return each document's text, or its record."""
+        return batch.texts if self.kinds is None else list(map(self, batch.documents()))
 
     def _value(self, name: Any, kind: str, document: Document) -> Any:
         key, column = self._columns[name]

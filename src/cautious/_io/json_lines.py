@@ -12,6 +12,7 @@ from ..kernels._unicode import MAX_CHARACTERS
 from .table import (
     MAX_BREAKS,
     OVER_THE_LIMIT,
+    Column,
     Need,
     NoHeaderError,
     NumberedRow,
@@ -25,6 +26,7 @@ from .table import (
     quoted,
     typed_cell,
     value_of,
+    values_in,
 )
 
 _FIRST_WINDOW = 1024  # characters, which hold most items of an array
@@ -45,6 +47,7 @@ class _NumberText(str):
 _DECODER = json.JSONDecoder(
     parse_int=_NumberText, parse_float=_NumberText, parse_constant=lambda _: None
 )
+_ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 
 
 def _parse_numbers(value: Any) -> Any:
@@ -273,17 +276,23 @@ class JsonLinesWriter:
     def begin(self, header: Sequence[str]) -> None:
         self._header = header
 
-    def write(self, row: Sequence[Any], kept: Sequence[str] = ()) -> None:
-        record = dict(zip(self._header, map(_json_value, [*row, *kept]), strict=True))
-        line = json.dumps(record, ensure_ascii=False, default=str)
-        safe_line = _UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1], line)
-        self._file.write(f"{safe_line}\n".encode())
+    def write(self, columns: Sequence[Column], kept: Sequence[Sequence[str]] = ()) -> None:
+        values = [_json_values(values_in(column)) for column in (*columns, *kept)]
+        records = (dict(zip(self._header, row, strict=True)) for row in zip(*values, strict=True))
+        lines = "".join([f"{_ENCODER.encode(record)}\n" for record in records])
+        self._file.write(_UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1], lines).encode())
 
     def finish(self) -> None:
         pass
 
     def close(self) -> None:
         pass
+
+
+def _json_values(cells: Sequence[Any]) -> Sequence[Any]:
+    if set(map(type, cells)) == {bool}:
+        return cells
+    return [cell or None if type(cell) is str else _json_value(cell) for cell in cells]
 
 
 def _json_value(cell: Any) -> Any:

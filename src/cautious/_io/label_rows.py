@@ -91,6 +91,11 @@ class LabelReader:
             self.counts[label] += 1
         return labels
 
+    def count_blanks(self, n_rows: int) -> None:
+        """Count rows whose cells of labels are all empty, which need not be read."""
+        self._n_rows += n_rows
+        self._n_blank += n_rows
+
     def disowning_key(self, cells: Mapping[str, str], label_keys: Collection[str]) -> str | None:
         """Return the column which says that the row's label is predicted or rejected, if any."""
         given = cells.get("given", "").strip()

@@ -5,23 +5,30 @@ import errno
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol, Self, TypeAlias
+
+import numpy as np
 
 from .._persistence.atomic import replacing
 from .._utils.messages import warn
+from .._utils.values import object_array
+from ..kernels._structures import Array, Flags, Floats
+from .batches import BATCH_ROWS, joined, take
 from .delimited import CsvWriter
 from .extras import import_extra
 from .json_lines import JsonLinesWriter
 from .label_cells import tags_cell
 from .parquet import ParquetWriter
 from .sources import STANDARD_OUTPUT, naming
-from .table import key_of, quoted, typed_cell
+from .table import Column, key_of, quoted, typed_cell
 from .workbooks import WorkbookWriter, check_sheet_rows
 
 _FIRST_COLUMNS = "id", "label", "confidence", "abstain", "given"
+_CELLS_AT_ONCE = 2**13  # that a writer is given, unless one row has more
 
 
 class Writer(Protocol):
@@ -29,8 +36,8 @@ class Writer(Protocol):
 
     def begin(self, header: Sequence[str], /) -> None: ...
 
-    def write(self, row: Sequence[Any], kept: Sequence[str] = ()) -> None:
-        """Write one row: the plain values of `row`, and then the input's cells in `kept`."""
+    def write(self, columns: Sequence[Column], kept: Sequence[Sequence[str]] = ()) -> None:
+        """Write some rows: the plain values of `columns`, and then the input's cells in `kept`."""
 
     def finish(self) -> None:
         """Write what is still held."""
@@ -82,6 +89,14 @@ def writing_table(
         with closing(writer_class(encoded, path or "")) as writer:
             yield writer, file
             writer.finish()
+
+
+def write_rows(writer: Writer, rows: Iterable[Sequence[Any]], n_kept: int = 0) -> None:
+    """Write rows of plain values, of which each ends with `n_kept` of the input's cells."""
+    rows = iter(rows)
+    while columns := list(zip(*islice(rows, BATCH_ROWS), strict=True)):
+        n_plain = len(columns) - n_kept
+        writer.write(columns[:n_plain], columns[n_plain:])
 
 
 def limits_rows(path: str | None) -> bool:
@@ -139,6 +154,36 @@ class ResultRow(NamedTuple):
     source: str = "model"
 
 
+class ResultColumns(NamedTuple):
+    """The same for several rows, as arrays."""
+
+    labels: Array
+    confidence: Floats
+    abstained: Flags
+    scores: Floats  # (rows, classes), for the classes that have a column
+    reasons: Array
+    runner_ups: Array
+    evidence: Array
+    sources: Array
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[ResultRow], classes: Sequence[Any]) -> Self:
+        columns = list(zip(*rows, strict=True)) or [()] * len(cls._fields)
+        labels, confidence, abstained, scores, *others = columns
+        probabilities = [row.get(label, 0) for row in scores for label in classes]
+        return cls(
+            object_array(labels),
+            np.array(confidence, np.float64),
+            np.array(abstained, np.bool_),
+            np.array(probabilities, np.float64).reshape(len(rows), len(classes)),
+            *map(object_array, others),
+        )
+
+
+#: A row's id, its result or else the labels that it came with, and its cells by key.
+OutputRow: TypeAlias = tuple[str, ResultRow | Sequence[Any], Mapping[str, str]]
+
+
 class Results:
     """The table of results, and counts of its rows for the summary.
 
@@ -157,11 +202,12 @@ class Results:
         has_sources: bool = False,
     ) -> None:
         self.classes = classes
-        self.flush = file.flush
         self.on_screen = file.isatty()
         self.n_given = self.n_filled_in = self.n_abstained = 0
         self.reasons: Counter[str] = Counter()
         self._writer = writer
+        self._file = file
+        self._pending: list[OutputRow] = []
         self._why = why
         self._are_tags = are_tags
         self._has_sources = has_sources
@@ -197,9 +243,73 @@ class Results:
         self._writer.begin(header)
         self._has_begun = True
 
-    def given(self, id: str, labels: Sequence[Any], cells: Mapping[str, str]) -> None:
-        """Write a row that came with its labels."""
-        self.n_given += 1
+    def write(
+        self,
+        ids: Sequence[str],
+        given: Sequence[Sequence[Any] | None],
+        predicted: ResultColumns | None,
+        cells: Sequence[Mapping[str, str]] | None,
+    ) -> None:
+        """Write a batch of rows.
+
+        `given` has the labels that each row came with, or None, and `predicted` has the results of
+        the latter. `cells` are needed only if columns are kept.
+        """
+        self.begin()
+        is_given = np.array([labels is not None for labels in given])
+        parts = []
+        if predicted is not None:
+            self._count(predicted.reasons.tolist(), int(predicted.abstained.sum()))
+            parts.append(predicted)
+        if is_given.any():
+            rows = [self._given_row(labels) for labels in given if labels is not None]
+            self.n_given += len(rows)
+            parts.append(ResultColumns.of_rows(rows, self.classes))
+        results = parts[0]
+        if len(parts) > 1:
+            results = take(joined(parts), is_given.argsort(kind="stable").argsort())
+
+        n_columns = len(_FIRST_COLUMNS) + len(self.classes) + len(self._kept)
+        step = max(_CELLS_AT_ONCE // n_columns, 1)
+        for start in range(0, len(ids), step):
+            part = slice(start, start + step)
+            columns = self._columns(ids[part], take(results, part), is_given[part])
+            self._writer.write(columns, self._kept_columns(cells[part]) if cells else ())
+
+    def write_rows(self, rows: Iterable[OutputRow]) -> None:
+        """Write rows that come one at a time. Those before an error are written too."""
+        try:
+            for row in rows:
+                self._pending.append(row)
+                if len(self._pending) == BATCH_ROWS:
+                    self._write_pending()
+        finally:
+            self._write_pending()
+
+    def flush(self) -> None:
+        """Send on every row so far, as before a wait for more input."""
+        self._write_pending()
+        self._file.flush()
+
+    def left_out(self, n_given: int, reasons: Sequence[str | None]) -> None:
+        """Count rows that are not written. `reasons` has an entry for each prediction."""
+        self.n_given += n_given
+        self._count(reasons, sum(map(bool, reasons)))
+
+    def _count(self, reasons: Sequence[str | None], n_abstained: int) -> None:
+        self.n_filled_in += len(reasons)
+        self.n_abstained += n_abstained
+        self.reasons.update(filter(None, reasons))
+
+    def _write_pending(self) -> None:
+        rows, self._pending = self._pending, []
+        if rows:
+            ids, outcomes, cells = zip(*rows, strict=True)
+            given = [None if type(outcome) is ResultRow else outcome for outcome in outcomes]
+            predicted = [outcome for outcome in outcomes if type(outcome) is ResultRow]
+            self.write(ids, given, ResultColumns.of_rows(predicted, self.classes), cells)
+
+    def _given_row(self, labels: Sequence[Any]) -> ResultRow:
         label: Any
         if self._are_tags:
             label = labels
@@ -208,45 +318,29 @@ class Results:
             label = typed_cell("|".join(names), names)
         else:
             label = str(labels[0])
-        self._write(id, ResultRow(label, 1.0, False, dict.fromkeys(labels, 1.0)), cells, given=True)
+        return ResultRow(label, 1.0, False, dict.fromkeys(labels, 1.0), source="given")
 
-    def write_predicted(self, id: str, result: ResultRow, cells: Mapping[str, str]) -> None:
-        """Write a row whose label the model has predicted."""
-        self.n_filled_in += 1
-        if result.abstain:
-            self.n_abstained += 1
-        if result.reason:
-            self.reasons[result.reason] += 1
-        self._write(id, result, cells, given=False)
-
-    def left_out(self, n_given: int, reasons: Sequence[str | None]) -> None:
-        """Count rows that are not written. `reasons` has an entry for each prediction."""
-        self.n_given += n_given
-        self.n_filled_in += len(reasons)
-        abstentions = [reason for reason in reasons if reason]
-        self.n_abstained += len(abstentions)
-        self.reasons.update(abstentions)
-
-    def _label_cell(self, label: Any) -> str | None:
-        if label is None or isinstance(label, str):
-            return label
-        return tags_cell(label) if self._are_tags else str(label)
-
-    def _write(self, id: str, result: ResultRow, cells: Mapping[str, str], *, given: bool) -> None:
-        self.begin()
-        if self._input_keys is not None and not cells.keys() <= self._input_keys:
-            new = quoted(min(cells.keys() - self._input_keys))
-            warn(f"--keep leaves out {new}, and any other key that the first row lacks")
-            self._input_keys = None
-        label = self._label_cell(result.label)
-        row = [id, label, _rounded(result.confidence), bool(result.abstain), given]
+    def _columns(self, ids: Sequence[str], results: ResultColumns, is_given: Flags) -> list[Column]:
+        columns: list[Any] = [ids, self._label_cells(results.labels), results.confidence]
+        columns += [results.abstained.tolist(), is_given.tolist()]
         if self._has_sources:
-            row.append("given" if given else result.source)
+            columns.append(results.sources.tolist())
         if self._why:
-            row += [result.reason, self._label_cell(result.runner_up), result.evidence]
-        row += [_rounded(result.scores.get(name, 0)) for name in self.classes]
-        self._writer.write(row, [cells.get(key, "") for key in self._kept])
+            runner_ups = self._label_cells(results.runner_ups)
+            columns += [results.reasons.tolist(), runner_ups, results.evidence.tolist()]
+        return [*columns, *results.scores.T]
 
+    def _label_cells(self, labels: Array) -> list[str | None]:
+        as_cell = tags_cell if self._are_tags else str
+        return [
+            label if label is None or isinstance(label, str) else as_cell(label)
+            for label in labels.tolist()
+        ]
 
-def _rounded(probability: float) -> float:
-    return float(f"{probability:.6g}")
+    def _kept_columns(self, rows: Sequence[Mapping[str, str]]) -> list[list[str]]:
+        for cells in rows if self._input_keys is not None else ():
+            if self._input_keys is not None and not cells.keys() <= self._input_keys:
+                new = quoted(min(cells.keys() - self._input_keys))
+                warn(f"--keep leaves out {new}, and any other key that the first row lacks")
+                self._input_keys = None
+        return [[cells.get(key, "") for cells in rows] for key in self._kept]

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from ..kernels._unicode import MAX_CHARACTERS
 from .extras import import_extra
 from .table import (
+    Column,
     Need,
     NoHeaderError,
     NumberedRow,
@@ -24,9 +25,10 @@ from .table import (
     meets_needs,
     quoted,
     value_of,
+    values_in,
 )
 
-_BATCH_ROWS = 256  # read at a time
+_BATCH_ROWS = 1024  # read at a time
 _BATCH_CHARACTERS = 2**24  # of one column, which makes the batches of long texts smaller
 _MEASURED_ROWS = 2**16  # at a time, at most
 #: A file may expand to a thousand times its size, or to this many bytes if that is more.
@@ -34,7 +36,9 @@ _MAX_EXPANSION = 1000
 _ALWAYS_ALLOWED_BYTES = 2**28
 _PART_SUFFIXES = ".parquet", ".parq", ".pq", ""
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_GROUP_ROWS = 2**14  # written at a time, as one row group
+_GROUP_ROWS = 2**14  # written at a time or a few more, as one row group
+_PLAIN_TYPES = {str, bool, float}  # whose values are all of one kind
+_INFERRED_KINDS = {"Decimal", "list", "other"}  # for which Arrow may choose the type
 _MAX_EXACT_FLOAT = 2**53  # a larger integer cannot share a column with floats
 
 
@@ -180,7 +184,8 @@ class _Part:
                 column = column.cast(arrow.time64("us"), safe=False)
             elif arrow.types.is_duration(column.type):
                 column = column.cast(arrow.duration("us"), safe=False)
-            return list(map(as_cell, column.to_pylist()))
+            values = column.to_pylist()
+            return values if set(map(type, values)) == {str} else list(map(as_cell, values))
 
     def _check_size(self, wanted: list[str]) -> int:
         """Raise if the columns would expand too far, and return the longest text's length, or 1.
@@ -249,6 +254,13 @@ class _Part:
             yield from self._text_lengths(column.values)
 
 
+def _kinds_of(cells: Sequence[Any]) -> set[str]:
+    types = set(map(type, cells)) - {type(None)}
+    if types <= _PLAIN_TYPES:
+        return {kind.__name__ for kind in types}
+    return {_kind_of(cell) for cell in cells if cell is not None}
+
+
 def _kind_of(cell: Any) -> str:
     """Return the name of a cell's type, as `ParquetWriter._type_of` knows it."""
     value = cell.value if isinstance(cell, TypedCell) else cell
@@ -274,33 +286,36 @@ class ParquetWriter:
         self._file = file
         self._text_list = self._arrow.list_(self._arrow.string())
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
-        self._rows: list[list[Any]] = []
         self._n_groups = 0
 
     def begin(self, header: Sequence[str]) -> None:
         self._header = list(map(_encodable, header))
+        self._columns: list[list[Any]] = [[] for _ in header]  # of the rows not yet spooled
         self._kinds: list[set[str]] = [set() for _ in header]
-        #: Arrow's own choice for each column's cells so far, or None if they share no type.
+        #: Arrow's own choice for each column's cells so far, or None if it is of no use.
         self._inferred: list[Any] = [self._arrow.null()] * len(header)
 
-    def write(self, row: Sequence[Any], kept: Sequence[str] = ()) -> None:
-        self._rows.append([None if cell == "" else cell for cell in (*row, *kept)])
-        if len(self._rows) == _GROUP_ROWS:
+    def write(self, columns: Sequence[Column], kept: Sequence[Sequence[str]] = ()) -> None:
+        for held, column in zip(self._columns, (*columns, *kept), strict=True):
+            held += [None if cell == "" else cell for cell in values_in(column)]
+        if len(self._columns[0]) >= _GROUP_ROWS:
             self._spool_rows()
 
     def _spool_rows(self) -> None:
-        if columns := list(zip(*self._rows, strict=True)):
-            for kinds, cells in zip(self._kinds, columns, strict=True):
-                kinds.update(_kind_of(cell) for cell in cells if cell is not None)
-            self._inferred = list(map(self._widened, self._inferred, columns))
-            pickle.dump(columns, self._spool)
-            self._rows = []
-            self._n_groups += 1
+        if not self._columns[0]:
+            return
+        for position, (kinds, cells) in enumerate(zip(self._kinds, self._columns, strict=True)):
+            kinds |= _kinds_of(cells)
+            inferred = self._inferred[position] if kinds <= _INFERRED_KINDS else None
+            self._inferred[position] = self._widened(inferred, cells)
+        pickle.dump(self._columns, self._spool)
+        self._columns = [[] for _ in self._columns]
+        self._n_groups += 1
 
     def _widened(self, arrow_type: Any, cells: Sequence[Any]) -> Any:
         """Return a type that holds both the values of `arrow_type` and these, or None."""
         arrow = self._arrow
-        if arrow_type is None or any(type(cell) is str for cell in cells):
+        if arrow_type is None:
             return None
         try:
             types = arrow_type, arrow.array(list(map(value_of, cells))).type
@@ -329,12 +344,16 @@ class ParquetWriter:
             return inferred
         return arrow.string()
 
-    def _value(self, cell: Any, arrow_type: Any) -> Any:
-        value = value_of(cell)
+    def _values(self, cells: list[Any], arrow_type: Any) -> list[Any]:
+        """Return a column's cells as values of its type."""
+        convert: Callable[[Any], Any] = value_of
         if arrow_type == self._text_list:
-            items = value if isinstance(value, list) else [value]
-            return list(map(_encodable, items))
-        return _encodable(str(cell)) if self._arrow.types.is_string(arrow_type) else value
+            convert = _text_items
+        elif self._arrow.types.is_string(arrow_type):
+            convert = _encodable
+        elif set(map(type, cells)) <= _PLAIN_TYPES:
+            return cells
+        return [None if cell is None else convert(cell) for cell in cells]
 
     def finish(self) -> None:
         self._spool_rows()
@@ -343,16 +362,18 @@ class ParquetWriter:
         schema = self._arrow.schema(zip(self._header, types, strict=True))
         with self._parquet.ParquetWriter(self._file, schema) as writer:
             for _ in range(self._n_groups):
-                columns = [
-                    [None if cell is None else self._value(cell, arrow_type) for cell in cells]
-                    for cells, arrow_type in zip(pickle.load(self._spool), types, strict=True)
-                ]
+                columns = list(map(self._values, pickle.load(self._spool), types))
                 writer.write_table(self._arrow.table(columns, schema=schema))
 
     def close(self) -> None:
         self._spool.close()
 
 
-def _encodable(text: str) -> str:
-    """Escape any lone surrogate, which JSON can hold and UTF-8 cannot."""
-    return text.encode(errors="backslashreplace").decode()
+def _text_items(cell: Any) -> list[str]:
+    value = value_of(cell)
+    return list(map(_encodable, value if isinstance(value, list) else [value]))
+
+
+def _encodable(cell: Any) -> str:
+    """Return a cell's text, escaping any lone surrogate, which JSON can hold and UTF-8 cannot."""
+    return str(cell).encode(errors="backslashreplace").decode()

@@ -12,7 +12,10 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
+import numpy as np
+
 from .._utils.messages import printable, warn
+from ..kernels._structures import Floats
 from ..kernels._unicode import MAX_CHARACTERS
 
 #: No name is longer, and normalizing a long run of accents takes quadratic time.
@@ -26,10 +29,15 @@ OVER_THE_LIMIT = (
 )
 END_OF_FILE = "\x1a"  # which programs from DOS write after the last line
 _MAX_EXPANSION = 18  # of one character, U+FDFA, when it is normalized
+_SAFE_SIZE = MAX_CHARACTERS // _MAX_EXPANSION
 _QUOTED_WIDTH = 60  # characters of a value in a message
 _HEADER_PREFIX = 200  # characters of a row's first cell that show it to be no header
+_EXACT_NUMBERS = int, Decimal
+_COMPOUNDS = list, dict
 
 NumberedRow: TypeAlias = tuple[int, list[str]]  # a line's number, and its cells
+#: Values to write, or an array of probabilities, which are written to six digits.
+Column: TypeAlias = Sequence[Any] | Floats
 
 
 class Table:
@@ -165,27 +173,35 @@ class Table:
 
         A row may stop short of columns that are not needed, and of the column at `may_lack`.
         """
+        return (row for _, row, _ in self.measured_rows(may_lack))
+
+    def measured_rows(self, may_lack: int | None = None) -> Iterator[tuple[int, list[str], int]]:
+        """Yield each row of `rows` between its line and its number of characters."""
         width = len(self.header)
         min_width = self._last_needed if may_lack == self._last_needed else self._last_needed + 1
+        first_word = "".join(self.keys[:1]).partition(" ")[0]
         n_short = first_short_line = 0
         for line, row in self._rows:
             self.line = line
-            if is_blank(row) and not self._keeps_blank_rows:
+            text = "".join(row)
+            if _is_blank_text(text) and not self._keeps_blank_rows:
                 continue
-            try:
-                check_size(row)
-            except ValueError as error:
-                self.fail(str(error))
-            if key_of(row[0][:_HEADER_PREFIX]) == self.keys[0] and self._is_header(row):
+            if len(text) > _SAFE_SIZE:
+                try:
+                    check_size(row)
+                except ValueError as error:
+                    self.fail(str(error))
+            start = row[0][:_HEADER_PREFIX]
+            may_be_header = first_word in start.lower() or not start.isascii()  # a quick test
+            if may_be_header and key_of(start) == self.keys[0] and self._is_header(row):
                 continue  # files that were joined end to end
-            if len(row) == width:
-                yield row
-                continue
-            self._check_width(row, min_width)
-            if self.delimiter and len(row) < width:
-                n_short += 1
-                first_short_line = first_short_line or line
-            yield (row + [""] * width)[:width]
+            if len(row) != width:
+                self._check_width(row, min_width)
+                if self.delimiter and len(row) < width:
+                    n_short += 1
+                    first_short_line = first_short_line or line
+                row = (row + [""] * width)[:width]
+            yield line, row, len(text)
         if n_short:
             warn(
                 f"{self.name} line {first_short_line}: the row stops short of the last column, as "
@@ -209,12 +225,16 @@ class Table:
 
 
 def is_blank(row: Sequence[str]) -> bool:
-    return not "".join(row).strip().strip(END_OF_FILE)
+    return _is_blank_text("".join(row))
+
+
+def _is_blank_text(text: str) -> bool:
+    return not text.strip().strip(END_OF_FILE)
 
 
 def check_size(cells: Sequence[str]) -> None:
     """Raise if a row is too long once normalized, which is how the models read it."""
-    if sum(map(len, cells)) <= MAX_CHARACTERS // _MAX_EXPANSION:
+    if sum(map(len, cells)) <= _SAFE_SIZE:
         return
     size = 0
     for cell in cells:
@@ -322,6 +342,9 @@ class TypedCell(str):
     __slots__ = ("value",)
     value: Any
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return typed_cell, (str(self), self.value)  # several times as quick as the default
+
 
 def typed_cell(text: str, value: Any) -> TypedCell:
     cell = TypedCell(text)
@@ -335,7 +358,7 @@ def as_cell(value: Any) -> str:
         return value or ""
     if isinstance(value, bool):
         return typed_cell(str(value).lower(), value)
-    if isinstance(value, int | Decimal):
+    if isinstance(value, _EXACT_NUMBERS):
         return typed_cell(str(value), value)
     if isinstance(value, float):  # pandas holds whole numbers beside a blank as floats
         return typed_cell(repr(value).removesuffix(".0"), value) if value == value else ""
@@ -365,8 +388,26 @@ def trimmed(cell: str) -> str:
     return cell if isinstance(cell, TypedCell) else cell.strip()
 
 
+def is_compound(cell: str) -> bool:
+    """Return whether a cell was a list or an object."""
+    return isinstance(cell, TypedCell) and isinstance(cell.value, _COMPOUNDS)
+
+
 def scalar_cell(cell: str, what: str) -> str:
     """Return a cell, which must not be a list or an object. `what` names it in the error."""
-    if isinstance(cell, TypedCell) and isinstance(cell.value, list | dict):
+    if is_compound(cell):
         raise ValueError(f"{what} is a list or an object, not a string or a number")
     return cell
+
+
+# Columns to write
+
+
+def probability_cells(probabilities: Floats) -> list[str]:
+    """Return probabilities as they are written."""
+    return ("%.6g " * len(probabilities) % tuple(probabilities.tolist())).split()
+
+
+def values_in(column: Column) -> Sequence[Any]:
+    """Return a column's values, with any probabilities rounded."""
+    return list(map(float, probability_cells(column))) if isinstance(column, np.ndarray) else column

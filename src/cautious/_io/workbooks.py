@@ -15,7 +15,17 @@ from typing import Any, BinaryIO
 
 from .._utils.messages import warn
 from .extras import import_extra
-from .table import NumberedRow, TypedCell, as_cell, is_blank, key_of, listed, quoted
+from .table import (
+    Column,
+    NumberedRow,
+    TypedCell,
+    as_cell,
+    is_blank,
+    key_of,
+    listed,
+    quoted,
+    values_in,
+)
 
 #: A workbook may expand to a hundred times its size, within these bounds. Real ones do tenfold.
 _MAX_EXPANSION = 100
@@ -239,9 +249,13 @@ class WorkbookWriter:
         for column, name in enumerate(header):
             self._write_text((0, column), name, bold)
 
-    def write(self, row: Sequence[Any], kept: Sequence[str] = ()) -> None:
+    def write(self, columns: Sequence[Column], kept: Sequence[Sequence[str]] = ()) -> None:
+        for row in zip(*map(values_in, columns), *kept, strict=True):
+            self._write_row(row)
+
+    def _write_row(self, row: Sequence[Any]) -> None:
         check_sheet_rows(self._name, self._n_rows)
-        for column, cell in enumerate([*row, *kept]):
+        for column, cell in enumerate(row):
             if self._n_rows == 1:
                 width = max(_MIN_WIDTH, len(self._header[column]) + 4, len(str(cell)) + 2)
                 self._sheet.set_column(column, column, min(width, _MAX_WIDTH))

@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 from .._io.documents import Document, Documents, RecordReader
 from .._io.labels import Classes
-from .._io.outputs import Writer
+from .._io.outputs import Writer, write_rows
 from .._io.table import key_of, quoted
 from .._utils.labels import tag_rows
 from .._utils.messages import warn
@@ -77,12 +77,14 @@ def write_audit(writer: Writer, documents: Documents, rows: Iterable[Document]) 
     roles = {documents.id, key_of(label_name), *documents.labels}
     keys = [key for key in names if key not in roles and not key.startswith(" ")]
     writer.begin([names.get(documents.id, "id"), label_name, *(names[key] for key in keys)])
-    for row in rows:
+
+    def cells_of(row: Document) -> list[Any]:
         # Left in, the mark of an earlier prediction or rejection would void the person's label.
         status_key = documents.label_reader.disowning_key(row.cells, [key_of(label_name)])
-        writer.write(
-            [row.id, None], [row.cells.get(key, "") if key != status_key else "" for key in keys]
-        )
+        cells = [row.cells.get(key, "") if key != status_key else "" for key in keys]
+        return [row.id, None, *cells]
+
+    write_rows(writer, map(cells_of, rows), n_kept=len(keys))
     return label_name
 
 

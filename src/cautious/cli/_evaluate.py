@@ -15,7 +15,7 @@ from .._events.classifier import EventClassifier
 from .._io.documents import Document
 from .._io.label_cells import tags_cell
 from .._io.labels import Classes, check_enough
-from .._io.outputs import check_library, check_outputs, show, writing_table
+from .._io.outputs import check_library, check_outputs, show, write_rows, writing_table
 from .._io.sources import name_of
 from .._io.table import quoted
 from .._io.times import Times
@@ -519,11 +519,11 @@ def _write_suspects(path: str, data: _Dataset, suspects: Sequence[_Suspect]) -> 
     header = ["id", "line", "label", "guess", "confidence"]
     if data.texts:
         header.append("text")
+    rows = []
+    for row, label, prediction, confidence in suspects:
+        text = [data.texts[row]] if data.texts else []
+        rows.append([data.ids[row], data.lines[row], label, prediction, confidence, *text])
     with writing_table(path) as (writer, _):
         writer.begin(header)
-        for row, label, prediction, confidence in suspects:
-            cells = [data.ids[row], data.lines[row], label, prediction, confidence]
-            if data.texts:
-                cells.append(data.texts[row])
-            writer.write(cells)
+        write_rows(writer, rows)
     return f"Wrote {len(suspects):,} suspects to {path}, the likeliest first"

@@ -153,11 +153,10 @@ class _Blanks:
     def write_all(self, results: Results) -> None:
         predictions = self._result_rows(np.arange(len(self._rows)), results)
         records = self._records
-        for row, (id, label) in enumerate(zip(records.ids, records.labels, strict=True)):
-            if label is None:
-                results.write_predicted(id, next(predictions), self._cells(row))
-            else:
-                results.given(id, [label], self._cells(row))
+        results.write_rows(
+            (id, next(predictions) if label is None else [label], self._cells(row))
+            for row, (id, label) in enumerate(zip(records.ids, records.labels, strict=True))
+        )
 
     def write_ranked(self, results: Results, ranked: Any, top: int | None) -> None:
         """Write the `top` blank rows that are likeliest to have the class `ranked`, or all."""
@@ -166,8 +165,10 @@ class _Blanks:
         unwritten = order[len(written) :]
         results.begin()
         predictions = self._result_rows(written, results, ranked)
-        for row, prediction in zip(self._rows[written].tolist(), predictions, strict=True):
-            results.write_predicted(self._records.ids[row], prediction, self._cells(row))
+        results.write_rows(
+            (self._records.ids[row], prediction, self._cells(row))
+            for row, prediction in zip(self._rows[written].tolist(), predictions, strict=True)
+        )
         n_given = len(self._records.ids) - len(self._rows)
         results.left_out(n_given, self._assessment.reasons[unwritten].tolist())
 

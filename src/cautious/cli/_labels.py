@@ -12,7 +12,7 @@ from .._active.store.inputs import text_of
 from .._active.store.labelled_model import LabelledModel
 from .._active.store.labels import StoredLabel
 from .._active.store.text_model import LabelledTextModel
-from .._io.outputs import check_library, check_outputs, writing_table
+from .._io.outputs import check_library, check_outputs, write_rows, writing_table
 from .._io.table import clean_label
 from .._text.classifier import TextClassifier
 from .._text.tagger import TextTagger
@@ -97,8 +97,10 @@ def _list_records(labelled: LabelledModel, options: Namespace) -> None:
     records = asyncio.run(labelled.find(options.contains, _ALL))
     with writing_table(options.output, is_private=True) as (writer, _):
         writer.begin(["id", "label", "annotator", "text"])
-        for id, x, label, annotator in records:
-            writer.write([id, label_cell(label), annotator, text_of(x)])
+        write_rows(
+            writer,
+            ([id, label_cell(label), annotator, text_of(x)] for id, x, label, annotator in records),
+        )
     say(f"{len(records):,} records hold that")
 
 

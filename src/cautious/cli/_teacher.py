@@ -119,17 +119,18 @@ def _write(options: Namespace, file: PoolFile, result: CascadeResult) -> None:
         result.sources.tolist(),
         strict=True,
     )
+    outcomes = (
+        [label] if source == "given" else ResultRow(label, confidence, abstain, {}, source=source)
+        for label, confidence, abstain, source in predictions
+    )
     with writing_table(options.output) as (writer, output):
         results = Results(writer, output, has_sources=True)
         if options.keep:
             results.keep(file.columns, file.role_keys)
         results.begin()
-        for row, (label, confidence, abstain, source) in zip(file.rows, predictions, strict=True):
-            if source == "given":
-                results.given(row.id, [label], row.cells)
-            else:
-                prediction = ResultRow(label, confidence, abstain, {}, source=source)
-                results.write_predicted(row.id, prediction, row.cells)
+        results.write_rows(
+            (row.id, outcome, row.cells) for row, outcome in zip(file.rows, outcomes, strict=True)
+        )
 
 
 def _summary(

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..._io.label_cells import tags_cell
-from ..._io.outputs import Writer
+from ..._io.outputs import Writer, write_rows
 from ..._io.table import as_cell, key_of
 from .labels import LabelStore, StoredLabel
 from .rows import as_record
@@ -36,13 +36,17 @@ def write_labels(
     columns = [_FIELD_PREFIX + name if key_of(name) in OWN_COLUMNS else name for name in fields]
     writer.begin([*_FIRST_COLUMNS, *columns, *_LAST_COLUMNS])
     for page in store.pages(0, last_position):
-        for stored in filter(is_wanted, page):
-            record = as_record(stored.x)
-            last_values = stored.annotator, stored.probability, bool(stored.dropped)
-            weak_label = stored.given if stored.source == "teacher" else None
-            values = [*(record.get(name) for name in fields), *last_values, weak_label]
-            writer.write(_first_cells(stored), [as_cell(value) for value in values])
+        rows = (_row(stored, fields) for stored in filter(is_wanted, page))
+        write_rows(writer, rows, n_kept=len(fields) + len(_LAST_COLUMNS))
         yield
+
+
+def _row(stored: StoredLabel, fields: list[str]) -> list[Any]:
+    record = as_record(stored.x)
+    last_values = stored.annotator, stored.probability, bool(stored.dropped)
+    weak_label = stored.given if stored.source == "teacher" else None
+    values = [*(record.get(name) for name in fields), *last_values, weak_label]
+    return [*_first_cells(stored), *map(as_cell, values)]
 
 
 def omission_warning(n_unstored: int) -> str:
