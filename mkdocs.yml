@@ -11,6 +11,7 @@ nav:
   - Guides:
       - text.md
       - labelling.md
+      - teacher.md
       - graphs.md
       - fraud.md
       - events.md

@@ -14,6 +14,7 @@ those into thresholds. This package knows no model.
 #   _ranks         two-sample tests on the OOD scores of the traffic
 #   _shift         importance weights for covariate shift
 #   _monitor       calibration samples and thresholds over a stream
+#   _disagreement  bounds on the labels that differ from a teacher's
 #   _queries       which rows to label next
 
 from ._controller import RiskController

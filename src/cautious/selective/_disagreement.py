@@ -95,7 +95,7 @@ def significance_for(assurance: float) -> float:
     """Return the level of a pool's test. It leaves some of the stated risk unspent.
 
     The test is exact, so at the full level it would fail more often than stated in half of all
-    trials of it. The margin costs less than one call in a hundred.
+    trials of it.
     """
     return _SPENT_RISK * (1 - assurance)
 
