@@ -114,5 +114,6 @@ def test_many_values_share_bins_equally_and_constant_columns_are_left_out():
 
 def test_constant_rows_and_a_class_without_rows_give_the_prior():
     X = np.ones((8, 2), np.float32)
-    boosted = fit(X, np.int32([0, 0, 0, 0, 0, 0, 1, 1]), n_classes=3)
-    np.testing.assert_allclose(probabilities(boosted, X[:1]), [[7 / 11, 3 / 11, 1 / 11]])
+    boosted = fit(X, np.int32([0, 0, 0, 0, 0, 0, 1, 1]), SETTINGS._replace(max_rounds=1), 0, 3)
+    assert boosted.forest.depths.tolist() == [0, 0, 0]
+    np.testing.assert_allclose(probabilities(boosted, X[:1]), [[7 / 11, 3 / 11, 1 / 11]], atol=0.02)

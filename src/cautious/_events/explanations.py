@@ -83,7 +83,9 @@ class Explainer:
         found = np.flatnonzero(is_wanted.take(log_slots.ravel(), mode="clip"))
         rows, found_slots = log_rows[found // log_slots.shape[1]], log_slots.ravel()[found]
         order = np.lexsort((log.times[rows], found_slots))
-        self._rows, self._slots = rows[order], found_slots[order]
+        self._rows = rows[order]
+        self._slots = found_slots[order].astype(np.int64)  # or each search would convert them all
+        self._has_lists = self._lists.are_among(log.slots)
         self._times = log.times[self._rows]
 
     def __call__(
@@ -181,8 +183,10 @@ class Explainer:
         """Return the earlier rows that have a value, or any item of a list, in time order."""
         parts = []
         for item in self._lists.expanded(np.array([[slot]], np.int32))[1][:, 0].tolist():
-            start, stop = self._slots.searchsorted([item, item + 1])
+            start, stop = self._slots.searchsorted((item, item + 1))
             parts.append(self._rows[start : start + self._times[start:stop].searchsorted(time)])
+        if len(parts) == 1 and not self._has_lists:
+            return parts[0]
         rows = np.unique(np.concatenate(parts))
         return rows[np.argsort(self._log.times[rows], kind="stable")]
 

@@ -60,7 +60,7 @@ class Binned(NamedTuple):
     def of(cls, *parts: Array, columns: Int64s | None = None) -> "Binned":
         """Bin some `columns` of float32 matrices, one below the other. A NaN is the lowest value.
 
-        A column that does not vary is left out, since no tree could split on it.
+        A column that does not vary is left out, unless that would leave none.
         """
         columns = np.arange(parts[0].shape[1]) if columns is None else columns
         bins = np.empty((len(columns), sum(map(len, parts))), np.uint8)
@@ -76,6 +76,9 @@ class Binned(NamedTuple):
                     is_above = (values > edges[:, None]).view(np.uint8)
                     is_above.sum(axis=0, dtype=np.uint8, out=bins[len(kept)])
                     kept.append(column)
+        if not kept:
+            bins[0] = 0
+            kept.append(columns[0])
         return cls(bins[: len(kept)], thresholds[: len(kept)], np.array(kept, np.int64))
 
 
@@ -124,8 +127,6 @@ def boost(
     learned = np.flatnonzero(~is_hidden)
     hidden = np.flatnonzero(is_hidden)
     priors = np.log1p(np.bincount(labels[learned], minlength=n_classes))
-    if not len(binned.columns) or not len(learned):
-        return Boosted(joined([]), priors, settings.min_rounds)
     rows = BinnedRows(binned.bins, np.r_[learned, hidden].astype(np.int32), len(learned))
     rngs = np.random.default_rng(seed).spawn(n_classes)
     weights = np.ones(len(hidden)) if hidden_weights is None else hidden_weights[labels[hidden]]

@@ -68,7 +68,10 @@ def warn_if_leaked(y: Any, attributes: Attributes, labels: Int32s) -> None:
 
 
 def _columns(attributes: Attributes, rows: Int64s) -> Iterator[_NumberedColumn]:
-    """Yield some rows of each named column of numbers or categories. A blank number sorts last."""
+    """Yield some rows of each named column of numbers, or of categories that repeat enough.
+
+    A blank number sorts last.
+    """
     if attributes.names:
         numbers = attributes.numbers[rows].tocsc()
         for position, name in enumerate(attributes.names):
@@ -78,9 +81,12 @@ def _columns(attributes: Attributes, rows: Int64s) -> Iterator[_NumberedColumn]:
             yield _NumberedColumn(name, values, is_ordered=True)
     for name, column in attributes.others.items():
         if column.kind == "category":
-            code_of: dict[Any, int] = {}
-            codes = [code_of.setdefault(value, len(code_of)) for value in column.values[rows]]
-            yield _NumberedColumn(name, np.array(codes), is_ordered=False)
+            cells = column.values[rows].tolist()
+            distinct = dict.fromkeys(cells)
+            if len(cells) - len(distinct) >= _MIN_REPEATED * (len(cells) - 1):
+                code_of = dict(zip(distinct, range(len(distinct)), strict=True))
+                codes = np.fromiter(map(code_of.__getitem__, cells), np.int64, len(cells))
+                yield _NumberedColumn(name, codes, is_ordered=False)
 
 
 def _gives_labels_away(column: _NumberedColumn, labels: Int32s, n_changes: int) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
-from .._io.categories import canonical_text
+from .._io.categories import canonical_texts
 from .._io.cells import DECIMAL_MARKS, number_in
 from .._io.column_types import (
     NOTATION,
@@ -69,7 +69,6 @@ _INSPECTED_CHARACTERS = 100  # of each of them
 #: Short strings are texts only if this share is distinct. As a category, they keep their words.
 _MIN_DISTINCT_SHARE = 0.85
 _MIN_PHRASE_WORDS = 1.5  # on average, for a category's words to count too
-_MAX_CACHED = 4096  # categories, in their canonical form
 _VALUE, _N_WORDS = range(2)  # the last axis of the sample
 
 
@@ -401,8 +400,7 @@ class Columns:
             if is_unparsed is not None:
                 unparsed_hashes = np.where(is_unparsed, _category_hashes(series), np.nan)
         elif field.kind == "category" and self.are_canonical:
-            texts = map(_CANONICAL_TEXTS.__getitem__, series.values.tolist())
-            values = _backend.active.hash_cells([*texts])
+            values = _backend.active.hash_cells(canonical_texts(series.values.tolist()))
         else:
             values = _category_hashes(series)
         return _salt(name), field.coding, values, unparsed_hashes
@@ -432,21 +430,6 @@ def _salt(name: Any) -> int:
 
 
 # Cells
-
-
-class _CanonicalTexts(dict[Any, str]):
-    """A bounded cache of `canonical_text`, since categories repeat."""
-
-    def __missing__(self, cell: Any) -> str:
-        text = canonical_text(cell)
-        if len(self) >= _MAX_CACHED:
-            self.clear()
-        if type(cell) is not str or len(cell) <= _INSPECTED_CHARACTERS:
-            self[cell] = text
-        return text
-
-
-_CANONICAL_TEXTS = _CanonicalTexts()
 
 
 def cell_text(value: Any) -> str:
@@ -526,7 +509,9 @@ def _initial_field(series: Series, name: Any, looks_ahead: bool) -> Field:
         return Field(series.type)
     if series.type == "number":
         return Field("category" if type(cells[0]) is bool else "number")
-    values = [*map(cell_text, series.values.tolist() if looks_ahead else cells)]
+    values = series.values.tolist() if looks_ahead else cells
+    if series.type != "strings":
+        values = [*map(cell_text, values)]
     column_type = type_of_strings(values, name)
     if column_type and (column_type.kind == "date" or len(cells) >= _MIN_SAMPLE_SIZE):
         return Field.declared(str(column_type))

@@ -56,6 +56,20 @@ def canonical_text(cell: Any) -> str:
     return "" if value is None else str(value)
 
 
+def canonical_texts(cells: list[Any]) -> list[str]:
+    """Return `canonical_text` of each cell. Most cells are words that are canonical as they are."""
+    changed = {
+        cell: canonical_text(cell)
+        for cell in set(cells)
+        if type(cell) is not str
+        or not cell.isascii()
+        or cell < "A"  # such as a blank, a space or a number
+        or cell[-1] <= " "
+        or cell in _TRUTH_VALUES
+    }
+    return [*map(changed.get, cells, cells)] if changed else cells
+
+
 def plain_value(cell: Any) -> Any:
     """Return a typed value as a built-in one, or None if it is blank. A string stays as it is.
 

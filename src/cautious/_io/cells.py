@@ -110,6 +110,8 @@ def number_in(cell: str, mark: str) -> float | None:
         return math.nan
     if folded in ("false", "true"):
         return 1.0 if folded == "true" else 0.0
+    if "a" <= folded[0] <= "z" and not folded.startswith("i"):  # a word, and not infinity
+        return None
     text = cell.translate(_TO_ASCII)
     if text.endswith("-"):
         text = f"-{text[:-1]}"

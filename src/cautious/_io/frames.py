@@ -120,10 +120,13 @@ def _read_series(series: Any, what: str, *, is_key: bool) -> Series:
     if dtype == nw.String:
         values = series.to_numpy()
         if values.dtype == object:
-            if series.null_count():
-                values = np.where(series.is_null().to_numpy(), np.array(None), values)
-            if _types_in(values.tolist()) == {str}:  # pandas may have others
-                return Series(values.copy(), "strings")
+            values = values.copy()
+            types = set(map(type, values.tolist()))
+            if types != {str}:
+                values[series.is_null().to_numpy()] = None
+                types = _types_in(values.tolist())
+            if types == {str}:  # pandas may have others
+                return Series(values, "strings")
     return _series_of(series.to_list(), series.name, what, is_key=is_key)
 
 

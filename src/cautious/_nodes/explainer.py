@@ -331,7 +331,8 @@ class NodeExplainer:
         totals: Counter[Any] = Counter()
         if credit:
             trees = self._trees[which]
-            by_component, by_plain = np.split(credit.by_own_column, [trees.n_components])
+            by_component = credit.by_own_column[: trees.n_components]
+            by_plain = credit.by_own_column[trees.n_components :]
             terms = credit.linear_weight * terms
             terms += linear.share_out(features, credit.row[: trees.n_components], by_component)
             for column in np.flatnonzero(by_plain).tolist():

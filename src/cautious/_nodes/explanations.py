@@ -282,6 +282,8 @@ class NeighborWording:
             for channel, relation in enumerate(self.relations)
             if isinstance(relation, Key)
         }
+        # One node's samples by channel, since each of its reasons asks for them again.
+        self._last_samples: tuple[int, dict[int | None, Int64s]] = -1, {}
 
     def in_channel(self, row: int, channel: int, *, evenly: bool) -> Int64s:
         """Return a node's neighbours in one channel.
@@ -300,8 +302,15 @@ class NeighborWording:
 
     def sample(self, row: int, channel: int | None) -> Int64s:
         """Return the distinct neighbours in one channel or in any, with large groups sampled."""
-        channels = range(len(self.channels)) if channel is None else [channel]
-        return np.unique(np.concatenate([self.in_channel(row, c, evenly=True) for c in channels]))
+        last_row, samples = self._last_samples
+        if last_row != row:
+            samples = {}
+            self._last_samples = row, samples
+        if channel not in samples:
+            channels = range(len(self.channels)) if channel is None else [channel]
+            parts = [self.in_channel(row, c, evenly=True) for c in channels]
+            samples[channel] = np.unique(np.concatenate(parts))
+        return samples[channel]
 
     def is_sampled(self, row: int) -> bool:
         """Return whether a node is in a group that is too large to be read whole."""
