@@ -7,28 +7,19 @@ and the last, and the count and smoothed rate of their known labels. Its thresho
 comes from the latest quarter of the training rows, scored by a model of the rows before it.
 """
 
-import time
-import tracemalloc
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import lightgbm
 import numpy as np
 import pandas as pd
-import polars as pl
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.datasets import find
 from benchmarks.report import Targets, print_table, run_parts
 from cautious import EventClassifier
-from cautious._events.history import History
-from cautious._events.summaries import Plan
-from cautious._events.tables import Events
-from cautious._graph.keys import Key
-from cautious.kernels import _backend
-from cautious.kernels._structures import Reads, Sums, Writes
 from examples.make_payments import payments
 
 SEEDS = range(3)
@@ -248,101 +239,5 @@ def related(data: Path, targets: Targets) -> None:
     targets.at_least("f1's driver-dnf, from the raw tables: AUC", 100 * np.mean(areas), 83)
 
 
-def speed(data: Path, targets: Targets) -> None:
-    rows = []
-    for task in (bitcoin(data, 2013), generated_payments()):
-        fitted(task, 0)  # which imports scikit-learn's trees
-        start = time.process_time()
-        model = fitted(task, 0)
-        fit = time.process_time() - start
-        later = task.table[task.start :]
-        start = time.process_time()
-        model.predict_proba(later)
-        batch = (time.process_time() - start) / len(later)
-        records = later.to_dict("records")
-        start = time.process_time()
-        for id, record in enumerate(records):
-            model.decide(record)
-            model.add(id, record)
-        arrival = (time.process_time() - start) / len(records)
-        start = time.process_time()
-        peer_scores(task, peer_features(task, task.seconds), 0)
-        peer = time.process_time() - start
-        rows.append(
-            [task.name, f"{fit:.2f}", f"{peer:.2f}", f"{1e6 * batch:.1f}", f"{1e3 * arrival:.3f}"]
-        )
-        if len(rows) == 1:
-            targets.at_most("the fit on bitcoin-otc, in seconds", fit, 3)
-            targets.at_most("decide and add, in ms", 1e3 * arrival, 0.3)
-    header = [
-        "",
-        "Fit, s",
-        "The peer's fit and scores, s",
-        "A row of a batch, µs",
-        "An arrival, ms",
-    ]
-    print_table("Processor time", header, rows)
-
-
-def processor_seconds(job: Callable[[], object]) -> float:
-    start = time.process_time()
-    job()
-    return time.process_time() - start
-
-
-def summary_times(n: int) -> tuple[float, float, float, float]:
-    """Time rows with three keys and an amount.
-
-    Returns the seconds for all of the model's summaries, for four decayed sums of the amount by
-    each key, and for four rolling sums by each key in polars; and the first's peak of memory.
-    """
-    rng = np.random.default_rng(0)
-    seconds = np.sort(rng.integers(365 * DAY, size=n))
-    sizes = {"card": n // 20, "device": n // 30, "merchant": n // 1000}
-    codes = {name: rng.integers(size, size=n, dtype=np.int32) for name, size in sizes.items()}
-    amounts = rng.normal(size=(n, 1)).astype(np.float32)
-    times, scales = seconds.astype(float), np.array(WINDOWS[::-1], float)
-    frame = pl.DataFrame({"time": seconds, "amount": amounts[:, 0], **codes})
-    keys = [Key(codes[name], np.arange(size).astype(object)) for name, size in sizes.items()]
-
-    def everything() -> None:
-        history = History(Plan([0, 1, 2], scales, 1, np.array([[1], [0]], np.float32), {}))
-        history.extend(Events(times, keys, amounts))
-        history.catch_up()
-
-    def decayed() -> None:
-        for key, size in sizes.items():
-            sums, slots = Sums.empty(size, 1 / scales, 1, 0), codes[key][:, None]
-            out = np.empty((n, sums.width), np.float32)
-            writes, reads = Writes(times, slots, amounts), Reads(times, slots, times)
-            _backend.active.decayed_sums(sums, writes, reads, out, 0)
-
-    def rolling() -> None:
-        for key in codes:
-            sums = (
-                pl.col("amount").rolling_sum_by("time", f"{w}i", closed="left") for w in WINDOWS
-            )
-            frame.select(each.over(key).alias(str(i)) for i, each in enumerate(sums))
-
-    found = processor_seconds(everything), processor_seconds(decayed), processor_seconds(rolling)
-    tracemalloc.start()
-    everything()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return *found, peak
-
-
-def summaries(_data: Path, targets: Targets) -> None:
-    rows = []
-    for n in (1_000_000, 10_000_000):
-        *times, peak = summary_times(n)
-        rows.append([f"{n:,}", *(f"{each:.2f}" for each in times), f"{peak / n:.0f}"])
-    everything, decayed, rolling = times
-    targets.at_least("ten million rows: polars over all our summaries", rolling / everything, 2)
-    targets.at_least("ten million rows: polars over the like sums alone", rolling / decayed, 2)
-    header = ["Rows", "All 156 summaries", "12 decayed sums", "12 in polars", "Our bytes a row"]
-    print_table("Summaries, in seconds of processor time", header, rows)
-
-
 if __name__ == "__main__":
-    run_parts(__doc__, one_fit, verdicts, commit, related, speed, summaries)
+    run_parts(__doc__, one_fit, verdicts, commit, related)

@@ -5,9 +5,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks import interfaces
 from benchmarks.report import run_parts
 
-from . import tables
+from . import events, graphs, tables
 
-PARTS = (*tables.PARTS,)
+PARTS = (*tables.PARTS, *graphs.PARTS, *events.PARTS)
 
 if __name__ == "__main__":
     with threadpool_limits(1):

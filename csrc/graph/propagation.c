@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* A neighbour's row is seldom in cache, so it is asked for this many links ahead. */
-enum { LINKS_AHEAD = 16, LINE_FLOATS = 16, MAX_LANES = 32 };
+enum { LINKS_AHEAD = 64, LINE_FLOATS = 16, MAX_LANES = 32 };
 
 static CTS_INLINE void fetch_source(const cts_sources *s, int64_t link, int64_t from, int64_t to) {
     if (link + LINKS_AHEAD >= s->n_links) return;

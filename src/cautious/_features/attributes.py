@@ -16,7 +16,7 @@ from .._io.column_types import COLUMN_TYPE, ColumnType
 from .._io.frames import Items
 from .._persistence import schema
 from .._persistence.models import TOKENIZER
-from .._utils.matrices import from_dense
+from .._utils.matrices import csr_of, from_dense
 from ..kernels import _checks
 from ..kernels._structures import Array, Flags, Floats, Int64s
 from ..kernels._unicode import TOKENIZER_VERSION
@@ -45,6 +45,7 @@ _OUTLIER_SHRINKAGE = 3
 _MIN_TRIMMED_VALUES = 20
 _TRIM_SAMPLE_CELLS = 2**22  # the sample is dense, so this bounds its memory
 
+_MAX_DENSE_ROW = 4096  # columns of a single row, up to which NumPy indexes it faster than SciPy
 _CHUNK = 2**16  # stored values that are summed at a time, to bound the temporary arrays
 _MIN_KEY_ROWS = 20  # with one value of a key. Fewer are better read as links alone
 
@@ -183,11 +184,11 @@ class _Vocabulary:
             codes = np.fromiter(map(self.index.get, values, repeat(-1)), np.int64, len(values))
             is_known = codes >= 0
             indices = codes[is_known]
-            indptr = np.concatenate([[0], np.cumsum(is_known)])
+            indptr = np.concatenate([[0], is_known.cumsum()])
         shape = len(values), len(self.index)
-        parts = np.ones(len(indices)), np.array(indices, np.int64), indptr
-        counts = sparse.csr_array(parts, shape=shape)
-        counts.sum_duplicates()
+        counts = csr_of(np.ones(len(indices)), np.array(indices, np.int64), indptr, shape)
+        if self.kind == "text":
+            counts.sum_duplicates()
         return Block(self.kind, counts, _zeros(shape))
 
 
@@ -209,7 +210,7 @@ class _NumberGroup:
 
     def encode(self, numbers: sparse.csr_array, columns: Int64s) -> Block:
         """Encode the group, whose columns are at the positions `columns` of this matrix."""
-        raw = _take_columns(numbers, columns)
+        raw = take_columns(numbers, columns)
         is_missing = np.isnan(raw.data)
         has_missing = is_missing.any()
         missing = _with_data(raw, is_missing) if has_missing else _zeros(raw.shape)
@@ -262,7 +263,7 @@ def _group_numbers(numbers: sparse.csr_array) -> list[_NumberGroup]:
     n_rows, width = numbers.shape
     columns = _used_columns(numbers)
     if width > _MIN_HASHED_WIDTH and 2 * len(columns) < width:
-        numbers = _take_columns(numbers, columns)  # the unused columns are not words
+        numbers = take_columns(numbers, columns)  # the unused columns are not words
     else:
         columns = np.arange(width, dtype=np.int64)
 
@@ -316,15 +317,16 @@ def _robust_moments(
     """
     n_rows = numbers.shape[0]
     rows = np.arange(0, n_rows, 1 + n_rows * len(columns) // _TRIM_SAMPLE_CELLS)
-    sample = _take_columns(numbers[rows], columns).toarray().astype(np.float64, copy=False)
-    sample.sort(axis=0)  # NaN comes last
-    n_present = (~np.isnan(sample)).sum(axis=0)
+    sample = take_columns(numbers[rows], columns).toarray().T.astype(np.float64, order="C")
+    sample.sort()  # NaN comes last
+    n_present = np.count_nonzero(~np.isnan(sample), axis=1)
     n_trimmed = (n_present + _TRIM_ONE_IN - 1) // _TRIM_ONE_IN  # from each end
-    rank = np.arange(len(sample))[:, None]
-    is_trimmed = (rank < n_trimmed) | (rank >= n_present - n_trimmed)
-    trimmed = np.ma.masked_array(np.nan_to_num(sample), is_trimmed)
-    trimmed_mean = trimmed.mean(axis=0).filled(0)
-    trimmed_spread = trimmed.std(axis=0).filled(0)
+    trimmed_mean, trimmed_spread = np.zeros((2, len(columns)))
+    for i, values in enumerate(sample):
+        trimmed = values[n_trimmed[i] : n_present[i] - n_trimmed[i]]
+        if len(trimmed):
+            trimmed_mean[i] = trimmed.mean()
+            trimmed_spread[i] = trimmed.std()
     has_outliers = (
         (_OUTLIER_SHRINKAGE * trimmed_spread < spread)
         & (trimmed_spread > _ROUNDING * abs(trimmed_mean))
@@ -340,14 +342,13 @@ def _robust_moments(
 
 
 def _zeros(shape: tuple[int, int]) -> sparse.csr_array:
-    parts = np.zeros(0), np.zeros(0, np.int32), np.zeros(shape[0] + 1, np.int32)
-    return sparse.csr_array(parts, shape=shape)
+    return csr_of(np.zeros(0), np.zeros(0, np.int32), np.zeros(shape[0] + 1, np.int32), shape)
 
 
 def _with_data(matrix: sparse.csr_array, data: Array) -> sparse.csr_array:
     """Return a copy of a matrix with other stored values, of which the zeros are dropped."""
     parts = data.astype(np.float64), matrix.indices.copy(), matrix.indptr.copy()
-    result = sparse.csr_array(parts, shape=matrix.shape)
+    result = csr_of(*parts, matrix.shape)
     result.eliminate_zeros()
     return result
 
@@ -363,10 +364,12 @@ def _used_columns(matrix: sparse.csr_array) -> Int64s:
     return np.flatnonzero(n_nonzero)
 
 
-def _take_columns(matrix: sparse.csr_array, columns: Int64s) -> sparse.csr_array:
+def take_columns(matrix: sparse.csr_array, columns: Int64s) -> sparse.csr_array:
     """Return ``matrix[:, columns]``, without SciPy's scratch array as wide as hashed words."""
     if _is_identity(columns, matrix.shape[1]):
         return matrix
+    if matrix.shape[0] == 1 and matrix.shape[1] <= _MAX_DENSE_ROW:
+        return from_dense(matrix.toarray()[:, columns])
     if matrix.shape[1] <= matrix.nnz + len(columns):
         return matrix[:, columns]
     used, renumbered = np.unique(np.concatenate([columns, matrix.indices]), return_inverse=True)

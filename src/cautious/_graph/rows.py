@@ -12,6 +12,7 @@ from .._io.column_types import ColumnType, with_names
 from .._io.frames import is_frame
 from .._io.table import listed
 from .._io.vectors import as_written, vector_lengths, with_record_components
+from .._utils.matrices import from_dense
 from .._utils.messages import warn
 from .._utils.values import is_missing, object_array, plain
 from .graph import Graph
@@ -103,8 +104,7 @@ def _table_row(
     values = np.array(
         [_to_number(cells[name], name, attributes, types) for name in names], np.float64
     )
-    nonzero = np.flatnonzero(values)
-    numbers = sparse.csr_array((values[nonzero], nonzero, [0, len(nonzero)]), shape=(1, len(names)))
+    numbers = from_dense(values[None])
     others = {
         name: Column(object_array([_category_or_text(record.get(name), name, column)]), column.kind)
         for name, column in attributes.others.items()

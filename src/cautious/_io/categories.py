@@ -56,7 +56,7 @@ def canonical_text(cell: Any) -> str:
     return "" if value is None else str(value)
 
 
-def canonical_texts(cells: list[Any]) -> list[str]:
+def canonical_texts(cells: list[Any]) -> list[Any]:
     """Return `canonical_text` of each cell. Most cells are words that are canonical as they are."""
     changed = {
         cell: canonical_text(cell)

@@ -55,7 +55,7 @@ def class_sums(scores: Array) -> Array:
 
 def softmax(scores: Array) -> Array:
     """Return probabilities over the last axis. None of them is zero."""
-    highest = reduce(np.maximum, np.moveaxis(scores, -1, 0))
+    highest = reduce(np.maximum, [scores[..., k] for k in range(scores.shape[-1])])
     odds = scores - highest[..., None]
     np.maximum(odds, MIN_LOG_ODDS, out=odds)
     np.exp(odds, out=odds)

@@ -48,13 +48,14 @@ class Blend:
     def __call__(self, blocks: Mapping[str, RowSource], structure: Array) -> Array:
         """Return probabilities of (nodes, folds, classes). `structure` has a row for each node."""
         n_classes = self.bias.shape[1]
+        of_structure = self.structure.swapaxes(0, 1).reshape(-1, self.bias.size)
         result = np.empty((len(structure), *self.bias.shape), np.float32)
         for rows in chunks(len(result), max(_CACHED_CELLS // self.bias.size, _MIN_CHUNK_ROWS)):
-            scores = np.tensordot(structure[rows], self.structure, (1, 1))
+            scores = (structure[rows] @ of_structure).reshape(-1, *self.bias.shape)
             scores += self.bias
             for name, weight in self.weights.items():
                 block = blocks[name][rows]
-                scores += block * np.repeat(weight, n_classes).reshape(self.bias.shape)
+                scores += block * weight.repeat(n_classes).reshape(self.bias.shape)
                 if name in self.matrices:
                     scores += multiply_by_fold(block, self.matrices[name])
             result[rows] = softmax(scores)

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import fdtri
 
-from .._features.attributes import AttributeEncoder, Block
+from .._features.attributes import AttributeEncoder, Block, take_columns
 from .._features.sentence_encoder import SentenceEncoder
 from .._features.typed_attributes import other_values
 from .._io.attributes import Attributes
-from .._utils.matrices import aligned_zeros, from_dense, stacked
+from .._utils.matrices import aligned_zeros, csr_of, from_dense, stacked
 from ..kernels._structures import Array, Floats, Int32s, Int64s
 from .arrays import KEPT_ROWS, chunks
 from .folds import Folds
@@ -71,7 +71,7 @@ class WordWeighting:
         data = np.copysign(np.log1p(abs(words.data)), words.data) * self.idf[words.indices]
         rows = np.repeat(np.arange(words.shape[0]), np.diff(words.indptr))
         data /= np.maximum(np.sqrt(np.bincount(rows, data * data)), 1e-100)[rows]
-        return sparse.csr_array((data, words.indices, words.indptr), shape=words.shape)
+        return csr_of(data, words.indices, words.indptr, words.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +90,9 @@ class FlagWeighting:
     def __call__(self, block: Block) -> sparse.csr_array:
         parts = [block.values]
         if len(self.ever_missing):
-            parts.append(block.missing[:, self.ever_missing])
+            parts.append(take_columns(block.missing, self.ever_missing))
         flags = stacked(parts, axis=1)
-        return sparse.csr_array((flags.data * self.scale, flags.indices, flags.indptr), flags.shape)
+        return csr_of(flags.data * self.scale, flags.indices, flags.indptr, flags.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -258,7 +258,7 @@ class Features:
                 parts.append(from_dense(embedding(self.sentences, attributes, rows)))
         X = stacked(parts or [sparse.csr_array((len(rows), 0))], axis=1)
         arrays = X.data.astype(np.float32), X.indices.astype(np.int32), X.indptr.astype(np.int32)
-        return sparse.csr_array(arrays, shape=X.shape)
+        return csr_of(*arrays, X.shape)
 
     @property
     def are_words(self) -> bool:
@@ -404,7 +404,7 @@ class DenseColumns:
     def plain_values(self, X: sparse.csr_array) -> Array:
         if not len(self.plain):
             return np.zeros((X.shape[0], 0), np.float32)
-        return X[:, self.plain].toarray()
+        return take_columns(X, self.plain).toarray()
 
     def __call__(self, own_view: Array, plain_values: Array) -> Array:
         if self.components is None:

@@ -141,19 +141,21 @@ class GrowingKey:
     def groups(self, new_codes: list[int], near: Int64s) -> tuple[Groups, list[list[int]]]:
         """Return the groups of a new node and of `near`, numbered anew, and those groups' codes."""
         new_code = new_codes[0] if len(new_codes) == 1 else -1
-        codes = np.append(np.int64(new_code), self.codes.rows[near])
-        present = np.unique(codes[codes >= 0])
-        sizes = self.sizes.rows[present]
-        sizes[present == new_code] += 1
-        is_shared = sizes > 1
-        shared, sizes = present[is_shared], sizes[is_shared]
-        numbers = np.where(np.isin(codes, shared), shared.searchsorted(codes), -1)
-        group_codes = shared[:, None].tolist()
+        codes = [new_code, *self.codes.rows[near].tolist()]
+        present = sorted(set(codes) - {-1})
+        size_of = dict(zip(present, self.sizes.rows[present].tolist(), strict=True))
+        if new_code >= 0:
+            size_of[new_code] += 1
+        shared = [code for code in present if size_of[code] > 1]
+        number_of = {code: number for number, code in enumerate(shared)}
+        numbers = [number_of.get(code, -1) for code in codes]
+        sizes = [size_of[code] for code in shared]
+        group_codes = [[code] for code in shared]
         if len(new_codes) > 1:
             numbers[0] = len(shared)
-            sizes = np.append(sizes, self.sizes.rows[new_codes].sum() + 1)
+            sizes.append(self.sizes.rows[new_codes].sum() + 1)
             group_codes.append(new_codes)
-        return Groups(numbers.astype(np.int32), sizes), group_codes
+        return Groups(np.array(numbers, np.int32), np.array(sizes, np.int64)), group_codes
 
 
 class GrowingListKey:
@@ -212,7 +214,7 @@ class GrowingGraph:
             for channel, links in self.links.items()
         ]
         linked_to = np.concatenate([near, *(rows.indices for rows in channel_rows)])
-        beyond = np.setdiff1d(linked_to, inner)
+        beyond = np.array(sorted(set(linked_to.tolist()).difference(inner.tolist())), np.int64)
 
         # Positions in the graph become positions in the patch.
         nodes = np.append(inner, beyond)

@@ -207,11 +207,13 @@ class FittedStacks:
         propagator: Propagator | None,
         labels: Int32s,
         labelled_share: float,
+        n_scored: int | None = None,
     ) -> Inferred:
         """Score each node with the stack that serves it. `labelled_share` is the whole graph's.
 
-        The same sequence of sends reaches the propagator whatever the nodes are, which a scorer
-        relies on. So a stack that reads links is run even if it serves no node.
+        With `n_scored`, only so many of the first nodes are returned. The same sequence of sends
+        reaches the propagator whatever the nodes are, which a scorer relies on. So a stack that
+        sends labels or predictions is run even if it serves no node.
         """
         stack = self.usual.stack
         folds = self.single_fold(labels)
@@ -226,19 +228,19 @@ class FittedStacks:
         unlinked = Surroundings.of(cosines, inputs.has_attributes, None, folds)
         is_cold = self.cold_rule.applies(linked.reach, labelled_share, self.labelled_share)
         served_by = linked.served_by(is_cold if self.cold else None, bool(self.unlinked))
+        served_by = served_by[:n_scored]
 
-        probabilities = np.empty((len(labels), len(stack.prior)), np.float32)
+        probabilities = np.empty((len(served_by), len(stack.prior)), np.float32)
         for which, variant in enumerate(self.variants):
             if variant is None:
                 continue
             rows = np.flatnonzero(served_by == which)
-            if which != UNLINKED:
-                probabilities[rows] = variant.stack(views, folds, rows, threads)
-            elif len(rows):
-                probabilities[rows] = variant.stack(views.without_links(), folds, rows, threads)
+            if len(rows) or variant.stack.reads_labels or variant.stack.rounds:
+                its_views = views.without_links() if which == UNLINKED else views
+                probabilities[rows] = variant.stack(its_views, folds, rows, threads)
         covariates = served_covariates([linked, linked, unlinked], served_by, probabilities)
         covariates[:, ~self.has_covariate] = NEUTRAL[~self.has_covariate]
-        return Inferred(probabilities, labels >= 0, served_by, covariates)
+        return Inferred(probabilities, labels[:n_scored] >= 0, served_by, covariates)
 
     def single_fold(self, labels: Int32s) -> Folds:
         """Return the known labels in the form that a stack reads."""

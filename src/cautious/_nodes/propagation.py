@@ -20,7 +20,7 @@ from ..kernels._threads import in_ranges
 from .arrays import KEPT_ROWS, LazyRows, RowSource
 
 CALL_ROWS = 2**14  # in one call of a kernel: few enough for Ctrl-C and for sharing among threads
-_HOPS = 10  # of personalised PageRank
+HOPS = 10  # of personalised PageRank
 _RESTART = 0.1  # its chance of going back to the start at each hop
 _GROUP_LINKS = 3  # two rows that share a value count as one link, and a larger group as up to this
 _COMMON_VALUE = 100  # rows at which a value's weight halves. From there on it is read as a category
@@ -130,11 +130,11 @@ class Propagator:
         ):
             if isinstance(adjacency, Groups):
                 codes = np.where(adjacency.codes < 0, -1, adjacency.codes + len(n_peers))
-                by_group = np.append(pair_weights(adjacency.sizes), np.float32(1))
+                by_group = np.concatenate([pair_weights(adjacency.sizes), [1]], dtype=np.float32)
                 discounts[:] = by_group[adjacency.codes]
                 group_codes.append(codes)
                 group_weights.append(discounts * np.float32(strengths[name]))
-                n_peers = np.append(n_peers, adjacency.sizes - 1)
+                n_peers = np.concatenate([n_peers, adjacency.sizes - 1])
                 self.channels.append(Neighborhood.of(None, _memberships([codes], None), n_peers))
             else:
                 if strengths[name]:
@@ -146,10 +146,7 @@ class Propagator:
         memberships = _memberships(group_codes, group_weights) if group_codes else None
         self.union = Neighborhood.of(self.links, memberships, n_peers)
         self.degrees = self.union.degrees
-        self.members: Rows | None = None
-        if memberships:
-            members = _to_matrix(memberships, (n_nodes, len(n_peers))).T.tocsr()
-            self.members = _to_rows(members)._replace(weights=None)
+        self.members = _members(memberships, len(n_peers)) if memberships else None
 
     def send(self, values: Array, *, replaces_last: bool = False) -> Sent:
         """Prepare values for `sum`. Everything that passes between nodes goes through here.
@@ -172,6 +169,7 @@ class Propagator:
     ) -> Array:
         """Return ``scale * sums + base`` as a matrix, with the arguments of `propagate`."""
         links, memberships, self_weights, _ = neighborhood
+        nodes = self.nodes if nodes is None else nodes
         if memberships is not None:
             base = propagate(memberships, sent.groups, self.threads, nodes, scale, base=base)
         links = links or self._no_links
@@ -198,7 +196,7 @@ class Propagator:
         return results
 
     def diffuse(self, values: Array, *, overwrite: bool = False) -> Array:
-        """Return personalised PageRank under D^-1/2 (A + I) D^-1/2, after `_HOPS` hops.
+        """Return personalised PageRank under D^-1/2 (A + I) D^-1/2, after `HOPS` hops.
 
         The iterate is divided by the root of the degree, so that a hop is one scaled sum. With
         `overwrite`, `values` serves as working memory.
@@ -218,13 +216,20 @@ class Propagator:
 
         keeps_restart = overwrite or len(rows) <= KEPT_ROWS
         restart = result * _RESTART if keeps_restart else LazyRows(restart_at)
-        spare = aligned_zeros(rows.shape, np.float32)
-        for hop in range(_HOPS):
-            sent = self.send(result, replaces_last=hop > 0)
-            self.sum(with_self_links, sent, scale=scale, base=restart, out=spare)
-            result, spare = spare, result
+        result = self._hops(with_self_links, scale, result, restart)
         result *= root_degrees
         return result.reshape(values.shape)
+
+    def _hops(
+        self, neighborhood: Neighborhood, scale: Array, values: Array, restart: RowSource
+    ) -> Array:
+        """Return `values` after `HOPS` scaled sums, overwriting them on the way."""
+        spare = aligned_zeros(values.shape, np.float32)
+        for hop in range(HOPS):
+            sent = self.send(values, replaces_last=hop > 0)
+            self.sum(neighborhood, sent, scale=scale, base=restart, out=spare)
+            values, spare = spare, values
+        return values
 
     def sum_with_squared_weights(self, values: Array) -> Array:
         """Return the neighbours' sums of one value a node, with each link's weight squared."""
@@ -288,6 +293,9 @@ def propagate(
     """
     rows = np.arange(len(links.indptr) - 1, dtype=np.int64) if nodes is None else nodes
     sums = np.empty((len(rows), values.shape[1]), np.float32) if out is None else out
+    if len(rows) <= CALL_ROWS and not isinstance(base, LazyRows):  # a scorer makes many such calls
+        _backend.active.propagate(links, values, rows, scale, self_weights, base, sums)
+        return sums
 
     def fill(start: int, stop: int) -> None:
         chunk = slice(start, stop)
@@ -316,7 +324,7 @@ def product(X: Array | sparse.csr_array, values: Array, threads: int = 1) -> Arr
 
 def _row_sums(rows: Rows, weights: Array | None) -> Array:
     """Return each row's sum of `weights`, which has one for each link, or its number of links."""
-    counts = np.diff(rows.indptr)
+    counts = rows.indptr[1:] - rows.indptr[:-1]
     sums = counts.astype(np.float32)
     if weights is not None:
         has_links = counts > 0
@@ -332,11 +340,26 @@ def _squared(rows: Rows | None) -> Rows | None:
 
 def _memberships(codes: list[Array], weights: list[Array] | None) -> Rows:
     """Return links from each node to its groups, given the nodes' codes and weights by key."""
-    table = np.stack(codes, axis=1).astype(np.int32)
+    table = np.array(codes, np.int32).T
     is_member = table >= 0
-    indptr = np.append(0, np.count_nonzero(is_member, axis=1).cumsum())
-    kept_weights = None if weights is None else np.stack(weights, axis=1)[is_member]
-    return Rows(indptr, table[is_member], kept_weights)
+    kept_weights = None if weights is None else np.array(weights).T[is_member]
+    return Rows(_offsets(is_member.sum(axis=1)), table[is_member], kept_weights)
+
+
+def _members(memberships: Rows, n_groups: int) -> Rows:
+    """Return links from each group to its nodes, in ascending order."""
+    indptr, groups, _ = memberships
+    pairs = np.arange(len(indptr) - 1, dtype=np.int64).repeat(indptr[1:] - indptr[:-1])
+    pairs |= groups.astype(np.int64) << 32
+    pairs.sort()
+    starts = _offsets(np.bincount(groups, minlength=n_groups))
+    return Rows(starts, pairs.astype(np.int32), None)  # which keeps the lower half
+
+
+def _offsets(counts: Array) -> Int64s:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=offsets[1:])
+    return offsets
 
 
 def _undirected_sum(

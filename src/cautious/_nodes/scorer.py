@@ -27,10 +27,11 @@ from ..kernels._thresholds import NO_EVIDENCE, REASONS, TRUSTED, UNFAMILIAR, UNT
 from ..selective._heuristics import HEURISTICS
 from ..selective._results import Decision
 from ..selective._targets import Targets
+from .arrays import RowSource
 from .calibration import NodeThresholds
 from .growing_graph import Arrival, ArrivalReader, GrowingArray, GrowingGraph, Patch
 from .inference import FittedStacks, Inferred, check_size, normalised
-from .propagation import Propagator, Sent, adjacency_of
+from .propagation import HOPS, Neighborhood, Propagator, Sent, adjacency_of
 from .sample_dates import targets_warning
 from .stack import LinkModel, NodeInputs
 
@@ -224,8 +225,7 @@ class NodeScorer:
         inputs = NodeInputs(own_view, table, scores, has_attributes[:, 0] > 0)
         labels = np.append(np.int32(label), self._labels.rows[patch.near])
         replay = _Replay(stack.links, patch, self._sent) if stack.links and self._sent else None
-        inferred = self._stacked.infer(inputs, replay, labels, self._labelled_share)
-        node = inferred.of(np.zeros(1, np.int64))
+        node = self._stacked.infer(inputs, replay, labels, self._labelled_share, n_scored=1)
         return _PatchResult(node, new_inputs, patch.near, replay.sent if replay else [])
 
     def _add_to_traffic(self, node: Inferred) -> None:
@@ -350,6 +350,7 @@ class _Replay(_Recorder):
         n_sources = 1 + len(patch.near) + len(patch.beyond)
         super().__init__(links.channels, patch.adjacencies, links.strengths, 1, n_sources)
         self._spans = store.spans
+        self._hop_matrix: Array | None = None
         self._beyond = store.take(patch.beyond)
         self._outside_sums = self._beyond[:0]  # each group's, without the nodes of the patch
         if patch.groups:
@@ -366,3 +367,18 @@ class _Replay(_Recorder):
         step = self._spans[len(self.sent) - 1]
         all_nodes = np.concatenate([nodes, self._beyond[:, step]])
         return Sent(all_nodes, groups + self._outside_sums[:, step])
+
+    def _hops(
+        self, neighborhood: Neighborhood, scale: Array, values: Array, restart: RowSource
+    ) -> Array:
+        """The nodes outside send the same at each hop, so a hop is one small affine map."""
+        n = len(values)
+        if self._hop_matrix is None:  # it is the same for every diffusion
+            inside = np.eye(n + len(self._beyond), n, dtype=np.float32)
+            self._hop_matrix = self.sum(neighborhood, Propagator.send(self, inside), scale=scale)
+        from_outside = self.send(np.zeros(values.shape, np.float32))
+        constant = self.sum(neighborhood, from_outside, scale=scale, base=restart)
+        for _ in range(HOPS):
+            self.sent[-1] = values
+            values = self._hop_matrix @ values + constant
+        return values

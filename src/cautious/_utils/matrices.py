@@ -1,6 +1,8 @@
 """Making matrices, and validating users' sparse ones before SciPy's compiled code trusts them."""
 
+import copy
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -71,21 +73,49 @@ def canonical_copy(matrix: sparse.csr_array) -> sparse.csr_array:
     return result
 
 
+def csr_of(data: Array, indices: Array, indptr: Any, shape: tuple[int, int]) -> sparse.csr_array:
+    """Return a matrix from arrays that are known to be valid, and that it may keep.
+
+    SciPy's checks would be most of the time to encode a single row, so that skips them, and
+    needs no `indptr`.
+    """
+    if shape[0] != 1:
+        return sparse.csr_array((data, indices, indptr), shape=shape)
+    row = copy.copy(_empty_row(shape[1]))
+    row.data = data
+    row.indices = indices.astype(row.indices.dtype, copy=False)
+    row.indptr = np.array([0, len(data)], row.indices.dtype)
+    return row
+
+
+@lru_cache(256)
+def _empty_row(width: int) -> sparse.csr_array:
+    return sparse.csr_array((1, width))
+
+
 def from_dense(array: Array) -> sparse.csr_array:
-    """Return ``csr_array(array)``, in a fifth of the time. NaN is stored."""
+    """Return ``csr_array(array)``, in a fraction of the time. NaN is stored."""
     is_stored = array != 0
+    if len(array) == 1:
+        return csr_of(array[is_stored], is_stored.nonzero()[1], None, array.shape)
     index_type = np.int32 if array.size < 2**31 else np.int64
     indptr = np.zeros(len(array) + 1, index_type)
     np.cumsum(np.count_nonzero(is_stored, axis=1), out=indptr[1:])
-    columns = np.broadcast_to(np.arange(array.shape[1], dtype=index_type), array.shape)
-    return sparse.csr_array((array[is_stored], columns[is_stored], indptr), shape=array.shape)
+    columns = np.tile(np.arange(array.shape[1], dtype=index_type), len(array))
+    is_stored = is_stored.ravel()  # NumPy copies long runs of a flat array at once
+    return csr_of(array.ravel()[is_stored], columns[is_stored], indptr, array.shape)
 
 
 def stacked(parts: list[sparse.csr_array], axis: int) -> sparse.csr_array:
-    """Stack matrices along an axis. SciPy's `vstack` and `hstack` are slow even for one part."""
+    """Stack matrices along an axis. SciPy's `vstack` and `hstack` are slow for one part or row."""
     parts = [part for part in parts if part.shape[axis]] or parts[:1]
     if len(parts) == 1:
         return parts[0]
+    if axis and parts[0].shape[0] == 1:
+        *starts, width = np.cumsum([0, *(part.shape[1] for part in parts)])
+        indices = [part.indices + start for part, start in zip(parts, starts, strict=True)]
+        data = np.concatenate([part.data for part in parts])
+        return csr_of(data, np.concatenate(indices), None, (1, int(width)))
     stack = sparse.hstack if axis else sparse.vstack
     return stack(parts, format="csr")
 

@@ -101,10 +101,11 @@ class Thresholds(NamedTuple):
         is_unfamiliar = predictions["ood_score"] < self.ood_score[is_unsure.astype(np.intp)]
         is_rejected = self.break_class_targets(predictions, probabilities)
         forced = predictions["forced_reason"].astype(np.intp)
-        return np.select(
-            [forced > 0, is_unfamiliar, is_unsure, is_rejected],
-            [forced, UNFAMILIAR, UNSURE, CLASS_TARGET],
-        )
+        # Each reason overrides those before it.
+        reasons = np.where(is_rejected, CLASS_TARGET, TRUSTED)
+        reasons[is_unsure] = UNSURE
+        reasons[is_unfamiliar] = UNFAMILIAR
+        return np.where(forced > 0, forced, reasons)
 
 
 class Journal(ABC):
