@@ -252,6 +252,8 @@ def read_text(x: Any, wants_records: bool = False) -> Batch:
 
 def read_texts(X: Any, wants_records: bool = False) -> Batch:
     """Read strings, a table, dicts of named values, or word counts in any form."""
+    if type(X) is list:
+        return _from_rows(X.copy(), wants_records)
     if isinstance(X, Frame):
         return Batch(X)
     if hasattr(X, "collect_schema") and not is_frame(X):

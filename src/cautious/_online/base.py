@@ -315,8 +315,8 @@ class StreamModel(ClassifierDefaults, ClassifierMixin, SavedModel, Generic[State
             if not self.__sklearn_is_fitted__():
                 return {}
             fitted = self._require_learned()
-            labels = fitted.labels
-            return {labels[number]: int(fitted.table.sizes[number]) for number in fitted.order}
+            labels, sizes = fitted.labels, fitted.table.sizes.astype(np.int64).tolist()
+            return {labels[number]: sizes[number] for number in fitted.order.tolist()}
 
     def _check_reads_text(self, name: str) -> None:
         fitted = self._fitted

@@ -3,7 +3,7 @@
 import asyncio
 import io
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from importlib.resources import files
 from types import GenericAlias
 from typing import Annotated, Any, Literal
@@ -11,9 +11,8 @@ from typing import Annotated, Any, Literal
 from fastapi import FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse, Response, StreamingResponse
-from fastapi.routing import APIRoute
 from starlette.routing import Match
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .._active.store.errors import StoreError
 from .._active.store.export import omission_warning, write_labels
@@ -60,6 +59,9 @@ _PAGE_MEDIA_TYPES = {
     "svg": "image/svg+xml",
 }
 _EXPORT_MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
+_REFUSALS = HTTPError, StoreError, sqlite3.OperationalError
+
+_Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def create_app(service: Service, access: Access) -> ASGIApp:
@@ -75,9 +77,10 @@ def create_app(service: Service, access: Access) -> ASGIApp:
         # A trace would carry a customer's id or text, from the URL, out of reach of erasure.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    for kind in HTTPError, StoreError, sqlite3.OperationalError, RequestValidationError:
+    for kind in *_REFUSALS, RequestValidationError:
         app.add_exception_handler(kind, _handle_error)
     app.add_exception_handler(405, _handle_other_method)
+    decide = _add_decide_route(app, service)
     _add_label_routes(app, service, tasks)
     _add_record_routes(app, service)
     _add_status_routes(app, service)
@@ -90,17 +93,26 @@ def create_app(service: Service, access: Access) -> ASGIApp:
         is_multilabel=service.is_multilabel,
         has_token=access.token is not None,
     )
-    return SecurityMiddleware(app, access)
+    return SecurityMiddleware(_with_shortcut(app, "/decide", decide), access)
 
 
-class _PlainRoute(APIRoute):
-    """A route whose function takes only the request, and returns a response.
+def _with_shortcut(app: ASGIApp, path: str, endpoint: _Endpoint) -> ASGIApp:
+    """Return an application that takes a POST to one of its routes straight to the endpoint.
 
-    FastAPI would look for parameters and dependencies, which takes as long as a decision.
+    FastAPI's middleware, routing and search for parameters take longer than a decision does.
     """
 
-    def get_route_handler(self) -> Callable[[Request], Any]:
-        return self.endpoint
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST" or scope["path"] != path:
+            await app(scope, receive, send)
+            return
+        try:
+            response = await endpoint(Request(scope, receive))
+        except _REFUSALS as error:
+            response = error_response(error)
+        await response(scope, receive, send)
+
+    return dispatch
 
 
 async def _handle_error(_request: Request, error: Exception) -> Response:
@@ -136,23 +148,21 @@ def _respond_in_kind(body: Any, results: Sequence[Any]) -> Response:
 # The docstrings of the documented routes go into /openapi.json.
 
 
-def _add_label_routes(app: FastAPI, service: Service, tasks: BackgroundTasks) -> None:
-    labelled, manager = service.labelled, service.manager
+def _add_decide_route(app: FastAPI, service: Service) -> _Endpoint:
+    response_type = one_or_many(service.decision_type)
 
+    @app.post("/decide", response_model=response_type, responses=ERROR_RESPONSES)
     async def decide(request: Request) -> Response:
         """Predict the label of a text or record, or of each in a list."""
         body = await read_json(request)
-        X, ids = parse_rows(body, manager.input_format)
+        X, ids = parse_rows(body, service.manager.input_format)
         return _respond_in_kind(body, await service.decide(X, ids))
 
-    app.router.add_api_route(
-        "/decide",
-        decide,
-        methods=["POST"],
-        response_model=one_or_many(service.decision_type),
-        responses=ERROR_RESPONSES,
-        route_class_override=_PlainRoute,
-    )
+    return decide
+
+
+def _add_label_routes(app: FastAPI, service: Service, tasks: BackgroundTasks) -> None:
+    labelled, manager = service.labelled, service.manager
 
     @app.post("/labels", response_model=one_or_many(LabelResponse), responses=ERROR_RESPONSES)
     async def labels(request: Request) -> Response:

@@ -83,7 +83,8 @@ def max_uncertainty(tables: Tables, target: float) -> float:
     """
     query = (
         f"SELECT questions.uncertainty, questions.weight, questions.answer, label FROM "
-        f"(SELECT * FROM questions ORDER BY id DESC LIMIT ?) AS questions "
+        f"(SELECT id, name, doubt, answer, reason, uncertainty, weight FROM questions "
+        "ORDER BY id DESC LIMIT ?) AS questions "
         f"LEFT JOIN labels ON questions.doubt ISNULL AND labels.id = {QUESTION_ID} "
         "WHERE questions.reason ISNULL AND questions.weight > 0 "
         "AND NOT EXISTS (SELECT 1 FROM draws WHERE number = questions.id AND position NOTNULL) "
@@ -92,11 +93,15 @@ def max_uncertainty(tables: Tables, target: float) -> float:
     rows = tables.database.execute(query, (_N_RECENT_QUESTIONS,)).fetchall()
     if not rows:
         return 1.0
-    uncertainty, weights = np.array([row[:2] for row in rows]).T
-    is_wrong = [
-        label is not None and tables.class_index.name_of(int(answer)) not in labels_in(label)
-        for _, _, answer, label in rows
-    ]
+    uncertainties, weight_values, answers, labels = zip(*rows, strict=True)
+    uncertainty, weights = np.array(uncertainties), np.array(weight_values)
+    pairs = list(zip(answers, labels, strict=True))
+    mistakes = {
+        (answer, label)
+        for answer, label in set(pairs)
+        if label is not None and tables.class_index.name_of(int(answer)) not in labels_in(label)
+    }
+    is_wrong = [pair in mistakes for pair in pairs]
     errors = (weights * is_wrong).cumsum() / weights.cumsum()
     if _lower_bound(errors[-1], weights.sum() ** 2 / (weights @ weights)) <= target:
         return 1.0

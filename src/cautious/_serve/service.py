@@ -49,7 +49,7 @@ class ModelFigures(NamedTuple):
 
 
 class Service(ABC):
-    """A method changes nothing before its last await, so each is atomic among requests.
+    """A method makes all its changes between two awaits, so each is atomic among requests.
 
     Every `X` is a list of texts or records as they were sent.
     """

@@ -90,7 +90,9 @@ class TaughtService(TextService):
             self._n_abstained += sum(decision.abstain for decision in decisions)
             return decisions
 
-        return self._respond(X, names, decide_new, lambda position: routed[position][1])
+        responses = self._respond(X, names, decide_new, lambda position: routed[position][1])
+        await self._finish_storing()
+        return responses
 
     async def close(self) -> None:
         """Store the answers that are still to come, and the bound."""

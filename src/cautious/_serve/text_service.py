@@ -59,7 +59,14 @@ class TextService(Service):
 
     async def decide(self, X: Sequence[Any], names: Sequence[str | None]) -> list[DecisionResponse]:
         await self._check_rows(X)
-        return self._respond(X, names, lambda positions: self._decisions([X[i] for i in positions]))
+        responses = self._respond(X, names, lambda rows: self._decisions([X[i] for i in rows]))
+        await self._finish_storing()
+        return responses
+
+    async def _finish_storing(self) -> None:
+        await self.tables.decisions.write_added()
+        if self._is_limited and self._n_decided >= _DECISIONS_PER_COUNT:
+            self._count_reported_mistakes()
 
     async def _check_rows(self, X: Sequence[Any]) -> None:
         await self.manager.encode_ahead(X)
@@ -80,7 +87,10 @@ class TextService(Service):
         decide: Callable[[Sequence[int]], list[BriefDecision]],
         source_of: Callable[[int], Any] | None = None,
     ) -> list[DecisionResponse]:
-        """`decide` is given the positions of the rows that have no stored decision."""
+        """`decide` is given the positions of the rows that have no stored decision.
+
+        `_finish_storing` must follow, before the responses are sent.
+        """
         if not any(names):
             everything = range(len(X))
             sources = map(source_of, everything) if source_of else None
@@ -154,8 +164,6 @@ class TextService(Service):
         }
         self.tables.decisions.add(numbers, X, decisions, named)
         self._n_decided += len(X)
-        if self._is_limited and self._n_decided >= _DECISIONS_PER_COUNT:
-            self._count_reported_mistakes()
         return responses
 
     def note_labels(self, n: int) -> None:

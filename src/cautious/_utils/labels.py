@@ -127,16 +127,17 @@ def label_array(labels: Sequence[Any]) -> Array:
 
 def sort_key(label: Any) -> tuple[int, Any]:
     """Order labels of mixed types: numbers, then strings, then the rest by their `repr`."""
-    if isinstance(label, Real):
-        return 0, label
     if isinstance(label, str):
         return 1, label
+    if isinstance(label, Real):
+        return 0, label
     return 2, repr(label)
 
 
 def sorted_order(labels: Sequence[Any]) -> Int64s:
     """Return the positions that sort labels of any types, as `classes_` lists them."""
-    return np.array(sorted(range(len(labels)), key=lambda i: sort_key(labels[i])), np.int64)
+    keys = labels if set(map(type, labels)) == {str} else list(map(sort_key, labels))
+    return np.array(sorted(range(len(labels)), key=keys.__getitem__), np.int64)
 
 
 def check_classes(names: Sequence[Any]) -> None:

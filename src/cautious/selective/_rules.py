@@ -220,7 +220,7 @@ class ShortlistRule(NamedTuple):
     def apply(self, probabilities: Floats, classes: Sequence[Any]) -> list[list[Any]]:
         """Return each row's labels, the likeliest first. `classes` names the columns."""
         order = np.argsort(-probabilities, axis=1, kind="stable")
-        ranked = np.take_along_axis(probabilities, order, axis=1)
+        ranked = probabilities[np.arange(len(order))[:, None], order]
         mass_before = ranked.cumsum(axis=1) - ranked
         is_listed = (ranked >= self.min_probability) | (mass_before < self.min_mass)
         lengths = np.maximum(is_listed.sum(axis=1), 1).tolist()

@@ -5,6 +5,7 @@ review. Of any other decision only the row is stored. While the database cannot 
 decisions wait in memory.
 """
 
+import asyncio
 import json
 import re
 import sqlite3
@@ -115,6 +116,7 @@ class DecisionStore:
         self._unwritten: deque[_Batch] = deque()
         self._unwritten_names: dict[str, tuple[int, NamedDecision]] = {}
         self._n_unwritten = self._unwritten_bytes = 0
+        self._is_behind = False  # whether the latest `flush` failed
         #: The ids that do not expire, since reviewers are looking at them.
         self.pinned_ids: Collection[str] = ()
 
@@ -135,11 +137,17 @@ class DecisionStore:
         decisions: Sequence[BriefDecision],
         names: dict[str, tuple[int, NamedDecision]],
     ) -> None:
-        """Store rows with their decisions. `names` has the number of each that a client named."""
+        """Take rows with their decisions, which `write_added` stores.
+
+        `names` has the number of each that a client named.
+        """
         priorities = [decision.uncertainty for decision in decisions]
-        is_behind = bool(self._unwritten)
         self._hold(self._batch(numbers, X, decisions, priorities, names))
-        if not is_behind:  # or else `flush` is tried now and then, and not by every request
+
+    async def write_added(self) -> None:
+        """Store what was added. Requests that have come together share one transaction."""
+        await asyncio.sleep(0)
+        if not self._is_behind:  # or else `flush` is tried now and then, and not by every request
             with suppress(sqlite3.OperationalError):
                 self.flush()
 
@@ -152,7 +160,7 @@ class DecisionStore:
         priorities: Sequence[float],
         names: dict[str, tuple[int, NamedDecision]],
     ) -> Iterator[None]:
-        """Do what `add` does, but in one transaction with the body of the `with`, or not at all."""
+        """Store decisions in one transaction with the body of the `with`, or not at all."""
         batch = self._batch(numbers, X, decisions, priorities, names)
         with self._database.transaction():
             self._write([batch])
@@ -205,8 +213,10 @@ class DecisionStore:
         if not self._unwritten:
             return
         batches = list(self._unwritten)
+        self._is_behind = True
         with self._database.transaction():
             self._write(batches)
+        self._is_behind = False
         self._unwritten.clear()
         self._unwritten_names.clear()
         self._n_unwritten = self._unwritten_bytes = 0
