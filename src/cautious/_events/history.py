@@ -103,7 +103,7 @@ class History:
         start, stop = self._n_rows, self._n_rows + len(rows.times)
         if stop > len(self._store.times):
             room = self._blank_log(max(stop - start, start // 4))
-            self._store = _joined(self.log, room)
+            self._store = _joined(self.log, room) if start else room
         store, new = self._store, slice(start, stop)
         store.times[new], store.slots[new], store.values[new] = rows
         self._n_rows = stop

@@ -106,7 +106,9 @@ class AttributeEncoder:
                 columns = group.columns if positions is None else positions[group.columns]
                 blocks.append(group.encode(numbers, columns))
         for name, vocabulary in self.others.items():
-            blocks.append(vocabulary.encode(other_values(attributes, name, rows), self.tokenizer))
+            values = other_values(attributes, name, rows)
+            if vocabulary.index:
+                blocks.append(vocabulary.encode(values, self.tokenizer))
         return [block for block in blocks if block.values.shape[1]]
 
     @cached_property

@@ -86,7 +86,10 @@ class Surroundings:
             if cosines is not None:
                 signals = np.hstack([signals, cosines.reshape(folds.n_nodes, -1)])
             region = propagator.diffuse(signals, overwrite=cosines is not None)
-            labelled, total, with_attributes, nearness = np.hsplit(region, n_folds + np.arange(3))
+            labelled = region[:, :n_folds]
+            total = region[:, n_folds, None]
+            with_attributes = region[:, n_folds + 1, None]
+            nearness = region[:, n_folds + 2 :]
             others[..., DEGREE] = np.log1p(propagator.degrees)[:, None]
             others[..., REACH] = labelled / total
             others[..., HAS_EVIDENCE] = labelled + with_attributes > 0

@@ -251,9 +251,9 @@ class Features:
 
     def _encode(self, attributes: Attributes, rows: Int64s) -> sparse.csr_array:
         blocks = self.encoder(attributes, rows)
-        attributes = self.encoder.read(attributes)
         parts = [weighting(block) for weighting, block in zip(self.weightings, blocks, strict=True)]
         if self.sentences:
+            attributes = self.encoder.read(attributes)
             for embedding in self.embeddings:
                 parts.append(from_dense(embedding(self.sentences, attributes, rows)))
         X = stacked(parts or [sparse.csr_array((len(rows), 0))], axis=1)

@@ -8,6 +8,7 @@ sent.
 import threading
 from collections import deque
 from collections.abc import Callable
+from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from .._graph.rows import absent_keys, read_row
 from .._io.attributes import Attributes
 from .._io.column_types import ColumnType
 from .._io.table import listed
-from .._utils.blas import small_products
+from .._utils.blas import small_products, tiny_products
 from .._utils.labels import labels_of, sorted_order
 from .._utils.messages import warn
 from ..kernels._structures import Array, Int32s, Int64s
@@ -27,7 +28,7 @@ from ..kernels._thresholds import NO_EVIDENCE, REASONS, TRUSTED, UNFAMILIAR, UNT
 from ..selective._heuristics import HEURISTICS
 from ..selective._results import Decision
 from ..selective._targets import Targets
-from .arrays import RowSource
+from .arrays import RowSource, chunks
 from .calibration import NodeThresholds
 from .growing_graph import Arrival, ArrivalReader, GrowingArray, GrowingGraph, Patch
 from .inference import FittedStacks, Inferred, check_size, normalised
@@ -136,7 +137,7 @@ class NodeScorer:
         """
         row, lacks_key = self._read(features)
         targets = self._current_targets()
-        with self._lock, small_products():
+        with self._lock, tiny_products():
             node = self._infer(row, self._reader.read(row, links, incoming), -1).node
             if targets != self._thresholds.targets:
                 self._calibrate(self._traffic, targets)
@@ -179,7 +180,7 @@ class NodeScorer:
         """
         row, _ = self._read(features)
         code = self._class_code(label)
-        with self._lock, small_products():
+        with self._lock, tiny_products():
             id = self._reader.new_id(id)
             arrival = self._reader.read(row, links, incoming, id)
             result = self._infer(row, arrival, code)
@@ -219,11 +220,11 @@ class NodeScorer:
         """Run the model on the patch around a new node, whose class is `label` or -1."""
         stack = self._stacked.usual.stack
         patch = self._growing.patch(arrival)
-        new_inputs = np.hstack([array[0] for array in stack.inputs(row)])
-        rows = np.vstack([new_inputs, self._inputs.take(patch.near)])
+        new_inputs = np.concatenate(stack.inputs(row), axis=None)
+        rows = np.concatenate([new_inputs[None], self._inputs.take(patch.near)])
         own_view, table, scores, has_attributes = (rows[:, span] for span in self._inputs.spans)
         inputs = NodeInputs(own_view, table, scores, has_attributes[:, 0] > 0)
-        labels = np.append(np.int32(label), self._labels.rows[patch.near])
+        labels = np.concatenate([[label], self._labels.rows[patch.near]], dtype=np.int32)
         replay = _Replay(stack.links, patch, self._sent) if stack.links and self._sent else None
         node = self._stacked.infer(inputs, replay, labels, self._labelled_share, n_scored=1)
         return _PatchResult(node, new_inputs, patch.near, replay.sent if replay else [])
@@ -237,6 +238,7 @@ class NodeScorer:
         self._recent.append(node)
         self._n_since_calibration = n_new
 
+    @small_products()
     def _calibrate(self, traffic: Inferred, targets: Targets) -> None:
         self._thresholds = NodeThresholds(self._stacked, traffic, targets, self._classes)
         self._traffic = traffic
@@ -274,11 +276,11 @@ class _RowStore:
         self._added = GrowingArray(np.zeros((0, edges[-1]), np.float32))
 
     def take(self, nodes: Int64s) -> Array:
-        in_range = np.minimum(nodes, self._n_original - 1)
-        parts = [array.take(in_range, axis=0) for array in self._arrays]
+        parts = [array.take(nodes, axis=0, mode="clip") for array in self._arrays]
         rows = np.concatenate(parts, axis=1, dtype=np.float32)
-        is_added = nodes >= self._n_original
-        rows[is_added] = self._added.rows[nodes[is_added] - self._n_original]
+        if self._added.n:
+            is_added = nodes >= self._n_original
+            rows[is_added] = self._added.rows[nodes[is_added] - self._n_original]
         return rows
 
     def put(self, nodes: Int64s, rows: Array) -> None:
@@ -306,10 +308,8 @@ class _SentStore(_RowStore):
         total = self._sums.get((channel, code))
         if total is None:
             members = self._graph.keys[channel].members(code)
-            parts = np.split(members, range(_PRESUMMED_GROUP, len(members), _PRESUMMED_GROUP))
-            total = np.sum(
-                [self.take(part).sum(axis=0, dtype=np.float64) for part in parts], axis=0
-            )
+            parts = (self.take(members[part]) for part in chunks(len(members), _PRESUMMED_GROUP))
+            total = reduce(np.add, (part.sum(axis=0, dtype=np.float64) for part in parts))
             if len(members) >= _CACHED_GROUP:
                 self._sums[channel, code] = total
         return total
@@ -380,5 +380,6 @@ class _Replay(_Recorder):
         constant = self.sum(neighborhood, from_outside, scale=scale, base=restart)
         for _ in range(HOPS):
             self.sent[-1] = values
-            values = self._hop_matrix @ values + constant
+            values = self._hop_matrix.dot(values)
+            values += constant
         return values

@@ -42,7 +42,7 @@ class AttributeSummaries:
         self.table = table
         self.propagator = propagator
         if propagator is not None:
-            values = np.c_[table[:, :SUMMARISED], np.log1p(propagator.degrees)]
+            values = np.column_stack([table[:, :SUMMARISED], np.log1p(propagator.degrees)])
             self._values = propagator.send(values)
             self._means = propagator.send(propagator.mean(values))
             self._squares = None if propagator.members is None else propagator.send(values**2)
@@ -89,6 +89,7 @@ class LabelSummaries:
             propagator.union, self._predictions, scale=propagator.inverse_degrees
         )
         self._means = propagator.send(means)
+        self._echo = propagator.echo  # which sends too, so it must not wait for `groups`
 
     def groups(self, nodes: Int64s, fold: Array | int) -> Iterator[ColumnGroup]:
         """`fold` is one for all of `nodes`, or one for each."""
@@ -98,7 +99,7 @@ class LabelSummaries:
 
         propagator = self._propagator
         two_hops = propagator.sum(propagator.union, self._means, nodes, propagator.inverse_degrees)
-        two_hops -= propagator.echo[nodes, None] * self._predictions.nodes[nodes]
+        two_hops -= self._echo[nodes, None] * self._predictions.nodes[nodes]
         yield ColumnGroup("predictions", "two hops", None, class_columns(in_fold(two_hops)))
         for channel, neighborhood in _neighborhoods(propagator):
             counts = in_fold(propagator.sum(neighborhood, self._labels, nodes)).clip(0)

@@ -61,6 +61,8 @@ class Trees:
         self, summaries: Summaries, nodes: Int64s, linear: Array, prior: Array, threads: int
     ) -> Array:
         """Return the probabilities of `nodes`, given those that the linear models gave them."""
+        if not len(nodes):
+            return linear
         scores = np.empty_like(linear)
 
         def fill(start: int, stop: int) -> None:
