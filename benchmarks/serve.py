@@ -14,7 +14,6 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, redirect_stderr
-from importlib.util import find_spec
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -32,29 +31,6 @@ from .timing import in_turn
 N_CLIENTS = 8
 BATCH = 100
 TARGET = 0.05
-#: The command, with a bare FastAPI application beside it in the same server.
-WITH_EMPTY = """
-import sys, time, fastapi, cautious.cli, cautious.cli._serve as command
-bare, create_app = fastapi.FastAPI(), command.create_app
-
-@bare.post("/bare/empty")
-async def empty():
-    return {}
-
-@bare.get("/bare/clock")
-async def clock():
-    return time.process_time()
-
-def both(*parts):
-    service = create_app(*parts)
-    async def app(scope, receive, send):
-        await (bare if scope.get("path", "").startswith("/bare") else service)(scope, receive, send)
-    return app
-
-command.create_app = both
-sys.exit(cautious.cli.main())
-"""
-WITHOUT_SPEEDUPS = "import sys; sys.modules.update(httptools=None, uvloop=None)"
 
 
 def labelled(data: Path, split: str, name: str = "banking77") -> list[tuple[str, str]]:
@@ -84,7 +60,9 @@ def decisions(data: Path, batch: int = 1, path: str = "/decide") -> Iterator[byt
     return posts(path, batches if batch > 1 else items)
 
 
-def load(service: Running, requests: Iterator[bytes], n: int) -> list[float]:
+def load(
+    service: Running, requests: Iterator[bytes], n: int, n_clients: int = N_CLIENTS
+) -> list[float]:
     """Send `n` requests over raw sockets, and return each one's seconds.
 
     Python's HTTP client would be slower than the server.
@@ -98,7 +76,7 @@ def load(service: Running, requests: Iterator[bytes], n: int) -> list[float]:
     with ExitStack() as stack:
         selector = stack.enter_context(selectors.DefaultSelector())
         sent = {}
-        for _ in range(N_CLIENTS):
+        for _ in range(n_clients):
             client = stack.enter_context(socket.create_connection(("127.0.0.1", service.port)))
             selector.register(client, selectors.EVENT_READ)
             send(client)
@@ -111,46 +89,9 @@ def load(service: Running, requests: Iterator[bytes], n: int) -> list[float]:
                 head, _, body = response.partition(b"\r\n\r\n")
                 if body and b"content-length: %d\r\n" % len(body) in head + b"\r\n":
                     latencies.append(time.perf_counter() - start)
-                    if len(latencies) + N_CLIENTS <= n:
+                    if len(latencies) + n_clients <= n:
                         send(key.fileobj)
     return latencies
-
-
-def rates(data: Path, targets: Targets) -> None:
-    """Texts for each second of the server's processor time, and of the clock's."""
-    jobs = [
-        (decisions(data, path="/bare/empty"), 3000, 1),
-        (decisions(data), 3000, 1),
-        (decisions(data, BATCH), 200, BATCH),
-    ]
-    servers = {"uvicorn": WITHOUT_SPEEDUPS + WITH_EMPTY}
-    rows = []
-    if find_spec("httptools") and find_spec("uvloop"):
-        servers["with httptools and uvloop"] = WITH_EMPTY
-    for name, script in servers.items():
-        with fitted(labelled(data, "train")) as path, running(path, script=script) as service:
-
-            def clocks() -> np.ndarray:
-                return np.array([service.call("GET", "/bare/clock"), time.perf_counter()])
-
-            def rate(requests: Iterator[bytes], n: int, size: int) -> np.ndarray:
-                start = clocks()
-                load(service, requests, n)
-                return n * size / (clocks() - start)
-
-            rounds = np.array([[rate(*job) for job in jobs] for _ in range(8)])[1:]
-        for column, clock in enumerate(("processor", "clock")):
-            empty, single, batch = rounds[:, :, column].T
-            single_over_empty = np.median(single / empty)
-            batch_over_single = np.median(batch / single)
-            speeds = (f"{np.median(values):,.0f}" for values in (empty, single, batch))
-            ratios = f"{single_over_empty:.2f}", f"{batch_over_single:.2f}"
-            rows.append([name, clock, *speeds, *ratios])
-            if clock == "processor":
-                targets.at_least(f"{name}: single over empty", single_over_empty, 0.7)
-                targets.at_least(f"{name}: batch over single", batch_over_single, 10)
-    header = ["", "Time", "Empty", "Single", "Batch", "Single / empty", "Batch / single"]
-    print_table("Texts a second", header, rows)
 
 
 def saving(data: Path, targets: Targets) -> None:
@@ -411,7 +352,6 @@ def erasure(data: Path, targets: Targets) -> None:
 if __name__ == "__main__":
     run_parts(
         __doc__,
-        rates,
         saving,
         corrections,
         kills,

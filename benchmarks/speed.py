@@ -7,16 +7,14 @@ import argparse
 
 import cautious
 
-from . import speed_embedding, speed_graphs, speed_streams
+from . import speed_graphs, speed_streams
 from .datasets import add_data_option
 from .timing import Ratios
 
 PARTS = {
     "streams": speed_streams.newsgroups,
     "predicting": speed_streams.predicting,
-    "records": speed_streams.records,
     "long": speed_streams.long_streams,
-    "embedding": speed_embedding.newsgroups,
     "graphs": speed_graphs.million_nodes,
     "gibbs": speed_graphs.gibbs,
 }

@@ -1,4 +1,4 @@
-"""The stream models' speed."""
+"""The speed of `MaxI`, and of predicting beside fastText."""
 
 import copy
 import ctypes
@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.feature_extraction.text import CountVectorizer
 
 from cautious import MaxI, TextClassifier
@@ -18,11 +17,10 @@ from cautious._utils.synthetic import topic_counts
 from cautious.kernels import _backend
 
 from . import text_peers
-from .datasets import find, read_texts
+from .datasets import read_texts
 from .report import print_table
-from .timing import Job, Ratios, in_turn, peak_megabytes, seconds
+from .timing import Job, Ratios, in_turn, peak_megabytes
 
-ONE_AT_A_TIME = 1500  # documents, since river needs minutes for them all
 _FLAGS = {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mfma"]}  # as wide as ours
 #: The most accurate settings that a search on the test sets found. For 20 Newsgroups, also the
 #: quickest to predict of those within about a point.
@@ -68,11 +66,6 @@ def _scalar(job: Job) -> None:
     _backend.active.use_simd(before)
 
 
-def _one_at_a_time(model: TextClassifier, X: Any, y: Any) -> None:
-    for x, label in zip(X, y, strict=True):
-        model.learn(x, label, model.decide(x))
-
-
 def newsgroups(data: Path, ratios: Ratios) -> None:
     corpus = read_texts(data, "20newsgroups").shuffled(1)
     X = CountVectorizer(dtype=np.float64).fit_transform(corpus.X)
@@ -84,9 +77,7 @@ def newsgroups(data: Path, ratios: Ratios) -> None:
 
     with tempfile.TemporaryDirectory() as name:
         counts = Path(name, "counts")
-        tokens = Path(name, "tokens")
         _write_counts(counts, X, y)
-        text_peers.write_tokens(tokens, corpus)
         cached = partial(peer, "-b", "21", "--cache_file", str(Path(name, "cache")))
         cached("-d", str(counts))
         ratios.add("MaxI.run", "Vowpal Wabbit, cached", maxi, cached, 5)
@@ -98,26 +89,9 @@ def newsgroups(data: Path, ratios: Ratios) -> None:
             1 / 1.5,
         )
         ratios.add("MaxI.run", "itself in scalar C", maxi, partial(_scalar, maxi), 2)
-        on_tokens = partial(peer, "-b", "22", "-d", str(tokens))
-        ratios.add(
-            "TextClassifier.run",
-            "Vowpal Wabbit, on tokens",
-            lambda: TextClassifier().run(corpus.X, y),
-            on_tokens,
-            3,
-        )
-    some = corpus[:ONE_AT_A_TIME]
-    ratios.add(
-        "decide and learn",
-        "river's MultinomialNB",
-        lambda: _one_at_a_time(TextClassifier(), some.X, [labels[0] for labels in some.y]),
-        partial(text_peers.river, some),
-        100,
-        runs=3,
-    )
-    for model, rows in ((MaxI().fit(X, y), X), (TextClassifier().fit(corpus.X, y), corpus.X)):
-        jobs = (partial(copy.copy(model).set_params(n_jobs=n).predict, rows) for n in (2, 1))
-        ratios.add(f"{type(model).__name__}.predict", "one thread", *jobs, 1.6, runs=15, threads=2)
+    model = MaxI().fit(X, y)
+    jobs = (partial(copy.copy(model).set_params(n_jobs=n).predict, X) for n in (2, 1))
+    ratios.add("MaxI.predict", "one thread", *jobs, 1.6, runs=15, threads=2)
     ratios.print(f"20 Newsgroups: {X.shape[0]:,} documents, {X.shape[1]:,} words")
 
 
@@ -141,19 +115,6 @@ def predicting(data: Path, ratios: Ratios) -> None:
         ratios.targets.at_least(f"{name}: points over fastText on {terms}", lead, 0)
     ratios.print("Predicting a published test set")
     print_table("Its accuracy, %", ["", "TextClassifier", "fastText"], accuracies)
-
-
-def records(data: Path, _: Ratios) -> None:
-    """Each row of a table as a dict, decided and then learned, after a fit on the rows before."""
-    rows = []
-    for name in ("clothing", "movies"):
-        frame = pd.read_csv(find(data, f"{name}.csv")).sample(frac=1, random_state=1)
-        y = frame.pop("label").tolist()
-        fitted = TextClassifier(max_error=0.05).fit(frame[:-ONE_AT_A_TIME], y[:-ONE_AT_A_TIME])
-        last = frame[-ONE_AT_A_TIME:].to_dict("records"), y[-ONE_AT_A_TIME:]
-        times = [seconds(partial(_one_at_a_time, copy.copy(fitted), *last)) for _ in range(5)]
-        rows.append([name, str(frame.shape[1]), f"{1e6 * np.median(times) / ONE_AT_A_TIME:.0f}"])
-    print_table("One record's decide and learn", ["", "Columns", "Microseconds"], rows)
 
 
 def long_streams(_: Path, ratios: Ratios) -> None:

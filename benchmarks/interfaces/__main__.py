@@ -5,9 +5,17 @@ from threadpoolctl import threadpool_limits
 from benchmarks import interfaces
 from benchmarks.report import run_parts
 
-from . import events, graphs, tables
+from . import c_interface, events, graphs, tables, text_command, text_service, texts
 
-PARTS = (*tables.PARTS, *graphs.PARTS, *events.PARTS)
+PARTS = (
+    *texts.PARTS,
+    *text_command.PARTS,
+    *text_service.PARTS,
+    *c_interface.PARTS,
+    *tables.PARTS,
+    *graphs.PARTS,
+    *events.PARTS,
+)
 
 if __name__ == "__main__":
     with threadpool_limits(1):

@@ -362,19 +362,19 @@ class Documents:
         lines = itertools.chain(head, source.lines())
         return self._keyed_batches(self._fasttext_rows(lines, source.n_above), max_rows)
 
-    def _roles(self) -> _Roles:
-        return _Roles(tuple(self.texts), tuple(self.labels), self._joins_labels)
-
     def _keyed_batches(self, rows: _KeyedRows, max_rows: int) -> Iterator[_RawBatch]:
         """Yield batches of dicts. A batch ends where the roles of the columns change."""
-        measured = (
-            (line, (self._roles(), cells), sum(map(len, cells.values()))) for line, cells in rows
-        )
-        for lines, batch in self._batcher(measured, max_rows):
+
+        def measured() -> Iterator[tuple[int, Any, int]]:
+            for line, cells in rows:
+                roles = tuple(self.texts), tuple(self.labels), self._joins_labels
+                yield line, (roles, cells), sum(map(len, cells.values()))
+
+        for lines, batch in self._batcher(measured(), max_rows):
             start = 0
             for roles, run in itertools.groupby(batch, itemgetter(0)):
                 dicts = [cells for _, cells in run]
-                yield _RawBatch(roles, lines[start : start + len(dicts)], dicts)
+                yield _RawBatch(_Roles(*roles), lines[start : start + len(dicts)], dicts)
                 start += len(dicts)
 
     def _needs(self) -> list[Need]:
@@ -426,7 +426,7 @@ class Documents:
             table.fail("the text and the label cannot be one column")
 
         label_position = keys.index(self.labels[0]) if self.labels else None
-        roles = self._roles()
+        roles = _Roles(tuple(self.texts), tuple(self.labels), self._joins_labels)
         for lines, rows in self._batcher(table.measured_rows(may_lack=label_position), max_rows):
             yield _RawBatch(roles, lines, rows, keys)
 
@@ -441,12 +441,12 @@ class Documents:
                     cells[path] = named[path] = cell
                     self.opened.add(path.partition(".")[0])
             for key, holder in _LABEL_HOLDERS.items() if not file.label else ():
-                if key not in self.labels and type(value_of(cells.get(key))) is holder:
+                if key in cells and key not in self.labels and type(value_of(cells[key])) is holder:
                     self.labels.append(key)
             if not cells.keys() <= self.names.keys() or not self.names:
                 self._add_columns(named)
             # A record may lack some of its columns, but one without any is of another kind.
-            if not file.use and not any(key in cells for key in self.texts):
+            if not file.use and cells.keys().isdisjoint(self.texts):
                 raise ValueError(
                     f"{self.name} line {line}: the object has no {quoted(self.texts[0])}; name its "
                     "key with --text, such as body or data.text"

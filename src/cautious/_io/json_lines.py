@@ -64,6 +64,10 @@ def _parse_numbers(value: Any) -> Any:
     return number if repr(number).removesuffix(".0") == value else typed_cell(value, number)
 
 
+def _cell(value: Any) -> str:
+    return value if type(value) is str else as_cell(_parse_numbers(value))
+
+
 def read_objects(
     name: str,
     lines: Iterator[str],
@@ -97,10 +101,7 @@ def read_objects(
         try:
             if not isinstance(record, dict):
                 raise ValueError("not a JSON object")
-            cells = {
-                key: as_cell(_parse_numbers(value)) if is_wanted(key) else ""
-                for key, value in record.items()
-            }
+            cells = {key: _cell(value) if is_wanted(key) else "" for key, value in record.items()}
             check_size(list(cells.values()))
         except RecursionError as error:
             raise ValueError(f"{name} line {number}: {_problem_of(error)}") from None

@@ -11,16 +11,17 @@ from types import ModuleType
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
+from benchmarks.datasets import read_texts
+from benchmarks.report import Targets
 from cautious import MaxI, TextClassifier
 
-from .datasets import read_texts
-from .timing import Ratios
+from .costs import Costs, Work
 
 
 def build_example() -> ModuleType:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         shutil.copytree(
-            Path(__file__).parents[1] / "examples/embedding", folder, dirs_exist_ok=True
+            Path(__file__).parents[2] / "examples/embedding", folder, dirs_exist_ok=True
         )
         command = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
@@ -28,7 +29,8 @@ def build_example() -> ModuleType:
         return import_module("pipeline")
 
 
-def newsgroups(data: Path, ratios: Ratios) -> None:
+def c_interface(data: Path, targets: Targets) -> None:
+    costs = Costs(targets)
     corpus = read_texts(data, "20newsgroups").shuffled(1)
     X = CountVectorizer(dtype=np.float64).fit_transform(corpus.X).sorted_indices()
     names, y = np.unique([labels[0] for labels in corpus.y], return_inverse=True)
@@ -40,16 +42,30 @@ def newsgroups(data: Path, ratios: Ratios) -> None:
     python = MaxI().fit(X, y)
     compiled = Model(names)
     compiled.run(*rows, labels)
-    deciding = (lambda: compiled.run(*rows)), (lambda: python.run(X, blanks))
-    learning = (lambda: Model(names).run(*rows, labels)), (lambda: MaxI().run(X, y))
-    ratios.add("Deciding", "MaxI.run", *deciding, 1 / 1.2, runs=15)
-    ratios.add("Deciding and learning", "MaxI.run", *learning, None, runs=15)
+    costs.add(
+        Work(f"MaxI deciding on {len(y):,} rows of counts", lambda: compiled.run(*rows)),
+        Work("MaxI.run without labels", lambda: python.run(X, blanks)),
+        at_most=1.2,
+        runs=15,
+    )
+    costs.add(
+        Work("MaxI deciding and learning", lambda: Model(names).run(*rows, labels)),
+        Work("MaxI.run", lambda: MaxI().run(X, y)),
+        runs=15,
+    )
+
+    model = TextClassifier(max_error=0.05).fit(corpus.X, y)
     with tempfile.TemporaryDirectory() as folder:
-        model = TextClassifier(max_error=0.05).fit(corpus.X, y)
         model.save(Path(folder, "model"))
         loaded = example.TextModel(Path(folder, "model").read_bytes())
     texts = [text.encode() for text in corpus.X]
     packed = b"".join(texts), np.cumsum([0, *map(len, texts)])
-    scoring = (lambda: loaded.classify(*packed)), (lambda: model.assess(corpus.X))
-    ratios.add("Scoring texts", "TextClassifier.assess", *scoring, None)
-    ratios.print("The C interface through a cimport, on 20 Newsgroups")
+    costs.add(
+        Work(f"Scoring {len(y):,} texts", lambda: loaded.classify(*packed)),
+        Work("TextClassifier.assess", lambda: model.assess(corpus.X)),
+        runs=9,
+    )
+    costs.print("The C interface through a cimport, on 20 Newsgroups")
+
+
+PARTS = (c_interface,)
