@@ -491,8 +491,11 @@ def _filled_rows(columns: Iterable[list[str]]) -> set[int]:
 
 def _compound_rows(columns: Iterable[list[str]]) -> set[int]:
     """Return the positions at which any of the columns has a list or an object."""
-    typed = (cells for cells in columns if TypedCell in set(map(type, cells)))
-    return {row for cells in typed for row, cell in enumerate(cells) if is_compound(cell)}
+    rows: set[int] = set()
+    for cells in columns:
+        if TypedCell in map(type, cells):
+            rows.update(itertools.compress(itertools.count(), map(is_compound, cells)))
+    return rows
 
 
 def _joined_texts(columns: list[list[str]]) -> list[str]:

@@ -1,7 +1,5 @@
 """The words that each term of a batch came from, as a user would know them."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -11,7 +9,7 @@ from .._features.documents import Batch
 from .._features.records import Columns, cell_text, in_column
 from .._io.frames import Frame, Series
 from ..kernels import _backend
-from ..kernels._structures import Array, Contributions, Int64s, Origins
+from ..kernels._structures import Contributions, Int64s, Origins
 from .fitted_state import TextState
 
 #: The seconds since 1970 that are safely within the years of a Python `datetime`.
@@ -32,46 +30,20 @@ def origins_of(fitted: TextState, batch: Batch, found: Contributions) -> Origins
     return Origins(words, found.rows[is_column], keys, np.arange(len(keys)))
 
 
-class _Collector:
-    """Gathers origins from several sources, in which a row's word may come more than once."""
-
-    def __init__(self) -> None:
-        self._positions: dict[tuple[int, str], int] = {}
-        self._keys: list[Array] = [np.empty(0, np.int32)]
-        self._pair_positions: list[Int64s] = [np.empty(0, np.int64)]
-
-    def add(self, words: Sequence[str], rows: Int64s, keys: Array, positions: Int64s) -> None:
-        """Take the fields of some `Origins`."""
-        known = self._positions
-        entries = zip(rows.tolist(), words, strict=True)
-        new_positions = [known.setdefault(entry, len(known)) for entry in entries]
-        self._keys.append(keys.astype(np.int32))
-        self._pair_positions.append(np.array(new_positions, np.int64)[positions])
-
-    def origins(self) -> Origins:
-        return Origins(
-            words=[word for _, word in self._positions],
-            rows=np.array([row for row, _ in self._positions], np.int64),
-            keys=np.concatenate(self._keys),
-            positions=np.concatenate(self._pair_positions),
-        )
-
-
 def _record_origins(frame: Frame, columns: Columns, tokenizer: int) -> Origins:
     """Return words such as "subject: refund" and "plan = pro"."""
     trace = _backend.active.trace_terms
     texts = columns.texts(frame)
     traced = {name: trace(cells, tokenizer) for name, cells in texts.items()}
-    collector = _Collector()
 
     # The texts are read as one.
-    collector.add(*_named_by_column(trace(columns.joined(frame), tokenizer), traced))
+    parts = [_named_by_column(trace(columns.joined(frame), tokenizer), traced)]
 
     # A word is also a term of its own column.
     traced |= {name: trace(cells, tokenizer) for name, cells in columns.phrases(frame).items()}
     for name, (words, rows, keys, positions) in traced.items():
         named = [f"{name}: {word}" for word in words]
-        collector.add(named, rows, in_column(name, keys[keys >= 0]), positions[keys >= 0])
+        parts.append(Origins(named, rows, in_column(name, keys[keys >= 0]), positions[keys >= 0]))
 
     # A category, a number or a date has terms for its value.
     values = columns.unpacked(frame).columns
@@ -79,26 +51,52 @@ def _record_origins(frame: Frame, columns: Columns, tokenizer: int) -> Origins:
         has_term = keys_by_row >= 0
         rows = np.flatnonzero(has_term.any(axis=1))
         named = [f"{name} = {text}" for text in _values_as_text(values[name], rows)]
-        collector.add(named, rows, keys_by_row[has_term], has_term[rows].nonzero()[0])
-    return collector.origins()
+        keys = keys_by_row[has_term].astype(np.int32)
+        parts.append(Origins(named, rows, keys, has_term[rows].nonzero()[0]))
+    return _merged(parts)
+
+
+def _merged(parts: list[Origins]) -> Origins:
+    """Return origins from several sources together, with each of a row's words only once."""
+    words = [word for part in parts for word in part.words]
+    rows = np.concatenate([part.rows for part in parts])
+    starts = np.cumsum([0, *(len(part.words) for part in parts)])
+    positions = np.concatenate(
+        [p.positions + start for p, start in zip(parts, starts, strict=False)]
+    )
+    _, firsts, copies = np.unique(_codes(words, rows, {}), return_index=True, return_inverse=True)
+    kept = np.sort(firsts)
+    return Origins(
+        words=[words[position] for position in kept.tolist()],
+        rows=rows[kept],
+        keys=np.concatenate([part.keys for part in parts]).astype(np.int32),
+        positions=kept.searchsorted(firsts)[copies][positions],
+    )
+
+
+def _codes(words: list[str], rows: Int64s, numbers: dict[str, int]) -> Int64s:
+    """Return an integer for each word in its row. `numbers` grows to number the words."""
+    numbered = [numbers.setdefault(word, len(numbers)) for word in words]
+    return (rows << 32) + np.array(numbered, np.int64)
 
 
 def _named_by_column(joined: Origins, by_column: dict[Any, Origins]) -> Origins:
     """Return the origins of joined texts, with a word once for each of the columns that have it."""
-    named: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
-    for name, origins in by_column.items():
-        for row, word in zip(origins.rows.tolist(), origins.words, strict=True):
-            named[row, word].append(f"{name}: {word}")
-    entries = zip(joined.rows.tolist(), joined.words, strict=True)
-    names_by_word = [named.get((row, word), [word]) for row, word in entries]
+    numbers: dict[str, int] = {}
+    codes = _codes(joined.words, joined.rows, numbers)
+    is_in = [np.isin(codes, _codes(o.words, o.rows, numbers)) for o in by_column.values()]
+    is_in.append(~np.any([np.zeros(len(codes), np.bool_), *is_in], axis=0))  # of no one column
+    prefixes = [*(f"{name}: " for name in by_column), ""]
+    words, sources = np.transpose(is_in).nonzero()
+    pairs = zip(words.tolist(), sources.tolist(), strict=True)
 
-    n_names = np.array([*map(len, names_by_word)], np.int64)
+    n_names = np.bincount(words, minlength=len(codes))
     n_copies = n_names[joined.positions]  # of each pair
     first_names = (n_names.cumsum() - n_names)[joined.positions]
     first_copies = n_copies.cumsum() - n_copies
     return Origins(
-        words=[name for names in names_by_word for name in names],
-        rows=joined.rows.repeat(n_names),
+        words=[prefixes[source] + joined.words[word] for word, source in pairs],
+        rows=joined.rows[words],
         keys=joined.keys.repeat(n_copies),
         positions=(first_names - first_copies).repeat(n_copies) + np.arange(n_copies.sum()),
     )

@@ -294,7 +294,7 @@ def _answer_stream(
         x = records(document)
         if not document.is_labelled:
             with unbroken:
-                return learner.predict_row(x)
+                return learner.predict_row(x, results.classes)
         labels = _labels_of(document, classes)
         if results.classes and not set(labels) <= set(results.classes):
             raise ValueError(

@@ -98,16 +98,15 @@ class Learner(ABC):
     def learn_all(self, examples: Iterator[_Example], n_rows: int) -> None:
         """Learn the `n_rows` labelled rows of a file."""
 
-    def predict_row(self, x: Any) -> ResultRow:
+    def predict_row(self, x: Any, scored_classes: Sequence[Any]) -> ResultRow:
         """Predict a row of a stream, under the thresholds for the traffic before it."""
         [runner_up], [evidence] = self._explain([x])  # first: a decision may change the model
         decision = self.model.decide(self._document(x))
-        scores = dict(zip(decision.classes, decision.scores, strict=True))
         return ResultRow(
             decision.label,
             self._confidence(decision),
             decision.abstain,
-            scores,
+            _scores_of(decision) if scored_classes else {},
             decision.reason,
             runner_up,
             evidence,
@@ -239,7 +238,8 @@ class PaperLearner(Learner):
     def predict_batch(
         self, X: list[Any], scored_classes: Sequence[Any], weak_labels: Any
     ) -> ResultColumns:
-        return ResultColumns.of_rows(list(map(self.predict_row, X)), scored_classes)
+        rows = [self.predict_row(x, scored_classes) for x in X]
+        return ResultColumns.of_rows(rows, scored_classes)
 
     def detached(self) -> Learner:
         return PaperLearner(copy.deepcopy(self.model))  # since `decide` changes a model
@@ -346,7 +346,7 @@ class TagLearner(DefaultLearner):
     def panels(self) -> list[Panel]:
         return tag_panels(self.held_out())
 
-    def predict_row(self, x: Any) -> ResultRow:
+    def predict_row(self, x: Any, scored_classes: Sequence[Any]) -> ResultRow:
         decision = self.model.decide(x)
         # Before any label there is no prediction, which is not a prediction of no tags.
         tags = decision.label if decision.classes else None
@@ -354,7 +354,7 @@ class TagLearner(DefaultLearner):
             tags,
             self._confidence(decision),
             decision.abstain,
-            dict(zip(decision.classes, decision.scores, strict=True)),
+            _scores_of(decision) if scored_classes else {},
             decision.reason,
             decision.doubtful or None,
             self._evidence([x], [decision.label], [decision.doubtful])[0],
@@ -428,6 +428,10 @@ def _tags_evidence(explanations: list[Explanation]) -> str:
     if explanations:
         parts += nearest_example(explanations[0])
     return " | ".join(parts)
+
+
+def _scores_of(decision: Decision) -> dict[Any, float]:
+    return dict(zip(decision.classes, decision.scores, strict=True))
 
 
 def _result_columns(
