@@ -17,4 +17,10 @@ typedef struct {
 void cts_forest_scores(const cts_forest *forest, const float *rows, int64_t n, int64_t width,
                        float *scores, int64_t n_classes);
 
+/* Credit each split's column with the change in value from its node to the child that a row takes,
+ * times the row's sign for the tree's class. `totals` has the shape of the rows, and is added to.
+ */
+void cts_forest_contributions(const cts_forest *forest, const float *rows, int64_t n, int64_t width,
+                              const double *signs, int64_t n_classes, double *totals);
+
 #endif

@@ -55,7 +55,7 @@ def test_contributions_add_up_to_the_scores():
     scores = _backend.active.forest_scores(forest, X, 3)
     signs = np.random.default_rng(0).normal(size=(600, 3))
     at_roots = np.bincount(forest.classes, forest.values[forest.roots])
-    credited = forests.contributions(forest, X, signs).sum(axis=1)
+    credited = _backend.active.forest_contributions(forest, X, signs).sum(axis=1)
     np.testing.assert_allclose(at_roots, scores.mean(axis=0), atol=1e-5)
     np.testing.assert_allclose(credited, ((scores - at_roots) * signs).sum(axis=1), atol=1e-4)
 

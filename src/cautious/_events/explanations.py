@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._features.forests import contributions
 from .._io.times import Times, units_per_second
 from .._protocol import Evidence, Explanation
+from ..kernels import _backend
 from ..kernels._structures import Array, Floats, Int32s
 from .fitted import Fitted
 from .history import History
@@ -101,7 +101,7 @@ class Explainer:
         signs = np.eye(len(classes))[labels]
         rivals = np.where(signs > 0, -1, probabilities).argmax(axis=1)
         signs[rows, rivals] = -1
-        weights = contributions(trees.forest, inputs, signs)
+        weights = _backend.active.forest_contributions(trees.forest, inputs, signs)
         used = np.unique(trees.forest.columns)
         topics: dict[Any, list[int]] = {}
         for column in used.tolist():

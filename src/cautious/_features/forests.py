@@ -3,7 +3,6 @@
 import numpy as np
 
 from .._persistence.schema import array, record
-from ..kernels._reference.graph.forest import descend
 from ..kernels._structures import Array, Forest
 
 MAX_DEPTH = 8
@@ -56,7 +55,7 @@ def to_forest(
 
 
 def with_inner_means(values: Array, children: Array, counts: Array, depth: int) -> Array:
-    """Give each inner node the mean of the leaves below it, which `contributions` needs.
+    """Give each inner node the mean of the leaves below it, for `forest_contributions`.
 
     The nodes are on the last axis of `values`, and `counts` are their numbers of rows.
     """
@@ -91,22 +90,3 @@ def joined(forests: list[Forest], weight: float = 1) -> Forest:
         parts.append(moved)
         start += len(forest.values)
     return Forest(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def contributions(forest: Forest, rows: Array, signs: Array) -> Array:
-    """Return what each cell of `rows` adds to the scores, summed with (rows, classes) `signs`.
-
-    A split is credited with the change in the mean score, from its node to the child that is taken
-    (Saabas, "Interpreting Random Forests", 2014).
-    """
-    current = np.tile(forest.roots, (len(rows), 1))  # (rows, trees)
-    signs = signs[:, forest.classes]
-    row_starts = np.arange(len(rows))[:, None] * rows.shape[1]
-    totals = np.zeros(rows.size)
-    for _ in range(forest.depths.max(initial=0)):
-        below = descend(forest, rows, current)
-        changes = (forest.values[below] - forest.values[current]) * signs
-        cells = row_starts + forest.columns[current]
-        totals += np.bincount(cells.ravel(), changes.ravel(), rows.size)
-        current = below
-    return totals.reshape(rows.shape)

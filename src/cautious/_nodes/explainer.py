@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._features.forests import contributions
 from .._graph.graph import Graph
 from .._graph.keys import Key
 from .._io.attributes import Attributes
 from .._utils.blas import small_products
 from .._utils.labels import sorted_order
+from ..kernels import _backend
 from ..kernels._structures import Array, Floats, Int32s, Int64s
 from .covariates import UNLINKED
 from .explanations import (
@@ -35,7 +35,7 @@ from .propagation import pair_weights
 from .stack import Stack
 from .summaries import Summaries
 
-_CHUNK_ROWS = 512  # explained at once: they share the cost of a call, and rows by trees is bounded
+_CHUNK_ROWS = 512  # explained at once: they share the cost of a call
 
 
 class _SparseRow(NamedTuple):
@@ -178,6 +178,7 @@ class _TreeAttribution:
         self._topics = list(dict.fromkeys(column_topics))
         numbers = {topic: number for number, topic in enumerate(self._topics)}
         self._topic_of = np.array([numbers[topic] for topic in column_topics], np.intp)
+        self._columns_of = [np.flatnonzero(self._topic_of == n) for n in numbers.values()]
         self._section_ends = np.cumsum([table_width, len(column_topics)])
 
     def credits(self, rows: Int64s, pairs: list[ClassPair]) -> list[_TreeCredit]:
@@ -187,7 +188,8 @@ class _TreeAttribution:
         signs[np.arange(len(rows)), labels] += 1
         signs[np.arange(len(rows)), runners_up] -= 1
         values = self._summaries(rows, -1, linear)
-        credits = self._trees.weight_of("trees") * contributions(self._trees.forest, values, signs)
+        credits = _backend.active.forest_contributions(self._trees.forest, values, signs)
+        credits *= self._trees.weight_of("trees")
         by_own_column, by_summary, by_odds = np.hsplit(credits, self._section_ends)
         log_odds = (np.log(linear / self._prior) * signs).sum(axis=1)
         # Where the odds are near even, they cannot show how far the trees follow them.
@@ -198,10 +200,11 @@ class _TreeAttribution:
     def findings(self, credit: _TreeCredit, top: int) -> Iterator[TreeFinding]:
         """Yield the `top` topics of the neighbourhood that weigh most, for or against."""
         totals = np.bincount(self._topic_of, credit.by_summary, len(self._topics))
+        agreement = credit.by_summary * totals[self._topic_of]
         for number in _strongest(totals, top):
             weight = float(totals[number])
-            agreement = np.where(self._topic_of == number, credit.by_summary * weight, -np.inf)
-            statistic, channel = self._statistic_and_channel[agreement.argmax()]
+            columns = self._columns_of[number]
+            statistic, channel = self._statistic_and_channel[columns[agreement[columns].argmax()]]
             topic = self._topics[number]
             yield TreeFinding(topic.subject, topic.name, statistic, channel, weight)
 
@@ -349,12 +352,16 @@ class NodeExplainer:
         terms = links.log_likelihoods[:, pair.label] - links.log_likelihoods[:, pair.runner_up]
         neighbors, neighbor_of = np.unique(links.neighbors, return_inverse=True)
         totals = np.bincount(neighbor_of, terms, len(neighbors))
-        evidence = []
-        for i in _strongest(totals, top):
-            its_links = np.flatnonzero(neighbor_of == i)
-            by_strength = its_links[np.argsort(-abs(terms[its_links]), kind="stable")]
-            channels = links.channels[by_strength].tolist()
-            evidence.append(self._neighbors.evidence(row, neighbors[i], channels, float(totals[i])))
+        channels: dict[int, list[int]] = {i: [] for i in _strongest(totals, top)}
+        by_strength = np.argsort(-abs(terms), kind="stable")
+        ends = neighbor_of[by_strength].tolist()
+        for i, channel in zip(ends, links.channels[by_strength].tolist(), strict=True):
+            if i in channels:
+                channels[i].append(channel)
+        evidence = [
+            self._neighbors.evidence(row, neighbors[i], joining, float(totals[i]))
+            for i, joining in channels.items()
+        ]
         return sorted(evidence, key=lambda reason: -reason.weight)
 
 

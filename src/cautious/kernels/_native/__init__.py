@@ -3,7 +3,7 @@
 from .graph.bayes import BayesClassifier
 from .graph.boosting import grow_tree
 from .graph.collective import commit_top_k, gibbs, icc
-from .graph.forest import forest_scores
+from .graph.forest import forest_contributions, forest_scores
 from .graph.knn import NeighborClassifier
 from .graph.neighbors import is_canonical, is_symmetric, neighbor_counts
 from .graph.propagation import propagate, summarize

@@ -137,6 +137,9 @@ cdef extern from "graph/forest.h" nogil:
     void cts_forest_scores(
         const cts_forest *forest, const float *rows, int64_t n, int64_t width, float *scores,
         int64_t n_classes)
+    void cts_forest_contributions(
+        const cts_forest *forest, const float *rows, int64_t n, int64_t width, const double *signs,
+        int64_t n_classes, double *totals)
 
 
 cdef extern from "graph/neighbors.h" nogil:

@@ -6,7 +6,7 @@ The algorithms are explained here. Every function assumes that its input has bee
 from .graph.bayes import BayesClassifier
 from .graph.boosting import grow_tree
 from .graph.collective import commit_top_k, gibbs, icc
-from .graph.forest import forest_scores
+from .graph.forest import forest_contributions, forest_scores
 from .graph.knn import NeighborClassifier
 from .graph.neighbors import is_canonical, is_symmetric, neighbor_counts
 from .graph.propagation import propagate, summarize
