@@ -149,8 +149,8 @@ static CTS_INLINE void step_on(cautious_simd simd, const cts_examples *examples,
 static CTS_INLINE void train(cautious_simd simd, const cts_examples *examples,
                              const cts_classes *classes, int64_t place, const double *tag_priors) {
     const cts_example_state *const state = examples->state;
-    const int replays =
-        MIN_REPLAYS + (int)(EXTRA_REPLAYS * REPLAY_HALVING / (REPLAY_HALVING + state->n_kept));
+    const int replays = MIN_REPLAYS + (int)(EXTRA_REPLAYS * REPLAY_HALVING /
+                                            ((double)REPLAY_HALVING + state->n_kept));
     const double step = tag_priors ? TAG_RATE : CLASS_RATE;
     const float kept = (float)exp(-WEIGHT_DECAY * step * replays / state->n_kept);
     for (int64_t i = 0; i < classes->n * examples->length; i++) examples->linear[i] *= kept;

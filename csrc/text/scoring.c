@@ -37,8 +37,9 @@ void cts_pick_class(cautious_simd simd, const cts_text_model *model,
     const double disagreement =
         cts_label_disagreement(&model->table, document, prediction->best, *model->unit);
     assessment->uncertainty = disagreement > calibrated ? disagreement : calibrated;
-    const int has_evidence = prediction->has_evidence &&
-                             (cts_is_informative(document, prediction) || *model->accepts_subwords);
+    const int has_evidence =
+        prediction->has_evidence &&
+        (cts_is_informative(document, prediction) || *model->accepts_subwords != 0);
     if (!cts_is_ready(classes->sizes, model->declared, classes->n))
         assessment->forced_reason = CAUTIOUS_UNTRAINED;
     else assessment->forced_reason = has_evidence ? CAUTIOUS_TRUSTED : CAUTIOUS_NO_EVIDENCE;
@@ -94,7 +95,7 @@ static double ood_score_of_words(cautious_simd simd, const cts_text_model *model
         profile = view[1] > profile ? view[1] : profile;
     }
     const double lead = 0.75 * prediction->views[best][0] - (linear > -INFINITY ? 0.5 * linear : 0);
-    return 4.0 * log(share + 0.02) + (*model->ignores_lead ? 0.0 : lead) - 4.0 / 3.0 * profile;
+    return 4.0 * log(share + 0.02) + (*model->ignores_lead != 0 ? 0.0 : lead) - 4.0 / 3.0 * profile;
 }
 
 void cts_assess_novelty(cautious_simd simd, const cts_text_model *model, const cts_reader *reader,
