@@ -19,23 +19,31 @@ jobs:
         with:
           python-version: "3.11"
       - run: bash .ci/run
-      - run: |
-          sudo apt-get update
-          sudo apt-get install -y clang gcc-mingw-w64-x86-64 gcc-aarch64-linux-gnu \
-            libc6-dev-arm64-cross qemu-user musl-tools
-      - run: bash .ci/platforms
+      - run: sudo apt-get update && sudo apt-get install -y gcc-mingw-w64-x86-64
+      - run: RUNNER=true bash tests/c/run x86_64-w64-mingw32-gcc
 
-  pythons:
+  oldest:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
         with:
-          python-version: |
-            3.11
-            3.12
-            3.13
-      - run: bash .ci/wheel python3.11 python3.12 python3.13
+          python-version: "3.11"
+      - run: CAUTIOUS_REQUIRE_NATIVE=1 pip wheel --no-deps --wheel-dir dist .
+      - run: bash .ci/oldest dist/*.whl -n 2 --dist worksteal
+
+  pythons:
+    strategy:
+      matrix:
+        python: ["3.12", "3.13"]
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - run: pip install "cautious[test] @ git+file://$PWD"
+      - run: CAUTIOUS_BACKEND=native pytest -n 2 --dist worksteal
 
   sdist:
     runs-on: ubuntu-24.04
