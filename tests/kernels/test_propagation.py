@@ -38,8 +38,8 @@ def test_propagation_is_a_matrix_product(seed, width, is_weighted, given):
             optional = (term if g else None for term, g in zip(terms, given, strict=True))
             backend.propagate(links, values, nodes, *optional, results[-1])
         np.testing.assert_allclose(results[-1], expected + base, atol=1e-4, rtol=1e-5)
-    for result in results[2:]:
-        np.testing.assert_array_equal(result, results[1])  # no instruction set rounds its own way
+    for result in results[1:]:
+        np.testing.assert_array_equal(result, results[0])  # no backend rounds its own way
 
 
 @given(st.integers(0, 2**32), WIDTHS, st.booleans())

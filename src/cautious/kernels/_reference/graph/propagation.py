@@ -32,8 +32,14 @@ def propagate(
     from scipy import sparse  # the public kernels need only NumPy
 
     indptr, indices, weights = _links_of(links, nodes)
-    data = np.ones(len(indices), np.float32) if weights is None else weights
-    sums[:] = sparse.csr_array((data, indices, indptr), (len(nodes), len(values))) @ values
+    terms = values
+    if weights is not None:
+        # On Arm, SciPy would fuse each product with its sum, which the C code does not.
+        terms = values[indices]
+        terms *= weights[:, None]
+        indices = np.arange(len(terms))
+    ones = np.ones(len(indices), np.float32)
+    sums[:] = sparse.csr_array((ones, indices, indptr), (len(nodes), len(terms))) @ terms
     if self_weights is not None:
         sums += self_weights[nodes, None] * values[nodes]
     if scale is not None:
