@@ -37,7 +37,7 @@ def propagate(
         # On Arm, SciPy would fuse each product with its sum, which the C code does not.
         terms = values[indices]
         terms *= weights[:, None]
-        indices = np.arange(len(terms))
+        indices = np.arange(len(terms), dtype=np.int32)
     ones = np.ones(len(indices), np.float32)
     sums[:] = sparse.csr_array((ones, indices, indptr), (len(nodes), len(terms))) @ terms
     if self_weights is not None:
