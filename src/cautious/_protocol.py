@@ -242,6 +242,10 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
         """Return the controller for the latest decisions, or for `Predictions.records`."""
 
     @property
+    def _has_weak_labels(self) -> bool:
+        """Whether some of what the model has learned came from a teacher or a rule."""
+
+    @property
     def _reads_plain_texts(self) -> bool:
         """Whether the model began with texts, and so takes no records."""
 

@@ -43,6 +43,8 @@ def test_the_whole_job(run, server, line):
     assert "differ from the teacher's, with 90% assurance" in outcome.err
     assert cautious.load("model").score(*corpus(200, 1, clarity=0.5)) > 0.85
 
+    assert "include weak labels" in run("model model").out
+
     again = run(f"{line} --keep")
     assert again.rows == rows
     assert len(server.answered) == n_calls

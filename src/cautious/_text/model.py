@@ -869,6 +869,10 @@ class TextModel(StreamModel[TextState]):
             return fitted.monitor.up_to_date().controller(policy, fitted.labels, traffic)
 
     @property
+    def _has_weak_labels(self) -> bool:
+        return bool(self._fitted and self._fitted.monitor.history.has_weak_labels)
+
+    @property
     def _reads_plain_texts(self) -> bool:
         fitted = self._fitted
         return bool(fitted and fitted.takes_texts and not fitted.columns)

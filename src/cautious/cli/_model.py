@@ -54,6 +54,8 @@ def _describe(path: str, model: Any) -> list[str]:
         lines += _describe_event_model(model)
     else:
         lines.append(f"Learned from {model.n_learned_:,} labelled rows")
+        if model._capabilities.takes == "texts" and model._has_weak_labels:
+            lines.append("  those include weak labels, such as a teacher's")
         if hasattr(model, "columns_"):
             notations = {name: each.notation for name, each in model._column_types().items()}
             lines += describe_columns(_with_notations(model.columns_, notations))
