@@ -161,7 +161,7 @@ def with_encoder(folder: Path, targets: Targets) -> None:
         model = TextClassifier(encoder=ENCODER)
         cache = model._encode_ahead(data.texts)  # so that each text is encoded once
         for limit in LIMITS:
-            runs = [ours(data, limit, seed, model) for seed in range(5)]
+            runs = [ours(data, limit, seed, model) for seed in range(3)]
             rows.append([f"{name}, {limit:.0%}", *cells(data, runs, limit)])
         del cache
     print_table("Pools, with MiniLM", ["", *HEADER], rows)
@@ -265,10 +265,10 @@ def chart(folder: Path, targets: Targets) -> None:
     with_minilm = TextClassifier(encoder=ENCODER)
     cache = with_minilm._encode_ahead(data.texts)
     lines = {
-        name: [[ours(data, limit, seed, model) for seed in range(5)] for limit in limits]
+        name: [[ours(data, limit, seed, model) for seed in range(3)] for limit in limits]
         for name, model in {"Cascade with MiniLM": with_minilm, "Cascade": None}.items()
     }
-    lines["Logistic regression on a random sample"] = best_peer(data, limits, 5)
+    lines["Logistic regression on a random sample"] = best_peer(data, limits, 3)
     del cache
     figure = Figure(figsize=(6, 3.8), layout="constrained")
     axes = figure.subplots()

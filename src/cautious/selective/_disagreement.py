@@ -23,9 +23,11 @@ from scipy.stats import hypergeom
 
 from ._bounds import ROUNDING
 
-# These two only set the size of a pool's sample. Any values would be valid.
+# These three only set the size of a pool's sample. Any values would be valid.
 #: About the share of a random sample that would not have been bought anyway.
 _WASTED_SHARE = 0.65
+#: Near the end, a call mends a label with a chance of about the allowed share to this power.
+_MENDING_POWER = 0.7
 _MAX_SAMPLE_SHARE = 0.5
 
 _SPENT_RISK = 0.7
@@ -50,10 +52,9 @@ class PoolBound(NamedTuple):
     def cheapest(cls, n_rows: int, n_allowed: int, significance: float) -> Self:
         """Return the bound whose sample should save the most calls. It may have no rows.
 
-        A larger sample costs calls, and a smaller one leaves some of the allowance unused. Near the
-        end, a call mends a label with a chance of about the root of the share that is allowed.
+        A larger sample costs calls, and a smaller one leaves some of the allowance unused.
         """
-        calls_per_label = math.sqrt(n_rows / max(n_allowed, 1))
+        calls_per_label = (n_rows / max(n_allowed, 1)) ** _MENDING_POWER
         sizes = range(1, int(_MAX_SAMPLE_SHARE * n_rows) + 1)
         best, least_cost = 0, math.inf
         n_seen = 0
