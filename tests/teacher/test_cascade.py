@@ -104,7 +104,7 @@ def test_a_teacher_of_one_class():
     with pytest.warns(UserWarning, match="only one class"):
         result = cascade(lambda rows: [7] * len(rows)).label(TEXTS)
     assert result.labels.tolist() == [7] * len(TEXTS)
-    assert result.n_calls < 150
+    assert result.n_calls < 0.25 * len(TEXTS)
 
 
 @pytest.mark.parametrize("as_table", [list, pd.DataFrame])
