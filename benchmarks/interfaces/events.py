@@ -1,5 +1,6 @@
-"""`EventClassifier` through the library and the command, and the summaries under it."""
+"""`EventClassifier` through the library, the command and HTTP, and the summaries under it."""
 
+import json
 import warnings
 from functools import partial
 from itertools import count
@@ -21,6 +22,7 @@ from benchmarks.events import (
     peer_scores,
 )
 from benchmarks.report import Targets
+from benchmarks.serve import load, posts
 from benchmarks.timing import peak_megabytes
 from cautious import EventClassifier
 from cautious._events.history import History
@@ -29,9 +31,11 @@ from cautious._events.tables import Events
 from cautious._graph.keys import Key
 from cautious.kernels import _backend
 from cautious.kernels._structures import Reads, Sums, Writes
+from tests.serve.processes import running
 
 from .costs import Costs, Work
 from .graphs import command_costs, text_decision
+from .text_service import WITH_EMPTY
 
 N_RUNS = 3
 N_ARRIVALS = 1000  # in each run
@@ -91,6 +95,26 @@ def event_command(_data: Path, targets: Targets) -> None:
     costs.print("cautious nodes --time on a CSV file, less start-up")
 
 
+def event_service(_data: Path, targets: Targets) -> None:
+    task = generated_payments()
+    later = task.table[task.start :].astype({"time": str})
+    records = json.loads(later.to_json(orient="records"))
+    costs = Costs(targets)
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model")
+        fitted(task, 0).save(path)
+        with running(path, script=WITH_EMPTY) as service:
+            clock = partial(service.call, "GET", "/bare/clock")
+            empty = partial(load, service, posts("/bare/empty", records[:1]), N_ARRIVALS)
+            single = partial(load, service, posts("/decide", records), N_ARRIVALS)
+            costs.add(
+                Work("/decide, one payment", single, N_ARRIVALS),
+                Work("the empty route", empty, N_ARRIVALS),
+                clock=clock,
+            )
+    costs.print(f"The server's processor time for a request, after {task.start:,} payments")
+
+
 def _summary_costs(costs: Costs, n: int) -> float:
     """Time rows with three keys and an amount. Return the summaries' peak of bytes for a row."""
     rng = np.random.default_rng(0)
@@ -134,4 +158,4 @@ def event_summaries(_data: Path, targets: Targets) -> None:
     print("\nPeak bytes for a row:", " and ".join(f"{peak:.0f}" for peak in peaks))
 
 
-PARTS = events, event_command, event_summaries
+PARTS = events, event_command, event_service, event_summaries

@@ -87,7 +87,7 @@ def test_noise_gets_only_the_rounds_that_are_required():
 
 def test_sampled_columns_and_threads():
     X, y = sample(1500, 3, n_columns=80)
-    settings = SETTINGS._replace(column_share=0.3, max_rounds=25)
+    settings = SETTINGS._replace(column_share=0.3, tree_share=0.5, max_rounds=25)
     boosted = fit(X, y, settings, n_hidden=500)
     assert np.mean(probabilities(boosted, X[:500]).argmax(axis=1) == y[:500]) > 0.5
     np.testing.assert_equal(fit(X, y, settings, n_hidden=500, threads=3), boosted)

@@ -46,6 +46,7 @@ class Boosting(NamedTuple):
     min_rows: int  # in a leaf
     penalty: float  # on the square of a leaf's value
     column_share: float  # that a split is chosen from
+    tree_share: float = 1  # of the columns, to which one tree is limited. Fewer take less time
     min_rounds: int = 0
 
 
@@ -174,10 +175,8 @@ def _newton_tree(
     scale = _INTEGER_SUM / max(float(np.abs(gradients).sum()), 1)
     limits = TreeLimits(_MAX_LEAVES, MAX_DEPTH, settings.min_rows, settings.penalty * scale)
 
-    # Only a tree's own columns need histograms, so some of the sampling is by the tree.
-    tree_share = math.sqrt(settings.column_share)
-    n_columns = max(math.ceil(tree_share * len(rows.bins)), _MIN_TREE_COLUMNS)
-    columns = rng.permutation(len(rows.bins))[:n_columns]
+    n_columns = max(math.ceil(settings.tree_share * len(rows.bins)), _MIN_TREE_COLUMNS)
+    columns = np.sort(rng.permutation(len(rows.bins))[:n_columns])  # a tie goes to the first
     n_tried = math.ceil(settings.column_share * len(rows.bins))
     is_tried = np.tile(np.arange(len(columns)) < n_tried, (2 * _MAX_LEAVES - 1, 1))
     nodes, leaves = _backend.active.grow_tree(

@@ -23,7 +23,13 @@ _N_FORESTS = 5  # each leaves out one part of the held-out nodes, and scores tha
 _CHUNK_ROWS = 2**13  # summarised and scored at once
 
 _BOOSTING = Boosting(
-    max_rounds=300, patience=8, learning_rate=0.1, min_rows=10, penalty=5, column_share=0.3
+    max_rounds=300,
+    patience=8,
+    learning_rate=0.1,
+    min_rows=10,
+    penalty=5,
+    column_share=0.3,
+    tree_share=0.55,
 )
 # Few rows are easy to overfit, and histograms save them no time. So each step is then the mean of
 # some trees with random thresholds, which serve all the classes at once.
