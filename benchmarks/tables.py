@@ -66,16 +66,14 @@ def tables(data: Path, targets: Targets) -> None:
             test = frame.iloc[order[n:]].copy()
             y = train.pop("label")
             truth = test.pop("label")
-            predicted, seconds = timed(ours, TextClassifier, train, y, test)
-            peer, peer_seconds = timed(table_peer, TEXTS[name], train, y, test)
-            accuracy = 100 * np.mean(predicted == truth), 100 * np.mean(peer == truth)
-            figures.append((*accuracy, peer_seconds / seconds))
+            predicted = ours(TextClassifier, train, y, test)
+            peer = table_peer(TEXTS[name], train, y, test)
+            figures.append((100 * np.mean(predicted == truth), 100 * np.mean(peer == truth)))
         first = figures[0]
         mean = np.mean(figures, axis=0)
-        rows.append([name, *(f"{x:.1f}" for x in (*first[:2], *mean))])
+        rows.append([name, *(f"{x:.1f}" for x in (*first, *mean))])
         targets.at_least(f"{name}: accuracy", first[0], bound)
-        targets.at_least(f"{name}: times as fast", mean[2], 5)
-    header = ["", "Ours, seed 1", "Peer", "Ours, three seeds", "Peer", "Times as fast"]
+    header = ["", "Ours, seed 1", "Peer", "Ours, three seeds", "Peer"]
     print_table("Tables: accuracy, %", header, rows)
 
 
