@@ -19,6 +19,7 @@ import openpyxl
 import pandas as pd
 
 from benchmarks.report import Targets, print_table
+from benchmarks.timing import in_turn, processor_time, seconds
 from cautious import TextTagger
 from cautious.cli import main
 
@@ -68,15 +69,20 @@ def _command(line: str) -> None:
 
 
 def _add_lines(costs: Costs, task: Task, n_rows: int, aims: dict[str, float | None]) -> None:
-    """Time each command line. Its first word names the input, whose format follows from that."""
+    """Time each command line. Its first word names the input, whose format follows from that.
+
+    The baseline is the quickest of several runs in a row. Between other jobs, `assess` spends up to
+    half its time on getting fresh memory from the system, which would flatter the command.
+    """
     X = task.traffic(n_rows)
-    assess = Work("assess on a list", partial(task.model.assess, X))
+    assess = min(seconds(partial(task.model.assess, X), processor_time) for _ in range(4))
     with _saved(task):
         for path in {line.split()[0].lstrip("<") for line in aims}:
             _write(X, path)
         for line, aim in aims.items():
-            command = Work(f"{task.name}, {n_rows:,} rows: {line}", partial(_command, line))
-            costs.add(command, assess, at_most=aim)
+            [command] = in_turn(partial(_command, line), runs=3, clock=processor_time)
+            name = f"{task.name}, {n_rows:,} rows: {line}"
+            costs.record(name, command, "assess on a list", assess, at_most=aim)
 
 
 def text_command(data: Path, targets: Targets) -> None:
