@@ -58,7 +58,15 @@ class Costs:
         """Add a row whose times were measured elsewhere."""
         ratio = seconds / baseline_seconds
         times = _milliseconds(seconds), _milliseconds(baseline_seconds)
-        self.rows.append([name, times[0], baseline_name, times[1], f"{ratio:.2f}"])
+        self.rows.append(
+            [
+                name,
+                times[0],
+                baseline_name,
+                times[1],
+                f"{ratio:.2f}" if ratio > 0.1 else f"{ratio:.3g}",
+            ]
+        )
         if at_most is not None:
             self.targets.at_most(f"{name}, over {baseline_name}", ratio, at_most)
 

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol, Self, TypeAlias
@@ -331,9 +332,11 @@ class Results:
         return [*columns, *results.scores.T]
 
     def _label_cells(self, labels: Array) -> list[str | None]:
-        as_cell = tags_cell if self._are_tags else str
+        if self._are_tags:
+            cell_of = cache(tags_cell)  # many rows have the same tags
+            return [None if tags is None else cell_of(tuple(tags)) for tags in labels.tolist()]
         return [
-            label if label is None or isinstance(label, str) else as_cell(label)
+            label if label is None or isinstance(label, str) else str(label)
             for label in labels.tolist()
         ]
 

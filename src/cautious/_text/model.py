@@ -594,9 +594,8 @@ class TextModel(StreamModel[TextState]):
         picked: _Picked | None = None,
     ) -> None:
         """Learn one row's labels. With None for them, only validate the row."""
-        check_decision(decision)
-        if decision and decision.ask:
-            _check_audit_weight(decision)
+        if decision is not None:
+            _check_decision(decision)
         with lock_of(self), changing(self):
             is_new = picked.is_new if picked else labels is not None and not decision
             fitted, learner, source, frame = self._prepare_one(x, labels or (), is_new=is_new)
@@ -934,9 +933,11 @@ def decision_of(
     return decision
 
 
-def _check_audit_weight(decision: Decision) -> None:
-    """Refuse a decision whose numbers would corrupt the calibration samples."""
-    weight = decision.audit_weight
+def _check_decision(decision: Decision) -> None:
+    """Refuse what is no decision, or has numbers that would corrupt the calibration samples."""
+    if type(decision) is not Decision:
+        check_decision(decision)
+    weight = decision.ask and decision.audit_weight
     if weight and not (1 <= weight <= _MAX_AUDIT_WEIGHT and 0 <= decision.uncertainty <= 1):
         raise ValueError("decision has an audit_weight or uncertainty that no TextClassifier gives")
 
