@@ -168,7 +168,7 @@ def with_encoder(folder: Path, targets: Targets) -> None:
 
 
 def other_tasks(folder: Path, targets: Targets) -> None:
-    """The published labels play the teacher. No constant was chosen on the last three."""
+    """The published labels play the teacher. No constant was chosen on the last two."""
     rows = []
     for name in "clothing", "clinc150", "goemotions", "livedoor":
         corpus = read(folder, name)
