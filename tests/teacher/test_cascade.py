@@ -166,7 +166,34 @@ def test_the_model_is_ordinary_but_promises_nothing_of_the_truth():
     assert model.calibrate(texts[:200], truth[:200]).abstains(texts[200:]).mean() < 0.2
 
 
+def test_the_labels_that_calibrate_the_model_do_not_reach_it_by_other_rows():
+    """Only `y` knows the class "rare", so a fold that had seen its rows' echoes would find it."""
+    texts = [f"rare{row % 40} seldom{row % 40} #{row}" for row in range(200)]
+    taught = cascade(Replay(TEXTS + texts, TRUTH + ["bug"] * 200), max_disagreement=1)
+    y = TRUTH[:300] + [None] * 600 + ["rare"] * 40 + [None] * 160
+    assert (taught.label(TEXTS + texts, y).labels[-160:] == "rare").mean() > 0.9
+    assert taught.model_._class_sizes()["rare"] <= 2 * 40  # each true label is learned twice
+
+
+def test_integers_beside_blanks_stay_integers():
+    def teacher(rows):
+        return pd.Series([None if row == TEXTS[0] else len(row) % 2 for row in rows])
+
+    with pytest.warns(UserWarning, match="named no class"):
+        labels = cascade(teacher, max_disagreement=0).label(TEXTS[:20]).labels
+    assert labels.dtype.kind == "i"
+
+
 # Stopping and going on
+
+
+def test_one_faulty_answer_loses_none_of_the_others():
+    teacher = Replay(TEXTS, [{"label": "bug"}, *ANSWERS[1:]])
+    taught = cascade(teacher, max_disagreement=0)
+    with pytest.raises(ValueError, match="single value"):
+        taught.label(TEXTS[:8])
+    teacher.answers[TEXTS[0]] = "bug"
+    assert taught.label(TEXTS[:8]).n_calls == 1
 
 
 @pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
@@ -248,6 +275,20 @@ def test_a_teacher_that_changes_its_mind_is_followed():
     answers = truth[:1500] + [turned[label] for label in truth[1500:]]
     taught = cascade(Replay(texts, answers))
     assert np.mean([taught.decide(text).label for text in texts] != np.array(answers)) <= 0.1
+
+
+def test_the_model_stops_answering_once_the_teacher_names_no_class():
+    texts, truth = corpus(1500, seed=6, clarity=0.7)
+    taught = cascade(Replay(texts, truth[:700] + [None] * 800))
+    decisions = [taught.decide(text) for text in texts]
+    assert np.mean([decision.abstain for decision in decisions[-500:]]) > 0.8
+
+
+def test_live_traffic_keeps_the_labels_that_people_gave_a_pool():
+    taught = cascade(replay())
+    taught.label(TEXTS[:50], ["other", *[None] * 49])
+    decision = taught.decide(TEXTS[0])
+    assert (decision.label, decision.source) == ("other", "given")
 
 
 def test_live_answers_and_the_bound_outlast_a_restart():

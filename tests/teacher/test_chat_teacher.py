@@ -86,7 +86,8 @@ def test_an_answer_that_is_no_class_is_no_label(server, teacher, content, label)
 @pytest.mark.parametrize("field", ["response_format", "temperature"])
 def test_a_field_that_the_server_refuses_is_left_out_from_then_on(server, teacher, field):
     server.fault = lambda _, request: (400, "unknown field") if field in request else None
-    assert teacher(concurrency=1)(TEXTS) == TRUTH
+    with pytest.warns(UserWarning, match=f"refused {field}"):
+        assert teacher(concurrency=1)(TEXTS) == TRUTH
     assert len(server.requests) <= len(TEXTS) + 2
     assert {"response_format", "temperature"} - {field} <= server.requests[-1].keys()
 
@@ -114,9 +115,21 @@ def test_one_refused_row_has_no_label_but_many_are_an_error(server, teacher, rep
         assert teacher()(TEXTS) == [None, *TRUTH[1:]]
 
     server.fault = lambda *_: reply
-    with pytest.raises(ConnectionError, match="refused 5 rows in a row") as stop:
-        Cascade(teacher(), store="answers.sqlite").label(TEXTS)
+    with pytest.raises(ConnectionError, match="refused 20 rows in a row") as stop:
+        Cascade(teacher(), store="answers.sqlite").label(corpus(400)[0])
     assert "0 answers are kept" in stop.value.__notes__[0]
+
+
+@pytest.mark.filterwarnings("ignore:the teacher")
+@pytest.mark.parametrize("reply", [(400, "no credit"), (200, '{"error": "overloaded"}')])
+def test_a_fault_that_passes_is_not_stored_as_an_answer(server, teacher, reply):
+    cascade = Cascade(teacher(), store="answers.sqlite")
+    server.fault = lambda *_: reply
+    assert cascade.decide(TEXTS[0]).abstain
+    assert cascade.label(TEXTS[:5]).abstained.all()
+    server.fault = lambda *_: None
+    assert cascade.decide(TEXTS[0]).label == TRUTH[0]
+    assert cascade.label(TEXTS).labels.tolist() == TRUTH
 
 
 def test_calls_under_way_are_stored_when_another_fails(server, teacher):

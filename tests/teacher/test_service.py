@@ -57,12 +57,13 @@ def test_a_slow_teacher_holds_up_no_other_request(server, line):
     asked, released = threading.Event(), threading.Event()
 
     def stall(text, _):
-        if text == TEXTS[0]:
+        if text == TEXTS[0] or text in TEXTS[10:20]:
             asked.set()
             released.wait(60)
 
     server.fault = stall
-    with serving(f"{line} --teacher-timeout 60") as client, ThreadPoolExecutor() as threads:
+    options = "--teacher-timeout 60 --teacher-concurrency 4"
+    with serving(f"{line} {options}") as client, ThreadPoolExecutor() as threads:
         slow = [threads.submit(client.decide, {"id": id, "text": TEXTS[0]}) for id in "aab"]
         assert asked.wait(60)
         assert client.decide({"text": TEXTS[1]})["label"] == ANSWERS[1]
@@ -71,6 +72,14 @@ def test_a_slow_teacher_holds_up_no_other_request(server, line):
         assert not any(request.done() for request in slow)
         released.set()
         assert [request.result()["label"] for request in slow] == [ANSWERS[0]] * 3
+
+        asked.clear()
+        released.clear()
+        long_list = threads.submit(client.decide, rows(TEXTS[10:20]))
+        assert asked.wait(60)
+        assert client.decide({"text": TEXTS[3]})["label"] == ANSWERS[3]
+        released.set()
+        assert not any(decision["abstain"] for decision in long_list.result())
     assert server.answered.count(TEXTS[0]) == 1
 
 
@@ -81,8 +90,9 @@ def test_a_row_that_waits_too_long_falls_to_people_and_its_late_answer_is_kept(s
         decisions = client.decide(rows(TEXTS[:50]))
         assert all(decision["abstain"] and decision["ask"] for decision in decisions)
         assert client.read("/status")["queue"] == 50
+        client.decide({"text": TEXTS[60]})  # so that the answer is later than the time-out
         released.set()
-    assert {request["row"] for request in server.requests} == {TEXTS[0]}
+    assert [request["row"] for request in server.requests] == [TEXTS[0]]
     with serving(line) as client:
         assert client.n_learned == 1
 

@@ -32,7 +32,7 @@ from .store.database import IN_MEMORY, Database
 from .store.files import locked_database
 from .store.inputs import InputFormat, has_learned
 from .store.rows import as_json, rows_of
-from .teachers import Teacher, ask, names_of
+from .teachers import Teacher, as_class, ask, names_of
 
 DEFAULT_MAX_DISAGREEMENT = 0.05
 DEFAULT_ASSURANCE = 0.9
@@ -76,7 +76,8 @@ class Cascade:
         The most rows that this object sends to the teacher in all.
     store : str or path, optional
         An SQLite file that takes each answer, with its row, as it comes. A run that was stopped
-        then resumes. Without it, the answers last as long as this object.
+        then resumes. Without it, the answers last as long as this object. A store cannot tell one
+        function from another, so give each function its own.
     random_state : int, Generator or RandomState, optional
 
     Attributes
@@ -175,7 +176,7 @@ class Cascade:
         if the traffic drifts. It abstains if the teacher names no class, or `max_calls` is spent.
         Calls from several threads take turns.
         """
-        [row] = rows_of([x])
+        [row] = rows_of([dict(x) if hasattr(x, "keys") else x])  # such as a row of pandas
         stored = as_json(row)
         with self._lock, self._using_store() as answers:
             router = self._live_router(answers)
@@ -238,7 +239,11 @@ class Cascade:
         return math.inf if self.max_calls is None else max(self.max_calls - self.n_calls_, 0)
 
     def _buy(self, answers: Answers, rows: Sequence[Any]) -> list[Any]:
-        """Ask the teacher about rows, and store each answer as it comes."""
+        """Ask the teacher about rows, and store each answer as it comes.
+
+        A row that a server failed on is None too, but is not stored, so a later run asks again.
+        """
+        n_calls_before = self.n_calls_
         labels: list[Any] = [None] * len(rows)
 
         def keep(positions: Sequence[int], given: Sequence[Any]) -> None:
@@ -251,6 +256,7 @@ class Cascade:
                 labels[position] = label
 
         ask(self.teacher, rows, keep)
+        self.n_calls_ = n_calls_before + len(rows)
         return labels
 
     def _sole_charge(self) -> Any:
@@ -315,4 +321,4 @@ def _single_labels(y: Any, n_rows: int) -> Array:
     labels = read_labels(y, n_rows)
     if (labels.counts > 1).any():
         raise ValueError(f"row {labels.counts.argmax()} of y has several labels; give one a row")
-    return object_array([*labels.names, None])[labels.single()]
+    return object_array([*map(as_class, labels.names), None])[labels.single()]

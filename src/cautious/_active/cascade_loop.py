@@ -109,7 +109,10 @@ class PoolLoop:
 
     def run(self) -> None:
         """Buy answers until the bound holds, or the market has no more."""
-        self._market.buy(self._sample)
+        n_bought = self._market.buy(self._sample)
+        if n_bought == len(self._sample):  # a row that got no class shows nothing either way
+            self._sample = self._sample[are_present(self._market.labels[self._sample])]
+            self._bound = self._bound._replace(n_sampled=len(self._sample))
         most_seen = self._bound.most_seen(self._n_allowed)
         while not self._is_revealed.all():
             order = self._order_of_doubt()
@@ -138,6 +141,19 @@ class PoolLoop:
             return n_unknown
         n_seen = int(self._sampled_differences().sum())
         return min(self._bound.most_differing(n_seen), n_unknown)
+
+    def labels_without(self, is_hidden: Flags) -> Array:
+        """Return the labels of a model that has learned every answer but these rows', or None."""
+        labels = np.full(len(self._counts), None)
+        has_label = are_present(self._market.labels)
+        learned, rows = np.flatnonzero(has_label & ~is_hidden), np.flatnonzero(~has_label)
+        if self._scorer and len(learned):
+            with small_products():
+                self._scorer.fit(learned, self._market.labels[learned].tolist(), rows, self._rng)
+                classes = object_array(self._scorer.classes)
+                for block, probabilities in self._scorer.predict(rows):
+                    labels[rows[block]] = classes[probabilities.argmax(axis=1)]
+        return labels
 
     def _round_size(self) -> int:
         n_rows, n_revealed = len(self._counts), np.count_nonzero(self._is_revealed)

@@ -98,9 +98,11 @@ class CascadePool:
         keys = [row_key(as_json(row)) for row in rows]
         stored = answers.by_key()
         by_people = {key: label.label for key, label in stored.items() if label.is_by_person}
-        by_people |= {
+        of_y = {
             key: label for key, label in zip(keys, given.tolist(), strict=True) if label is not None
         }
+        by_people |= of_y
+        answers.given |= of_y
         seed, start = self._job(keys, by_people)
         earlier = {
             key: label
@@ -229,6 +231,10 @@ class CascadePool:
             model._learn_weak([self._rows[row] for row in learned], labels[learned].tolist())
         elif are_present(labels).any():
             y = np.r_[self._given, np.full(len(labels) - self._n_rows, None)]
+            if are_present(y).any():  # the model's labels echo `y`, which its folds must not see
+                rows = np.flatnonzero((result.sources == "model") & ~result.abstained)
+                predicted = self.loop.labels_without(self._is_given)
+                labels[rows] = predicted[self._copy_of[rows]]
             labels[are_present(y)] = None
             model.fit(self._X, y, weak_labels=labels)
         return model

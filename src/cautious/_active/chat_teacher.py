@@ -33,7 +33,7 @@ _FENCE = re.compile(r"\A```\w*\n|```\Z")
 #: The statuses by which a server refuses one request, and may take others.
 _REFUSALS = 400, 413, 422
 #: So many refusals in a row are not the fault of the rows.
-_MAX_REFUSALS = 5
+_MAX_REFUSALS = 20
 _MAX_CONCURRENCY = 256
 _MESSAGE_LENGTH = 300  # of what a server says, in an error
 
@@ -148,7 +148,8 @@ class ChatTeacher:
     def _identity(self) -> str:
         """What the answers depend on. It leaves out the address, since a server may move."""
         classes = sorted((str(label), text) for label, text in self.classes.items())
-        return json.dumps([self.model, classes, self.instructions])
+        asked = [self.model, classes, self.instructions, self.max_characters, self.options]
+        return json.dumps(asked, sort_keys=True, default=str)
 
     # Many rows.
 
@@ -156,6 +157,7 @@ class ChatTeacher:
         """Pass each row's position and label to `on_answer` as it comes, one call at a time.
 
         After an error or an interrupt no call is started, and those under way are still passed on.
+        A row is left out if the server failed on it in a way that may pass.
         """
         calls = _Calls(self._label, rows, on_answer)
         if len(rows) == 1:
@@ -209,7 +211,12 @@ class ChatTeacher:
             cause = self._without_key(str(error.__cause__ or error))
             raise self._error(f"cannot be reached: {cause}") from None
         with self._lock:
+            lost_fields = self._forms[0].keys() - form.keys()
             self._forms = [form]
+        if lost_fields:
+            warn(
+                f"the teacher's server refused {' and '.join(sorted(lost_fields))}, so it gets none"
+            )
         return self._content_of(reply.text)
 
     def _content_of(self, body: str) -> str:
@@ -322,7 +329,8 @@ class _Calls:
         self._lock = threading.Lock()
         self._error: BaseException | None = None
         #: A refused row has no label, but only once another shows that the server takes requests.
-        self._refused: dict[int, Exception] = {}
+        self._refused: list[int] = []
+        self._problems: dict[str, None] = {}
 
     def work(self) -> None:
         try:
@@ -352,7 +360,8 @@ class _Calls:
     def finish(self) -> None:
         if self._error:
             raise self._error
-        self._pass_on_refused()
+        if self._problems:
+            warn(f"the teacher gave a row no label: {next(iter(self._problems))}")
 
     def _next(self) -> tuple[int, Any] | None:
         with self._lock:
@@ -363,17 +372,14 @@ class _Calls:
             label = self._label_of(row)
         except (_RefusedError, _MalformedError) as refusal:
             with self._lock:
-                self._refused[position] = refusal
+                self._problems[str(refusal)] = None
+                if isinstance(refusal, _RefusedError):
+                    self._refused.append(position)
             return
         with self._lock:
             self._on_answer(position, label)
-            self._pass_on_refused()
-
-    def _pass_on_refused(self) -> None:
-        while self._refused:
-            position, refusal = self._refused.popitem()
-            self._on_answer(position, None)
-            warn(f"the teacher gave a row no label: {refusal}")
+            while self._refused:
+                self._on_answer(self._refused.pop(), None)
 
 
 def _wait_for(events: Sequence[threading.Event]) -> None:

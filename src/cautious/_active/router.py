@@ -85,5 +85,5 @@ class Router:
 
 
 def _agrees(answer: Answer | None, decision: BriefDecision) -> bool:
-    """A teacher that names no class has no label for the model's to differ from."""
-    return answer is not None and answer.label in (None, decision.label)
+    """An answer that is no class confirms nothing, and may come from a teacher that is broken."""
+    return answer is not None and answer.label == decision.label

@@ -36,7 +36,21 @@ def ask(
                 f"the teacher got {len(positions)} rows, and returned {len(answers)} labels; it "
                 "must return one for each, with None for no answer"
             )
-        keep(positions, [_label_in(answer) for answer in answers])
+        labels = {}
+        error = None
+        for position, answer in zip(positions, answers, strict=True):
+            try:
+                labels[position] = _label_in(answer)
+            except ValueError as problem:
+                error = problem
+        keep(list(labels), list(labels.values()))  # they are paid for, whatever the others are
+        if error:
+            raise error
+
+
+def as_class(label: Any) -> Any:
+    """Return 3 for 3.0, which is what pandas makes of integers beside a blank."""
+    return int(label) if type(label) is float else label
 
 
 def _label_in(answer: Any) -> Any:
@@ -46,4 +60,4 @@ def _label_in(answer: Any) -> Any:
         return None
     if not isinstance(labels[0], str | int | float):
         raise ValueError(f"a teacher's label must be a string or an integer, not {answer!r:.50}")
-    return labels[0]
+    return as_class(labels[0])

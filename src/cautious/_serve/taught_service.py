@@ -8,9 +8,10 @@ queue. An answer that comes later is still stored and learned.
 import asyncio
 import math
 import sqlite3
+import threading
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +21,7 @@ from .._active.store.answers import Answer, Answers
 from .._active.store.errors import StoreError
 from .._active.store.rows import row_key
 from .._active.store.text_model import LabelledTextModel
-from .._active.teachers import names_of
+from .._active.teachers import ask, names_of
 from .._utils.messages import warn
 from ..selective._results import BriefDecision
 from .error_estimate import SampleCounts
@@ -34,7 +35,10 @@ _N_RECENT = 1000  # decisions, for the coverage
 
 
 class TaughtService(TextService):
-    """Answers within a bound on the disagreement with the teacher, and under no error target."""
+    """Answers within a bound on the disagreement with the teacher, and under no error target.
+
+    A request waits for as long as its answers come at most `patience` seconds apart.
+    """
 
     def __init__(
         self,
@@ -45,6 +49,7 @@ class TaughtService(TextService):
         max_disagreement: float,
         assurance: float,
         max_calls: int | None,
+        patience: float,
     ) -> None:
         super().__init__(labelled, None, seed)
         # People see only the rows that nobody could answer, which are no sample of the answers.
@@ -58,7 +63,7 @@ class TaughtService(TextService):
         self._has_answered: deque[bool] = deque(maxlen=_N_RECENT)
         self._n_rows = self._n_abstained = 0
 
-        self._threads = ThreadPoolExecutor(teacher.concurrency, "teacher")
+        self._patience = patience
         self._free_threads = asyncio.Semaphore(teacher.concurrency)
         self._calls: dict[str, asyncio.Task[None]] = {}  # by their rows' keys
         self._n_waiting: dict[str, int] = {}  # the requests that want each
@@ -97,8 +102,10 @@ class TaughtService(TextService):
     async def close(self) -> None:
         """Store the answers that are still to come, and the bound."""
         self._n_calls_left = 0
-        await asyncio.gather(*self._calls.values(), return_exceptions=True)
-        self._threads.shutdown()
+        if self._calls:
+            await asyncio.wait(self._calls.values(), timeout=self._patience)
+        for call in list(self._calls.values()):
+            call.cancel()
         with suppress(sqlite3.OperationalError), self.tables.database.transaction():
             self._router.save()
 
@@ -112,18 +119,19 @@ class TaughtService(TextService):
     async def _ask(self, rows: Sequence[Any]) -> bool:
         """Wait for the answers to some rows. Return False once none has come for the time-out."""
         by_key = {row_key(x): x for x in rows}
+        own_threads = asyncio.Semaphore(max(self._teacher.concurrency - 1, 1))  # one is for others
         for key, x in by_key.items():
             self._n_waiting[key] = self._n_waiting.get(key, 0) + 1
             if key not in self._calls:
-                self._calls[key] = asyncio.create_task(self._call(key, x))
+                self._calls[key] = asyncio.create_task(self._call(key, x, own_threads))
         pending = {self._calls[key] for key in by_key}
         try:
             while pending:
                 done, pending = await asyncio.wait(
-                    pending, timeout=self._teacher.timeout, return_when=asyncio.FIRST_COMPLETED
+                    pending, timeout=self._patience, return_when=asyncio.FIRST_COMPLETED
                 )
                 if not done:
-                    self._problem = f"the teacher took over {self._teacher.timeout:g} s"
+                    self._problem = f"the teacher took over {self._patience:g} s"
                     return False
             return self._problem is None
         finally:
@@ -132,18 +140,19 @@ class TaughtService(TextService):
                 if not self._n_waiting[key]:
                     del self._n_waiting[key]
 
-    async def _call(self, key: str, x: Any) -> None:
+    async def _call(self, key: str, x: Any, own_threads: asyncio.Semaphore) -> None:
         """Buy a row's answer once a thread is free, if a request still waits for it by then."""
         try:
-            async with self._free_threads:
+            async with own_threads, self._free_threads:
                 if key not in self._n_waiting or not self._can_ask or self._answers.get(key):
                     return
                 self._n_calls_left -= 1
-                loop = asyncio.get_running_loop()
-                [label] = await loop.run_in_executor(self._threads, self._teacher, [x])
+                labels = await asyncio.wrap_future(_ask_in_thread(self._teacher, x))
+            if not labels:
+                raise TeacherError("the teacher's server refused a row, or sent no chat completion")
             self._problem = None
             await self.manager.encode_ahead([x])
-            await self._store(x, label)
+            await self._store(x, labels[0])
         except (TeacherError, sqlite3.OperationalError, StoreError) as error:
             if not self._problem:
                 warn(f"rows go to the review queue, since {error}")
@@ -190,6 +199,27 @@ class TaughtService(TextService):
     def _count_sample(self, id: str, labels: list[Any]) -> SampleCounts:
         """Samples from a time without the teacher say nothing of the answers now."""
         return SampleCounts()
+
+
+def _ask_in_thread(teacher: ChatTeacher, x: Any) -> Future[list[Any]]:
+    """The result has the row's answer, if there is one to store.
+
+    The thread is a daemon, so that a teacher that hangs cannot keep the service from stopping.
+    """
+    future: Future[list[Any]] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        labels: list[Any] = []
+        try:
+            ask(teacher, [x], lambda _, given: labels.extend(given))
+        except Exception as error:
+            future.set_exception(error)
+        else:
+            future.set_result(labels)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def _outcome(decision: BriefDecision, answer: Answer | None) -> tuple[BriefDecision, str]:

@@ -22,7 +22,7 @@ from .._utils.messages import warn
 from ._labelled import read_pool, set_encoder_and_classes
 from ._options import flags_among, set_memory, set_targets
 from ._summary import describe_targets
-from ._teacher_options import bound_of, has_teacher, open_teacher
+from ._teacher_options import bound_of, has_teacher, open_teacher, timeout_of
 from ._terminal import progress, say
 
 try:
@@ -40,6 +40,7 @@ except ModuleNotFoundError as error:
 
 _TOKEN_VARIABLE = "CAUTIOUS_TOKEN"
 _TEACHER_RETRIES = 2  # a client is waiting, and a person can take the row
+_MIN_CALL_SECONDS = 60  # a call outlasts the request that waits for it, since it is paid for anyway
 
 
 def run(options: Namespace) -> None:
@@ -72,7 +73,8 @@ def _open_teacher(options: Namespace) -> ChatTeacher:
     flags = ["--pool"] if options.documents else flags_among(options, "tags", "budget")
     if flags:
         raise ValueError(f"{flags[0]} does not go with --teacher")
-    return open_teacher(options, max_retries=_TEACHER_RETRIES)
+    timeout = max(timeout_of(options), _MIN_CALL_SECONDS)
+    return open_teacher(options, timeout=timeout, max_retries=_TEACHER_RETRIES)
 
 
 def _read_access(options: Namespace) -> Access:
@@ -160,6 +162,7 @@ def _taught_service(
         max_disagreement=share,
         assurance=assurance,
         max_calls=options.max_calls,
+        patience=timeout_of(options),
     )
     bound = f"at most {share:.1%} of the labels differ from its own, with {assurance:.0%} assurance"
     return service, [f"Teacher: {teacher.model}; {bound}"]

@@ -20,7 +20,7 @@ from .._utils.messages import warn
 from ._audit import USUAL_AUDIT
 from ._labelled import read_pool, set_encoder_and_classes
 from ._options import check_files, check_replaceable, flags_among, save_model, set_memory
-from ._teacher_options import bound_of, open_teacher
+from ._teacher_options import bound_of, open_teacher, timeout_of
 from ._terminal import progress, say, unbroken
 
 _NOT_WITH_TEACHER = (
@@ -38,7 +38,7 @@ _NOT_WITH_TEACHER = (
 
 def run(options: Namespace) -> None:
     store = _check_options(options)
-    teacher = open_teacher(options)
+    teacher = open_teacher(options, timeout=timeout_of(options))
     model = _open_model(options)
     file = read_pool(model, options)
     check_row_count(options.output, len(file.rows))
@@ -147,12 +147,17 @@ def _summary(
         {row_key(x) for x in compress(X, result.sources == "teacher")}
     )  # copies are free
     n_saved = n_blank - n_abstained - n_bought
+    unfinished = (
+        "  that counts the guesses that abstained; without them it is at most "
+        f"{cascade.max_disagreement:.1%}"
+    )
     return [
         f"{rows}; abstained on {n_abstained:,}" if n_abstained else rows,
         f"This run: {_usage(teacher, cascade)}. The answers are kept in {cascade.store}",
         f"Calls saved: {n_saved:,} of {n_blank:,} ({n_saved / max(n_blank, 1):.1%})",
         f"Disagreement: at most {result.disagreement:.1%} of all the labels differ from the "
         f"teacher's, with {cascade.assurance:.0%} assurance",
+        *([] if result.is_complete else [unfinished]),
         "  that is not the error, since the teacher makes mistakes too. To measure that, have "
         f"people label {USUAL_AUDIT} random rows",
     ]

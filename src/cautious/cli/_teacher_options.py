@@ -48,9 +48,12 @@ def open_teacher(options: Namespace, **parameters: Any) -> ChatTeacher:
         read_descriptions(options.classes, options.encoding),
         base_url=options.teacher_url,
         instructions=options.teacher_instructions,
-        timeout=options.teacher_timeout or options.usual_teacher_timeout,
         **parameters,
     )
+
+
+def timeout_of(options: Namespace) -> float:
+    return options.teacher_timeout or options.usual_teacher_timeout
 
 
 def bound_of(options: Namespace) -> tuple[float, float]:

@@ -29,6 +29,7 @@ class Answers:
         self.database = database
         self.labels = LabelStore(database)
         self.name = name
+        self.given: dict[str, Any] = {}  # people's labels that are not in the store, by key
         digest = hashlib.sha256(identity.encode(errors="surrogatepass")).hexdigest()
         self.id_prefix = f"t{digest[:8]}-"
 
@@ -42,6 +43,8 @@ class Answers:
 
     def get(self, key: str) -> Answer | None:
         """Return what is known of the row with this key, or None if it is still to be asked."""
+        if key in self.given:
+            return Answer(self.given[key], "given")
         answer = None
         for stored in self.labels.with_key(key):
             if stored.is_by_person:
