@@ -8,7 +8,7 @@ The protocols that extend it add what only one family of models can do.
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -28,6 +28,8 @@ from .selective._targets import Targets
 
 #: The values of `max_error` that are compared by default: from few mistakes to most answers.
 COMPARED_TARGETS = 0.01, 0.02, 0.05, 0.1, 0.2
+#: A label to explain, and the class to weigh it against, or None for the likeliest other.
+Choice: TypeAlias = tuple[Any, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,9 +212,9 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
         """Do what `decide` would on each row in turn."""
 
     def _explain_each(
-        self, X: Any, top: int, tags: Sequence[Any] | None = None
+        self, X: Any, top: int, choices: Sequence[Choice] | None = None
     ) -> Sequence["Explanation"]:
-        """Do what `explain` would for each row, in one pass. `tags` has a tagger's tag for each."""
+        """Do what `explain` would for each row, in one pass, or explain each row's choice."""
 
     def _column_types(self) -> dict[Any, ColumnType]:
         """Return the type of each column, or nothing if the model has not begun with records."""

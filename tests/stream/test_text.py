@@ -1,5 +1,6 @@
 """TextClassifier on texts: its inputs, probabilities, memory, explanations and suggestions."""
 
+import itertools
 import pickle
 import threading
 import tracemalloc
@@ -318,6 +319,27 @@ def test_a_batch_is_explained_as_each_of_its_texts_is_on_every_backend(kind, str
     agreed(explained)
 
 
+@settings(max_examples=settings.default.max_examples // 5)
+@given(text_streams(), st.randoms(use_true_random=False))
+def test_any_two_classes_are_explained_as_opposites_on_every_backend(stream, random):
+    X, y = stream
+    model = TextClassifier().partial_fit(["a first text", *X], [0, *y])
+    model.partial_fit(["", "another text"], [100, 101])  # 100 has no words to learn
+    pairs = [tuple(random.sample(model.classes_.tolist(), 2)) for _ in X[:12]]
+
+    def explained():
+        weights = []
+        for_first = model._explain_each(X[:12], 999, pairs)
+        for_second = model._explain_each(X[:12], 999, [pair[::-1] for pair in pairs])
+        assert [(why.label, why.runner_up) for why in for_first] == pairs
+        for why, opposite in zip(for_first, for_second, strict=True):
+            assert why.words_for == {word: -w for word, w in opposite.words_against.items()}
+            weights += why.words_for.values()
+        return np.array(weights)
+
+    agreed(explained)
+
+
 def test_a_batch_of_many_blocks_is_explained_in_order():
     model = TextClassifier().fit(X, Y)
     batch = [*X, " ".join(X) * 5, "", *X]
@@ -349,6 +371,27 @@ def test_a_second_thread_changes_nothing_that_is_decided_or_learned(kind, method
             results.append((decisions, table.cells, table.sketches, model.predict_proba(X[:99])))
     np.testing.assert_equal(*results)
     assert threading.active_count() == n_threads
+
+
+@needs_native
+@settings(max_examples=settings.default.max_examples // 5)
+@given(text_streams(), st.lists(st.text(), min_size=1, max_size=5), st.booleans())
+def test_a_second_thread_reads_any_text_or_record_as_the_first_does(stream, endings, as_records):
+    rows = itertools.islice(itertools.cycle(zip(*stream, strict=True)), 300)
+    X, y = zip(*rows, strict=True)
+    X = [
+        f"{x} {ending * (i % 40)}" for i, (x, ending) in enumerate(zip(X, itertools.cycle(endings)))
+    ]
+    if as_records:
+        X = [{"body": x, "size": i % 5} for i, x in enumerate(X)]
+    results = []
+    with use("simd"):
+        for n_jobs in None, 2:
+            kinds = {"body": "text", "size": "category"} if as_records else None
+            model = TextClassifier(columns=kinds, budget=0.5, random_state=0, n_jobs=n_jobs)
+            decisions = columns(model.run(X, y))
+            results.append((decisions, model._fitted.table.cells, model._fitted.table.sketches))
+    np.testing.assert_equal(*results)
 
 
 def test_an_explanation_names_the_telling_words_strongest_first():

@@ -148,6 +148,24 @@ def test_weak_labels_teach_and_people_calibrate(run, options):
     assert len(run("text new.csv --load model --weak-label llm").rows) == 5
 
 
+def test_the_evidence_is_for_the_label_that_a_weak_label_led_to(run):
+    write("docs.csv", text=MANY, label=MANY_TRUTH[:300] + [""] * 1200, llm=WEAK)
+    rows = run("text docs.csv --weak-label llm --why --scores --save model").rows
+    model = cautious.load("model")
+    n_overruled = 0
+    for text, row in zip(MANY[300:], rows[300:], strict=True):
+        others = [float(row[f"p_{name}"]) for name in CLASSES if name != row["label"]]
+        assert row["runner_up"] != row["label"]
+        assert float(row[f"p_{row['runner_up']}"]) == max(others)
+
+        why = model.explain(text, top=1)
+        if (why.label, why.runner_up) == (row["runner_up"], row["label"]):
+            n_overruled += 1
+            [(word, weight)] = why.words_for.items()
+            assert f"{word} {-weight:+.2f}" in row["evidence"]
+    assert n_overruled > 10
+
+
 def test_weak_labels_alone_need_an_audit(run):
     write("docs.csv", text=MANY, llm=WEAK)
     line = "text docs.csv --weak-label llm --max-error 10%"

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._features.documents import Batch
-from .._protocol import Evidence, Explanation
+from .._protocol import Choice, Evidence, Explanation
 from ..kernels._reference.text.blend import LINEAR, N_WORD_VIEWS, PROFILE
 from ..kernels._reference.text.scoring import texts_of
 from ..kernels._reference.text.tags import priors_of
@@ -87,18 +87,21 @@ class _Parts(NamedTuple):
 
 
 def explain_rows(
-    fitted: TextState, learner: Any, batch: Batch, top: int, tags: Sequence[Any] | None = None
+    fitted: TextState, learner: Any, batch: Batch, top: int, choices: Sequence[Choice] | None
 ) -> list[TextExplanation]:
     """Return the explanation of each row, with up to `top` words for and as many against.
 
-    For a tagger, `tags` has the tag to explain for each row, and defaults to the likeliest.
+    `choices` has what to explain for each row, and defaults to the model's own prediction.
     """
     encoded = fitted.encoded(batch)
-    chosen = None if tags is None else np.array([fitted.index[tag] for tag in tags], np.int32)
+    chosen = np.full((batch.n_rows, 2), -1, np.int32)
+    if choices:
+        number_of = fitted.index | {None: -1}
+        chosen[:] = [(number_of[label], number_of[rival]) for label, rival in choices]
     explanations: list[TextExplanation] = []
     for start, stop in pairwise(_block_edges(encoded)):
         source = encoded.part(start, stop).documents
-        found = learner.contributions(source, None if chosen is None else chosen[start:stop])
+        found = learner.contributions(source, chosen[start:stop])
         origins = origins_of(fitted, batch.part(start, stop), found)
         explanations += _explanations(fitted, source, found, origins, top)
     return explanations

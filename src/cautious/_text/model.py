@@ -24,7 +24,7 @@ from .._io.frames import Frame, column_names, is_frame
 from .._online.base import StreamModel, declared_classes
 from .._online.locks import changing, lock_of, reading
 from .._persistence.schema import State
-from .._protocol import COMPARED_TARGETS, FoldReport, coverages
+from .._protocol import COMPARED_TARGETS, Choice, FoldReport, coverages
 from .._utils.labels import Labels, labels_of
 from .._utils.parameters import draw_seed
 from ..kernels import _backend, _checks
@@ -543,17 +543,18 @@ class TextModel(StreamModel[TextState]):
         return predictions.assessment(*controller._checked_thresholds())
 
     def _explain_batch(
-        self, batch: Batch, top: int, tags: Sequence[Any] | None = None
+        self, batch: Batch, top: int, choices: Sequence[Choice] | None = None
     ) -> list[TextExplanation]:
         top = _checks.whole_number(top, "top", 0)
         with lock_of(self), reading(self):
             fitted = self._require_learned()
             fitted.check_columns(batch, type(self).__name__)
-            learned = fitted.learned_labels if tags else ()
-            for tag in tags or ():
-                if tag not in learned:
-                    raise ValueError(f"the model has not learned the tag {tag!r}")
-            return explain_rows(fitted, self._learner(fitted), batch, top, tags)
+            if choices and fitted.table.is_multilabel:
+                learned = fitted.learned_labels
+                for tag, _ in choices:
+                    if tag not in learned:
+                        raise ValueError(f"the model has not learned the tag {tag!r}")
+            return explain_rows(fitted, self._learner(fitted), batch, top, choices)
 
     def _batch_similarities(self, batch: Batch) -> Similarities:
         fitted = self._require_learned() if self.__sklearn_is_fitted__() else None
@@ -816,9 +817,9 @@ class TextModel(StreamModel[TextState]):
         return [BriefDecision.of(self.decide(x)) for x in X]
 
     def _explain_each(
-        self, X: Any, top: int, tags: Sequence[Any] | None = None
+        self, X: Any, top: int, choices: Sequence[Choice] | None = None
     ) -> list[TextExplanation]:
-        return self._explain_batch(self._read(X), top, tags)
+        return self._explain_batch(self._read(X), top, choices)
 
     def _pass_decisions(self, n: int) -> None:
         with lock_of(self), changing(self):

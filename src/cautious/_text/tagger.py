@@ -191,7 +191,8 @@ class TextTagger(TextModel):
         >>> list(model.explain("a refund", "billing").words_for)
         ['refund']
         """
-        return self._explain_batch(self._read_one(text), top, None if tag is None else [tag])[0]
+        choices = None if tag is None else [(tag, None)]
+        return self._explain_batch(self._read_one(text), top, choices)[0]
 
     @property
     def cuts_(self) -> Floats:

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from .._io.outputs import (
@@ -17,7 +18,7 @@ from .._io.outputs import (
     ResultRow,
     Results,
 )
-from .._protocol import Explanation, FoldReport, targets_of
+from .._protocol import Choice, Explanation, FoldReport, targets_of
 from .._utils.labels import NO_TAGS, Labels
 from .._utils.values import object_array
 from ..evaluation._report import class_table
@@ -192,20 +193,22 @@ class Learner(ABC):
     def _can_explain(self) -> bool:
         return self._explains and self.model.__sklearn_is_fitted__()
 
-    def _explain(self, X: list[Any]) -> tuple[list[Any], list[str]]:
+    def _explain(
+        self, X: list[Any], choices: list[Choice] | None = None
+    ) -> tuple[list[Any], list[str]]:
         """Return each row's runner-up and its evidence for --why, if that is wanted."""
         if not self._can_explain():
             return [None] * len(X), [""] * len(X)
         runner_ups, evidence = [], []
-        for explanation in self._explanations(X):
+        for explanation in self._explanations(X, choices):
             runner_ups.append(explanation.runner_up)
             evidence.append(evidence_cell(explanation))
         return runner_ups, evidence
 
-    def _explanations(self, X: list[Any], tags: list[Any] | None = None) -> Iterator[Explanation]:
+    def _explanations(self, X: list[Any], choices: list[Choice] | None) -> Iterator[Explanation]:
         for start in range(0, len(X), _EXPLAINED_AT_ONCE):
             part = slice(start, start + _EXPLAINED_AT_ONCE)
-            yield from self.model._explain_each(X[part], TOP_EVIDENCE, tags and tags[part])
+            yield from self.model._explain_each(X[part], TOP_EVIDENCE, choices and choices[part])
 
     def _record(self, row: HeldOutRow) -> None:
         self._latest.append(row)
@@ -328,7 +331,9 @@ class ClassLearner(DefaultLearner):
         self, X: list[Any], scored_classes: Sequence[Any], weak_labels: Any
     ) -> ResultColumns:
         assessment = self._assess_blanks(X, weak_labels)
-        return _result_columns(assessment, scored_classes, *self._explain(X))
+        # A row's weak label may have overruled its words, which would explain another class.
+        choices = _likeliest_pairs(assessment, self.classes()) if self._explains else None
+        return _result_columns(assessment, scored_classes, *self._explain(X, choices))
 
     def _test_without_answering(self, X: list[Any], y: list[list[Any]]) -> list[HeldOutRow]:
         classes = self.classes()
@@ -411,7 +416,7 @@ class TagLearner(DefaultLearner):
         ]
         explanations = self._explanations(
             [x for x, row_tags in zip(X, explained, strict=True) for _ in row_tags],
-            [tag for row_tags in explained for tag in row_tags],
+            [(tag, None) for row_tags in explained for tag in row_tags],
         )
         return [
             _tags_evidence(list(itertools.islice(explanations, len(row_tags))))
@@ -428,6 +433,16 @@ def _tags_evidence(explanations: list[Explanation]) -> str:
     if explanations:
         parts += nearest_example(explanations[0])
     return " | ".join(parts)
+
+
+def _likeliest_pairs(assessment: Assessment, classes: list[Any]) -> list[Choice]:
+    """Return each row's label and its runner-up, which is None if no other class has a chance."""
+    labels = assessment.labels.tolist()
+    column_of = {label: column for column, label in enumerate(classes)}
+    others = assessment.probabilities.copy()
+    others[np.arange(len(labels)), [column_of[label] for label in labels]] = 0
+    rivals = np.where(others.any(axis=1), object_array(classes)[others.argmax(axis=1)], None)
+    return list(zip(labels, rivals.tolist(), strict=True))
 
 
 def _scores_of(decision: Decision) -> dict[Any, float]:

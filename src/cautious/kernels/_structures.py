@@ -171,7 +171,7 @@ class Origins(NamedTuple):
 
 
 class Contributions(NamedTuple):
-    """The parts of each document's scores for two classes: a chosen one, and its best rival."""
+    """The parts of each document's scores for two classes: a chosen one, and its rival."""
 
     classes: Int32s  # (documents, 2). A class without a rival is there twice
     scores: Floats  # (documents, 2)

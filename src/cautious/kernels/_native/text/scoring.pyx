@@ -70,7 +70,7 @@ cdef class Scorer:
                         <PredictionRecord *> &records[i, 0], self.assessment.uncertainty)
         return result
 
-    def contributions(self, source, const int32_t[::1] chosen=None):
+    def contributions(self, source, const int32_t[:, ::1] chosen not None):
         self.open(source)
         cdef int64_t n = self.reader.n_documents
         cdef int32_t n_views = self.prediction.n_views
@@ -92,8 +92,8 @@ cdef class Scorer:
                 self.read(i)
                 cts_sum_terms(simd_level(), &self.model, self.document, &self.assessment)
                 self.set_scores()
-                classes[i, 0] = self.prediction.best if chosen is None else chosen[i]
-                classes[i, 1] = self.best_rival(classes[i, 0])
+                classes[i, 0] = self.prediction.best if chosen[i, 0] < 0 else chosen[i, 0]
+                classes[i, 1] = self.best_rival(classes[i, 0]) if chosen[i, 1] < 0 else chosen[i, 1]
                 for j in range(2):
                     scores[i, j] = self.prediction.scores[classes[i, j]]
                     memcpy(&views[i, j, 0], &self.prediction.views[classes[i, j]], 8 * n_views)

@@ -71,10 +71,10 @@ class Scorer(ABC):
                 predictions[i] = self._prediction_record(self.uncertainty)[0]
         return best
 
-    def contributions(self, source: Source, chosen: Int32s | None = None) -> Contributions:
+    def contributions(self, source: Source, chosen: Int32s) -> Contributions:
         """Return what each term adds to two classes' scores. The model must have learned a class.
 
-        `chosen` has a class for each document, and defaults to the best.
+        `chosen` is (documents, 2): a class and its rival. Either may be -1, for the best there is.
         """
         n = n_documents(texts_of(source))
         classes = np.empty((n, 2), np.int32)
@@ -86,10 +86,8 @@ class Scorer(ABC):
         products = [np.empty((0, 2, 2), np.float32)]
         for i in range(n):
             self._predict(source, i, assesses=False)
-            first = self.prediction.best if chosen is None else chosen[i]
-            rival_scores = self.prediction.scores.copy()
-            rival_scores[first] = -np.inf
-            classes[i] = first, rival_scores.argmax() if rival_scores.max() > -np.inf else first
+            first = self.prediction.best if chosen[i, 0] < 0 else chosen[i, 0]
+            classes[i] = first, self._best_rival(first) if chosen[i, 1] < 0 else chosen[i, 1]
             scores[i] = self.prediction.scores[classes[i]]
             views[i] = self.prediction.views[classes[i]]
             probabilities[i] = self._probabilities()[first]
@@ -99,6 +97,12 @@ class Scorer(ABC):
         rows = np.arange(n).repeat([*map(len, keys[1:])])
         terms = rows, np.concatenate(keys), np.concatenate(products)
         return Contributions(classes, scores, views, probabilities, has_embedding, *terms)
+
+    def _best_rival(self, chosen: int) -> int:
+        """Return the other class with the highest score, or the chosen one if none is learned."""
+        scores = self.prediction.scores.copy()
+        scores[chosen] = -np.inf
+        return int(scores.argmax()) if scores.max() > -np.inf else chosen
 
     def _predict(self, source: Source, i: int, assesses: bool = True) -> None:
         """Make document i the current one. Only if it `assesses` are the last three fields set."""
