@@ -16,6 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 import cautious
 from cautious import EventClassifier
+from cautious._events.training import _selection_weights
 from cautious._events.verdicts import Samples, thresholds_of
 from cautious.selective._targets import Targets
 
@@ -177,10 +178,23 @@ def test_a_miss_rate_holds_if_risky_rows_were_labelled_more_often():
     model = new_model(max_miss={"fraud": 0.05}).fit(table[:10_000], given)
     assert is_cleared(model.assess(table[10_000:]))[is_fraud].mean() < 0.08
     held_out = model._fitted.held_out
-    # Without weights the share is 0.2 too high. Bands of risk leave 0.03 to 0.05, by the seed.
     assert np.average(held_out.labels == 0, weights=held_out.weights) == pytest.approx(
-        is_fraud.mean(), abs=0.06
+        is_fraud.mean(), abs=0.04
     )
+
+
+@pytest.mark.parametrize("least_risk", [0.5, 0.8, 0.9, 0.97])
+def test_weights_give_the_true_miss_rates_wherever_full_labelling_starts(least_risk):
+    rng = np.random.default_rng(0)
+    risks = rng.random(100_000)
+    is_labelled = rng.random(len(risks)) < np.where(risks > least_risk, 1, 0.1)
+    labelled, blank = risks[is_labelled], risks[~is_labelled]
+    frauds = risks**4  # the number to expect in each row
+    weighted = _selection_weights(labelled, blank, len(blank)) * frauds[is_labelled]
+    assert weighted.sum() == pytest.approx(frauds.sum(), rel=0.005)
+    for threshold in np.linspace(0, 1, 51):
+        missed = weighted[labelled < threshold].sum() / weighted.sum()
+        assert missed == pytest.approx(frauds[risks < threshold].sum() / frauds.sum(), abs=0.015)
 
 
 def test_a_target_holds_in_the_worst_period():

@@ -4,6 +4,7 @@ After a fit, rows keep coming and labels may not. So the trees also learn from r
 labels are hidden, and the held-out rows see no label that was not known before the first of them.
 """
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -27,7 +28,6 @@ _MOST_HELD_OUT = 50_000
 #: For how much of the labelled rows no new label comes. A row may be learned under each.
 _PAUSES = 0, 1 / 12, 1 / 3
 _SELECTION_SIGNIFICANCE = 0.01
-_BANDS = 0.05, 0.1, 0.2, 0.4, 0.6, 0.8  # quantiles of the labelled rows' risks
 _BLANK_CELL = -1e29  # below any number
 _BOOSTING = Boosting(
     max_rounds=300,
@@ -153,12 +153,16 @@ def _selection_weights(labelled: Floats, blank: Floats, n_blank: int) -> Floats:
 
     A team often labels just the rows that look risky. If a test shows that, each band of risk is
     weighted up to its number of rows. A band with no label joins the next riskier one.
+
+    Within a band the riskier rows still count too much, which hides misses. So the bands narrow as
+    the labels grow: their number is twice the root of the labels', as in a histogram.
     """
     from scipy.stats import mannwhitneyu
 
     if not len(blank) or not mannwhitneyu(labelled, blank).pvalue < _SELECTION_SIGNIFICANCE:
         return np.ones(len(labelled))
-    edges = np.quantile(labelled, _BANDS)
+    n_bands = 2 * math.isqrt(len(labelled))
+    edges = np.quantile(labelled, np.arange(1, n_bands) / n_bands)
     edges = edges[edges < labelled.max()]
     bands = edges.searchsorted(labelled)
     sizes = np.bincount(bands)
