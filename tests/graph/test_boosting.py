@@ -112,6 +112,15 @@ def test_many_values_share_bins_equally_and_constant_columns_are_left_out():
     np.testing.assert_array_equal(binned.bins[0], binned.thresholds[0, :-1].searchsorted(X[:, 2]))
 
 
+@pytest.mark.parametrize("period", [2, 3, 4])
+def test_a_column_that_repeats_in_step_with_the_rows_is_learned(period):
+    """The two sides of a ledger's entries alternate like this."""
+    y = (np.arange(30_000 * period) % period == 1).astype(np.int32)
+    X = y[:, None].astype(np.float32)
+    boosted = fit(X, y, SETTINGS._replace(max_rounds=5))
+    assert probabilities(boosted, X[:2]).argmax(axis=1).tolist() == [0, 1]
+
+
 def test_constant_rows_and_a_class_without_rows_give_the_prior():
     X = np.ones((8, 2), np.float32)
     boosted = fit(X, np.int32([0, 0, 0, 0, 0, 0, 1, 1]), SETTINGS._replace(max_rounds=1), 0, 3)

@@ -32,7 +32,7 @@ from .forests import MAX_DEPTH, joined, with_inner_means
 _MAX_LEAVES = 16
 _MIN_TREE_COLUMNS = 32  # so that any columns of a narrow table can meet in one tree
 _COLUMNS_AT_ONCE = 16  # that are copied for binning: a cache line of each row
-_QUANTILE_ROWS = 2**15  # evenly spaced, from which the bins are chosen
+_QUANTILE_ROWS = 2**15  # at most, from which the bins are chosen
 _INTEGER_SUM = 2**30  # gradients are scaled to sum to this in magnitude, and then rounded
 _LEAST_GAIN = 1e-7  # in the mean loss, for a round to count as better
 
@@ -66,12 +66,13 @@ class Binned(NamedTuple):
         columns = np.arange(parts[0].shape[1]) if columns is None else columns
         bins = np.empty((len(columns), sum(map(len, parts))), np.uint8)
         thresholds = np.zeros((len(columns), N_BINS), np.float32)
+        sample = _spread_sample(bins.shape[1])
         kept: list[int] = []
         for start in range(0, len(columns), _COLUMNS_AT_ONCE):
             some = columns[start : start + _COLUMNS_AT_ONCE]
             by_column = np.concatenate([part.take(some, axis=1) for part in parts]).T.copy()
             for column, values in zip(some.tolist(), by_column, strict=True):
-                edges = _thresholds(values[:: 1 + len(values) // _QUANTILE_ROWS])
+                edges = _thresholds(values.take(sample))
                 if len(edges):
                     thresholds[len(kept), : len(edges)] = edges
                     is_above = (values > edges[:, None]).view(np.uint8)
@@ -81,6 +82,13 @@ class Binned(NamedTuple):
             bins[0] = 0
             kept.append(columns[0])
         return cls(bins[: len(kept)], thresholds[: len(kept)], np.array(kept, np.int64))
+
+
+def _spread_sample(n_rows: int) -> Int64s:
+    """Return one random row of every few. A fixed stride could miss values that alternate."""
+    step = 1 + n_rows // _QUANTILE_ROWS
+    starts = np.arange(0, n_rows - step + 1, step)
+    return starts + np.random.default_rng(0).integers(step, size=len(starts))
 
 
 def _thresholds(values: Array) -> Array:
