@@ -1,14 +1,14 @@
 """EventClassifier on rows in time order, beside LightGBM on point-in-time counts and polars.
 
 Every model is fitted once, on the rows before a date, and scores the later ones. Figures are means
-over three seeds. The peer has what its users would build: for each key, and for each other key that
+over several seeds. The peer has what its users would build: for each key, and for each other key that
 has the same ids, the number of earlier rows, their number in four windows, the time since the first
 and the last, and the count and smoothed rate of their known labels. Its threshold for a miss rate
 comes from the latest quarter of the training rows, scored by a model of the rows before it.
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from cautious import EventClassifier
 from examples.make_payments import payments
 
 SEEDS = range(3)
+F1_SEEDS = range(20)  # its periods are so short that the error varies by points from seed to seed
 MAX_MISS = 0.1
 DAY = 86_400
 WINDOWS = 3600, DAY, 7 * DAY, 30 * DAY
@@ -220,23 +221,36 @@ def related(data: Path, targets: Targets) -> None:
     table = pd.read_csv(find(data, "driver-dnf.csv"))
     others = {name: pd.read_csv(find(data, f"{name}.csv")) for name in ("results", "drivers")}
     is_test, labels = table.pop("split") == "test", table.pop("label")
-    areas = []
-    for seed in SEEDS:
-        model = EventClassifier(time="date", keys="driverId", label_delay="30d", random_state=seed)
-        model.fit(table[~is_test], labels[~is_test], others)
-        areas.append(roc_auc_score(labels[is_test], model.predict_proba(table[is_test])[:, 1]))
-    rows = []
-    for start, end in (("1995", "2000"), ("2005", "2010"), ("2010", "2013")):
+    periods = ("1995", "2000"), ("2005", "2010"), ("2010", "2013")
+
+    def fitted_on(is_past: pd.Series, seed: int) -> EventClassifier:
+        model = EventClassifier(
+            time="date", keys="driverId", label_delay="30d", max_error=0.15, random_state=seed
+        )
+        return model.fit(table[is_past], labels[is_past], others)
+
+    def answered_and_wrong(start: str, end: str, seed: int) -> tuple[float, float]:
         is_past = table["date"] < start
         is_scored = ~is_past & (table["date"] < end)
-        model.set_params(max_error=0.15).fit(table[is_past], labels[is_past], others)
         with warnings.catch_warnings(action="ignore"):
-            found = model.assess(table[is_scored])
+            found = fitted_on(is_past, seed).assess(table[is_scored])
         is_wrong = (found.labels != labels[is_scored])[~found.abstained]
-        shares = 1 - found.abstained.mean(), is_wrong.mean()
-        rows.append([f"From {start}", *(f"{100 * share:.1f}" for share in shares)])
-    print_table("f1 at a target of 15%, with one seed", ["", "% answered", "% wrong"], rows)
-    targets.at_least("f1's driver-dnf, from the raw tables: AUC", 100 * np.mean(areas), 83)
+        return 100 * (1 - found.abstained.mean()), 100 * is_wrong.mean()
+
+    def with_range(values: Sequence[float]) -> str:
+        return f"{np.mean(values):.1f} ({min(values):.1f} to {max(values):.1f})"
+
+    rows = []
+    for start, end in periods:
+        shares = [answered_and_wrong(start, end, seed) for seed in F1_SEEDS]
+        rows.append([f"From {start}", *map(with_range, zip(*shares, strict=True))])
+    print_table("f1 at a target of 15%", ["", "% answered", "% wrong"], rows)
+    areas = []
+    for seed in F1_SEEDS:
+        probabilities = fitted_on(~is_test, seed).predict_proba(table[is_test])
+        areas.append(100 * roc_auc_score(labels[is_test], probabilities[:, 1]))
+    print_table("f1's driver-dnf", ["% AUC"], [[with_range(areas)]])
+    targets.at_least("f1's driver-dnf, from the raw tables: AUC", np.mean(areas), 83)
 
 
 if __name__ == "__main__":
