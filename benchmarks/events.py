@@ -1,7 +1,7 @@
 """EventClassifier on rows in time order, beside LightGBM on point-in-time counts and polars.
 
 Every model is fitted once, on the rows before a date, and scores the later ones. Figures are means
-over several seeds. The peer has what its users would build: for each key, and for each other key that
+over the seeds. The peer has what its users would build: for each key, and for each other key that
 has the same ids, the number of earlier rows, their number in four windows, the time since the first
 and the last, and the count and smoothed rate of their known labels. Its threshold for a miss rate
 comes from the latest quarter of the training rows, scored by a model of the rows before it.

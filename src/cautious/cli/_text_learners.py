@@ -441,7 +441,8 @@ def _likeliest_pairs(assessment: Assessment, classes: list[Any]) -> list[Choice]
     column_of = {label: column for column, label in enumerate(classes)}
     others = assessment.probabilities.copy()
     others[np.arange(len(labels)), [column_of[label] for label in labels]] = 0
-    rivals = np.where(others.any(axis=1), object_array(classes)[others.argmax(axis=1)], None)
+    rivals = object_array(classes)[others.argmax(axis=1)]
+    rivals[~others.any(axis=1)] = None
     return list(zip(labels, rivals.tolist(), strict=True))
 
 
