@@ -1,19 +1,25 @@
 """Ctrl-C, threads and forks. The time limits are far above what any of this takes."""
 
+import faulthandler
+import gc
 import multiprocessing
+import os
 import pickle
 import signal
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from itertools import count
 
 import numpy as np
 import pytest
 from scipy import sparse
 
-from cautious import ICC, KNN, PGCC, Graph, MaxI, TextClassifier
+from cautious import ICC, KNN, PGCC, Cascade, Graph, MaxI, TextClassifier
 from cautious.kernels._reference.text.lists import cells_of
 
 from .backends import needs_native, use
@@ -23,13 +29,35 @@ from .stream.examples import texts, topics
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs timers and fork")
 
 
+@pytest.fixture(autouse=True)
+def watchdog(capfd):
+    """End the run, with each thread's stack, if a lost interrupt or a deadlock hangs a test."""
+    with capfd.disabled():
+        stderr = os.dup(2)
+    faulthandler.dump_traceback_later(600, file=stderr, exit=True)
+    yield
+    faulthandler.cancel_dump_traceback_later()
+    os.close(stderr)
+
+
+@contextmanager
+def without_garbage_collection():
+    """Python drops an exception in a collector's callback, and Hypothesis installs one."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 @contextmanager
 def alarm(handler, seconds=0.1):
     """Run a handler after some seconds of this process's own work."""
     before = signal.signal(signal.SIGVTALRM, handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
     try:
-        yield
+        with without_garbage_collection():
+            signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+            yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
@@ -45,6 +73,32 @@ def interrupt(job, has_begun=lambda: True):
     with pytest.raises(KeyboardInterrupt), alarm(handler):
         job()
     assert time.thread_time() - start < 1.1
+
+
+def interrupt_in_call(job, position, is_counted):
+    """Press Ctrl-C as one of the functions that a job calls begins, and return the exception.
+
+    `position` is among the calls whose frame `is_counted`. It returns None if there are too few.
+    """
+    positions = count()
+
+    def profile(frame, event, _):
+        if event == "call" and is_counted(frame) and next(positions) == position:
+            raise KeyboardInterrupt
+
+    with without_garbage_collection():
+        sys.setprofile(profile)
+        try:
+            job()
+        except KeyboardInterrupt as error:
+            return error
+        finally:
+            sys.setprofile(None)
+    return None
+
+
+def is_exit(frame):
+    return frame.f_code.co_name == "__exit__"
 
 
 def slow_stream(n=20_000):
@@ -173,11 +227,13 @@ def test_a_fork_during_threaded_work_gets_a_whole_model(backend):
     with ThreadPoolExecutor(1) as pool:
         learning = pool.submit(keep_learning)
         children = [multiprocessing.get_context("fork").Process(target=child) for _ in range(4)]
-        for process in children:
-            process.start()
-            process.join(30)
-            process.kill()
-        stop.set()
+        try:
+            for process in children:
+                process.start()
+                process.join(30)
+                process.kill()
+        finally:
+            stop.set()
         learning.result()
     assert [process.exitcode for process in children] == [0] * 4
 
@@ -201,6 +257,40 @@ def test_ctrl_c_leaves_a_text_model_whole(backend):
                 model.run(X[50:], y[50:])
         assert_whole_text(model)
     interrupt(lambda: [model.predict(X) for _ in range(100)])
+
+
+def test_dropping_the_traceback_of_ctrl_c_undoes_no_later_learning():
+    X, y = texts(20)
+    with use("python"):
+        for position in count():
+            model = TextClassifier().fit(X[:8], y[:8])
+            error = interrupt_in_call(partial(model.run, X[8:9], y[8:9]), position, is_exit)
+            if error is None:
+                break
+            n_learned = model.partial_fit(X[9:], y[9:]).n_learned_
+            error.__traceback__ = None  # which an interactive session keeps until the next error
+            assert model.n_learned_ == n_learned
+            assert_whole_text(model)
+    assert position > 0
+
+
+def test_freeing_a_model_runs_no_code_that_could_lose_ctrl_c():
+    models = [MaxI().fit(*topics())]
+    reference = weakref.ref(models[0])
+    calls = []
+    interrupt_in_call(models.clear, 0, calls.append)
+    assert reference() is None
+    assert calls == []
+
+
+def test_ctrl_c_leaves_no_transaction_open_in_a_cascade():
+    def is_end_of_transaction(frame):
+        return is_exit(frame) and frame.f_globals["__name__"].startswith("cautious")
+
+    cascade = Cascade(lambda rows: ["stop"] * len(rows))
+    cascade.decide("red")
+    assert interrupt_in_call(partial(cascade.decide, "amber"), 0, is_end_of_transaction)
+    assert cascade.decide("amber").source == "teacher"
 
 
 def test_threads_share_a_text_model(backend):

@@ -10,10 +10,13 @@ import os
 import threading
 import weakref
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import TypeAlias
 
-#: The thread lock and the busy lock, by the model's id. An id is several times as quick to look up
-#: as a weak reference.
-_locks: dict[int, tuple[threading.RLock, threading.Lock]] = {}
+#: The thread lock, the busy lock, and a weak reference that forgets both when the model is gone.
+_Locks: TypeAlias = "tuple[threading.RLock, threading.Lock, weakref.ref[object]]"
+#: By the model's id, which is several times as quick to look up as a weak reference.
+_locks: dict[int, _Locks] = {}
 
 
 def lock_of(model: object) -> threading.RLock:
@@ -21,13 +24,13 @@ def lock_of(model: object) -> threading.RLock:
 
     It is reentrant, so that a signal handler can save the model that it interrupted.
     """
-    thread_lock, _ = _locks.get(id(model)) or _create_locks(model)
+    thread_lock, _, _ = _locks.get(id(model)) or _create_locks(model)
     return thread_lock
 
 
 def reading(model: object) -> AbstractContextManager[object]:
     """Return what to hold inside `lock_of` while a loop reads a model, to keep `changing` out."""
-    _, busy_lock = _locks[id(model)]
+    _, busy_lock, _ = _locks[id(model)]
     return nullcontext() if busy_lock.locked() else busy_lock
 
 
@@ -36,16 +39,16 @@ def changing(model: object) -> threading.Lock:
 
     It refuses a model that is busy, because a running loop points into the model's arrays.
     """
-    _, busy_lock = _locks[id(model)]
+    _, busy_lock, _ = _locks[id(model)]
     if busy_lock.locked():
         raise RuntimeError("a signal handler may read or save a busy model, but not change it")
     return busy_lock
 
 
-def _create_locks(model: object) -> tuple[threading.RLock, threading.Lock]:
-    finalizer = weakref.finalize(model, _locks.pop, id(model), None)
-    finalizer.atexit = False
-    return _locks.setdefault(id(model), (threading.RLock(), threading.Lock()))
+def _create_locks(model: object) -> _Locks:
+    # The callback runs no Python code, as `weakref.finalize` would, so Ctrl-C cannot be lost in it.
+    reference = weakref.ref(model, partial(_locks.pop, id(model)))
+    return _locks.setdefault(id(model), (threading.RLock(), threading.Lock(), reference))
 
 
 class _ForkHooks(threading.local):
@@ -55,7 +58,7 @@ class _ForkHooks(threading.local):
         self.held: list[threading.RLock] = []
 
     def acquire_all(self) -> None:
-        for thread_lock, _ in _locks.copy().values():
+        for thread_lock, _, _ in _locks.copy().values():
             thread_lock.acquire()
             self.held.append(thread_lock)
 

@@ -183,6 +183,7 @@ class Database:
             with self.transaction():
                 yield
         finally:
+            self.rollback()  # in case Ctrl-C kept the transaction from ending
             self.execute("PRAGMA synchronous = NORMAL")
 
     async def scrub(self) -> None:
@@ -218,6 +219,9 @@ class _Transaction:
             self._database.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError as error:
             self._database.problem = str(error)
+            raise
+        except KeyboardInterrupt:  # it may have begun, and `__exit__` will not run
+            self._database.rollback()
             raise
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:

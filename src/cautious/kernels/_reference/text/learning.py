@@ -314,6 +314,10 @@ class TermLearner(Scorer):
         backups = [array[index].copy() for array, index in parts]
         try:
             yield
+        except GeneratorExit:
+            # Ctrl-C came just before or just after the changes. This runs only when its traceback
+            # is dropped, by which time the backups may be out of date.
+            raise
         except BaseException:
             n_rows_reached = table.n_rows
             table.slots = None
