@@ -1,3 +1,4 @@
+import pickle
 import sqlite3
 from collections import Counter
 from contextlib import closing
@@ -184,7 +185,40 @@ def test_integers_beside_blanks_stay_integers():
     assert labels.dtype.kind == "i"
 
 
+@pytest.mark.parametrize("form", [str, lambda text: {"body": text, "amount": None}])
+def test_a_blank_row_abstains_and_costs_no_call(form):
+    teacher = replay()
+    taught = cascade(teacher)
+    result = taught.label([form(text) for text in ["", " \n", *TEXTS[:40]]])
+    assert result.abstained.tolist() == [True, True] + [False] * 40
+    assert result.is_complete
+    assert taught.decide(form(" ")).abstain
+    assert set(teacher.sent) <= set(TEXTS)
+    assert taught.n_calls_ == len(teacher.sent)
+
+
+def test_a_pool_of_blank_texts_gets_no_label():
+    result = cascade(replay(limit=0)).label(["", None])
+    assert result.labels.tolist() == [None, None]
+    assert result.abstained.all()
+
+
 # Stopping and going on
+
+
+@pytest.mark.parametrize("store", [None, "answers.sqlite"])
+def test_a_pickled_cascade_goes_on_as_the_original_would(store):
+    original = pickle.loads(pickle.dumps(cascade(replay(), store=store)))
+    steady = cascade(replay())
+    for text in TEXTS[:300]:
+        original.decide(text)
+        steady.decide(text)
+    restored = pickle.loads(pickle.dumps(original))
+    del original
+    assert restored.disagreement_ == steady.disagreement_ > 0
+    for text in TEXTS[200:400]:
+        assert restored.decide(text) == steady.decide(text)
+    assert restored.teacher.sent == steady.teacher.sent
 
 
 def test_one_faulty_answer_loses_none_of_the_others():

@@ -1,5 +1,6 @@
 import json
 import logging
+import pickle
 import threading
 from collections import Counter
 from pathlib import Path
@@ -30,6 +31,13 @@ def test_replies_are_held_to_the_classes_and_tokens_are_counted(server, teacher)
     assert (request["model"], request["temperature"]) == ("llm", 0)
     assert '"bug": about bug' in request["messages"][0]["content"]
     assert "Be brief." in request["messages"][0]["content"]
+
+
+def test_a_pickle_has_no_key_and_can_still_ask(teacher, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "open-sesame")
+    pickled = pickle.dumps(Cascade(teacher()))
+    assert b"open-sesame" not in pickled
+    assert pickle.loads(pickled).decide(TEXTS[0]).label == TRUTH[0]
 
 
 def test_calls_run_a_few_at_a_time(server, teacher):

@@ -5,7 +5,6 @@ import math
 import os
 import sqlite3
 import threading
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -63,7 +62,7 @@ class Cascade:
     ----------
     teacher : callable
         From a list of rows, which are strings or dicts, to a list of labels, with None for no
-        answer. `ChatTeacher` is one. No row is sent twice.
+        answer. `ChatTeacher` is one. No row is sent twice, and a blank one never.
     model : TextClassifier, optional
         The model to begin with, such as one with an encoder, or one that is fitted. It is copied.
         Its error targets play no part here.
@@ -173,8 +172,8 @@ class Cascade:
 
         The model learns the teacher's answer. With the chance `assurance`, the share of differing
         labels among all the decisions so far stays within `max_disagreement` at every moment, even
-        if the traffic drifts. It abstains if the teacher names no class, or `max_calls` is spent.
-        Calls from several threads take turns.
+        if the traffic drifts. It abstains if the row is blank, the teacher names no class, or
+        `max_calls` is spent. Calls from several threads take turns.
         """
         [row] = rows_of([dict(x) if hasattr(x, "keys") else x])  # such as a row of pandas
         stored = as_json(row)
@@ -202,6 +201,12 @@ class Cascade:
     def disagreement_(self) -> float:
         """The bound on the share of the labels from `decide` that differ from the teacher's."""
         return self._router.bound.disagreement if self._router else 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     def _check_parameters(self) -> None:
         if not callable(self.teacher):
@@ -278,8 +283,7 @@ class Cascade:
     def _open_store(self) -> Answers:
         path = IN_MEMORY if self.store is None else Path(self.store)
         _check_folder(path)
-        database = Database(path)
-        weakref.finalize(self, database.close)
+        database = Database.self_closing(path)
         if (kind := database.get_setting("kind")) not in (None, _KIND):
             raise ValueError(f"{path} is the store of a model of the kind {kind}, not {_KIND}")
         with database.durable_transaction():  # which also shows that it can be written

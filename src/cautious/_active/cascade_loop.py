@@ -172,7 +172,7 @@ class PoolLoop:
             # A margin runs from -1 to 1, and a row with copies mends them all.
             gain = (1 - self._margins[rows]) * self._counts[rows]
             return rows[np.argsort(-gain, kind="stable")]
-        if self._suggest and not self._is_revealed.any():
+        if self._suggest and not self._is_revealed[self._counts > 0].any():
             first = self._suggest(rows, self._round_size())
             return np.r_[first, rows[~np.isin(rows, first)]]
         return rows

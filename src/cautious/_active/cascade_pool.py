@@ -17,7 +17,7 @@ from ..selective._disagreement import allowed_count, significance_for
 from .cascade_loop import PoolLoop
 from .store.answers import Answers
 from .store.inputs import has_learned
-from .store.rows import as_json, row_key
+from .store.rows import BLANK_KEY, as_json, row_key
 
 _N_JOBS_KEPT = 100  # pools whose runs the store can retrace
 #: A teacher that names no class for so many rows, and none at all, is not worth paying.
@@ -37,9 +37,9 @@ class CascadeResult:
         For the model's labels, its estimate of the chance that the teacher would agree. It is 1 for
         the others.
     abstained : array of bool
-        True for a row that has only the model's best guess, and is one for a person. Either the
-        teacher named no class for it, and the bound does not count it, or `max_calls` ran out.
-        The other rows then keep within `max_disagreement`.
+        True for a row that has only the model's best guess, and is one for a person. Either it is
+        blank or the teacher named no class for it, and the bound does not count it, or `max_calls`
+        ran out. The other rows then keep within `max_disagreement`.
     n_calls : int
         The rows that this run sent to the teacher. Stored answers are not counted.
     disagreement : float
@@ -124,10 +124,12 @@ class CascadePool:
         self._keys: list[str] = distinct.tolist()
         known = {key: label.label for key, label in stored.items()} | by_people
         self.labels = object_array([known.get(key) for key in self._keys])
-        self.is_known = np.array([key in known for key in self._keys], np.bool_)
+        self._is_blank = distinct == BLANK_KEY
+        self.is_known = np.array([key in known for key in self._keys], np.bool_) | self._is_blank
         self._is_given = np.array([key in by_people for key in self._keys], np.bool_)
         self._counts = np.bincount(self._copy_of, minlength=len(distinct))
         self._counts[[key in by_people or key in earlier for key in self._keys]] = 0
+        self._counts[self._is_blank] = 0
         self._n_allowed = allowed_count(terms.max_disagreement, self._n_rows)
         self.loop = PoolLoop(
             self,
@@ -194,7 +196,7 @@ class CascadePool:
     @property
     def n_declined(self) -> int:
         """How many of the pool's rows the teacher named no class for."""
-        is_declined = self.is_known & ~are_present(self.labels)
+        is_declined = self.is_known & ~are_present(self.labels) & ~self._is_blank
         return int(np.count_nonzero(is_declined[self._copy_of[: self._n_rows]]))
 
     def result(self, n_calls: int) -> CascadeResult:

@@ -129,11 +129,24 @@ class ChatTeacher:
 
         self._server = address.netloc.rpartition("@")[2]  # without any password
         self._class_named = {str(label): label for label in self.classes}
-        self._lock = threading.Lock()
         self._n_refusals = 0  # in a row
         self._forms = self._request_forms()
+        self._connect()
+
+    def _connect(self) -> None:
+        self._lock = threading.Lock()
         self._client = self._new_client()
         weakref.finalize(self, self._client.close)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the client, and with it the key."""
+        state = vars(self).copy()
+        del state["_lock"], state["_client"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._connect()
 
     def __repr__(self) -> str:
         return f"ChatTeacher({self.model!r}, {len(self.classes)} classes, at {self._server})"

@@ -11,7 +11,7 @@ from typing import Any
 from ..selective._disagreement import StreamBound
 from ..selective._results import BriefDecision
 from .store.answers import Answer, Answers
-from .store.rows import row_key
+from .store.rows import BLANK_KEY, row_key
 
 #: The reasons for which a model has no prediction at all.
 _GROUNDLESS = "untrained", "no_evidence"
@@ -57,7 +57,7 @@ class Router:
         for_teacher, audited, for_model = [], [], []
         chance, max_uncertainty = bound.audit_chance, bound.max_uncertainty
         for position, decision in enumerate(decisions):
-            if results[position]:
+            if results[position] or keys[position] == BLANK_KEY:
                 continue
             is_sure = decision.reason not in _GROUNDLESS and decision.uncertainty <= max_uncertainty
             if not (is_sure and can_ask):

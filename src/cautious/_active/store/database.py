@@ -4,10 +4,11 @@ import asyncio
 import json
 import sqlite3
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from .rows import row_key
 
@@ -116,6 +117,21 @@ class Database:
         except BaseException:
             self.close()
             raise
+
+    @classmethod
+    def self_closing(cls, path: Path) -> Self:
+        """Return a database that closes when it is freed."""
+        database = cls(path)
+        weakref.finalize(database, database.close)
+        return database
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A file is opened again, and a database in memory is copied."""
+        contents = self._connection.serialize() if self.path == IN_MEMORY else None
+        return self.self_closing, (self.path,), contents
+
+    def __setstate__(self, contents: bytes) -> None:
+        self._connection.deserialize(contents)
 
     def _open(self) -> None:
         is_new = not self.scalar("SELECT count(*) FROM sqlite_master")

@@ -59,3 +59,7 @@ def row_key(x: Any) -> str:
         if value is not None and (words := text_key(str(value))):
             fields.append((str(name), words))
     return hashlib.sha256(json.dumps(sorted(fields)).encode()).hexdigest()[:24]
+
+
+#: The key of a blank text or record, about which no teacher is asked.
+BLANK_KEY = row_key("")
