@@ -96,6 +96,7 @@ class FoldReport(NamedTuple):
     assessment: Assessment  # of those rows, each by a model that did not learn its label
     predictions: Predictions  # from which that comes
     rows: Int64s  # the position of each in X
+    ood_gain: float  # how much higher the final model's OOD scores should be than the folds'
     #: How many unlabelled rows were tried, or 0, and whether the model kept what they taught.
     n_unlabelled: int = 0
     uses_unlabelled: bool = False

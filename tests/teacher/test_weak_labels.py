@@ -39,7 +39,7 @@ def test_the_result_beats_both_the_weak_labels_and_the_true_ones_alone(model):
 
 def test_the_target_is_about_the_truth_for_learned_rows_and_new_ones():
     """The teacher always calls one class by another's name, which a model learns with ease."""
-    figures = []
+    figures, gains = [], []
     for seed in range(6):
         texts, truth = corpus(2000, seed, clarity=0.5, n_words=100)
         weak = ["bug" if label == "login" else label for label in noisy(truth, 0.1, seed)]
@@ -52,9 +52,20 @@ def test_the_target_is_about_the_truth_for_learned_rows_and_new_ones():
                 error_and_coverage(model.assess(texts[new], weak_labels=weak[new]), truth[new]),
             ]
         )
+        model.set_params(max_error=0.03)  # the looser target answers nearly every row either way
+        with_weak = model.assess(texts[new], weak_labels=weak[new])
+        gains.append(model.assess(texts[new]).abstained.mean() - with_weak.abstained.mean())
     errors, coverages = np.mean(figures, axis=0).T
     assert (errors < 0.115).all()
-    assert coverages[2] > coverages[1] > 0.3
+    assert coverages[2] >= coverages[1] > 0.3
+    assert np.mean(gains) > 0.02
+
+
+def test_weak_labels_that_are_not_learned_leave_the_ood_scores_of_the_samples():
+    fitted = fit(weak=noisy(TRUTH, 1.0))._fitted
+    assert fitted.n_learned == 250
+    with_weak, plain = fitted.weak_evidence.history, fitted.monitor.history
+    np.testing.assert_array_equal(with_weak.samples["ood_score"], plain.samples["ood_score"])
 
 
 def test_every_method_agrees_on_rows_that_had_weak_labels(model):

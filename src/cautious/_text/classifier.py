@@ -33,7 +33,7 @@ from .model import TextModel, decision_of
 from .pool_scorer import PoolScorer
 from .suggestions import suggest
 from .weak_evidence import WeakEvidence
-from .weak_labels import assess_with_weak, class_numbers, fit_weak, read_weak_labels, true_or_weak
+from .weak_labels import assess_with_weak, fit_weak, read_weak_labels, true_or_weak
 
 
 class TextClassifier(TextModel):
@@ -353,7 +353,7 @@ class TextClassifier(TextModel):
                 weak[rows] = remembered.weak[entries]
             if weak_labels is not None:
                 given = read_weak_labels(weak_labels, batch)
-                weak = np.where(given.counts > 0, class_numbers(given, fitted), weak)
+                weak = np.where(given.counts > 0, given.class_numbers(fitted.index), weak)
             return self._judge(fitted, learner, batch, is_traffic=is_traffic), weak
 
         return self._infer(X, predict, by_row=False)

@@ -133,9 +133,8 @@ def _accuracy(folds: OutOfFold) -> float:
 def brier_score(folds: OutOfFold) -> float:
     """Return the mean squared error of the probabilities, which is steadier than the accuracy."""
     predictions, truth = folds.predictions, folds.truth
-    number_of = {label: number for number, label in enumerate(predictions.classes)}
     rows = np.arange(len(truth)).repeat(truth.counts)
-    columns = np.array([number_of[name] for name in truth.names])[truth.codes]
+    columns = truth.positions_in(predictions.classes)
     errors = predictions.probabilities.copy()
     errors[rows, columns] -= 1 / truth.counts[rows]
     return float(np.square(errors).sum(axis=1).mean())
@@ -146,4 +145,5 @@ def _report(state: TextState, folds: OutOfFold, labelled: Int64s) -> FoldReport:
     if policy.targets.any:
         thresholds = state.monitor.history.controller(policy, state.labels).thresholds_
     assessment = folds.predictions.assessment(thresholds)
-    return FoldReport(folds.truth, assessment, folds.predictions, labelled[folds.rows])
+    rows = labelled[folds.rows]
+    return FoldReport(folds.truth, assessment, folds.predictions, rows, folds.ood_gain)

@@ -133,8 +133,7 @@ def self_train(
         cleaner = supervised.without_phrases(batch, phrases)
         if _are_labels_clustered(_Pool.of(cleaner, supervised), len(labels)):
             return None
-    classes = np.array([supervised.index[name] for name in labels.names], np.int32)
-    classes = classes[labels.codes[labels.indptr[:-1]]]
+    classes = labels.class_numbers(supervised.index)
     everything = np.arange(len(labels))
     splits = [(everything, everything[:0]), *training_rows(fold_numbers(labels))]
 

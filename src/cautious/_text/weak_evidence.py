@@ -121,10 +121,7 @@ class WeakEvidence(NamedTuple):
 
         `weak` is -1 for a row that has no weak label. `monitor` is the model's.
         """
-        number_of = {label: number for number, label in enumerate(predictions.classes)}
-        numbers = np.array([*(number_of.get(name, -1) for name in truth.names), -1], np.int32)
-        first_codes = np.append(truth.codes, np.int32(-1))[truth.indptr[:-1]]
-        true = np.where(truth.counts > 0, numbers[first_codes], -1)
+        true = truth.class_numbers(predictions.classes)
         has_both = (weak >= 0) & (truth.counts > 0)
         if np.count_nonzero(has_both) < MIN_PAIRS:
             return cls(), cls().combined(predictions, weak)

@@ -18,7 +18,6 @@ from .._features.documents import Batch, take
 from .._protocol import FoldReport, WeakReport
 from .._utils.labels import Labels, read_labels
 from .._utils.messages import warn
-from .._utils.values import object_array
 from ..kernels._structures import Array, Flags, Int32s, Int64s
 from ..kernels._tables import LEARNED
 from ..kernels._thresholds import TRUSTED, Thresholds
@@ -59,12 +58,6 @@ def read_weak_labels(weak_labels: Any, batch: Batch) -> Labels:
     if (weak.counts > 1).any():
         raise ValueError(f"row {weak.counts.argmax()} has several weak labels; give one a row")
     return weak
-
-
-def class_numbers(weak: Labels, state: TextState) -> Int32s:
-    """Return the class number of each row's weak label, or -1 if it has none that is a class."""
-    numbers = np.array([*(state.index.get(name, -1) for name in weak.names), -1], np.int32)
-    return numbers[weak.single()]
 
 
 def true_or_weak(truth: Labels, weak: Labels) -> Labels:
@@ -116,22 +109,24 @@ def fit_weak(
     if fit_plain and MIN_FOLD_LABELS <= n_true <= MAX_FOLD_LABELS:
         plain, report = fit_plain()
         if report:
-            plain_folds = OutOfFold(report.predictions, report.truth, report.rows)
+            plain_folds = OutOfFold(report.predictions, report.truth, report.rows, report.ood_gain)
             if not len(of_weak.rows) or _loss(plain_folds) < _loss(of_true):
-                return plain, _with_evidence(plain, plain_folds, weak, report, n_learned=0)
+                assessment, of_pairs = _add_evidence(plain, plain_folds, weak, n_learned=0)
+                return plain, report._replace(assessment=assessment, weak=of_pairs)
 
     if len(of_weak.rows):
         records = of_weak.predictions.records
         records["ood_score"] += predicted.ood_gain
-        numbers = class_numbers(of_weak.truth, state)
+        numbers = of_weak.truth.class_numbers(state.index)
         state.remembered_rows = RememberedRows.of(
             keys[of_weak.rows], numbers, of_weak.predictions, state.n_learned
         )
     if n_true:
         rest_on(of_true, state, encoded)
-    predictions, true_labels, true_rows, _ = of_true_in_batch
-    report = FoldReport(true_labels, predictions.assessment(Thresholds()), predictions, true_rows)
-    return state, _with_evidence(state, of_true_in_batch, weak, report, len(of_weak.rows))
+    assessment, of_pairs = _add_evidence(state, of_true_in_batch, weak, len(of_weak.rows))
+    predictions, true_labels, true_rows, ood_gain = of_true_in_batch
+    report = FoldReport(true_labels, assessment, predictions, true_rows, ood_gain, weak=of_pairs)
+    return state, report
 
 
 def _loss(folds: OutOfFold) -> float:
@@ -139,10 +134,9 @@ def _loss(folds: OutOfFold) -> float:
 
     Noisy labels make a model modest, which is no fault, since thresholds rest on the true ones.
     """
-    predictions, truth = folds.predictions, folds.truth
-    classes = np.array([predictions.classes.index(name) for name in truth.names])
+    predictions = folds.predictions
     scores = np.log(predictions.probabilities + 1e-6)
-    first_classes = classes[truth.codes[truth.indptr[:-1]]]
+    first_classes = folds.truth.class_numbers(predictions.classes)
     [sharpness] = blend_weights(scores[:, :, None], first_classes, np.ones(1), penalty=1.0)
     tempered = predictions._replace(probabilities=softmax(sharpness * scores, axis=1))
     return brier_score(folds._replace(predictions=tempered))
@@ -174,30 +168,29 @@ def _only(folds: OutOfFold, is_kept: Flags) -> OutOfFold:
     )
 
 
-def _with_evidence(
-    state: TextState, folds: OutOfFold, weak: Labels, report: FoldReport, n_learned: int
-) -> FoldReport:
-    """Give a state what its folds show of the weak labels, and return the report of both kinds."""
+def _add_evidence(
+    state: TextState, folds: OutOfFold, weak: Labels, n_learned: int
+) -> tuple[Assessment, WeakReport]:
+    """Give a state what its folds show of the weak labels.
+
+    Returns the assessment of the folds' rows with their weak labels, and how often those agree.
+    """
     weak = weak.take(folds.rows)
-    numbers = class_numbers(weak, state)
+    numbers = weak.class_numbers(state.index)
     state.weak_evidence, combined = WeakEvidence.of(
         folds.predictions, numbers, folds.truth, state.monitor, ood_gain=folds.ood_gain
     )
     has_both = weak.counts > 0
-    agrees = folds.truth.include(
-        folds.truth.code_of(object_array([*weak.names, None])[weak.single()])
-    )
+    agrees = folds.truth.include(weak.class_numbers(folds.truth.names))
     if has_both.sum() >= _MANY_PAIRS and agrees[has_both].all():
         warn(
             f"the weak label is the true one in all {has_both.sum():,} rows that have both. If "
             "those were corrected, give them as they were, or the others are trusted too far"
         )
-    return report._replace(
-        assessment=assess_with_weak(
-            state, folds.predictions, combined, numbers, state.monitor.policy, is_traffic=False
-        ),
-        weak=WeakReport(n_learned, int(has_both.sum()), int((agrees & has_both).sum())),
+    assessment = assess_with_weak(
+        state, folds.predictions, combined, numbers, state.monitor.policy, is_traffic=False
     )
+    return assessment, WeakReport(n_learned, int(has_both.sum()), int((agrees & has_both).sum()))
 
 
 def assess_with_weak(

@@ -82,12 +82,28 @@ class Labels:
         codes[self.counts == 1] = self.codes
         return codes
 
+    def positions_in(self, classes: Iterable[Any]) -> Int32s:
+        """Return, for each entry of `codes`, its label's position in `classes`, or else -1."""
+        position_of = {label: position for position, label in enumerate(classes)}
+        positions = [position_of.get(name, -1) for name in self.names]
+        return np.array([*positions, -1], np.int32)[self.codes]  # the last is for NO_TAGS
+
+    def class_numbers(self, classes: Iterable[Any]) -> Int32s:
+        """Return the position in `classes` of each row's first label.
+
+        It is -1 where the row is unlabelled, or that label is not among them.
+        """
+        numbers = np.full(len(self), -1, np.int32)
+        is_labelled = self.counts > 0
+        numbers[is_labelled] = self.positions_in(classes)[self.indptr[:-1][is_labelled]]
+        return numbers
+
     def code_of(self, predicted: Array) -> Int64s:
         """Return the code of each predicted label, or -1 where no row has it."""
         index = {name: code for code, name in enumerate(self.names)}
         return np.array([index.get(label, -1) for label in predicted.tolist()], np.int64)
 
-    def include(self, codes: Int64s) -> Array:
+    def include(self, codes: Int32s | Int64s) -> Array:
         """Return whether each row has the code given for it. `codes` has shape (rows,)."""
         rows = np.repeat(np.arange(len(self)), self.counts)
         return np.bincount(rows[self.codes == codes[rows]], minlength=len(self)) > 0

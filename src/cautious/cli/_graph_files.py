@@ -71,12 +71,10 @@ def graph_files(options: Namespace) -> GraphFiles:
     return GraphFiles(*(getattr(options, name) for name in GraphFiles._fields))
 
 
-def read_graph(
-    files: GraphFiles, model: GraphClassifier, *, keeps_cells: bool = False
-) -> LinkedRecords:
+def read_graph(files: GraphFiles, model: GraphClassifier) -> LinkedRecords:
     """Read the files. A fitted model decides how columns, labels and link types are read."""
     schema = model._graph_schema()
-    return graph_from(read_nodes(files, schema, keeps_cells=keeps_cells), files, schema)
+    return graph_from(read_nodes(files, schema, keeps_cells=False), files, schema)
 
 
 def saved_columns(schema: GraphSchema) -> dict[str, str]:

@@ -140,8 +140,7 @@ def rank_suspects(groups: Int64s, predictions: RowPredictions, truth: Labels) ->
 
 def _self_confidence(predictions: RowPredictions, label_rows: Int64s, truth: Labels) -> Array:
     """Return, for each row, the total probability of its given labels (Northcutt et al.)."""
-    column_of = {name: column for column, name in enumerate(predictions.classes)}
-    columns = np.array([column_of.get(name, -1) for name in truth.names])[truth.codes]
+    columns = truth.positions_in(predictions.classes)
     # Nothing speaks for a class that has no other example, so it gets all that the best leaves.
     is_only_example = (columns < 0) | (np.bincount(truth.codes)[truth.codes] == 1)
     probabilities = np.where(

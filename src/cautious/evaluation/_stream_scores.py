@@ -95,10 +95,9 @@ def summarize(trace: Trace, y: Any) -> Summary:
     if not given.names:
         raise ValueError("y has no labelled row to score")
     predicted = read_labels(trace.labels, len(trace))
-    classes = dict.fromkeys(given.names + predicted.names)
-    column_of = {name: column for column, name in enumerate(classes)}
-    truth = _indicator(given, column_of)
-    predictions = _indicator(predicted, column_of)
+    classes = list(dict.fromkeys(given.names + predicted.names))
+    truth = _indicator(given, classes)
+    predictions = _indicator(predicted, classes)
     answers = sparse.csr_array(predictions.multiply(~trace.abstained[:, None]))
     answers.eliminate_zeros()
     is_labelled = given.counts > 0
@@ -113,10 +112,10 @@ def summarize(trace: Trace, y: Any) -> Summary:
     )
 
 
-def _indicator(labels: Labels, column_of: dict[Any, int]) -> sparse.csr_array:
+def _indicator(labels: Labels, classes: list[Any]) -> sparse.csr_array:
     """Return a 0/1 matrix of shape (documents, classes + 1), whose last column is empty."""
-    indices = np.array([column_of[name] for name in labels.names], np.int64)[labels.codes]
-    shape = len(labels), len(column_of) + 1  # scikit-learn reads a lone column as a binary target
+    indices = labels.positions_in(classes)
+    shape = len(labels), len(classes) + 1  # scikit-learn reads a lone column as a binary target
     return sparse.csr_array((np.ones(len(indices), np.int64), indices, labels.indptr), shape=shape)
 
 

@@ -346,16 +346,15 @@ def read_true_classes(y: Any, n_rows: int, classes: Sequence[Any]) -> tuple[Int6
     truth = read_labels(y, n_rows)
     if (truth.counts > 1).any():
         raise ValueError(f"row {truth.counts.argmax()} of y has several labels; give one a row")
-    column_of = {name: column for column, name in enumerate(classes)}
+    known = set(classes)
     for name in truth.names:
-        if name not in column_of:
+        if name not in known:
             raise ValueError(
                 f"y has the label {name!r:.50}, but the columns of probabilities are for the "
                 f"classes {listing(classes)}; name the columns with classes=, and add a column of "
                 "zeros for a class that the model lacks"
             )
-    columns = np.array([column_of[name] for name in truth.names], np.int64)
-    return np.flatnonzero(truth.counts), columns[truth.codes]
+    return np.flatnonzero(truth.counts), truth.positions_in(classes).astype(np.int64)
 
 
 def read_probabilities(given: Any, classes: Sequence[Any] | None) -> Floats:

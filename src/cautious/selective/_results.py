@@ -270,10 +270,7 @@ class Predictions(NamedTuple):
         if self.rows is None:
             is_labelled = truth.counts > 0
             is_wrong = ~(truth.include(codes) & (codes >= 0))
-            number_of = {label: number for number, label in enumerate(self.classes)}
-            numbers = np.array([*(number_of.get(name, -1) for name in truth.names), -1])
-            firsts = np.append(truth.codes, np.int32(-1))[truth.indptr[:-1]]
-            labels = np.where(is_wrong, numbers[firsts], predicted)
+            labels = np.where(is_wrong, truth.class_numbers(self.classes), predicted)
             of_label = self.probabilities[np.arange(len(labels)), labels]
             probability = np.where(labels >= 0, of_label, 0)
         else:
