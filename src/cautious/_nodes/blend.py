@@ -6,6 +6,7 @@ gives each block one weight, and some blocks also a matrix from class to class.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import optimize
@@ -47,19 +48,28 @@ class Blend:
 
     def __call__(self, blocks: Mapping[str, RowSource], structure: Array) -> Array:
         """Return probabilities of (nodes, folds, classes). `structure` has a row for each node."""
-        n_classes = self.bias.shape[1]
-        of_structure = self.structure.swapaxes(0, 1).reshape(-1, self.bias.size)
+        of_structure, weights = self._by_cell
         result = np.empty((len(structure), *self.bias.shape), np.float32)
         for rows in chunks(len(result), max(_CACHED_CELLS // self.bias.size, _MIN_CHUNK_ROWS)):
             scores = (structure[rows] @ of_structure).reshape(-1, *self.bias.shape)
             scores += self.bias
-            for name, weight in self.weights.items():
+            for name, weight in weights.items():
                 block = blocks[name][rows]
-                scores += block * weight.repeat(n_classes).reshape(self.bias.shape)
+                scores += block * weight
                 if name in self.matrices:
                     scores += multiply_by_fold(block, self.matrices[name])
             result[rows] = softmax(scores)
         return result
+
+    @cached_property
+    def _by_cell(self) -> tuple[Array, dict[str, Array]]:
+        """The weights of the structure and of each block, for every fold and class."""
+        n_classes = self.bias.shape[1]
+        weights = {
+            name: weight.repeat(n_classes).reshape(1, *self.bias.shape)
+            for name, weight in self.weights.items()
+        }
+        return self.structure.swapaxes(0, 1).reshape(-1, self.bias.size), weights
 
     def mapped(self, change: Callable[[Array], Array]) -> "Blend":
         """Return a blend with `change` applied to every array."""

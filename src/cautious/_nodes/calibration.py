@@ -344,7 +344,7 @@ def _log_odds(confidence: Floats) -> Floats:
 def _description(nodes: Inferred) -> Floats:
     """Return each node's covariates, and then the log odds of its prediction."""
     confidence = nodes.probabilities.max(axis=1).astype(np.float64)
-    return np.c_[nodes.covariates, _log_odds(confidence)]
+    return np.concatenate([nodes.covariates, _log_odds(confidence)[:, None]], axis=1)
 
 
 def _weighted(stratum: _Stratum, traffic: Inferred, is_largest: bool) -> _Weighted:

@@ -84,7 +84,7 @@ class Surroundings:
                 propagator, signals[:, n_folds - 1 : n_folds + 1]
             )
             if cosines is not None:
-                signals = np.hstack([signals, cosines.reshape(folds.n_nodes, -1)])
+                signals = np.concatenate([signals, cosines.reshape(folds.n_nodes, -1)], axis=1)
             region = propagator.diffuse(signals, overwrite=cosines is not None)
             labelled = region[:, :n_folds]
             total = region[:, n_folds, None]
@@ -142,7 +142,7 @@ def served_covariates(
     """Return every node's covariates in the last fold, as the stack that serves it sees them."""
     covariates = np.empty((len(served_by), N_COVARIATES), np.float32)
     for which, of_stack in enumerate(surroundings):
-        rows = np.flatnonzero(served_by == which)
+        [rows] = (served_by == which).nonzero()
         if len(rows):
             covariates[rows] = of_stack.covariates(rows, -1, probabilities[rows])
     return covariates
@@ -198,4 +198,4 @@ def cosines_of(own_view: Array, centroids: Array) -> Array:
 def rows_with_attributes(features: Features, X: sparse.csr_array) -> Flags:
     """Return which rows say anything. A text without a known word does not, but a zero does."""
     has_numbers = any(not isinstance(weighting, WordWeighting) for weighting in features.weightings)
-    return (np.diff(X.indptr) > 0) | has_numbers
+    return (X.indptr[1:] > X.indptr[:-1]) | has_numbers

@@ -48,7 +48,7 @@ class Folds:
     @classmethod
     def single(cls, labels: Int32s, n_classes: int, negative_class: int | None = None) -> "Folds":
         """Return one fold that hides nothing. `labels` has every node's class, or -1."""
-        rows = np.flatnonzero(labels >= 0)
+        [rows] = (labels >= 0).nonzero()
         never_hidden = np.full(len(rows), -1)
         return cls(len(labels), n_classes, 1, rows, labels[rows], never_hidden, negative_class)
 
@@ -151,9 +151,12 @@ class Folds:
 
     def clamp(self, probabilities: Array) -> Array:
         """Overwrite each fold's predictions with its visible labels, and return the same array."""
-        probabilities[self.rows] = np.where(
-            self.visible_to_neighbors[:, :, None], self.one_hot[:, None], probabilities[self.rows]
-        )
+        if len(self.rows):
+            probabilities[self.rows] = np.where(
+                self.visible_to_neighbors[:, :, None],
+                self.one_hot[:, None],
+                probabilities.take(self.rows, axis=0),
+            )
         return probabilities
 
     def label_indicators(self) -> Array:

@@ -42,6 +42,10 @@ class Patch(NamedTuple):
     #: The key and the codes of each group in those, in turn. Only a new node's has several codes.
     groups: list[tuple[Channel, list[int]]]
 
+    @property
+    def is_lone_node(self) -> bool:
+        return not (len(self.near) or len(self.beyond) or self.groups)
+
 
 class GrowingArray:
     """An array to which rows are appended, in amortised constant time."""
@@ -208,22 +212,8 @@ class GrowingGraph:
             for channel, key in self.keys.items()
         }
         near = self._near(arrival, codes)
-        inner = np.append(self.n_nodes, near)
-        channel_rows = [
-            links.rows(inner.tolist(), self._new_links(arrival, channel))
-            for channel, links in self.links.items()
-        ]
-        linked_to = np.concatenate([near, *(rows.indices for rows in channel_rows)])
-        beyond = np.array(sorted(set(linked_to.tolist()).difference(inner.tolist())), np.int64)
-
-        # Positions in the graph become positions in the patch.
-        nodes = np.append(inner, beyond)
-        order = np.argsort(nodes).astype(np.int32)
-        sorted_nodes = nodes[order]
-        adjacencies: dict[Channel, Adjacency] = {
-            channel: rows._replace(indices=order[sorted_nodes.searchsorted(rows.indices)])
-            for channel, rows in zip(self.links, channel_rows, strict=True)
-        }
+        beyond, links = self._patch_links(arrival, near)
+        adjacencies: dict[Channel, Adjacency] = dict(zip(self.links, links, strict=True))
         all_groups = []
         for channel, key in self.keys.items():
             groups, group_codes = key.groups(codes[channel], near)
@@ -238,6 +228,25 @@ class GrowingGraph:
             key.add(self.n_nodes, arrival.key_values[channel.link_type])
         self.n_nodes += 1
 
+    def _patch_links(self, arrival: Arrival, near: Int64s) -> tuple[Int64s, list[Rows]]:
+        """Return the nodes beyond a patch, and each channel's links by position in the patch."""
+        if not self.links:
+            return near[:0], []
+        inner = [self.n_nodes, *near.tolist()]
+        channel_rows = [
+            links.rows(inner, self._new_links(arrival, channel))
+            for channel, links in self.links.items()
+        ]
+        linked_to = np.concatenate([rows.indices for rows in channel_rows])
+        beyond = np.array(sorted(set(linked_to.tolist()).difference(inner)), np.int64)
+        nodes = np.concatenate([inner, beyond])
+        order = nodes.argsort().astype(np.int32)
+        sorted_nodes = nodes[order]
+        return beyond, [
+            rows._replace(indices=order[sorted_nodes.searchsorted(rows.indices)])
+            for rows in channel_rows
+        ]
+
     def _new_links(self, arrival: Arrival, channel: Channel) -> dict[int, list[int]]:
         """Return the links that an arrival brings to a channel, by the node that they start at."""
         opposite = channel._replace(direction=_OPPOSITE[channel.direction])
@@ -247,17 +256,17 @@ class GrowingGraph:
 
     def _near(self, arrival: Arrival, codes: dict[Channel, list[int]]) -> Int64s:
         """Return the neighbours that an arrival changes most: those with the fewest links."""
-        neighbors = [np.zeros(0, np.int64)]
-        neighbors += [np.array(nodes, np.int64) for nodes in arrival.neighbors.values()]
+        neighbors = set[int]().union(*arrival.neighbors.values())
         for channel, key in self.keys.items():
             if len(codes[channel]) == 1 and key.sizes.rows[codes[channel][0]] <= _MAX_NEAR_GROUP:
-                neighbors.append(key.members(codes[channel][0]))
-        near = np.unique(np.concatenate(neighbors))
+                neighbors.update(key.members(codes[channel][0]).tolist())
         for key in self.keys.values():  # a patch has room for only one group of each of these
-            if key.several_codes:
-                near = near[np.array([n not in key.several_codes for n in near.tolist()], bool)]
-        degrees = sum((links.degrees(near) for links in self.links.values()), np.zeros_like(near))
-        order = np.argsort(degrees, kind="stable")[:_MAX_NEAR]
+            neighbors = neighbors.difference(key.several_codes)
+        near = np.array(sorted(neighbors), np.int64)
+        if not self.links:
+            return near[:_MAX_NEAR]
+        degrees = np.sum([links.degrees(near) for links in self.links.values()], axis=0)
+        order = degrees.argsort(kind="stable")[:_MAX_NEAR]
         return near[order[degrees[order] <= _MAX_NEAR_DEGREE]]
 
 

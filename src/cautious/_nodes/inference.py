@@ -179,6 +179,15 @@ class FittedStacks:
         return links.channels if links else []
 
     @cached_property
+    def _senders(self) -> list[int]:
+        """The variants whose stacks send labels or predictions along the links."""
+        return [
+            which
+            for which, variant in enumerate(self.variants)
+            if variant and (variant.stack.reads_labels or variant.stack.rounds)
+        ]
+
+    @cached_property
     def labelled_share(self) -> float:
         """The share of the fitted graph's nodes that were labelled."""
         return float(np.mean(self.labels >= 0))
@@ -208,12 +217,14 @@ class FittedStacks:
         labels: Int32s,
         labelled_share: float,
         n_scored: int | None = None,
+        *,
+        is_recorded: bool = False,
     ) -> Inferred:
         """Score each node with the stack that serves it. `labelled_share` is the whole graph's.
 
-        With `n_scored`, only so many of the first nodes are returned. The same sequence of sends
-        reaches the propagator whatever the nodes are, which a scorer relies on. So a stack that
-        sends labels or predictions is run even if it serves no node.
+        With `n_scored`, only so many of the first nodes are returned. A scorer knows each send by
+        its place in the sequence. So a stack that sends is run even if it serves no node, unless
+        its sends are not recorded and no later ones are needed.
         """
         stack = self.usual.stack
         folds = self.single_fold(labels)
@@ -225,21 +236,28 @@ class FittedStacks:
         if self.centroids is not None:
             cosines = cosines_of(inputs.own_view, self.centroids)[:, None]
         linked = Surroundings.of(cosines, inputs.has_attributes, propagator, folds)
-        unlinked = Surroundings.of(cosines, inputs.has_attributes, None, folds)
         is_cold = self.cold_rule.applies(linked.reach, labelled_share, self.labelled_share)
         served_by = linked.served_by(is_cold if self.cold else None, bool(self.unlinked))
         served_by = served_by[:n_scored]
 
+        serving = np.bincount(served_by).nonzero()[0].tolist()
+        senders = self._senders if propagator else []
+        last_sender = max(
+            (which for which in senders if is_recorded or which in serving), default=-1
+        )
+        needed = {*serving, *(which for which in senders if which <= last_sender)}
+
         probabilities = np.empty((len(served_by), len(stack.prior)), np.float32)
         for which, variant in enumerate(self.variants):
-            if variant is None:
-                continue
-            rows = np.flatnonzero(served_by == which)
-            if len(rows) or variant.stack.reads_labels or variant.stack.rounds:
+            if variant and which in needed:
+                [rows] = (served_by == which).nonzero()
                 its_views = views.without_links() if which == UNLINKED else views
                 probabilities[rows] = variant.stack(its_views, folds, rows, threads)
+        unlinked = linked
+        if propagator and UNLINKED in serving:
+            unlinked = Surroundings.of(cosines, inputs.has_attributes, None, folds)
         covariates = served_covariates([linked, linked, unlinked], served_by, probabilities)
-        covariates[:, ~self.has_covariate] = NEUTRAL[~self.has_covariate]
+        np.copyto(covariates, NEUTRAL, where=~self.has_covariate)
         return Inferred(probabilities, labels[:n_scored] >= 0, served_by, covariates)
 
     def single_fold(self, labels: Int32s) -> Folds:

@@ -6,6 +6,7 @@ its group's sum, less its own part. So time and memory are linear in the links a
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,15 +75,16 @@ class Neighborhood(NamedTuple):
     def of(
         cls, links: Rows | None, memberships: Rows | None = None, n_peers: Any = None
     ) -> "Neighborhood":
-        """`n_peers` goes with `memberships`, and has each group's size less one."""
+        """`n_peers` goes with weighted `memberships`, and has each group's size less one."""
         degrees = []
         self_weights = None
         if links is not None:
             degrees.append(_row_sums(links, links.weights))
         if memberships is not None:
             self_weights = -_row_sums(memberships, memberships.weights)
-            weights = 1 if memberships.weights is None else memberships.weights
-            degrees.append(_row_sums(memberships, weights * n_peers[memberships.indices]))
+            degrees.append(
+                _row_sums(memberships, memberships.weights * n_peers[memberships.indices])
+            )
         return cls(links, memberships, self_weights, reduce(np.add, degrees))
 
 
@@ -116,37 +118,36 @@ class Propagator:
         n_nodes = len(first.codes) if isinstance(first, Groups) else len(first.indptr) - 1
         self.threads = threads
         self.nodes = np.arange(n_nodes, dtype=np.int64)
-        self.channels: list[Neighborhood] = []
         self.ranking = sorted(range(len(channels)), key=lambda c: -strengths[channels[c].link_type])
         # For each channel and node: its group's `pair_weights`, or 1 for links.
         self._discounts = np.ones((len(channels), n_nodes), np.float32)
 
+        neighborhoods = {}
         links_by_type: dict[Any, list[Rows]] = {}
-        n_peers = np.zeros(0, np.int64)  # the groups of all the keys are numbered together
-        group_codes = []
-        group_weights = []
-        for (name, _), adjacency, discounts in zip(
-            channels, adjacencies, self._discounts, strict=True
-        ):
+        keys = {}
+        for channel, ((name, _), adjacency) in enumerate(zip(channels, adjacencies, strict=True)):
             if isinstance(adjacency, Groups):
-                codes = np.where(adjacency.codes < 0, -1, adjacency.codes + len(n_peers))
-                by_group = np.concatenate([pair_weights(adjacency.sizes), [1]], dtype=np.float32)
-                discounts[:] = by_group[adjacency.codes]
-                group_codes.append(codes)
-                group_weights.append(discounts * np.float32(strengths[name]))
-                n_peers = np.concatenate([n_peers, adjacency.sizes - 1])
-                self.channels.append(Neighborhood.of(None, _memberships([codes], None), n_peers))
-            else:
-                if strengths[name]:
-                    links_by_type.setdefault(name, []).append(adjacency)
-                self.channels.append(Neighborhood.of(adjacency))
-
+                keys[channel] = adjacency
+                continue
+            neighborhoods[channel] = Neighborhood.of(adjacency)
+            if strengths[name]:
+                links_by_type.setdefault(name, []).append(adjacency)
         shape = n_nodes, n_sources or n_nodes
         self.links = _undirected_sum(links_by_type, strengths, shape) if links_by_type else None
-        memberships = _memberships(group_codes, group_weights) if group_codes else None
+
+        self.members = memberships = n_peers = None
+        if keys:
+            codes, sizes = _numbered_together(list(keys.values()))
+            n_peers = sizes - 1
+            neighborhoods.update(zip(keys, _by_key(codes, n_peers), strict=True))
+            discounts = np.concatenate([pair_weights(sizes), [1]], dtype=np.float32).take(codes)
+            self._discounts[list(keys)] = discounts
+            weights = np.array([[strengths[channels[c].link_type]] for c in keys], np.float32)
+            memberships = _memberships(codes.T, (discounts * weights).T)
+            self.members = _members(memberships, len(sizes))
+        self.channels = [neighborhoods[channel] for channel in range(len(channels))]
         self.union = Neighborhood.of(self.links, memberships, n_peers)
         self.degrees = self.union.degrees
-        self.members = _members(memberships, len(n_peers)) if memberships else None
 
     def send(self, values: Array, *, replaces_last: bool = False) -> Sent:
         """Prepare values for `sum`. Everything that passes between nodes goes through here.
@@ -170,7 +171,7 @@ class Propagator:
         """Return ``scale * sums + base`` as a matrix, with the arguments of `propagate`."""
         links, memberships, self_weights, _ = neighborhood
         nodes = self.nodes if nodes is None else nodes
-        if memberships is not None:
+        if memberships is not None and len(memberships.indices):
             base = propagate(memberships, sent.groups, self.threads, nodes, scale, base=base)
         links = links or self._no_links
         return propagate(links, sent.nodes, self.threads, nodes, scale, self_weights, base, out)
@@ -183,7 +184,7 @@ class Propagator:
     def two_hops(self, values: Array) -> Array:
         """Return the mean of the neighbours' means, less the node's own value coming back."""
         result = self.mean(self.mean(values))
-        result -= np.expand_dims(self.echo, tuple(range(1, values.ndim))) * values
+        result -= (self.echo * values.T).T
         return result
 
     def by_channel(self, values: Array) -> list[Array]:
@@ -201,12 +202,7 @@ class Propagator:
         The iterate is divided by the root of the degree, so that a hop is one scaled sum. With
         `overwrite`, `values` serves as working memory.
         """
-        root_degrees = np.sqrt(self.degrees + 1)[:, None]
-        scale = (1 - _RESTART) / (self.degrees + 1)
-        self_weights = self.union.self_weights
-        self_weights = np.ones_like(scale) if self_weights is None else self_weights + 1
-        with_self_links = self.union._replace(self_weights=self_weights)
-
+        with_self_links, scale, root_degrees = self._diffusion
         rows = values.reshape(len(values), -1)
         result = rows if overwrite else aligned_zeros(rows.shape, np.float32)
         np.divide(rows, root_degrees, result, dtype=np.float32)
@@ -270,6 +266,15 @@ class Propagator:
     def echo(self) -> Array:
         """The share of a node's two-hop mean that is itself. Rows that share two keys echo more."""
         return self.inverse_degrees * self.sum_with_squared_weights(self.inverse_degrees)
+
+    @cached_property
+    def _diffusion(self) -> tuple[Neighborhood, Array, Array]:
+        """The union with a link from each node to itself, a hop's scale, and the degrees' roots."""
+        links, memberships, self_weights, degrees = self.union
+        degrees = degrees + 1
+        self_weights = np.ones_like(degrees) if self_weights is None else self_weights + 1
+        with_self_links = Neighborhood(links, memberships, self_weights, degrees)
+        return with_self_links, (1 - _RESTART) / degrees, np.sqrt(degrees)[:, None]
 
     @cached_property
     def _no_links(self) -> Rows:
@@ -338,12 +343,32 @@ def _squared(rows: Rows | None) -> Rows | None:
     return rows._replace(weights=rows.weights**2)
 
 
-def _memberships(codes: list[Array], weights: list[Array] | None) -> Rows:
-    """Return links from each node to its groups, given the nodes' codes and weights by key."""
-    table = np.array(codes, np.int32).T
-    is_member = table >= 0
-    kept_weights = None if weights is None else np.array(weights).T[is_member]
-    return Rows(_offsets(is_member.sum(axis=1)), table[is_member], kept_weights)
+def _numbered_together(keys: list[Groups]) -> tuple[Int32s, Int64s]:
+    """Return each node's group or -1, as (keys, nodes), and the sizes of all the keys' groups."""
+    codes = np.array([key.codes for key in keys], np.int32)
+    first_groups = [*accumulate((len(key.sizes) for key in keys[:-1]), initial=0)]
+    np.add(codes, np.array(first_groups, np.int32)[:, None], out=codes, where=codes >= 0)
+    return codes, np.concatenate([key.sizes for key in keys])
+
+
+def _by_key(codes: Int32s, n_peers: Int64s) -> list[Neighborhood]:
+    """Return each key by itself, without weights. `codes` is (keys, nodes)."""
+    is_member = codes >= 0
+    offsets = _offsets(is_member)
+    self_weights = -is_member.astype(np.float32)
+    degrees = np.concatenate([n_peers, [0]], dtype=np.float32).take(codes)
+    return [
+        Neighborhood(
+            None, Rows(offsets[k], codes[k][is_member[k]], None), self_weights[k], degrees[k]
+        )
+        for k in range(len(codes))
+    ]
+
+
+def _memberships(codes: Int32s, weights: Array) -> Rows:
+    """Return links from each node to its groups, given codes and weights as (nodes, keys)."""
+    is_member = codes >= 0
+    return Rows(_offsets(is_member.sum(axis=1)), codes[is_member], weights[is_member])
 
 
 def _members(memberships: Rows, n_groups: int) -> Rows:
@@ -357,8 +382,9 @@ def _members(memberships: Rows, n_groups: int) -> Rows:
 
 
 def _offsets(counts: Array) -> Int64s:
-    offsets = np.zeros(len(counts) + 1, np.int64)
-    counts.cumsum(out=offsets[1:])
+    """Return zero and then the running totals, along the last axis."""
+    offsets = np.zeros((*counts.shape[:-1], counts.shape[-1] + 1), np.int64)
+    np.add.accumulate(counts, axis=-1, dtype=np.int64, out=offsets[..., 1:])
     return offsets
 
 

@@ -76,6 +76,7 @@ class NodeScorer:
         check_size(labels, len(classes))
         self._stacked = stacked
         self._classes = classes
+        self._class_order = sorted_order(classes)
         self._graph = graph
         self._current_targets = current_targets
         self._labels = GrowingArray(labels)
@@ -102,7 +103,9 @@ class NodeScorer:
             recorder = _Recorder(links.channels, adjacencies, links.strengths, threads)
         with small_products():
             inputs = stack.inputs(graph._attributes)
-            inferred = stacked.infer(inputs, recorder, labels, self._labelled_share)
+            inferred = stacked.infer(
+                inputs, recorder, labels, self._labelled_share, is_recorded=True
+            )
         self._growing = GrowingGraph(len(labels), stacked.channels, relations, adjacencies)
         self._inputs = _RowStore([*inputs._replace(has_attributes=inputs.has_attributes[:, None])])
         self._sent = _SentStore(recorder.sent, self._growing) if recorder else None
@@ -138,12 +141,12 @@ class NodeScorer:
         row, lacks_key = self._read(features)
         targets = self._current_targets()
         with self._lock, tiny_products():
-            node = self._infer(row, self._reader.read(row, links, incoming), -1).node
+            node = self._infer(row, self._reader.read(row, links, incoming)).node
             if targets != self._thresholds.targets:
                 self._calibrate(self._traffic, targets)
             thresholds = self._thresholds
         [probabilities] = normalised(node.probabilities)
-        order = sorted_order(self._classes)
+        order = self._class_order
         best = order[probabilities[order].argmax()]
         reason = UNTRAINED if len(order) == 1 else thresholds.reason(node, best)
         if (
@@ -183,7 +186,7 @@ class NodeScorer:
         with self._lock, tiny_products():
             id = self._reader.new_id(id)
             arrival = self._reader.read(row, links, incoming, id)
-            result = self._infer(row, arrival, code)
+            result = self._infer(row, arrival, code, is_added=True)
             if code < 0:
                 self._add_to_traffic(result.node)
             self._reader.add(id, arrival)
@@ -216,7 +219,9 @@ class NodeScorer:
             warn(targets_warning(column))
         return column is not None
 
-    def _infer(self, row: Attributes, arrival: Arrival, label: int) -> "_PatchResult":
+    def _infer(
+        self, row: Attributes, arrival: Arrival, label: int = -1, *, is_added: bool = False
+    ) -> "_PatchResult":
         """Run the model on the patch around a new node, whose class is `label` or -1."""
         stack = self._stacked.usual.stack
         patch = self._growing.patch(arrival)
@@ -225,8 +230,13 @@ class NodeScorer:
         own_view, table, scores, has_attributes = (rows[:, span] for span in self._inputs.spans)
         inputs = NodeInputs(own_view, table, scores, has_attributes[:, 0] > 0)
         labels = np.concatenate([[label], self._labels.rows[patch.near]], dtype=np.int32)
-        replay = _Replay(stack.links, patch, self._sent) if stack.links and self._sent else None
-        node = self._stacked.infer(inputs, replay, labels, self._labelled_share, n_scored=1)
+        replay = None
+        needs_links = is_added or not (patch.is_lone_node and self._stacked.unlinked)
+        if stack.links and self._sent and needs_links:
+            replay = _Replay(stack.links, patch, self._sent)
+        node = self._stacked.infer(
+            inputs, replay, labels, self._labelled_share, n_scored=1, is_recorded=is_added
+        )
         return _PatchResult(node, new_inputs, patch.near, replay.sent if replay else [])
 
     def _add_to_traffic(self, node: Inferred) -> None:
@@ -351,12 +361,12 @@ class _Replay(_Recorder):
         super().__init__(links.channels, patch.adjacencies, links.strengths, 1, n_sources)
         self._spans = store.spans
         self._hop_matrix: Array | None = None
-        self._beyond = store.take(patch.beyond)
+        on_record = store.take(np.concatenate([[0], patch.near, patch.beyond]))
+        on_record[0] = 0  # the new node has sent nothing
+        self._beyond = on_record[len(self.nodes) :]
         self._outside_sums = self._beyond[:0]  # each group's, without the nodes of the patch
         if patch.groups:
-            by_new_node = np.zeros((1, self._beyond.shape[1]))
-            on_record = np.concatenate([by_new_node, store.take(patch.near)])
-            inside_sums = Propagator.send(self, on_record).groups
+            inside_sums = Propagator.send(self, on_record[: len(self.nodes)]).groups
             whole_sums = np.array(
                 [sum(store.group_sum(key, code) for code in codes) for key, codes in patch.groups]
             )
@@ -365,8 +375,11 @@ class _Replay(_Recorder):
     def send(self, values: Array, *, replaces_last: bool = False) -> Sent:
         nodes, groups = super().send(values, replaces_last=replaces_last)
         step = self._spans[len(self.sent) - 1]
-        all_nodes = np.concatenate([nodes, self._beyond[:, step]])
-        return Sent(all_nodes, groups + self._outside_sums[:, step])
+        if len(self._beyond):
+            nodes = np.concatenate([nodes, self._beyond[:, step]])
+        if len(groups):
+            groups += self._outside_sums[:, step]
+        return Sent(nodes, groups)
 
     def _hops(
         self, neighborhood: Neighborhood, scale: Array, values: Array, restart: RowSource

@@ -42,9 +42,12 @@ class AttributeSummaries:
         self.table = table
         self.propagator = propagator
         if propagator is not None:
-            values = np.column_stack([table[:, :SUMMARISED], np.log1p(propagator.degrees)])
+            values = np.concatenate(
+                [table[:, :SUMMARISED], np.log1p(propagator.degrees)[:, None]], axis=1
+            )
             self._values = propagator.send(values)
-            self._means = propagator.send(propagator.mean(values))
+            means = propagator.sum(propagator.union, self._values, scale=propagator.inverse_degrees)
+            self._means = propagator.send(means)
             self._squares = None if propagator.members is None else propagator.send(values**2)
 
     def groups(self, nodes: Int64s) -> Iterator[ColumnGroup]:
@@ -61,7 +64,9 @@ class AttributeSummaries:
 
         groups_left = _CHANNEL_COLUMNS // self._values.nodes.shape[1]
         for channel, neighborhood in _neighborhoods(propagator):
-            yield ColumnGroup("degree", None, channel, np.log1p(neighborhood.degrees[nodes, None]))
+            yield ColumnGroup(
+                "degree", None, channel, np.log1p(neighborhood.degrees[nodes][:, None])
+            )
             is_summarised_above = channel is None and propagator.links is not None
             if is_summarised_above or not groups_left:
                 continue
@@ -94,15 +99,17 @@ class LabelSummaries:
     def groups(self, nodes: Int64s, fold: Array | int) -> Iterator[ColumnGroup]:
         """`fold` is one for all of `nodes`, or one for each."""
 
+        each_row = slice(None) if isinstance(fold, int) else np.arange(len(nodes))
+
         def in_fold(rows: Array) -> Array:
-            return rows.reshape(len(rows), *self._shape)[np.arange(len(rows)), fold]
+            return rows.reshape(len(rows), *self._shape)[each_row, fold]
 
         propagator = self._propagator
         two_hops = propagator.sum(propagator.union, self._means, nodes, propagator.inverse_degrees)
-        two_hops -= self._echo[nodes, None] * self._predictions.nodes[nodes]
+        two_hops -= self._echo[nodes][:, None] * self._predictions.nodes.take(nodes, axis=0)
         yield ColumnGroup("predictions", "two hops", None, class_columns(in_fold(two_hops)))
         for channel, neighborhood in _neighborhoods(propagator):
-            counts = in_fold(propagator.sum(neighborhood, self._labels, nodes)).clip(0)
+            counts = np.maximum(in_fold(propagator.sum(neighborhood, self._labels, nodes)), 0)
             shares = (counts + self._prior) / (class_sums(counts) + 1)
             predictions = in_fold(_mean(propagator, neighborhood, self._predictions, nodes))
             yield ColumnGroup("labels", "count", channel, np.log1p(counts))
@@ -152,5 +159,5 @@ def _neighborhoods(propagator: Propagator) -> list[tuple[int | None, Neighborhoo
 
 def _mean(propagator: Propagator, neighborhood: Neighborhood, sent: Sent, nodes: Int64s) -> Array:
     sums = propagator.sum(neighborhood, sent, nodes)
-    sums /= np.maximum(neighborhood.degrees[nodes, None], 1e-20)
+    sums /= np.maximum(neighborhood.degrees[nodes], 1e-20)[:, None]
     return sums

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,7 @@ def from_dense(array: Array) -> sparse.csr_array:
     """Return ``csr_array(array)``, in a fraction of the time. NaN is stored."""
     is_stored = array != 0
     if len(array) == 1:
-        return csr_of(array[is_stored], is_stored.nonzero()[1], None, array.shape)
+        return csr_of(array[is_stored], is_stored.ravel().nonzero()[0], None, array.shape)
     index_type = np.int32 if array.size < 2**31 else np.int64
     indptr = np.zeros(len(array) + 1, index_type)
     np.cumsum(np.count_nonzero(is_stored, axis=1), out=indptr[1:])
@@ -112,10 +113,10 @@ def stacked(parts: list[sparse.csr_array], axis: int) -> sparse.csr_array:
     if len(parts) == 1:
         return parts[0]
     if axis and parts[0].shape[0] == 1:
-        *starts, width = np.cumsum([0, *(part.shape[1] for part in parts)])
+        *starts, width = accumulate((part.shape[1] for part in parts), initial=0)
         indices = [part.indices + start for part, start in zip(parts, starts, strict=True)]
         data = np.concatenate([part.data for part in parts])
-        return csr_of(data, np.concatenate(indices), None, (1, int(width)))
+        return csr_of(data, np.concatenate(indices), None, (1, width))
     stack = sparse.hstack if axis else sparse.vstack
     return stack(parts, format="csr")
 
