@@ -5,6 +5,7 @@ if the mistakes among them already break the target, the threshold is tightened.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.special import betaincinv
 from .._active.store.decisions import QUESTION_ID
 from .._active.store.draws import labels_in
 from .._active.store.tables import Tables
+from ..kernels._structures import Floats
 from ..kernels._thresholds import NOTHING
 
 _N_SAMPLES = 1000  # the latest, which know an error of 5% to a point and a half
@@ -81,31 +83,48 @@ def max_uncertainty(tables: Tables, target: float) -> float:
     Every recent answer that nobody has corrected counts as right. Samples are left out, since the
     thresholds already rest on them. It is for a model that gives one label to a row.
     """
-    query = (
-        f"SELECT questions.uncertainty, questions.weight, questions.answer, label FROM "
-        f"(SELECT id, name, doubt, answer, reason, uncertainty, weight FROM questions "
-        "ORDER BY id DESC LIMIT ?) AS questions "
-        f"LEFT JOIN labels ON questions.doubt ISNULL AND labels.id = {QUESTION_ID} "
-        "WHERE questions.reason ISNULL AND questions.weight > 0 "
-        "AND NOT EXISTS (SELECT 1 FROM draws WHERE number = questions.id AND position NOTNULL) "
-        "ORDER BY questions.uncertainty"
+    if not _mistakes_break(tables, target):
+        return 1.0
+    rows = _select_answers(
+        tables, "questions.uncertainty, questions.weight", "ORDER BY questions.uncertainty"
     )
-    rows = tables.database.execute(query, (_N_RECENT_QUESTIONS,)).fetchall()
-    if not rows:
-        return 1.0
-    uncertainties, weight_values, answers, labels = zip(*rows, strict=True)
-    uncertainty, weights = np.array(uncertainties), np.array(weight_values)
-    pairs = list(zip(answers, labels, strict=True))
-    mistakes = {
-        (answer, label)
-        for answer, label in set(pairs)
-        if label is not None and tables.class_index.name_of(int(answer)) not in labels_in(label)
-    }
-    is_wrong = [pair in mistakes for pair in pairs]
+    is_wrong, uncertainty, weights = rows.T
     errors = (weights * is_wrong).cumsum() / weights.cumsum()
-    if _lower_bound(errors[-1], weights.sum() ** 2 / (weights @ weights)) <= target:
-        return 1.0
     return float(uncertainty[errors <= target].max(initial=NOTHING))
+
+
+def _mistakes_break(tables: Tables, target: float) -> bool:
+    """Return whether the reported mistakes alone show that the error is over the target."""
+    groups = _select_answers(
+        tables,
+        "sum(questions.weight), sum(questions.weight * questions.weight)",
+        "GROUP BY label, iif(label ISNULL, NULL, questions.answer)",
+    )
+    if not len(groups):
+        return False
+    is_wrong, weights, squares = groups.T
+    total = weights.sum()
+    return _lower_bound(weights[is_wrong > 0].sum() / total, total**2 / squares.sum()) > target
+
+
+def _select_answers(tables: Tables, columns: str, ending: str) -> Floats:
+    """Query the recent answers that are no samples. The first column is 1 for a mistake."""
+    query = (
+        f"SELECT questions.answer, label, {columns} FROM questions "
+        f"LEFT JOIN labels ON questions.doubt ISNULL AND labels.id = {QUESTION_ID} "
+        "WHERE questions.id >= (SELECT min(id) FROM "
+        "(SELECT id FROM questions ORDER BY id DESC LIMIT ?)) "
+        "AND questions.reason ISNULL AND questions.weight > 0 "
+        "AND NOT EXISTS (SELECT 1 FROM draws WHERE number = questions.id AND position NOTNULL) "
+        f"{ending}"
+    )
+
+    @cache
+    def is_mistake(answer: str, label: str | None) -> bool:
+        return label is not None and tables.class_index.name_of(int(answer)) not in labels_in(label)
+
+    rows = tables.database.execute(query, (_N_RECENT_QUESTIONS,)).fetchall()
+    return np.array([(is_mistake(answer, label), *rest) for answer, label, *rest in rows], float)
 
 
 def _lower_bound(share: float, n: float) -> float:
