@@ -105,7 +105,7 @@ def _read_lines(
                 number += 1
                 if len(line) == MAX_CHARACTERS:
                     raise ValueError(f"{name} line {number}: over {MAX_CHARACTERS:,} characters")
-                yield line.lstrip("\ufeff") or "\n"
+                yield (line.lstrip("\ufeff") or "\n") if line[0] == "\ufeff" else line
         except UnicodeError as error:
             if isinstance(error, UnicodeDecodeError):  # which comes a block ahead of its line
                 number += error.object[: error.start].count(b"\n")
