@@ -81,12 +81,22 @@ def _columns(attributes: Attributes, rows: Int64s) -> Iterator[_NumberedColumn]:
             yield _NumberedColumn(name, values, is_ordered=True)
     for name, column in attributes.others.items():
         if column.kind == "category":
-            cells = column.values[rows].tolist()
-            distinct = dict.fromkeys(cells)
-            if len(cells) - len(distinct) >= _MIN_REPEATED * (len(cells) - 1):
-                code_of = dict(zip(distinct, range(len(distinct)), strict=True))
-                codes = np.fromiter(map(code_of.__getitem__, cells), np.int64, len(cells))
+            codes = _codes_if_repeated(column.values, rows)
+            if codes is not None:
                 yield _NumberedColumn(name, codes, is_ordered=False)
+
+
+def _codes_if_repeated(values: Array, rows: Int64s) -> Array | None:
+    """Return a number for the value in each of some rows, or None if too few repeat a value."""
+    max_distinct = len(rows) - _MIN_REPEATED * (len(rows) - 1)
+    for n_read in 2 * int(max_distinct), len(rows):  # the first few rule out most columns of names
+        cells = values[rows[:n_read]].tolist()
+        distinct = dict.fromkeys(cells)
+        if len(distinct) > max_distinct:
+            return None
+    code_of = dict(zip(distinct, range(len(distinct)), strict=True))
+    # NumPy sorts short integers in linear time.
+    return np.fromiter(map(code_of.__getitem__, cells), np.int16, len(cells))
 
 
 def _gives_labels_away(column: _NumberedColumn, labels: Int32s, n_changes: int) -> bool:

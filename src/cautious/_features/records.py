@@ -585,11 +585,10 @@ def weight_of(
     n_classes = len(class_sizes)
 
     # The filled cells of the contingency table of codes by classes.
-    pairs = np.sort((codes + 1) % _CODE_MODULUS * n_classes + classes)
-    starts = np.flatnonzero(np.diff(pairs, prepend=-1))
-    cell_sizes = np.diff(starts, append=n)
-    cell_codes, cell_classes = np.divmod(pairs[starts], n_classes)
-    cell_groups = np.cumsum(np.diff(cell_codes, prepend=cell_codes[0]) > 0)
+    pairs = (codes + 1) % _CODE_MODULUS * n_classes + classes
+    cells, cell_sizes = np.unique(pairs, return_counts=True)
+    cell_codes, cell_classes = np.divmod(cells, n_classes)
+    cell_groups = np.concatenate([[0], (cell_codes[1:] > cell_codes[:-1]).cumsum()])
     group_sizes = np.bincount(cell_groups, cell_sizes)
     n_groups = len(group_sizes)
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -334,6 +335,11 @@ class Cells:
 
     @cached_property
     def is_mostly_numbers(self) -> bool:
+        enough_to_refute = islice(self._present, self._n_present // _UNPARSED_ONE_IN + 1)
+        if all(
+            number_in(cell, mark) is None for cell in enough_to_refute for mark in DECIMAL_MARKS
+        ):
+            return False
         return self._mostly_parse(self._n_not_numbers) and not self._are_codes
 
     @cached_property
