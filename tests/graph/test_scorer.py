@@ -108,6 +108,20 @@ def test_a_decision_changes_nothing_and_an_added_fraud_taints_its_device(by_keys
     assert pickle.loads(pickle.dumps(scorer)).decide(row) == after
 
 
+@pytest.mark.parametrize("name", ["words", "types and directions", "trees", "messages"])
+def test_a_decision_that_skips_steps_equals_the_whole_inference(name):
+    case = CASES[name]()
+    scorer = case.model.scorer(case.graph)
+    for node in range(case.n, case.n + 20):
+        features, links, incoming = case.arrival(node).values()
+        row, _ = scorer._read(features)
+        for ends in (links, incoming), (None, None):
+            arrival = scorer._reader.read(row, *ends)
+            whole = scorer._infer(row, arrival, is_added=True).node
+            np.testing.assert_equal(scorer._infer(row, arrival).node, whole)
+        scorer.add(node, **case.arrival(node))
+
+
 def test_threads_may_share_it(by_keys):
     model, graph, table = by_keys
     scorer, row = model.scorer(graph), table.iloc[0].to_dict() | {"address": "office"}

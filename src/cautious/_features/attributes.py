@@ -212,25 +212,36 @@ class _NumberGroup:
 
     def encode(self, numbers: sparse.csr_array, columns: Int64s) -> Block:
         """Encode the group, whose columns are at the positions `columns` of this matrix."""
+        if _is_short_row(numbers):
+            return self._encode_dense(numbers.toarray().take(columns, axis=1))
         raw = take_columns(numbers, columns)
+        if np.count_nonzero(self.centre) >= _DENSE_BLOCK_SHARE * len(self.centre):
+            return self._encode_dense(raw.toarray())
+
         is_missing = np.isnan(raw.data)
         has_missing = is_missing.any()
         missing = _with_data(raw, is_missing) if has_missing else _zeros(raw.shape)
-        low = -_MAX_DEVIATIONS if self.kind == "reals" else 0
-        high = 1 if self.kind == "flags" else _MAX_DEVIATIONS
-
-        if np.count_nonzero(self.centre) >= _DENSE_BLOCK_SHARE * len(self.centre):
-            dense = ((raw.toarray() - self.centre) / self.scale).clip(low, high)
-            return Block(self.kind, from_dense(np.where(np.isnan(dense), 0, dense)), missing)
-
         values = _with_data(raw, np.where(is_missing, 0, raw.data)) if has_missing else raw
         if self.centre.any():
             ones = sparse.csr_array(np.ones((raw.shape[0], 1)))
             centres = ones @ sparse.csr_array(self.centre[None])
             centres_where_present = centres - centres.multiply(missing)
             values = sparse.csr_array(values - centres_where_present)
-        scaled = np.clip(values.data / self.scale[values.indices], low, high)
+        scaled = self._clipped(values.data / self.scale[values.indices])
         return Block(self.kind, _with_data(values, scaled), missing)
+
+    def _encode_dense(self, raw: Array) -> Block:
+        values = self._clipped((raw - self.centre) / self.scale)
+        is_missing = np.isnan(values)
+        if not np.count_nonzero(is_missing):
+            return Block(self.kind, from_dense(values), _zeros(values.shape))
+        values[is_missing] = 0
+        return Block(self.kind, from_dense(values), from_dense(is_missing.astype(np.float64)))
+
+    def _clipped(self, values: Floats) -> Floats:
+        low = -_MAX_DEVIATIONS if self.kind == "reals" else 0.0
+        high = 1.0 if self.kind == "flags" else _MAX_DEVIATIONS
+        return values.clip(low, high)
 
 
 class _ColumnTotals(NamedTuple):
@@ -355,8 +366,13 @@ def _with_data(matrix: sparse.csr_array, data: Array) -> sparse.csr_array:
     return result
 
 
+def _is_short_row(matrix: sparse.csr_array) -> bool:
+    n_rows, width = matrix.shape
+    return n_rows == 1 and width <= _MAX_DENSE_ROW
+
+
 def _is_identity(positions: Int64s, n: int) -> bool:
-    return len(positions) == n and bool((positions == np.arange(n)).all())
+    return len(positions) == n and not np.count_nonzero(positions != np.arange(n))
 
 
 def _used_columns(matrix: sparse.csr_array) -> Int64s:
@@ -370,7 +386,7 @@ def take_columns(matrix: sparse.csr_array, columns: Int64s) -> sparse.csr_array:
     """Return ``matrix[:, columns]``, without SciPy's scratch array as wide as hashed words."""
     if _is_identity(columns, matrix.shape[1]):
         return matrix
-    if matrix.shape[0] == 1 and matrix.shape[1] <= _MAX_DENSE_ROW:
+    if _is_short_row(matrix):
         return from_dense(matrix.toarray()[:, columns])
     if matrix.shape[1] <= matrix.nnz + len(columns):
         return matrix[:, columns]

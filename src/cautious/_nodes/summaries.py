@@ -21,6 +21,7 @@ from .propagation import Neighborhood, Propagator, Sent
 _LEVELS = 4096  # in a unit. Closer values differ by rounding, which no threshold should follow
 _MAX_CHANNELS = 8  # that are summarised by themselves, beside all together
 _CHANNEL_COLUMNS = 192  # the most that those channels' summaries of attributes may take
+_MIN_DEGREE = 1e-20  # as a divisor, so that a mean over no neighbours is zero
 _LINK_STATISTICS = "mean", "spread", "highest", "lowest"  # in the order of `Propagator.summaries`
 
 
@@ -59,23 +60,26 @@ class AttributeSummaries:
             summaries = propagator.summaries(self._values, nodes)
             for i, statistic in enumerate(_LINK_STATISTICS):
                 yield ColumnGroup("attributes", statistic, None, summaries[:, i])
-        two_hops = _mean(propagator, propagator.union, self._means, nodes)
+        two_hops = propagator.sum(propagator.union, self._means, nodes)
+        two_hops /= np.maximum(propagator.degrees[nodes], _MIN_DEGREE)[:, None]
         yield ColumnGroup("attributes", "two hops", None, two_hops)
 
+        neighborhoods = _neighborhoods(propagator)
+        degrees = _degrees(neighborhoods, nodes)
+        log_degrees = np.log1p(degrees)
+        divisors = np.maximum(degrees, _MIN_DEGREE)
         groups_left = _CHANNEL_COLUMNS // self._values.nodes.shape[1]
-        for channel, neighborhood in _neighborhoods(propagator):
-            yield ColumnGroup(
-                "degree", None, channel, np.log1p(neighborhood.degrees[nodes][:, None])
-            )
+        for i, (channel, neighborhood) in enumerate(neighborhoods.items()):
+            yield ColumnGroup("degree", None, channel, log_degrees[i])
             is_summarised_above = channel is None and propagator.links is not None
             if is_summarised_above or not groups_left:
                 continue
-            mean = _mean(propagator, neighborhood, self._values, nodes)
+            mean = propagator.sum(neighborhood, self._values, nodes) / divisors[i]
             yield ColumnGroup("attributes", "mean", channel, mean)
             groups_left -= 1
             if self._squares and neighborhood.memberships and groups_left:
-                variance = _mean(propagator, neighborhood, self._squares, nodes) - mean**2
-                yield ColumnGroup("attributes", "variance", channel, variance)
+                mean_square = propagator.sum(neighborhood, self._squares, nodes) / divisors[i]
+                yield ColumnGroup("attributes", "variance", channel, mean_square - mean**2)
                 groups_left -= 1
 
 
@@ -108,13 +112,24 @@ class LabelSummaries:
         two_hops = propagator.sum(propagator.union, self._means, nodes, propagator.inverse_degrees)
         two_hops -= self._echo[nodes][:, None] * self._predictions.nodes.take(nodes, axis=0)
         yield ColumnGroup("predictions", "two hops", None, class_columns(in_fold(two_hops)))
-        for channel, neighborhood in _neighborhoods(propagator):
-            counts = np.maximum(in_fold(propagator.sum(neighborhood, self._labels, nodes)), 0)
-            shares = (counts + self._prior) / (class_sums(counts) + 1)
-            predictions = in_fold(_mean(propagator, neighborhood, self._predictions, nodes))
-            yield ColumnGroup("labels", "count", channel, np.log1p(counts))
-            yield ColumnGroup("labels", "share", channel, class_columns(shares))
-            yield ColumnGroup("predictions", "mean", channel, class_columns(predictions))
+
+        neighborhoods = _neighborhoods(propagator)
+
+        def sums_of(sent: Sent) -> Array:
+            """Return (neighbourhoods, nodes, classes)."""
+            return np.array(
+                [in_fold(propagator.sum(n, sent, nodes)) for n in neighborhoods.values()]
+            )
+
+        counts = np.maximum(sums_of(self._labels), 0)
+        log_counts = np.log1p(counts)
+        shares = class_columns((counts + self._prior) / (class_sums(counts) + 1))
+        divisors = np.maximum(_degrees(neighborhoods, nodes), _MIN_DEGREE)
+        predictions = class_columns(sums_of(self._predictions) / divisors)
+        for i, channel in enumerate(neighborhoods):
+            yield ColumnGroup("labels", "count", channel, log_counts[i])
+            yield ColumnGroup("labels", "share", channel, shares[i])
+            yield ColumnGroup("predictions", "mean", channel, predictions[i])
 
 
 class Summaries(NamedTuple):
@@ -142,22 +157,21 @@ class Summaries(NamedTuple):
 
 
 def class_columns(by_class: Array) -> Array:
-    """Return (rows, classes) values, without the first of two classes, which adds nothing."""
-    return by_class[:, 1:] if by_class.shape[1] == 2 else by_class
+    """Return (..., classes) values, without the first of two classes, which adds nothing."""
+    return by_class[..., 1:] if by_class.shape[-1] == 2 else by_class
 
 
-def _neighborhoods(propagator: Propagator) -> list[tuple[int | None, Neighborhood]]:
+def _neighborhoods(propagator: Propagator) -> dict[int | None, Neighborhood]:
     """Return all the channels together, as the channel None, and the strongest by themselves."""
-    together = (None, propagator.union)
-    strongest = [(c, propagator.channels[c]) for c in propagator.ranking[:_MAX_CHANNELS]]
+    together: dict[int | None, Neighborhood] = {None: propagator.union}
+    strongest: dict[int | None, Neighborhood] = {
+        channel: propagator.channels[channel] for channel in propagator.ranking[:_MAX_CHANNELS]
+    }
     if len(strongest) > 1:
-        return [together, *strongest]
-    if propagator.links is not None:
-        return [together]
-    return [strongest[0]]
+        return together | strongest
+    return strongest if propagator.links is None else together
 
 
-def _mean(propagator: Propagator, neighborhood: Neighborhood, sent: Sent, nodes: Int64s) -> Array:
-    sums = propagator.sum(neighborhood, sent, nodes)
-    sums /= np.maximum(neighborhood.degrees[nodes], 1e-20)[:, None]
-    return sums
+def _degrees(neighborhoods: dict[int | None, Neighborhood], nodes: Int64s) -> Array:
+    """Return (neighbourhoods, nodes, 1)."""
+    return np.array([each.degrees[nodes] for each in neighborhoods.values()])[:, :, None]
