@@ -1,6 +1,7 @@
 """A table of jobs, each timed beside its baseline."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from benchmarks.report import Targets, print_table
 from benchmarks.timing import Clock, Job, in_turn, processor_time
@@ -15,6 +16,11 @@ class Work(NamedTuple):
     name: str
     job: Job
     calls: int = 1
+
+
+def call_each(function: Callable[[Any], Any], X: Sequence[Any]) -> None:
+    for x in X:
+        function(x)
 
 
 class Costs:

@@ -21,7 +21,7 @@ from benchmarks.timing import Job
 from cautious import Graph, NodeClassifier, TextClassifier, cli
 from cautious._utils.synthetic import citations
 
-from .costs import Costs, Work
+from .costs import Costs, Work, call_each
 
 ACCOUNTS = Path(__file__).parents[2] / "examples/accounts.csv"
 N_ARRIVALS = 200
@@ -70,12 +70,15 @@ def linked_fit(_data: Path, targets: Targets) -> None:
 
 
 def text_decision(data: Path) -> Work:
-    """Return the baseline for any one decision."""
+    """Return the baseline for any one decision.
+
+    The decisions are not kept, since holding thousands would add half to their time.
+    """
     train, test = (read_texts(data, "banking77", split) for split in ("train", "test"))
-    model = TextClassifier(max_error=0.05).fit(train.X, train.y)
+    model = TextClassifier().fit(train.X, train.y)
     texts = test.shuffled(1).X.tolist()
-    name = "TextClassifier.decide on a text of Banking77, at max_error=0.05"
-    return Work(name, lambda: [*map(model.decide, texts)], len(texts))
+    name = f"decide on a test text, by TextClassifier() fitted on Banking77's {len(train.X):,}"
+    return Work(name, partial(call_each, model.decide, texts), len(texts))
 
 
 def _decisions(name: str, graph: Graph, y: np.ndarray, arrivals: list[tuple]) -> Work:
@@ -83,7 +86,8 @@ def _decisions(name: str, graph: Graph, y: np.ndarray, arrivals: list[tuple]) ->
     half = len(y) // 2
     model = NodeClassifier(max_error=0.05, random_state=0).fit(graph.nodes[:half], y[:half])
     scorer = model.scorer(graph)
-    return Work(name, lambda: [scorer.decide(*arrival) for arrival in arrivals], len(arrivals))
+    job = partial(call_each, lambda arrival: scorer.decide(*arrival), arrivals)
+    return Work(name, job, len(arrivals))
 
 
 def scorer(data: Path, targets: Targets) -> None:

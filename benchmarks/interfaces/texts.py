@@ -4,7 +4,7 @@ import copy
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from cautious.integrations import dask as with_dask
 from cautious.integrations.river import RiverClassifier
 from cautious.kernels._thresholds import PREDICTION
 
-from .costs import Costs, Work
+from .costs import Costs, Work, call_each
 
 ONE_AT_A_TIME = 1500  # documents, since river needs minutes for them all
 N_SINGLE_CALLS = 500
@@ -77,11 +77,6 @@ def _kernel(task: Task, X: list[Any]) -> Work:
     return Work("the scoring kernel", partial(learner.score, source, *outputs), len(X))
 
 
-def _each(function: Callable[[Any], Any], X: Sequence[Any]) -> None:
-    for x in X:
-        function(x)
-
-
 def _decide_and_learn(model: Any, X: Sequence[Any], y: Sequence[Any]) -> None:
     for x, label in zip(X, y, strict=True):
         model.learn(x, label, model.decide(x))
@@ -98,9 +93,9 @@ def _library_costs(costs: Costs, task: Task) -> None:
         Work("assess, 100 rows", partial(model.assess, X[:100]), 100),
         Work(f"fit, {len(task.X):,} rows", partial(clone(model).fit, task.X, task.y), len(task.X)),
         Work(f"run, {n:,} rows", lambda: clone(model).run(X, task.new_y), n),
-        Work("decide", partial(_each, live.decide, few_X), n_few),
+        Work("decide", partial(call_each, live.decide, few_X), n_few),
         Work("decide and learn", partial(_decide_and_learn, live, few_X, few_y), n_few),
-        Work("explain", partial(_each, model.explain, few_X), n_few),
+        Work("explain", partial(call_each, model.explain, few_X), n_few),
     ]
     kernel = _kernel(task, X)
     for work in works:
