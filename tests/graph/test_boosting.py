@@ -95,7 +95,8 @@ def test_sampled_columns_and_threads():
 
 def test_extreme_and_adjacent_numbers_are_told_apart():
     above_one = np.nextafter(np.float32(1), np.float32(2))
-    values = [np.nan, -3e38, -1e35, 0, 1, above_one, np.nextafter(above_one, 2), 3e38, np.inf]
+    next_above = np.nextafter(above_one, np.float32(2))
+    values = [np.nan, -3e38, -1e35, 0, 1, above_one, next_above, 3e38, np.inf]
     X = np.repeat(np.float32(values), 50)[:, None]
     y = np.arange(len(X), dtype=np.int32) // 50 % 2
     boosted = fit(X, y)

@@ -18,7 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from cautious import SelectiveClassifier
 from cautious.evaluation import evaluate, suspect_labels
@@ -34,7 +34,12 @@ def fitted(estimator=LINEAR, **options):
     return model.fit(X[TRAIN], Y[TRAIN])
 
 
-@parametrize_with_checks([SelectiveClassifier(LogisticRegression(), cv=2, max_error=0.1)])
+# In scikit-learn 1.7, `parametrize_with_checks` gives pytest a generator, which pytest deprecates.
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    list(estimator_checks_generator(SelectiveClassifier(LINEAR, cv=2, max_error=0.1))),
+    ids=lambda value: getattr(value, "func", type(value)).__name__,
+)
 @pytest.mark.filterwarnings("ignore")
 def test_the_estimator_checks(estimator, check):
     check(estimator)
