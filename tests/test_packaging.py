@@ -1,6 +1,8 @@
 """What the packaging assumes of other software."""
 
 import os
+import re
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -9,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
+
+from cautious._utils.extras import PACKAGES
 
 ROOT = Path(__file__).parents[1]
 
@@ -39,6 +43,13 @@ def test_the_extras_agree_on_every_requirement():
     for_users = [extras[name] for name in names]
     assert extras["all"] == set().union(*for_users)
     assert extras["all"] | extras["selftest"] <= extras["test"]
+
+
+@pytest.mark.parametrize("extra", PACKAGES)
+def test_the_error_for_a_missing_extra_names_its_packages(extra):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = [re.split("[<>=]", listed)[0] for listed in project["optional-dependencies"][extra]]
+    assert shlex.split(PACKAGES[extra]) == declared
 
 
 def test_threadpoolctl_finds_the_openblas_that_numpy_ships():

@@ -265,7 +265,7 @@ def test_a_missing_extra_is_named(tiny_encoder):
         "sys.modules['huggingface_hub'] = None; sentences.vectors([])"
     )
     result = subprocess.run([sys.executable, "-c", script, tiny_encoder], capture_output=True)
-    assert result.stderr.strip().endswith(b'pip install ".[encoder]" in a clone')
+    assert b"'encoder'; run: pip install onnxruntime" in result.stderr.splitlines()[-1]
 
 
 def test_telemetry_is_switched_off_before_onnx_runtime_is_imported():

@@ -24,6 +24,7 @@ import numpy as np
 from sklearn.metrics import roc_curve
 
 from ._graph.graph import Graph, link_matrices
+from ._utils.extras import missing_extra
 from ._utils.labels import Labels, read_labels, sorted_order
 from ._utils.messages import printable
 from ._utils.values import as_list
@@ -36,9 +37,7 @@ try:
     from matplotlib.axes import Axes
     from matplotlib.ticker import PercentFormatter
 except ImportError as error:
-    raise ImportError(
-        'plots need matplotlib; install it, or the extra: pip install ".[plots]" in a clone'
-    ) from error
+    raise missing_extra("plotting", "plots") from error
 from .evaluation._tags import TagReport
 
 __all__ = [

@@ -14,6 +14,12 @@ def test_the_demo_says_that_it_is_synthetic_and_what_caution_gained():
     assert "synthetic" in output and len(gains) == 2 and min(gains) > 0
 
 
+def test_no_arguments_get_a_description_of_each_command(capsys):
+    with pytest.raises(SystemExit):
+        main([])
+    assert "label texts at the terminal" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("arguments", [[], ["demo", "--seed", "-1"], ["dance"]])
 def test_bad_arguments_get_usage(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):

@@ -124,7 +124,7 @@ def test_without_the_extra_the_message_names_it(run, monkeypatch):
         monkeypatch.setitem(sys.modules, module, None)
     for files in ("book", "frame", "tickets.csv -o out.xlsx", "tickets.csv -o out.parquet"):
         message = run(f"text {files}").refusal
-        assert ".[tables]" in message and "--encoding" not in message
+        assert "extra 'tables'" in message and "--encoding" not in message
 
 
 def test_fasttexts_format(run):

@@ -155,4 +155,4 @@ def test_the_extra_is_imported_only_on_use():
         "sys.exit(cli.main(['serve', 'm']))"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.returncode == 1 and 'pip install ".[serve]"' in done.stderr
+    assert done.returncode == 1 and "'serve'; run: pip install fastapi" in done.stderr

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from .._io.table import key_of
 from .._io.vectors import vector_in
+from .._utils.extras import missing_extra
 from .._utils.labels import MAX_CLASSES
 from .._utils.messages import printable, warn
 from ..kernels import _checks
@@ -269,10 +270,7 @@ class ChatTeacher:
         try:
             import openai
         except ImportError as error:
-            raise ImportError(
-                "a teacher needs openai, which the extra 'teacher' installs: "
-                'pip install ".[teacher]" in a clone'
-            ) from error
+            raise missing_extra("a teacher", "teacher") from error
         key = os.environ.get(_KEY_VARIABLE, "").strip()
         if not (key.isascii() and key.isprintable()):
             raise ValueError(f"{_KEY_VARIABLE} must be printable ASCII")

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._persistence.schema import State, array, expect, optional
+from .._utils.extras import missing_extra
 from .._utils.messages import first_line
 from .._utils.parameters import encoder_name
 
@@ -292,10 +293,7 @@ def open_named(name: str, commit: str | None = None, version: int = VERSION) -> 
         try:
             from . import encoder_folder, encoder_hub, onnx_encoder, static_encoder
         except ImportError as error:
-            raise ImportError(
-                f"the encoder {name} needs {error.name}, which the extra 'encoder' installs: "
-                'pip install ".[encoder]" in a clone'
-            ) from error
+            raise missing_extra(f"the encoder {name}", "encoder") from error
         folder = encoder_hub.folder_of(name, commit, needs_modules=version > 1)
         commit = None if os.path.isabs(name) else folder.name
         if commit and encoder_hub.lacks_modules(folder):

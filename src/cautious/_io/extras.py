@@ -3,13 +3,12 @@
 from importlib import import_module
 from typing import Any
 
+from .._utils.extras import missing_extra
+
 
 def import_extra(module: str, file: str) -> Any:
     """Import a module, or raise an error that says which file needs it and how to get it."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise ImportError(
-            f"{file} needs {module.partition('.')[0]}, which the extra 'tables' installs: "
-            'pip install ".[tables]" in a clone'
-        ) from error
+        raise missing_extra(file, "tables") from error

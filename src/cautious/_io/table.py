@@ -292,7 +292,7 @@ class NoHeaderError(ValueError):
             advice = f"; name it with {unmet.option}" if unmet.option else ", which the model needs"
             problem = (
                 f"{name}: no header row has the column {quoted(column)}{advice}{unmet.advice}. "
-                f"At the closest, the row has {listed(closest)}"
+                f"The likeliest header has {listed(closest)}"
             )
         super().__init__(problem)
 

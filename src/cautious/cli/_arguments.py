@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,11 +19,14 @@ _LINKS = "a table with the columns source and target, or pairs of ids with no he
 _SIZE = r"(?P<number>\d{1,15}(?:\.\d+)?) ?(?:(?P<prefix>[kmgt])i?)?b?"
 _BYTES_OF_PREFIX = {None: 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _LARGEST_LIMIT = 10**7  # of the service's queue and retention, which rules out infinity
+_USAGE_ERROR = 2  # argparse's exit status
 
 
 def parse(argv: Sequence[str] | None) -> Namespace:
     """Return the options of a command line, or exit with a usage message."""
     parser = _build_parser()
+    if not (sys.argv[1:] if argv is None else argv):
+        parser.exit(_USAGE_ERROR, parser.format_help())
     options, unrecognized = parser.parse_known_args(argv)
     # In Python 3.11, an optional positional argument is lost if an option comes before it.
     lacks_links = hasattr(options, "links") and options.links is None

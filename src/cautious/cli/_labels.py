@@ -59,7 +59,9 @@ def _changes_labels(options: Namespace) -> bool:
 
 def _check_options(options: Namespace) -> None:
     if not has_store(options.model) and not options.imported:
-        raise ValueError(f"{options.model} has no labels stored beside it, as label and serve do")
+        raise ValueError(
+            f"{options.model} has no labels beside it; the commands label and serve store them"
+        )
     if "" in (options.imported, options.restore):
         raise ValueError("--import and --restore need a name, and this one is empty")
     is_filtered = options.annotator is not None or options.since is not None
@@ -86,7 +88,7 @@ def _export(labelled: LabelledModel, options: Namespace) -> None:
     with writing_table(options.output, is_private=True) as (writer, _):
         for _ in write_labels(store, writer, is_wanted):
             pass
-    say(f"{len(store):,} labels are stored")
+    say(f"Stored labels: {len(store):,}")
     for annotator, count in store.counts_by_annotator().items():
         say(f"  {annotator or '(no name)'}: {count:,}")
     if n_unstored := labelled.n_unstored:

@@ -9,16 +9,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from .._install import show_config
-
-_TEST_REQUIREMENTS = "pytest", "hypothesis", "pandas", "networkx"
+from .._utils.extras import PACKAGES, missing_extra
 
 
 def run(options: Namespace) -> None:
     package = Path(__file__).parents[1]
     tests = package / "_tests"
-    missing = [name for name in _TEST_REQUIREMENTS if not find_spec(name)]
-    if missing:
-        raise ImportError(f"selftest needs more packages: pip install {' '.join(missing)}")
+    if not all(map(find_spec, PACKAGES["selftest"].split())):
+        raise missing_extra("selftest", "selftest")
     if not tests.is_dir():
         raise ImportError("an editable install has no copy of the tests; run pytest in the clone")
     show_config()

@@ -18,6 +18,7 @@ from .._io.table import clean_label, listed
 from .._protocol import OnlineEventModel, OnlineTextClassifier, targets_of
 from .._text.classifier import TextClassifier
 from .._text.tagger import TextTagger
+from .._utils.extras import missing_extra
 from .._utils.messages import warn
 from ._labelled import read_pool, set_encoder_and_classes
 from ._options import flags_among, set_memory, set_targets
@@ -33,10 +34,7 @@ try:
     from .._serve.taught_service import TaughtService
     from .._serve.text_service import TextService
 except ModuleNotFoundError as error:
-    raise ImportError(
-        f"serve needs {error.name}, which the extra 'serve' installs: "
-        'pip install ".[serve]" in a clone'
-    ) from error
+    raise missing_extra("serve", "serve") from error
 
 _TOKEN_VARIABLE = "CAUTIOUS_TOKEN"
 _TEACHER_RETRIES = 2  # a client is waiting, and a person can take the row

@@ -26,6 +26,7 @@ from sklearn.base import clone
 from .._io.column_types import with_names
 from .._online.maxi import MaxI
 from .._protocol import OnlineTextClassifier, as_classifier, targets_of
+from .._utils.extras import missing_extra
 from .._utils.labels import check_classes
 from .._utils.messages import warn
 from .._utils.values import as_list, object_array
@@ -40,9 +41,7 @@ try:
     import dask.dataframe
     import pandas
 except ImportError as error:
-    raise ImportError(
-        'this module needs Dask; install it, or the extra: pip install ".[dask]" in a clone'
-    ) from error
+    raise missing_extra(__name__, "dask") from error
 
 __all__ = ["assess", "fit", "predict"]
 

@@ -6,14 +6,13 @@ from typing import Any
 
 from .._protocol import OnlineClassifier, as_classifier
 from .._text.classifier import TextClassifier
+from .._utils.extras import missing_extra
 from .._utils.values import is_missing
 
 try:
     from river import base
 except ImportError as error:
-    raise ImportError(
-        'this adapter needs river; install it, or the extra: pip install ".[river]" in a clone'
-    ) from error
+    raise missing_extra(__name__, "river") from error
 
 __all__ = ["RiverClassifier"]
 
