@@ -241,6 +241,12 @@ class OnlineTextClassifier(OnlineClassifier, Protocol):
         If they are to be judged as the traffic, a signature that most of them have is ignored.
         """
 
+    def _part_of_traffic(self, X: Any) -> tuple[Predictions, Any]:
+        """Return the predictions for one part of the traffic, and any sample of its rows."""
+
+    def _unknown_classes(self, sample: Any) -> Any:
+        """Return what a sample of the whole traffic shows of classes that have no label."""
+
     def _controller(self, traffic: Array | None = None) -> RiskController:
         """Return the controller for the latest decisions, or for `Predictions.records`."""
 

@@ -86,7 +86,9 @@ def test_the_batches_of_a_sorted_file_get_the_abstentions_of_the_whole(run, monk
     halves = run(command).rows
     assert [row["confidence"] for row in halves] == [row["confidence"] for row in whole]
     # The easy and the hard rows in batches of their own would differ on two rows in five.
-    assert np.mean([a["abstain"] != b["abstain"] for a, b in zip(whole, halves, strict=True)]) < 0.1
+    assert (
+        np.mean([a["abstain"] != b["abstain"] for a, b in zip(whole, halves, strict=True)]) < 0.04
+    )
 
 
 def test_advice_comes_before_the_classes_and_its_figures_are_true(run):

@@ -208,11 +208,9 @@ def text_model(kind):
     if kind == "indicator":
         return TextTagger(max_error=0.1).fit(rows, sparse.csr_array(np.eye(4, dtype=int)[y]))
     targets = {"misses": {"max_miss": {1: 0.03}}, "no target": {}}.get(kind, {"max_error": 0.05})
-    model = TextClassifier(**targets).fit(
+    return TextClassifier(**targets).fit(
         *((TABLE[:900][["text", "size"]], y.astype(str)) if kind == "records" else (rows, y))
     )
-    model._fitted.labelled_words = None  # the search for topics sees one partition at a time
-    return model
 
 
 def partitioned(frame, n):
@@ -284,7 +282,6 @@ def test_a_thread_that_is_overtaken_while_it_indexes_the_model_still_finds_the_w
 def test_a_parquet_folder_is_scored_into_another_with_one_model_a_worker(client, tmp_path):
     partitioned(TRAFFIC, 12).to_parquet(tmp_path / "in")
     model = CountedText(max_error=0.05).fit(WORDS[:900], TOPICS[:900].astype(str))
-    model._fitted.labelled_words = None  # as in `text_model`
     model.folder = tmp_path
     result = assess(model, tmp_path / "in", on="text", keep=["size"])
     result.to_parquet(tmp_path / "out", compute_kwargs={"scheduler": client})

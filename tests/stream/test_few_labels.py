@@ -6,13 +6,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.preprocessing import normalize
 
 import cautious
 from benchmarks import blank_rows
 from cautious import TextClassifier, TextTagger
 from cautious._text.folds import fold_numbers, take_encoded
-from cautious._text.topics import _label_density
 from cautious._utils.labels import read_labels
 
 from ..backends import agreed
@@ -230,122 +228,6 @@ def test_traffic_that_is_mostly_out_of_scope_needs_an_audit():
     assert coverage > 0.05 and error <= 0.1 and audited.warnings == ()
     assert model.n_learned_ == 240 and model.classes_.tolist() == [0, 1, 2, 3]
     np.testing.assert_array_equal(model.predict_proba(X), probabilities)
-
-
-def few_classes_of_many(seed):
-    """A model of 15 labels for each of 4 classes, and traffic of 14 that it can hardly part."""
-    X, y = corpus(400, seed, range(4), signal=0.3)
-    rows = np.concatenate([np.flatnonzero(y == k)[:15] for k in range(4)])
-    model = TextClassifier(max_error=0.2).fit([X[row] for row in rows], y[rows])
-    return model, corpus(1200, 50 + seed, range(14), signal=0.3)[0]
-
-
-def test_the_topics_of_a_batch_reveal_classes_that_few_labels_lack(data):
-    news = blank_rows.read(data, "20newsgroups")
-    traffic, others = news.take(slice(3000)), news.take(slice(3000, None))
-    n_stopped_without, unfamiliar = 0, []
-    for seed in range(300, 310):
-        rng = np.random.default_rng(seed)
-        known = rng.permutation(np.unique(news.labels))[:6]
-        rows = [rng.permutation(np.flatnonzero(others.labels == k))[:15] for k in known]
-        labelled = others.take(rng.permutation(np.concatenate(rows)))
-        model = TextClassifier(max_error=0.1).fit(*labelled)
-        with pytest.warns(UserWarning, match="Audit it"):
-            assert model.abstains(traffic.texts).all()
-        in_scope = traffic.texts[np.isin(traffic.labels, known)]
-        unfamiliar.append(np.mean(model.assess(in_scope).reasons == "unfamiliar"))
-        model._fitted.labelled_words = None
-        n_stopped_without += not blank_rows.assess(model, traffic)[0].is_answered.any()
-    assert n_stopped_without < 10 and np.mean(unfamiliar) < 0.05 and max(unfamiliar) < 0.2
-
-
-def known_newsgroups(news, n_known, n_labels, seed):
-    """Return a model of some of the newsgroups, 1,500 texts of all, and which are in scope."""
-    traffic, others = news.take(slice(1500)), news.take(slice(1500, None))
-    rng = np.random.default_rng(seed)
-    known = rng.permutation(np.unique(news.labels))[:n_known]
-    rows = rng.permutation(np.flatnonzero(np.isin(others.labels, known)))[:n_labels]
-    model = TextClassifier(max_error=0.1).fit(*others.take(rows))
-    return model, traffic, np.isin(traffic.labels, known)
-
-
-def test_a_few_unknown_topics_are_set_apart_and_the_rest_is_answered(data):
-    news, outcomes, blind = blank_rows.read(data, "20newsgroups"), [], []
-    for seed in range(6):
-        model, traffic, _ = known_newsgroups(news, 16, 400, seed)
-        outcomes.append(blank_rows.assess(model, traffic)[0])
-        model._fitted.labelled_words = None
-        blind.append(blank_rows.assess(model, traffic)[0])
-    (_, coverage, error), before = blank_rows.pooled(outcomes), blank_rows.pooled(blind)
-    assert coverage > 0.85 * before[1] and error < 0.87 * before[2]
-
-
-def test_a_stream_stops_while_it_has_unknown_topics(data, tmp_path):
-    model, traffic, is_known = known_newsgroups(
-        blank_rows.read(data, "20newsgroups"), 6, 90, seed=4
-    )
-    blind, in_one_call = copy.deepcopy(model), copy.deepcopy(model)
-    blind._fitted.labelled_words = None
-    texts, no_labels = traffic.texts[:700], [None] * 700
-    abstained = [model.decide(text).abstain for text in texts]
-    assert all(abstained[285:]) and not blind.run(texts, no_labels).abstained[300:].all()
-    assert model.status().n_decided == 700
-    assert in_one_call.run(texts, no_labels).abstained.tolist() == abstained
-
-    model.save(tmp_path / "model")
-    assert cautious.load(tmp_path / "model").run(texts[:50], no_labels[:50]).abstained.all()
-    in_scope = np.tile(traffic.texts[is_known], 5)
-    in_scope = [f"{text} {WORDS[row]} {WORDS[-row]}" for row, text in enumerate(in_scope)]
-    assert model.run(in_scope, [None] * len(in_scope)).abstained[-200:].mean() < 0.8
-
-
-def test_label_density_is_the_labelled_share_of_a_walk():
-    rng = np.random.default_rng(0)
-    directions, weights = normalize(rng.normal(size=(100, 4))), rng.random(30) + 0.5
-    similarity = directions @ directions.T - 9 * np.eye(100)
-    links = np.argsort(np.argsort(-similarity)) < 10
-    links = links.astype(float) + links.T
-    step = links / links.sum(axis=1, keepdims=True)
-    visits = sum(np.linalg.matrix_power(step, n) for n in range(1, 9))
-    visits *= np.subtract.outer(range(100), range(100)) % 32 != 0
-    shares = visits[:, :30] @ weights / (visits @ np.r_[weights, np.ones(70)])
-    np.testing.assert_allclose(_label_density(directions, weights), shares / shares.mean(), 1e-4)
-
-
-def test_a_class_that_is_learned_after_the_fit_is_no_unknown_topic():
-    model = TextClassifier(max_error=0.1).fit(*corpus(500, 0, range(5)))
-    model.partial_fit(*corpus(50, 1, [5]), calibrate=False)
-    X, y = corpus(1200, 2)
-    assert model._fitted._current_words() and model.abstains(X)[y == 5].mean() < 0.6
-
-
-def test_the_labelled_words_are_saved_until_the_model_learns_more(tmp_path):
-    model, _ = few_classes_of_many(0)
-    traffic, _ = corpus(1200, 50, [0, 1, 2, 3, 0, 1, 4, 5, 4, 5], signal=0.3)
-    model.save(tmp_path / "model")
-    loaded = cautious.load(tmp_path / "model")
-    scores = [each._predictions(traffic, is_traffic=True).records for each in (model, loaded)]
-    assert np.array_equal(*scores)
-    assert not np.array_equal(scores[0], model._predictions(traffic).records)
-
-    model.partial_fit(*corpus(200, 1, range(14), signal=0.3), calibrate=False)
-    as_traffic = model._predictions(traffic, is_traffic=True)
-    assert np.array_equal(as_traffic.records, model._predictions(traffic).records)
-    model.save(tmp_path / "model")
-    assert cautious.load(tmp_path / "model")._fitted.labelled_words is None
-
-
-def test_a_class_that_is_commoner_in_the_traffic_is_no_unknown_topic():
-    for seed in range(5):
-        model = TextClassifier(max_error=0.1).fit(*corpus(150, seed))
-        traffic, _ = corpus(1000, 50 + seed, [0] * 20 + [1, 2, 3, 4, 5])
-        assert np.mean(model.assess(traffic).reasons == "unfamiliar") < 0.1
-
-
-@pytest.mark.parametrize("X", [[f"same {n}" for n in range(300)], WORDS[3000:3300].tolist()])
-@pytest.mark.filterwarnings("ignore:much of the traffic")
-def test_a_batch_without_topics_is_still_assessed(X):
-    assert len(few_classes_of_many(0)[0].assess(X)) == 300
 
 
 def test_an_audit_is_saved_and_serves_every_target(tmp_path):

@@ -460,8 +460,8 @@ class TextClassifier(TextModel):
             classes = tuple(fitted.index)
             raw_decisions = [first]
             for x in X[1:]:
-                if fitted.labelled_words:
-                    fitted.watch_topics(learner, [x])
+                if fitted.labelled_rows:
+                    fitted.watch_traffic(learner, [x])
                 raw_decisions.append(learner.decide([x]))
         labels = (*classes, None)  # -1 is no prediction
         return [

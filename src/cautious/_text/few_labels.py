@@ -8,10 +8,20 @@ from .._utils.blas import small_products
 from .._utils.labels import Labels
 from ..kernels._structures import Int64s
 from ..kernels._thresholds import NO_EVIDENCE, Thresholds
+from ..selective._samples import scores_of
 from .fitted_state import TextState, is_clumped
-from .folds import MAX_FOLD_LABELS, MIN_FOLD_LABELS, OutOfFold, Trainer, out_of_fold, take_encoded
+from .folds import (
+    MAX_FOLD_LABELS,
+    MIN_FOLD_LABELS,
+    OutOfFold,
+    Trainer,
+    out_of_fold,
+    out_of_scope,
+    take_encoded,
+)
+from .label_density import Words
 from .self_training import MIN_UNLABELLED, self_train, unlabelled_room
-from .topics import LabelledWords
+from .unknown_classes import LabelledRows, are_new, suit_a_search
 
 #: With so many labels, in all and for each class, the stream's own samples answer about as much as
 #: those of folds. Folds take several times as long, so they are then only for unlabelled rows.
@@ -58,7 +68,8 @@ def refine(
     n_new = np.count_nonzero(samples["is_repeat"] == 0)
     if not n_new or n_new < _MIN_NEW_SHARE * supervised.monitor.up_to_date().n_sampled:
         return supervised, None
-    rest_on(folds, supervised, labelled_rows)
+    supervised.rest_thresholds_on(folds.predictions, folds.truth, folds.ood_gain)
+    supervised.labelled_rows = _labelled_rows(trainer, supervised, folds, labelled_rows, truth)
     if not len(unlabelled):
         return supervised, _report(supervised, folds, labelled)
 
@@ -72,29 +83,70 @@ def refine(
     accuracies = _accuracy(taught_folds), _accuracy(folds)
     kept = supervised
     if brier_score(taught_folds) < brier_score(folds):
-        kept, folds = taught, taught_folds
         taught.monitor = supervised.monitor
-        rest_on(folds, taught, labelled_rows)
+        taught.rest_thresholds_on(taught_folds.predictions, taught_folds.truth)
+        if supervised.labelled_rows:
+            compared = folds.rows[are_new(folds.predictions.records)]
+            taught.labelled_rows = _rescaled(supervised.labelled_rows, taught_folds, compared)
+        kept, folds = taught, taught_folds
     report = _report(kept, folds, labelled)
     return kept, report._replace(
         n_unlabelled=len(unlabelled), uses_unlabelled=kept is taught, accuracies=accuracies
     )
 
 
-def rest_on(folds: OutOfFold, state: TextState, labelled_rows: Batch) -> None:
-    """Rest the thresholds on the folds, and keep those rows' words to compare traffic with."""
-    state.rest_thresholds_on(folds.predictions, folds.truth, folds.ood_gain)
-    is_tagger = folds.predictions.rows is not None
-    if is_tagger or state.examples:  # whose OOD score knows words beyond the labels'
-        return
-    records = folds.predictions.records
-    is_new = (records["forced_reason"] == 0) & (records["is_repeat"] == 0)
-    terms = state.text_terms(labelled_rows, folds.rows[is_new])
-    if _BYTES_PER_TERM * len(terms.columns) <= _WORDS_SHARE * state.table.max_memory:
-        predictions = records[is_new]
-        predictions["ood_score"] += folds.ood_gain
-        n_classes = len(state.index)
-        state.labelled_words = LabelledWords.of(terms, predictions, n_classes, state.n_learned)
+def _labelled_rows(
+    trainer: Trainer, state: TextState, folds: OutOfFold, batch: Batch, truth: Labels
+) -> LabelledRows | None:
+    """Return the labelled rows as the traffic is compared with them, if they are few."""
+    if folds.predictions.rows is not None:  # a tagger
+        return None
+    is_new = are_new(folds.predictions.records)
+    rows, known = folds.rows[is_new], folds.predictions.records[is_new]
+    classes = truth.class_numbers(state.index)
+    if not suit_a_search(classes[rows]):
+        return None
+    terms = state.text_terms(batch, rows)
+    if _BYTES_PER_TERM * len(terms.columns) > _WORDS_SHARE * state.table.max_memory:
+        return None
+    as_known = scores_of(known) + np.array([folds.ood_gain, 0])
+
+    predictions, true_labels, positions, _ = out_of_scope(trainer, state, batch, truth)
+    at = np.argsort(positions)[rows]
+    as_unknown = scores_of(predictions.records[at])
+    # A model of one class has no scores, and one with descriptions may still know the class. Such
+    # a row takes the usual scores, so that only its label density sets it apart.
+    is_right = true_labels.include(true_labels.code_of(predictions.labels))
+    is_unscored = ((predictions.records["forced_reason"] > 0) | is_right)[at]
+    as_unknown[is_unscored] = as_known.mean(axis=0)
+    return LabelledRows(
+        words=Words.of(terms),
+        predicted=known["predicted"].astype(np.int32),
+        classes=classes[rows],
+        as_known=as_known,
+        as_unknown=as_unknown,
+        is_self_trained=False,
+        n_classes=len(state.index),
+        n_learned=state.n_learned,
+    )
+
+
+def _rescaled(labelled: LabelledRows, folds: OutOfFold, rows: Int64s) -> LabelledRows:
+    """Return the same `rows` on the scale of a model that has also learned unlabelled ones.
+
+    Learning those again without each fold of classes would double the time of a fit. So a row of
+    an unknown class is taken to rank among the others as it did before.
+    """
+    records = folds.predictions.records[np.argsort(folds.rows)[rows]]
+    as_known = scores_of(records)
+    scales = zip(labelled.as_unknown.T, labelled.as_known.T, as_known.T, strict=True)
+    as_unknown = np.column_stack(
+        [np.interp(x, np.sort(old), np.sort(new)) for x, old, new in scales]
+    )
+    predicted = records["predicted"].astype(np.int32).clip(0)
+    return labelled._replace(
+        predicted=predicted, as_known=as_known, as_unknown=as_unknown, is_self_trained=True
+    )
 
 
 def _subwords_suffice(folds: OutOfFold) -> bool:

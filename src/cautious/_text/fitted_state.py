@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,6 @@ from .._features.vector_columns import embeddings_of
 from .._io.frames import Frame
 from .._online.fitted_state import StreamState
 from .._persistence import schema
-from .._utils.blas import small_products
 from .._utils.labels import Labels, labels_of, tag_rows
 from .._utils.messages import warn
 from ..kernels import _backend, _checks
@@ -44,7 +42,7 @@ from ..selective._results import Predictions, Status, status_of
 from .boilerplate import Phrases, boilerplate_in, without_phrases
 from .examples import Examples, with_embeddings
 from .term_table import TermTable
-from .topics import LABELLED_WORDS, LabelledWords, RecentRows
+from .unknown_classes import LABELLED_ROWS, LabelledRows, RecentRows
 from .weak_evidence import REMEMBERED_ROWS, WEAK_EVIDENCE, RememberedRows, WeakEvidence
 
 #: A learner's buffers are as large as its longest text, so it is cached only after short ones.
@@ -69,7 +67,7 @@ _SCHEMA = schema.record(
     dict,
     columns=schema.optional(COLUMNS),
     indicator=schema.optional(schema.checked(_checks.choice, "dense", "sparse")),
-    labelled_words=schema.optional(LABELLED_WORDS),
+    labelled_rows=schema.optional(LABELLED_ROWS),
     counted_boilerplate=schema.array(np.int64, None),
     remembered_rows=schema.optional(REMEMBERED_ROWS),
     weak_evidence=schema.optional(WEAK_EVIDENCE),
@@ -90,7 +88,7 @@ class TextState(StreamState[TermTable]):
         self.columns: Columns | None = None  # of a model that began with records
         #: For a tagger, whether its first y was a "dense" or a "sparse" indicator.
         self.indicator: str | None = None
-        self.labelled_words: LabelledWords | None = None  # of a fit on few labels
+        self.labelled_rows: LabelledRows | None = None  # of a fit on few labels
         self.counted_boilerplate = np.zeros(0, np.int64)  # as `boilerplate_in` takes it
         self.remembered_rows: RememberedRows | None = None  # of a fit with weak labels
         self.weak_evidence: WeakEvidence | None = None
@@ -99,7 +97,7 @@ class TextState(StreamState[TermTable]):
         self.column_kinds = column_kinds  # the model's `columns`, for use before it begins
         #: The openings that came in the file of a released model, which is saved with them again.
         self.inherited_openings: frozenset[str] = frozenset()
-        self.recent_rows = RecentRows()  # to compare with `labelled_words`
+        self.recent_rows = RecentRows()  # to compare with `labelled_rows`
         self.warned_topics: frozenset[Any] = frozenset()
         self.cached_learner: Any = None  # bound to the table, for the model to reuse
         self.cached_parameters: Any = None  # those that it was made for
@@ -167,7 +165,7 @@ class TextState(StreamState[TermTable]):
         self.monitor.follow(policy, self.index)
         if max_memory != self.table.max_memory:
             self.table.set_max_memory(max_memory)
-            self.labelled_words = None
+            self._drop_labelled_rows()
 
     # Reading rows.
 
@@ -281,27 +279,21 @@ class TextState(StreamState[TermTable]):
         beginnings = [texts[row][:MAX_SHORT_TEXT] for row in rows.tolist()]  # which show a topic
         return _backend.active.count_terms(beginnings, self.tokenizer)
 
-    def with_topics(self, batch: Batch, predictions: Predictions) -> Predictions:
-        """Return a batch's predictions, with OOD scores that reveal any topics the labels lack."""
-        labelled = self._current_words()
-        if labelled is None:
-            return predictions
-        with small_products():
-            records = labelled.rescored(predictions.records, partial(self.text_terms, batch))
-        return predictions._replace(records=records)
+    def current_labelled_rows(self) -> LabelledRows | None:
+        """Return `labelled_rows`, unless the model has since learned many other rows."""
+        rows = self.labelled_rows
+        return rows if rows and self.n_learned <= (1 + _MAX_GROWTH) * rows.n_learned else None
 
-    def _current_words(self) -> LabelledWords | None:
-        """Return `labelled_words`, unless the model has since learned many other rows."""
-        words = self.labelled_words
-        return words if words and self.n_learned <= (1 + _MAX_GROWTH) * words.n_learned else None
+    def drop_outdated_rows(self) -> None:
+        """After learning, drop `labelled_rows` if they are outdated, with what they showed."""
+        if self.labelled_rows and not self.current_labelled_rows():
+            self._drop_labelled_rows()
 
-    def drop_outdated_words(self) -> None:
-        """After learning, drop `labelled_words` if they are outdated, with any stop of theirs."""
-        if self.labelled_words and not self._current_words():
-            self.monitor.set_stopped(False)
-            self.labelled_words = None
+    def _drop_labelled_rows(self) -> None:
+        self.monitor.set_scope_odds(None)
+        self.labelled_rows = None
 
-    def watch_topics(self, learner: Any, source: Any, n_rows: int = 1) -> None:
+    def watch_traffic(self, learner: Any, source: Any, n_rows: int = 1) -> None:
         """Note the next rows of a stream, which must be no more than `_rows_to_watch`."""
 
         def read(start: int) -> tuple[Array, Documents]:
@@ -314,23 +306,16 @@ class TextState(StreamState[TermTable]):
             self.recent_rows.add(n_rows, read)
 
     def _rows_to_watch(self) -> int:
-        """Test a stream's topics if that is due, and return the rows until the next test, or 0.
-
-        A single row's OOD score cannot set unknown topics apart, so they stop every answer.
-        """
-        self.drop_outdated_words()
-        labelled, policy = self.labelled_words, self.monitor.policy
-        if labelled is None or not policy.targets.any:
+        """Search a stream for unknown classes if that is due. Return the rows until it next is."""
+        self.drop_outdated_rows()
+        if self.labelled_rows is None or not self.monitor.policy.targets.any:
             return 0
-
-        def test(predictions: Array, terms: Documents) -> bool:
-            controller = self.monitor.history.controller(policy, self.index, predictions)
-            lowest, max_error = controller.thresholds_.ood_score[0], policy.targets.max_error or 0
-            with small_products():
-                return labelled.hide_topics(predictions, terms, lowest, max_error)
-
         if not self.recent_rows.n_left:
-            self.monitor.set_stopped(self.recent_rows.hide_topics(test))
+            odds = self.recent_rows.search(self.labelled_rows)
+            earlier = self.monitor.history.scope_odds
+            # A model that was loaded keeps its odds until it has seen as many rows again.
+            if not earlier or self.recent_rows.n_seen >= earlier.n_rows:
+                self.monitor.set_scope_odds(odds)
         return self.recent_rows.n_left
 
     def current_rows(self) -> RememberedRows | None:
@@ -439,7 +424,7 @@ class TextState(StreamState[TermTable]):
             self._feed_records(learner, batch, labels, calibrates=calibrates)
         else:
             self._feed(learner, batch, labels, calibrates=calibrates)
-        self.drop_outdated_words()
+        self.drop_outdated_rows()
         self.warn_of_lost_terms()
 
     def run_batch(
@@ -462,7 +447,7 @@ class TextState(StreamState[TermTable]):
         while start < batch.n_rows and (n_rows := self._rows_to_watch()):  # never in a tagger
             stop = min(start + n_rows, batch.n_rows)
             part, part_labels, part_decisions = _part(batch, labels, decisions, start, stop)
-            self.watch_topics(learner, self.encoded(part).documents, part.n_rows)
+            self.watch_traffic(learner, self.encoded(part).documents, part.n_rows)
             feed(learner, part, part_labels, part_decisions)
             start = stop
         if start:
@@ -549,7 +534,7 @@ class TextState(StreamState[TermTable]):
         if remembered := self.current_rows():
             self.remembered_rows = remembered._replace(history=self.monitor.history)
             self.monitor.history = self.monitor.history.without_repeats()
-        self.labelled_words = None
+        self.labelled_rows = None
         self.weak_evidence = None
         self.cached_learner = None
 
@@ -669,7 +654,8 @@ class TextState(StreamState[TermTable]):
             new_numbers = renamed._numbers_of(new_names.values())
             renamed.table = self.table.regrouped(new_numbers)
             renamed.monitor = self.monitor.regrouped(new_numbers)
-            renamed.labelled_words = renamed.remembered_rows = renamed.weak_evidence = None
+            renamed._drop_labelled_rows()
+            renamed.remembered_rows = renamed.weak_evidence = None
         return renamed
 
     def _check_has_class(self, label: Any) -> None:
@@ -702,7 +688,7 @@ class TextState(StreamState[TermTable]):
         """Return the fields that a text model saves beyond those of `to_state`."""
         monitor = self.monitor.to_state(policy)
         encoder = self.sentence_encoder.to_state() if self.sentence_encoder else None
-        fields = vars(self) | {"labelled_words": self._current_words()}
+        fields = vars(self) | {"labelled_rows": self.current_labelled_rows()}
         fields["remembered_rows"] = self.current_rows()
         return _SCHEMA.dump(fields) | {"monitor": monitor, "encoder": encoder}
 

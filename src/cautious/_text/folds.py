@@ -18,6 +18,7 @@ from .._utils.labels import Labels
 from ..kernels._structures import Array, Documents, Encoded, Flags, Int64s, Records
 from ..selective._results import Predictions
 from .fitted_state import TextState
+from .unknown_classes import are_new, class_folds
 
 #: With more labels, a stream's latest samples come from models that are as good as a fold's.
 MAX_FOLD_LABELS = 4000
@@ -125,10 +126,21 @@ def out_of_fold(
     return gathered(parts, labels)._replace(ood_gain=gain)
 
 
+def out_of_scope(trainer: Trainer, final: TextState, batch: Batch, labels: Labels) -> OutOfFold:
+    """Predict each row of two classes or more by a model that has learned no row of its class."""
+    parts = []
+    for train, test in training_rows(class_folds(labels.class_numbers(final.index))):
+        learning = trainer.start()
+        learn_rows(learning, batch, labels, train)
+        learning.state.table.adopt_blend(final.table)
+        parts.append((test, trainer.predict(*learning, take_encoded(batch, test))))
+    return gathered(parts, labels)
+
+
 def _ood_scores(predictions: Predictions) -> Array:
     """Return each row's OOD score, or NaN if it is a repeat or its prediction has no grounds."""
     records = predictions.records
-    is_usual = (records["forced_reason"] == 0) & (records["is_repeat"] == 0)
+    is_usual = are_new(records)
     scores = np.full(len(predictions.labels), np.nan)
     rows = np.arange(len(scores)) if predictions.rows is None else predictions.rows
     scores[rows[is_usual]] = records["ood_score"][is_usual]

@@ -52,6 +52,7 @@ from .folds import Learning, Trainer
 from .openings import openings_of, seal, text_in, unseal
 from .suggestions import similarities_of
 from .term_table import MIN_MEMORY, TermTable
+from .unknown_classes import MIN_BATCH, Rows, UnknownClasses, with_chances
 
 #: Counts are float32, and would stop growing in an endless stream if nothing ever faded.
 _LONGEST_HALF_LIFE = 2**21
@@ -232,7 +233,7 @@ class TextModel(StreamModel[TextState]):
 
     def _adopt(self, fitted: TextState, report: FoldReport | None) -> FoldReport | None:
         if self.half_life is not None:  # they would never fade
-            fitted.labelled_words = None
+            fitted.labelled_rows = None
         with lock_of(self):
             self._fitted = fitted
         return report
@@ -580,8 +581,8 @@ class TextModel(StreamModel[TextState]):
         fitted, learner, source, _ = self._prepare_one(x, (), is_new=True)
         if fitted.monitor.is_after_fit:
             fitted.monitor.meet_traffic()
-        if fitted.labelled_words:
-            fitted.watch_topics(learner, source)
+        if fitted.labelled_rows:
+            fitted.watch_traffic(learner, source)
         raw_decision = learner.decide(source)
         fitted.cache_learner(learner, source)
         return fitted, learner, raw_decision
@@ -612,7 +613,7 @@ class TextModel(StreamModel[TextState]):
                     fitted.learn_volunteered(learner, source, classes)
                 if frame is not None:
                     fitted.note_labelled_record(frame, labels)
-                fitted.drop_outdated_words()
+                fitted.drop_outdated_rows()
             fitted.cache_learner(learner, source)
             if fitted.table.lost_share:
                 fitted.warn_of_lost_terms()
@@ -846,17 +847,46 @@ class TextModel(StreamModel[TextState]):
         is_traffic: bool,
         keeps_probabilities: bool = True,
     ) -> Predictions:
-        predictions = self._predict_batch(fitted, learner, batch, keeps_probabilities)
-        if remembered := fitted.current_rows():
-            predictions = remembered.recalled(batch, predictions)
         if not is_traffic:
-            return predictions
+            return self._recall(fitted, learner, batch, keeps_probabilities)
+        predictions, sample = self._as_traffic(
+            fitted, learner, batch, keeps_probabilities, MIN_BATCH
+        )
+        return with_chances(predictions, self._unknown_classes(sample))
+
+    def _part_of_traffic(self, X: Any) -> tuple[Predictions, Rows | None]:
+        return self._infer(X, self._as_traffic, by_row=False)
+
+    def _unknown_classes(self, sample: Rows | None) -> UnknownClasses | None:
+        labelled = self._fitted.current_labelled_rows() if self._fitted else None
+        return labelled.unknown_classes(sample) if labelled and sample else None
+
+    def _recall(
+        self, fitted: TextState, learner: Any, batch: Batch, keeps_probabilities: bool
+    ) -> Predictions:
+        """Predict a batch, with the folds' predictions for any rows that had weak labels."""
+        predictions = self._predict_batch(fitted, learner, batch, keeps_probabilities)
+        remembered = fitted.current_rows()
+        return remembered.recalled(batch, predictions) if remembered else predictions
+
+    def _as_traffic(
+        self,
+        fitted: TextState,
+        learner: Any,
+        batch: Batch,
+        keeps_probabilities: bool = True,
+        min_sampled: int = 0,
+    ) -> tuple[Predictions, Rows | None]:
+        """Return a batch's predictions and any sample of it, both judged without its signature."""
+        predictions = as_cleaner = self._recall(fitted, learner, batch, keeps_probabilities)
         is_atypical = fitted.monitor.history.finds_atypical(predictions.records)
         if is_atypical and (phrases := fitted.boilerplate_in(batch)):
             batch = fitted.without_phrases(batch, phrases)
             as_cleaner = self._predict_batch(fitted, learner, batch, False)
             predictions = predictions.judged_as(as_cleaner)
-        return fitted.with_topics(batch, predictions)
+        if batch.n_rows < min_sampled or not fitted.current_labelled_rows():
+            return predictions, None
+        return predictions, Rows.sample(as_cleaner.records, partial(fitted.text_terms, batch))
 
     def _controller(
         self, traffic: Array | None = None, targets: Targets | None = None

@@ -24,7 +24,7 @@ from ..kernels._thresholds import TRUSTED, Thresholds
 from ..selective._monitor import History, Policy
 from ..selective._results import Assessment, Predictions
 from .blending import blend_weights
-from .few_labels import brier_score, rest_on
+from .few_labels import brier_score
 from .fitted_state import TextState
 from .folds import (
     MAX_FOLD_LABELS,
@@ -122,7 +122,7 @@ def fit_weak(
             keys[of_weak.rows], numbers, of_weak.predictions, state.n_learned
         )
     if n_true:
-        rest_on(of_true, state, encoded)
+        state.rest_thresholds_on(of_true.predictions, of_true.truth, of_true.ood_gain)
     assessment, of_pairs = _add_evidence(state, of_true_in_batch, weak, len(of_weak.rows))
     predictions, true_labels, true_rows, ood_gain = of_true_in_batch
     report = FoldReport(true_labels, assessment, predictions, true_rows, ood_gain, weak=of_pairs)

@@ -26,6 +26,7 @@ from sklearn.base import clone
 from .._io.column_types import with_names
 from .._online.maxi import MaxI
 from .._protocol import OnlineTextClassifier, as_classifier, targets_of
+from .._text.unknown_classes import Rows, UnknownClasses, with_chances
 from .._utils.extras import missing_extra
 from .._utils.labels import check_classes
 from .._utils.messages import warn
@@ -172,7 +173,7 @@ def assess(model: OnlineTextClassifier, X: Any, *, on: Any = None, keep: Sequenc
         raise ValueError(f"model must be a TextClassifier or a TextTagger, not {name}")
     snapshot = copy.copy(model)
     keep = as_list(keep, "keep")
-    empty_columns = _result_columns(_predict_part(snapshot, []), None)
+    empty_columns = _result_columns(_predict_part(snapshot, [])[0], None)
     for name in keep:
         if name in empty_columns:
             raise ValueError(f"the result has its own column {name!r}; rename the one in X")
@@ -247,9 +248,12 @@ def _partitions(collection: Any, name: str) -> list[Any]:
 def _assess_parts(model: OnlineTextClassifier, parts: list[Any]) -> list[Any]:
     """Return each partition's lazy columns, under one set of thresholds for all the rows."""
     shared = _as_shared_task(model)
-    predictions = [dask.delayed(_predict_part)(shared, part) for part in parts]
+    results = [dask.delayed(_predict_part, nout=2)(shared, part) for part in parts]
+    predictions, samples = map(list, zip(*results, strict=True))
     thresholds = None
     if targets_of(model).any:
+        found = dask.delayed(_unknown_classes)(shared, _tree_reduce(_sample_of, samples))
+        predictions = [dask.delayed(with_chances)(part, found) for part in predictions]
         traffic = _tree_reduce(_traffic_of, predictions)
         thresholds = dask.delayed(_thresholds_for)(shared, traffic)
     return [dask.delayed(_result_columns)(part, thresholds) for part in predictions]
@@ -296,11 +300,23 @@ def _call_method(model: Any, method: str, X: Any) -> Any:
     return object_array(result) if isinstance(result, list) else result
 
 
-def _predict_part(model: OnlineTextClassifier, X: Any) -> Predictions:
+def _predict_part(model: OnlineTextClassifier, X: Any) -> tuple[Predictions, Rows | None]:
     """Every part waits for the thresholds, so it keeps its probabilities only if they need them."""
-    predictions = model._snapshot()._predictions(X, is_traffic=targets_of(model).any)
-    needs_probabilities = targets_of(model).max_miss != 1
-    return predictions if needs_probabilities else predictions.without_probabilities()
+    targets, snapshot = targets_of(model), model._snapshot()
+    if not targets.any:
+        return snapshot._predictions(X).without_probabilities(), None
+    predictions, sample = snapshot._part_of_traffic(X)
+    return (predictions if targets.max_miss != 1 else predictions.without_probabilities()), sample
+
+
+def _sample_of(*samples: Rows | None) -> Rows | None:
+    """Return the sample of neighbouring parts together, if the model takes samples."""
+    taken = [sample for sample in samples if sample]
+    return Rows.joined(*taken).sampled() if taken else None
+
+
+def _unknown_classes(model: OnlineTextClassifier, sample: Rows | None) -> UnknownClasses | None:
+    return model._unknown_classes(sample)
 
 
 def _traffic_of(*parts: Predictions | Array) -> Array:

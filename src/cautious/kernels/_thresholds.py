@@ -18,8 +18,6 @@ TRUSTED, UNTRAINED, NO_EVIDENCE, UNFAMILIAR, UNSURE, CLASS_TARGET = range(len(RE
 NOTHING = -1.0
 #: The OOD threshold that no row meets.
 NO_SCOPE = 1e30
-#: The OOD score of the rows of a batch that has out-of-scope rows which no score sets apart.
-UNSCORED = np.float32(-1e30)
 
 _SHARED_FIELDS = (
     "uncertainty",  # from 0 to 1; higher is less sure

@@ -57,6 +57,8 @@ class Heuristics:
     min_traffic_rows: int = 50
     #: Of the target. So few out-of-scope rows are not worth any coverage.
     negligible_out_of_scope: float = 0.04
+    #: Of the traffic. With more out of scope, an estimate is too rough, and nothing is answered.
+    most_out_of_scope: float = 0.45
     #: Where no class stands out, a shortlist of one would look sure. So it is at least an even bet.
     min_shortlist_mass: float = 0.5
 

@@ -24,7 +24,6 @@ from ..kernels._thresholds import (
     PREDICTION,
     SAMPLE,
     UNCERTAINTY,
-    UNSCORED,
     Journal,
     Thresholds,
 )
@@ -33,11 +32,14 @@ from ._heuristics import HEURISTICS
 from ._samples import (
     PREDICTIONS,
     SAMPLES,
+    SCOPED_PREDICTION,
     Calibration,
     Recalibration,
     RecentPredictions,
     Scope,
+    ScopeOdds,
     StreamSamples,
+    converted,
     joined,
     packed,
     records,
@@ -110,6 +112,7 @@ class History:
     recalibration: Recalibration = field(default_factory=Recalibration)
     #: Whether the model has learned weak labels. A repeat of such a row is only as right as they.
     has_weak_labels: bool = False
+    scope_odds: ScopeOdds | None = None  # from the last search of the traffic for unknown classes
 
     def extended(self, predictions: Array, samples: Array, policy: Policy) -> "History":
         """Return the history with a journal's entries.
@@ -133,6 +136,7 @@ class History:
             n_held_out=past.n_held_out,
             recalibration=past.recalibration,
             has_weak_labels=self.has_weak_labels,
+            scope_odds=self.scope_odds,
         )
 
     def controller(
@@ -166,6 +170,10 @@ class History:
             by_prediction = _latest_of_each(pool, "predicted", len(samples), policy)
             by_label = _latest_of_each(pool, "label", len(samples), policy)
 
+        scoped = None
+        if batch is not None and batch.dtype == SCOPED_PREDICTION:
+            scoped = distinct(batch)
+            batch = converted(scoped, PREDICTION)
         traffic, ages = self._traffic(batch)
         weights = _TRAFFIC_DECAY ** np.maximum(ages, 0)
         is_new = traffic["is_repeat"] == 0
@@ -177,6 +185,12 @@ class History:
         scope = Scope(typical, traffic["ood_score"][is_asked], weights[is_asked], improvement)
         if self.n_held_out and self.n_sampled <= HEURISTICS.few_labels:
             scope = scope._replace(has_few_labels=True)
+        if scoped is not None:
+            scoped = scoped.compress(scoped["is_repeat"] == 0)
+            scope = Scope(typical, scoped["ood_score"], np.ones(len(scoped)))
+            scope = scope._replace(scoped=scoped, has_own_scores=False)
+        elif self.scope_odds:
+            scope = scope._replace(scoped=self.scope_odds.scoped(traffic.compress(is_asked)))
 
         recent = RecentPredictions(traffic["uncertainty"], traffic["predicted"], weights)
         repeat_share = is_repeat[-_LENT_ROWS:].sum() / _LENT_ROWS
@@ -354,21 +368,10 @@ class Monitor(Journal):
             self.max_uncertainty = max_uncertainty
             self.counters[COUNTDOWN] = 0
 
-    def set_stopped(self, is_stopped: bool) -> None:
-        """Stop every answer, or end such a stop.
-
-        The sign of it is an `UNSCORED` decision among the latest. So it is saved with them, and
-        also ends once that is forgotten, or the calibration samples have caught up with it.
-        """
-        if not is_stopped and UNSCORED not in self.history.predictions["ood_score"]:
-            return
-        history = self.up_to_date()
-        latest = history.predictions.compress(history.predictions["ood_score"] != UNSCORED)
-        if is_stopped:
-            latest = joined(latest, records(PREDICTION, 1, ood_score=UNSCORED, is_decision=1))
-        # A learner holds the journal's arrays, so they are emptied in place, and it calls `review`.
-        self.history = replace(history, predictions=latest)
-        self.counters[[N_PREDICTIONS, N_SAMPLES, COUNTDOWN]] = 0
+    def set_scope_odds(self, scope_odds: ScopeOdds | None) -> None:
+        if scope_odds != self.history.scope_odds:
+            self.history = replace(self.history, scope_odds=scope_odds)
+            self.counters[COUNTDOWN] = 0
 
     def record(self, samples: Array) -> None:
         """Write records of `SAMPLE` from outside the loop. A wrong answer calls for a review."""
@@ -585,6 +588,7 @@ class Monitor(Journal):
 
 #: In the order of their bits in a snapshot. The last takes all the higher bits.
 _COUNTED_FIELDS = "is_answered", "is_decision", "forced_reason"
+_COEFFICIENT = schema.checked(real_number, -1e3, 1e3)
 HISTORY = schema.record(
     History,
     checks=SAMPLES.at("samples"),
@@ -595,10 +599,17 @@ HISTORY = schema.record(
     n_checked=schema.NUMBER.at("n_sampled"),
     n_unchecked=schema.NUMBER.at("n_unsampled"),
     n_held_out=schema.NUMBER,
-    recalibration=schema.record(
-        Recalibration, intercept=schema.checked(real_number, -1e3, 1e3), slope=schema.NUMBER
-    ),
+    recalibration=schema.record(Recalibration, intercept=_COEFFICIENT, slope=schema.NUMBER),
     has_weak_labels=schema.FLAG,
+    scope_odds=schema.optional(
+        schema.record(
+            ScopeOdds,
+            intercept=_COEFFICIENT,
+            ood_slope=_COEFFICIENT,
+            uncertainty_slope=_COEFFICIENT,
+            n_rows=schema.COUNT,
+        )
+    ),
 )
 _SAVED_FORM = schema.record(
     dict,

@@ -19,14 +19,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ..kernels._structures import Array, Floats
-from ..kernels._thresholds import NO_SCOPE, NOTHING, UNSCORED, Thresholds
+from ..kernels._structures import Array, Flags, Floats
+from ..kernels._thresholds import NO_SCOPE, NOTHING, Thresholds
 from ._heuristics import HEURISTICS, wary_error
 from ._ranks import LEVELS, Ranks, n_effective
-from ._samples import Scope
+from ._samples import Calibration, Recalibration, Scope
 
-#: The level below which an unsure row is reported as "unfamiliar".
-_UNFAMILIAR_LEVEL = 2
 #: The levels at which the traffic is counted.
 _BINS = np.r_[1, 2:12:2, 12:40:4, 40:90:10]
 
@@ -56,6 +54,14 @@ _HARDER = 2.0  # the log of the error rises so much for each unit that rows in s
 _MARGIN = 0.25  # standard deviations once some rows are out of scope, which few rows understate
 _MOST_ROWS = 3000.0  # the normals are only roughly right, so more rows than this prove no more
 
+# Where a model has estimated each row's chance of being out of scope.
+_TOLERATED_SHARE = 0.15  # of the target: less is within the noise, and not worth any coverage
+_RISE_PER_DEVIATION = 0.4  # about the relative error of those chances, for `assurance`
+#: A small estimate may be a false alarm, and should call few rows unfamiliar. So the share of the
+#: traffic that the OOD threshold takes from the answers is at most this times the estimate squared.
+_UNFAMILIAR_FACTOR = 4.0
+_CUTS = np.arange(0, 1, 0.04)  # the shares of the answers that either threshold may give up
+
 
 def ood_thresholds(
     scope: Scope, samples: Array, thresholds: Thresholds, target: float, z: float
@@ -67,10 +73,9 @@ def ood_thresholds(
     rows in scope, and `z` is a margin in standard deviations.
     """
     ranks = Ranks(scope.samples)
-    usual = ranks.quantiles[[0, _UNFAMILIAR_LEVEL]]
-    if (scope.ood_scores == UNSCORED).any():
-        return np.full(2, NO_SCOPE)
-    if len(scope.ood_scores) < HEURISTICS.min_ood_rows or thresholds.uncertainty[0] == NOTHING:
+    usual = np.array([ranks.quantiles[0], ranks.unfamiliar_score])
+    can_compare = scope.has_own_scores and len(scope.ood_scores) >= HEURISTICS.min_ood_rows
+    if not can_compare or thresholds.uncertainty[0] == NOTHING:
         return usual
     shift = ranks.compare(scope)
     if shift.is_mostly_out_of_scope and scope.stops_when_far:
@@ -93,11 +98,68 @@ def ood_thresholds(
     return np.array([lowest, max(min(lowest, reported), usual[1])])
 
 
+def with_room_for_unknown_classes(
+    calibration: Calibration, thresholds: Thresholds, target: float, z: float
+) -> Thresholds:
+    """Return the thresholds that answer most, given each row's chance of being out of scope.
+
+    That chance counts as an error. The rest of the target is for the rows in scope, whose error
+    falls with a tighter threshold on the uncertainty as the model's stated error does.
+    """
+    scope = calibration.scope
+    assert scope is not None and scope.scoped is not None
+    rows, weights = scope.scoped, scope.weights
+    chances = rows["out_of_scope"].astype(np.float64)
+    is_inlier = rows["ood_score"] >= Ranks(scope.samples).unfamiliar_score
+    is_answered = _are_sure(rows, thresholds) & (rows["ood_score"] >= thresholds.ood_score[0])
+    if len(rows) < HEURISTICS.min_ood_rows or not is_answered.any():
+        return thresholds
+    if (
+        weights[is_inlier] @ chances[is_inlier]
+        > HEURISTICS.most_out_of_scope * weights[is_inlier].sum()
+    ):
+        return thresholds._replace(ood_score=np.full(2, NO_SCOPE))
+    unfamiliar = np.quantile(rows["ood_score"], np.mean(chances > 0.5))
+    most_cut = _UNFAMILIAR_FACTOR * weights.sum() * np.average(chances, weights=weights) ** 2
+
+    rows, weights, chances = rows[is_answered], weights[is_answered], chances[is_answered]
+    chances = np.minimum(chances * (1 + _RISE_PER_DEVIATION * max(z, 0)), 1)
+    if np.average(chances, weights=weights) <= _TOLERATED_SHARE * target:
+        return thresholds
+    in_scope_error = target  # which a threshold that binds has used up
+    if thresholds.uncertainty[0] >= 1:
+        of_samples = _errors_above(np.array([-np.inf]), calibration.samples, thresholds, z)
+        in_scope_error = np.fmin(of_samples.item(), target)
+    stated = (calibration.stated_error or Recalibration())(rows["uncertainty"].astype(np.float64))
+    mistakes = weights * (1 - chances) * (stated + 1e-9)
+    mistakes *= in_scope_error * (weights @ (1 - chances)) / max(mistakes.sum(), 1e-30)
+
+    highest = np.quantile(rows["uncertainty"], 1 - _CUTS, method="higher")
+    lowest = np.quantile(rows["ood_score"], _CUTS, method="lower")
+    is_sure = rows["uncertainty"] <= highest[:, None]
+    is_typical = rows["ood_score"][:, None] >= lowest
+    answered = (is_sure * weights) @ is_typical
+    wrong = (is_sure * (weights * chances + mistakes)) @ is_typical
+    answered[(wrong > target * answered) | (answered[0, 0] - answered[0] > most_cut)] = 0
+    i, j = np.unravel_index(answered.argmax(), answered.shape)
+    most_uncertain, least_typical = highest[i], lowest[j] if j else -np.inf
+    if not answered.any():
+        most_uncertain, least_typical = NOTHING, NO_SCOPE
+    return thresholds._replace(
+        uncertainty=np.array([most_uncertain, thresholds.uncertainty[1]], np.float64),
+        ood_score=np.maximum([least_typical, unfamiliar], thresholds.ood_score),
+    )
+
+
+def _are_sure(rows: Array, thresholds: Thresholds) -> Flags:
+    """Return whether the thresholds on the uncertainty accept each new row."""
+    highest = np.minimum(thresholds.of_class(rows["predicted"]), thresholds.uncertainty[0])
+    return (rows["uncertainty"] <= highest) & (rows["predicted"] >= 0)
+
+
 def _errors_above(candidates: Floats, samples: Array, thresholds: Thresholds, z: float) -> Floats:
     """Return the error of the answered samples whose OOD score reaches each candidate."""
-    highest = np.minimum(thresholds.of_class(samples["predicted"]), thresholds.uncertainty[0])
-    is_answered = (samples["uncertainty"] <= highest) & (samples["predicted"] >= 0)
-    weights = np.where(is_answered, samples["weight"], 0).astype(np.float64)
+    weights = np.where(_are_sure(samples, thresholds), samples["weight"], 0).astype(np.float64)
     bins = np.searchsorted(candidates, samples["ood_score"], "right")
 
     def sums_above(terms: Floats) -> Floats:

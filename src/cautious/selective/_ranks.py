@@ -22,6 +22,7 @@ _SIDES: tuple[Literal["left"], Literal["right"]] = "left", "right"
 _TAIL = 0.15  # of the samples: most out-of-scope rows rank among so many of the lowest
 _TAIL_DEVIATIONS = 1.645  # a test at 5%, since a false alarm costs only some coverage
 _OUTLIER_LEVEL = 1  # a row that scores below this level is plainly out of scope
+_UNFAMILIAR_LEVEL = 2  # and an unsure row below this one is reported as "unfamiliar"
 #: Standard deviations, which about half of the traffic out of scope gives. It is enough that the
 #: samples cannot rule it out.
 _FAR_RANK = 0.65
@@ -31,19 +32,14 @@ _FAR_DEVIATIONS = 2.5  # a test at under 1%, since an alarm stops every answer
 class Shift(NamedTuple):
     """The results of two-sample tests between the OOD scores of some traffic and of the samples."""
 
-    #: How much more of the traffic than of the samples is among the lowest scores.
-    tail_excess: float
-    tail_deviations: float  # the same, in standard errors
+    #: More of the traffic than of the samples is among the lowest scores.
+    has_longer_tail: bool
     #: Even without its plain outliers, the traffic scores far lower. Rows in scope and out of scope
     #: then overlap too much to be counted, and an estimate would be wrong on the unsafe side.
     is_mostly_out_of_scope: bool
 
-    @property
-    def has_longer_tail(self) -> bool:
-        return self.tail_deviations > _TAIL_DEVIATIONS
 
-
-NO_SHIFT = Shift(tail_excess=0, tail_deviations=0, is_mostly_out_of_scope=False)
+NO_SHIFT = Shift(has_longer_tail=False, is_mostly_out_of_scope=False)
 
 
 class Ranks:
@@ -59,6 +55,7 @@ class Ranks:
         self.share_below = self.weights.cumsum() / self.weights.sum()
         self.quantiles = scores[np.searchsorted(self.share_below, LEVELS)].astype(float)
         self.outlier_score = float(self.quantiles[_OUTLIER_LEVEL])
+        self.unfamiliar_score = float(self.quantiles[_UNFAMILIAR_LEVEL])
 
     def normal_ranks(self, ood_scores: Array) -> Array:
         """Return the rank of each score among the samples, as a quantile of the standard normal."""
@@ -84,7 +81,7 @@ class Ranks:
             error = np.sqrt(variance)
             is_lower = mean_rank < -min(_FAR_DEVIATIONS * error, scope.telling_drop)
             is_far = is_lower and mean_rank - 3 * error < -_FAR_RANK
-        return Shift(float(tail_excess), float(tail_deviations), bool(is_far))
+        return Shift(bool(tail_deviations > _TAIL_DEVIATIONS), bool(is_far))
 
 
 def n_effective(ood_scores: Array, weights: Array) -> float:

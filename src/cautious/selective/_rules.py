@@ -21,7 +21,7 @@ from ._heuristics import (
     stream_threshold,
     wary_error,
 )
-from ._out_of_scope import ood_thresholds
+from ._out_of_scope import ood_thresholds, with_room_for_unknown_classes
 from ._samples import Calibration, Recalibration, RecentPredictions, StreamSamples, joined
 from ._targets import ClassLimits, Targets, per_class
 
@@ -66,6 +66,8 @@ def find_thresholds(
         z = _deviations(significance)
         ood_score = ood_thresholds(scope, calibration.samples, thresholds, tightest, z)
         thresholds = thresholds._replace(ood_score=ood_score)
+        if scope.scoped is not None:
+            thresholds = with_room_for_unknown_classes(calibration, thresholds, tightest, z)
     return thresholds
 
 

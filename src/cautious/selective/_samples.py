@@ -3,14 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from .._persistence import schema
 from ..kernels._structures import Array, Flags, Floats
-from ..kernels._thresholds import NO_EVIDENCE, PREDICTION, SAMPLE, UNSCORED
+from ..kernels._thresholds import NO_EVIDENCE, PREDICTION, SAMPLE
+from ._logistic import log_odds, logistic_regression
 
 _RECALIBRATION_PENALTY = 3.0  # so that a few samples with no mistake do not promise certainty
-_RECALIBRATION_STEPS = 60
+
+#: A prediction for a row of a batch, with the chance that the row is out of scope.
+SCOPED_PREDICTION = np.dtype([*PREDICTION.descr, ("out_of_scope", "f4")])
 
 
 class RecentPredictions(NamedTuple):
@@ -41,31 +44,40 @@ class Recalibration(NamedTuple):
     def __call__(self, uncertainty: Floats) -> Floats:
         if self == (0, 1):
             return uncertainty
-        return expit(self.intercept + self.slope * _log_odds(uncertainty))
+        return expit(self.intercept + self.slope * log_odds(uncertainty))
 
     @classmethod
     def of(cls, samples: Array) -> "Recalibration":
-        """Fit the line to records of `SAMPLE`, by Newton's method with a pull toward no change."""
-        inputs = np.c_[np.ones(len(samples)), _log_odds(samples["uncertainty"].astype(np.float64))]
-        unchanged = line = np.array(cls())
-        # The curvature at even odds is a bound, so no step overshoots.
-        curvature = inputs.T @ inputs / 4 + _RECALIBRATION_PENALTY * np.eye(2)
-        for _ in range(_RECALIBRATION_STEPS):
-            errors = expit(inputs @ line) - samples["is_wrong"]
-            slopes = inputs.T @ errors + _RECALIBRATION_PENALTY * (line - unchanged)
-            line = line - np.linalg.solve(curvature, slopes)
+        """Fit the line to records of `SAMPLE`, with a pull toward no change."""
+        inputs, unchanged = log_odds(samples["uncertainty"]), np.array(cls())
+        line = logistic_regression(inputs, samples["is_wrong"], unchanged, _RECALIBRATION_PENALTY)
         return cls(float(line[0]), max(float(line[1]), 0.0))
 
-    def raised(self, log_odds: float) -> "Recalibration":
-        return self._replace(intercept=self.intercept + log_odds)
+    def raised(self, rise: float) -> "Recalibration":
+        return self._replace(intercept=self.intercept + rise)
 
     def faded(self, share: float) -> "Recalibration":
         """Return the line that makes this share of the change."""
         return Recalibration(share * self.intercept, 1 + share * (self.slope - 1))
 
 
-def _log_odds(uncertainty: Floats) -> Floats:
-    return logit(uncertainty.clip(1e-4, 1 - 1e-4))
+class ScopeOdds(NamedTuple):
+    """The log odds that a row of some traffic is out of scope, as a plane over `scores_of`."""
+
+    intercept: float
+    ood_slope: float
+    uncertainty_slope: float
+    n_rows: int  # of the traffic, that it was estimated from
+
+    def scoped(self, predictions: Array) -> Array:
+        """Return records of `SCOPED_PREDICTION` for those of `PREDICTION`."""
+        chances = expit(self.intercept + scores_of(predictions) @ self[1:3])
+        return converted(predictions, SCOPED_PREDICTION, out_of_scope=chances)
+
+
+def scores_of(predictions: Array) -> Floats:
+    """Return two columns: the OOD score, and the log odds of the uncertainty."""
+    return np.c_[predictions["ood_score"], log_odds(predictions["uncertainty"])]
 
 
 class StreamSamples(NamedTuple):
@@ -96,6 +108,10 @@ class Scope(NamedTuple):
     has_few_labels: bool = False
     #: A drop in the mean rank that counts as far, even if the samples are too few to prove it.
     telling_drop: float = np.inf
+    #: The same rows as records of `SCOPED_PREDICTION`, if the model has estimated their chances.
+    scoped: Array | None = None
+    #: Whether `ood_scores` are still those of the model, and so comparable with the samples'.
+    has_own_scores: bool = True
 
 
 class Calibration(NamedTuple):
@@ -136,6 +152,12 @@ def records(dtype: np.dtype[Any], n: int, **columns: Any) -> Array:
     return rows
 
 
+def converted(predictions: Array, dtype: np.dtype[Any], **columns: Any) -> Array:
+    """Return records of another type, with the fields of `PREDICTION` and these."""
+    shared = {name: predictions[name] for name in PREDICTION.names or ()}
+    return records(dtype, len(predictions), **shared, **columns)
+
+
 def joined(*parts: Array) -> Array:
     """Concatenate records of float32, which NumPy would do slowly, field by field."""
     return np.concatenate([part.view(np.float32) for part in parts]).view(parts[0].dtype)
@@ -145,7 +167,7 @@ def joined(*parts: Array) -> Array:
 _SAVED_NAMES = {"ood_score": "familiarity", "predicted": "guess", "forced_reason": "lacks"}
 #: Every other field lies between 0 and 1.
 _RANGES: dict[str, tuple[float, float | str]] = {
-    "ood_score": (float(UNSCORED), 1e30),
+    "ood_score": (-1e30, 1e30),
     "weight": (1e-30, 1e30),
     "predicted": (-1, "classes"),
     "label": (-1, "classes"),
