@@ -261,33 +261,48 @@ def unknown_blanks(folder: Path, targets: Targets) -> None:
     print_table("Unknown classes among the blanks", ["", "Labels alone", "With blank rows"], rows)
 
 
-def audits(folder: Path, targets: Targets) -> None:
-    """15 labels for each known class, and a target of 10%, before and after an audit of 200."""
+def _with_quotas(corpus: Corpus, share_unknown: float, seed: int) -> tuple[Corpus, Corpus, Corpus]:
+    """Return 15 labelled rows of each known class, traffic of all classes, and an audit of it."""
+    rng = np.random.default_rng(seed)
+    corpus = corpus.take(rng.permutation(len(corpus.texts)))
+    n_traffic = min(3000, len(corpus.texts) // 2)
+    audit, traffic = corpus.take(slice(200)), corpus.take(slice(200, 200 + n_traffic))
+    others = corpus.take(slice(200 + n_traffic, None))
+    classes = np.unique(corpus.labels)
+    known = rng.permutation(classes)[: round(len(classes) * (1 - share_unknown))]
+    chosen = np.concatenate([np.flatnonzero(others.labels == k)[:15] for k in known])
+    return others.take(rng.permutation(chosen)), traffic, audit
+
+
+def unknown_classes(folder: Path, targets: Targets) -> None:
+    """Some classes have no label, and the target is 10%. No constant was chosen on these seeds."""
     rows = []
-    for name in "banking77", "clinc150", "20newsgroups":
+    for name in "banking77", "clinc150", "20newsgroups", "livedoor", "gnad", "reuters90":
         corpus = in_scope(read(folder, name))
-        audit, traffic, others = map(corpus.take, (slice(200), slice(200, 3200), slice(3200, None)))
-        classes = np.unique(corpus.labels)
-        for share in 0.2, 0.7:
-            before, singly, after = [], [], []
-            for seed in range(N_DRAWS):
-                rng = np.random.default_rng(seed)
-                known = rng.permutation(classes)[: round(len(classes) * (1 - share))]
-                chosen = [rng.permutation(np.flatnonzero(others.labels == k))[:15] for k in known]
-                labelled = others.take(rng.permutation(np.concatenate(chosen)))
+        for share in 0, 0.2, 0.7:
+            outcomes = defaultdict(list)
+            for seed in range(100, 100 + N_DRAWS):
+                labelled, traffic, audit = _with_quotas(corpus, share, seed)
                 model = TextClassifier(max_error=0.1).fit(*labelled)
-                before.append(assess(model, traffic)[0])
+                outcomes["assess"].append(assess(model, traffic)[0])
                 trace = copy.deepcopy(model).run(traffic.texts, [None] * len(traffic.texts))
-                singly.append(Outcome(trace.labels != traffic.labels, ~trace.abstained))
-                audit = others.take(rng.permutation(len(others.texts))[:400])
-                audit = audit.take(np.flatnonzero(~np.isin(audit.texts, labelled.texts))[:200])
-                after.append(assess(model.calibrate(*audit), traffic)[0])
-            rows.append([name, f"{share:.0%}", cell(before), cell(singly), cell(after)])
-            if share > 0.5:
-                targets.at_most(f"{name}, 70% unknown: % wrong", pooled(before)[2], 13)
-            targets.at_most(f"{name}, {share:.0%} unknown, audited: % wrong", pooled(after)[2], 10)
-    header = ["Corpus", "Classes unknown", "As fitted", "Row by row", "Audited"]
-    print_table("A target of 10%", header, rows)
+                outcomes["decide"].append(Outcome(trace.labels != traffic.labels, ~trace.abstained))
+                outcomes["audit"].append(assess(model.calibrate(*audit), traffic)[0])
+                if share:
+                    model.fit(*with_blanks(labelled, traffic))
+                    outcomes["blank"].append(assess(model, traffic)[0])
+            ways = "assess", "blank", "decide", "audit"
+            rows.append(
+                [name, f"{share:.0%}", *(cell(outcomes[w]) if outcomes[w] else "" for w in ways)]
+            )
+            case = f"{name}, {share:.0%} unknown"
+            targets.at_most(
+                f"{case}: % wrong", pooled(outcomes["assess"])[2], 13 if share > 0.5 else 11.5
+            )
+            if share:
+                targets.at_most(f"{case}, audited: % wrong", pooled(outcomes["audit"])[2], 10)
+    header = ["Corpus", "Classes unknown", "assess", "Blank in the fit", "decide", "Audited"]
+    print_table("15 labels for each known class", header, rows)
 
 
 def dates(folder: Path, targets: Targets) -> None:
@@ -341,7 +356,7 @@ if __name__ == "__main__":
         encoded,
         signature,
         unknown_blanks,
-        audits,
+        unknown_classes,
         dates,
         cost,
     )

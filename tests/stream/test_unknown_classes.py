@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -12,12 +13,13 @@ import cautious
 from benchmarks import blank_rows
 from cautious import TextClassifier
 from cautious._text.label_density import label_density
+from cautious.cli import main
 from cautious.selective._logistic import logistic_regression
 from cautious.selective._prevalence import Mixture, label_shift_weights
 
 from .test_few_labels import WORDS, corpus, outcome, with_blanks
 
-pytestmark = pytest.mark.filterwarnings("ignore:much of the traffic")
+pytestmark = pytest.mark.filterwarnings("ignore:(much|some) of the traffic")
 
 
 def without_search(model):
@@ -59,6 +61,21 @@ def test_the_target_holds_where_a_fifth_of_the_classes_is_unknown(has_blanks):
     assert np.mean(ignored, axis=0)[2] > 0.075
     _, coverage, error = np.mean([together, singly], axis=1).T
     assert (coverage > [0.5, 0.15]).all() and (error < 0.05).all()
+
+
+def test_a_batch_and_the_command_say_that_classes_are_missing(tmp_path, capsys):
+    X, y = corpus(400, 0, range(12))
+    model = TextClassifier(max_error=0.05).fit(X, y)
+    assert model.assess(corpus(1500, 1, range(12))[0]).warnings == ()
+    traffic, _ = corpus(1500, 1, range(16))
+    with pytest.warns(UserWarning, match="classes that have no label"):
+        assert 0.3 < model.abstains(traffic).mean() < 0.7
+
+    rows = {"text": [*X, *traffic], "label": [*map(str, y), *[""] * 1500]}
+    pd.DataFrame(rows).to_csv(tmp_path / "in.csv", index=False)
+    main(["text", str(tmp_path / "in.csv"), "--max-error", "5%", "-o", str(tmp_path / "out.csv")])
+    summary = capsys.readouterr().err
+    assert "classes that have no label" in summary and "do not hold for them" in summary
 
 
 def test_the_target_holds_on_newsgroups_of_which_a_fifth_is_unknown(data):

@@ -37,6 +37,8 @@ _LOW_ERROR = 0.2
 #: The labelled rows' words are kept if they surely fit in this share of `max_memory`.
 _WORDS_SHARE = 0.1
 _BYTES_PER_TERM = 8
+#: Of a supervised model's rise in OOD score over its folds', what a self-trained one still has.
+_TAUGHT_GAIN = 0.8
 
 
 def refine(
@@ -86,8 +88,7 @@ def refine(
         taught.monitor = supervised.monitor
         taught.rest_thresholds_on(taught_folds.predictions, taught_folds.truth)
         if supervised.labelled_rows:
-            compared = folds.rows[are_new(folds.predictions.records)]
-            taught.labelled_rows = _rescaled(supervised.labelled_rows, taught_folds, compared)
+            taught.labelled_rows = _rescaled(supervised.labelled_rows, folds, taught_folds)
         kept, folds = taught, taught_folds
     report = _report(kept, folds, labelled)
     return kept, report._replace(
@@ -131,14 +132,17 @@ def _labelled_rows(
     )
 
 
-def _rescaled(labelled: LabelledRows, folds: OutOfFold, rows: Int64s) -> LabelledRows:
-    """Return the same `rows` on the scale of a model that has also learned unlabelled ones.
+def _rescaled(labelled: LabelledRows, folds: OutOfFold, taught_folds: OutOfFold) -> LabelledRows:
+    """Return the labelled rows of some `folds`, as a model that was also self-trained scores them.
 
-    Learning those again without each fold of classes would double the time of a fit. So a row of
-    an unknown class is taken to rank among the others as it did before.
+    Training it again without each fold of classes would double the time of a fit. So a row of an
+    unknown class is taken to rank among the others as it did before.
     """
-    records = folds.predictions.records[np.argsort(folds.rows)[rows]]
+    rows = folds.rows[are_new(folds.predictions.records)]
+    records = taught_folds.predictions.records[np.argsort(taught_folds.rows)[rows]]
     as_known = scores_of(records)
+    gain = _TAUGHT_GAIN * folds.ood_gain / (labelled.as_known[:, 0].std() + 1e-9)
+    as_known[:, 0] += gain * as_known[:, 0].std()
     scales = zip(labelled.as_unknown.T, labelled.as_known.T, as_known.T, strict=True)
     as_unknown = np.column_stack(
         [np.interp(x, np.sort(old), np.sort(new)) for x, old, new in scales]

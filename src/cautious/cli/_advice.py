@@ -7,7 +7,7 @@ from typing import Any
 from .._io.outputs import Results
 from .._nodes.sample_dates import TIME_ADVICE
 from .._protocol import COMPARED_TARGETS, targets_of
-from ..selective._controller import AUDIT_WARNING
+from ..selective._controller import AUDIT_WARNING, UNKNOWN_CLASSES_WARNING
 from ..selective._results import Assessment
 from ..selective._targets import ClassLimits, Targets
 from ._audit import USUAL_AUDIT
@@ -118,7 +118,7 @@ def _are_later(doubts: Iterable[str]) -> bool:
 
 
 def _are_unlike(doubts: Sequence[str], reasons: Mapping[Any, int], n_rows: int) -> bool:
-    if AUDIT_WARNING in doubts or _are_later(doubts):
+    if {AUDIT_WARNING, UNKNOWN_CLASSES_WARNING} & {*doubts} or _are_later(doubts):
         return True
     return n_rows >= MIN_HELD_OUT and reasons.get("unfamiliar", 0) > _MANY_UNFAMILIAR * n_rows
 

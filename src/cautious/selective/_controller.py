@@ -15,6 +15,7 @@ from .._utils.values import as_list, plain
 from ..kernels import _checks
 from ..kernels._structures import Array, Floats, Int64s
 from ..kernels._thresholds import NO_SCOPE, NOTHING, SAMPLE, UNTRAINED, Thresholds
+from ._out_of_scope import estimated_share
 from ._results import Assessment, Predictions, with_warnings_issued
 from ._rules import ShortlistRule, find_thresholds
 from ._samples import Calibration, records
@@ -26,6 +27,12 @@ AUDIT_WARNING = (
     "nothing is answered. Audit it: label about 200 of its rows at random, and pass them "
     "to calibrate, or use --audit and --calibrate with cautious text"
 )
+#: That of a model which goes on answering, with thresholds that allow for unknown classes.
+UNKNOWN_CLASSES_WARNING = (
+    "some of the traffic seems to be of classes that have no label, so fewer rows are answered. "
+    'Label some of the rows that are "unfamiliar", or audit the traffic'
+)
+_NOTABLE_SHARE = 0.15  # out of scope. A smaller estimate is too often chance to warn of
 
 #: Enough for probabilities that were computed in float16, or written with a few decimals.
 _SUM_TOLERANCE = 2e-3
@@ -222,6 +229,10 @@ class RiskController(SavedModel):
         thresholds = self.thresholds_
         warnings = list(self._calibrated().warnings)
         warnings += _warnings_about(thresholds, list(self._classes))
+        scope = self._calibrated().scope
+        is_tightened = abs(thresholds.ood_score[0]) < NO_SCOPE
+        if is_tightened and scope and estimated_share(scope) >= _NOTABLE_SHARE:
+            warnings.append(UNKNOWN_CLASSES_WARNING)
         return thresholds, warnings
 
     def _shortlist_rule(self, coverage: float) -> ShortlistRule:

@@ -98,6 +98,15 @@ def ood_thresholds(
     return np.array([lowest, max(min(lowest, reported), usual[1])])
 
 
+def estimated_share(scope: Scope) -> float:
+    """Return the mean of any chances of being out of scope, without the plain outliers."""
+    rows = scope.scoped
+    if rows is None or min(len(rows), len(scope.samples)) < HEURISTICS.min_ood_rows:
+        return 0.0
+    weights = scope.weights * (rows["ood_score"] >= Ranks(scope.samples).unfamiliar_score)
+    return float(weights @ rows["out_of_scope"] / max(weights.sum(), 1e-30))
+
+
 def with_room_for_unknown_classes(
     calibration: Calibration, thresholds: Thresholds, target: float, z: float
 ) -> Thresholds:
@@ -110,14 +119,10 @@ def with_room_for_unknown_classes(
     assert scope is not None and scope.scoped is not None
     rows, weights = scope.scoped, scope.weights
     chances = rows["out_of_scope"].astype(np.float64)
-    is_inlier = rows["ood_score"] >= Ranks(scope.samples).unfamiliar_score
     is_answered = _are_sure(rows, thresholds) & (rows["ood_score"] >= thresholds.ood_score[0])
     if len(rows) < HEURISTICS.min_ood_rows or not is_answered.any():
         return thresholds
-    if (
-        weights[is_inlier] @ chances[is_inlier]
-        > HEURISTICS.most_out_of_scope * weights[is_inlier].sum()
-    ):
+    if estimated_share(scope) > HEURISTICS.most_out_of_scope:
         return thresholds._replace(ood_score=np.full(2, NO_SCOPE))
     unfamiliar = np.quantile(rows["ood_score"], np.mean(chances > 0.5))
     most_cut = _UNFAMILIAR_FACTOR * weights.sum() * np.average(chances, weights=weights) ** 2
