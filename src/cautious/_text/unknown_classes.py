@@ -26,7 +26,7 @@ from .._utils.blas import small_products
 from ..kernels._structures import Array, Documents, Flags, Floats, Int32s, Int64s
 from ..kernels._thresholds import SAMPLE
 from ..selective._heuristics import HEURISTICS
-from ..selective._logistic import log_odds, logistic_regression
+from ..selective._logistic import MAX_LOG_ODDS, log_odds, logistic_regression
 from ..selective._prevalence import Mixture, is_far_below, label_shift_weights
 from ..selective._ranks import Ranks
 from ..selective._results import Predictions
@@ -37,9 +37,9 @@ MIN_BATCH = 200  # distinct rows, below which a batch is not worth a graph
 _MAX_TRAFFIC = 2000  # rows in the graph, whose cost grows with their square
 _DIRECTIONS = 40, 120  # one for each class, within these limits
 _LOW_DENSITY = 0.1  # any lower one says no more
-_OWN_CLASS_SHARE = 0.2  # of the labels around a row
-_PENALTY = 1.0
-_MIN_COUNTED = 10
+_OWN_CLASS_SHARE = 0.2  # of the labels around a row, by measurement
+_PENALTY = 1.0  # the ridge of the logistic regression
+_MIN_COUNTED = 10  # rows of the traffic that are no plain outliers
 #: Of the labels. Without a fold of classes that has more, too few are left to stand for them all.
 _MAX_FOLD_SHARE = 0.6
 
@@ -111,8 +111,9 @@ class UnknownClasses(NamedTuple):
         is_sampled = self.keys[at] == predictions["key"]
         chances[is_sampled] = self.chances[at[is_sampled]]
         chances[(predictions["is_repeat"] > 0) | (predictions["predicted"] >= self.n_classes)] = 0
+        # Plain outliers keep their scores, and all other rows stay above them.
         is_inlier = ood_scores >= self.unfamiliar_score
-        ood_scores[is_inlier] = self.unfamiliar_score + 10 - log_odds(chances[is_inlier])
+        ood_scores[is_inlier] = self.unfamiliar_score + MAX_LOG_ODDS - log_odds(chances[is_inlier])
         return scoped
 
 
@@ -129,7 +130,7 @@ class LabelledRows(NamedTuple):
     classes: Int32s  # their true ones
     as_known: Array  # `scores_of` their predictions by models without their fold of rows
     as_unknown: Array  # and by models without their fold of classes
-    is_self_trained: bool
+    is_self_trained: bool  # whether the model also learned unlabelled rows
     n_classes: int  # that the model had
     n_learned: int  # by the model. Once it has learned many more, these rows no longer describe it
 
@@ -140,9 +141,8 @@ class LabelledRows(NamedTuple):
         if len(traffic) < min_rows:
             return None
         weights = label_shift_weights(self.classes, self.predicted, traffic["predicted"])
-        lowest = Ranks(
-            records(SAMPLE, len(weights), ood_score=self.as_known[:, 0])
-        ).unfamiliar_score
+        samples = records(SAMPLE, len(weights), ood_score=self.as_known[:, 0])
+        lowest = Ranks(samples).unfamiliar_score
         with small_products():
             known, unknown, asked = self._inputs(sample, weights)
             if self.is_self_trained:
@@ -157,7 +157,10 @@ class LabelledRows(NamedTuple):
         return UnknownClasses(share, odds, traffic["key"], chances, lowest, self.n_classes)
 
     def _inputs(self, sample: Rows, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the three scores of these rows as known and as unknown, and of the sample."""
+        """Return the scores of these rows as known and as unknown, and those of the sample.
+
+        The columns are those of `scores_of`, and then the log of the label density.
+        """
         n, folds = len(self.classes), class_folds(self.classes)
         n_directions = int(np.clip(self.n_classes, *_DIRECTIONS))
         directions = Words.stacked(self.words, sample.words).directions(n_directions)

@@ -6,6 +6,7 @@ from scipy.special import expit, logit
 from ..kernels._structures import Array, Floats
 
 _N_STEPS = 40
+MAX_LOG_ODDS = 10  # which `log_odds` never reaches
 
 
 def log_odds(chances: Array) -> Floats:

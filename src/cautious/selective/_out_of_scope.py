@@ -139,12 +139,17 @@ def with_room_for_unknown_classes(
     mistakes = weights * (1 - chances) * (stated + 1e-9)
     mistakes *= in_scope_error * (weights @ (1 - chances)) / max(mistakes.sum(), 1e-30)
 
+    # A row is answered under each pair of thresholds up to those of its cell in this grid.
     highest = np.quantile(rows["uncertainty"], 1 - _CUTS, method="higher")
     lowest = np.quantile(rows["ood_score"], _CUTS, method="lower")
-    is_sure = rows["uncertainty"] <= highest[:, None]
-    is_typical = rows["ood_score"][:, None] >= lowest
-    answered = (is_sure * weights) @ is_typical
-    wrong = (is_sure * (weights * chances + mistakes)) @ is_typical
+    cells = (-highest).searchsorted(-rows["uncertainty"], "right") - 1
+    cells = cells * len(_CUTS) + lowest.searchsorted(rows["ood_score"], "right") - 1
+
+    def sums_by_thresholds(terms: Floats) -> Floats:
+        sums = np.bincount(cells, terms, len(_CUTS) ** 2).reshape(len(_CUTS), -1)
+        return np.flip(np.flip(sums).cumsum(axis=0).cumsum(axis=1))
+
+    answered, wrong = sums_by_thresholds(weights), sums_by_thresholds(weights * chances + mistakes)
     answered[(wrong > target * answered) | (answered[0, 0] - answered[0] > most_cut)] = 0
     i, j = np.unravel_index(answered.argmax(), answered.shape)
     most_uncertain, least_typical = highest[i], lowest[j] if j else -np.inf
