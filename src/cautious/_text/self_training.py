@@ -34,7 +34,7 @@ from .._utils.labels import Labels
 from .._utils.matrices import gram_matrix
 from ..kernels import _backend, commit_top_k
 from ..kernels._reference.text.term_table import IDF_OFFSET, PIECE, UNSEEN
-from ..kernels._structures import Array, Documents, Encoded, Flags, Int32s, Int64s, Records
+from ..kernels._structures import Array, Documents, Encoded, Int32s, Int64s, Records
 from .blending import blend_weights
 from .boilerplate import Phrases, hashes_of
 from .fitted_state import TextState
@@ -327,19 +327,20 @@ def _infer(
     views = _Views(supervised, propagated, kernel, np.zeros_like(supervised))
     rng = np.random.default_rng(0)
     parts = rng.integers(_N_PARTS, size=n_rows)
+    batches = [take_encoded(pool.counts, np.flatnonzero(parts == k)) for k in range(_N_PARTS)]
     for share in _COMMITTED_SHARES:
         probabilities = softmax(views.blended(_DEFAULT_WEIGHTS), axis=1)
         probabilities = _smoothed(pool, probabilities, train, known, class_shares)
         committed = _commit(probabilities, train, share)
         scores = np.empty_like(supervised)
-        for part in range(_N_PARTS):
+        for part, batch in enumerate(batches):
             is_predicted = parts == part
             others = np.flatnonzero((committed >= 0) & ~is_predicted)
             # The true labels come first, and then once more among the committed ones.
             mixed = rng.permutation(len(others) + len(train))
             rows = np.r_[train, np.r_[others, train][mixed]]
             row_classes = np.r_[classes, np.r_[committed[others], classes][mixed]]
-            scores[is_predicted] = _text_scores(trainer, pool, rows, row_classes, is_predicted)
+            scores[is_predicted] = _text_scores(trainer, pool, rows, row_classes, batch)
         views = views._replace(committed=scores)
     return views
 
@@ -402,13 +403,12 @@ def _commit(probabilities: Array, train: Int64s, share: float) -> Int32s:
 
 
 def _text_scores(
-    trainer: Trainer, pool: _Pool, rows: Int64s, classes: Int32s, is_predicted: Flags
+    trainer: Trainer, pool: _Pool, rows: Int64s, classes: Int32s, predicted: Batch
 ) -> Array:
     state, learner = trainer.start_plain()
     state.table.reserve(len(pool.keys) + len(rows))  # so that it never moves
     labels = Labels(np.arange(len(rows) + 1), classes.astype(np.int32), state.labels)
     learner.run(take_encoded(pool.counts, rows).documents, state.answers(labels), None)
-    predicted = take_encoded(pool.counts, np.flatnonzero(is_predicted))
     return _log(state.probabilities(learner, predicted), 1e-4)
 
 
