@@ -139,8 +139,8 @@ def test_out_of_scope_rows_are_counted_from_the_traffic_alone(share):
 
 def test_packed_predictions_come_back():
     rng = np.random.default_rng(0)
-    flags = {name: rng.integers(2, size=50) for name in ("is_repeat", "is_decision", "predicted")}
+    flags = {name: rng.integers(2, size=50) for name in ("is_repeat", "is_decision")}
     numbers = {"uncertainty": rng.random(50), "ood_score": rng.normal(size=50)}
-    whole = {"key": rng.integers(2**24, size=50)}
+    whole = {"key": rng.integers(2**24, size=50), "predicted": rng.integers(9, size=50)}
     predictions = records(PREDICTION, 50, **flags | numbers | whole)
     np.testing.assert_array_equal(unpacked(packed(predictions, 60))[:50], predictions)

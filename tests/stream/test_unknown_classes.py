@@ -136,6 +136,59 @@ def test_what_a_stream_found_goes_with_the_labelled_rows():
     assert not model._fitted.monitor.history.scope_odds
 
 
+def stopped_model():
+    """Return a model whose stream has been mostly of unknown classes."""
+    model = TextClassifier(max_error=0.1).fit(*corpus(150, 0))
+    assert model.run(corpus(900, 1, range(18))[0], [None] * 900).abstained[-400:].all()
+    return model
+
+
+def coverage_of(model, n, seed):
+    return 1 - model.run(corpus(n, seed)[0], [None] * n).abstained.mean()
+
+
+def test_a_stop_ends_with_the_label_that_outdates_the_rows(tmp_path):
+    model, (X, y) = stopped_model(), corpus(1000, 2)
+    singly = copy.deepcopy(model)
+    whole = copy.deepcopy(model).run(X, y).abstained
+    assert whole[:16].all() and not whole.all()
+    assert [singly.run([x], [k]).abstained[0] for x, k in zip(X, y, strict=True)] == [*whole]
+
+    model.run(X[:16], y[:16])
+    assert not model._fitted.monitor.history.scope_odds
+
+
+@pytest.mark.parametrize("n_rows", [20, 300])
+def test_a_model_that_is_loaded_for_each_small_job_recovers_from_a_stop(n_rows, tmp_path):
+    model, coverages = stopped_model(), []
+    model._fitted.recent_rows.age += 6000 * (n_rows < 25)  # such jobs are never searched
+    for job in range(1500 // n_rows):
+        model.save(tmp_path / "model")
+        model = cautious.load(tmp_path / "model")
+        coverages.append(coverage_of(model, n_rows, 10 + job))
+    assert coverages[0] == 0 and coverages[-1] > 0.5
+
+
+def test_a_rebuilt_model_takes_over_what_the_stream_has_found():
+    fresh, stopped = TextClassifier(max_error=0.1).fit(*corpus(150, 0)), stopped_model()
+    rebuilt = copy.deepcopy(fresh)
+    rebuilt._adopt_traffic(stopped)
+    assert rebuilt._fitted.monitor.history.scope_odds == stopped._fitted.monitor.history.scope_odds
+    assert coverage_of(rebuilt, 100, 2) == 0 < coverage_of(fresh, 100, 2)
+    stopped._adopt_traffic(fresh)
+    assert coverage_of(stopped, 100, 3) > 0.5
+
+
+def test_a_streams_stop_leaves_a_batch_to_be_judged_by_itself():
+    assert stopped_model().abstains(corpus(150, 2)[0]).mean() < 0.5
+
+
+def test_any_two_classes_with_labels_are_enough_for_a_search():
+    descriptions = {k: WORDS[1000 + 150 * k] for k in range(6)}
+    model = TextClassifier(descriptions=descriptions).fit(*corpus(100, 0, [0, 5]))
+    assert model._fitted.labelled_rows
+
+
 def test_a_class_that_is_learned_after_the_fit_is_not_unknown():
     model = TextClassifier(max_error=0.1).fit(*corpus(500, 0, range(5)))
     model.partial_fit(*corpus(50, 1, [5]), calibrate=False)

@@ -215,6 +215,7 @@ def _from_2(state: State, arrays: dict[str, Array]) -> State:
         learned["table"]["state"]["ignores_lead"] = np.zeros(())
         learned["labelled_rows"] = learned["remembered_rows"] = learned["weak_evidence"] = None
         learned["monitor"]["history"] |= {"has_weak_labels": False, "scope_odds": None}
+        learned["scope_odds_age"] = 0
         learned["counted_boilerplate"] = np.zeros(0, np.int64)
         if columns := learned["columns"]:
             columns |= {"are_canonical": False, "has_met_no_text": _has_row_without_text(columns)}

@@ -68,6 +68,7 @@ _SCHEMA = schema.record(
     columns=schema.optional(COLUMNS),
     indicator=schema.optional(schema.checked(_checks.choice, "dense", "sparse")),
     labelled_rows=schema.optional(LABELLED_ROWS),
+    scope_odds_age=schema.COUNT,
     counted_boilerplate=schema.array(np.int64, None),
     remembered_rows=schema.optional(REMEMBERED_ROWS),
     weak_evidence=schema.optional(WEAK_EVIDENCE),
@@ -105,7 +106,7 @@ class TextState(StreamState[TermTable]):
     def __copy__(self) -> Self:
         snapshot = super().__copy__()
         snapshot.monitor = copy.copy(self.monitor)
-        snapshot.recent_rows = RecentRows()
+        snapshot.recent_rows = RecentRows(self.recent_rows.age)
         snapshot.cached_learner = None
         snapshot.cached_parameters = None
         return snapshot
@@ -165,7 +166,7 @@ class TextState(StreamState[TermTable]):
         self.monitor.follow(policy, self.index)
         if max_memory != self.table.max_memory:
             self.table.set_max_memory(max_memory)
-            self._drop_labelled_rows()
+            self.drop_labelled_rows()
 
     # Reading rows.
 
@@ -281,17 +282,23 @@ class TextState(StreamState[TermTable]):
 
     def current_labelled_rows(self) -> LabelledRows | None:
         """Return `labelled_rows`, unless the model has since learned many other rows."""
+        return self.labelled_rows if self._labels_to_spare() >= 0 else None
+
+    def _labels_to_spare(self) -> int:
+        """Return how many more rows may be learned before `labelled_rows` are outdated."""
         rows = self.labelled_rows
-        return rows if rows and self.n_learned <= (1 + _MAX_GROWTH) * rows.n_learned else None
+        return int((1 + _MAX_GROWTH) * rows.n_learned) - self.n_learned if rows else -1
 
     def drop_outdated_rows(self) -> None:
-        """After learning, drop `labelled_rows` if they are outdated, with what they showed."""
-        if self.labelled_rows and not self.current_labelled_rows():
-            self._drop_labelled_rows()
+        """After learning, drop `labelled_rows` if they are outdated."""
+        if self.labelled_rows and self._labels_to_spare() < 0:
+            self.drop_labelled_rows()
 
-    def _drop_labelled_rows(self) -> None:
+    def drop_labelled_rows(self) -> None:
+        """End the search for unknown classes, and forget what it has found."""
         self.monitor.set_scope_odds(None)
         self.labelled_rows = None
+        self.recent_rows = RecentRows()
 
     def watch_traffic(self, learner: Any, source: Any, n_rows: int = 1) -> None:
         """Note the next rows of a stream, which must be no more than `_rows_to_watch`."""
@@ -310,12 +317,8 @@ class TextState(StreamState[TermTable]):
         self.drop_outdated_rows()
         if self.labelled_rows is None or not self.monitor.policy.targets.any:
             return 0
-        if not self.recent_rows.n_left:
-            odds = self.recent_rows.search(self.labelled_rows)
-            earlier = self.monitor.history.scope_odds
-            # A model that was loaded keeps its odds until it has seen as many rows again.
-            if not earlier or self.recent_rows.n_seen >= earlier.n_rows:
-                self.monitor.set_scope_odds(odds)
+        odds = self.recent_rows.renewed(self.monitor.history.scope_odds, self.labelled_rows)
+        self.monitor.set_scope_odds(odds)
         return self.recent_rows.n_left
 
     def current_rows(self) -> RememberedRows | None:
@@ -445,7 +448,10 @@ class TextState(StreamState[TermTable]):
         feed = self._feed_records if batch.has_columns else self._feed
         start = 0
         while start < batch.n_rows and (n_rows := self._rows_to_watch()):  # never in a tagger
-            stop = min(start + n_rows, batch.n_rows)
+            # A part also ends at the label that could make `labelled_rows` outdated.
+            n_labels = np.cumsum(labels.counts[start : start + n_rows] > 0)
+            n_rows = int(n_labels.searchsorted(self._labels_to_spare(), "right")) + 1
+            stop = start + min(n_rows, len(n_labels))
             part, part_labels, part_decisions = _part(batch, labels, decisions, start, stop)
             self.watch_traffic(learner, self.encoded(part).documents, part.n_rows)
             feed(learner, part, part_labels, part_decisions)
@@ -454,6 +460,7 @@ class TextState(StreamState[TermTable]):
             feed(learner, *_part(batch, labels, decisions, start, batch.n_rows))
         else:
             feed(learner, batch, labels, decisions, is_tagged)
+        self.drop_outdated_rows()
         self.warn_of_lost_terms()
 
     def _feed(
@@ -534,7 +541,7 @@ class TextState(StreamState[TermTable]):
         if remembered := self.current_rows():
             self.remembered_rows = remembered._replace(history=self.monitor.history)
             self.monitor.history = self.monitor.history.without_repeats()
-        self.labelled_rows = None
+        self.drop_labelled_rows()
         self.weak_evidence = None
         self.cached_learner = None
 
@@ -543,6 +550,7 @@ class TextState(StreamState[TermTable]):
         history = self.monitor.history
         if not history.has_weak_labels or self.monitor.has_samples or self.weak_evidence:
             self.monitor = self.monitor.after_weak_labels()
+            self.drop_labelled_rows()
             self.weak_evidence = None
             self.cached_learner = None
 
@@ -613,6 +621,9 @@ class TextState(StreamState[TermTable]):
         new_numbers = self._numbers_of(other.index)
         self.monitor = self.monitor.with_traffic_of(other.monitor.regrouped(new_numbers))
         self.cached_learner = None  # it is bound to the old monitor
+        if self.current_labelled_rows():
+            self.monitor.set_scope_odds(other.monitor.history.scope_odds)
+            self.recent_rows = other.recent_rows.copy()
         for name in _BUDGET_FIELDS:
             self.table.state[name] = other.table.state[name]
         self.table.counters[SEEN] = other.table.counters[SEEN]
@@ -654,7 +665,7 @@ class TextState(StreamState[TermTable]):
             new_numbers = renamed._numbers_of(new_names.values())
             renamed.table = self.table.regrouped(new_numbers)
             renamed.monitor = self.monitor.regrouped(new_numbers)
-            renamed._drop_labelled_rows()
+            renamed.drop_labelled_rows()
             renamed.remembered_rows = renamed.weak_evidence = None
         return renamed
 
@@ -690,6 +701,7 @@ class TextState(StreamState[TermTable]):
         encoder = self.sentence_encoder.to_state() if self.sentence_encoder else None
         fields = vars(self) | {"labelled_rows": self.current_labelled_rows()}
         fields["remembered_rows"] = self.current_rows()
+        fields["scope_odds_age"] = self.recent_rows.age
         return _SCHEMA.dump(fields) | {"monitor": monitor, "encoder": encoder}
 
     def restore_text_fields(self, saved: schema.State, policy: Policy, encoder: Any) -> None:
@@ -698,7 +710,10 @@ class TextState(StreamState[TermTable]):
         `encoder` is the model's parameter of that name.
         """
         self.monitor = Monitor.from_state(saved["monitor"], policy, len(self.index))
-        vars(self).update(_SCHEMA.load(saved, {"classes": len(self.index)}))
+        fields = _SCHEMA.load(saved, {"classes": len(self.index)})
+        vars(self).update(recent_rows=RecentRows(fields.pop("scope_odds_age")), **fields)
+        if self.table.is_multilabel or not self.labelled_rows:
+            self.drop_labelled_rows()
         if saved["encoder"] is not None:
             self.sentence_encoder = SentenceEncoder.from_state(saved["encoder"], encoder)
         has_embeddings = self.sentence_encoder or (self.columns and self.columns.embedding_length)

@@ -233,7 +233,7 @@ class TextModel(StreamModel[TextState]):
 
     def _adopt(self, fitted: TextState, report: FoldReport | None) -> FoldReport | None:
         if self.half_life is not None:  # they would never fade
-            fitted.labelled_rows = None
+            fitted.drop_labelled_rows()
         with lock_of(self):
             self._fitted = fitted
         return report

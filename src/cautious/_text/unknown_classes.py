@@ -15,6 +15,7 @@ Vyas et al., "Out-of-Distribution Detection Using an Ensemble of Self Supervised
 Classifiers", 2018.
 """
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -48,6 +49,7 @@ _FIRST_PERIOD = 25
 _LENGTHENING = 2
 #: The longest period by the share that was found. An estimate that costs coverage is soon renewed.
 _LONGEST_PERIODS = (0, 0.1, HEURISTICS.most_out_of_scope), (6000, 2000, 500)
+_OUTDATED_AGE = 7000  # which only a model that is loaded anew for every few rows reaches
 
 
 class Rows(NamedTuple):
@@ -227,13 +229,15 @@ def _unexplained_shift(known: Floats, asked: Floats) -> float:
 class RecentRows:
     """A stream's latest rows, which are searched now and then.
 
-    The first search is early. Searches are slow, so the period between them grows.
+    The first search is early. Searches are slow, so the period between them grows. The rows are
+    never saved, but `age` is: the number of rows that have come since the odds were last set.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, age: int = 0) -> None:
+        self.age = age
         self.period = _FIRST_PERIOD
         self.n_left = _FIRST_PERIOD  # rows before the next search
-        self.n_seen = 0
+        self._n_seen = 0
         self._earlier: list[Rows] = []
         self._parts: list[tuple[Array, Documents]] = []
 
@@ -243,9 +247,26 @@ class RecentRows:
         if n_rows > n_unneeded:
             self._parts.append(read(n_unneeded))
         self.n_left -= n_rows
-        self.n_seen += n_rows
+        self._n_seen += n_rows
+        self.age = min(self.age + n_rows, _OUTDATED_AGE)
 
-    def search(self, labelled: LabelledRows) -> ScopeOdds | None:
+    def copy(self) -> "RecentRows":
+        twin = copy.copy(self)
+        twin._parts = self._parts.copy()
+        return twin
+
+    def renewed(self, odds: ScopeOdds | None, labelled: LabelledRows) -> ScopeOdds | None:
+        """Return the odds that the next rows are held to, after any search that is due."""
+        if self.n_left:
+            return odds if self.age < _OUTDATED_AGE else None
+        found = self._search(labelled)
+        # A model that was loaded has seen few rows, so it keeps odds that are recent and surer.
+        if odds and self._n_seen < odds.n_rows - self.age:
+            return odds
+        self.age = 0
+        return found
+
+    def _search(self, labelled: LabelledRows) -> ScopeOdds | None:
         """Compare the rows with the labelled ones, and start the next period."""
         predictions, terms = zip(*self._parts, strict=True)
         indptr, columns, values = zip(*terms, strict=True)
@@ -263,8 +284,8 @@ class RecentRows:
 
 
 def class_folds(classes: Int32s) -> Int64s:
-    """Return a fold for each class number."""
-    return classes.astype(np.int64) % N_FOLDS
+    """Return a fold for each row's class number."""
+    return np.unique(classes, return_inverse=True)[1] % N_FOLDS
 
 
 def suit_a_search(classes: Int32s) -> bool:
@@ -282,7 +303,7 @@ def _loaded(**fields: Any) -> LabelledRows:
     return loaded._replace(words=Words(counts.astype(np.float32), keys))
 
 
-_SCORES = schema.array(np.float64, "rows", 2, low=-1e30, high=1e30)
+_SCORES = schema.array(np.float64, "rows", 2, low=-1e5, high=1e5)
 LABELLED_ROWS = schema.record(
     _loaded,
     words=schema.record(Words, counts=schema.MATRIX, keys=schema.array(np.int32, None)),

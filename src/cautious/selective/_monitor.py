@@ -178,7 +178,8 @@ class History:
         weights = _TRAFFIC_DECAY ** np.maximum(ages, 0)
         is_new = traffic["is_repeat"] == 0
         is_asked = is_new & (ages < 0)
-        if np.count_nonzero(is_asked) < HEURISTICS.min_traffic_rows:
+        is_of_stream = np.count_nonzero(is_asked) < HEURISTICS.min_traffic_rows
+        if is_of_stream:
             is_asked |= is_new & (ages < self.n_unsampled) & (traffic["is_decision"] > 0)
         improvement = _IMPROVEMENT * len(typical) / max(self.n_sampled, len(typical), 1)
         improvement *= 1 - held_out_share  # those are scored as the present model would
@@ -189,7 +190,7 @@ class History:
             scoped = scoped.compress(scoped["is_repeat"] == 0)
             scope = Scope(typical, scoped["ood_score"], np.ones(len(scoped)))
             scope = scope._replace(scoped=scoped, has_own_scores=False)
-        elif self.scope_odds:
+        elif self.scope_odds and is_of_stream:
             scope = scope._replace(scoped=self.scope_odds.scoped(traffic.compress(is_asked)))
 
         recent = RecentPredictions(traffic["uncertainty"], traffic["predicted"], weights)

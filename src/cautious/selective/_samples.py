@@ -197,8 +197,11 @@ SAMPLES = _saved_form(SAMPLE)
 PREDICTIONS = _saved_form(PREDICTION)
 
 _KEY_BITS = 24
-#: The fields that take one bit each, above the key. The class matters only where there are two.
-_PACKED_FLAGS = "is_repeat", "is_decision", "predicted"
+#: The fields that take one bit each, above the key.
+_PACKED_FLAGS = "is_repeat", "is_decision"
+#: The class has the other bits, and stops at their limit. Among many classes it matters little.
+_CLASS_SHIFT = _KEY_BITS + len(_PACKED_FLAGS)
+_LAST_CLASS = 2 ** (32 - _CLASS_SHIFT) - 1
 
 
 def packed(predictions: Array, room: int) -> Array:
@@ -209,6 +212,7 @@ def packed(predictions: Array, room: int) -> Array:
     used[:, 2] = predictions["key"]
     for bit, name in enumerate(_PACKED_FLAGS, _KEY_BITS):
         used[:, 2] |= (predictions[name] > 0).astype(np.uint32) << bit
+    used[:, 2] |= predictions["predicted"].clip(0, _LAST_CLASS).astype(np.uint32) << _CLASS_SHIFT
     return words
 
 
@@ -222,5 +226,6 @@ def unpacked(words: Array) -> Array:
         uncertainty=numbers[:, 0],
         ood_score=numbers[:, 1],
         key=words[:, 2] % 2**_KEY_BITS,
+        predicted=words[:, 2] >> _CLASS_SHIFT,
         **flags,
     )
