@@ -109,6 +109,16 @@ def test_a_model_of_one_huge_class_and_one_small_one_finds_a_third():
     assert coverage > 0.3 and error < 0.1 < np.mean(y == 2)
 
 
+def test_ordinary_reviews_are_answered_as_well_in_small_batches(data):
+    reviews, together, apart = blank_rows.read(data, "clothing"), [], []
+    for start in range(0, 14_400, 1800):
+        model = TextClassifier(max_error=0.05).fit(*reviews.take(slice(start, start + 300)))
+        traffic = reviews.texts[start + 300 : start + 1800]
+        together.append(1 - model.abstains(traffic).mean())
+        apart += [1 - model.abstains(part).mean() for part in np.split(traffic, 5)]
+    assert np.mean(apart) > 0.9 * np.mean(together) > 0.35
+
+
 def test_a_stream_stops_while_it_is_mostly_of_unknown_classes(data, tmp_path):
     news = blank_rows.read(data, "20newsgroups")
     model, traffic, _ = known_newsgroups(news, 6, 90, seed=3)

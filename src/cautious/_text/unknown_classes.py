@@ -186,7 +186,10 @@ def _chances(
     Rows under the OOD score `lowest` are not counted, as they may be far stranger than any class.
     """
     outcomes = np.repeat([0, 1], [len(known), len(unknown)])
-    line = logistic_regression(np.r_[known, unknown], outcomes, np.zeros(4), _PENALTY)
+    inputs = np.r_[known, unknown]
+    if n_classes == 2:  # a model without one of them gives no scores to learn from
+        inputs[:, :2] = 0
+    line = logistic_regression(inputs, outcomes, np.zeros(4), _PENALTY)
     line[0] -= np.log(len(unknown) / len(known))  # which leaves the log of the likelihood ratio
 
     weights = weights[known[:, 0] >= lowest]

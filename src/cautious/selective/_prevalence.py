@@ -30,9 +30,8 @@ _MIN_EXAMPLES = 10
 _BIN_LEVELS = np.array([0.25, 0.5, 0.7, 0.82, 0.9, 0.96])  # quantiles of the rows in scope
 #: Where the examples alone leave the share a larger standard error, they cannot tell it.
 _MAX_ERROR = 0.15
-#: Each example's score rests on the other examples, so every pair counts twice in their variance.
+#: Each row's score rests on the other rows, so every pair counts twice in their variance.
 _DEPENDENCE = 2.0
-_MOST_ROWS = 3000.0  # the examples come from other models, so more rows than this prove no more
 
 # The prior on the share that is out of scope.
 _SHARES = np.linspace(0, 0.95, 39)
@@ -126,7 +125,7 @@ class Mixture(NamedTuple):
         of_inside = histogram(inside, weights * n_inside / weights.sum(), extra=0.5)
         of_outside = np.array([histogram(outside - loss * gap, extra=0.5) for loss in _LOSSES])
         mixed = of_inside + _SHARES[:, None, None] * (of_outside - of_inside)
-        n = 1 / (_DEPENDENCE / n_inside + 1 / len(traffic) + 1 / _MOST_ROWS)
+        n = 1 / (_DEPENDENCE / n_inside + _DEPENDENCE / len(traffic))
         fit = np.log(mixed) @ (n * histogram(traffic))
         prior = _prior(n_classes)
         posterior = prior * np.exp(fit - fit.max())
